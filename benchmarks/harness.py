@@ -11,7 +11,7 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from gateway.logs import set_up_logging
+from gateway.insight.logs import set_up_logging
 from tests.simulators.model import FakeModel
 from tests.support.gateways import TOKEN, Site
 

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from crewgate.errors import CrewgateError, InputError
-from gateway.folder import Folder, FolderBusy
+from gateway.team.folder import Folder, FolderBusy
 
 NODE_HEADER = "crewgate-node"
 _PATIENCE = 10.0  # for a server that is starting, or another command that is ending
@@ -60,7 +60,7 @@ async def connect(folder: Folder) -> AsyncIterator[Connection]:
         url, transport = await server_url(folder), None
         if url is None:
             from gateway.api import build_app
-            from gateway.logs import set_up_logging
+            from gateway.insight.logs import set_up_logging
             from gateway.runtime import open_gateway
 
             set_up_logging(logging.ERROR)

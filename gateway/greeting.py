@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 from crewgate.phrases import Phrase
-from gateway.folder import Folder
 from gateway.passes import sign_in_link
 from gateway.runtime import Gateway
-from gateway.starter import REHEARSAL
+from gateway.team.folder import Folder
+from gateway.team.starter import REHEARSAL
 
 _RUNNING = Phrase(
     "crewgate is running at {url} with {agents} on {model}.\n"

@@ -11,25 +11,25 @@ import structlog
 from sqlalchemy.exc import OperationalError
 
 import migrations
-from gateway.accounts import Accounts
-from gateway.cancelling import cancel_all
-from gateway.changes import Changes
-from gateway.delivery import Courier
+from gateway.cluster.leases import keep_leases
 from gateway.features import Feature, feature_classes
-from gateway.folder import Folder
-from gateway.intake import Intake
-from gateway.leases import keep_leases
-from gateway.pump import Pump, Worker
-from gateway.settings import ProcessSettings, Role
-from gateway.team import Team, load_team
-from gateway.workers import Workers
+from gateway.intake.accepting import Intake
+from gateway.platforms.accounts import Accounts
+from gateway.platforms.delivery import Courier
+from gateway.team.folder import Folder
+from gateway.team.loading import Team, load_team
+from gateway.team.settings import ProcessSettings, Role
+from gateway.work.cancelling import cancel_all
+from gateway.work.changes import Changes
+from gateway.work.pump import Pump, Worker
+from gateway.work.workers import Workers
 from store import crashes, outbox, tasks
 from store.engine import StoreUnavailable, open_store
 from store.lanes import Lanes, Only
 from store.sql import Signal
 
 if TYPE_CHECKING:
-    from gateway.relay import Relay
+    from gateway.cluster.relay import Relay
 
 log = structlog.get_logger()
 
@@ -50,7 +50,7 @@ class Gateway:
         self.store = open_store(settings.database(folder))
         self.relay: Relay | None = None
         if settings.redis_url:
-            from gateway.relay import open_relay
+            from gateway.cluster.relay import open_relay
 
             self.relay = open_relay(settings.redis_url.get_secret_value(), self.store, self.node)
         self.changes = Changes(self.store)
@@ -162,7 +162,7 @@ class Gateway:
             pump = Pump(self.store, lanes, work, capacity)
             pump.is_crowded = self.intake.is_crowded
             return pump
-        from gateway.dispatch import StreamPump
+        from gateway.cluster.dispatch import StreamPump
 
         return StreamPump(self.store, lanes, work, capacity, self.relay)
 

@@ -11,9 +11,9 @@ from typing import Any
 import uvicorn
 
 from crewgate.errors import CrewgateError
-from gateway.folder import Folder
 from gateway.runtime import Gateway, open_gateway
-from gateway.settings import Role
+from gateway.team.folder import Folder
+from gateway.team.settings import Role
 
 DATABASE_PATIENCE = 15.0
 _HEAD_START = 0.5

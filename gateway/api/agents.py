@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from gateway.api import TheGateway
 from gateway.api.chat import find_agent
-from gateway.profiles import Profile, profile
+from gateway.insight.profiles import Profile, profile
 from orchestration import duty
 from store import tasks
 from store.sql import Tx

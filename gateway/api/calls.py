@@ -8,7 +8,7 @@ from pydantic import Field
 
 from crewgate.errors import NotFoundError
 from gateway.api import TheGateway
-from gateway.traces import ModelCall, Shape, call_fields
+from gateway.insight.traces import ModelCall, Shape, call_fields
 from store import history
 from store.sql import LAST_ID, Tx
 

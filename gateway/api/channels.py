@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
 from gateway.api import Before, Limit, Page, TheGateway
-from gateway.explain import Explanation, Probe, explain
+from gateway.insight.explain import Explanation, Probe, explain
 from store import history, outbox
 from store.sql import LAST_ID
 

@@ -17,9 +17,9 @@ from agents.files import disk
 from crewgate.errors import InputError, NotFoundError
 from crewgate.message import LOCAL, Address, Button, Inbound, Sender
 from crewgate.schema import nearest
-from gateway import uploads
 from gateway.api import Before, Limit, Page, TheGateway
 from gateway.api.webhooks import read_body
+from gateway.intake import uploads
 from gateway.runtime import Gateway
 from orchestration.questions import QUESTION
 from store import history

@@ -17,16 +17,16 @@ from pydantic import BaseModel, Field
 
 from crewgate.errors import CrewgateError, InputError, TaskFailed
 from crewgate.message import Attachment
-from gateway import uploads
 from gateway.api import TheGateway
 from gateway.api.chat import LONGEST_TEXT, MOST_FILES, find_agent
 from gateway.api.guard import problem
 from gateway.api.requests import stop
 from gateway.features.drafts import Drafts
+from gateway.intake import uploads
 from gateway.runtime import Gateway
 
 if TYPE_CHECKING:
-    from gateway.completions import Completion
+    from gateway.intake.completions import Completion
 
 router = APIRouter(prefix="/v1", tags=["openai"])
 
@@ -98,7 +98,7 @@ async def complete(
     stack: Annotated[ExitStack, Depends(_until_answered)],
 ) -> Response:
     """Talk to an agent. The answer holds its posts and those of teammates that it set to work."""
-    from gateway.completions import Completion
+    from gateway.intake.completions import Completion
 
     agent, last = find_agent(gateway, asked.model), asked.messages[-1]
     if odd := {part.type for each in asked.messages for part in each.parts} - {"text", "image_url"}:

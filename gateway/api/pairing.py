@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from gateway import admission
-from gateway.admission import Pairing
 from gateway.api import TheGateway
+from gateway.intake import admission
+from gateway.intake.admission import Pairing
 
 router = APIRouter(prefix="/api/v1/pairing", tags=["pairing"])
 

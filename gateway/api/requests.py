@@ -8,10 +8,10 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from crewgate.errors import CrewgateError, InputError
-from gateway import traces
 from gateway.api import Before, Limit, Page, TheGateway
 from gateway.api.chat import Message
-from gateway.traces import Decision, State, Summary, Trace
+from gateway.insight import traces
+from gateway.insight.traces import Decision, State, Summary, Trace
 from store import allowances, history, tasks, transcript
 from store.sql import LAST_ID, Tx
 

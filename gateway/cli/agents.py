@@ -23,8 +23,8 @@ def add(
 ) -> None:
     """Add an agent to crewgate.yaml, with a SOUL.md to fill in."""
     from agents.persona import workspace_file, workspace_of
-    from gateway.editing import edit_config
-    from gateway.folder import Folder
+    from gateway.team.editing import edit_config
+    from gateway.team.folder import Folder
 
     folder, config = Folder.find(directory), read_team(directory).config
     model = model or ("" if config.defaults.model else config.default_agent.models[0])

@@ -59,10 +59,10 @@ def chat(
     as_json: Json = False,
 ) -> None:
     """Talk to the team from the terminal, with or without a running server."""
-    from gateway.folder import Folder
+    from gateway.team.folder import Folder
 
     if directory is None and not (folder := Folder.find()).config_file.exists():
-        from gateway.starter import write_team
+        from gateway.team.starter import write_team
 
         write_team(folder)
         typer.echo(f"Wrote the starter team to {folder.path}", err=True)

@@ -8,7 +8,7 @@ from gateway.cli.common import Dir, Json, plain, print_json, read_team
 
 if TYPE_CHECKING:
     from channels.protocol import Finding
-    from gateway.team import Team
+    from gateway.team.loading import Team
 
 commands = typer.Typer()
 
@@ -17,8 +17,8 @@ def _try_online(team: "Team") -> list["Finding"]:
     import asyncio
     import logging
 
-    from gateway.logs import set_up_logging
-    from gateway.probe import probe
+    from gateway.insight.logs import set_up_logging
+    from gateway.team.probe import probe
 
     set_up_logging(logging.ERROR)  # the findings say what failed
     return asyncio.run(probe(team))

@@ -10,7 +10,7 @@ import typer
 
 if TYPE_CHECKING:
     from gateway.connection import Connection
-    from gateway.team import Team
+    from gateway.team.loading import Team
 
 T = TypeVar("T")
 
@@ -24,8 +24,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def read_team(directory: Path | None) -> "Team":
-    from gateway.folder import Folder
-    from gateway.team import load_team
+    from gateway.team.folder import Folder
+    from gateway.team.loading import load_team
 
     return load_team(Folder.find(directory))
 
@@ -35,7 +35,7 @@ def with_gateway(directory: Path | None, use: Callable[["Connection"], Awaitable
     import asyncio
 
     from gateway.connection import connect
-    from gateway.folder import Folder
+    from gateway.team.folder import Folder
 
     async def run() -> T:
         async with connect(Folder.find(directory)) as connection:

@@ -12,7 +12,7 @@ from gateway.cli.common import Dir, plain
 if TYPE_CHECKING:
     from channels.protocol import Finding
     from gateway.connecting.bots import NewBot
-    from gateway.folder import Folder
+    from gateway.team.folder import Folder
 
 commands = typer.Typer()
 connect = typer.Typer(help="Add a bot to the team.", no_args_is_help=True)
@@ -93,8 +93,8 @@ def _plan(
 ) -> tuple["Folder", list["NewBot"]]:
     from crewgate.errors import InputError
     from gateway.connecting.bots import plan_bots
-    from gateway.folder import Folder
-    from gateway.starter import write_team
+    from gateway.team.folder import Folder
+    from gateway.team.starter import write_team
 
     if for_one_bot and len(agents or ()) > 1:
         raise InputError(f"{for_one_bot} is for one bot; give one --agent at a time.")

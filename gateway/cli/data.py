@@ -24,8 +24,8 @@ def backup(
     import time
 
     from crewgate.errors import InputError
-    from gateway import backups
-    from gateway.folder import Folder
+    from gateway.team import backups
+    from gateway.team.folder import Folder
 
     if file.is_dir():
         file /= backups.NAME.format(time.strftime("%Y%m%d-%H%M%S"))
@@ -48,9 +48,9 @@ def restore(
     """Put a backup's database and files back. The gateway may be running."""
     import asyncio
 
-    from gateway import backups
     from gateway.connection import connect, server_url
-    from gateway.folder import Folder
+    from gateway.team import backups
+    from gateway.team.folder import Folder
 
     async def wake_server() -> None:
         if await server_url(folder):
@@ -72,9 +72,9 @@ def copy_data(
     directory: Dir = None,
 ) -> None:
     """Copy the team's SQLite database into PostgreSQL. Stop the gateway first."""
-    from gateway import backups
-    from gateway.folder import Folder
-    from gateway.settings import ProcessSettings
+    from gateway.team import backups
+    from gateway.team.folder import Folder
+    from gateway.team.settings import ProcessSettings
 
     folder = Folder.find(directory)
     folder.require_team()

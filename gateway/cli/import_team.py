@@ -17,8 +17,8 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Write a team folder from OpenClaw's, HagiCode's or folder-per-agent files."""
-    from gateway.folder import Folder
     from gateway.importers import import_team
+    from gateway.team.folder import Folder
 
     report = import_team(path, Folder.find(directory))
     if as_json:

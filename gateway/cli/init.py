@@ -22,8 +22,8 @@ def init(
     directory: Dir = None,
 ) -> None:
     """Write a team folder from a template."""
-    from gateway.folder import Folder
-    from gateway.starter import write_team
+    from gateway.team.folder import Folder
+    from gateway.team.starter import write_team
 
     folder = Folder.find(directory)
     written = write_team(folder, team, language)

@@ -35,7 +35,7 @@ def route(
 
     from pydantic import ValidationError
 
-    from gateway.explain import Probe, explain
+    from gateway.insight.explain import Probe, explain
 
     loaded = read_team(directory)
     if not batch:

@@ -25,11 +25,11 @@ def serve(
 
     from crewgate.errors import InputError
     from gateway.features import feature_classes
-    from gateway.folder import Folder
     from gateway.greeting import greeting
-    from gateway.logs import set_up_logging
+    from gateway.insight.logs import set_up_logging
     from gateway.server import serving
-    from gateway.starter import write_team
+    from gateway.team.folder import Folder
+    from gateway.team.starter import write_team
 
     folder = Folder.find(directory)
     if not folder.config_file.exists():

@@ -32,8 +32,8 @@ def trace(
 @commands.command()
 def console(directory: Dir = None) -> None:
     """Print a link that signs in to the running gateway's console."""
-    from gateway.folder import Folder, FolderBusy
     from gateway.passes import sign_in_link
+    from gateway.team.folder import Folder, FolderBusy
 
     (folder := Folder.find(directory)).require_team()
     try:

@@ -93,7 +93,7 @@ def _start_and_follow(directory: Path | None, as_json: bool, path: str, **body: 
 
 def _has_server(directory: Path | None) -> bool:
     """Without one, we hold the folder's lock, and nobody could answer while we wait."""
-    from gateway.folder import Folder
+    from gateway.team.folder import Folder
 
     return Folder.find(directory).url_file.is_file()
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from crewgate.phrases import Phrase
-from gateway.arrivals import Arrival
 from gateway.discovery import exported
+from gateway.intake.arrivals import Arrival
 from store.sql import Tx
 
 _COMMAND = re.compile(r"[/／]([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)

@@ -1,9 +1,9 @@
 """/id and /allow."""
 
 from crewgate.phrases import Phrase
-from gateway import admission
-from gateway.arrivals import Arrival
 from gateway.commands import Command
+from gateway.intake import admission
+from gateway.intake.arrivals import Arrival
 from store.sql import Tx
 
 _IDS = Phrase(

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from crewgate.phrases import Phrase
-from gateway.arrivals import Arrival
 from gateway.commands import Command, all_commands
+from gateway.intake.arrivals import Arrival
 from store import facts, receipts, transcript
 from store.sql import Tx
 

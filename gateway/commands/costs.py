@@ -1,9 +1,9 @@
 """/cost."""
 
 from crewgate.phrases import Phrase
-from gateway.arrivals import Arrival
 from gateway.commands import Command
 from gateway.features.cost_reports import COST_REPORT
+from gateway.intake.arrivals import Arrival
 from store import tasks
 from store.sql import Tx
 

@@ -1,8 +1,8 @@
 """/approve, /reject and /answer."""
 
 from crewgate.phrases import Phrase
-from gateway.answers import answer_command
 from gateway.commands import Command
+from gateway.intake.answers import answer_command
 from orchestration.verdicts import APPROVED, REJECTED
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 
 from channels.github.runs import CI_FAILURE
 from crewgate.phrases import Phrase
-from gateway.arrivals import Arrival
 from gateway.commands import Command
+from gateway.intake.arrivals import Arrival
 from store import allowances, metered, tasks
 from store.sql import Tx
 

@@ -2,8 +2,8 @@
 
 from crewgate.errors import CrewgateError, NotFoundError
 from crewgate.phrases import Phrase
-from gateway.arrivals import Arrival
 from gateway.commands import Command
+from gateway.intake.arrivals import Arrival
 from orchestration.graphs import engine, triggers
 from orchestration.graphs.graph import Graph
 from orchestration.graphs.library import workflows

@@ -8,9 +8,9 @@ from typing import Any
 
 from crewgate.errors import InputError
 from crewgate.schema import nearest
-from gateway.editing import edit_config
-from gateway.folder import Folder
-from gateway.team import load_team
+from gateway.team.editing import edit_config
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from channels.feishu.sdk import lark_module
 from channels.protocol import Finding
 from crewgate.errors import CrewgateError, DeliveryError
 from gateway.connecting.bots import NewBot, listed, save_bot
-from gateway.folder import Folder
+from gateway.team.folder import Folder
 
 _ADDONS = {
     "scopes": {"tenant": list(dict.fromkeys(need.scopes[0] for need in NEEDS))},

@@ -8,7 +8,7 @@ from channels.telegram.checks import check
 from channels.telegram.client import Client
 from crewgate.errors import CrewgateError, InputError
 from gateway.connecting.bots import NewBot, save_bot
-from gateway.folder import Folder
+from gateway.team.folder import Folder
 
 
 async def add_bot(folder: Folder, bot: NewBot, token: str, base_url: str) -> list[Finding]:

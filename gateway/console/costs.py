@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 from fastapi import APIRouter, Query, Request, Response
 
 from crewgate.errors import NotFoundError
-from gateway import traces
 from gateway.api import TheGateway, costs
 from gateway.console.rendering import page
+from gateway.insight import traces
 from store.sql import Tx
 
 router = APIRouter()

@@ -16,10 +16,10 @@ from starlette.responses import HTMLResponse
 
 from crewgate.message import LOCAL, Mention
 from crewgate.phrases import Language, Phrase
-from gateway import admission
 from gateway.api.guard import POLICY
 from gateway.console import text
 from gateway.features.reload import Reload
+from gateway.intake import admission
 from gateway.runtime import Gateway
 from routing.mentions import Names
 from store import history

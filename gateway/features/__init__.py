@@ -9,9 +9,9 @@ from gateway.discovery import exported
 if TYPE_CHECKING:
     from agents.tools.tool import Kit
     from channels.protocol import Finding
-    from gateway.arrivals import Arrival, EventArrival
+    from gateway.intake.arrivals import Arrival, EventArrival
     from gateway.runtime import Gateway
-    from gateway.team import Team
+    from gateway.team.loading import Team
     from orchestration.crew import Crew, Kind, Preview
     from routing.bindings import Decision
     from store.sql import Tx

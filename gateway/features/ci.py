@@ -8,8 +8,8 @@ from agents.tools.tool import Kit, Tool, ToolContext, ToolError, make_tool
 from channels.github import REPOSITORY
 from channels.github.runs import CI_FAILURE, Run
 from crewgate.errors import TaskFailed
-from gateway.arrivals import EventArrival
 from gateway.features import Feature
+from gateway.intake.arrivals import EventArrival
 from orchestration.crew import Crew, Kind
 from store.sql import Tx
 

@@ -6,7 +6,7 @@ from agents.models.providers import SCRIPT, endpoint
 from agents.models.script import load_script
 from agents.tools.tool import Kit
 from gateway.features import Feature
-from gateway.team import Team
+from gateway.team.loading import Team
 from orchestration.crew import Crew, Kind
 from orchestration.delegation import Delegation
 from store.tasks import ROUTE, TURN

@@ -1,7 +1,7 @@
 """Agents' heartbeats."""
 
 from gateway.features import Feature
-from gateway.timers import on_time
+from gateway.work.timers import on_time
 from orchestration.heartbeats import beat
 
 

@@ -8,7 +8,7 @@ from channels.protocol import Finding
 from crewgate.errors import InputError
 from crewgate.schema import nearest
 from gateway.features import Feature
-from gateway.team import Team
+from gateway.team.loading import Team
 from orchestration.crew import Crew
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from crewgate.errors import InputError
 from crewgate.files import read_text
 from crewgate.schema import Invalid
 from gateway.features import Feature
-from gateway.team import Team
+from gateway.team.loading import Team
 from orchestration.crew import Crew
 
 

@@ -8,7 +8,7 @@ from agents.tools.toolbox import allows
 from crewgate.errors import InputError
 from crewgate.schema import Invalid
 from gateway.features import Feature
-from gateway.team import Team
+from gateway.team.loading import Team
 from orchestration.crew import Crew
 from orchestration.images import Images
 from orchestration.messaging import Messaging

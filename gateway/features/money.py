@@ -12,7 +12,7 @@ from agents.models.providers import SCRIPT, Endpoint, endpoint
 from crewgate.errors import InputError
 from crewgate.schema import KeyPath
 from gateway.features import Feature
-from gateway.team import Team
+from gateway.team.loading import Team
 from orchestration.crew import Crew
 
 if TYPE_CHECKING:

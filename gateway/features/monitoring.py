@@ -5,17 +5,17 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from gateway import logs
 from gateway.features import Feature
+from gateway.insight import logs
 from store import totals
 from store.engine import StoreUnavailable
 
 if TYPE_CHECKING:
     from agents.tools.tool import Kit
-    from gateway.metrics import Metrics
+    from gateway.insight.metrics import Metrics
+    from gateway.insight.spans import SpanSender
     from gateway.runtime import Gateway
-    from gateway.spans import SpanSender
-    from gateway.team import Team
+    from gateway.team.loading import Team
     from orchestration.crew import Crew
 
 
@@ -49,7 +49,7 @@ class Monitoring(Feature):
         self._start = self._start or await self.gateway.store.insist(totals.mark)
         team = self.gateway.team
         if (endpoint := _collector(team)) and _can_export():
-            from gateway.spans import SpanSender
+            from gateway.insight.spans import SpanSender
 
             self._spans = self._spans or SpanSender(self.gateway, endpoint, team.crew.variables)
             await self._spans.run()
@@ -60,7 +60,7 @@ class Monitoring(Feature):
                 await self._spans.close()
 
     async def metrics(self) -> bytes:
-        from gateway.metrics import Metrics
+        from gateway.insight.metrics import Metrics
 
         start = self._start or await self.gateway.store.run(totals.mark)
         self._metrics = self._metrics or Metrics(self.gateway, start)

@@ -13,8 +13,8 @@ import structlog
 from channels.protocol import ChatAccount, Draft, Drafter
 from crewgate.message import Address
 from crewgate.phrases import Phrase
-from gateway.delivery import PREVIEW, Plan, fill_slot, in_slot, plan
 from gateway.features import Feature
+from gateway.platforms.delivery import PREVIEW, Plan, fill_slot, in_slot, plan
 from store import facts, outbox, tasks
 from store.outbox import PREVIEWS, Post
 from store.sql import Tx

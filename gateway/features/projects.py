@@ -7,8 +7,8 @@ from agents.tools.tool import Kit
 from crewgate.errors import InputError
 from gateway.features import Feature
 from gateway.features.workbench import Workbench
-from gateway.mirror import Mirror
-from gateway.team import Team
+from gateway.team.loading import Team
+from gateway.team.status_files import Mirror
 from orchestration.crew import Crew
 from orchestration.graphs import status_file
 from orchestration.graphs.project_tools import Projects

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from agents.tools.tool import Kit
-from gateway import answers
-from gateway.arrivals import Arrival
 from gateway.features import Feature
+from gateway.intake import answers
+from gateway.intake.arrivals import Arrival
 from orchestration.crew import Crew
 from orchestration.questions import Asking
 from routing.bindings import Decision

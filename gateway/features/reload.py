@@ -12,9 +12,9 @@ import structlog
 from agents.persona import workspace_of
 from crewgate.errors import InputError
 from crewgate.phrases import Phrase
-from gateway.admins import tell_admins
 from gateway.features import Feature
-from gateway.team import Team, load_team
+from gateway.platforms.admins import tell_admins
+from gateway.team.loading import Team, load_team
 from orchestration.crew import Crew
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from channels.protocol import ChatAccount, EventAccount
 from crewgate.message import Sender
 from crewgate.schema import nearest
 from gateway.features import Feature
-from gateway.team import Team
+from gateway.team.loading import Team
 from routing.config import Match
 
 _PLACE = ("channel", "account", "guild", "team", "kind")

@@ -5,8 +5,8 @@ import time
 
 from channels.protocol import ChatAccount
 from crewgate.phrases import Phrase
-from gateway.admins import tell_admins
 from gateway.features import Feature
+from gateway.platforms.admins import tell_admins
 from store import metered, outbox
 from store.sql import Tx
 

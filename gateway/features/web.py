@@ -10,7 +10,7 @@ from agents.tools.toolbox import allows
 from agents.web.tools import Web, new_chromium
 from channels.protocol import Finding
 from gateway.features import Feature
-from gateway.team import Team
+from gateway.team.loading import Team
 from orchestration.crew import Crew
 
 

@@ -16,7 +16,7 @@ from agents.tools.toolbox import GROUPS, allows, is_denied, is_known
 from crewgate.errors import InputError
 from crewgate.schema import KeyPath, nearest
 from gateway.features import Feature
-from gateway.team import Team
+from gateway.team.loading import Team
 from orchestration.crew import Crew
 from store.sql import Signal
 

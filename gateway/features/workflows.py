@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from agents.tools.tool import Kit
 from channels.protocol import EventAccount
-from gateway.admins import tell_admins
-from gateway.arrivals import EventArrival
 from gateway.features import Feature
-from gateway.team import Team
-from gateway.timers import on_time
+from gateway.intake.arrivals import EventArrival
+from gateway.platforms.admins import tell_admins
+from gateway.team.loading import Team
+from gateway.work.timers import on_time
 from orchestration.crew import Crew, Kind
 from orchestration.graphs import engine, jobs, library, triggers
 from orchestration.graphs.state import Given

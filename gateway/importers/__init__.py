@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from crewgate.errors import InputError
-from gateway.folder import Folder
 from gateway.importers import agent_folders, hagicode, openclaw
 from gateway.importers.draft import Draft
 from gateway.importers.placing import place
 from gateway.importers.report import Report
+from gateway.team.folder import Folder
 
 Translate = Callable[[Path, Draft], None]
 

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from gateway.folder import Folder
 from gateway.importers.report import Report
 from gateway.importers.source import Setting
 from gateway.importers.variables import Filled, is_placeholder, literal, variable_in
+from gateway.team.folder import Folder
 
 _ORDER = ("timezone", "currency", "providers", "prices", "defaults", "agents", "channels")
 _SHORTEST_MASKED = 12  # a key such as "ollama" is also a word

@@ -9,7 +9,7 @@ from agents.models.providers import PRESETS, Provider, endpoint
 from gateway.importers.draft import Draft
 from gateway.importers.source import Setting, given
 from gateway.importers.variables import is_placeholder
-from gateway.starter import REHEARSAL
+from gateway.team.starter import REHEARSAL
 
 _MAKERS = {
     r"gpt|chatgpt|o\d": "openai",

@@ -14,11 +14,11 @@ from ruamel.yaml.representer import SafeRepresenter
 
 from crewgate.errors import InputError
 from crewgate.files import read_text
-from gateway.folder import CONFIG_NAME, Folder
 from gateway.importers.draft import Draft
 from gateway.importers.report import REPORT_NAME
 from gateway.importers.variables import env_line
-from gateway.team import load_team
+from gateway.team.folder import CONFIG_NAME, Folder
+from gateway.team.loading import load_team
 from orchestration.graphs.library import workflows
 
 _ADDED_TO = (".env", ".gitignore")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from channels.protocol import EventAccount
 from crewgate.message import INTERNAL, Address, Event, Sender
-from gateway import rates
-from gateway.arrivals import EventArrival, start_tasks
 from gateway.features import Feature
-from gateway.team import Team
+from gateway.intake import rates
+from gateway.intake.arrivals import EventArrival, start_tasks
+from gateway.team.loading import Team
 from routing.bindings import Decision, Place
 from store import receipts, tasks
 from store.sql import Tx

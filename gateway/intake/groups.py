@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from channels.protocol import ChatAccount
 from crewgate.message import Address, Button, ChatChange, Inbound
 from crewgate.phrases import Phrase
-from gateway import admission, roster
-from gateway.team import Team
+from gateway.intake import admission
+from gateway.platforms import roster
+from gateway.team.loading import Team
 from store import moves, outbox, transcript
 from store.outbox import Post
 from store.sql import Tx

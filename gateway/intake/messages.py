@@ -9,12 +9,13 @@ from typing import Any
 from channels.protocol import ChatAccount
 from crewgate.message import Inbound
 from crewgate.phrases import Phrase
-from gateway import admins, admission, rates, roster
-from gateway.arrivals import UNPACK, Arrival, start_tasks
 from gateway.commands import Command, parse_command
 from gateway.features import Feature
+from gateway.intake import admission, rates
+from gateway.intake.arrivals import UNPACK, Arrival, start_tasks
 from gateway.intake.groups import Company, company
-from gateway.team import Team
+from gateway.platforms import admins, roster
+from gateway.team.loading import Team
 from orchestration.briefing import said
 from routing.access import Access, check_access
 from routing.bindings import Decision

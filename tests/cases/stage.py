@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from gateway.editing import edit_config
-from gateway.folder import Folder
-from gateway.starter import write_team
+from gateway.team.editing import edit_config
+from gateway.team.folder import Folder
+from gateway.team.starter import write_team
 from tests.simulators.model import Call, failure
 from tests.support.wire import until
 

@@ -9,9 +9,9 @@ from agents.models.providers import PRESETS
 from agents.persona import persona
 from crewgate.errors import CrewgateError
 from gateway.features import feature_classes
-from gateway.folder import Folder
-from gateway.starter import template_names, write_team
-from gateway.team import load_team
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
+from gateway.team.starter import template_names, write_team
 from tests.support.wire import need, until
 
 NAMES = ["assistants", "ci-monitor", "content", "dev-team", "research", "starter", "studio"]

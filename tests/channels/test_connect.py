@@ -14,8 +14,8 @@ from crewgate.errors import CrewgateError, InputError
 from gateway.cli import build_cli
 from gateway.connecting import feishu as connecting
 from gateway.connecting.bots import NewBot
-from gateway.folder import Folder
-from gateway.team import load_team
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 from tests.channels.conftest import TEAM
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.simulators.feishu_api import CONTACTS, NAMES

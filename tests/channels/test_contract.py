@@ -31,7 +31,9 @@ in_groups = on(*SIMULATORS.keys() - {"whatsapp"})
 
 @pytest.fixture
 async def platform(request, site, monkeypatch):
-    monkeypatch.setattr("gateway.delivery._LONGEST_PAUSE", 0.05)  # between a reply's attempts
+    monkeypatch.setattr(
+        "gateway.platforms.delivery._LONGEST_PAUSE", 0.05
+    )  # between a reply's attempts
     simulator = resolve_name(f"tests.simulators.{request.param}:{SIMULATORS[request.param]}")
     async with simulator() as server:
         yield server

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack
 import httpx
 import psycopg
 
-from gateway.folder import Folder
 from gateway.server import serving
+from gateway.team.folder import Folder
 from tests.support.gateways import Site
 from tests.support.wire import free_port, until
 

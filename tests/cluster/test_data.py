@@ -13,9 +13,9 @@ from sqlalchemy import MetaData, select, text
 
 import migrations
 from crewgate.errors import CrewgateError, InputError
-from gateway import backups
 from gateway.features.retention import Retention
-from gateway.folder import Folder
+from gateway.team import backups
+from gateway.team.folder import Folder
 from migrations import transfer
 from store import facts
 from store.engine import open_store

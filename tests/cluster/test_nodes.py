@@ -6,9 +6,9 @@ import contextlib
 import aiohttp
 import pytest
 
-from gateway.cancelling import cancel_all
 from gateway.connection import server_url
-from gateway.folder import Folder
+from gateway.team.folder import Folder
+from gateway.work.cancelling import cancel_all
 from store import leases
 from tests.cluster.nodes import Cluster, Held
 from tests.support.wire import until

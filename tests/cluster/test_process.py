@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from crewgate.errors import CrewgateError, InputError
-from gateway.folder import Folder
 from gateway.server import serving
+from gateway.team.folder import Folder
 from tests.cluster.nodes import Held
 from tests.support.wire import free_port, need, until
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
-from gateway import logs
+from gateway.insight import logs
 from tests.console.test_api import PRICES, TEAM, hand_off
 from tests.simulators.model import failure
 from tests.support.gateways import TOKEN
@@ -19,7 +19,7 @@ from tests.support.wire import LocalServer, until
 
 @pytest.mark.parametrize("settling", [0, 60])
 async def test_metrics_count_each_thing_once(site, model, monkeypatch, settling):
-    monkeypatch.setattr("gateway.metrics._SETTLING_SECONDS", settling)
+    monkeypatch.setattr("gateway.insight.metrics._SETTLING_SECONDS", settling)
     model.answer, model.usage = hand_off, lambda asked: (100, 10)
     await site.configure(TEAM, prices=PRICES).start()
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from crewgate.errors import InputError
-from gateway.folder import Folder
-from gateway.team import load_team
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 
 SECRET = "sk-very-secret-123"
 HEAD = "defaults: {model: ollama/small}\nagents:\n  - id: lead\n"

@@ -16,7 +16,7 @@ TEAM = [{"id": "lead", "name": "Lead", "talks_to": "pm"}, {"id": "pm", "name": "
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("gateway.delivery._LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr("gateway.platforms.delivery._LONGEST_PAUSE", 0.01)
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ async def test_a_refused_reply_is_explained_kept_and_can_be_sent_again(
 
 
 async def test_a_post_that_outlasts_our_patience_lets_the_next_pass(one_bot, telegram, monkeypatch):
-    monkeypatch.setattr("gateway.delivery.PATIENCE", 0)
+    monkeypatch.setattr("gateway.platforms.delivery.PATIENCE", 0)
     telegram.faults = ["outage"]
     await post(site := await one_bot.start(), telegram, "first", "second")
     assert (telegram.texts(), site.rows("SELECT state FROM outbox")) == (["second"], [("failed",)])
@@ -87,12 +87,12 @@ async def test_an_adapter_closed_under_a_send_costs_no_reply(one_bot, telegram, 
 async def test_a_post_that_breaks_the_gateway_does_not_block_its_chat(
     one_bot, telegram, monkeypatch
 ):
-    from gateway.delivery import plan
+    from gateway.platforms.delivery import plan
 
     def breaking(tx, team, post, *rest):
         return plan(tx, team, post, *rest) if post.text != "poison" else 1 / 0
 
-    monkeypatch.setattr("gateway.delivery.plan", breaking)
+    monkeypatch.setattr("gateway.platforms.delivery.plan", breaking)
     await post(site := await one_bot.start(), telegram, "poison", "next")
     assert (telegram.texts(), site.rows("SELECT state FROM outbox")) == (["next"], [("failed",)])
 

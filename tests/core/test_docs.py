@@ -13,10 +13,10 @@ from ruamel.yaml import YAML
 from agents.config import Agent
 from gateway.cli import build_cli
 from gateway.commands import all_commands
-from gateway.config import TeamConfig
-from gateway.folder import Folder
-from gateway.settings import ProcessSettings
-from gateway.team import load_team
+from gateway.team.config import TeamConfig
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
+from gateway.team.settings import ProcessSettings
 from orchestration.graphs.definition import Workflow
 from orchestration.graphs.status_file import StatusFile
 from tests.support.wire import ROOT

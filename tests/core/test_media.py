@@ -176,7 +176,7 @@ async def test_text_in_another_encoding_is_not_passed_off_as_read(start, telegra
 
 
 async def test_a_slow_conversion_is_ended(start, telegram, model, monkeypatch):
-    monkeypatch.setattr("gateway.documents.SECONDS", 0.001)
+    monkeypatch.setattr("gateway.intake.documents.SECONDS", 0.001)
     await start()
     await telegram.say("", **telegram.document("a.pptx", slide_deck("Plans")))
     await telegram.wait_for("converting it took more than")

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.explain import Probe, explain
 from gateway.features.routing_lint import RoutingLint
-from gateway.folder import Folder
-from gateway.team import load_team
+from gateway.insight.explain import Probe, explain
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 from routing.bindings import Bindings, Place
 from routing.config import Binding, Match
 from routing.mentions import Names

@@ -46,8 +46,8 @@ stages:
 
 @pytest.fixture(autouse=True)
 def quick_mirror(monkeypatch):
-    monkeypatch.setattr("gateway.mirror.LOOK_EVERY", 0.05)
-    monkeypatch.setattr("gateway.mirror._SETTLED", 0.02)
+    monkeypatch.setattr("gateway.team.status_files.LOOK_EVERY", 0.05)
+    monkeypatch.setattr("gateway.team.status_files._SETTLED", 0.02)
 
 
 def on_file(site):

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from crewgate.errors import CrewgateError
 from crewgate.schema import Invalid
-from gateway.folder import Folder
 from gateway.runtime import open_gateway
+from gateway.team.folder import Folder
 from orchestration import questions
 from orchestration.graphs import boards, engine
 from orchestration.graphs.boards import Stage

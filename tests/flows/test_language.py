@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crewgate.errors import InputError, TaskFailed
-from gateway.folder import Folder
-from gateway.team import load_team
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 from orchestration.graphs import library, references
 from orchestration.verdicts import FROM_PEOPLE, read_verdict
 from tests.flows.support import TEAM, write_flow

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gateway.folder import Folder
 from gateway.runtime import open_gateway
+from gateway.team.folder import Folder
 from orchestration.graphs.state import Given
 from orchestration.graphs.triggers import fire_schedules, next_tick, start_workflow
 from store import runs

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 import pytest
 
 from crewgate.files import YamlFile
-from gateway.explain import Probe, explain
-from gateway.folder import Folder
 from gateway.importers import import_team
-from gateway.team import Team, load_team
+from gateway.insight.explain import Probe, explain
+from gateway.team.folder import Folder
+from gateway.team.loading import Team, load_team
 
 
 @dataclass

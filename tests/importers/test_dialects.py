@@ -5,7 +5,7 @@ import pytest
 from agents.tools.toolbox import allows
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
-from gateway.editing import edit_config
+from gateway.team.editing import edit_config
 from tests.support.wire import until
 
 FOLDERS = {

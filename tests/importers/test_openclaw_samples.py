@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gateway.cli import build_cli
-from gateway.team import load_team
+from gateway.team.loading import load_team
 from tests.support.wire import sample, sample_path
 
 SIX_IN_ONE_GROUP = "shenhao-stu__openclaw-agents"

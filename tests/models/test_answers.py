@@ -4,8 +4,8 @@ import pytest
 
 from agents.output import Misshapen, Shape
 from gateway.features.conversation import Conversation
-from gateway.folder import Folder
-from gateway.team import load_team
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 from tests.models.helpers import PROBES, Probes, rebuilt_texts, said, sent_texts
 from tests.simulators.model import call, failure
 

@@ -13,8 +13,8 @@ from agents.tools.tool import make_tool
 from crewgate.errors import InputError
 from crewgate.message import LOCAL, Address
 from gateway.features.money import Money
-from gateway.folder import Folder
-from gateway.team import load_team
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 from store import spend, tasks
 from tests.models.helpers import PROBES, Probes, forever, is_summary, said
 from tests.simulators.model import call, failure

@@ -8,8 +8,8 @@ from agents.memory import notes
 from agents.memory.search import search
 from crewgate.errors import InputError
 from gateway.features.memory import Remembering
-from gateway.folder import Folder
-from gateway.team import load_team
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 from tests.simulators.model import call
 
 

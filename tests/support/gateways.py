@@ -13,8 +13,8 @@ import httpx
 
 from agents.models.providers import PRESETS
 from gateway.connection import Connection
-from gateway.folder import Folder
 from gateway.server import serving
+from gateway.team.folder import Folder
 from tests.support.wire import ROOT, until
 
 TOKEN = "test-token"

@@ -8,8 +8,8 @@ import pytest
 
 from crewgate.errors import InputError
 from gateway.features.workbench import Workbench
-from gateway.folder import Folder
-from gateway.team import load_team
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 from tests.simulators.model import call
 from tests.tools.calling import one, passed, sh, start, use
 

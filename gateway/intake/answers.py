@@ -4,7 +4,7 @@ import re
 
 from crewgate.errors import CrewgateError
 from crewgate.phrases import Phrase
-from gateway.arrivals import Arrival
+from gateway.intake.arrivals import Arrival
 from orchestration import questions
 from orchestration.questions import QUESTION, Answerer
 from orchestration.verdicts import FROM_PEOPLE, read_verdict

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from crewgate.errors import CrewgateError, InputError
 from crewgate.folders import STATE_NAME
-from gateway.folder import Folder
-from gateway.settings import ProcessSettings
+from gateway.team.folder import Folder
+from gateway.team.settings import ProcessSettings
 from migrations import transfer
 
 NAME = "crewgate-backup-{}.tar.gz"

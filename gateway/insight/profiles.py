@@ -8,8 +8,8 @@ from agents.skills import skill_folders
 from agents.tools.tool import ToolContext
 from agents.tools.toolbox import is_allowed, needs_approval
 from crewgate.message import INTERNAL, Address
+from gateway.insight.traces import Shape
 from gateway.runtime import Gateway
-from gateway.traces import Shape
 from store.tasks import TURN, Origin, Task
 
 

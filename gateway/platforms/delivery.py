@@ -15,8 +15,8 @@ from crewgate.errors import DeliveryError
 from crewgate.message import Address, Mention, Outbound
 from crewgate.pauses import backoff
 from crewgate.phrases import Phrase
-from gateway import roster
-from gateway.team import Team
+from gateway.platforms import roster
+from gateway.team.loading import Team
 from store import facts, moves, outbox
 from store.lanes import Superseded
 from store.outbox import Delivery, Post

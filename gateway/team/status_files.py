@@ -15,8 +15,8 @@ from crewgate.errors import InputError
 from crewgate.files import YamlFile
 from crewgate.phrases import Phrase
 from crewgate.schema import Invalid
-from gateway.admins import tell_admins
-from gateway.team import Team
+from gateway.platforms.admins import tell_admins
+from gateway.team.loading import Team
 from orchestration.graphs import boards, status_file
 from orchestration.graphs.library import require_place
 from orchestration.graphs.notices import Notices

@@ -8,8 +8,8 @@ from dotenv import set_key
 from ruamel.yaml import YAML
 
 from crewgate.files import YamlFile, read_text
-from gateway.config import TeamConfig
-from gateway.folder import Folder
+from gateway.team.config import TeamConfig
+from gateway.team.folder import Folder
 
 
 def edit_config(

@@ -16,11 +16,11 @@ from pathlib import Path
 
 from crewgate.errors import TaskFailed
 from crewgate.message import LOCAL, Address, Attachment, Inbound, Sender
-from gateway import traces
-from gateway.changes import Watch
 from gateway.commands import parse_command
 from gateway.features.drafts import DRAFT, Drafts
+from gateway.insight import traces
 from gateway.runtime import Gateway
+from gateway.work.changes import Watch
 from orchestration.briefing import said
 from orchestration.questions import QUESTION
 from orchestration.verdicts import FROM_PEOPLE, read_verdict

@@ -8,8 +8,8 @@ from typing import Any
 
 import structlog
 
-from gateway.cancelling import cancel_all
-from gateway.pump import Pump
+from gateway.work.cancelling import cancel_all
+from gateway.work.pump import Pump
 from store import crashes, leases
 from store.engine import Store, StoreUnavailable
 

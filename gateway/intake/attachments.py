@@ -19,7 +19,7 @@ from channels.protocol import MEGABYTE, Fetched, Fetcher
 from crewgate.errors import DeliveryError, RetryLater
 from crewgate.message import LOCAL, Attachment
 from crewgate.phrases import Phrase
-from gateway import documents
+from gateway.intake import documents
 from orchestration.briefing import said
 from orchestration.crew import Crew, Work
 from orchestration.failures import notify

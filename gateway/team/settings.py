@@ -6,7 +6,7 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from crewgate.errors import InputError
-from gateway.folder import Folder
+from gateway.team.folder import Folder
 
 Role = Literal["all", "ingress", "worker"]
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from crewgate.errors import NotFoundError
 from crewgate.message import Attachment
-from gateway.folder import Folder
+from gateway.team.folder import Folder
 
 LARGEST = 20 << 20
 _ID = re.compile(r"[0-9a-f]{24}")

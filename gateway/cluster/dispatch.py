@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from gateway.pump import LOOK_SECONDS, Pump, Worker
-from gateway.relay import Offer, Relay
+from gateway.cluster.relay import Offer, Relay
+from gateway.work.pump import LOOK_SECONDS, Pump, Worker
 from store.engine import Store
 from store.lanes import Lanes, Only
 from store.sql import Signal

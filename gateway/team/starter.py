@@ -19,9 +19,9 @@ from agents.models.providers import SCRIPT, endpoint, first_model_with_a_key
 from crewgate.errors import CrewgateError, InputError
 from crewgate.phrases import Language
 from crewgate.schema import nearest
-from gateway.folder import CONFIG_NAME, Folder
+from gateway.team.folder import CONFIG_NAME, Folder
 
-TEMPLATES = Path(__file__).parent / "templates"
+TEMPLATES = Path(__file__).parents[1] / "templates"
 REHEARSAL = f"{SCRIPT}/rehearsal"
 
 _PARTS = TEMPLATES / "parts"

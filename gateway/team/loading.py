@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from channels.protocol import ChatAccount
 from crewgate.files import YamlFile
-from gateway.config import TeamConfig
 from gateway.features import feature_classes
-from gateway.folder import Folder
+from gateway.team.config import TeamConfig
+from gateway.team.folder import Folder
 from orchestration.crew import Crew
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import structlog
 
-from gateway.cancelling import cancel_all
+from gateway.work.cancelling import cancel_all
 from store.engine import Store
 from store.lanes import Lanes, Only, Superseded
 from store.sql import Signal

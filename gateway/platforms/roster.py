@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from channels.protocol import Bot, ChatAccount
 from crewgate.message import Address, Sender
-from gateway.config import TeamConfig
+from gateway.team.config import TeamConfig
 from routing.config import Person
 from store import facts
 from store.sql import Tx

@@ -9,7 +9,7 @@ from crewgate.errors import CrewgateError
 from crewgate.message import News
 from crewgate.phrases import Language, Phrase
 from gateway.features import feature_classes
-from gateway.team import Team
+from gateway.team.loading import Team
 
 _PATIENCE = 30.0
 

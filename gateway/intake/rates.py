@@ -14,7 +14,7 @@ from store import rates
 from store.sql import Row, Tx
 
 if TYPE_CHECKING:
-    from gateway.arrivals import Arrival
+    from gateway.intake.arrivals import Arrival
 
 LIMITED = "limited"  # the tier of a refused message's receipt
 

@@ -18,9 +18,9 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from opentelemetry.util.re import parse_env_headers
 
-from gateway import traces
+from gateway.insight import traces
+from gateway.insight.traces import Step
 from gateway.runtime import Gateway
-from gateway.traces import Step
 from store import totals
 from store.sql import Tx
 

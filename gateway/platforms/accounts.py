@@ -15,10 +15,10 @@ from crewgate.errors import CrewgateError
 from crewgate.message import Inbound, News
 from crewgate.pauses import backoff
 from crewgate.phrases import Language, Phrase
-from gateway import roster
-from gateway.cancelling import cancel_all
+from gateway.cluster.leases import exclusively
 from gateway.commands import all_commands
-from gateway.leases import exclusively
+from gateway.platforms import roster
+from gateway.work.cancelling import cancel_all
 from store import facts
 
 if TYPE_CHECKING:

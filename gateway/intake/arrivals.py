@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from crewgate.message import Address, Event, Inbound
-from gateway.team import Team
+from gateway.team.loading import Team
 from routing.access import Access
 from routing.bindings import Decision, Place
 from routing.config import Person

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from crewgate.message import LOCAL, ChatKind, Sender
 from crewgate.schema import Many, Section
-from gateway.team import Team
+from gateway.team.loading import Team
 from routing.bindings import Place
 from routing.router import Situation
 

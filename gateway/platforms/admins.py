@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 from channels.protocol import ChatAccount
 from crewgate.message import Address, Sender
-from gateway import admission
-from gateway.team import Team
+from gateway.intake import admission
+from gateway.team.loading import Team
 from store import facts, outbox
 from store.outbox import Post
 from store.sql import Tx

@@ -1,0 +1,1 @@
+"""What several nodes on one database need, and one node does not."""

@@ -1,0 +1,1 @@
+"""How the gateway explains itself: logs, metrics, traces and dry runs."""

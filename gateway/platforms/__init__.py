@@ -1,0 +1,1 @@
+"""Our accounts on the chat platforms, and what goes out through them."""

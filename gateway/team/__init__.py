@@ -1,0 +1,1 @@
+"""The team folder: finding, reading, writing and checking it."""

@@ -1,0 +1,1 @@
+"""Runs what the store has ready, and wakes those who wait for it."""
