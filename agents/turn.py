@@ -15,6 +15,7 @@ from agents.models.providers import SCRIPT
 from agents.models.question import Question
 from agents.models.reasoning import visible_text
 from agents.output import Misshapen, Shape
+from agents.silence import is_silence
 from agents.tools.tool import Commit, Defer, Result, Seen, Tool, ToolContext, ToolError
 from agents.tools.toolbox import Offer, follows, needs_approval
 from crewgate.errors import RetryLater, TaskFailed
@@ -108,7 +109,7 @@ class Turn:
     async def _reply(self, response: ModelResponse, shape: Shape) -> Reply | None:
         """None if the model has been asked to repair its answer."""
         data, text = self.context.task.data, visible_text(response)
-        may_pass = text == "NO_REPLY" and "schema" not in data
+        may_pass = is_silence(text) and "schema" not in data
         try:
             text = text if may_pass else shape.fit(text)
         except Misshapen as error:

@@ -5,12 +5,12 @@ person's next messages may join it), `images`, `timeout` and `retries`.
 """
 
 import asyncio
-import re
 from functools import partial
 from typing import Any
 
 from agents.journal import Journal
 from agents.memory.references import condense
+from agents.silence import is_silence
 from agents.tools.tool import Defer, ToolContext
 from agents.turn import Confirm, Reply, Suspended, Turn
 from crewgate.errors import TaskFailed
@@ -25,9 +25,6 @@ from store.journal import Entry
 from store.sql import Tx
 from store.tasks import Task
 
-_SILENCE = re.compile(r"[\s*_`]*(?:NO_REPLY|HEARTBEAT_OK)[\s*_`.。!]*", re.IGNORECASE)
-_ALL_IS_WELL = re.compile(r"^\W*HEARTBEAT_OK|HEARTBEAT_OK\W*$")
-_LONGEST_PLEASANTRY = 100  # beside HEARTBEAT_OK; more than this is something to report
 _OUT_OF_TURNS = Phrase(
     "Paused: request {request} has used its {turns} turns. Send /continue for more, or /stop.",
     "已暂停：请求 {request} 已用完 {turns} 轮。发送 /continue 继续，或 /stop 结束。",
@@ -112,15 +109,9 @@ def _suspend(tx: Tx, crew: Crew, task: Task, calls: dict[str, Defer | Confirm]) 
     tasks.wait(tx, task, "children")
 
 
-def _is_silence(task: Task, text: str) -> bool:
-    if task.data.get("heartbeat") and len(text) < _LONGEST_PLEASANTRY and _ALL_IS_WELL.search(text):
-        return True
-    return bool(_SILENCE.fullmatch(text))
-
-
 def finish_turn(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> None:
     """The turn's end, its post and the tasks that follow, in one transaction."""
-    text = "" if _is_silence(task, reply.text) else reply.text
+    text = "" if is_silence(reply.text, heartbeat="heartbeat" in task.data) else reply.text
     message, asked = None, False
     if text and task.data.get("speaks"):
         message, asked = post_reply(tx, crew, task, reply, slot)

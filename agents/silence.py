@@ -1,0 +1,24 @@
+"""The words with which an agent says nothing, however a model dresses them."""
+
+import re
+
+_WORDS = ("NO_REPLY", "HEARTBEAT_OK")
+_DRESSING = " \t\r\n*_`.。!"
+_ALL_IS_WELL = re.compile(r"^\W*HEARTBEAT_OK|HEARTBEAT_OK\W*$")
+_LONGEST_PLEASANTRY = 100  # beside HEARTBEAT_OK; more than this is something to report
+
+
+def is_silence(text: str, *, heartbeat: bool = False) -> bool:
+    if heartbeat and len(text) < _LONGEST_PLEASANTRY and _ALL_IS_WELL.search(text):
+        return True
+    return _bare(text) in _WORDS
+
+
+def may_become_silence(so_far: str) -> bool:
+    """Of an answer that is still being written, which is then not to be shown yet."""
+    bare = _bare(so_far)
+    return any(word.startswith(bare) for word in _WORDS)
+
+
+def _bare(text: str) -> str:
+    return text.strip(_DRESSING)[:20].upper()
