@@ -85,6 +85,7 @@ class Inbound:
     mentions: tuple[Mention, ...] = ()  # every native mention in `text`, this bot's included
     reply_to: str = ""
     quote: str = ""  # the text replied to, where the platform sends it along
+    reply_author: str = ""  # the id of whoever wrote that; needed only with `shared_id`
     shared_id: str = ""  # set only where our bots see one message under different ids
     guild: str = ""
     team: str = ""
