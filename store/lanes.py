@@ -88,7 +88,8 @@ class Lanes:
             for name in ("room", "request")
         }
         self._claim = Sql(claim)
-        self._held = Sql(select(c.id).where(this, running, c.fence == bindparam("fence")))
+        self.is_held = this & running & (c.fence == bindparam("of_fence"))
+        self._held = Sql(select(c.id).where(self.is_held))
         self._retry = Sql(
             update(table)
             .where(this)
@@ -98,11 +99,8 @@ class Lanes:
         self._renew = Sql(
             update(table).where(unlocked(owned, listed)).values(lease_until=lease_end)
         )
-        self._lost = Sql(
-            select(c.id).where(
-                listed, (c.state == "stopped") | (running | (c.state == "done")) & ~owned
-            )
-        )
+        claimed_since = ~owned & c.state.not_in(["queued", "ready"])
+        self._lost = Sql(select(c.id).where(listed, (c.state == "stopped") | claimed_since))
         self._recover = take_back(running)
         self._recover_from = take_back(running, owned)
         self._reap = take_back(unlocked(c.lease_until.is_(None) | (c.lease_until < leases.CLOCK)))
@@ -131,10 +129,14 @@ class Lanes:
         tx.lock(room)
         return tx.first(self._claim, row=row, now=tx.now, owner=owner, seconds=leases.LEASE_SECONDS)
 
-    def hold(self, tx: Tx, claim: Claim) -> None:
-        """Begin a worker's transition: lock the room and make sure that the claim still stands."""
+    def hold(self, tx: Tx, claim: Claim, change: Sql | None = None, **params: object) -> None:
+        """Begin a worker's transition: lock the room and make sure that the claim still stands.
+
+        A `change` to the row, where `is_held`, does so without a statement of its own.
+        """
         tx.lock(claim.room)
-        if not tx.first(self._held, row=claim.id, fence=claim.fence):
+        run = tx.run if change else tx.first
+        if not run(change or self._held, row=claim.id, of_fence=claim.fence, **params):
             raise Superseded
 
     def retry(self, tx: Tx, claim: Claim, delay: float, error: str) -> None:

@@ -54,25 +54,11 @@ _POST = TypeAdapter(Post)
 _EXTRAS = ("buttons", "files", "slot", "invites_reply")
 _c = outbox.c
 _this = _c.id == bindparam("row")
-_ADD = Sql(
-    insert(outbox).values(
-        bound(
-            "room",
-            "lane",
-            "key",
-            "message",
-            "request",
-            "post",
-            "due",
-            "created_at",
-            "state",
-            "error",
-        )
-    )
-)
-_PROGRESS = Sql(update(outbox).where(_this).values(**bound("parts_sent"), attempts=0))
+_NEW = ("room", "lane", "key", "message", "request", "post", "due", "created_at", "state", "error")
+_ADD = Sql(insert(outbox).values(bound(*_NEW)))
+_PROGRESS = Sql(update(outbox).where(lanes.is_held).values(**bound("parts_sent"), attempts=0))
 _SENT = upsert(sent, "room", "platform_id", "account", "message", replace=("message",))
-_REMOVE = Sql(delete(outbox).where(_this))
+_REMOVE = Sql(delete(outbox).where(lanes.is_held))
 _FAIL = Sql(update(outbox).where(_this).values(state="failed", **bound("error")))
 _IN_TROUBLE = Sql(
     select(_c.post, _c.error)
@@ -87,6 +73,12 @@ _FAILED_COPY = Sql(
         _c.lane == bindparam("room"), _c.state == "failed", _c.message == bindparam("message")
     )
 )
+_FAILED_WITH = Sql(
+    select(_c.id)
+    .where(_c.lane == bindparam("room"), _c.state == "failed", _c.error == bindparam("error"))
+    .order_by(_c.id)
+)
+_DISMISS = Sql(delete(outbox).where(_this, _c.state == "failed"))
 _FAILED_ROOM = Sql(select(_c.room).where(_this, _c.state == "failed"))
 _REQUEUE = Sql(
     update(outbox)
@@ -128,22 +120,18 @@ def add(tx: Tx, post: Post, task: Task | None = None, request: str | None = None
 def _insert(
     tx: Tx, room: str, message: int, request: str | None, post: object, error: str | None = None
 ) -> None:
-    row = {
-        "key": secrets.token_hex(8),
-        "post": json.dumps(post, ensure_ascii=False),  # so that `tx` mends half an emoji
-        "due": tx.now,
-        "created_at": tx.now,
-    }
-    state = "failed" if error else "queued"
     tx.run(
         _ADD,
         room=room,
         lane=room,
+        key=secrets.token_hex(8),
         message=message,
         request=request,
-        state=state,
+        post=json.dumps(post, ensure_ascii=False),  # so that `tx` mends half an emoji
+        due=tx.now,
+        created_at=tx.now,
+        state="failed" if error else "queued",
         error=error,
-        **row,
     )
 
 
@@ -153,21 +141,25 @@ def mark_bounced(tx: Tx, bounce: Bounce) -> None:
     tx.lock(address.room)
     row = transcript.posted_as(tx, address.room, bounce.id, address.account)
     if row and not tx.first(_FAILED_COPY, room=address.room, message=row.id):
-        post = Post(address, row.text, row.author, row.name)
-        _insert(tx, address.room, row.id, row.request, _POST.dump_python(post), bounce.reason)
+        post = _POST.dump_python(Post(address, row.text, row.author, row.name))
+        post |= json.loads(row.extras or "{}")
+        _insert(tx, address.room, row.id, row.request, post, bounce.reason)
         tx.signal("undelivered", address.channel)
 
 
-def mark_part_sent(tx: Tx, delivery: Delivery, parts: int, account: str, platform_id: str) -> None:
-    lanes.hold(tx, delivery)
-    tx.run(_PROGRESS, row=delivery.id, parts_sent=parts)
+def mark_part_sent(
+    tx: Tx, delivery: Delivery, parts: int, account: str, platform_id: str, *, last: bool = False
+) -> None:
+    if last:
+        mark_sent(tx, delivery)
+    else:
+        lanes.hold(tx, delivery, _PROGRESS, parts_sent=parts)
     where = {"room": delivery.room, "account": account, "platform_id": platform_id}
     tx.run(_SENT, message=delivery.message, **where)
 
 
 def mark_sent(tx: Tx, delivery: Delivery) -> None:
-    lanes.hold(tx, delivery)
-    tx.run(_REMOVE, row=delivery.id)
+    lanes.hold(tx, delivery, _REMOVE)
     lanes.advance(tx, delivery.room)
     tx.signal("sent", delivery.post.address.channel)
 
@@ -201,3 +193,14 @@ def requeue(tx: Tx, row: int) -> bool:
     tx.run(_REQUEUE, row=row, created_at=tx.now)
     lanes.advance(tx, room)
     return True
+
+
+def requeue_failed_with(tx: Tx, room: str, error: str) -> None:
+    """Try again, in order, the room's posts that failed for this reason."""
+    for (row,) in tx.all(_FAILED_WITH, room=room, error=error):
+        requeue(tx, row)
+
+
+def dismiss(tx: Tx, row: int) -> bool:
+    """Stop listing a failed post. Its text stays in the transcript."""
+    return bool(tx.run(_DISMISS, row=row))

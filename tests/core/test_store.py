@@ -139,6 +139,15 @@ async def test_stopping_a_task_stops_its_tree(store):
         await store.run(tasks.lanes.hold, running)
 
 
+async def test_a_task_that_changed_lanes_since_it_was_read_frees_its_new_lane(store):
+    as_read = await store.run(start)
+    await store.run(tasks.reassign, as_read, "b")
+    behind = await store.run(start)
+    await store.run(tasks.reassign, behind, "b")
+    await store.run(tasks.stop, as_read)
+    assert await ready_ids(store) == [behind.id]
+
+
 async def test_a_failing_transition_leaves_nothing_and_spoils_no_other(store):
     signals = []
     store.listeners.append(signals.append)
@@ -167,6 +176,9 @@ async def test_a_retried_post_keeps_its_place_and_a_failed_one_gives_it_up(store
     await store.run(outbox.lanes.retry, first, 0, "busy")
     again = await store.run(next_delivery)
     assert (again.post.text, again.key) == ("one", first.key)
+    for last in (False, True):
+        with pytest.raises(Superseded):
+            await store.run(outbox.mark_part_sent, first, 1, "main", "7", last=last)
     await store.run(outbox.mark_failed, again, "refused")
     await store.run(outbox.mark_sent, second := await store.run(next_delivery))
     assert second.post.text == "two"

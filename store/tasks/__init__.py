@@ -1,0 +1,57 @@
+"""Tasks: everything that an agent does. The root of a tree of tasks is a request.
+
+    queued -> ready -> running -> done | failed | stopped
+       ^                  |
+       +---- waiting <----+
+
+A tree lives in one room, and its transitions hold that room's lock.
+"""
+
+from store.tasks.queries import (
+    children,
+    get,
+    load_by_agent,
+    of_request,
+    open_children,
+    open_in,
+    paused_in,
+    queued_behind,
+    some_open_in,
+    waiting_for,
+    waiting_for_people,
+)
+from store.tasks.records import (
+    ACTIVE,
+    OPEN,
+    ROUTE,
+    RUN,
+    TURN,
+    Ending,
+    Origin,
+    Task,
+    from_row,
+    new_id,
+    shared_lane,
+)
+from store.tasks.transitions import (
+    collect,
+    end,
+    held,
+    lanes,
+    reassign,
+    resume,
+    save,
+    spawn,
+    start,
+    stop,
+    stop_unstarted,
+    wait,
+)
+
+__all__ = [
+    "ACTIVE", "OPEN", "ROUTE", "RUN", "TURN", "Ending", "Origin", "Task", "children", "collect",
+    "end", "from_row", "get", "held", "lanes", "load_by_agent", "new_id", "of_request",
+    "open_children", "open_in", "paused_in", "queued_behind", "reassign", "resume", "save",
+    "shared_lane", "some_open_in", "spawn", "start", "stop", "stop_unstarted", "wait",
+    "waiting_for", "waiting_for_people",
+]  # fmt: skip

@@ -1,0 +1,96 @@
+"""A task as Python sees it."""
+
+import json
+import secrets
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from crewgate.message import Address, Sender
+from store.sql import Row
+
+Ending = Literal["done", "failed", "stopped"]
+Wait = Literal["children", "any child", "person", "allowance", "agent"]
+
+TURN = "turn"  # the kind of task in which an agent answers
+ROUTE = "route"  # the kind in which a model chooses that agent
+RUN = "run"  # the kind that carries a workflow or a board, with its steps as children
+ACTIVE = ("queued", "ready", "running")
+OPEN = (*ACTIVE, "waiting")
+
+SHARED = "/shared|"  # starts the name of a lane in a pool
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """What a task inherits from the request that it serves."""
+
+    address: Address
+    scope: str  # whose notes and files it may use
+    sender: Sender | None = None
+    asked_in: str = ""  # the platform's id of the message that asked
+    project: str = ""  # the run or project that its spend is charged to
+    chain: tuple[str, ...] = ()  # the agents of its ancestors
+    depth: int = 0  # how many delegations lie above it
+
+
+@dataclass(slots=True)
+class Task:
+    id: int
+    kind: str
+    agent: str
+    room: str
+    lane: str
+    conversation: str
+    request: str
+    allowance: str
+    parent: int | None
+    input: str
+    origin: Origin
+    data: dict[str, Any]  # belongs to the task's kind
+    message: int | None
+    state: str
+    waits_for: Wait | None
+    result: str | None
+    reply: int | None
+    turn: int
+    mid_turn: int
+    fence: int
+    attempts: int
+    crashes: int
+    created_at: float
+
+    @property
+    def history(self) -> str:
+        """The key of this agent's journal in this conversation."""
+        return f"{self.agent}|{self.conversation}"
+
+
+_ORIGIN = TypeAdapter(Origin)
+_FIELDS = [field.name for field in fields(Task)]
+
+
+def from_row(row: Row) -> Task:
+    values = {name: getattr(row, name) for name in _FIELDS}
+    values.update(origin=_ORIGIN.validate_json(row.origin), data=json.loads(row.data))
+    return Task(**values)
+
+
+def origin_text(origin: Origin) -> str:
+    return _ORIGIN.dump_json(origin).decode()
+
+
+def new_id() -> str:
+    """An id for a request or an allowance, short enough to type."""
+    return secrets.token_hex(6)
+
+
+def lane_of(agent: str, conversation: str) -> str:
+    """`/new` starts the conversation `room#n`, which keeps its place behind the old one."""
+    return f"{agent}|{conversation.rsplit('#', 1)[0]}"
+
+
+def shared_lane(pool: str, size: int, place: int) -> str:
+    """One of `size` lanes in a pool. What its tasks delegate stays in the pool."""
+    return f"{SHARED}{pool}|{size}|{place % size}"
