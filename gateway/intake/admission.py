@@ -99,9 +99,8 @@ def offer_code(tx: Tx, message: Inbound, language: Language) -> None:
 
 def approve(tx: Tx, code: str, admin: bool, language: Language) -> Pairing:
     pairing = next((each for each in pending(tx) if each.code == code.strip().upper()), None)
-    if pairing is None:
+    if pairing is None or not facts.drop(tx, _PENDING, f"{pairing.channel}:{pairing.sender}"):
         raise NotFoundError(f"No pairing code `{code}` is waiting. Codes last an hour.")
-    facts.drop(tx, _PENDING, f"{pairing.channel}:{pairing.sender}")
     admit_person(tx, pairing.channel, pairing.sender, admin)
     outbox.add(
         tx, Post(Address(pairing.channel, pairing.account, pairing.chat), _WELCOME(language))

@@ -85,6 +85,9 @@ class Line:
     async def recall(self, name: str) -> str | None:
         return await self.gateway.store.run(facts.get, self._scope, name)
 
+    async def recall_all(self) -> dict[str, str]:
+        return await self.gateway.store.read(facts.in_scope, self._scope)
+
     async def remember(self, name: str, value: str) -> None:
         await self.gateway.store.run(facts.put, self._scope, name, value)
 

@@ -165,10 +165,9 @@ class Courier:
         if len(parts) <= delivery.parts_sent:
             await store.insist(outbox.mark_sent, delivery)
         for index in range(delivery.parts_sent, len(parts)):
-            if index == 0 and await _edited(channel, delivery.post, planned, parts[0]):
-                platform_id = planned.replaces
-            else:
-                platform_id = await channel.send(address, parts[index], f"{delivery.key}-{index}")
+            edited = "" if index else await _edit(channel, delivery.post, planned, parts[0])
+            key = f"{delivery.key}-{index}"
+            platform_id = edited or await channel.send(address, parts[index], key)
             await store.insist(_record, delivery, address, index, len(parts), platform_id)
 
     def _after_failure(
@@ -193,21 +192,20 @@ class Courier:
         return None
 
 
-async def _edited(channel: Speaker, post: Post, planned: Plan, part: object) -> bool:
-    """False if it must be posted anew: the slot is empty, or its message too old or deleted."""
+async def _edit(channel: Speaker, post: Post, planned: Plan, part: object) -> str:
+    """The message's id, or "" to post anew: the slot is empty, or its message too old or gone."""
     if not (planned.replaces and isinstance(channel, Editor)):
-        return False
+        return ""
     edit = partial(channel.edit, planned.outbound.address, planned.replaces)
     try:
-        await edit(part)
+        return await edit(part) or planned.replaces
     except DeliveryError as error:
         if error.outcome != "rejected":
             raise
         if post.slot.startswith(PREVIEW):  # it may be only this content that was refused
             with suppress(DeliveryError):
                 await edit(channel.render(_only(planned.outbound, "↓"))[0])
-        return False
-    return True
+        return ""
 
 
 def _only(outbound: Outbound, text: str) -> Outbound:
