@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from sqlalchemy import ClauseElement, Dialect, Table, bindparam, func, select
+from sqlalchemy import BindParameter, ClauseElement, Dialect, Table, bindparam, func, select
 
 Row = Any  # a named tuple of the statement's columns
 Signal = tuple[str, str]  # a topic and a key
@@ -18,8 +18,20 @@ LAST_ID = 2**62  # above every row's id, and within both engines' integers
 @dataclass(slots=True)
 class _Compiled:
     text: str
-    constants: dict[str, Any]
     row: Any = None
+
+
+def _text_of(clause: ClauseElement, dialect: Dialect) -> str:
+    """With its constants written in.
+
+    Bound, they hide partial indexes from a prepared plan, and SQLite plans again at every run.
+    """
+
+    class Inlining(dialect.statement_compiler):  # type: ignore[misc, name-defined]
+        def visit_bindparam(self, bind: BindParameter[Any], **options: Any) -> Any:
+            return super().visit_bindparam(bind, **options | {"literal_binds": not bind.required})
+
+    return str(Inlining(dialect, clause))
 
 
 class Sql:
@@ -32,11 +44,7 @@ class Sql:
     def compiled(self, dialect: Dialect) -> _Compiled:
         if (found := self._compiled.get(dialect.name)) is None:
             clause = self._clause(dialect) if callable(self._clause) else self._clause
-            compiler: Any = clause.compile(dialect=dialect)
-            blanks = {name: None for bind, name in compiler.bind_names.items() if bind.required}
-            state = compiler.construct_expanded_state(blanks)
-            constants = {k: v for k, v in state.parameters.items() if k not in blanks}
-            found = self._compiled[dialect.name] = _Compiled(state.statement, constants)
+            found = self._compiled[dialect.name] = _Compiled(_text_of(clause, dialect))
         return found
 
 
@@ -115,5 +123,5 @@ class Tx:
     def _execute(self, sql: Sql, params: dict[str, Any]) -> _Compiled:
         compiled = sql.compiled(self._dialect)
         values = {name: _storable(value) for name, value in params.items()}
-        self._cursor.execute(compiled.text, compiled.constants | values)
+        self._cursor.execute(compiled.text, values)
         return compiled
