@@ -1,17 +1,55 @@
 """Where a conversation's files live. Nothing in one scope's folder is visible from another."""
 
 import hashlib
+import os
+import secrets
+from contextlib import suppress
 from pathlib import Path
 
+from agents.files import disk
 from crewgate.folders import STATE_NAME
+
+INBOX = "inbox"
+KEPT = "kept"  # in an agent's folder: long outputs, pictures that it saw and files that it posted
 
 
 def scope_folder(team_folder: Path, scope: str) -> Path:
     """Not created until something is put in it."""
     name = hashlib.sha256(scope.encode()).hexdigest()[:20]
-    return (team_folder / STATE_NAME / "conversations").resolve() / name
+    return _all_scopes(team_folder) / name
 
 
 def agent_folder(team_folder: Path, scope: str, agent: str) -> Path:
     """What one agent keeps in a conversation, out of sight of the others there."""
     return scope_folder(team_folder, scope).with_suffix(".agents") / agent
+
+
+def receive(home: Path, name: str, data: bytes) -> None:
+    """Save a file in a scope's inbox, setting aside whatever else an agent has called so."""
+    inbox = home / INBOX
+    if inbox.is_symlink() or inbox.is_file():
+        with suppress(FileNotFoundError):
+            inbox.rename(f"{inbox}.{secrets.token_hex(3)}")
+    disk.save(inbox / name, data)
+
+
+def drop_old_files(team_folder: Path, cutoff: float) -> None:
+    """Delete attachments and kept copies from before then, but no agent's own work. It blocks."""
+    scopes = _all_scopes(team_folder)
+    for inbox in scopes.glob(f"{'?' * 20}/{INBOX}"):
+        _drop_from(inbox, cutoff)
+    for folder in scopes.glob(f"*.agents/*/{KEPT}/*"):
+        _drop_from(folder, cutoff)
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _drop_from(folder: Path, cutoff: float) -> None:
+    for name in disk.names_in(folder):
+        with suppress(OSError):
+            if os.lstat(folder / name).st_mtime < cutoff:
+                disk.remove(folder / name)
+
+
+def _all_scopes(team_folder: Path) -> Path:
+    return (team_folder / STATE_NAME / "conversations").resolve()

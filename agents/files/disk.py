@@ -74,7 +74,7 @@ def remove(path: Path) -> None:
 
 
 def names_in(folder: Path) -> list[str]:
-    """None if it is not a folder."""
+    """Empty if it is not a folder."""
     try:
         if sys.platform == "win32":
             return sorted(each.name for each in folder.iterdir())

@@ -1,15 +1,16 @@
 """The `*** Begin Patch` format, which finds its places by context and not by line number."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from io import StringIO
 
 from agents.tools.tool import ToolError
 
-_HEADER = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(.+?) *")
+LINE_END = re.compile(r"\r\n|\r(?!\n)|\n")
+
+_HEADER = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(.*\S) *")
 _MARKERS = ("*** Begin Patch", "*** End Patch")
 _END_OF_FILE = "*** End of File"
-_LENIENCIES: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip)
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Change:
 
 def parse_patch(patch: str) -> list[Change]:
     changes: list[Change] = []
-    for line in patch.strip().replace("\r\n", "\n").split("\n"):
+    for line in LINE_END.split(patch.lstrip()):
         header = _HEADER.fullmatch(line)
         if header and header[1] != "Move to":
             changes.append(Change(header[1].split()[0], header[2]))
@@ -36,6 +37,9 @@ def parse_patch(patch: str) -> list[Change]:
         raise ToolError(
             "start each file with `*** Add File: `, `*** Update File: ` or `*** Delete File: `."
         )
+    for change in changes:
+        while change.lines and not change.lines[-1]:  # they only set files apart
+            change.lines.pop()
     return changes
 
 
@@ -45,9 +49,16 @@ def added_text(change: Change) -> str:
     return "".join(f"{line[1:]}\n" for line in change.lines)
 
 
+def line_end_of(text: str) -> str:
+    """What new lines in this text end with."""
+    return first[0] if (first := LINE_END.search(text)) else "\n"
+
+
 def updated_text(change: Change, text: str) -> str:
-    newline = "\r\n" if "\r\n" in text else "\n"
-    lines, at = text.removesuffix(newline).split(newline) if text else [], 0
+    """Lines keep their ends, and the text its byte order mark and its lack of a last line end."""
+    body, newline = text.removeprefix("\ufeff"), line_end_of(text)
+    unended = not body.endswith(("\n", "\r")) and bool(body)
+    lines, at = StringIO(body + newline * unended, newline="").readlines(), 0
     for anchor, hunk in _hunks(change):
         if anchor:
             at = _find(change, lines, [anchor], at)
@@ -63,32 +74,37 @@ def updated_text(change: Change, text: str) -> str:
                 del lines[at]
                 continue
             if line[0] == "+":
-                lines.insert(at, line[1:])
+                lines.insert(at, line[1:] + newline)
             at += 1
-    return newline.join(lines) + (newline if lines and (not text or text.endswith("\n")) else "")
+    if unended and lines:
+        lines[-1] = _bare(lines[-1])
+    return text[: len(text) - len(body)] + "".join(lines)
 
 
 def _hunks(change: Change) -> list[tuple[str, list[str]]]:
+    """Each with the line that its `@@` names, if any."""
     hunks: list[tuple[str, list[str]]] = [("", [])]
-    for line in "\n".join(change.lines).rstrip("\n").split("\n") if any(change.lines) else ():
+    for line in change.lines:
         if line.startswith("@@"):
             hunks.append((re.sub(r"^@@( -[\d,]+ \+[\d,]+ @@.*)?", "", line).strip(), []))
         elif line[:1] in " +-" or line == _END_OF_FILE:
             hunks[-1][1].append(line or " ")
         else:
             raise ToolError(f"{change.path}: start `{line[:60]}` with a space, + or -.")
-    return (
-        [(anchor, hunk) for anchor, hunk in hunks if anchor or hunk]
-        if any(h for _, h in hunks)
-        else []
-    )
+    return [(anchor, hunk) for anchor, hunk in hunks if anchor or hunk]
+
+
+def _bare(line: str) -> str:
+    return line.rstrip("\r\n")
 
 
 def _find(change: Change, lines: list[str], wanted: list[str], start: int) -> int:
-    for lenient in _LENIENCIES:
-        among, sought = (
-            "\n".join(["", *map(lenient, each), ""]) for each in (lines[start:], wanted)
-        )
-        if (found := among.find(sought)) >= 0:
-            return start + among.count("\n", 0, found)
+    """The first exact match; else one but for trailing spaces; else one but for indentation."""
+    for lenient in (_bare, str.rstrip, str.strip):
+        sought = list(map(lenient, wanted))
+        for at in range(start, len(lines) - len(sought) + 1):
+            if lenient(lines[at]) == sought[0] and all(
+                lenient(lines[at + n]) == line for n, line in enumerate(sought)
+            ):
+                return at
     raise ToolError(f"{change.path} has no lines like these:\n" + "\n".join(wanted)[:500])

@@ -11,7 +11,7 @@ from agents.config import Agent
 from agents.files import rules
 from agents.files.rules import Access, Rule, ceiling, decide, fixed, grant
 from agents.persona import PERSONA_FILES, workspace_of
-from agents.scopes import agent_folder
+from agents.scopes import INBOX, agent_folder
 from agents.skills import skill_folders
 from agents.tools.tool import ToolContext
 from crewgate.folders import CONFIG_NAME, ENV_NAME, STATE_NAME
@@ -83,7 +83,7 @@ class Policy:
         if name in TEAM_NAMES:
             return True
         path = self.team / name
-        if name in ("inbox", *ALWAYS_CLOSED):
+        if name in (INBOX, *ALWAYS_CLOSED):
             return False
         for text, access in self.agent.paths.items():
             base, rest = split_entry(self.team, text)

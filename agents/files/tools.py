@@ -5,11 +5,12 @@ Nothing here awaits between reading a file and writing it, so calls that run tog
 
 import codecs
 import os
+import re
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from agents.files import disk
-from agents.files.patch import added_text, parse_patch, updated_text
+from agents.files.patch import LINE_END, added_text, line_end_of, parse_patch, updated_text
 from agents.files.policy import describe_paths, project_of
 from agents.files.view import Files, explained
 from agents.media import LARGEST_IMAGE, image_suffix
@@ -72,12 +73,12 @@ class FileKit(Kit):
         if suffix := image_suffix(start):
             kept = files.keep(f"image{suffix}", files.read(path, LARGEST_IMAGE))
             return Seen(f"The image {path}:", (str(kept),))
-        wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        if (b"\0" in page and not wide) or start.startswith(b"%PDF-"):
-            raise ToolError(f"{path} is a binary file of {size} bytes, not text.")
-        encoding = ("utf-16-le" if start[0] == 0xFF else "utf-16-be") if wide else "utf-8"
-        decoder = codecs.getincrementaldecoder(encoding)("replace")
-        text = decoder.decode(page, final=offset + len(page) >= size).removeprefix("\ufeff")
+        if b"\0" in page or start.startswith(b"%PDF-"):
+            raise ToolError(f"{path} is a binary file of {size} bytes, not UTF-8 text.")
+        decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        text = decoder.decode(page, final=offset + len(page) >= size)
+        if "\ufffd" in text:
+            text += "\n[\ufffd stands for bytes that are not UTF-8.]"
         if (end := offset + len(page) - len(decoder.getstate()[0])) < size:
             return f'{text}\n[{size - end} more bytes: read(path="{path}", offset={end})]'
         return text or "(empty)"
@@ -92,13 +93,12 @@ class FileKit(Kit):
         self, context: ToolContext, path: str, old_text: str, new_text: str, all: bool = False
     ) -> Result:
         """Replace exact text in a file. It must occur once, unless `all`."""
-        old, new = old_text, new_text
         files = Files(context)
         files.writable(path)
         text = _text(files, path)
-        if old not in text and "\r\n" in text:
-            old, new = (each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new))
-        if not old or not (count := text.count(old)):
+        old = f"(?:{LINE_END.pattern})".join(map(re.escape, LINE_END.split(old_text)))
+        around = re.split(old, text) if old else [text]
+        if not (count := len(around) - 1):
             raise ToolError(
                 f"`old_text` is not in {path}. Read the file, and copy the text exactly."
             )
@@ -106,7 +106,8 @@ class FileKit(Kit):
             raise ToolError(
                 f"`old_text` is in {path} {count} times. Give more of it, or set `all`."
             )
-        return await self._save(files, path, text.replace(old, new))
+        new = LINE_END.sub(line_end_of(text), new_text)
+        return await self._save(files, path, new.join(around))
 
     async def apply_patch(self, context: ToolContext, input: str) -> Result:
         """Change several files. Each starts `*** Add File: path` (+lines), `*** Delete File: path`
@@ -134,6 +135,8 @@ class FileKit(Kit):
                     raise ToolError(f"{path} can only be updated, in a patch of its own.")
                 return await self._save(files, path, text)
             _encoded(path, text or "")
+            if real.is_dir() or any(each.is_file() or each in planned for each in real.parents):
+                raise ToolError(f"{path} is a folder, or lies below a file.")
         done = []
         for real, (path, text) in sorted(planned.items(), key=lambda item: item[1][1] is None):
             if text is None:

@@ -13,6 +13,7 @@ from agents.files import disk
 from agents.files.policy import TEAM_NAMES, Policy
 from agents.files.rules import Access
 from agents.persona import PERSONA_FILES
+from agents.scopes import KEPT
 from agents.tools.tool import ToolContext, ToolError
 
 LARGEST = 20 << 20
@@ -69,7 +70,7 @@ class Files:
 
     def keep(self, name: str, data: bytes) -> Path:
         """A copy that the agent can read and no agent can change, so it is safe to open later."""
-        path = self.policy.own / hashlib.sha256(data).hexdigest()[:12] / Path(name).name
+        path = self.policy.own / KEPT / hashlib.sha256(data).hexdigest()[:12] / Path(name).name
         with explained(name):
             disk.save(path, data)
         return path

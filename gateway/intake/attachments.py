@@ -11,9 +11,9 @@ from pathlib import Path, PurePath
 from subprocess import TimeoutExpired
 from typing import TYPE_CHECKING
 
-from agents.files import disk
 from agents.files.view import Files
 from agents.media import LARGEST_IMAGE, image_suffix
+from agents.scopes import INBOX, receive
 from agents.tools.tool import ToolContext
 from channels.protocol import MEGABYTE, Fetched, Fetcher
 from crewgate.errors import DeliveryError, RetryLater
@@ -139,8 +139,9 @@ async def _read(
     quotes_voice = attachment.kind == "quote" and fetched.media_type == "audio/ogg"
     if attachment.kind == "voice" or quotes_voice:
         return Unpacked(said("[Voice message]", await _transcribe(crew, context, name, data)))
-    path = f"inbox/{context.task.message}-{number}-{name}"
-    await asyncio.to_thread(disk.save, context.home / path, data)
+    saved = f"{context.task.message}-{number}-{name}"
+    path = f"{INBOX}/{saved}"
+    await asyncio.to_thread(receive, context.home, saved, data)
     if picture and len(data) <= LARGEST_IMAGE:
         kept = await asyncio.to_thread(Files(context).keep, f"image{picture}", data)
         return Unpacked(f"[Image: {path}]", image=str(kept))
@@ -148,7 +149,7 @@ async def _read(
         raise Unreadable(crew.say(_TOO_LARGE, most=LARGEST_IMAGE // MEGABYTE))
     if name.lower().endswith(documents.SUFFIXES):
         text = await asyncio.to_thread(_document_text, crew, name, data)
-        await asyncio.to_thread(disk.save, context.home / f"{path}.md", text.encode())
+        await asyncio.to_thread(receive, context.home, f"{saved}.md", text.encode())
         path = f"{path}, as text in {path}.md"
     else:
         decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")

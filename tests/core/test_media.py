@@ -3,10 +3,12 @@
 import asyncio
 import base64
 import io
+import time
 
 import pytest
 from aiohttp import web
 
+from agents.scopes import drop_old_files
 from tests.simulators.model import call
 from tests.support.wire import LocalServer, until
 
@@ -181,3 +183,19 @@ async def test_a_slow_conversion_is_ended(start, telegram, model, monkeypatch):
     await telegram.say("", **telegram.document("a.pptx", slide_deck("Plans")))
     await telegram.wait_for("converting it took more than")
     assert not model.asked
+
+
+async def test_old_attachments_and_copies_go_but_an_agents_work_stays(start, telegram, model):
+    site = await start()
+    scopes = site.path / ".crewgate/conversations"
+    model.answer = lambda a: "ok" if a.results else call("write", path="inbox", content="mine")
+    for photo in ({}, telegram.photo(PNG)):  # the file called inbox must not keep the photo out
+        await telegram.say("go", **photo)
+        await site.settled()
+    drop_old_files(site.path, time.time() - 600)
+    assert len([path for path in scopes.rglob("*") if path.is_file()]) == 3
+    drop_old_files(site.path, time.time() + 600)
+    assert [path.read_text() for path in scopes.rglob("*") if path.is_file()] == ["mine"]
+    await telegram.say("again")
+    await site.settled()
+    assert telegram.texts()[-1] == "ok"

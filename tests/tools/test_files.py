@@ -22,15 +22,15 @@ def skill(site, folder, description="Does it", body="The body"):
 
 async def test_edits_in_one_response_all_hold(site):
     file = site.write("shared/a.txt", "")
-    file.write_bytes("一\r\ntwo\r\nx x\r\n".encode())
+    file.write_bytes("\ufeff一\r\ntwo\nx x\r\ngone".encode())
     await start(site, paths={"shared": "write"})
-    edits = [("一\ntwo", "1\n2"), ("x", "y"), ("absent", ""), ("", "z")]
+    edits = [("一\ntwo", "1\n2"), ("x", "y"), ("absent", ""), ("", "z"), ("\ngone", "")]
     calls = [call("edit", path="shared/a.txt", old_text=a, new_text=b) for a, b in edits]
     results = await use(
-        site, *calls, call("edit", path="shared/a.txt", old_text="x", new_text="z", all=True)
+        site, *calls, call("edit", path="shared/a.txt", old_text="x", new_text="z\n", all=True)
     )
-    assert [each.startswith("Error") for each in results] == [False, True, True, True, False]
-    assert file.read_bytes() == b"1\r\n2\r\nz z\r\n"
+    assert [each.startswith("Error") for each in results] == [0, 1, 1, 1, 0, 0]
+    assert file.read_bytes() == "\ufeff1\r\n2\nz\r\n z\r\n".encode()
 
 
 async def test_a_patch_is_applied_whole_or_not_at_all(site):
@@ -50,6 +50,8 @@ async def test_a_patch_is_applied_whole_or_not_at_all(site):
         "@@\n-absent\n",
         f"*** Add File: {site.path}/x\n+x\n",
         "*** Delete File: none\n",
+        "*** Add File: shared/d/new.txt/x\n+x\n",
+        "*** Add File: shared\n+x\n",
         "oops",
     ):
         assert (await one(site, "apply_patch", input=patch + fault)).startswith("Error")
@@ -73,12 +75,13 @@ async def test_a_long_file_is_read_in_pages_that_split_no_character(site):
 
 
 async def test_what_cannot_be_read_or_written_says_why(site):
-    site.write("shared/binary", "a\0b")
+    site.write("shared/binary", "a\0b").with_name("old.csv").write_bytes("销量".encode("gbk"))
     await start(site, paths={"shared": "write"})
     expected = [
         (call("read", path="missing"), "No such file"),
         (call("read", path="shared/binary"), "binary file of 3 bytes"),
         (call("read", path="shared/binary", offset=-1), "no offset -1"),
+        (call("read", path="shared/old.csv"), "not UTF-8"),
         (call("read", path="a\0b"), "cannot be stored"),
         (call("read", path="a" * 5000), "too long"),
         (call("write", path="shared", content=""), "Is a directory"),
