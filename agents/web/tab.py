@@ -63,7 +63,7 @@ class Tab:
                 heading = f"{await page.title()} ({page.url})"
                 if action == "screenshot":
                     return self._with_news(heading), await page.screenshot()
-                outline = await page.aria_snapshot(mode="ai")
+                outline = await page.aria_snapshot(mode="ai", timeout=_LOAD_MS)
                 return f"{self._with_news(heading)}\n\n{outline}", None
         except Error as error:
             raise ToolError(self._with_news(error.message.splitlines()[0])) from None
@@ -88,7 +88,8 @@ class Tab:
             await (await self._find(target) if target else self._page().keyboard).press(text)
         elif action == "back" and not await self._page().go_back() and self._profile.pages[1:]:
             await self._page().close()  # a pop-up has no history; return to its opener
-        await asyncio.sleep(_SETTLE_MS / 1000)  # for handlers that redraw or navigate
+        if action not in ("read", "screenshot"):
+            await asyncio.sleep(_SETTLE_MS / 1000)  # for handlers that redraw or navigate
         await self._page().wait_for_load_state()
 
     def _page(self) -> Page:

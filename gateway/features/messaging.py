@@ -27,7 +27,7 @@ def _check_places(team: Team) -> None:
 def _check_image_model(team: Team, model: str) -> None:
     at, (provider, _, name) = ("services", "image", "model"), model.partition("/")
     if not name:
-        raise Invalid("write it as provider/model, such as openai/gpt-image-1", *at)
+        raise Invalid("write it as provider/model, such as openai/gpt-image-2", *at)
     team.config.require_provider(model, *at)
     given = team.config.providers.get(provider)
     if provider == SCRIPT or endpoint(provider, given, team.crew.variables).api != "openai":

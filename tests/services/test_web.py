@@ -53,15 +53,15 @@ async def closed():
     assert not server.seen
 
 
+async def look_up(host, port):
+    """Names under .test are loopback, and no others exist, so nothing can leave this machine."""
+    if host.endswith(".test") or host in ("localhost", "127.0.0.1"):
+        return ["127.0.0.1"]
+    raise OSError
+
+
 @pytest.fixture(autouse=True)
 def names(monkeypatch):
-    """Names under .test are loopback, and no others exist, so nothing can leave this machine."""
-
-    async def look_up(host, port):
-        if host.endswith(".test") or host in ("localhost", "127.0.0.1"):
-            return ["127.0.0.1"]
-        raise OSError
-
     monkeypatch.setattr("agents.web.guard.look_up", look_up)
 
 
@@ -160,7 +160,8 @@ async def test_the_browser_clicks_through_a_page_and_keeps_chats_apart(
     await site.configure([{"id": "main", "tools": ALLOW, "hosts": listed.host}]).start()
     outline = await use("browser", action="open", url=listed.url)
     field = outline.partition('textbox "Name" [ref=')[2].partition("]")[0]
-    await use("browser", action="type", target=field, text="Ann")
+    typed = await use("browser", action="type", target=field, text="Ann")
+    assert "Not loaded" not in outline + typed  # Chromium makes no calls of its own
     await use("browser", action="select", target="#size", text="L")
     assert "nothing on the page" in await use("browser", action="click", target="Sell (all)")
     assert "Thanks Ann L" in await use("browser", action="click", target="购买")
