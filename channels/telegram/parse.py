@@ -99,18 +99,17 @@ def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
             text, called = command[1] + text[command.end() :], True
         mentions += _bots_named(text, me)
     sender, message_id = _sender(message), str(message["message_id"])
-    shared_id = reply_to = quote = ""
+    shared_id = reply_to = reply_author = quote = ""
     if message["chat"]["type"] == "group":  # each bot has its own numbers in a basic group
         alike = (sender.id, message["date"], written, [(a.kind, a.size) for a in attachments])
         shared_id = hashlib.sha256(ascii(alike).encode()).hexdigest()[:24]
         message_id += f"/{me.id}"
     # Every message in a topic "replies" to the topic's creation.
     if (replied := message.get("reply_to_message")) and "forum_topic_created" not in replied:
-        reply_to, quote = (
-            str(replied["message_id"]),
-            replied.get("text") or replied.get("caption", ""),
-        )
-        if not replied.get("from", {}).get("is_bot"):
+        author = replied.get("from", {})
+        reply_to, reply_author = str(replied["message_id"]), str(author.get("id", ""))
+        quote = replied.get("text") or replied.get("caption", "")
+        if not author.get("is_bot"):
             attachments += tuple(each for each in _media(replied) if each.kind != "other")
     return Inbound(
         address,
@@ -120,6 +119,7 @@ def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
         mentions_bot=called or any(mention.id == me.id for mention in mentions),
         mentions=mentions,
         reply_to=reply_to,
+        reply_author=reply_author,
         quote=message["quote"]["text"] if "quote" in message else quote,
         shared_id=shared_id,
         attachments=attachments,
