@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,7 +12,7 @@ from crewgate.errors import CrewgateError, InputError, NotFoundError
 from crewgate.message import INTERNAL, LOCAL, Address, Button, Sender
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
-from orchestration.verdicts import APPROVED, REJECTED, REVISE
+from orchestration.verdicts import APPROVED, FROM_PEOPLE, REJECTED, REVISE, read_verdict
 from store import facts, outbox, runs, tasks, transcript
 from store.outbox import Post
 from store.sql import LAST_ID, Tx
@@ -20,7 +20,7 @@ from store.tasks import Task
 
 QUESTION = "question"
 
-_AWAITED = "awaited answer"  # a fact of a direct chat
+_AWAITED = "awaited answer"  # a fact of a chat in which the next message may be the answer
 _ONE_MESSAGE = 3500  # a longer question went out in parts, and cannot be changed in place
 _CONFIRM = Phrase("{who} wants to run `{tool}`:", "{who} 请求运行 `{tool}`：")
 _LABELS = {
@@ -78,6 +78,18 @@ class Answerer:
     def is_operator(self) -> bool:
         return self.address is None or self.address.channel == LOCAL
 
+    @property
+    def places(self) -> list[Address]:
+        """Their chat, by each id that a file may give it. A direct chat has its own and theirs."""
+        if not (here := self.address) or here.kind != "direct" or not self.sender:
+            return [here] if here else []
+        by_person = (replace(here, first_chat=each) for each in self.sender.ids)
+        return [here, *by_person, replace(here, kind="group", first_chat="")]
+
+    def is_in(self, *chats: Address | None) -> bool:
+        keys = {each.chat_key for each in self.places}
+        return any(chat and chat.chat_key in keys for chat in chats)
+
 
 def audience_of(
     approvers: Sequence[str], address: Address | None, unattended: bool = False
@@ -117,15 +129,20 @@ def ask(
     address = address_of(question)
     if address.channel == INTERNAL or (data.get("unattended") and not address.on_platform):
         crew.tell_admins(tx, crew.say(_UNSEEN, id=question.id, text=" ".join(text.split())[:200]))
-    elif address.kind == "direct" and not choices:
-        asked = [question.id, *(each.id for each in awaited_in(tx, address))]
-        conversation = transcript.conversation(tx, address.room)
-        facts.put(tx, address.room, _AWAITED, json.dumps([conversation, *asked]))
+    # The terminal and the console have no way to reply to a post.
+    if address.channel == LOCAL or (address.kind == "direct" and not choices):
+        _await(tx, address, [question, *awaited_in(tx, address)])
     return question
 
 
+def _await(tx: Tx, address: Address, asked: list[Task]) -> None:
+    if asked:
+        stored = [transcript.conversation(tx, address.room), *(each.id for each in asked)]
+        facts.put(tx, address.room, _AWAITED, json.dumps(stored))
+
+
 def awaited_in(tx: Tx, address: Address) -> list[Task]:
-    """Takes the open questions that a direct chat has been asked since its last message."""
+    """Takes the open questions that a chat has been asked since its last message."""
     if (stored := facts.get(tx, address.room, _AWAITED)) is None:
         return []
     facts.drop(tx, address.room, _AWAITED)
@@ -179,12 +196,14 @@ def view(question: Task) -> Question:
 def find(tx: Tx, crew: Crew, number: int, who: Answerer) -> Task:
     """Outside the chat in which it was asked, a question does not exist."""
     question = tasks.get(tx, number) if 0 < number < LAST_ID else None
-    if question and question.kind == QUESTION:
-        seen = who.address and who.address.chat_key == address_of(question).chat_key
-        if seen or who.is_operator:
-            tx.lock(question.room)
-            return tasks.get(tx, number) or question
-    raise NotFoundError(crew.say(_NOT_HERE, id=number))
+    if not (
+        question
+        and question.kind == QUESTION
+        and (who.is_operator or who.is_in(address_of(question)))
+    ):
+        raise NotFoundError(crew.say(_NOT_HERE, id=number))
+    tx.lock(question.room)
+    return tasks.get(tx, number) or question
 
 
 def may_answer(crew: Crew, question: Task, who: Answerer) -> bool:
@@ -202,8 +221,12 @@ def may_answer(crew: Crew, question: Task, who: Answerer) -> bool:
 
 
 def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text: str) -> str:
-    """Settle a question from `find`, and say how. Raises before it writes if that may not be."""
-    data, asker = question.data, question.origin.sender
+    """Settle a question from `find`, and say how. Raises before it writes if that may not be.
+
+    With no `choice`, it is the one that `text` starts with.
+    """
+    data, asker, address = question.data, question.origin.sender, address_of(question)
+    choice = choice or read_verdict(text, data["choices"], FROM_PEOPLE) or ""
     if question.state not in tasks.OPEN:
         how = _outcome(crew, question) if "by" in data else crew.say(_WITHDRAWN)
         raise CrewgateError(crew.say(_TOO_LATE, id=question.id, how=how))
@@ -219,6 +242,7 @@ def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text:
     said = f"{choice} by {who.name}" if choice else who.name
     tasks.end(tx, question, "done", f"{said}: {text}" if text else said)
     runs.touch(tx, question.origin.project)
+    _await(tx, address, awaited_in(tx, address))  # the others
     if data["choices"] and len(question.input) <= _ONE_MESSAGE:
         _post(tx, crew, question, _outcome(crew, question))  # in place, without its buttons
     return _outcome(crew, question)

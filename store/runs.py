@@ -74,6 +74,12 @@ def newest(tx: Tx, kind: str, name: str) -> str | None:
     return key
 
 
+def key_of(tx: Tx, project: str) -> str | None:
+    """The run that an `Origin.project` stands for."""
+    kind, _, name = project.partition(":")
+    return newest(tx, kind, name) if kind == PROJECT else name or None
+
+
 def page(tx: Tx, kind: str, name: str | None, before: int | None, most: int) -> list[Row]:
     """Newest first."""
     if name is None:
@@ -100,8 +106,7 @@ def mark_stale(tx: Tx, key: str) -> None:
 
 def touch(tx: Tx, project: str) -> None:
     """A task of this `Origin.project` has begun or ceased to wait, which its board shows."""
-    kind, _, name = project.partition(":")
-    if kind == PROJECT and (key := newest(tx, kind, name)):
+    if project.startswith(PROJECT) and (key := key_of(tx, project)):
         mark_stale(tx, key)
 
 

@@ -5,11 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from gateway.api import TheGateway
+from gateway.api import Limit, TheGateway
 from gateway.api.chat import OPERATOR
 from orchestration import questions
 from orchestration.questions import Answerer, Question
-from orchestration.verdicts import FROM_PEOPLE, read_verdict
 from store import tasks
 from store.sql import LAST_ID, Tx
 
@@ -32,7 +31,7 @@ class Answer(BaseModel):
 async def waiting(
     gateway: TheGateway,
     after: Annotated[int, Query(ge=0, lt=LAST_ID)] = 0,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    limit: Limit = 50,
 ) -> Questions:
     """Oldest first. Pass `next` as `after` for the next page."""
     found = await gateway.store.read(tasks.waiting_for_people, after, limit)
@@ -50,11 +49,10 @@ async def one(number: int, gateway: TheGateway) -> Question:
 @router.post("/{number}/answer", status_code=204)
 async def answer(number: int, given: Answer, gateway: TheGateway) -> None:
     """The first answer wins; a later one gets 409."""
-    crew, text = gateway.team.crew, given.text or ""
+    crew, choice, text = gateway.team.crew, given.choice or "", given.text or ""
 
     def settle(tx: Tx) -> str:
         question = questions.find(tx, crew, number, _OPERATOR)
-        choice = given.choice or read_verdict(text, question.data["choices"], FROM_PEOPLE) or ""
         questions.answer(tx, crew, question, _OPERATOR, choice.upper(), text)
         return question.room
 

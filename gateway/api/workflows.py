@@ -8,20 +8,17 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, JsonValue
 
-from crewgate.errors import CrewgateError
-from gateway.api import TheGateway
+from gateway.api import Before, Limit, Page, TheGateway
 from gateway.runtime import Gateway
 from orchestration.graphs import boards, engine, triggers, views
 from orchestration.graphs.library import workflows
 from orchestration.graphs.state import Given, Run
 from orchestration.graphs.views import RunSummary, RunView
-from store import runs, tasks
-from store.sql import LAST_ID, Tx
+from store import runs
+from store.sql import Tx
 
 router = APIRouter(prefix="/api/v1", tags=["workflows"])
 
-Before = Annotated[int | None, Query(ge=1, lt=LAST_ID, description="The last page's `next`.")]
-Limit = Annotated[int, Query(ge=1, le=200)]
 _BETWEEN_LOOKS = 0.05  # so that following a quick run does not slow it
 
 
@@ -41,11 +38,6 @@ class Start(BaseModel):
 
 class Retry(BaseModel):
     step: str | None = Field(None, description="Default: whatever failed or is paused.")
-
-
-class Runs(BaseModel):
-    items: list[RunSummary]
-    next: int | None
 
 
 @router.get("/workflows")
@@ -76,8 +68,8 @@ async def start(name: str, gateway: TheGateway, body: Start | None = None) -> Ru
 
 @router.get("/runs")
 async def list_runs(
-    gateway: TheGateway, workflow: str | None = None, before: Before = None, limit: Limit = 50
-) -> Runs:
+    gateway: TheGateway, workflow: str | None = None, before: Before = 0, limit: Limit = 50
+) -> Page[RunSummary]:
     return await gateway.store.read(_page, runs.WORKFLOW, workflow, before, limit)
 
 
@@ -92,27 +84,23 @@ async def show_run(
 
     Without `since` it waits until the run ends or needs a person.
     """
-    found = await gateway.store.read(_summary, key)
-    with gateway.changes.watch("request", found.request) as changed, suppress(TimeoutError):
+    found, changes = await gateway.store.read(_summary, key), gateway.changes
+    with changes.watch("request", found.request) as changed, suppress(TimeoutError):
         async with asyncio.timeout(wait):
-            while found.state == "working" and since in (None, found.updated_at):
+            while not changes.closing:
                 changed.clear()
-                if (now := await gateway.store.read(_summary, key)) == found:
-                    await changed.wait()
-                    await asyncio.sleep(_BETWEEN_LOOKS)
-                found = now
+                found = await gateway.store.read(_summary, key)
+                if found.state != "working" or since not in (None, found.updated_at):
+                    break
+                await changed.wait()
+                await asyncio.sleep(_BETWEEN_LOOKS)
     return await gateway.store.read(_view, key)
 
 
 @router.post("/runs/{key}/cancel")
 async def cancel(key: str, gateway: TheGateway) -> RunView:
-    def stop(tx: Tx) -> RunView:
-        if not (run := Run.held(tx, key)).is_open:
-            raise CrewgateError(f"Run {key} has already ended ({run.task.state}).")
-        tasks.stop(tx, run.task)
-        return _view(tx, key)
-
-    return await gateway.store.run(stop)
+    await gateway.store.run(engine.cancel, key)
+    return await gateway.store.read(_view, key)
 
 
 @router.post("/runs/{key}/retry")
@@ -122,7 +110,9 @@ async def retry(key: str, gateway: TheGateway, body: Retry | None = None) -> Run
 
 
 @router.get("/projects")
-async def list_projects(gateway: TheGateway, before: Before = None, limit: Limit = 50) -> Runs:
+async def list_projects(
+    gateway: TheGateway, before: Before = 0, limit: Limit = 50
+) -> Page[RunSummary]:
     return await gateway.store.read(_page, runs.PROJECT, None, before, limit)
 
 
@@ -146,7 +136,6 @@ def _summary(tx: Tx, key: str) -> RunSummary:
     return views.summary(tx, Run.read(tx, key))
 
 
-def _page(tx: Tx, kind: str, name: str | None, before: int | None, limit: int) -> Runs:
-    rows = runs.page(tx, kind, name, before, limit)
-    items = [views.summary(tx, Run(tx, row)) for row in rows]
-    return Runs(items=items, next=rows[-1].id if len(rows) == limit else None)
+def _page(tx: Tx, kind: str, name: str | None, before: int, limit: int) -> Page[RunSummary]:
+    rows = runs.page(tx, kind, name, before, limit + 1)
+    return Page[RunSummary].of(rows, limit, lambda row: views.summary(tx, Run(tx, row)))

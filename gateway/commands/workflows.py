@@ -3,12 +3,12 @@
 from crewgate.errors import CrewgateError, NotFoundError
 from crewgate.phrases import Phrase
 from gateway.commands import Command
+from gateway.intake.answers import answerer
 from gateway.intake.arrivals import Arrival
 from orchestration.graphs import engine, triggers
 from orchestration.graphs.graph import Graph
 from orchestration.graphs.library import workflows
 from orchestration.graphs.state import Given, Run
-from store import tasks
 from store.sql import Tx
 
 _USAGE = Phrase(
@@ -34,9 +34,9 @@ def _within_reach(arrival: Arrival) -> dict[str, Graph]:
 
 
 def _run_here(tx: Tx, arrival: Arrival, key: str) -> Run:
-    run = Run.held(tx, key)
-    chats = {each.chat_key for each in (run.task.origin.address, run.given.deliver_to) if each}
-    if arrival.address.on_platform and arrival.address.chat_key not in chats:
+    """Admins are told of runs that have no chat, so they may steer one from anywhere."""
+    run, who = Run.held(tx, key), answerer(arrival)
+    if not (who.admin or who.is_operator or who.is_in(*run.chats)):
         raise NotFoundError
     return run
 
@@ -48,7 +48,7 @@ def _steer(tx: Tx, arrival: Arrival, verb: str, key: str) -> str:
         if verb == "retry":
             engine.retry(tx, crew, key)
         else:
-            tasks.stop(tx, run.task)
+            engine.cancel(tx, key)
     except NotFoundError:
         return crew.say(_NO_RUN, run=key[:40].replace("`", ""))
     except CrewgateError as error:

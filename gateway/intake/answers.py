@@ -3,17 +3,20 @@
 import re
 
 from crewgate.errors import CrewgateError
+from crewgate.message import LOCAL
 from crewgate.phrases import Phrase
 from gateway.intake.arrivals import Arrival
 from orchestration import questions
 from orchestration.questions import QUESTION, Answerer
 from orchestration.verdicts import FROM_PEOPLE, read_verdict
-from store import tasks
+from store import tasks, transcript
 from store.sql import Tx
 from store.tasks import Task
 
 _MOST_LISTED = 10
-_NUMBERED = re.compile(r"#?([0-9]{1,18})(?:\s+(.*))?", re.DOTALL)
+_NUMBERED = re.compile(
+    r"[#＃]?(\d{1,18})(?![\dA-Za-z]|[.,:]\d)[,.:;!，。：；、！]?(\s*)(.*)", re.DOTALL
+)
 _NOT_ADMITTED = Phrase(
     "You may not answer this: you have not been admitted here.", "你还没有被放行，不能答复。"
 )
@@ -22,13 +25,18 @@ _WHICH = Phrase("Several are waiting. Add the number:", "有多个问题在等�
 
 
 def replied_question(tx: Tx, arrival: Arrival) -> Task | None:
-    task = tasks.get(tx, arrival.replied.task) if arrival.replied and arrival.replied.task else None
+    post, reply_to = arrival.replied, arrival.inbound.reply_to
+    if reply_to and not post:  # `deliver_to` may know this chat by another id
+        rooms = (each.room for each in answerer(arrival).places[1:])
+        posts = (transcript.posted_as(tx, room, reply_to, None) for room in rooms)
+        post = next(filter(None, posts), None)
+    task = tasks.get(tx, post.task) if post and post.task else None
     return task if task and task.kind == QUESTION else None
 
 
 def awaited_question(tx: Tx, arrival: Arrival) -> Task | None:
-    """The one question that this message follows in a direct chat, unless it is something else."""
-    if arrival.address.kind != "direct":
+    """The one question that this message follows, unless it is something else."""
+    if arrival.address.kind != "direct" and arrival.address.channel != LOCAL:
         return None
     asked, crew, text = questions.awaited_in(tx, arrival.address), arrival.team.crew, arrival.text
     if len(asked) != 1 or arrival.replied or arrival.inbound.attachments:
@@ -37,10 +45,12 @@ def awaited_question(tx: Tx, arrival: Arrival) -> Task | None:
         return None
     if any(each.id != asked[0].data["agent"] for each in crew.router.names.mentioned_in(text)):
         return None
-    return asked[0] if questions.may_answer(crew, asked[0], _answerer(arrival)) else None
+    if (choices := asked[0].data["choices"]) and not read_verdict(text, choices, FROM_PEOPLE):
+        return None
+    return asked[0] if questions.may_answer(crew, asked[0], answerer(arrival)) else None
 
 
-def _answerer(arrival: Arrival) -> Answerer:
+def answerer(arrival: Arrival) -> Answerer:
     person, sender = arrival.person.name if arrival.person else "", arrival.inbound.sender
     return Answerer(arrival.sender_name, arrival.address, sender, person, arrival.access.admin)
 
@@ -51,14 +61,17 @@ def answer_command(tx: Tx, arrival: Arrival, choice: str, argument: str) -> str:
     if not arrival.access.heard:
         return say(_NOT_ADMITTED)
     numbered = _NUMBERED.fullmatch(argument)
-    if numbered and (choice or numbered[2] or _is_question(tx, arrival, int(numbered[1]))):
-        return answer(tx, arrival, int(numbered[1]), choice, numbered[2] or "")
+    if numbered and (
+        choice or (numbered[2] and numbered[3]) or _is_question(tx, arrival, int(numbered[1]))
+    ):
+        return answer(tx, arrival, int(numbered[1]), choice, numbered[3])
     if replied := replied_question(tx, arrival):
         return answer(tx, arrival, replied.id, choice, argument)
+    rooms = {each.room for each in answerer(arrival).places}
     here = [
         each
         for each in tasks.waiting_for(tx, "person")
-        if each.kind == QUESTION and questions.address_of(each).room == arrival.address.room
+        if each.kind == QUESTION and questions.address_of(each).room in rooms
     ]
     if len(here) == 1:
         return answer(tx, arrival, here[0].id, choice, argument)
@@ -69,20 +82,19 @@ def answer_command(tx: Tx, arrival: Arrival, choice: str, argument: str) -> str:
 def _is_question(tx: Tx, arrival: Arrival, number: int) -> bool:
     """If not, `/answer 42` gives 42 as the answer."""
     try:
-        return bool(questions.find(tx, arrival.team.crew, number, _answerer(arrival)))
+        return bool(questions.find(tx, arrival.team.crew, number, answerer(arrival)))
     except CrewgateError:
         return False
 
 
 def answer(tx: Tx, arrival: Arrival, number: int, choice: str, text: str) -> str:
     """Returns what to tell the person: the outcome, or why their answer does not count."""
-    crew, who = arrival.team.crew, _answerer(arrival)
+    crew, who = arrival.team.crew, answerer(arrival)
     try:
         question = questions.find(tx, crew, number, who)
-        if (choices := question.data["choices"]) and not choice:
-            buttons = {f"#{index}": each for index, each in enumerate(choices)}
-            choice = buttons.get(text) or read_verdict(text, choices, FROM_PEOPLE) or ""
-            text = "" if text in buttons else text
+        buttons = {f"#{index}": each for index, each in enumerate(question.data["choices"])}
+        if not choice and text in buttons:
+            choice, text = buttons[text], ""
         outcome = questions.answer(tx, crew, question, who, choice, text)
     except CrewgateError as refusal:
         return str(refusal)

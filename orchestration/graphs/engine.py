@@ -77,6 +77,12 @@ def retry(tx: Tx, crew: Crew, key: str, step: str | None = None) -> Run:
     return Run.held(tx, key)
 
 
+def cancel(tx: Tx, key: str) -> None:
+    if not (run := Run.held(tx, key)).is_open:
+        raise CrewgateError(f"Run {key} has already ended ({run.task.state}).")
+    tasks.stop(tx, run.task)
+
+
 class Engine:
     def __init__(self, tx: Tx, crew: Crew, run: Run) -> None:
         self._tx, self._crew, self.run = tx, crew, run
@@ -147,10 +153,13 @@ class Engine:
 
     def halt(self, name: str) -> None:
         progress = self.run.steps[name]
+        self._stop_tasks(progress)
+        progress.open, progress.todo = {}, []
+
+    def _stop_tasks(self, progress: Progress) -> None:
         for child in progress.open.values():
             if task := tasks.get(self._tx, child):
                 tasks.stop(self._tx, task)
-        progress.open, progress.todo = {}, []
 
     def _take_back(self, child: Task) -> None:
         for name, progress in self.run.steps.items():
@@ -162,13 +171,16 @@ class Engine:
 
     def _begin(self, step: Step) -> None:
         progress = self.run.steps[step.id]
+        if progress.open:  # the run ended over it
+            self._enter(progress)
+            return self._move(step, StepRunner.resume)
         met = () if progress.round else self._branches_into(step)
         sources = (*(step.blocked_by or ()), *met, progress.called_by)
         if not progress.round or not progress.note:  # sent back, it still follows the same work
             progress.sources = list(dict.fromkeys(filter(None, sources)))
         progress.round += 1
         self._enter(progress)
-        self._move(step, StepRunner.begin)
+        return self._move(step, StepRunner.begin)
 
     def _branches_into(self, step: Step) -> list[str]:
         graph = self.run.graph
@@ -244,9 +256,9 @@ class Engine:
         state, result = self._ending or ("done", self._result())
         if failed and state == "done":
             state, result = "failed", "; ".join(failed)
-        for name, progress in run.steps.items():
+        for progress in run.steps.values():
             if progress.status == "in_progress":
-                self.halt(name)
+                self._stop_tasks(progress)  # it keeps them, for a retry to take what had finished
                 progress.status = "pending"
                 progress.called_by, progress.since = "", 0
         if state == "done":
@@ -258,5 +270,5 @@ class Engine:
     def _result(self) -> str:
         """The output of the steps that nothing finished follows."""
         done = [name for name in self.run.graph.steps if self.run.steps[name].status == "completed"]
-        ends = [name for name in done if self.run.graph.forward[name].isdisjoint(done)]
-        return self._outputs.text_of(ends)
+        finished, forward = set(done), self.run.graph.forward
+        return self._outputs.text_of(name for name in done if forward[name].isdisjoint(finished))

@@ -1,14 +1,15 @@
 """What a run says in the chat."""
 
-from crewgate.message import Address
+from crewgate.message import INTERNAL, Address
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
 from orchestration.graphs.definition import Step
 from orchestration.graphs.state import Run
 from orchestration.graphs.views import statuses
-from store import facts, outbox, tasks
+from store import facts, outbox, runs, tasks
 from store.outbox import Post
 from store.sql import Tx
+from store.tasks import Task
 
 _MOST_ON_CARD = 40
 _MARKS = {
@@ -23,11 +24,32 @@ _FAILED = Phrase(
     "{title}: `{step}` failed: {reason} (request {request}). To try again: /workflow retry {run}",
     "{title}：`{step}` 失败：{reason}（请求 {request}）。重试：/workflow retry {run}",
 )
+_PAUSED = Phrase(
+    "{title} is paused: {who} has used its turns or money (request {request}). "
+    "To go on: /workflow retry {run}",
+    "{title} 已暂停：{who} 的轮次或额度已用完（请求 {request}）。继续：/workflow retry {run}",
+)
+_PAUSED_UNSEEN = Phrase(
+    "{who} is paused in no chat: request {request} has used its turns or money. "
+    "Continue or stop it in the console.",
+    "{who} 已暂停，且不在任何聊天中：请求 {request} 的轮次或额度已用完。请在控制台继续或停止。",
+)
 _START = Phrase("{who} please start: {stages} ({title})", "{who} 请开始：{stages}（{title}）")
 _CARD = Phrase(
     "**Project {title}**: {done} of {total} done", "**项目 {title}**：已完成 {done}/{total}"
 )
 _FINISHED = Phrase("{title} is complete.", "{title} 已完成。")
+
+
+def report_pause(tx: Tx, crew: Crew, task: Task) -> None:
+    """The task's own chat has been told that it waits for a refill. Nobody may be there."""
+    who, address = crew.config.label_of(task.agent), task.origin.address
+    if key := runs.key_of(tx, task.origin.project):
+        run = Run.read(tx, key)
+        text = crew.say(_PAUSED, title=run.title, who=who, request=task.request, run=key)
+        Notices(tx, crew, run).alert(text, but=address)
+    elif address.channel == INTERNAL:
+        crew.tell_admins(tx, crew.say(_PAUSED_UNSEEN, who=who, request=task.request))
 
 
 class Notices:
@@ -37,12 +59,13 @@ class Notices:
     def post(self, post: Post) -> None:
         outbox.add(self._tx, post, self._run.task)
 
-    def alert(self, text: str, also: Address | None = None) -> None:
+    def alert(self, text: str, also: Address | None = None, but: Address | None = None) -> None:
         """Say it wherever someone may be waiting for this run."""
-        places = (self._run.task.origin.address, self._run.given.deliver_to, also)
-        for address in {each.room: each for each in places if each}.values():
-            self.post(Post(address, text))
-        if self._run.given.is_unattended and not any(each and each.on_platform for each in places):
+        places = {each.room: each for each in (*self._run.chats, also) if each}
+        for room, address in places.items():
+            if not (but and but.room == room):
+                self.post(Post(address, text))
+        if self._run.given.is_unattended and not any(each.on_platform for each in places.values()):
             self._crew.tell_admins(self._tx, text)
 
     def failed(self, step: Step, reason: str) -> str:

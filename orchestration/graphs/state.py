@@ -24,9 +24,7 @@ class Given:
     started_by: str = ""  # operator, chat, cron, webhook, file, or the id of an agent
     deliver_to: Address | None = None  # for approvals and failures, if not its own chat
     changeable: tuple[str, ...] = ()  # a board's stages that an agent made, and so may remake
-    checkers: dict[str, str] = field(
-        default_factory=dict
-    )  # by stage, the agent that wrote its check
+    checkers: dict[str, str] = field(default_factory=dict)  # by stage, who wrote its check
 
     @property
     def is_unattended(self) -> bool:
@@ -102,7 +100,11 @@ class Run:
     def title(self) -> str:
         return self.name if self.is_board else self.graph.workflow.name or self.name
 
-    def is_unblocked(self, name: str) -> bool:
+    @property
+    def chats(self) -> list[Address]:
+        return list(filter(None, (self.task.origin.address, self.given.deliver_to)))
+
+    def _is_unblocked(self, name: str) -> bool:
         step, caller = self.graph.steps[name], self.steps[name].called_by
         return all(each == caller or self._has_passed(each) for each in step.blocked_by or ())
 
@@ -112,7 +114,7 @@ class Run:
             for name, step in self.graph.steps.items()
             if (progress := self.steps[name]).status == "pending"
             and (progress.called_by is not None or self.graph.starts_unasked(step))
-            and self.is_unblocked(name)
+            and self._is_unblocked(name)
         ]
         return [name for name in due if not self._awaits_a_branch(name, due)]
 

@@ -61,14 +61,15 @@ class StepRunner:
     def resume(self) -> str | None:
         """After a failure or a stop: what had finished is not done again."""
         progress = self._progress
-        left, progress.open = progress.open, {}
+        left = {part: tasks.get(self._tx, child) for part, child in progress.open.items()}
+        done = {part: task for part, task in left.items() if task and task.state == "done"}
+        if done and progress.phase != "work":  # a check that passed, or a person's decision
+            return self.returned(*done.popitem())
+        progress.open = {}
         if progress.phase != "work":
             return self.begin() if progress.phase == "decide" else self.verify()
-        for part, child in left.items():
-            if (task := tasks.get(self._tx, child)) and task.state == "done":
-                progress.parts[part] = child
-            else:
-                progress.todo.append(part)
+        progress.parts |= {part: task.id for part, task in done.items()}
+        progress.todo[:0] = [part for part in left if part not in done]
         return self._go_on() if left or progress.todo else self.begin()
 
     def returned(self, part: str, child: Task) -> str | None:

@@ -146,3 +146,37 @@ async def test_admins_hear_of_a_question_that_is_asked_in_no_chat(site, model, t
     site.write("agents/main/HEARTBEAT.md", "- look at the domain")
     await in_group(site, telegram, [{"id": "main", "heartbeat": {"every": "100ms"}}]).start()
     assert "crewgate questions" in (await telegram.wait_for("Renew the domain?", telegram.ANN)).text
+
+
+async def test_a_direct_chat_is_one_place_by_any_of_its_ids(site, model, feishu):
+    in_group(site, feishu)
+    chats = {"open": feishu.open_id(feishu.BOB, "main")}
+    chats["chat"] = feishu.direct_chat(feishu.BOB)
+    steps = [{"id": each, "approve": f"Step {each}?"} for each in "abc"]
+    for name, chat in chats.items():
+        place = {"channel": "feishu", "chat": chat}
+        write_flow(site, steps, name, deliver_to=place, approvers="Bob")
+    await site.start()
+    for name in chats:
+        number = (await run_flow(site, name))["questions"][0]["id"]
+        await feishu.say(f"/approve {number}", user=feishu.ANN)
+        await feishu.wait_for(f"no question {number} here")
+        await feishu.say(f"/approve {number}，好", user=feishu.BOB)
+        await feishu.wait_for(f"{name}: Step b?")
+        await feishu.say("/approve", user=feishu.BOB)
+        question = await feishu.wait_for(f"{name}: Step c?")
+        await site.settled()
+        await feishu.say("yes", user=feishu.BOB, reply_to=question)
+        await last_run(site, "done")
+    assert not model.asked
+
+
+async def test_a_number_with_punctuation_never_decides_another_question(site):
+    write_flow(site, [{"id": "a", "approve": "One?"}, {"id": "b", "approve": "Two?"}])
+    await site.configure(TEAM).start()
+    await site.chat("/workflow run flow")
+    [first] = (await site.api.get("/questions"))["items"]
+    await site.chat(f"/approve {first['id']}")
+    for again in ("{}, thanks", "{}。", "＃{}同意"):
+        posts = await site.chat("/approve " + again.format(first["id"]))
+        assert "already settled" in posts[-1]["text"]

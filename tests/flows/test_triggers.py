@@ -109,7 +109,9 @@ async def test_admins_hear_of_a_failed_run_that_has_no_chat(site, model, telegra
     await in_group(site, telegram, channels=hook).start()
     headers = {"Authorization": f"Bearer {SECRET}"}
     await site.http.post("/channels/webhook/alerts", json={"level": 1}, headers=headers)
-    assert await telegram.wait_for("finds no", telegram.ANN)
+    notice = await telegram.wait_for("finds no", telegram.ANN)
+    await telegram.say(notice.text.split("again: ")[1])
+    assert await telegram.wait_for("Going on", telegram.ANN)
 
 
 async def test_the_command_line_runs_and_approves_with_no_server(site, model, telegram):

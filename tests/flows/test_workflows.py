@@ -6,6 +6,13 @@ import shutil
 
 import pytest
 
+from gateway.runtime import open_gateway
+from gateway.team.folder import Folder
+from orchestration import questions
+from orchestration.graphs import engine
+from orchestration.graphs.state import Given, Run
+from orchestration.graphs.triggers import start_workflow
+from store import tasks
 from tests.flows.support import (
     TEAM,
     answer,
@@ -282,3 +289,32 @@ async def test_reviewers_who_choose_different_ways_leave_it_to_a_person(site, mo
     ]
     await started(site, steps)
     assert statuses(await run_flow(site)) == {"vote": "waiting", "ship": "pending"}
+
+
+async def test_a_retry_after_a_refusal_repeats_nothing_that_had_finished(site):
+    steps = [
+        {"id": "gate", "approve": "Go?", "blocked_by": []},
+        {"id": "other", "approve": "And this?", "blocked_by": []},
+        {"id": "pair", "agent": ["writer", "artist", "lead"], "blocked_by": []},
+    ]
+    write_flow(site, steps)
+
+    def play(tx, crew):
+        key = start_workflow(tx, crew, "flow", Given()).key
+
+        def advance():
+            engine.advance(tx, crew, Run.read(tx, key).task)
+            return tasks.open_children(tx, Run.read(tx, key).task)
+
+        gate, other, writer, artist, _ = advance()
+        tasks.end(tx, writer, "done", "earlier")
+        advance()
+        tasks.end(tx, artist, "done", "at the same moment")
+        questions.answer(tx, crew, other, questions.Answerer("Ann"), "APPROVED", "")
+        questions.answer(tx, crew, gate, questions.Answerer("Ann"), "REJECTED", "")
+        assert advance() == []
+        engine.retry(tx, crew, key)
+        return [each.agent or each.input for each in advance()]
+
+    async with open_gateway(Folder(site.configure(TEAM).path)) as gateway:
+        assert await gateway.store.run(play, gateway.team.crew) == ["**flow**: Go?", "lead"]
