@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from agents.config import Agent
-from crewgate.files import read_text
+from crewgate.text import read_text
 
 PERSONA_FILES = (
     "IDENTITY.md",
@@ -23,13 +23,17 @@ def workspace_of(folder: Path, agent: Agent) -> Path:
 
 def workspace_file(workspace: Path, name: str) -> str:
     """The file's text, whatever the case of its name; empty if there is none."""
-    paths = sorted(workspace.iterdir()) if workspace.is_dir() else []
-    found = (path for path in paths if path.name.lower() == name.lower() and path.is_file())
-    return next((read_text(path).strip() for path in found), "")
+    return "".join(_texts(workspace, name))
+
+
+def _texts(workspace: Path, *names: str) -> list[str]:
+    paths = sorted(workspace.iterdir(), reverse=True) if workspace.is_dir() else []
+    by_name = {path.name.lower(): path for path in paths}
+    found = filter(None, (by_name.get(name.lower()) for name in names))
+    return [read_text(path).strip() for path in found if path.is_file()]
 
 
 def persona(folder: Path, agent: Agent) -> str:
-    workspace = workspace_of(folder, agent)
-    files = (workspace_file(workspace, name) for name in PERSONA_FILES)
+    files = _texts(workspace_of(folder, agent), *PERSONA_FILES)
     opening = f"You are {agent.label}. {agent.description}".strip()
     return "\n\n".join(filter(None, (opening, *files, agent.prompt.strip())))

@@ -1,4 +1,4 @@
-"""Reads the files that users write, and says on which line they are wrong."""
+"""Reads the YAML that users write, and says on which line it is wrong."""
 
 import re
 from collections.abc import Mapping
@@ -8,11 +8,14 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, MappingNode, SequenceNode
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from yaml import MarkedYAMLError
+from yaml.reader import ReaderError
 
 from crewgate.errors import InputError
-from crewgate.schema import Invalid, KeyPath
+from crewgate.schema import Invalid, KeyPath, is_switched_off
+from crewgate.text import Unquoted
+from crewgate.text import read_text as read_text
+from crewgate.yaml_reader import Reader, Unreadable
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -28,20 +31,14 @@ _SYNTAX_REMEDIES = [
         re.compile(r"^\s+default_agent\s*:"),
         "A key cannot sit among a list's items; move `default_agent` left, in line with `routing`.",
     ),
-    (re.compile(r"^ *\t"), "Indent with spaces, not tabs."),
+    (re.compile(r"^ *[\t\u3000]"), "Indent with spaces, not tabs or full-width ones."),
     (re.compile(r"[{\[,].*[^\"']\$\{"), 'Inside braces, quote a reference: "${NAME}".'),
-    (re.compile(r"(^|[\s\[,])[*@]"), 'Quote a value that starts with * or @, as in "*".'),
+    (re.compile(r"(^|[\s\[,])[*@`%]"), 'Quote a value that starts with * @ ` or %, as in "*".'),
+    (re.compile(r'".*\\'), "Put text with a backslash in single quotes."),
+    (re.compile(r"^[\s-]*\w+: +[^\s{\[\"'].*:(\s|$)"), "Put text with a colon in quotes."),
     (re.compile("[：，“”]"), "Use plain : , and quotes for the syntax, not full-width ones."),
+    (re.compile(r"^[\s-]*\w+(:[^\s/]| *=)"), "Write a key, a colon, a space, then the value."),
 ]
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 class YamlFile:
@@ -51,11 +48,16 @@ class YamlFile:
 
     def data(self) -> Any:
         try:
-            return YAML(typ="safe").load(self.text)
+            return Reader(self.text).read()
+        except Unreadable as error:
+            raise InputError(f"{self.path}:{error.line + 1}: {error}") from None
         except MarkedYAMLError as error:
             raise InputError(self._syntax_error(error)) from None
-        except (YAMLError, ValueError):
-            raise InputError(f"{self.path}: holds a character or date that YAML forbids") from None
+        except ReaderError as error:
+            line = self.text.encode()[: error.position].count(b"\n") + 1
+            raise InputError(f"{self.path}:{line}: remove the control character here") from None
+        except UnicodeEncodeError:
+            raise InputError(f"{self.path}: this is not Unicode text") from None
 
     def load(self, model: type[M], variables: Mapping[str, str] | None = None) -> M:
         """Validate the file, with `${NAME}` filled in if `variables` are given."""
@@ -75,21 +77,16 @@ class YamlFile:
         return f"{self.path}:{self._line_of(keys)}: {where + ': ' if where else ''}{message}"
 
     @cached_property
-    def _tree(self) -> Any:
-        return YAML(typ="safe").compose(self.text)
+    def _lines(self) -> dict[KeyPath, int]:
+        (reader := Reader(self.text)).read()
+        return reader.lines
 
     def _line_of(self, keys: KeyPath) -> int:
-        node, line = self._tree, 0
+        """Pydantic's path may have steps that the file lacks, such as the 0 of a list of one."""
+        found: KeyPath = ()
         for key in keys:
-            if isinstance(node, MappingNode):
-                for name, value in node.value:
-                    if name.value == str(key):
-                        node, line = value, name.start_mark.line
-                        break
-            elif isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
-                node = node.value[key]
-                line = node.start_mark.line
-        return line + 1
+            found = (*found, key) if (*found, key) in self._lines else found
+        return self._lines.get(found, 0) + 1
 
     def _explain(self, detail: ErrorDetails) -> str:
         cause = detail.get("ctx", {}).get("error")
@@ -97,18 +94,20 @@ class YamlFile:
         return self.point_at((*detail["loc"], *getattr(cause, "at", ())), message)
 
     def _syntax_error(self, error: MarkedYAMLError) -> str:
-        line = error.problem_mark.line if error.problem_mark else 0
-        source = "".join(self.text.splitlines()[line : line + 1])
-        # The parser quotes what it read, which may be a secret.
-        problem = re.split(r" with value |(?<=alias) |(?<=tag) |(?<=handle) ", error.problem)[0]
-        if "duplicate key" in problem:
-            remedy = "Keep one of the two."
-        else:
-            remedy = next(
-                (remedy for pattern, remedy in _SYNTAX_REMEDIES if pattern.search(source)),
-                "Check the indentation, brackets and quotes on this line and the one above.",
-            )
-        return f"{self.path}:{line + 1}: not valid YAML: {problem}. {remedy}"
+        # A key with no colon is noticed only on a later line.
+        is_key = error.context == "while scanning a simple key"
+        mark = error.context_mark if is_key else error.problem_mark
+        line, lines = mark.line if mark else 0, self.text.split("\n")
+        remedy = next(
+            (
+                remedy
+                for source in reversed(lines[max(line - 1, 0) : line + 1])
+                for pattern, remedy in _SYNTAX_REMEDIES
+                if pattern.search(source[:500])
+            ),
+            "Check the indentation, brackets and quotes on this line and the one above.",
+        )
+        return f"{self.path}:{line + 1}: not valid YAML: {error.problem}. {remedy}"
 
 
 def _follows_from_another(detail: ErrorDetails) -> bool:
@@ -125,10 +124,13 @@ def _expand(value: Any, variables: Mapping[str, str], at: KeyPath = ()) -> Any:
             raise Invalid(f"{name} is not set. Add {name}=... to .env or the environment.", *at)
         return variables[name]
 
-    if isinstance(value, str):
-        return _VARIABLE.sub(fill, value)
+    if isinstance(value, str) and "${" in value:
+        filled = _VARIABLE.sub(fill, value)
+        # `allow_from: ${IDS}` is one item, whatever commas the variable holds.
+        may_be_a_list = at and isinstance(at[-1], str) and _VARIABLE.fullmatch(value)
+        return Unquoted(filled) if "," in filled and may_be_a_list else filled
     if isinstance(value, list):
         return [_expand(item, variables, (*at, index)) for index, item in enumerate(value)]
-    if isinstance(value, dict) and value.get("enabled") is not False:
-        return {str(key): _expand(item, variables, (*at, str(key))) for key, item in value.items()}
+    if isinstance(value, dict) and not is_switched_off(value):
+        return {key: _expand(item, variables, (*at, key)) for key, item in value.items()}
     return value

@@ -3,9 +3,12 @@
 import difflib
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from crewgate.text import Unquoted
 
 T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
@@ -34,7 +37,11 @@ class Section(BaseModel):
     """A mapping in a user's file. Unknown keys are errors; a key left empty is a key left out."""
 
     model_config = ConfigDict(
-        frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True, defer_build=True
+        frozen=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        defer_build=True,
     )
 
     @model_validator(mode="before")
@@ -42,7 +49,7 @@ class Section(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = [field.alias or name for name, field in cls.model_fields.items()]
+        known = _keys_of(cls)
         for key in data:
             if key not in known:
                 if re.search("[:：=]", str(key)):
@@ -51,14 +58,29 @@ class Section(BaseModel):
         return {key: value for key, value in data.items() if value is not None}
 
 
+@cache
+def _keys_of(section: type[Section]) -> tuple[str, ...]:
+    return tuple(field.alias or name for name, field in section.model_fields.items())
+
+
+def is_switched_off(data: Any) -> bool:
+    """Whether a mapping, not yet validated, says `enabled: false` in any spelling."""
+    enabled = data.get("enabled", True) if isinstance(data, dict) else True
+    return enabled is not True and str(enabled).lower() in ("false", "no", "off", "0")
+
+
 def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, Unquoted) for item in items):
+        raise ValueError("write a list as [a, b], with plain commas; quote an item that holds one")
+    return items
 
 
 def _as_seconds(value: Any) -> Any:
-    if not isinstance(value, str):
+    if not isinstance(value, str | bool):
         return value
-    text = value.strip().lower()
+    text = str(value).strip().lower()
+    text += "s" if text.isdecimal() else ""
     if not text or _DURATION_PART.sub("", text):
         raise ValueError("write a duration such as 90s, 10m, 1h30m or 7d")
     return sum(float(count) * _SECONDS[unit] for count, unit in _DURATION_PART.findall(text))
@@ -77,6 +99,8 @@ def _as_url(url: str) -> str:
 
 
 def _compiles(pattern: str) -> str:
+    if "\b" in pattern:
+        raise ValueError(r"in double quotes \b is a backspace; put the pattern in single quotes")
     try:
         re.compile(pattern)
     except re.error as error:

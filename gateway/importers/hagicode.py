@@ -1,6 +1,5 @@
 """One YAML file of roles and a workflow, in HagiCode's style."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +7,9 @@ from crewgate.errors import InputError
 from gateway.importers.draft import Draft
 from gateway.importers.models import model_keys
 from gateway.importers.names import Names, as_id
-from gateway.importers.placing import yaml_text
 from gateway.importers.repairs import read_yaml
 from gateway.importers.source import Setting, given
+from gateway.importers.yaml_text import yaml_text
 from orchestration.graphs.definition import COMPLETE
 
 _USER = "user"
@@ -48,7 +47,6 @@ def translate(path: Path, draft: Draft) -> None:
         note = f"Several agents take a person's input; {ids[entries[0]]} is the default."
         draft.report.changed(roles[name]["input_from"], note)
     if values := {key: each.take() for key, each in source["global_context"].entries().items()}:
-        values = json.loads(json.dumps(values, default=str))  # YAML reads some text as dates
         draft.config["context"] = {"values": values, "writers": [ids[name] for name in entries]}
     runtime = source["runtime"]
     draft.config["defaults"] = given(timeout=runtime["timeout_seconds"].number() or None)

@@ -1,46 +1,23 @@
 """Writes a draft out of sight, checks it, and only then puts it in place."""
 
-import io
 import os
 import shutil
 import stat
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-from ruamel.yaml import YAML
-from ruamel.yaml.representer import SafeRepresenter
 
 from crewgate.errors import InputError
-from crewgate.files import read_text
+from crewgate.text import read_text
 from gateway.importers.draft import Draft
 from gateway.importers.report import REPORT_NAME
 from gateway.importers.variables import env_line
+from gateway.importers.yaml_text import yaml_text
 from gateway.team.folder import CONFIG_NAME, Folder
 from gateway.team.loading import load_team
 from orchestration.graphs.library import workflows
 
 _ADDED_TO = (".env", ".gitignore")
-
-
-class _Readable(SafeRepresenter):
-    def represent_text(self, text: str) -> Any:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Readable.add_representer(str, _Readable.represent_text)
-
-
-def yaml_text(data: Any) -> str:
-    yaml = YAML(typ="safe")
-    yaml.Representer, yaml.width = _Readable, 120
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(data, text := io.StringIO())
-    return text.getvalue()
 
 
 def place(draft: Draft, folder: Folder) -> None:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from crewgate.errors import InputError
-from crewgate.files import YamlFile, read_text
+from crewgate.files import YamlFile
+from crewgate.text import read_text
 from gateway.importers.draft import Draft
 
 _DEFAULT_AGENT = re.compile(r"\s+(default_agent\s*:.*)")

@@ -52,7 +52,7 @@ class Setting:
     def text(self, default: str = "") -> str:
         if isinstance(value := self.take(), dict | list | bool):
             raise self.wrong("expected text here")
-        if isinstance(value, float) and value.is_integer():
+        if type(value) is float and value.is_integer():
             value = int(value)  # JSON has one kind of number, and 501.0 is the id 501
         return default if value is None else value if isinstance(value, str) else str(value)
 

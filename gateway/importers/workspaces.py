@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agents.persona import PERSONA_FILES
 from crewgate.errors import InputError
-from crewgate.files import read_text
+from crewgate.text import read_text
 from gateway.importers.draft import Draft
 
 _READ_BY_AGENTS = {name.lower(): name for name in (*PERSONA_FILES, "HEARTBEAT.md")}

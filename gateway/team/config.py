@@ -9,15 +9,15 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from channels import account_class, channel_names
 from channels.protocol import Account, ChatAccount, EventAccount
 from crewgate.message import INTERNAL, LOCAL, Address
-from crewgate.schema import Destination, Duration, Invalid, nearest
+from crewgate.schema import Destination, Duration, Invalid, is_switched_off, nearest
 from gateway.intake.rates import Rates
 from orchestration.config import CrewConfig
 
 
 def _account(settings: type[Account], channel: str, name: str, data: Any) -> Account:
-    if re.search("[:/]", str(name)):  # it is part of keys and of its webhook's path
+    if re.search("[:/]", name):  # it is part of keys and of its webhook's path
         raise Invalid("an account's name cannot hold `:` or `/`; rename it", channel, name)
-    if isinstance(data, dict) and data.get("enabled") is False:
+    if is_switched_off(data):
         return Account(enabled=False)  # its credentials may be still to come
     if not isinstance(data, dict) and name in settings.model_fields:
         message = (

@@ -1,34 +1,78 @@
 """Changes crewgate.yaml and .env for the user, keeping their comments."""
 
 import io
+import os
+import shutil
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from dotenv import set_key
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, ScalarNode, VersionedResolver, YAMLError
 
-from crewgate.files import YamlFile, read_text
+from crewgate.errors import InputError
+from crewgate.files import YamlFile
+from crewgate.text import read_text
+from crewgate.yaml_reader import plain_value, with_plain_indents
 from gateway.team.config import TeamConfig
 from gateway.team.folder import Folder
 
 
+class _AsTyped(VersionedResolver):
+    """What crewgate reads as text stays text, or +8613800138000 would be written without its +."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is ScalarNode and value != "<<" and isinstance(plain_value(value), str | float):
+            return self.DEFAULT_SCALAR_TAG
+        return super().resolve(kind, value, implicit)
+
+
+def _edited(source: YamlFile, change: Callable[[Any], None]) -> YamlFile:
+    yaml = YAML()
+    yaml.Resolver, yaml.preserve_quotes, yaml.width = _AsTyped, True, 4096
+    yaml.indent(mapping=2, sequence=4, offset=2)
+
+    def written(data: Any) -> YamlFile:
+        yaml.dump(data, text := io.StringIO())
+        return YamlFile(source.path, text.getvalue())
+
+    meant = source.data() or {}
+    refusal = "cannot be rewritten as it is typed, perhaps for a tab. Nothing was changed."
+    try:
+        data = yaml.load(with_plain_indents(source.text)) or {}
+    except YAMLError as error:
+        line = f":{mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise InputError(f"{source.path}{line}: {refusal}") from None
+    if written(data).data() != meant:
+        raise InputError(f"{source.path}: {refusal}")
+    change(data)
+    return written(data)
+
+
+def _replace(path: Path, text: str) -> None:
+    """A full disk or a crash must not leave half a file."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.touch(mode=0o600)
+        draft.write_text(text, encoding="utf-8")
+        shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def edit_config(
     folder: Folder, change: Callable[[Any], None], secrets: Mapping[str, str] | None = None
-) -> None:
+) -> TeamConfig:
     """Apply `change` to the YAML and put `secrets` in .env; write nothing if the result is wrong."""
     folder.require_team()
-    source = YamlFile(folder.config_file)
-    source.data()  # explains a syntax error
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 4096
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    change(data := yaml.load(source.text) or {})
-    yaml.dump(data, edited := io.StringIO())
-    variables = folder.variables() | dict(secrets or {})
-    YamlFile(folder.config_file, edited.getvalue()).load(TeamConfig, variables)
+    edited = _edited(YamlFile(folder.config_file), change)
+    config = edited.load(TeamConfig, folder.variables() | dict(secrets or {}))
     if secrets:
         folder.env_file.touch(mode=0o600)
-        folder.env_file.write_text(read_text(folder.env_file), encoding="utf-8")  # drops a BOM
+        _replace(folder.env_file, read_text(folder.env_file))  # drops a BOM, which set_key misreads
         for name, value in secrets.items():
             set_key(folder.env_file, name, value)
-    folder.config_file.write_text(edited.getvalue(), encoding="utf-8")
+    _replace(folder.config_file, edited.text)
+    return config

@@ -1,20 +1,18 @@
 """The team folder: where it is, its variables, and the state kept in it."""
 
-import io
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dotenv.parser import parse_stream
 from filelock import FileLock, Timeout
 
 from crewgate.errors import CrewgateError, InputError
-from crewgate.files import read_text
 from crewgate.folders import CONFIG_NAME as CONFIG_NAME
 from crewgate.folders import ENV_NAME, find_team_folder, state_folder
+from crewgate.text import read_text
+from crewgate.variables import read_variables
 
 
 class FolderBusy(CrewgateError):
@@ -60,19 +58,7 @@ class Folder:
             raise InputError(f"{self.config_file} does not exist. Write one with `crewgate init`.")
 
     def variables(self) -> dict[str, str]:
-        """The environment, then `.env`."""
-        found = {}
-        text = read_text(self.env_file) if self.env_file.is_file() else ""
-        for entry in parse_stream(io.StringIO(text)):
-            if entry.error or (entry.key and entry.value is None):
-                source = entry.original.string
-                line = entry.original.line + source[: -len(source.lstrip())].count("\n")
-                raise InputError(f"{self.env_file}:{line}: write each line as NAME=value")
-            if entry.key:
-                found[entry.key] = entry.value or ""
-        return found | {
-            name: value for name, value in os.environ.items() if value or name not in found
-        }
+        return read_variables(self.path)
 
     def token(self) -> str:
         """`CREWGATE_TOKEN`, or one that is generated once and kept."""

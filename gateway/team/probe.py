@@ -35,6 +35,9 @@ class _ClosedPort:
     async def recall(self, name: str) -> str | None:
         return None
 
+    async def recall_all(self) -> dict[str, str]:
+        return {}
+
     async def remember(self, name: str, value: str) -> None:
         pass
 

@@ -38,7 +38,6 @@ def load(site, text, env=""):
             5,
             "people[0].admn: unknown key. Did you mean `admin`?",
         ),
-        ("bindings:\n  - {agent: lead, match: {contains: [3.10]}}", 5, "in quotes"),
         ("bindings:\n  - {agent: lead, match: {contains: ''}}", 5, "match every message"),
         ("channels:\n  webhook:\n    a/b: {secret: SECRET}", 6, "rename it"),
         ("channels:\n  github:\n    a: {secret: SECRET, events: ci_fail}", 6, "`ci_failure`?"),
@@ -108,7 +107,7 @@ def test_an_agent_keeps_the_defaults_that_it_does_not_override(site):
 
 
 def test_a_disabled_account_needs_no_credentials(site):
-    text = HEAD + "channels:\n  telegram:\n    main: {enabled: false, token: '${LATER}'}\n"
+    text = HEAD + "channels:\n  telegram:\n    main: {enabled: no, token: '${LATER}'}\n"
     assert list(load(site, text).config.accounts()) == []
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import json5
 
 from crewgate.errors import InputError
-from crewgate.files import read_text
+from crewgate.text import read_text
 from gateway.importers.draft import Draft
 from gateway.importers.source import Setting
 from gateway.importers.variables import filled_in

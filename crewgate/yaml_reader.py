@@ -1,0 +1,166 @@
+"""Turns libyaml's events into data, keeping each value as it was typed.
+
+YAML's own types would lose an id's leading zeros, a phone number's plus and the 0 of 3.10.
+"""
+
+import math
+import re
+from typing import Any
+
+import yaml
+
+from crewgate.schema import KeyPath
+from crewgate.text import BLANKS, Unquoted, in_curly_quotes
+
+_DEEPEST = 100
+_MOST_VALUES = 2_000_000  # with each alias counted as what it stands for
+_WORDS = {"": None, "~": None} | {
+    spelling: value
+    for word, value in (("true", True), ("false", False), ("null", None))
+    for spelling in (word, word.title(), word.upper())
+}
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_FRACTION = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
+_LIKE_A_LIST = re.compile("[,，、；]|^[【［]")
+_LINE_OPENING = re.compile(r"^[ \xa0]*(-[ \xa0]+)*([\w./-]+:[ \xa0]+)?", re.MULTILINE)
+# Where a `#` is more likely text than a comment: `peer: #general`, `task: Fix issue #12`.
+_HASH_AS_VALUE = re.compile(r" #[A-Za-z0-9][\w-]* *(\n|\Z)", re.ASCII)
+_HASH_IN_PROSE = re.compile(r" #[0-9]")
+
+
+class Fraction(float):
+    """A number with a point or an exponent. Where text is wanted, it is what was typed."""
+
+    typed = ""
+
+    def __str__(self) -> str:
+        return self.typed
+
+
+class Unreadable(Exception):
+    """Valid YAML that cannot mean what it says. The message holds no value, which may be secret."""
+
+    def __init__(self, message: str, event: Any) -> None:
+        super().__init__(message)
+        self.line: int = event.start_mark.line
+
+
+def plain_value(text: str) -> Any:
+    """What text means outside quotes."""
+    text = text.strip(BLANKS)
+    if text in _WORDS:
+        return _WORDS[text]
+    if _WHOLE.fullmatch(text):
+        return int(text)
+    if _FRACTION.fullmatch(text) and math.isfinite(number := Fraction(text)):
+        number.typed = text
+        return number
+    if (quoted := in_curly_quotes(text)) is not None:
+        return quoted
+    return Unquoted(text) if _LIKE_A_LIST.search(text) else text
+
+
+def with_plain_indents(text: str) -> str:
+    """What is copied from a web page or a chat is often indented with non-breaking spaces."""
+    if "\xa0" not in text:
+        return text
+    return _LINE_OPENING.sub(lambda match: match[0].replace("\xa0", " "), text)
+
+
+class Reader:
+    """Raises `yaml.YAMLError` or `Unreadable`. `lines` has each key's and item's, from 0."""
+
+    def __init__(self, text: str) -> None:
+        self.lines: dict[KeyPath, int] = {}
+        self._text = with_plain_indents(text.removeprefix("\ufeff"))
+        self._next: Any = yaml.CBaseLoader(self._text).get_event
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._count = 0
+
+    def read(self) -> Any:
+        data = None
+        while event := self._next():
+            if isinstance(event, yaml.DocumentStartEvent):
+                found = self._value(self._next(), ())
+                if data is not None and found is not None:
+                    raise Unreadable("this `---` starts a second document; remove it", event)
+                data = data if found is None else found
+        return data
+
+    def _value(self, event: Any, at: KeyPath) -> Any:
+        kind, before = type(event), self._count
+        self._count += 1
+        if kind is yaml.AliasEvent:
+            return self._aliased(event)
+        if event.tag and not (kind is yaml.ScalarEvent and event.tag.endswith(",2002:str")):
+            raise Unreadable("put a value that starts with ! in quotes", event)
+        if kind is yaml.ScalarEvent:
+            value = event.value if event.style or event.tag else self._plain(event)
+        elif len(at) >= _DEEPEST:
+            raise Unreadable(f"this is nested more than {_DEEPEST} levels deep", event)
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(at, in_braces=event.flow_style)
+        else:
+            value = []
+            while type(item := self._next()) is not yaml.SequenceEndEvent:
+                self.lines[place := (*at, len(value))] = item.start_mark.line
+                value.append(self._value(item, place))
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._count - before
+        return value
+
+    def _aliased(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise Unreadable('Quote a value that starts with *, as in "*".', event)
+        value, count = self._anchors[event.anchor]
+        self._count += count
+        if self._count > _MOST_VALUES:
+            raise Unreadable(f"its aliases stand for more than {_MOST_VALUES:,} values", event)
+        return value
+
+    def _plain(self, event: Any) -> Any:
+        text = event.value
+        if event.anchor and not text:
+            raise Unreadable("put a value that starts with & in quotes", event)
+        hash_sign = _HASH_IN_PROSE if text else _HASH_AS_VALUE
+        if (" " in text or not text) and hash_sign.match(self._text, event.end_mark.index):
+            message = (
+                "`#` starts a comment here. Put the value in quotes, or a space after the `#`."
+            )
+            raise Unreadable(message, event)
+        if text.startswith("“") and "”" not in text and text.count("“") == 1:
+            raise Unreadable('use plain quotes here, as in "text"', event)
+        return plain_value(text)
+
+    def _mapping(self, at: KeyPath, *, in_braces: bool) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        while type(name := self._next()) is not yaml.MappingEndEvent:
+            key, event = self._key(name, in_braces=in_braces), self._next()
+            if key in own:
+                raise Unreadable("duplicate key. Keep one of the two.", name)
+            if in_braces and ":" not in self._text[name.end_mark.index : event.start_mark.index]:
+                raise Unreadable(
+                    "inside braces, write a key, a plain colon, a space, then the value, "
+                    "and put a value that has a comma in quotes",
+                    name,
+                )
+            self.lines[place := (*at, key)] = name.start_mark.line
+            own[key] = self._value(event, place)
+        if "<<" not in own:
+            return own
+        bases, merged = own.pop("<<"), {}
+        for base in reversed(bases) if isinstance(bases, list) else [bases]:
+            if not isinstance(base, dict):
+                raise Unreadable("`<<` takes keys and values, as in `<<: *base`", name)
+            merged |= base
+        return merged | own
+
+    def _key(self, event: Any, *, in_braces: bool) -> str:
+        if type(event) is not yaml.ScalarEvent:
+            raise Unreadable("put a value that starts with { or [ in quotes, if it is text", event)
+        key: str = event.value
+        if event.style or key.isascii():
+            return key
+        if key[0] in "\u3000\u202f" and not in_braces:
+            raise Unreadable("Indent with plain spaces, not full-width ones.", event)
+        return in_curly_quotes(key := key.strip(BLANKS)) or key
