@@ -50,7 +50,7 @@ _GLM = Preset("https://open.bigmodel.cn/api/paas/v4", _GLM_KEYS, "glm-4.7", dial
 _DOUBAO = Preset(
     "https://ark.cn-beijing.volces.com/api/v3",
     ("ARK_API_KEY", "DOUBAO_API_KEY"),
-    "doubao-seed-1-6-251015",
+    "doubao-seed-2-1-pro-260915",
 )
 _GEMINI = Preset(
     "https://generativelanguage.googleapis.com/v1beta/openai",
