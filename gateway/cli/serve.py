@@ -23,6 +23,8 @@ def serve(
     import signal
     import sys
 
+    gc.disable()  # starting makes many objects and little garbage
+
     from crewgate.errors import InputError
     from gateway.features import feature_classes
     from gateway.greeting import greeting
@@ -52,6 +54,7 @@ def serve(
             signal.signal(number, on_signal)
         async with serving(folder, role) as (gateway, url):
             gc.freeze()  # what is loaded by now stays, so the collector need not walk it
+            gc.enable()
             typer.echo(greeting(gateway, url))
             for feature in feature_classes():
                 for warning in feature.lint(gateway.team):
