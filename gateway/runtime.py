@@ -160,11 +160,12 @@ class Gateway:
     def _pump(self, lanes: Lanes, work: Worker, capacity: Callable[[], int]) -> Pump:
         if self.relay is None:
             pump = Pump(self.store, lanes, work, capacity)
-            pump.is_crowded = self.intake.is_crowded
-            return pump
-        from gateway.cluster.dispatch import StreamPump
+        else:
+            from gateway.cluster.dispatch import StreamPump
 
-        return StreamPump(self.store, lanes, work, capacity, self.relay)
+            pump = StreamPump(self.store, lanes, work, capacity, self.relay)
+        pump.is_crowded = self.intake.is_crowded
+        return pump
 
     async def _keep_leases(self) -> None:
         await keep_leases(self.store, self.node, [self.task_pump, self.send_pump])

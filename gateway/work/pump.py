@@ -59,20 +59,24 @@ class Pump:
 
     async def _start_ready(self, only: Only | None) -> float | None:
         """Returns how long until the next row is due, if one is waiting for its time."""
-        capacity = self._capacity()
-        if len(self.busy) >= capacity:
+        if (places := self._places()) <= 0:
             return None
-        rows = await self._store.insist(self.lanes.ready, capacity, only)
-        most = min(capacity, len(self.busy) + (_THIN_SLICE if self.is_crowded() else _SLICE))
+        # A busy row is still ready until its worker has claimed it.
+        rows = await self._store.insist(self.lanes.ready, len(self.busy) + places + 1, only)
         for row in rows:
             if (pause := row.due - time.time()) > 0:
                 return float(pause)
-            if len(self.busy) >= most:
+            if not places:
                 self._wake.set()
                 break
             if row.id not in self.busy:
                 self._start(row.id, row.room)
+                places -= 1
         return None
+
+    def _places(self) -> int:
+        """How many rows may start now."""
+        return min(self._capacity() - len(self.busy), _THIN_SLICE if self.is_crowded() else _SLICE)
 
     def _start(self, row: int, room: str) -> None:
         def done(worker: asyncio.Task[None]) -> None:
