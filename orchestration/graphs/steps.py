@@ -147,8 +147,8 @@ class StepRunner:
         agents = self._step.agent
         place = agents.index(part) if part in agents else int(part) if part.isdecimal() else 0
         place += zlib.crc32(self._run.key.encode()) + self._run.graph.index[self._step.id]
-        place %= max(1, self._crew.config.limits.concurrency // 4)
-        return f"/event runs|{self._run.task.room}|{place}"  # a lane is kept under its room's lock
+        pool = f"runs|{self._run.task.room}"  # a lane is kept under its room's lock
+        return tasks.shared_lane(pool, max(1, self._crew.config.limits.concurrency // 4), place)
 
     def _ask_again(self, parts: list[str], text: str) -> None:
         """Each goes on in its own conversation, with whoever did the work."""

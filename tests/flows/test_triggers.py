@@ -16,6 +16,7 @@ from orchestration.graphs.state import Given
 from orchestration.graphs.triggers import fire_schedules, next_tick, start_workflow
 from store import runs
 from tests.flows.support import TEAM, in_group, last_run, order, script, to_group, write_flow
+from tests.simulators.model import call
 from tests.support.wire import until
 
 SECRET = "a-secret-of-some-length"
@@ -114,6 +115,18 @@ async def test_admins_hear_of_a_failed_run_that_has_no_chat(site, model, telegra
     assert await telegram.wait_for("Going on", telegram.ANN)
 
 
+async def test_admins_hear_of_a_paused_run_that_has_no_chat_and_refill_it(site, model, telegram):
+    script(model, lead=[call("delegate", agent="writer", task="help"), "done"])
+    write_flow(site, [{"id": "a", "agent": "lead"}])
+    agents = [{"id": "lead", "talks_to": "*"}, TEAM[1]]
+    await in_group(site, telegram, agents, limits={"turns_per_request": 1}).start()
+    crew = site.gateway.team.crew
+    await site.gateway.store.run(start_workflow, crew, "flow", Given(started_by="cron"))
+    notice = await telegram.wait_for("is paused", telegram.ANN)
+    await telegram.say(notice.text.split("go on: ")[1])
+    await last_run(site, "done")
+
+
 async def test_the_command_line_runs_and_approves_with_no_server(site, model, telegram):
     script(model)
     send = {"id": "send", "channel": "telegram", "target": -100777, "message": "${a}!"}
@@ -169,16 +182,18 @@ async def test_a_flood_of_events_leaves_workers_for_people(site, model):
     async def answer(asked):
         if asked.agent == "writer":
             await released.wait()
-        return "done"
+        delegates = asked.agent == "artist" and not asked.results
+        return [call("delegate", agent="writer", task="help")] * 2 if delegates else "done"
 
     model.answer = answer
-    write_flow(site, [{"id": "a", "agent": "writer"}], trigger={"webhook": "alerts"})
+    write_flow(site, [{"id": "a", "agent": "artist"}], trigger={"webhook": "alerts"})
+    agents = [*TEAM[:2], {"id": "artist", "talks_to": "writer"}]
     channels = {"webhook": {"alerts": {"secret": SECRET}}}
-    await site.configure(TEAM, channels=channels, limits={"concurrency": 8}).start()
+    await site.configure(agents, channels=channels, limits={"concurrency": 8}).start()
     for number in range(12):
         headers = {"Authorization": f"Bearer {SECRET}"}
         await site.http.post("/channels/webhook/alerts", json={"n": number}, headers=headers)
-    await until(lambda: len(site.rows("SELECT 1 FROM tasks WHERE agent = 'writer'")) == 12)
+    await until(lambda: len(model.asked_of("writer")) >= 2)
     assert [post["text"] for post in await site.chat("Hello", "lead")] == ["done"]
     assert len(model.asked_of("writer")) <= 2
     released.set()

@@ -1,0 +1,91 @@
+"""What the commands about runs share: finding one, following it, and printing its outcome."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import typer
+
+from gateway.cli.common import plain, print_json
+
+if TYPE_CHECKING:
+    from gateway.connection import Connection
+
+Run = dict[str, Any]
+
+
+def path_of(*parts: str) -> str:
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+def when(moment: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment)) if moment else ""
+
+
+def one_line(text: str, most: int = 70) -> str:
+    return " ".join(text.split())[:most]
+
+
+async def all_of(gateway: "Connection", path: str, cursor: str) -> list[dict[str, Any]]:
+    pages = [await gateway.get(path, limit=200)]
+    while pages[-1]["next"]:
+        pages.append(await gateway.get(path, limit=200, **{cursor: pages[-1]["next"]}))
+    return [item for page in pages for item in page["items"]]
+
+
+async def follow(gateway: "Connection", run: Run, patient: bool) -> Run:
+    """Show steps as they change, until the run ends or, unless `patient`, needs a person."""
+    import asyncio
+
+    shown: set[str] = set()
+    while True:
+        lines = [
+            f"{step['id']}: {step['status']}" + f" (round {step['round']})" * (step["round"] > 1)
+            for step in run["steps"]
+            if step["round"]
+        ]
+        lines += [f"\nQuestion {each['id']}: {each['text']}\n" for each in run["questions"]]
+        if run["state"] == "waiting":
+            lines.append(how_to_go_on(run))
+        for line in (each for each in lines if each not in shown):
+            typer.echo(plain(line), err=True)
+        shown.update(lines)
+        if run["state"] != "working":
+            if run["state"] != "waiting" or not patient:
+                return run
+            await asyncio.sleep(0.5)
+        run = await gateway.get(path_of("runs", run["id"]), wait=30, since=run["updated_at"])
+
+
+def how_to_go_on(run: Run) -> str:
+    if not run["questions"]:
+        return f"Run {run['id']} is paused. Go on with `crewgate workflow retry {run['id']}`."
+    question = run["questions"][0]
+    ways = ("approve {}", "reject {}") if question["choices"] else ("answer {} TEXT",)
+    how = " or ".join(f"`crewgate {way.format(question['id'])}`" for way in ways)
+    return f"Run {run['id']} is waiting for a person: {how}."
+
+
+def has_server(directory: Path | None) -> bool:
+    """Without one, we hold the folder's lock, and nobody could answer while we wait."""
+    from gateway.team.folder import Folder
+
+    return Folder.find(directory).url_file.is_file()
+
+
+def print_outcome(run: Run, as_json: bool) -> None:
+    failed = run["state"] in ("failed", "stopped")
+    if as_json:
+        print_json(run)
+    elif failed:
+        typer.echo(plain(f"Run {run['id']} {run['state']}: {run['result']}"), err=True)
+    elif run["result"]:
+        typer.echo(plain(run["result"]))
+    if failed:
+        raise typer.Exit(1)
+
+
+async def run_path(gateway: "Connection", run: str) -> str:
+    latest = (await gateway.get("/runs", workflow=run, limit=1))["items"]
+    return path_of("runs", latest[0]["id"] if latest else run)
