@@ -18,6 +18,7 @@ from crewgate.phrases import Phrase
 from orchestration import briefing, duty, questions
 from orchestration.crew import Crew, Work
 from orchestration.failures import fail, notify
+from orchestration.graphs.notices import report_pause
 from orchestration.handoffs import post_reply
 from store import allowances, journal, tasks
 from store.engine import Store
@@ -46,6 +47,7 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
         if allowances.pause(tx, task):
             turns = crew.config.limits.turns_per_request
             notify(tx, task, crew.say(_OUT_OF_TURNS, request=task.request, turns=turns))
+            report_pause(tx, crew, task)
         return None
 
     entries = journal.load(tx, task.history)
