@@ -28,7 +28,7 @@ _FLAGS = (
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--disable-quic",
-    "--autofill-server-url=none",  # or it asks Google about each form, through the tab's proxy
+    "--autofill-server-url=about:///",  # or it asks Google about each form, through the tab's proxy
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
