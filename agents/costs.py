@@ -1,22 +1,21 @@
 """The caps that apply to a task, and what has been spent against them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from heapq import nlargest
 from itertools import starmap
-from operator import attrgetter
 from zoneinfo import ZoneInfo
 
 from agents.config import AgentsConfig
-from store import spend
-from store.spend import Account, Period
-from store.sql import Row, Tx
+from store import periods
+from store.periods import Span, Sum
+from store.spend import Account
+from store.sql import Tx
 from store.tasks import Task
 
 MOST_DAYS = 3660
-_LATE_SECONDS = 3 * 3600  # a call without a reservation is recorded only when it ends
 _COUNTS = ("calls", "input_tokens", "output_tokens", "cached_tokens", "unpriced")
 
 
@@ -32,7 +31,13 @@ def day_start(config: AgentsConfig, now: float, days_ago: int = 0) -> float:
     return datetime.combine(day, time(), zone).timestamp()
 
 
+def latest_days(config: AgentsConfig, now: float, count: int) -> list[Span]:
+    """Today first."""
+    return [(day_start(config, now, ago), day_start(config, now, ago - 1)) for ago in range(count)]
+
+
 def caps_on(config: AgentsConfig, task: Task, now: float) -> list[Cap]:
+    """The team's first."""
     team, agent = config.budget, config.by_id.get(task.agent)
     if not team.has_cap and not (agent and agent.budget.has_cap):
         return []
@@ -84,54 +89,34 @@ class Costs:
     caps: list[DailyCap]  # today's
 
 
-class Ledger:
-    """Reports spend. It keeps the sums of days that are over, which are slow to make."""
+def report(tx: Tx, config: AgentsConfig, days: int, room: str | None = None) -> Costs:
+    """Slow. For today and the days before it. One room's costs come without the team's caps."""
+    zone, by_date = ZoneInfo(config.timezone), {}
+    for day in latest_days(config, tx.now, days):
+        if (period := periods.of(tx, day, room)).kinds:
+            by_date[f"{datetime.fromtimestamp(day[0], zone):%Y-%m-%d}"] = period
+    rows = [row for period in by_date.values() for row in period.kinds]
+    by_day = [_line(day, period.kinds) for day, period in by_date.items()]
 
-    def __init__(self, config: AgentsConfig) -> None:
-        self._config = config
-        self._closed: dict[str, Period] = {}
+    def daily(by: str) -> dict[str, dict[str, float]]:
+        lines = {day: _lines(period.kinds, by) for day, period in by_date.items()}
+        return {day: {line.name: line.cost for line in lines[day]} for day in lines}
 
-    def costs(self, tx: Tx, days: int, room: str | None = None) -> Costs:
-        """For today and the days before it. One room's costs come without the team's caps."""
-        config, periods = self._config, dict(self._periods(tx, days, room))
-        rows = [row for period in periods.values() for row in period.kinds]
-        by_day = [_line(day, period.kinds) for day, period in periods.items()]
-        requests = [row for period in periods.values() for row in period.requests]
-        projects = [row for period in periods.values() for row in period.projects]
-
-        def daily(by: str) -> dict[str, dict[str, float]]:
-            lines = {day: _lines(period.kinds, by) for day, period in periods.items()}
-            return {day: {line.name: line.cost for line in lines[day]} for day in lines}
-
-        return Costs(
-            config.currency.code,
-            config.timezone,
-            days,
-            _tidy(sum(line.cost for line in by_day)),
-            sum(line.unpriced for line in by_day),
-            _lines(rows, "agent"),
-            _lines(rows, "model"),
-            _dearest(requests, "request"),
-            _dearest(projects, "project"),
-            by_day,
-            daily("agent"),
-            daily("model"),
-            daily_caps(tx, config) if room is None else [],
-        )
-
-    def _periods(self, tx: Tx, days: int, room: str | None) -> Iterator[tuple[str, Period]]:
-        """The days that had calls, latest first."""
-        config, zone = self._config, ZoneInfo(self._config.timezone)
-        closed = self._closed if room is None else {}
-        settled = spend.oldest_reservation(tx) - _LATE_SECONDS
-        for ago in range(days):
-            since, until = day_start(config, tx.now, ago), day_start(config, tx.now, ago - 1)
-            day = f"{datetime.fromtimestamp(since, zone):%Y-%m-%d}"
-            period = closed.get(day) or spend.period(tx, since, until, room)
-            if period.kinds:
-                if until < settled:
-                    closed[day] = period
-                yield day, period
+    return Costs(
+        config.currency.code,
+        config.timezone,
+        days,
+        _tidy(sum(line.cost for line in by_day)),
+        sum(line.unpriced for line in by_day),
+        _lines(rows),
+        _lines(rows, "model"),
+        _dearest([row for period in by_date.values() for row in period.requests]),
+        _dearest([row for period in by_date.values() for row in period.projects]),
+        by_day,
+        daily("name"),
+        daily("model"),
+        daily_caps(tx, config) if room is None else [],
+    )
 
 
 def daily_caps(tx: Tx, config: AgentsConfig) -> list[DailyCap]:
@@ -139,31 +124,30 @@ def daily_caps(tx: Tx, config: AgentsConfig) -> list[DailyCap]:
     limits = [(Account("team", since=today), config.budget.daily)]
     limits += [(Account("agent", each.id, today), each.budget.daily) for each in config.agents]
     return [
-        DailyCap(str(account.key), limit, _tidy(account.spent(tx)), _tidy(account.reserved(tx)))
+        DailyCap(str(account.key), limit, *map(_tidy, account.standing(tx)))
         for account, limit in limits
         if limit is not None
     ]
 
 
-def _lines(rows: Iterable[Row], by: str) -> list[Line]:
+def _lines(rows: Iterable[Sum], by: str = "name") -> list[Line]:
     """Dearest first."""
-    groups: dict[str, list[Row]] = defaultdict(list)
+    groups: dict[str, list[Sum]] = defaultdict(list)
     for row in rows:
         groups[getattr(row, by)].append(row)
     return sorted(starmap(_line, groups.items()), key=lambda line: -line.cost)
 
 
-def _dearest(rows: list[Row], by: str) -> list[Line]:
+def _dearest(rows: list[Sum]) -> list[Line]:
     """There may be thousands, so only their costs are added up to choose them."""
-    name_of = attrgetter(by)
     totals: dict[str, float] = defaultdict(float)
     for row in rows:
-        totals[name_of(row)] += row.cost
-    chosen = set(nlargest(spend.MOST_LISTED, totals, key=totals.__getitem__))
-    return _lines((row for row in rows if name_of(row) in chosen), by)
+        totals[row.name] += row.cost
+    chosen = set(nlargest(periods.MOST_LISTED, totals, key=totals.__getitem__))
+    return _lines(row for row in rows if row.name in chosen)
 
 
-def _line(name: str, rows: list[Row]) -> Line:
+def _line(name: str, rows: list[Sum]) -> Line:
     counts = (sum(getattr(row, column) for row in rows) for column in _COUNTS)
     return Line(name, _tidy(sum(row.cost for row in rows)), *counts)
 

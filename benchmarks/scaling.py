@@ -93,7 +93,7 @@ async def ledger(postgres, redis):
     """Samples the team-wide lock that capped calls take, with one message at a time."""
     is_held = (
         "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted"
-        " AND (classid::bigint << 32 | objid::bigint) = hashtextextended('budget', 0)"
+        " AND (classid::bigint << 32 | objid::bigint) = hashtextextended('budget|team|', 0)"
     )
     async with cluster_on(postgres, redis) as cluster:
         prices = {"fake/main": {"input": 1, "output": 1}}

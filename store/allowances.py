@@ -2,7 +2,7 @@
 
 from sqlalchemy import bindparam, update
 
-from store import refills, runs, tasks
+from store import runs, spend, tasks
 from store.sql import Sql, Tx, bound
 from store.tables import allowances
 from store.tasks import Task
@@ -28,7 +28,7 @@ def pause(tx: Tx, task: Task) -> bool:
 def refill(tx: Tx, paused: list[Task], turns: int) -> None:
     for allowance in {task.allowance for task in paused}:
         tx.run(_REFILL, allowance=allowance, turns=turns)
-        refills.forgive(tx, allowance)
+        spend.forgive(tx, allowance)
     for task in paused:
         tasks.resume(tx, task)
         runs.touch(tx, task.origin.project)

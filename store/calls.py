@@ -3,10 +3,13 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 
 from sqlalchemy import (
     BigInteger,
+    ClauseElement,
     Column,
+    Dialect,
     Double,
     Index,
     Integer,
@@ -14,13 +17,12 @@ from sqlalchemy import (
     Text,
     bindparam,
     insert,
-    literal_column,
     select,
     update,
 )
 
 from store.sql import Sql, Tx, bound, upsert
-from store.tables import count, metadata, moment, serial, text
+from store.tables import count, metadata, moment, partial_index, serial, text
 from store.tasks import Task
 
 SLOT_SECONDS = 900  # every time zone's day starts on a quarter of an hour
@@ -61,13 +63,13 @@ calls = Table(
     Index("calls_by_room", "room", "at"),
 )
 
-PAID = calls.c.cost > literal_column("0")
+PAID = calls.c.cost > 0
 UNSETTLED = calls.c.fence.is_not(None)
-Index("calls_of_allowance", calls.c.allowance, sqlite_where=PAID, postgresql_where=PAID)
-Index("calls_of_project", calls.c.project, sqlite_where=PAID, postgresql_where=PAID)
-Index("calls_unsettled", calls.c.fence, sqlite_where=UNSETTLED, postgresql_where=UNSETTLED)
+partial_index("calls_of_allowance", calls.c.allowance, where=PAID)
+partial_index("calls_of_project", calls.c.project, where=PAID)
+partial_index("calls_unsettled", calls.c.fence, where=UNSETTLED)
 
-# The sum of `calls.cost`, so that a day's total does not take longer as the day goes on.
+# The sum of the settled calls' costs, so that a day's total does not take longer as the day goes on.
 spend_slots = Table(
     "spend_slots",
     metadata,
@@ -115,16 +117,24 @@ _ADD = Sql(
     .returning(calls.c.id)
 )
 _SETTLE = Sql(
-    update(calls).where(calls.c.id == bindparam("call")).values(**bound(*_OUTCOME, "fence"))
+    update(calls)
+    .where(calls.c.id == bindparam("call"), UNSETTLED)  # or it was written off just now
+    .values(**bound(*_OUTCOME), fence=None)
 )
 _KEEP = upsert(prompt_parts, "digest", "body")
 _PREFIX = Sql(select(prompt_parts.c.body).where(prompt_parts.c.digest == bindparam("digest")))
-_OPEN_SLOT = upsert(spend_slots, "slot", "agent", "cost")
-_CHARGE = Sql(
-    update(spend_slots)
-    .where(spend_slots.c.slot == bindparam("of_slot"), spend_slots.c.agent == bindparam("of_agent"))
-    .values(cost=spend_slots.c.cost + bindparam("amount"))
-)
+
+
+def _add_to_slot(dialect: Dialect) -> ClauseElement:
+    new = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(spend_slots)
+    clause: ClauseElement = new.values(bound("slot", "agent", "cost")).on_conflict_do_update(
+        index_elements=spend_slots.primary_key,
+        set_={"cost": spend_slots.c.cost + new.excluded.cost},
+    )
+    return clause
+
+
+_CHARGE = Sql(_add_to_slot)
 
 
 def slot_of(at: float) -> int:
@@ -135,9 +145,14 @@ def record(tx: Tx, task: Task, call: Call) -> None:
     """Write how a call ended, in place of its reservation if it had one."""
     if not call.id:
         _add(tx, task, call, None)
+    elif not tx.run(_SETTLE, call=call.id, **{name: getattr(call, name) for name in _OUTCOME}):
         return
-    tx.run(_SETTLE, call=call.id, fence=None, **{name: getattr(call, name) for name in _OUTCOME})
-    _charge(tx, task, call, (call.cost or 0) - call.reserved)
+    charge(tx, slot_of(call.at), task.agent, call.cost)
+
+
+def charge(tx: Tx, slot: int, agent: str, cost: float | None) -> None:
+    if cost:
+        tx.run(_CHARGE, slot=slot, agent=agent, cost=cost)
 
 
 def reserve(tx: Tx, task: Task, call: Call) -> int:
@@ -152,7 +167,6 @@ def prefix_of(tx: Tx, digest: str) -> str | None:
 
 def _add(tx: Tx, task: Task, call: Call, fence: int | None) -> int:
     tx.run(_KEEP, digest=call.prefix.digest, body=call.prefix.body)
-    _charge(tx, task, call, call.cost or 0)
     row: int = tx.value(
         _ADD,
         task=task.id,
@@ -164,9 +178,3 @@ def _add(tx: Tx, task: Task, call: Call, fence: int | None) -> int:
         **{name: getattr(call, name) for name in (*_OF_CALL, *_OUTCOME)},
     )
     return row
-
-
-def _charge(tx: Tx, task: Task, call: Call, amount: float) -> None:
-    if amount:
-        tx.run(_OPEN_SLOT, slot=slot_of(call.at), agent=task.agent, cost=0.0)
-        tx.run(_CHARGE, of_slot=slot_of(call.at), of_agent=task.agent, amount=amount)

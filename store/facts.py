@@ -9,7 +9,8 @@ _c = facts.c
 _in_scope, _named = _c.scope == bindparam("scope"), _c.name == bindparam("name")
 _GET = Sql(select(_c.value).where(_in_scope, _named))
 _ALL = Sql(select(_c.name, _c.value).where(_in_scope).order_by(_c.name))
-_PUT = upsert(facts, "scope", "name", "value", replace=("value",))
+_PUT = upsert(facts, "scope", "name", "value", "at", replace=("value", "at"))
+_MARK = upsert(facts, "scope", "name", "value", "at")
 _CLEAR = Sql(delete(facts).where(_in_scope))
 _DROP = Sql(delete(facts).where(_in_scope, _named))
 
@@ -24,7 +25,12 @@ def in_scope(tx: Tx, scope: str) -> dict[str, str]:
 
 
 def put(tx: Tx, scope: str, name: str, value: str) -> None:
-    tx.run(_PUT, scope=scope, name=name, value=value)
+    tx.run(_PUT, scope=scope, name=name, value=value, at=tx.now)
+
+
+def mark(tx: Tx, scope: str, name: str) -> bool:
+    """True only the first time, even among transitions that run at once."""
+    return bool(tx.run(_MARK, scope=scope, name=name, value="", at=tx.now))
 
 
 def clear(tx: Tx, scope: str) -> None:

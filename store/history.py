@@ -4,12 +4,12 @@ import json
 from functools import cache
 from typing import Any, Literal
 
-from sqlalchemy import Index, bindparam, case, func, literal_column, select, update
+from sqlalchemy import Index, bindparam, case, func, select, update
 
 from store.calls import calls
 from store.runs import runs
 from store.sql import Row, Sql, Tx
-from store.tables import journal, messages, outbox, receipts, tasks
+from store.tables import journal, messages, outbox, partial_index, receipts, tasks
 from store.tasks import OPEN
 
 Filter = Literal["open", "failed"]
@@ -20,20 +20,13 @@ _before: Any = bindparam("before")
 _most: Any = bindparam("most")
 _request: Any = bindparam("request")
 
-# Written out, not bound, so that planners see that the partial indexes apply.
-_FAILED: Any = literal_column("'failed'")
-_unanswered = (_r.agents == literal_column("''")) & (_r.tier != literal_column("'command'"))
-
-
-def _partial(name: str, *columns: Any, where: Any) -> None:
-    Index(name, *columns, sqlite_where=where, postgresql_where=where)
-
+_unanswered = (_r.agents == "") & (_r.tier != "command")
 
 Index("tasks_by_agent", _t.agent, _t.id)
-_partial("tasks_failed", _t.state, _t.id, where=_t.state == _FAILED)
-_partial("tasks_by_end", _t.ended_at, where=_t.ended_at.is_not(None))
-_partial("receipts_unanswered", _r.id, where=_unanswered)
-_partial("receipts_of_events", _r.request, where=_r.message.is_(None))
+partial_index("tasks_failed", _t.state, _t.id, where=_t.state == "failed")
+partial_index("tasks_by_end", _t.ended_at, where=_t.ended_at.is_not(None))
+partial_index("receipts_unanswered", _r.id, where=_unanswered)
+partial_index("receipts_of_events", _r.request, where=_r.message.is_(None))
 
 
 @cache
@@ -43,7 +36,7 @@ def _requests(state: Filter | None, by_agent: bool) -> Sql:
     def fits(c: Any) -> Any:
         if state is None:
             return c.agent == bindparam("agent") if by_agent else c.parent.is_(None)
-        return c.state == _FAILED if state == "failed" else c.state.in_(OPEN)
+        return c.state == "failed" if state == "failed" else c.state.in_(OPEN)
 
     other = tasks.alias("other").c
     first = select(func.min(case((fits(other), other.id)))).where(other.request == _t.request)

@@ -23,6 +23,11 @@ def moment(name: str) -> Column[float]:
     return Column(name, Double, nullable=False)
 
 
+def partial_index(name: str, *columns: Any, where: Any) -> None:
+    """Migrations make it partial on PostgreSQL too; saying so here would import that dialect."""
+    Index(name, *columns, sqlite_where=where)
+
+
 def _lane_columns(table: str) -> list[Any]:
     """What `store.lanes` needs of a table."""
     return [
@@ -156,4 +161,11 @@ sent = Table(
     Column("message", BigInteger, nullable=False),
 )
 
-facts = Table("facts", metadata, text("scope", key=True), text("name", key=True), text("value"))
+facts = Table(
+    "facts",
+    metadata,
+    text("scope", key=True),
+    text("name", key=True),
+    text("value"),
+    Column("at", Double, nullable=False, server_default="0"),  # when it was last written
+)

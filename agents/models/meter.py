@@ -12,15 +12,16 @@ from agents.journal import Journal
 from agents.models.errors import AllowanceSpent, CapReached, Delayed
 from crewgate.message import LOCAL
 from crewgate.phrases import Phrase
-from store import calls, facts, outbox, refills, spend
+from store import calls, facts, outbox, spend
 from store.calls import Call
 from store.engine import Store
 from store.outbox import Post
+from store.spend import Account
 from store.sql import Signal, Tx
 from store.tasks import Task
 
 MINUTE = 60.0
-_BUDGET = "budget"  # the lock over all sums, the signal that one fell, and the facts' scope
+_BUDGET = "budget"  # the signal that a sum fell, and the scope of the notices given
 _WARN_AT = 0.8
 _DUST = 1e-9
 _LOOK_AGAIN = 1.0  # a reservation that ends with its worker sends no signal
@@ -79,41 +80,40 @@ class Meter:
         call.id, call.reserved = verdict, call.cost or 0.0
 
     def settle(self, tx: Tx, task: Task, call: Call) -> None:
-        if not call.reserved:
-            return calls.record(tx, task, call)
-        tx.lock(_BUDGET)
+        """It takes no account's lock: at worst a reservation waits for what is already free."""
         calls.record(tx, task, call)
+        if not call.reserved:
+            return
         tx.signal(_BUDGET)
         for cap in caps_on(self._config, task, tx.now):
-            before = refills.forgiven(tx, cap.account)
+            before = cap.account.forgiven(tx)
             mark = before + cap.limit * _WARN_AT - _DUST
             if (
                 cap.account.total(tx) >= mark
                 and not facts.get(tx, _BUDGET, warned := f"warned|{_key(cap)}|{before}")
-                and (spent := cap.account.spent(tx)) >= mark
+                and (spent := cap.account.standing(tx)[0]) >= mark
+                and facts.mark(tx, _BUDGET, warned)
             ):
-                facts.put(tx, _BUDGET, warned, str(tx.now))
                 text = self._say(_NEARLY, task, cap, spent=spent - before)
                 outbox.add(tx, Post(task.origin.address, text), task)
-        return None
 
     def _reserve(
         self, tx: Tx, task: Task, call: Call, costs: Sequence[float], per_minute: int | None
     ) -> int | Cap | Delayed | CapReached:
         """The call's row, the cap to wait at, or an error to raise once this has committed."""
-        tx.lock(_BUDGET)
-        spend.write_off(tx)
-        totals = {
-            cap: cap.account.total(tx) - refills.forgiven(tx, cap.account)
-            for cap in (caps_on(self._config, task, tx.now) if any(costs) else ())
-        }
-        for cap, total in totals.items():
-            if not _fits(cap, total + costs[0]):
-                spent, least = max(total - cap.account.reserved(tx), 0), costs[-1]
+        caps, totals = caps_on(self._config, task, tx.now) if any(costs) else [], {}
+        if per_minute:
+            Account("agent", task.agent).lock(tx)
+        for cap in reversed(caps):  # the lock that the whole team shares is held the shortest
+            cap.account.lock(tx)
+            totals[cap] = cap.account.total(tx) - cap.account.forgiven(tx)
+        for cap in caps:
+            if not _fits(cap, totals[cap] + costs[0]):
+                spent, least = cap.account.standing(tx)[0] - cap.account.forgiven(tx), costs[-1]
                 if not (costs := [cost for cost in costs if _fits(cap, spent + cost)]):
                     return self._stop(tx, task, cap, spent, least)
-        for cap, total in totals.items():
-            if not _fits(cap, total + costs[0]):
+        for cap in caps:
+            if not _fits(cap, totals[cap] + costs[0]):
                 return cap
         if per_minute and (
             at := spend.nth_latest_call(tx, task.agent, per_minute, tx.now - MINUTE)

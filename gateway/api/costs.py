@@ -4,9 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from agents.costs import MOST_DAYS, Costs
+from agents.costs import MOST_DAYS, Costs, report
 from gateway.api import TheGateway
-from gateway.features.money import ledger_of
 
 router = APIRouter(prefix="/api/v1/costs", tags=["costs"])
 
@@ -14,4 +13,4 @@ router = APIRouter(prefix="/api/v1/costs", tags=["costs"])
 @router.get("")
 async def spent(gateway: TheGateway, days: Annotated[int, Query(ge=1, le=MOST_DAYS)] = 30) -> Costs:
     """By agent, model, request, project and day, with today's standing against the daily caps."""
-    return await gateway.store.read(gateway.team.crew.part(ledger_of).costs, days)
+    return await gateway.store.read(report, gateway.team.config, days)

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from functools import partial
 
-from agents.costs import Costs, Line
+from agents.costs import Costs, Line, report
 from crewgate.phrases import Phrase
 from gateway.features import Feature
-from gateway.features.money import ledger_of
 from orchestration.crew import Crew, Kind
 from store import outbox, tasks
 from store.engine import Store
@@ -33,7 +32,7 @@ _BY = {
 }
 
 
-def _report(crew: Crew, found: Costs, whole_team: bool) -> str:
+def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
     config, say, show = crew.config, crew.say, crew.config.currency.show
 
     def listed(lines: list[Line]) -> str:
@@ -53,8 +52,8 @@ def _report(crew: Crew, found: Costs, whole_team: bool) -> str:
 
 async def _answer(crew: Crew, task: Task, store: Store) -> None:
     whole_team = task.data["whole_team"]
-    found = await store.read(crew.part(ledger_of).costs, _DAYS, None if whole_team else task.room)
-    await store.run(_post, task, _report(crew, found, whole_team))
+    found = await store.read(report, crew.config, _DAYS, None if whole_team else task.room)
+    await store.run(_post, task, _text(crew, found, whole_team))
 
 
 def _post(tx: Tx, task: Task, text: str) -> None:

@@ -1,32 +1,22 @@
-"""Makes sure that every cap can be enforced, and has the sums of past days ready."""
+"""Makes sure that every cap can be enforced, and keeps the books up to date."""
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
-from agents.costs import Ledger
+from agents.costs import latest_days
 from agents.models.prices import Used, is_sold, tariff_of, worst_case
 from agents.models.providers import SCRIPT, Endpoint, endpoint
 from crewgate.errors import InputError
 from crewgate.schema import KeyPath
 from gateway.features import Feature
 from gateway.team.loading import Team
-from orchestration.crew import Crew
+from store import periods, spend
 
-if TYPE_CHECKING:
-    from agents.tools.tool import Kit
-    from gateway.runtime import Gateway
-
-_READY_DAYS = 90
-_REFRESH_SECONDS = 3600
+_DAYS_LOOKED_AT = 90
+_CLOSE_SECONDS = 3600
+_WRITE_OFF_SECONDS = 10
 _BY_TOKEN, _BY_CALL = "{input: 1.0, output: 2.0}", "{per_call: 0.04}"
-
-
-def ledger_of(crew: Crew) -> Ledger:
-    """For `Crew.part`."""
-    return Ledger(crew.config)
 
 
 def _endpoint(team: Team, model: str) -> Endpoint:
@@ -51,10 +41,6 @@ def _capped_models(team: Team) -> Iterator[tuple[str, KeyPath, str]]:
 
 
 class Money(Feature):
-    def __init__(self, gateway: "Gateway") -> None:
-        super().__init__(gateway)
-        self._reloaded = asyncio.Event()
-
     @classmethod
     def load(cls, team: Team) -> None:
         faults = {
@@ -96,18 +82,21 @@ class Money(Feature):
                         "Lower `max_tokens`, or raise the cap."
                     )
 
-    def kits(self, crew: Crew) -> Iterable["Kit"]:
-        self._reloaded.set()  # a new reading of the folder has a new ledger
-        return ()
-
     async def run(self) -> None:
-        """So that neither the console nor /cost, which runs on the event loop, sums them."""
+        store, closed_at = self.gateway.store, 0.0
         while True:
-            self._reloaded.clear()
-            await self.gateway.store.read(self.gateway.team.crew.part(ledger_of).costs, _READY_DAYS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_REFRESH_SECONDS):
-                    await self._reloaded.wait()
+            await store.insist(spend.write_off)
+            if time.time() > closed_at + _CLOSE_SECONDS:
+                await self.close_days()
+                closed_at = time.time()
+            await asyncio.sleep(_WRITE_OFF_SECONDS)
+
+    async def close_days(self) -> None:
+        """Sum each day once it is over, so that no report has to."""
+        store = self.gateway.store
+        days = latest_days(self.gateway.team.config, time.time(), _DAYS_LOOKED_AT)
+        for day, period in (await store.read(periods.to_close, days)).items():
+            await store.insist(periods.close, day, period)
 
 
 FEATURE = Money

@@ -8,14 +8,14 @@ from threading import current_thread
 import pytest
 
 from agents.config import AgentsConfig
-from agents.costs import Ledger, day_start
+from agents.costs import day_start
 from agents.tools.tool import make_tool
 from crewgate.errors import InputError
 from crewgate.message import LOCAL, Address
 from gateway.features.money import Money
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
-from store import spend, tasks
+from store import periods, tasks
 from tests.models.helpers import PROBES, Probes, forever, is_summary, said
 from tests.simulators.model import call, failure
 from tests.support.wire import until
@@ -136,8 +136,8 @@ async def test_the_default_max_tokens_shrinks_to_what_a_cap_can_pay_for(site, mo
 
 
 async def test_cost_sums_its_days_off_the_event_loop(site, monkeypatch):
-    threads, costs = [], Ledger.costs
-    monkeypatch.setattr(Ledger, "costs", lambda *a: threads.append(current_thread()) or costs(*a))
+    threads, sums = [], periods.of
+    monkeypatch.setattr(periods, "of", lambda *a: threads.append(current_thread()) or sums(*a))
     await priced(site).start()
     await site.chat("hello")
     assert "last 7 days: 0.10 USD" in (await said(site, "/cost"))[0]
@@ -163,7 +163,6 @@ async def test_a_project_is_capped_across_its_requests(site, model):
         ("a", 0.2),
         ("b", 0.1),
     ]
-    assert await site.gateway.store.read(spend.total, project="a") == pytest.approx(0.2)
 
 
 async def test_a_chat_hears_of_a_cap_once_and_cost_shows_the_team_only_to_admins(
@@ -212,6 +211,10 @@ async def test_the_report_splits_spend_by_day_and_keeps_up_with_today(site):
         costs = await site.api.get("/costs")
         assert list(costs["daily_by_agent"].values()) == [{"main": today}, {"main": 0.1}]
     assert (await site.api.get("/costs", days=2))["total"] == 0.2
+
+    await site.gateway.feature(Money).close_days()
+    await site.gateway.store.run(lambda tx: tx._cursor.execute("DELETE FROM calls WHERE id = 1"))
+    assert await site.api.get("/costs") == costs  # a day that is over is summed only once
 
 
 def test_the_day_begins_at_midnight_in_the_teams_zone():
