@@ -6,7 +6,9 @@ import logging
 import os
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 from crewgate.client.server import Server, Unreachable
@@ -14,7 +16,8 @@ from crewgate.errors import CrewgateError, InputError
 
 log = logging.getLogger("crewgate")
 
-_POLL_SECONDS = 1.5  # a gateway that is stopping waits two seconds for open calls
+_MOST_RUNS = 256  # each holds a connection, and a process may open only about a thousand
+_POLL_SECONDS = 30
 _RESTART_PATIENCE = 60.0
 _STOP_PATIENCE = 5.0
 
@@ -38,8 +41,11 @@ class RunFailed(CrewgateError):
     """The run failed for good, or someone stopped it."""
 
     def __init__(self, reason: str, request: str) -> None:
-        super().__init__(f"{reason} (request {request})")
+        super().__init__(reason, request)  # so that it can be pickled
         self.reason, self.request = reason, request
+
+    def __str__(self) -> str:
+        return f"{self.reason} (request {self.request})"
 
 
 class AgentPool:
@@ -53,6 +59,7 @@ class AgentPool:
         dir: str | os.PathLike[str] | None = None,
     ) -> None:
         self._server = Server(url, token, dir)
+        self._places: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
 
     async def agents(self) -> list[str]:
         return [agent["id"] for agent in await self._server.call("GET", "agents")]
@@ -75,40 +82,62 @@ class AgentPool:
             raise InputError("`timeout` is a number of seconds above 0, or None.")
         request = secrets.token_hex(6)
         body = {"task": task, "context": context, "conversation": conversation, "request": request}
+        async with self._place():
+            try:
+                async with asyncio.timeout(timeout):
+                    await self._start(agent, body)
+                    return await self._follow(agent, request)
+            except TimeoutError:
+                await self._stop(request)
+                raise TimeoutError(f"{agent} took over {timeout:g} s (request {request})") from None
+            except asyncio.CancelledError:
+                await self._stop(request)
+                raise
+
+    def _place(self) -> asyncio.Semaphore:
+        """A semaphore belongs to one event loop, and a pool may outlive that."""
+        self._places = {loop: each for loop, each in self._places.items() if not loop.is_closed()}
+        return self._places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_MOST_RUNS))
+
+    async def _start(self, agent: str, body: dict[str, Any]) -> None:
+        """Sent twice, it starts one run, since the body holds the request's id."""
+        start = partial(self._server.call, "POST", "agents", agent, "runs", body=body)
         try:
-            async with asyncio.timeout(timeout):
-                await self._server.call("POST", "agents", agent, "runs", body=body)
-                return await self._follow(agent, request)
-        except TimeoutError:
-            await self._stop(request)
-            raise TimeoutError(f"{agent} took over {timeout:g} s (request {request})") from None
-        except asyncio.CancelledError:
-            await self._stop(request)
-            raise
+            await start()
+        except Unreachable as error:
+            if not error.in_doubt:
+                raise
+            await _through_a_restart(start, body["request"])
 
     async def _follow(self, agent: str, request: str) -> Answer:
-        """The run is stored, so it outlives a restart of the gateway, and so does this wait."""
-        away_since, seen = None, 0
+        read, seen = partial(self._server.call, "GET", "requests", request, "progress"), 0
         while True:
-            try:
-                run = await self._server.call(
-                    "GET", "agents", agent, "runs", request, wait=_POLL_SECONDS, after=seen
-                )
-            except Unreachable as error:
-                away_since = away_since or time.monotonic()
-                if time.monotonic() - away_since > _RESTART_PATIENCE:
-                    raise Unreachable(f"{error} Request {request} will go on there.") from None
-                await asyncio.sleep(0.25)
-                continue
-            away_since, seen = None, run["after"]
-            if run["state"] == "done":
-                return Answer(run["result"], request)
-            if run["state"] != "open":
-                raise RunFailed(f"{agent} {run['state']}: {run['result']}", request)
-            for post in run["posts"]:  # a question or a pause must not look like a hang
-                log.warning("%s (request %s): %s", agent, request, post)
+            wait = partial(read, until="result", wait=_POLL_SECONDS, after=seen)
+            progress = await _through_a_restart(wait, request)
+            if progress["ending"] == "done":
+                return Answer(progress["result"], request)
+            if progress["ending"] == "stopped":
+                raise RunFailed(f"{agent} was stopped", request)
+            if progress["ending"] == "failed":
+                raise RunFailed(f"{agent} failed: {progress['result']}", request)
+            for post in progress["messages"]:  # a question or a pause must not look like a hang
+                log.warning("%s (request %s): %s", agent, request, post["text"])
+                seen = post["id"]
 
     async def _stop(self, request: str) -> None:
         with suppress(CrewgateError, TimeoutError):
             async with asyncio.timeout(_STOP_PATIENCE):
                 await self._server.call("POST", "requests", request, "stop")
+
+
+async def _through_a_restart(call: Callable[[], Awaitable[Any]], request: str) -> Any:
+    """A run is stored, so it outlives a restart of the gateway, and so does its caller's wait."""
+    away_since = None
+    while True:
+        try:
+            return await call()
+        except Unreachable as error:
+            away_since = away_since or time.monotonic()
+            if time.monotonic() - away_since > _RESTART_PATIENCE:
+                raise Unreachable(f"{error} Request {request} may go on there.") from None
+            await asyncio.sleep(0.25)

@@ -1,23 +1,29 @@
 """Finds the running gateway and calls it. A call holds its own connection, so nothing is closed."""
 
+import json
 import os
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
 import aiohttp
-from dotenv import dotenv_values
 from yarl import URL
 
 from crewgate.errors import CrewgateError, InputError, NotFoundError
-from crewgate.folders import ENV_NAME, STATE_NAME, find_team_folder
+from crewgate.folders import STATE_NAME, find_team_folder
+from crewgate.variables import read_variables
 
 _TIMEOUT = aiohttp.ClientTimeout(total=90, sock_connect=10)
-_ERRORS = {400: InputError, 404: NotFoundError, 413: InputError, 422: InputError}
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL)
+_ERRORS = {400: InputError, 404: NotFoundError, 413: InputError}
 
 
 class Unreachable(CrewgateError):
     """The gateway is not running, or not ready."""
+
+    def __init__(self, reason: str, in_doubt: bool = False) -> None:
+        super().__init__(reason)
+        self.in_doubt = in_doubt  # the call may have taken effect
 
 
 @dataclass(frozen=True)
@@ -31,10 +37,10 @@ class Server:
         if self.url and self.token:
             return self.url, self.token
         folder = find_team_folder(self.folder)
-        saved = dotenv_values(folder / ENV_NAME, encoding="utf-8-sig", interpolate=False)
+        variables = read_variables(folder)
 
         def setting(name: str) -> str | None:
-            return os.environ.get(f"CREWGATE_{name}") or saved.get(f"CREWGATE_{name}")
+            return variables.get(f"CREWGATE_{name}")
 
         def state(name: str) -> str:
             path = folder / STATE_NAME / name
@@ -54,26 +60,36 @@ class Server:
 
     async def call(self, method: str, *path: str, body: Any = None, **query: str | float) -> Any:
         base, token = self.locate()
+        if not base.startswith(("http://", "https://")):
+            raise InputError("Write the gateway's URL with http:// or https:// at its start.")
         route = "/".join(quote(part, safe="") for part in path)
         url = URL(f"{base.rstrip('/')}/api/v1/{route}", encoded=True).with_query(query)
-        headers = {"Authorization": f"Bearer {token}"}
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        data = None if body is None else _as_json(body)
         try:
             async with aiohttp.request(
-                method, url, json=body, headers=headers, timeout=_TIMEOUT, allow_redirects=False
+                method, url, data=data, headers=headers, timeout=_TIMEOUT, allow_redirects=False
             ) as response:
                 answer = await response.json() if "json" in response.content_type else None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unreachable(
                 f"Cannot reach the gateway at {base} ({type(error).__name__}). "
-                "Is `crewgate serve` running?"
+                "Is `crewgate serve` running?",
+                in_doubt=not isinstance(error, _NEVER_SENT),
             ) from None
-        if response.status < 300:
+        if response.status == 204 or (response.status < 300 and answer is not None):
             return answer
-        detail = answer.get("detail") if isinstance(answer, dict) else f"HTTP {response.status}"
         if response.status == 401:
-            detail = f"The gateway at {base} refused the token. Check CREWGATE_TOKEN."
-        elif isinstance(detail, list):
-            detail = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail)
+            raise CrewgateError(f"The gateway at {base} refused the token. Check CREWGATE_TOKEN.")
+        detail = answer.get("detail") if isinstance(answer, dict) else None
+        detail = detail or f"{base} answered HTTP {response.status}, and not as a gateway does."
         if response.status >= 500:
-            raise Unreachable(detail)
+            raise Unreachable(detail, in_doubt=True)
         raise _ERRORS.get(response.status, CrewgateError)(detail)
+
+
+def _as_json(body: Any) -> bytes:
+    try:
+        return json.dumps(body, allow_nan=False).encode()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"JSON cannot hold this: {error}") from None

@@ -14,12 +14,14 @@ from store.sql import Tx
 
 router = APIRouter(prefix="/api/v1/agents", tags=["agents"])
 
+Duty = Literal["idle", "working", "stopped"]
+
 
 class AgentStatus(BaseModel):
     id: str
     name: str
     model: str
-    state: Literal["idle", "working", "stopped"]
+    state: Duty
     running: int
     queued: int
     waiting: int
@@ -31,16 +33,18 @@ async def statuses(gateway: TheGateway) -> list[AgentStatus]:
 
     def read(tx: Tx) -> list[AgentStatus]:
         load, stopped = tasks.load_by_agent(tx), duty.stopped_agents(tx)
+
+        def state_of(agent: str) -> Duty:
+            if agent in stopped:
+                return "stopped"
+            return "working" if load[agent, "running"] else "idle"
+
         return [
             AgentStatus(
                 id=agent.id,
                 name=agent.label,
                 model=agent.models[0],
-                state="stopped"
-                if agent.id in stopped
-                else "working"
-                if load[agent.id, "running"]
-                else "idle",
+                state=state_of(agent.id),
                 running=load[agent.id, "running"],
                 queued=load[agent.id, "queued"] + load[agent.id, "ready"],
                 waiting=load[agent.id, "waiting"],

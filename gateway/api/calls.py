@@ -1,20 +1,18 @@
 """Exactly what one model call was given."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter
 from pydantic import Field
 
 from crewgate.errors import NotFoundError
-from gateway.api import TheGateway
+from gateway.api import RowId, TheGateway
 from gateway.insight.traces import ModelCall, Shape, call_fields
 from store import history
-from store.sql import LAST_ID, Tx
+from store.sql import Tx
 
 router = APIRouter(prefix="/api/v1", tags=["requests"])
-
-CallId = Annotated[int, Path(ge=0, le=LAST_ID)]
 
 
 class Part(Shape):
@@ -32,7 +30,7 @@ class Given(ModelCall):
 
 
 @router.get("/calls/{call}")
-async def read_call(call: CallId, gateway: TheGateway) -> Given:
+async def read_call(call: RowId, gateway: TheGateway) -> Given:
     """The instructions, tools and messages that a model call was sent."""
     return await gateway.store.read(_given, call)
 

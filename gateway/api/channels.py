@@ -1,17 +1,17 @@
 """The accounts' health, the posts that did not get through, and where a message would go."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Path
+from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
-from gateway.api import Before, Limit, Page, TheGateway
+from gateway.api import Before, Limit, Page, RowId, TheGateway
 from gateway.insight.explain import Explanation, Probe, explain
 from store import history, outbox
 from store.sql import LAST_ID
 
 router = APIRouter(prefix="/api/v1", tags=["channels"])
+
+_NOT_GIVEN_UP = "Post {} is not among those that were given up."
 
 
 class RouteProbe(Probe):
@@ -59,10 +59,17 @@ async def list_undelivered(
 
 
 @router.post("/undelivered/{post}/retry", status_code=204)
-async def send_again(post: Annotated[int, Path(ge=0, le=LAST_ID)], gateway: TheGateway) -> None:
+async def send_again(post: RowId, gateway: TheGateway) -> None:
     """Queue a post that was given up."""
     if not await gateway.store.run(outbox.requeue, post):
-        raise NotFoundError(f"Post {post} is not among those that were given up.")
+        raise NotFoundError(_NOT_GIVEN_UP.format(post))
+
+
+@router.post("/undelivered/{post}/dismiss", status_code=204)
+async def dismiss(post: RowId, gateway: TheGateway) -> None:
+    """Stop listing a post that was given up. The transcript keeps its text."""
+    if not await gateway.store.run(outbox.dismiss, post):
+        raise NotFoundError(_NOT_GIVEN_UP.format(post))
 
 
 @router.post("/route")

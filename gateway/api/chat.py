@@ -9,7 +9,6 @@ from typing import Annotated, BinaryIO
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request
-from fastapi import Path as InPath
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
@@ -17,7 +16,7 @@ from agents.files import disk
 from crewgate.errors import InputError, NotFoundError
 from crewgate.message import LOCAL, Address, Button, Inbound, Sender
 from crewgate.schema import nearest
-from gateway.api import Before, Limit, Page, TheGateway
+from gateway.api import Before, Body, Limit, Page, RowId, TheGateway
 from gateway.api.webhooks import read_body
 from gateway.intake import uploads
 from gateway.runtime import Gateway
@@ -34,7 +33,7 @@ MOST_FILES = 10
 PICTURES = {".jpg": "image/jpeg"} | {f".{t}": f"image/{t}" for t in ("jpeg", "png", "gif", "webp")}
 
 
-class Said(BaseModel):
+class Said(Body):
     text: str = Field("", max_length=LONGEST_TEXT)
     agent: str | None = Field(
         None, description="A direct chat with this agent; else the team room."
@@ -129,16 +128,14 @@ async def upload(
     name: Annotated[str, Query(max_length=1000)], request: Request, gateway: TheGateway
 ) -> dict[str, str]:
     """Store a file of up to 20 MB, sent as the body. Its `id` goes in a message's `files`."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise InputError("Send the file itself as the body, as `curl --data-binary @FILE` does.")
     data = await read_body(request, uploads.LARGEST)
     return {"id": await asyncio.to_thread(uploads.save, gateway.folder, name, data)}
 
 
 @router.get("/messages/{message}/files/{number}", response_class=StreamingResponse)
-async def download(
-    message: Annotated[int, InPath(ge=0, le=LAST_ID)],
-    number: Annotated[int, InPath(ge=0)],
-    gateway: TheGateway,
-) -> StreamingResponse:
+async def download(message: RowId, number: RowId, gateway: TheGateway) -> StreamingResponse:
     """One of a message's files, counting from 0."""
     files = await gateway.store.read(history.files_of, message)
     try:

@@ -17,7 +17,9 @@ from store.sql import Signal
 router = APIRouter(prefix="/api/v1", tags=["events"])
 
 _PACE = 0.05  # changes that come faster are merged
-Topic = Annotated[str, StringConstraints(pattern=r"^(request|room|receipt|undelivered|draft)(:|$)")]
+Topic = Annotated[
+    str, StringConstraints(pattern=r"^((request|room|receipt|sent|undelivered)(:|$)|draft:.)")
+]
 
 
 @router.get("/events", response_class=EventSourceResponse)

@@ -1,18 +1,18 @@
 """Stands before every route, so that a new one is closed unless it is declared open."""
 
-import json
+import asyncio
 import re
 import zlib
 from collections.abc import Sequence
-from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from channels.webhooks import same
 from gateway import passes
+from gateway.api.problems import LARGEST_BODY, TOO_LARGE, is_openai, problem
 from gateway.runtime import Gateway
 
 SIGN_IN = "/sign-in"
@@ -29,23 +29,7 @@ _HEADERS = {
 }
 _READS = ("GET", "HEAD", "OPTIONS")
 _LONGEST_FORM = 8192
-
-
-class _AsciiJson(JSONResponse):
-    """An error may quote input that is not valid Unicode."""
-
-    def render(self, content: Any) -> bytes:
-        return json.dumps(content).encode()
-
-
-def problem(request: Request, status: int, detail: Any) -> JSONResponse:
-    """An error, in the shape that the path's clients expect."""
-    if not request.scope["path"].startswith("/v1/"):
-        return _AsciiJson({"detail": detail}, status)
-    kind = "server_error" if status >= 500 else "invalid_request_error"
-    error = {"message": detail, "type": kind, "param": None, "code": None}
-    # The gateway has retried already, and another request would run the tools again.
-    return _AsciiJson({"error": error}, status, {"x-should-retry": str(status == 503).lower()})
+_HOW = "Send `Authorization: Bearer <token>`, with CREWGATE_TOKEN or what is in .crewgate/token."
 
 
 def wants_page(request: Request) -> bool:
@@ -82,24 +66,31 @@ class Guard:
         known = by_header or passes.is_valid(cookie, token, "session")
         signing_in = request.method == "POST" and path == SIGN_IN
 
-        if request.method not in _READS and not (by_header and path.startswith("/v1/")):
+        if request.method not in _READS and not (by_header and is_openai(request)):
             must_say = known and not by_header  # a browser adds the cookie to anyone's request
             if (known or signing_in) and _is_foreign(request, must_say):
                 return problem(request, 403, "This request came from another site.")
         if signing_in:
             form = await _small_form(request)
-            return self._sign_in(request, form.get("token", "").strip(), form.get("next", "/"))
+            return await self._sign_in(
+                request, form.get("token", "").strip(), form.get("next", "/")
+            )
         if request.method == "GET" and path == "/" and "token" in request.query_params:
-            return self._sign_in(request, token if known else request.query_params["token"], "/")
-        if known:
-            return None
-        query = request.scope["query_string"].decode("latin-1")
-        return self._refuse(request, f"{quote(path)}?{query}".removesuffix("?"), tried=False)
+            given = token if known else request.query_params["token"]
+            return await self._sign_in(request, given, "/")
+        if path == SIGN_IN and wants_page(request):  # where a mistyped token leaves the browser
+            return RedirectResponse("/", 303)
+        if not known:
+            query = request.scope["query_string"].decode("latin-1")
+            return await _refusal(request, f"{quote(path)}?{query}".removesuffix("?"), tried=False)
+        if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
+            return problem(request, 413, TOO_LARGE)
+        return None
 
-    def _sign_in(self, request: Request, given: str, then: str) -> Response:
+    async def _sign_in(self, request: Request, given: str, then: str) -> Response:
         token = self._gateway.token
         if not (same(given, token) or passes.is_valid(given, token, "link")):
-            return self._refuse(request, then, tried=True)
+            return await _refusal(request, then, tried=True)
         response = RedirectResponse("/" + quote(then.lstrip("/"), safe="/?=&%+"), 303)
         response.set_cookie(
             cookie_name(request),
@@ -111,16 +102,21 @@ class Guard:
         )
         return response
 
-    def _refuse(self, request: Request, then: str, tried: bool) -> Response:
-        response: Response
-        if wants_page(request):
-            from gateway.console.rendering import sign_in_page
 
-            response = sign_in_page(request, then, tried)
-        else:
-            response = problem(request, 401, "Send `Authorization: Bearer <token>`.")
-        response.headers["www-authenticate"] = "Bearer"
-        return response
+async def _refusal(request: Request, then: str, tried: bool) -> Response:
+    def page() -> Response:
+        from gateway.console.rendering import sign_in_page
+
+        return sign_in_page(request, then, tried)
+
+    if wants_page(request):
+        response = await asyncio.to_thread(page)
+    elif "authorization" in request.headers:
+        response = problem(request, 401, f"That is not the token. {_HOW}")
+    else:
+        response = problem(request, 401, _HOW)
+    response.headers["www-authenticate"] = "Bearer"
+    return response
 
 
 def _is_foreign(request: Request, must_say: bool) -> bool:

@@ -19,7 +19,7 @@ from crewgate.errors import CrewgateError, InputError, TaskFailed
 from crewgate.message import Attachment
 from gateway.api import TheGateway
 from gateway.api.chat import LONGEST_TEXT, MOST_FILES, find_agent
-from gateway.api.guard import problem
+from gateway.api.problems import problem
 from gateway.api.requests import stop
 from gateway.features.drafts import Drafts
 from gateway.intake import uploads

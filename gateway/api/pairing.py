@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from gateway.api import TheGateway
+from gateway.api import Body, TheGateway
 from gateway.intake import admission
 from gateway.intake.admission import Pairing
 
@@ -15,12 +15,12 @@ class Admissions(BaseModel):
     admitted: dict[str, str]
 
 
-class Approval(BaseModel):
+class Approval(Body):
     code: str
     admin: bool = False
 
 
-class Revocation(BaseModel):
+class Revocation(Body):
     who: str
 
 

@@ -2,10 +2,10 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from crewgate.errors import CrewgateError, InputError
 from gateway.api import Before, Limit, Page, TheGateway
@@ -17,12 +17,14 @@ from store.sql import LAST_ID, Tx
 
 router = APIRouter(prefix="/api/v1", tags=["requests"])
 
+_UNTIL = "`rest`: it has ended or waits for a person. `result`: its first task has ended."
 _OF_THE_LAST_ATTEMPT = ("failures", "tried", "outage", "afresh")
 
 
 class Progress(BaseModel):
     state: State
-    result: str | None
+    ending: tasks.Ending | None = Field(description="Of its first task, once that has ended.")
+    result: str | None = Field(description="Of its first task.")
     messages: list[Message]
 
 
@@ -63,13 +65,19 @@ async def follow(
     gateway: TheGateway,
     after: Annotated[int, Query(ge=0, le=LAST_ID)] = 0,
     wait: Annotated[float, Query(ge=0, le=60)] = 0,
+    until: Annotated[Literal["rest", "result"], Query(description=_UNTIL)] = "rest",
 ) -> Progress:
-    """The request's messages after an id. Waits up to `wait` seconds for one, or for its end."""
+    """The request's messages after an id. Waits up to `wait` seconds for one, or for `until`."""
+
+    def is_news(found: Progress) -> bool:
+        reached = found.state != "working" if until == "rest" else found.ending is not None
+        return reached or bool(found.messages)
+
     with gateway.changes.watch("request", request) as changed:
         found = await gateway.store.read(progress, request, after)
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
-                while found.state == "working" and not found.messages:
+                while not (is_news(found) or gateway.changes.closing):
                     await changed.take()
                     found = await gateway.store.read(progress, request, after)
     return found
@@ -80,6 +88,7 @@ async def stop(request: str, gateway: TheGateway) -> Progress:
     """End all its tasks."""
 
     def stop_all(tx: Tx) -> Progress:
+        tx.lock(traces.summary(tx, request).room)
         for task in tasks.of_request(tx, request):
             tasks.stop(tx, task)
         return progress(tx, request, 0)
@@ -138,10 +147,15 @@ async def list_decisions(
 def progress(tx: Tx, request: str, after: int) -> Progress:
     tree = tasks.of_request(tx, request)  # first, so that an end is never seen before its post
     rows = transcript.of_request(tx, request, after)
-    if not (tree or rows or after):
-        raise traces.no_such(request)
-    result = tree[0].result if tree else None
-    return Progress(state=traces.state_of(tree), result=result, messages=[*map(Message.of, rows)])
+    if not (tree or rows):
+        traces.summary(tx, request)  # raises if there is no such request
+    first = tree[0] if tree and tree[0].state not in tasks.OPEN else None
+    return Progress(
+        state=traces.state_of(tree),
+        ending=cast(tasks.Ending, first.state) if first else None,
+        result=first.result if first else None,
+        messages=[*map(Message.of, rows)],
+    )
 
 
 def _ask_again(tx: Tx, request: str, turns: int) -> str:

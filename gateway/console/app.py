@@ -3,16 +3,13 @@
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
-from starlette.exceptions import HTTPException
 
-from crewgate.errors import CrewgateError
-from gateway.api import status_of
-from gateway.api.guard import cookie_name, problem, wants_page
+from gateway.api import problems
+from gateway.api.guard import cookie_name, wants_page
 from gateway.console import costs, pages, reference, work
-from gateway.console.rendering import ASSETS, STATIC, render
+from gateway.console.rendering import ASSETS, STATIC, page, render
 
 
 class _Assets(StaticFiles):
@@ -23,17 +20,12 @@ class _Assets(StaticFiles):
 
 
 async def _explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        status, detail = error.status_code, error.detail
-        if request.scope["path"].startswith("/v1/"):
-            detail = "Of OpenAI's API, only /v1/chat/completions and /v1/models are served."
-    elif isinstance(error, RequestValidationError):
-        status, detail = 422, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())
-    else:
-        status, detail = status_of(error), str(error)
-    if wants_page(request):
+    if not wants_page(request):
+        return await problems.answer(request, error)
+    status, detail = problems.explain(request, error)
+    if status == 503:  # the menu's badges would need the database
         return render(request, "error", status=status, detail=detail)
-    return problem(request, status, detail)
+    return await page(request, "error", status=status, detail=detail)
 
 
 async def _sign_out(request: Request) -> Response:
@@ -44,7 +36,7 @@ async def _sign_out(request: Request) -> Response:
 def build_console(api: FastAPI) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.state.gateway, app.state.api = api.state.gateway, api
-    for kind in (CrewgateError, HTTPException, RequestValidationError):
+    for kind in problems.EXPLAINED:
         app.add_exception_handler(kind, _explain)
     for module in (pages, work, costs, reference):
         app.include_router(module.router)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from agents.models.providers import SCRIPT
 from channels import channel_names
 from crewgate.message import LOCAL, ChatKind
-from gateway.api import Before, TheGateway, agents, calls, channels, chat, pairing, requests
+from gateway.api import Before, RowId, TheGateway, agents, calls, channels, chat, pairing, requests
 from gateway.commands import all_commands
 from gateway.console.pictures import team_picture
 from gateway.console.rendering import page
@@ -89,7 +89,7 @@ async def request_page(key: str, request: Request, gateway: TheGateway, skip: Sk
 
 
 @router.get("/calls/{call}")
-async def call_page(call: calls.CallId, request: Request, gateway: TheGateway) -> Response:
+async def call_page(call: RowId, request: Request, gateway: TheGateway) -> Response:
     return await page(request, "call", call=await calls.read_call(call, gateway))
 
 

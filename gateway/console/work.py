@@ -28,7 +28,7 @@ async def waiting_page(request: Request, gateway: TheGateway, after: Before = 0)
 
 @router.get("/projects")
 async def projects_page(request: Request, gateway: TheGateway, before: Before = 0) -> Response:
-    found = await workflows.list_projects(gateway, before or None, _ON_A_PAGE)
+    found = await workflows.list_projects(gateway, before, _ON_A_PAGE)
     return await page(request, "projects", found=found)
 
 
@@ -41,7 +41,7 @@ async def runs_page(
         "runs",
         workflows=await workflows.definitions(gateway),
         workflow=workflow,
-        found=await workflows.list_runs(gateway, workflow or None, before or None, _ON_A_PAGE),
+        found=await workflows.list_runs(gateway, workflow or None, before, _ON_A_PAGE),
     )
 
 

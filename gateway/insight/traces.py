@@ -107,10 +107,6 @@ def state_of(tree: Sequence[Row]) -> State:
     return next((state for state in worst if state in states), "done")
 
 
-def no_such(request: str) -> NotFoundError:
-    return NotFoundError(f"There is no request `{request}`.")
-
-
 def summary(tx: Tx, request: str) -> Summary:
     if tree := history.outline(tx, request):
         opening = history.opening(tx, tree[0].id)
@@ -122,7 +118,7 @@ def summary(tx: Tx, request: str) -> Summary:
     elif copies := history.event_receipts(tx, request):
         opening, room, began, ended = None, copies[0].room, copies[0].at, copies[0].at
     else:
-        raise no_such(request)
+        raise NotFoundError(f"There is no request `{request}`.")
     return Summary(
         id=request,
         state=state_of(tree),

@@ -16,15 +16,12 @@ from pathlib import Path
 
 from crewgate.errors import TaskFailed
 from crewgate.message import LOCAL, Address, Attachment, Inbound, Sender
-from gateway.commands import parse_command
 from gateway.features.drafts import DRAFT, Drafts
 from gateway.insight import traces
 from gateway.runtime import Gateway
 from gateway.work.changes import Watch
 from orchestration.briefing import said
-from orchestration.questions import QUESTION
-from orchestration.verdicts import FROM_PEOPLE, read_verdict
-from store import facts, history, tasks, transcript
+from store import facts, history, transcript
 from store.sql import Row, Tx
 
 Line = tuple[str, str, list[str]]  # a role, its text and its pictures
@@ -63,8 +60,6 @@ class Completion:
         # Taken once, so that asking again from the same point does not see the first answer.
         chat = found.partition(" ")[2] if found and facts.drop(tx, _CHATS, key) else ""
         self._address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
-        if chat and not files and (question := self._answered_by(tx, text)):
-            text = f"/answer {question} {text}"
         message = Inbound(self._address, uuid.uuid4().hex, _SENDER, text, attachments=files)
         arrival = self.gateway.intake.accept_message(
             tx, message, self.agent, only=True, preface="" if chat else _quoted(earlier)
@@ -102,16 +97,6 @@ class Completion:
         used = await self.gateway.store.read(history.usage, self.request)
         given, made = int(used.input_tokens), int(used.output_tokens)
         return {"prompt_tokens": given, "completion_tokens": made, "total_tokens": given + made}
-
-    def _answered_by(self, tx: Tx, text: str) -> int | None:
-        """These clients cannot reply to a post, so the next message stands for a reply."""
-        if parse_command(text):
-            return None
-        for task in tasks.open_in(tx, self.room):
-            if task.kind == QUESTION and task.state == "waiting":
-                choices = task.data["choices"]
-                return task.id if not choices or read_verdict(text, choices, FROM_PEOPLE) else None
-        return None
 
     def _news(self, tx: Tx) -> tuple[traces.State, list[Row]]:
         state = traces.state_of(history.outline(tx, self.request))

@@ -75,6 +75,7 @@ def test_a_pass_holds_for_one_token_one_purpose_and_a_while(monkeypatch):
 async def test_the_form_returns_to_the_page_and_to_no_other_site(visitor):
     wrong = await visitor.post(SIGN_IN, data={"token": "no"}, headers=AS_BROWSER)
     assert wrong.status_code == 401 and "That token is wrong" in wrong.text
+    assert (await visitor.get(SIGN_IN, headers=AS_BROWSER)).headers["location"] == "/"
     page = "/?chat=a%26b"
     assert f'name="next" value="{page}"' in (await visitor.get(page, headers=AS_BROWSER)).text
     for asked, given in [(page, page), ("//other.test", "/other.test"), ("/\\x", "/%5Cx")]:

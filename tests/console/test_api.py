@@ -173,7 +173,7 @@ async def test_trace_and_console_on_the_command_line(site, model):
     assert (await site.http.get((await site.cli("console")).out.strip())).status_code == 303
 
 
-async def test_an_undelivered_post_is_listed_and_sent_again(site, telegram):
+async def test_an_undelivered_post_is_listed_and_sent_again_or_dismissed(site, telegram):
     account = telegram.account(groups=[telegram.GROUP])
     await site.configure(channels={"telegram": {"main": account}}).start()
     await lose_a_reply(site, telegram)
@@ -186,6 +186,24 @@ async def test_an_undelivered_post_is_listed_and_sent_again(site, telegram):
     await telegram.wait_for("What is new?")
     with pytest.raises(InputError, match="given up"):
         await site.api.post(f"/undelivered/{post['id']}/retry")
+
+    await site.settled()
+    await lose_a_reply(site, telegram)
+    (post,) = (await site.api.get("/undelivered"))["items"]
+    assert f"/undelivered/{post['id']}/dismiss" in (await site.http.get("/channels")).text
+    await site.api.post(f"/undelivered/{post['id']}/dismiss")
+    assert (await site.api.get("/undelivered"))["items"] == []
+
+
+@pytest.mark.parametrize("agent", [None, "lead"])
+async def test_the_next_message_in_a_local_chat_answers_its_question(site, model, agent):
+    steps = [call("ask_human", question="Hue?"), call("kv_set", key="a", value="b"), "Painted"]
+    model.answer = lambda asked: steps.pop(0)
+    await site.configure([{"id": "lead", "confirm": "kv_set"}]).start()
+    await site.chat("paint it", agent)
+    await site.chat("ultramarine", agent)
+    assert "ultramarine" in model.asked[1].results[0]
+    assert (await site.chat("yes", agent))[-1]["text"] == "Painted"
 
 
 async def test_every_page_points_to_a_fault_in_the_teams_files(site, monkeypatch):
@@ -268,3 +286,38 @@ async def test_bad_input_gets_an_answer_and_never_a_crash(site):
     ):
         answer = await site.http.get(path, headers={"accept": "text/html"})
         assert answer.status_code < 500, path
+
+
+async def test_a_refusal_names_its_cause(site):
+    await site.configure().start()
+    as_json, chat, value = "application/json", "POST /api/v1/chat", "PUT /api/v1/memory/a/value"
+    for asked, kind, body, status, cause in [
+        (chat, "text/plain", b'{"text": "a"}', 400, "Content-Type: application/json"),
+        (chat, as_json, b'{"text": "a",}', 400, "not JSON: Expecting property name"),
+        (chat, as_json, '{"text": "中"}'.encode("gbk"), 400, "not UTF-8"),
+        (chat, as_json, b'{"text": "a", "agnet": "b"}', 400, "agnet: There is no such field"),
+        (chat, as_json, bytes((32 << 20) + 1), 413, "32 MB"),
+        (value, as_json, b'{"key": "a", "value": [NaN]}', 400, "finite"),
+        (value, as_json, b'{"key": "a", "value": %s}' % (b"[" * 400 + b"]" * 400), 400, "depth"),
+        ("POST /api/v1/uploads?name=a", "multipart/form-data", b"--", 400, "file itself"),
+        ("GET /api/v1/requests/typo/progress?after=1", "", b"", 404, "no request `typo`"),
+        ("GET /api/v1/chats", "", b"", 404, "nothing at `/api/v1/chats`"),
+        ("GET /api/v1/events?watch=draft", "", b"", 400, "watch"),
+        ("GET /v1/chat/completions", "", b"", 405, "does not take GET"),
+        ("POST /v1/chat/completions", as_json, b"{", 400, "not JSON"),
+    ]:
+        answer = await site.http.request(
+            *asked.split(), content=body, headers={"content-type": kind}
+        )
+        said = answer.json()["error"]["message"] if " /v1" in asked else answer.json()["detail"]
+        assert answer.status_code == status and cause in said, (asked, said)
+
+
+async def test_a_long_poll_is_answered_when_the_gateway_stops(site, model):
+    model.answer = lambda asked: asyncio.Event().wait()
+    await site.configure().start()
+    request = (await site.api.post("/agents/main/runs", task="go"))["request"]
+    polling = asyncio.create_task(site.api.get(f"/requests/{request}/progress", wait=60))
+    await until(lambda: model.asked)
+    site.gateway.changes.close()
+    assert (await asyncio.wait_for(polling, 30))["state"] == "working"

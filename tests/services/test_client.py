@@ -1,6 +1,7 @@
 """The Python client against the real API."""
 
 import asyncio
+import pickle
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 from crewgate import AgentPool, RunFailed, SharedMemory
 from crewgate.errors import CrewgateError, InputError, NotFoundError
+from store.engine import StoreUnavailable
 from tests.simulators.model import call, failure
 from tests.support.wire import ROOT, until
 
@@ -35,6 +37,30 @@ async def test_runs_of_one_agent_go_side_by_side_and_see_nothing_of_each_other(p
     assert len({each.request for each in answers}) == 5
 
 
+async def test_runs_beyond_a_pools_most_start_as_others_end(pool, site, model, monkeypatch):
+    monkeypatch.setattr("crewgate.client.pool._MOST_RUNS", 2)
+    model.answer = lambda _: str(len(site.rows("SELECT 1 FROM tasks WHERE ended_at IS NULL")))
+    assert set(await asyncio.gather(*(pool.run("main", "go") for _ in range(6)))) <= {"1", "2"}
+
+
+async def test_a_start_that_is_in_doubt_is_sent_again_and_runs_once(pool, site, model):
+    def fail_once(room):
+        del site.gateway.attend
+        raise StoreUnavailable(OSError("gone"), in_doubt=True)
+
+    site.gateway.attend = fail_once
+    assert (await pool.run("main", "go"), len(model.asked)) == ("echo: go", 1)
+
+
+async def test_a_question_is_logged_and_the_run_waits_for_its_answer(pool, site, model, caplog):
+    model.answer = lambda a: a.results[0] if a.results else call("ask_human", question="Hue?")
+    running = asyncio.create_task(pool.run("main", "go"))
+    await until(lambda: "Hue?" in caplog.text)
+    (question,) = (await site.api.get("/questions"))["items"]
+    await site.api.post(f"/questions/{question['id']}/answer", text="ultramarine")
+    assert "ultramarine" in await running and caplog.text.count("Hue?") == 1
+
+
 async def test_a_named_conversation_goes_on(pool, model):
     assert await pool.run("main", "first", conversation="c") == "echo: first"
     await pool.run("main", "second", conversation="c")
@@ -43,8 +69,16 @@ async def test_a_named_conversation_goes_on(pool, model):
 
 async def test_failures_say_why(pool, site, model):
     model.answer = lambda _: failure(400, "bad prompt")
-    with pytest.raises(RunFailed, match="bad prompt"):
+    with pytest.raises(RunFailed, match="bad prompt") as failed:
         await pool.run("main", "go")
+    assert pickle.loads(pickle.dumps(failed.value)).request in str(failed.value)
+    for context in ({1, 2}, float("nan")):
+        with pytest.raises(InputError, match="JSON cannot hold"):
+            await pool.run("main", "go", context=context)
+    with pytest.raises(InputError, match="http://"):
+        await AgentPool(site.url.removeprefix("http://")).agents()
+    with pytest.raises(CrewgateError, match="not as a gateway"):
+        await AgentPool(model.url).agents()
     with pytest.raises(NotFoundError, match="Did you mean `main`"):
         await pool.run("mian", "go")
     with pytest.raises(InputError, match="task"):

@@ -23,8 +23,7 @@ export async function post(path, body) {
   });
   const answer = await response.json().catch(() => ({}));
   if (response.ok) return answer;
-  const { detail = response.statusText } = answer;
-  throw new Error(Array.isArray(detail) ? detail.map((fault) => fault.msg).join("; ") : detail);
+  throw new Error(answer.detail ?? `HTTP ${response.status}`);
 }
 
 async function press(button) {

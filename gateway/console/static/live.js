@@ -102,7 +102,7 @@ function listen() {
   source?.close();
   if (document.hidden || !topics.length) return;
   source = new EventSource(`/api/v1/events?${new URLSearchParams(topics.map((t) => ["watch", t]))}`);
-  for (const name of ["ready", "room", "receipt", "undelivered"]) source.addEventListener(name, refresh);
+  for (const name of ["ready", "room", "receipt", "sent", "undelivered"]) source.addEventListener(name, refresh);
   source.addEventListener("request", () => {
     // A chat hears of every request, but few are its own: those can wait a moment.
     if (!topics.some((topic) => topic.startsWith("room:"))) return refresh();
