@@ -5,6 +5,7 @@ from crewgate.errors import RetryLater, TaskFailed
 from crewgate.pauses import backoff
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
+from orchestration.graphs.notices import report_pause
 from store import allowances, journal, outbox, tasks
 from store.outbox import Post
 from store.sql import Tx
@@ -41,6 +42,7 @@ def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFail
     if isinstance(error, AllowanceSpent):
         if allowances.pause(tx, task):
             notify(tx, task, crew.say(_OUT_OF_MONEY, reason=reason, request=task.request))
+            report_pause(tx, crew, task)
         return None
     if isinstance(error, CapReached):
         tasks.end(tx, task, "failed", reason)

@@ -4,15 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from crewgate.message import ChatKind
 from routing.config import Binding, LlmChoice
-from routing.mentions import WORD
+from routing.words import WORD, fold, in_word
 
 _GROUP_IS_GUILD = ("feishu", "telegram")
 _LONG_SHELF = 50
-_IN_WORD = re.compile(f"[{WORD}]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,20 +74,24 @@ class Rule:
         )
 
     def fits_text(self, text: str, folded: str) -> bool:
-        if self.words and not any(word in folded for word in self.words):
-            return False  # cheaper than the pattern, and nearly always enough
-        return all(pattern.search(text) for pattern in self._patterns)
+        # Looking for the bare words is cheaper than the pattern, and nearly always enough.
+        if self.words and not (
+            any(word in folded for word in self.words) and self._any_word.search(folded)
+        ):
+            return False
+        return not self.match.regex or bool(self._regex.search(text))
 
     @cached_property
     def words(self) -> list[str]:
-        return [word.casefold() for word in self.match.contains]
+        return list(map(fold, self.match.contains))
 
     @cached_property
-    def _patterns(self) -> list[re.Pattern[str]]:
-        patterns = [re.compile(self.match.regex)] if self.match.regex else []
-        if self.match.contains:
-            patterns.append(re.compile("|".join(map(_whole, self.match.contains)), re.IGNORECASE))
-        return patterns
+    def _any_word(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(_whole, self.words)))
+
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return re.compile(self.match.regex or "")
 
     @cached_property
     def description(self) -> str:
@@ -98,8 +101,8 @@ class Rule:
 
 
 def _whole(word: str) -> str:
-    before = f"(?<![{WORD}])" if _IN_WORD.match(word[:1]) else ""
-    after = f"(?![{WORD}])" if _IN_WORD.match(word[-1:]) else ""
+    before = f"(?<![{WORD}])" if in_word(word[:1]) else ""
+    after = f"(?![{WORD}])" if in_word(word[-1:]) else ""
     return before + re.escape(word) + after
 
 
@@ -132,6 +135,9 @@ class _Index:
 class Bindings:
     def __init__(self, bindings: Sequence[Binding], default: str) -> None:
         self._default = default
+        self._has_words = any(binding.match.contains for binding in bindings)
+        self.asks_a_model = any(binding.llm for binding in bindings)
+        self.could_choose = lru_cache(maxsize=1024)(self._could_choose)
         self.shelves: dict[tuple[str, str], list[Rule]] = defaultdict(list)
         rules = (Rule(number, binding) for number, binding in enumerate(bindings, 1))
         for rule in sorted(rules, key=lambda rule: rule.rank):
@@ -141,7 +147,7 @@ class Bindings:
 
     def choose(self, place: Place, text: str, *, naming_account: bool = False) -> Decision:
         """With `naming_account`, only bindings that name this place's account count."""
-        folded = text.casefold()
+        folded = fold(text) if self._has_words else ""
         for tier, rule in self._fitting(place, folded):
             if (rule.match.account or not naming_account) and rule.fits_text(text, folded):
                 binding = rule.binding
@@ -153,14 +159,14 @@ class Bindings:
             (self._default,), "default", "no binding matched; the default agent answers"
         )
 
-    def could_choose(self, place: Place) -> set[str]:
+    def _could_choose(self, place: Place) -> frozenset[str]:
         """The agents that some text could reach from this place."""
         agents: set[str] = set()
         for _, rule in self._fitting(place):
             agents.update(rule.binding.agents)
             if not rule.match.reads_text:
-                return agents
-        return agents | {self._default}
+                return frozenset(agents)
+        return frozenset({*agents, self._default})
 
     def owner(self, channel: str, account: str) -> str | None:
         """The agent that a binding gives this whole account to."""

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from crewgate.message import ChatKind, Sender
 from crewgate.schema import Invalid, Many, Regex, Section, nearest
+from routing.words import fold
 
 
 class Person(Section):
@@ -39,19 +40,24 @@ class Match(Section):
     contains: Many[str] = ()
     regex: Regex | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _nothing_left_empty(cls, data: Any) -> Any:
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if value in (None, "", [], ()):
+                raise Invalid("is empty; fill it in, or remove it to match anything", key)
+        return data
+
     @field_validator("channel", "account")
     @classmethod
     def _star_is_any(cls, name: str) -> str | None:
         return None if name == "*" else name
 
-    @field_validator("contains", mode="before")
+    @field_validator("contains")
     @classmethod
-    def _words_as_written(cls, words: Any) -> Any:
-        for word in words if isinstance(words, list) else [words]:
-            if isinstance(word, float):
-                raise ValueError("put a number with a point in quotes, or 3.10 is read as 3.1")
-            if isinstance(word, str) and not word.strip():
-                raise ValueError("an empty word would match every message; remove it")
+    def _no_empty_word(cls, words: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(fold(word).strip() for word in words):
+            raise ValueError("an empty word would match every message; remove it")
         return words
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ from routing.access import topic_of
 from routing.bindings import Bindings, Decision, Place
 from routing.config import Binding, Person
 from routing.mentions import Names
+from routing.words import in_word
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,8 +18,11 @@ class Situation:
 
     woken: bool = True  # it is meant for us even if it names no agent
     mentions_bot: bool = False
-    mentions_our_other_bot: bool = False
+    for_our_other_bot: bool = (
+        False  # it mentions one, or replies to a post that only that one knows
+    )
     other_accounts: Collection[str] = ()  # our other bots in this chat
+    unseen_accounts: Collection[str] = ()  # those that may be in it, for all we know
     replied_agent: str | None = None
     reply_invited: bool = False
     choice: str | None = None
@@ -29,8 +33,16 @@ def typed_text(message: Inbound) -> str:
     text = message.text
     for mention in message.mentions:
         if mention.id != mention.label:  # without an id it was only typed, and may be an agent
-            text = text.replace(mention.label, "", 1)
+            text = _without(text, mention.label)
     return text.strip()
+
+
+def _without(text: str, label: str) -> str:
+    """Where the label stands whole, if it does: "@Dev" is not to be cut from "@DevOps"."""
+    at = text.find(label)
+    while at >= 0 and in_word(label[-1:]) and in_word(text, at + len(label)):
+        at = text.find(label, at + 1)
+    return text[:at] + text[at + len(label) :] if at >= 0 else text.replace(label, "", 1)
 
 
 class Router:
@@ -85,7 +97,7 @@ class Router:
         entries = self.bindings.could_choose(place)
         for account in other_accounts:
             entries |= self.bindings.could_choose(replace(place, account=account))
-        return self.reachable_from(frozenset(entries))
+        return self.reachable_from(entries)
 
     def decide(self, place: Place, text: str, situation: Situation) -> Decision:
         named = [mention.id for mention in self.names.mentioned_in(text)]
@@ -102,12 +114,18 @@ class Router:
             addressed[:0] = own.agents
         if agents := tuple(dict.fromkeys(addressed)):
             return Decision(agents, "mention", f"it mentions {', '.join(agents)}{aside}")
-        if situation.mentions_our_other_bot and not situation.mentions_bot:
-            return Decision((), "ignored", "it mentions another of our bots")
+        if situation.for_our_other_bot and not situation.mentions_bot:
+            return Decision((), "ignored", "it addresses another of our bots")
         if replied and (replied in team or (situation.reply_invited and replied in self._talks_to)):
             return Decision((replied,), "reply", f"it replies to {replied}")
         if not situation.woken:
             return Decision((), "ignored", f"it addresses nobody, and is kept as context{aside}")
+        if outside and situation.unseen_accounts and not situation.mentions_bot:
+            # If that bot is here, its own copy starts the agent, whether before or after this one.
+            theirs = self.team(place, situation.unseen_accounts)
+            if elsewhere := [agent for agent in outside if agent in theirs]:
+                why = f"it addresses {', '.join(elsewhere)}, whom only another of our bots reaches"
+                return Decision((), "ignored", why)
         if choice and choice in team:
             return Decision((choice,), "choice", f"{choice} was chosen for this chat{aside}")
         decision = self.bindings.choose(place, text)

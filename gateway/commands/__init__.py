@@ -11,9 +11,11 @@ from functools import cache
 from crewgate.phrases import Phrase
 from gateway.discovery import exported
 from gateway.intake.arrivals import Arrival
+from routing.words import fold, visible
 from store.sql import Tx
 
-_COMMAND = re.compile(r"[/／]([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+# The name ends at a space or at a sentence's punctuation; "/help.md" and "/status页面" go on.
+_COMMAND = re.compile(r"[/／](\w++)(?:[.,:!?]*+(?!\S)|[。，：！？]++)")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ def all_commands() -> dict[str, Command]:
 
 def parse_command(text: str) -> tuple[Command, str] | None:
     """Any other `/word` is ordinary text, such as a path."""
-    if (match := _COMMAND.fullmatch(text)) and (command := all_commands().get(match[1].lower())):
-        return command, (match[2] or "").strip()
+    text = visible(text).strip()
+    if (match := _COMMAND.match(text)) and (command := all_commands().get(fold(match[1]))):
+        return command, text[match.end() :].lstrip()
     return None

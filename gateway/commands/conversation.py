@@ -5,6 +5,7 @@ from collections.abc import Collection
 from crewgate.phrases import Phrase
 from gateway.commands import Command, all_commands
 from gateway.intake.arrivals import Arrival
+from routing.words import fold
 from store import facts, receipts, transcript
 from store.sql import Tx
 
@@ -17,6 +18,10 @@ _CHOSEN = Phrase(
 _UNCHOSEN = Phrase("Your messages here are routed as usual.", "你在这里的消息按规则分派。")
 _WHICH = Phrase("Send `/agent NAME` with one of: {team}.", "请发送 `/agent 名字`，可选：{team}。")
 _AFRESH = Phrase("Started a new conversation.", "已开始新的对话。")
+_REST_UNREAD = Phrase(
+    "What followed /new went to nobody; please send it on its own.",
+    "/new 后面的内容没有交给任何成员，请单独发送。",
+)
 _NOTHING_YET = Phrase("No message has been routed here yet.", "这里还没有分派过消息。")
 _WENT = Phrase(
     "The last message went to {who} ({tier}): {why}. Request {request}.",
@@ -43,19 +48,20 @@ def _agents(tx: Tx, arrival: Arrival, _: str) -> str:
 
 def _agent(tx: Tx, arrival: Arrival, name: str) -> str:
     crew, team = arrival.team.crew, _team(arrival)
+    name = name.rstrip(".!。！")
     choice = arrival.address.room, f"agent:{arrival.inbound.sender.id}"
     if (agent := crew.router.names.get(name)) and agent in team:
         facts.put(tx, *choice, agent)
         return crew.say(_CHOSEN, who=crew.config.label_of(agent))
-    if name.lower() in _BACK_TO_RULES:
+    if fold(name) in _BACK_TO_RULES:
         facts.drop(tx, *choice)
         return crew.say(_UNCHOSEN)
     return crew.say(_WHICH, team=", ".join(map(crew.config.label_of, team)))
 
 
-def _new(tx: Tx, arrival: Arrival, _: str) -> str:
+def _new(tx: Tx, arrival: Arrival, rest: str) -> str:
     transcript.start_afresh(tx, arrival.address.room)
-    return arrival.team.crew.say(_AFRESH)
+    return " ".join(map(arrival.team.crew.say, (_AFRESH, _REST_UNREAD) if rest else (_AFRESH,)))
 
 
 def _why(tx: Tx, arrival: Arrival, _: str) -> str:

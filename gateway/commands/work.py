@@ -7,6 +7,7 @@ from channels.github.runs import CI_FAILURE
 from crewgate.phrases import Phrase
 from gateway.commands import Command
 from gateway.intake.arrivals import Arrival
+from routing.words import fold
 from store import allowances, metered, tasks
 from store.sql import Tx
 
@@ -52,7 +53,7 @@ def _status(tx: Tx, arrival: Arrival, _: str) -> str:
 
 def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
     say, room = arrival.team.crew.say, arrival.address.room
-    if named := _REQUEST.search(rest.lower()):
+    if named := _REQUEST.search(fold(rest)):
         count, found = 0, tasks.of_request(tx, named[0])
         stopping = [task for task in found if task.room == room and task.state in tasks.OPEN]
         if not stopping:

@@ -71,7 +71,8 @@ def start_tasks(
 ) -> None:
     """One root task per chosen agent. `in_order`, it waits behind a message still being routed."""
     routing_lane = f"/{ROUTE}|{origin.address.room}"
-    if decision.llm or (in_order and tasks.lanes.is_busy(tx, routing_lane)):
+    may_wait = in_order and team.crew.router.bindings.asks_a_model
+    if decision.llm or (may_wait and tasks.lanes.is_busy(tx, routing_lane)):
         among = decision.llm.among if decision.llm else ()
         data = data | {"then": kind, "among": among, "rule": decision.why}
         kind, lane = ROUTE, routing_lane if in_order else lane

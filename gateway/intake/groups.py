@@ -25,7 +25,9 @@ class Company:
 
     carrier: str  # the account that answers go through, whichever copy came first
     others: tuple[str, ...] = ()
+    unseen: tuple[str, ...] = ()  # known neither to be here nor to be absent
     another_is_mentioned: bool = False
+    another_is_replied_to: bool = False  # under a number that means nothing to this bot
 
 
 def company(tx: Tx, team: Team, message: Inbound) -> Company:
@@ -34,22 +36,25 @@ def company(tx: Tx, team: Team, message: Inbound) -> Company:
         return Company(address.account)
     if not (known := roster.presence(tx, address)).get(address.account):
         roster.note_presence(tx, address, True)
-    accounts = team.config.channels.get(address.channel, {})
+    listed = team.config.channels.get(address.channel, {})
+    accounts = [name for name, account in listed.items() if account.enabled]
     if len(accounts) < 2:
         return Company(address.account)
     # One Feishu app sees another's bot under an id of its own, so the label counts too.
     named = {part for mention in message.mentions for part in (mention.id, mention.label.lower())}
-    mentioned = [
-        name
-        for name, bot in roster.bots(tx, address.channel).items()
-        if name != address.account and name in accounts and named & {bot.id, bot.label.lower()}
-    ]
+    bots = roster.bots(tx, address.channel) if named or message.reply_author else {}
+    bots = {name: bot for name, bot in bots.items() if name in accounts and name != address.account}
+    mentioned = [name for name, bot in bots.items() if named & {bot.id, bot.label.lower()}]
+    replied_to = bool(message.shared_id) and any(
+        bot.id == message.reply_author and known.get(name) for name, bot in bots.items()
+    )
     present = roster.accounts_in(team.config, address, known | dict.fromkeys(mentioned, True))
-    others = tuple(name for name in present if name != address.account)
+    others = tuple(name for name in present if name != address.account and name in accounts)
+    unseen = tuple({*accounts} - {address.account, *known, *present})
     called = {*mentioned, *([address.account] if message.mentions_bot else [])}
     heard = {address.account, *(name for name in others if known.get(name))}
     carrier = next((name for name in accounts if name in (called or heard)), address.account)
-    return Company(carrier, others, bool(mentioned))
+    return Company(carrier, others, unseen, bool(mentioned), replied_to)
 
 
 def accept_change(tx: Tx, team: Team, change: ChatChange) -> None:

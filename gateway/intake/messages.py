@@ -19,7 +19,9 @@ from gateway.team.loading import Team
 from orchestration.briefing import said
 from routing.access import Access, check_access
 from routing.bindings import Decision
+from routing.config import Person
 from routing.router import Situation, typed_text
+from routing.words import visible
 from store import facts, moves, outbox, receipts, tasks, transcript
 from store.outbox import Post
 from store.sql import Row, Tx
@@ -28,7 +30,7 @@ from store.transcript import Role
 
 _NO_ACCOUNT = ChatAccount(require_mention=False)  # the local channel has no settings
 _LONGEST_QUOTE = 2000
-_NAME_THEN_COMMAND = re.compile(r"([@＠][^/／]+)([/／]\w+)")
+_NAME_THEN_COMMAND = re.compile(r"([@＠][^/／]{1,100}?)[\s,:，：]{0,3}([/／]\S+)")
 _BROKE = Phrase(
     "I could not take in that message: an internal error, which is in the log.",
     "这条消息未能处理：发生内部错误，详见日志。",
@@ -50,11 +52,15 @@ def accept(
     tx.lock(address.room)
     if receipts.find(tx, address, message.id):
         return None
-    bots, access = company(tx, team, message), _access(tx, team, message)
-    arrival = _arrival(tx, team, message, access, bots)
+    bots = company(tx, team, message)
+    arrival = _arrival(tx, team, message, bots)
+    access = arrival.access
     command, argument = _command(arrival, bots) or (None, "")
     if command and not message.sender.is_bot and (access.heard or command.for_strangers):
-        if _record(tx, arrival, "command") and (answer := command.run(tx, arrival, argument)):
+        # What it replies to may say which question it answers, so that post's bot takes it.
+        ours = not bots.another_is_replied_to or message.mentions_bot
+        first = ours and _record(tx, arrival, "command")
+        if first and (answer := command.run(tx, arrival, argument)):
             arrival.answer(tx, answer)
         decision = Decision((), "command", f"/{command.name}")
     elif access.heard:
@@ -84,13 +90,14 @@ def set_aside(tx: Tx, team: Team, message: Inbound, error: Exception) -> None:
     why = f"an internal error ({type(error).__name__}); see the log"
     receipts.add(tx, message.address, message.id, sender=message.sender.id, tier="error", why=why)
     meant_for_us = message.address.kind == "direct" or message.mentions_bot
-    if meant_for_us and _access(tx, team, message).heard:
+    person = team.config.person(message.address.channel, message.sender)
+    if meant_for_us and _access(tx, team, message, person).heard:
         outbox.add(tx, Post(message.address, team.crew.say(_BROKE)))
 
 
 def _command(arrival: Arrival, bots: Company) -> tuple[Command, str] | None:
     """`@Lead /stop` must not queue behind Lead's work; `@their_bot /stop` is not for us."""
-    message, typed = arrival.inbound, _NAME_THEN_COMMAND.fullmatch(arrival.text)
+    message, typed = arrival.inbound, _NAME_THEN_COMMAND.fullmatch(visible(arrival.text).strip())
     if typed and arrival.team.crew.router.names.get(typed[1]):
         return parse_command(typed[2])
     ours = message.mentions_bot or bots.another_is_mentioned
@@ -102,11 +109,11 @@ def _settings(team: Team, message: Inbound) -> ChatAccount:
     return account if isinstance(account, ChatAccount) else _NO_ACCOUNT
 
 
-def _access(tx: Tx, team: Team, message: Inbound) -> Access:
+def _access(tx: Tx, team: Team, message: Inbound, person: Person | None) -> Access:
     address, settings = message.address, _settings(team, message)
     return check_access(
         message,
-        person=team.config.person(address.channel, message.sender),
+        person=person,
         allow_from=settings.allowed_senders,
         groups=settings.allowed_groups,
         paired_as=admission.paired_as(tx, address.channel, message.sender),
@@ -114,19 +121,18 @@ def _access(tx: Tx, team: Team, message: Inbound) -> Access:
     )
 
 
-def _arrival(tx: Tx, team: Team, message: Inbound, access: Access, bots: Company) -> Arrival:
+def _arrival(tx: Tx, team: Team, message: Inbound, bots: Company) -> Arrival:
     address = message.address
     if person := team.config.person(address.channel, message.sender):
         roster.note_person(tx, address, person, message.sender)
+    access = _access(tx, team, message, person)
     if access.admin and address.kind == "direct" and address.on_platform:
         admins.note_chat(tx, address, message.sender)
     replied = None
     if message.reply_to:
         numbered_by = address.account if message.shared_id else None
         replied = transcript.posted_as(tx, address.room, message.reply_to, numbered_by)
-        if (
-            replied is None and message.reply_to == address.thread
-        ):  # a thread under one of our posts
+        if replied is None and message.reply_to == address.thread:  # a thread under our post
             replied = transcript.posted_as(tx, address.chat_key, message.reply_to, numbered_by)
     return Arrival(
         team,
@@ -159,7 +165,7 @@ def _record(tx: Tx, arrival: Arrival, role: Role) -> bool:
         tx,
         room,
         role,
-        "" if role == "unheard" else " ".join([message.text, *attached]).strip(),
+        " ".join([message.text, *attached]).strip() if arrival.access.heard else "",
         author=message.sender.id,
         name=arrival.sender_name,
         key=key,
@@ -177,8 +183,9 @@ def _route(tx: Tx, arrival: Arrival, bots: Company, wish: Wish) -> Decision:
         or replied is not None
         or not _settings(team, message).require_mention,
         mentions_bot=message.mentions_bot,
-        mentions_our_other_bot=bots.another_is_mentioned,
+        for_our_other_bot=bots.another_is_mentioned or bots.another_is_replied_to,
         other_accounts=bots.others,
+        unseen_accounts=bots.unseen,
         replied_agent=replied.author or None if replied else None,
         reply_invited=bool(replied and json.loads(replied.extras or "{}").get("invites_reply")),
         choice=wish.agent or facts.get(tx, address.room, f"agent:{message.sender.id}"),
@@ -187,7 +194,10 @@ def _route(tx: Tx, arrival: Arrival, bots: Company, wish: Wish) -> Decision:
     copies = receipts.of_message(tx, arrival.message) if address.kind == "group" else []
     if refusal := rates.refuse_message(tx, arrival, decision, copies):
         return refusal
-    if fresh := _not_yet_started(decision, copies):
+    if asked := next((copy for copy in copies if _asked_the_same_model(decision, copy)), None):
+        return Decision(tuple(asked.agents.split(",")), asked.tier, asked.why)
+    started = {agent for copy in copies for agent in copy.agents.split(",")}
+    if fresh := tuple(agent for agent in decision.agents if agent not in started):
         data: dict[str, Any] = {"speaks": True, "joins": address.on_platform}
         attached = [
             each
@@ -225,11 +235,9 @@ def _needs_quote(tx: Tx, arrival: Arrival) -> bool:
     return not transcript.spoken(tx, message.address.room, after=0, before=arrival.message, most=1)
 
 
-def _not_yet_started(decision: Decision, copies: Sequence[Row]) -> tuple[str, ...]:
-    if decision.llm and any(copy.tier == decision.tier for copy in copies):
-        return ()  # another bot's copy has asked the model
-    started = {agent for copy in copies for agent in copy.agents.split(",")}
-    return tuple(agent for agent in decision.agents if agent not in started)
+def _asked_the_same_model(decision: Decision, copy: Row) -> bool:
+    """A reason begins with its binding, and the model's choice is added after a semicolon."""
+    return bool(decision.llm) and copy.why.split(";")[0] == decision.why.split(";")[0]
 
 
 def _background(tx: Tx, situation: Situation, replied: Row | None) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from channels.protocol import ChatAccount
 from crewgate.message import Address, Sender
@@ -18,7 +18,9 @@ _CHATS, _TOLD = "admins' chats", "admins were told"
 def note_chat(tx: Tx, address: Address, sender: Sender) -> None:
     name = f"{address.channel}:{address.account}:{sender.id}"
     if facts.get(tx, _CHATS, name) is None:
-        facts.put(tx, _CHATS, name, json.dumps([address.chat, asdict(sender)]))
+        facts.put(
+            tx, _CHATS, name, json.dumps([asdict(replace(address, thread="")), asdict(sender)])
+        )
 
 
 def tell_admins(
@@ -40,16 +42,14 @@ def tell_admins(
 def _ways_to_admins(tx: Tx, team: Team) -> Iterator[tuple[str, Address]]:
     """Chats that they have written in come first: a bot cannot always open a new one."""
     config = team.config
-    for name, value in facts.in_scope(tx, _CHATS).items():
-        channel, account, _ = name.split(":", 2)
-        chat, fields = json.loads(value)
-        sender = Sender(**fields)
-        person = config.person(channel, sender)
-        still_admin = (person and person.admin) or admission.paired_as(
-            tx, channel, sender
-        ) == "admin"
-        if still_admin and isinstance(config.account(channel, account), ChatAccount):
-            yield person.name if person else sender.id, Address(channel, account, chat)
+    for where, who in map(json.loads, facts.in_scope(tx, _CHATS).values()):
+        address, sender = Address(**where), Sender(**who)
+        person = config.person(address.channel, sender)
+        paired_as = admission.paired_as(tx, address.channel, sender)
+        still_admin = paired_as == "admin" or (person and person.admin)
+        account = config.account(address.channel, address.account)
+        if still_admin and account and account.enabled:
+            yield person.name if person else sender.id, address
     for person in filter(lambda each: each.admin, config.people):
         for channel, account, settings in config.accounts():
             for each in person.ids.get(channel, ()):

@@ -219,12 +219,11 @@ def _internal(error: Exception) -> str:
 def _record(
     tx: Tx, delivery: Delivery, via: Address, index: int, parts: int, platform_id: str
 ) -> None:
-    outbox.mark_part_sent(tx, delivery, index + 1, via.account, platform_id)
+    last = index + 1 == parts
+    outbox.mark_part_sent(tx, delivery, index + 1, via.account, platform_id, last=last)
     if (slot := delivery.post.slot).startswith(PREVIEW):
         facts.drop(tx, f"slots:{via.room}", slot)
     elif slot and index == 0:
         fill_slot(tx, via, slot, platform_id)
     if via.account != delivery.post.address.account:
         roster.note_presence(tx, via, True)
-    if index + 1 == parts:
-        outbox.mark_sent(tx, delivery)

@@ -217,7 +217,7 @@ async def test_a_command_for_somebody_elses_bot_is_not_ours(site, feishu):
 async def test_a_command_after_an_agents_name_bypasses_its_queue(site, model, telegram):
     model.answer = lambda _: asyncio.Event().wait()
     await in_group(site, telegram).start()
-    for text in ("@Lead work", "@Lead /status returns 500", "@Lead /stop"):
+    for text in ("@Lead work", "@Lead /status returns 500", "＠Lead，\u200b/Stop。"):
         await telegram.say(text, chat=telegram.GROUP, user=telegram.BOB if "500" in text else None)
     await site.settled()
     assert telegram.texts() == ["Stopped 2 task(s)."]

@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crewgate.errors import InputError
+from crewgate.message import Address, Inbound, Mention, Sender
+from gateway.commands import all_commands, parse_command
 from gateway.features.routing_lint import RoutingLint
 from gateway.insight.explain import Probe, explain
 from gateway.team.folder import Folder
@@ -13,8 +16,17 @@ from gateway.team.loading import load_team
 from routing.bindings import Bindings, Place
 from routing.config import Binding, Match
 from routing.mentions import Names
+from routing.router import typed_text
 
-NAMES = Names({"lead": "lead", "组长": "lead", "pm": "pm", "Dev": "dev", "Dev Lead": "chief"})
+IDS = {
+    "lead": "lead",
+    "组长": "lead",
+    "pm": "pm",
+    "Dev": "dev",
+    "Dev Lead": "chief",
+    "José": "jose",
+}
+NAMES = Names(IDS, others=["Dev Patel", "PM"])
 AGENTS = [
     {"id": name}
     for name in [
@@ -64,6 +76,15 @@ def mentioned(text):
         ("`@PM`\n\n```\n@Lead\n```\n> @Dev", []),
         ('He wrote "@PM do it" and “@Dev too”', []),
         ("```\nnever closed @PM", []),
+        ("＠ＰＭ　＠Ｄｅｖ\u00a0Ｌｅａｄ。@ＰＭｓ", ["pm", "chief"]),
+        ("\u200b@\u200bPM\u200b, \u2068@Le\u200dad\u2069 @Dev\u200bops", ["pm", "lead"]),
+        ("@Dev Leader, @PM's turn! (@lead)", ["dev", "pm", "lead"]),
+        ("这个bug@组长看一下", ["lead"]),
+        ("@Dev Patel knows, @Jose\u0301 too", ["jose"]),
+        ("see youtube.com/@dev and [this](/@pm); [@Lead](https://example.com)", ["lead"]),
+        ("see ```one\n@PM two``` and ``a ` @Dev``\r\n~~~\r\n@PM\r\n~~~\r\n@Lead", ["lead"]),
+        ("Use ``` fences, @PM:\n```sh\n@Dev\n```", ["pm"]),
+        ("Code:\n\n    @Dev\n\n1. Then\n\n    - @PM go\n    ```\n    @Lead\n    ```", ["pm"]),
     ],
 )
 def test_mentions(text, agents):
@@ -76,12 +97,70 @@ def test_nothing_in_a_code_block_is_a_mention_and_one_before_any_text_is(text):
     assert mentioned(f"@PM go\n\n{text}")[0] == "pm"
 
 
+@st.composite
+def as_typed(draw, text):
+    """In any case and width, with what phones put between the letters."""
+
+    def forms(letter):
+        wide = chr(ord(letter) + 0xFEE0) if "!" <= letter <= "~" else letter
+        return [" ", "\u00a0", "\u3000"] if letter == " " else [letter, letter.swapcase(), wide]
+
+    unseen = st.sampled_from(["", "", "\u200b", "\ufeff", "\u200e", "\u2060"])
+    return "".join(draw(unseen) + draw(st.sampled_from(forms(letter))) for letter in text)
+
+
+@settings(max_examples=50)
+@given(st.data(), st.lists(st.sampled_from(sorted(IDS)), min_size=1, max_size=3, unique=True))
+def test_names_are_found_however_they_are_typed(data, names):
+    gaps = st.sampled_from(
+        [" ", "\u00a0", "\n", ", ", "，", "、", ": ", "！", ". ", "和", "/", "🙂"]
+    )
+    text = "".join(data.draw(as_typed(f"@{name}")) + data.draw(gaps) for name in names)
+    assert mentioned(text) == [IDS[name] for name in names]
+
+
+@given(st.lists(st.sampled_from(["@", "＠", "pm", "Dev", " Lead", "组长", *'`~"“”>\n\t_.[]() '])))
+def test_a_mention_stands_in_the_text_under_a_known_name(pieces):
+    for mention in NAMES.mentioned_in(text := "".join(pieces)):
+        assert mention.label in text and NAMES.get(mention.label) == mention.id
+
+
+@settings(max_examples=50)
+@given(st.data(), st.sampled_from(sorted(all_commands())), st.text("Ab1 ，/@\n中").map(str.strip))
+def test_a_command_is_read_however_it_is_typed_and_keeps_its_argument(data, name, argument):
+    gap = data.draw(st.sampled_from([" ", "\u00a0", "\u3000", "\n", ": ", "。 ", "!\u200b "]))
+    typed = data.draw(as_typed(f"/{name}")) + gap + argument
+    assert parse_command(typed) == (all_commands()[name], argument)
+
+
+@given(st.sampled_from(sorted(all_commands())), st.text(max_size=20))
+def test_what_only_looks_like_a_command_is_text(name, rest):
+    for goes_on in (".md", "/1", "-x", "_x", "x", "2", "=1", "?a=1", "页面", "@other_bot"):
+        assert parse_command(f"/{name}{goes_on}{rest}") is None
+    assert parse_command(f"{rest}x /{name}") is None
+
+
+def test_a_native_mention_is_not_cut_from_a_longer_name():
+    place, ann, dev = Address("feishu", "main", "oc"), Sender("1"), Mention("@Dev", "ou_1")
+    assert (
+        typed_text(Inbound(place, "1", ann, "@DevOps ask @Dev", mentions=(dev,))) == "@DevOps ask"
+    )
+    assert typed_text(Inbound(place, "1", ann, "@Dev/stop", mentions=(dev,))) == "/stop"
+
+
+@pytest.mark.parametrize("match", [{"peer": None}, {"sender": []}, {"contains": ["a", " "]}])
+def test_a_field_left_empty_does_not_match_everything(site, match):
+    with pytest.raises(InputError, match="empty"):
+        load_team(Folder(site.configure(bindings=[{"agent": "main", "match": match}]).path))
+
+
 @pytest.mark.parametrize(
     ("probe", "agent", "tier"),
     [
         ({"channel": "feishu"}, "default", "default"),
         ({"text": "the price"}, "channel", "channel"),
         ({"text": "看看pr吧"}, "word", "channel"),
+        ({"text": "看看ＰＲ吧"}, "word", "channel"),
         ({"text": "这段代码"}, "word", "channel"),
         ({"account": "second", "text": "PR"}, "account", "account"),
         ({"account": "second", "team": "T"}, "team", "team"),
@@ -128,9 +207,8 @@ def test_bindings_and_agents_that_cannot_come_into_play_are_flagged(site, telegr
 
 
 WORDS = st.sampled_from(["pr", "PR review", "代码", "码", "Go", "c++", "x"])
-RULES = st.builds(
-    Match, contains=st.lists(WORDS, max_size=2), sender=st.lists(st.sampled_from("12"), max_size=1)
-)
+FILTERS = {"contains": st.lists(WORDS, min_size=1, max_size=2), "sender": st.sampled_from("12")}
+RULES = st.fixed_dictionaries({}, optional=FILTERS).map(Match.model_validate)
 
 
 @settings(max_examples=50)

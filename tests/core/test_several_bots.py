@@ -1,0 +1,74 @@
+"""Who answers in a group with several of our bots, whichever bot's copy comes first."""
+
+import pytest
+
+from tests.simulators.model import call
+from tests.support.wire import until
+
+TEAM = [{"id": "lead", "name": "Lead"}, {"id": "pm", "name": "PM"}]
+OWN = [{"agent": name, "match": {"account": name}} for name in ("lead", "pm")]
+
+
+@pytest.fixture(params=[("lead", "pm"), ("pm", "lead")], ids="-".join)
+def start(request, site, telegram, monkeypatch):
+    """Returns a way to write in a basic group. Each copy is dealt with before the next comes."""
+    push = telegram.push
+
+    async def in_turn(update, bots):
+        for bot in filter(bots.__contains__, request.param):
+            await push(update, [bot])
+            await site.settled()
+
+    async def started(bindings=OWN):
+        bots = {
+            name: telegram.account(name, groups="*", require_mention=False)
+            for name in ("lead", "pm")
+        }
+        await site.configure(TEAM, channels={"telegram": bots}, bindings=bindings).start()
+        await until(lambda: all(line.up for line in site.gateway.accounts.lines.values()))
+        return lambda text, **more: telegram.say(text, chat=telegram.BASIC_GROUP, **more)
+
+    monkeypatch.setattr(telegram, "push", in_turn)
+    return started
+
+
+async def test_a_first_message_and_a_reply_wake_only_the_agent_addressed(start, telegram, model):
+    say = await start()
+    await say("@PM hello")
+    assert [asked.agent for asked in model.asked] == ["pm"]
+    await say("and more", reply_to=telegram.posted[-1])
+    assert [asked.agent for asked in model.asked] == ["pm", "pm"]
+
+
+async def test_a_command_in_reply_to_a_question_answers_that_one(start, telegram, model):
+    model.answer = lambda a: (
+        f"{a.agent} heard {a.results}" if a.results else call("ask_human", question=f"{a.agent}?")
+    )
+    say = await start()
+    await say("@Lead @PM go")
+    await say("/answer blue", reply_to=await telegram.wait_for("pm?"))
+    [heard] = [text for text in telegram.texts() if "heard" in text]
+    assert "pm heard" in heard and "blue" in heard
+
+
+async def test_a_model_chooses_once_and_why_names_its_choice(start, telegram, model):
+    model.answer = lambda a: "pm" if a.system.startswith("Choose") else "here"
+    say = await start([{"llm": {"router": "lead", "among": ["lead", "pm"]}}])
+    await say("hello")
+    await say("/why")
+    assert [asked.agent for asked in model.asked] == ["lead", "pm"]
+    assert "went to PM" in telegram.texts()[-1] and "went to Lead" not in telegram.texts()[-1]
+
+
+async def test_a_bot_that_is_switched_off_carries_no_answer(site, telegram):
+    bots = {name: telegram.account(name, groups="*") for name in ("old", "new")}
+    await site.configure(TEAM, channels={"telegram": bots}).start()
+    await telegram.say("good morning", chat=telegram.GROUP)
+    await site.stop()
+    bots["old"]["enabled"] = False
+    telegram.removed.add(("old", telegram.GROUP))
+    await site.configure(TEAM, channels={"telegram": bots}).start()
+    await telegram.say("@Lead hello", chat=telegram.GROUP)
+    await site.settled()
+    assert (telegram.posted[-1].bot, site.rows("SELECT count(*) FROM tasks")) == ("new", [(1,)])
+    assert '"account":"new"' in site.rows("SELECT origin FROM tasks")[0][0]
