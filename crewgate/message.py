@@ -1,7 +1,7 @@
 """What travels between platforms and the gateway, in no platform's terms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 ChatKind = Literal["direct", "group"]
@@ -19,7 +19,7 @@ class Address:
     chat: str
     kind: ChatKind = "direct"
     thread: str = ""
-    first_chat: str = ""  # set by the gateway for a group whose id has changed
+    first_chat: str = ""  # a group's id before it changed, or the person that a direct chat goes by
 
     @property
     def chat_ids(self) -> tuple[str, ...]:
@@ -91,6 +91,13 @@ class Inbound:
     team: str = ""
     roles: tuple[str, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+
+    @property
+    def addresses(self) -> tuple[Address, ...]:
+        """Where a direct chat goes by its person, a file may have named it by any of their ids."""
+        by_person = self.address.kind == "direct" and self.address.first_chat == self.sender.id
+        others = self.sender.other_ids if by_person else ()
+        return (self.address, *(replace(self.address, first_chat=each) for each in others))
 
 
 @dataclass(frozen=True, slots=True)

@@ -128,12 +128,6 @@ def _arrival(tx: Tx, team: Team, message: Inbound, bots: Company) -> Arrival:
     access = _access(tx, team, message, person)
     if access.admin and address.kind == "direct" and address.on_platform:
         admins.note_chat(tx, address, message.sender)
-    replied = None
-    if message.reply_to:
-        numbered_by = address.account if message.shared_id else None
-        replied = transcript.posted_as(tx, address.room, message.reply_to, numbered_by)
-        if replied is None and message.reply_to == address.thread:  # a thread under our post
-            replied = transcript.posted_as(tx, address.chat_key, message.reply_to, numbered_by)
     return Arrival(
         team,
         message,
@@ -143,8 +137,18 @@ def _arrival(tx: Tx, team: Team, message: Inbound, bots: Company) -> Arrival:
         access,
         team.crew.router.place_of(message, person),
         list(bots.others),
-        replied,
+        _replied(tx, message) if message.reply_to else None,
     )
+
+
+def _replied(tx: Tx, message: Inbound) -> Row | None:
+    address = message.address
+    rooms = [each.room for each in message.addresses]
+    if message.reply_to == address.thread:  # a thread under one of our posts
+        rooms.append(address.chat_key)
+    numbered_by = address.account if message.shared_id else None
+    posts = (transcript.posted_as(tx, room, message.reply_to, numbered_by) for room in rooms)
+    return next(filter(None, posts), None)
 
 
 def _record(tx: Tx, arrival: Arrival, role: Role) -> bool:
