@@ -1,98 +1,165 @@
 """Fetches what was said while nobody listened, from a platform that keeps history but no queue."""
 
 import asyncio
-import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from decimal import Decimal
+from typing import Protocol, TypeVar
 
 import structlog
 
 from channels.incoming import skipping_unreadable
 from channels.protocol import Port
 from crewgate.errors import DeliveryError
-from crewgate.message import Inbound
+from crewgate.message import Inbound, News
 
 log = structlog.get_logger()
 
-_MOST_CHATS = 500
-_PAUSE = 5.0
+T = TypeVar("T")
 
-# Takes a chat and a message's id, and gives the messages after it. Ids are numbers that rise.
-History = Callable[[str, str], Awaitable[Sequence[Inbound]]]
+_CURSOR = "cursor:"
+_OTHERS = "*"  # stands for every chat that has no cursor of its own
+_PAUSE = 5.0
+_LIVE_WAIT = 5.0  # how long a live message may wait for what its chat has missed
+
+
+class History(Protocol):
+    """A platform's past. Its messages' ids are numbers that rise with time, across chats."""
+
+    def id_at(self, seconds: float) -> str: ...
+
+    def chat_of(self, message: Inbound) -> str: ...
+
+    async def chats(self, after: str) -> Iterable[str]:
+        """Those that may hold a message after this id."""
+
+    async def messages(self, chat: str, after: str) -> Iterable[Inbound]: ...
+
+
+async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+    """Waits out rate limits. Begun again after each, a long history would never be read."""
+    while True:
+        try:
+            return await call()
+        except DeliveryError as error:
+            if not error.wait:
+                raise
+            await asyncio.sleep(error.wait)
 
 
 class Backlog:
-    """Keeps a cursor for each chat heard from. One never moves past a gap."""
+    """Keeps a cursor for each chat. One never moves past a gap."""
 
     def __init__(self, port: Port, history: History) -> None:
         self._port, self._history = port, history
-        self._behind: dict[str, str] = {}
+        self._cursors: dict[str, str] = {}
+        self._behind: dict[str, None] = {}  # in the order in which to catch up
+        self._filling: dict[str, asyncio.Task[None]] = {}
+        self._waited_for: set[str] = set()
         self._connected = asyncio.Event()
-        self._fetching, self._writing = asyncio.Lock(), asyncio.Lock()
 
     @asynccontextmanager
     async def catching_up(self) -> AsyncIterator[None]:
         """Around a spell of listening, before which every chat may have a gap."""
-        self._behind = await self._cursors()
+        self._cursors = {
+            name.removeprefix(_CURSOR): value
+            for name, value in (await self._port.recall_all()).items()
+            if name.startswith(_CURSOR) and value
+        }
+        latest_first = sorted(self._cursors, key=lambda chat: -Decimal(self._cursors[chat]))
+        self._behind = dict.fromkeys(latest_first)
+        if _OTHERS not in self._cursors:  # what was said before the first start is not for us
+            await self._move({_OTHERS: self._history.id_at(time.time())})
         work = asyncio.create_task(self._fill_all())
         try:
             yield
         finally:
-            work.cancel()
-            await asyncio.gather(work, return_exceptions=True)
+            tasks = [work, *self._filling.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     def connected(self) -> None:
         """History read any sooner would leave a new gap before the first live message."""
         self._connected.set()
 
-    async def accept(self, chat: str, message: Inbound) -> None:
-        """For a live message, which follows what its chat has missed if that can be had now."""
-        if chat in self._behind:
-            with suppress(DeliveryError):
-                await self._fill(chat)
-        await self._port.accept(message)
-        if chat not in self._behind:
-            await self._move(chat, message.id)
+    async def accept(self, news: Sequence[News]) -> None:
+        """For live news, which follows what its chats have missed if that can be had now."""
+        if not news:
+            return
+        # A press or a slash command is not in history, and its id is no number.
+        said = (each for each in news if isinstance(each, Inbound) and each.id[:1].isdecimal())
+        latest = {self._history.chat_of(each): each.id for each in _in_order(said)}
+        if _OTHERS in self._behind:
+            await self._adopt(latest)
+        if awaited := (latest.keys() & self._behind.keys()) - self._waited_for:
+            self._waited_for |= awaited
+            await asyncio.wait(list(map(self._start_filling, awaited)), timeout=_LIVE_WAIT)
+        await self._port.accept(*news)
+        if latest:
+            latest[_OTHERS] = max(latest.values(), key=Decimal)
+        await self._move({chat: to for chat, to in latest.items() if chat not in self._behind})
 
     async def _fill_all(self) -> None:
         await self._connected.wait()
         while self._behind:
-            for chat in reversed(list(self._behind)):  # the latest to speak first
-                try:
-                    await self._fill(chat)
-                except Exception as error:  # the platform or the store is away; the next round
-                    log.info("catching up later", chat=chat, exc_info=error)
-                    await asyncio.sleep(getattr(error, "wait", None) or _PAUSE)
+            for chat in list(self._behind):
+                if chat in self._behind:
+                    await self._start_filling(chat)
+                if chat in self._behind:
+                    await asyncio.sleep(_PAUSE)
+
+    def _start_filling(self, chat: str) -> asyncio.Task[None]:
+        if chat not in self._filling:
+            self._filling[chat] = asyncio.create_task(self._try_to_fill(chat))
+        return self._filling[chat]
+
+    async def _try_to_fill(self, chat: str) -> None:
+        try:
+            await self._fill(chat)
+            del self._behind[chat]
+        except Exception as error:  # the platform or the store is away; the next round
+            log.info("catching up later", chat=chat, exc_info=error)
+        finally:
+            del self._filling[chat]
 
     async def _fill(self, chat: str) -> None:
-        port = self._port
-        async with self._fetching:
-            if chat not in self._behind:
-                return
-            missed: list[Inbound] = []
-            try:
-                with skipping_unreadable(port.channel, port.account):
-                    found = await self._history(chat, self._behind[chat])
-                    missed = sorted(found, key=lambda each: Decimal(each.id))
-            except DeliveryError as error:
-                if error.outcome not in ("rejected", "absent"):
-                    raise
+        port, after = self._port, self._cursors[chat]
+        missed: list[Inbound] = []
+        try:
+            with skipping_unreadable(port.channel, port.account):
+                if chat == _OTHERS:
+                    await self._adopt(await self._history.chats(after))
+                else:
+                    missed = _in_order(await self._history.messages(chat, after))
+        except DeliveryError as error:
+            if error.outcome == "absent":  # if the bot comes back, it starts afresh
+                del self._cursors[chat]
+                await port.remember(_CURSOR + chat, "")
+            elif error.outcome == "rejected":
                 account = f"{port.channel}.{port.account}"
                 log.warning("cannot catch up", account=account, chat=chat, reason=str(error))
-            for message in missed:
-                await port.accept(message)
-            if missed:
-                await self._move(chat, missed[-1].id)
-            del self._behind[chat]
+            else:
+                raise
+        for message in missed:
+            await port.accept(message)
+        if missed:
+            await self._move({chat: missed[-1].id})
 
-    async def _cursors(self) -> dict[str, str]:
-        return dict(json.loads(await self._port.recall("cursors") or "[]"))
+    async def _adopt(self, chats: Iterable[str]) -> None:
+        """A chat that was never heard from has been silent up to the cursor of the others."""
+        new = {chat: self._cursors[_OTHERS] for chat in chats if chat not in self._cursors}
+        self._behind |= dict.fromkeys(new)
+        await self._move(new)
 
-    async def _move(self, chat: str, to: str) -> None:
-        if not to.replace(".", "", 1).isdecimal():  # a press or a slash command is not in history
-            return
-        async with self._writing:
-            cursors = await self._cursors()
-            cursors[chat] = max(cursors.pop(chat, to), to, key=Decimal)
-            await self._port.remember("cursors", json.dumps(list(cursors.items())[-_MOST_CHATS:]))
+    async def _move(self, cursors: Mapping[str, str]) -> None:
+        for chat, to in cursors.items():
+            self._cursors[chat] = max(self._cursors.get(chat, to), to, key=Decimal)
+        await asyncio.gather(
+            *(self._port.remember(_CURSOR + chat, self._cursors[chat]) for chat in cursors)
+        )
+
+
+def _in_order(messages: Iterable[Inbound]) -> list[Inbound]:
+    return sorted(messages, key=lambda each: Decimal(each.id))

@@ -1,10 +1,12 @@
 """What adapters share when they call a platform: proxies, failures, and files both ways."""
 
 import asyncio
+import json
 import mimetypes
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -49,10 +51,10 @@ def new_session(proxy: str | None) -> aiohttp.ClientSession:
     )
 
 
-def network_failure(platform: str, error: Exception, *, unsent: bool = False) -> DeliveryError:
+def network_failure(platform: str, error: Exception) -> DeliveryError:
     """Names only the error's type, since its text may quote a URL that holds a secret."""
     cause = type(error).__name__
-    if unsent or isinstance(error, _NEVER_SENT):
+    if isinstance(error, _NEVER_SENT):
         reason = f"cannot reach {platform} ({cause}); check the network, `proxy` and `base_url`"
         return DeliveryError(reason, outcome="retry")
     return DeliveryError(f"{platform} did not answer ({cause})", outcome="uncertain")
@@ -61,6 +63,21 @@ def network_failure(platform: str, error: Exception, *, unsent: bool = False) ->
 def outage(platform: str, status: int) -> DeliveryError:
     reason = f"{platform} answered HTTP {status}"
     return DeliveryError(reason, outcome="retry" if status in (429, 503) else "uncertain")
+
+
+async def call(
+    platform: str, session: aiohttp.ClientSession, method: str, url: str, **request: Any
+) -> tuple[aiohttp.ClientResponse, Any]:
+    """The response and its JSON. Raises `DeliveryError` if no JSON comes back."""
+    try:
+        async with session.request(method, url, **request) as response:
+            body = await response.read()
+    except NETWORK_ERRORS as error:
+        raise network_failure(platform, error) from None
+    try:
+        return response, json.loads(body or b"{}")
+    except ValueError:
+        raise outage(platform, response.status) from None
 
 
 def refuse_if_larger(size: int, most: int, language: Language) -> None:

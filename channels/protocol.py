@@ -40,6 +40,8 @@ class Port(Protocol):
     async def recall(self, name: str) -> str | None:
         """A small value that this account stored, such as a cursor."""
 
+    async def recall_all(self) -> Mapping[str, str]: ...
+
     async def remember(self, name: str, value: str) -> None: ...
 
     def count_call(self) -> None:
@@ -67,8 +69,11 @@ class Speaker(Protocol):
 
 @runtime_checkable
 class Editor(Protocol):
-    async def edit(self, address: Address, message_id: str, part: Any) -> None:
-        """Replace a message that this bot sent, or raise `DeliveryError`."""
+    async def edit(self, address: Address, message_id: str, part: Any) -> str | None:
+        """Replace a message that this bot sent, or raise `DeliveryError`.
+
+        Returns the message's id, if `message_id` was a draft's own way to find it.
+        """
 
 
 class Draft(Protocol):
@@ -82,8 +87,18 @@ class Draft(Protocol):
     def most_updates(self) -> int:
         """How many calls of `show` one reply may cost; 0 where text cannot be previewed."""
 
+    @property
+    def sign_stays(self) -> bool:
+        """Whether the sign is there until `close`. After a crash, `seen` and `close` remove it."""
+
     async def seen(self) -> None:
-        """Give the first sign. It may go on, as a typing loop does, until it is cancelled."""
+        """Give the first sign, and keep it up until `close`."""
+
+    async def prepare(self) -> str:
+        """Before the first `show`: what `edit` needs to find its message, or "".
+
+        It is stored before any text is shown.
+        """
 
     async def show(self, text: str) -> str:
         """Returns the id of a message for the reply to replace through `edit`, or ""."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,7 +14,8 @@ from channels import http
 from channels.backlog import Backlog
 from channels.discord import Settings, render
 from channels.discord.client import UNKNOWN_WEBHOOK, Client, Refusal
-from channels.discord.parse import Reader, place_of
+from channels.discord.history import DiscordHistory
+from channels.discord.parse import Json, Reader
 from channels.discord.socket import NEEDS_INTENT, Socket
 from channels.http import Upload
 from channels.incoming import skipping_unreadable
@@ -32,18 +34,16 @@ _CONTENT = ApplicationFlags(gateway_message_content=True, gateway_message_conten
 class Discord:
     def __init__(self, settings: Settings, port: Port) -> None:
         self._port, self._client = port, Client(settings)
-        self._socket = Socket(self._client, settings.token.get_secret_value(), port, self._handle)
+        self._socket = Socket(self._client, settings.token.get_secret_value(), port)
         self._me = Bot("", "")
-        self._reader = Reader(self._client, port.account, self._me)
-        self._backlog = Backlog(port, self._reader.history)
         self._webhooks: dict[str, tuple[str, float]] = {}  # by channel: its path, and until when
-        self._finding_webhook = asyncio.Lock()
+        self._finding_webhook: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def listen(self) -> None:
-        self._reader = Reader(self._client, self._port.account, await self._identify())
-        self._backlog = Backlog(self._port, self._reader.history)
-        async with self._backlog.catching_up():
-            await self._socket.run()
+        reader = Reader(self._client, self._port.account, await self._identify())
+        backlog = Backlog(self._port, DiscordHistory(self._client, reader))
+        async with backlog.catching_up():
+            await self._socket.run(partial(self._handle, reader, backlog))
 
     async def close(self) -> None:
         await self._client.session.close()
@@ -76,8 +76,15 @@ class Discord:
 
     def draft(self, post: Outbound, message_id: str) -> Draft:
         typing = partial(self._client.call, "POST", f"{_path(post.address)}/typing")
-        reply: dict[str, Any] = {"writer": self, "post": post, "message_id": message_id}
-        return EditedMessage(typing, _TYPING_SECONDS, pace=2.0, most_updates=15, **reply)
+        return EditedMessage(
+            typing,
+            _TYPING_SECONDS,
+            pace=2.0,
+            most_updates=15,
+            writer=self,
+            post=post,
+            message_id=message_id,
+        )
 
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
         session, language = self._client.session, self._port.language
@@ -99,22 +106,27 @@ class Discord:
         self._me = Bot(user["id"], f"@{user['username']}")
         return self._me
 
-    async def _handle(self, event: str, data: Any) -> bool:
-        if event in ("READY", "RESUMED"):
-            await self._port.connected(self._me)
-            self._backlog.connected()
-        news = None
-        with skipping_unreadable("discord", self._port.account):
-            news = await self._reader.read(event, data)
-        if news and event == "MESSAGE_CREATE":
-            await self._backlog.accept(place_of(news), news)
-        elif news:
-            await self._port.accept(news)
-            taken = {"type": InteractionResponseType.deferred_message_update.value}
-            path = f"/interactions/{data['id']}/{data.get('token')}/callback"
-            with suppress(DeliveryError):  # too late, as after a resume
-                await self._client.call("POST", path, json=taken)
+    async def _handle(
+        self, reader: Reader, backlog: Backlog, events: Sequence[tuple[str, Any]]
+    ) -> bool:
+        news, presses = [], []
+        for event, data in events:
+            if event in ("READY", "RESUMED"):
+                await self._port.connected(self._me)
+                backlog.connected()
+            with skipping_unreadable("discord", self._port.account):
+                if message := await reader.read(event, data):
+                    news.append(message)
+                    presses += [data] if event == "INTERACTION_CREATE" else []
+        await backlog.accept(news)
+        await asyncio.gather(*map(self._acknowledge, presses))
         return bool(news)
+
+    async def _acknowledge(self, press: Json) -> None:
+        taken = {"type": InteractionResponseType.deferred_message_update.value}
+        path = f"/interactions/{press['id']}/{press.get('token')}/callback"
+        with suppress(DeliveryError):  # too late, as after a resume
+            await self._client.call("POST", path, json=taken)
 
     async def _as_agent(self, address: Address, part: Part, replacing: str) -> str:
         """The message's id, or "" where the bot has to speak, with the agent's name in the text."""
@@ -137,7 +149,7 @@ class Discord:
             return ""
 
     async def _webhook(self, address: Address) -> str:
-        async with self._finding_webhook:
+        async with self._finding_webhook[address.chat]:
             path, until = self._webhooks.get(address.chat, ("", 0.0))
             if not path and until < time.monotonic():
                 with suppress(Refusal):  # without the permission Manage Webhooks

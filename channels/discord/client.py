@@ -4,7 +4,6 @@ discord.py's own client retries by itself, which would repeat a webhook's post b
 back, and has one base URL for the whole process. So it only builds requests and reads errors here.
 """
 
-import json
 from typing import Any
 
 import aiohttp
@@ -38,15 +37,9 @@ class Client:
 
     async def call(self, method: str, path: str, **request: Any) -> Any:
         """Raises `DeliveryError`, which never quotes `path`: a webhook's holds its token."""
-        try:
-            async with self.session.request(
-                method, self._url + path, headers=self._headers, **request
-            ) as response:
-                answer = json.loads(await response.read() or b"{}")
-        except http.NETWORK_ERRORS as error:
-            raise http.network_failure("Discord", error) from None
-        except ValueError:
-            raise http.outage("Discord", response.status) from None
+        response, answer = await http.call(
+            "Discord", self.session, method, self._url + path, headers=self._headers, **request
+        )
         if response.ok:
             return answer
         if response.status == 429:
@@ -57,6 +50,12 @@ class Client:
         if response.status >= 500:
             raise http.outage("Discord", response.status)
         raise Refusal(discord.HTTPException(response, answer))
+
+    async def look_up(self, path: str, if_refused: Any) -> Any:
+        try:
+            return await self.call("GET", path)
+        except Refusal:
+            return if_refused
 
     async def write(
         self, method: str, path: str, message: MultipartParameters, **query: str

@@ -1,13 +1,12 @@
 """Turns Gateway events into the gateway's news."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 from discord import InteractionType, MessageFlags, MessageType
 
-from channels.discord.client import Client, Refusal
-from channels.incoming import attached, forwarded, skipping_unreadable
+from channels.discord.client import Client
+from channels.incoming import attached, forwarded
 from channels.protocol import Bot
 from crewgate.message import Address, Attachment, Inbound, Mention, Sender
 
@@ -15,18 +14,17 @@ Json = dict[str, Any]
 
 _WRITTEN = (MessageType.default.value, MessageType.reply.value)
 _THREADS = (10, 11, 12)
-_PAGE = 100
 _TAG = re.compile(r"<@([!&]?)(\d+)>")
 
 
 class Reader:
     def __init__(self, client: Client, account: str, me: Bot) -> None:
-        self._client, self._account, self._me = client, account, me
+        self._client, self.account, self._me = client, account, me
         self._parents: dict[str, str] = {}  # by channel; empty unless it is a thread
         self._own_roles: dict[str, set[str]] = {}  # by server
-        self._threads: dict[str, list[Json]] = {}  # the active ones, by server
 
     async def read(self, event: str, data: Json) -> Inbound | None:
+        """A look-up that fails ends the connection, and the event comes again on the next."""
         match event:
             case "MESSAGE_CREATE" if data.get("type", 0) in _WRITTEN:
                 # A post through our webhook has our application's id, which is the bot's.
@@ -40,46 +38,6 @@ class Reader:
             case "THREAD_CREATE" | "CHANNEL_CREATE":
                 self._note(data)
         return None
-
-    async def history(self, place: str, after: str) -> list[Inbound]:
-        """A channel's messages and those of its threads."""
-        guild, _, channel = place.partition("/")
-        news = []
-        for each in (channel, *await self._threads_after(guild, channel, after)):
-            with suppress(Refusal):  # a forum has only threads, and a thread may be private
-                news += await self._messages_after(guild, each, after)
-        return news
-
-    async def _threads_after(self, guild: str, channel: str, after: str) -> list[str]:
-        if not guild:
-            return []
-        if guild not in self._threads:
-            active = await self._look_up(f"/guilds/{guild}/threads/active", {})
-            self._threads[guild] = active.get("threads", [])
-        archived = await self._look_up(f"/channels/{channel}/threads/archived/public", {})
-        return [
-            thread["id"]
-            for thread in (*self._threads[guild], *archived.get("threads", ()))
-            if thread["parent_id"] == channel and int(thread["last_message_id"] or 0) > int(after)
-        ]
-
-    async def _messages_after(self, guild: str, channel: str, after: str) -> list[Inbound]:
-        """Unlike an event, a message in history names neither its server nor its author's roles."""
-        members: dict[str, Json] = {}
-        news = []
-        while True:
-            query = {"after": after, "limit": _PAGE}
-            page = await self._client.call("GET", f"/channels/{channel}/messages", params=query)
-            for data in page:
-                with skipping_unreadable("discord", self._account):
-                    user = data["author"]["id"]
-                    if guild and user not in members and not data["author"].get("bot"):
-                        members[user] = await self._look_up(f"/guilds/{guild}/members/{user}", {})
-                    known = {"guild_id": guild, "member": members.get(user)}
-                    news.append(await self.read("MESSAGE_CREATE", data | known))
-            if len(page) < _PAGE:
-                return list(filter(None, news))
-            after = max((data["id"] for data in page), key=int)
 
     async def _message(self, data: Json) -> Inbound:
         guild, member = data.get("guild_id", ""), data.get("member") or {}
@@ -134,11 +92,11 @@ class Reader:
         """A thread belongs to its channel, so the channel's bindings and admission hold in it."""
         channel = data["channel_id"]
         if not data.get("guild_id"):
-            return Address("discord", self._account, channel)
+            return Address("discord", self.account, channel)
         if channel not in self._parents:
-            self._note({"id": channel} | await self._look_up(f"/channels/{channel}", {}))
+            self._note({"id": channel} | await self._client.look_up(f"/channels/{channel}", {}))
         parent = self._parents[channel]
-        return Address("discord", self._account, parent or channel, "group", parent and channel)
+        return Address("discord", self.account, parent or channel, "group", parent and channel)
 
     def _note(self, channel: Json) -> None:
         is_thread = channel.get("type") in _THREADS
@@ -146,23 +104,11 @@ class Reader:
 
     async def _roles_of_bot(self, guild: str) -> set[str]:
         if guild not in self._own_roles:
-            roles = await self._look_up(f"/guilds/{guild}/roles", [])
+            roles = await self._client.look_up(f"/guilds/{guild}/roles", [])
             self._own_roles[guild] = {
                 role["id"] for role in roles if role.get("tags", {}).get("bot_id") == self._me.id
             }
         return self._own_roles[guild]
-
-    async def _look_up(self, path: str, if_refused: Any) -> Any:
-        """Any other failure ends the connection, and the event comes again on the next."""
-        try:
-            return await self._client.call("GET", path)
-        except Refusal:
-            return if_refused
-
-
-def place_of(message: Inbound) -> str:
-    """What `Reader.history` takes."""
-    return f"{message.guild}/{message.address.chat}"
 
 
 def _name(user: Json, member: Json | None) -> str:

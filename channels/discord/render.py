@@ -7,6 +7,7 @@ from typing import Any
 import discord
 from discord.http import MultipartParameters, handle_message_parameters
 
+from channels.choices import with_few_buttons
 from channels.http import Upload
 from channels.markdown import Span
 from channels.markdown_write import ChatMarkup
@@ -14,7 +15,7 @@ from channels.parts import Part, characters, parts_of
 from crewgate.message import Outbound
 
 _LABEL = 80
-_ROW = 5
+_ROW, _MOST_ROWS = 5, 5
 
 
 class _Markdown(ChatMarkup):
@@ -31,7 +32,7 @@ _LIMIT = characters(2000, _MARKDOWN)
 
 
 def render(post: Outbound) -> list[Part | Upload]:
-    return parts_of(post, _LIMIT)
+    return with_few_buttons(parts_of(post, _LIMIT), _ROW * _MOST_ROWS)
 
 
 def text_message(part: Part, *, labelled: bool, **more: Any) -> MultipartParameters:

@@ -8,7 +8,7 @@ import asyncio
 import json
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import partial
@@ -21,7 +21,9 @@ from discord.http import INTERNAL_API_VERSION
 
 from channels import http
 from channels.discord.client import BAD_TOKEN, Client
+from channels.discord.parse import Json
 from channels.protocol import Port
+from channels.sockets import batches
 from crewgate.errors import CrewgateError
 
 NEEDS_INTENT = "turn on Message Content Intent on the application's Bot page"
@@ -33,6 +35,9 @@ _FATAL = {4004: BAD_TOKEN, 4014: NEEDS_INTENT, 4011: "the bot is in too many ser
 _AFTER_FATAL = 120.0  # Discord resets the token of a bot that starts 1000 sessions in a day
 _HELLO_SECONDS = 30
 
+# Takes events' names and data, and says whether any was news.
+Handler = Callable[[Sequence[tuple[str, Any]]], Awaitable[bool]]
+
 
 @dataclass
 class _Session:
@@ -42,19 +47,12 @@ class _Session:
 
 
 class Socket:
-    def __init__(
-        self,
-        client: Client,
-        token: str,
-        port: Port,
-        handle: Callable[[str, Any], Awaitable[bool]],
-    ) -> None:
-        """`handle` takes an event's name and data, and says whether it was news."""
-        self._client, self._token, self._port, self._handle = client, token, port, handle
+    def __init__(self, client: Client, token: str, port: Port) -> None:
+        self._client, self._token, self._port = client, token, port
         self._session: _Session | None = None
         self._not_before = 0.0
 
-    async def run(self) -> None:
+    async def run(self, handle: Handler) -> None:
         await asyncio.sleep(self._not_before - time.monotonic())
         stored = json.loads(await self._port.recall("session") or "null")
         self._session = _Session(*stored) if stored else None
@@ -62,7 +60,7 @@ class Socket:
             try:
                 socket = await self._connect()
                 try:
-                    await self._converse(socket)
+                    await self._converse(socket, handle)
                 finally:
                     await socket.close(code=_KEEP_SESSION)
             except http.NETWORK_ERRORS as error:
@@ -76,28 +74,30 @@ class Socket:
                 return await connect(self._session.url)
         return await connect((await self._client.call("GET", "/gateway/bot"))["url"])
 
-    async def _converse(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+    async def _converse(self, socket: aiohttp.ClientWebSocketResponse, handle: Handler) -> None:
         """Returns when Discord asks for a fresh connection."""
         heart: asyncio.Task[None] | None = None
         patience: float = _HELLO_SECONDS
         try:
-            while (frame := await socket.receive(patience)).type is aiohttp.WSMsgType.TEXT:
-                message = frame.json()
-                match message["op"]:
-                    case Op.HELLO:
-                        interval = message["d"]["heartbeat_interval"] / 1000
-                        patience = 2 * interval + 5  # each beat is answered
-                        await socket.send_json(self._greeting())
-                        heart = asyncio.create_task(self._keep_beating(socket, interval))
-                    case Op.HEARTBEAT:
-                        await self._beat(socket)
-                    case Op.DISPATCH:
-                        await self._dispatch(message["t"], message["d"], message["s"])
-                    case Op.RECONNECT:
-                        return
-                    case Op.INVALIDATE_SESSION:
-                        await self._keep(self._session if message["d"] else None)
-                        raise CrewgateError("Discord ended the session")
+            async with batches(socket) as take:
+                while frames := await asyncio.wait_for(take(), patience):
+                    messages = list(map(json.loads, frames))
+                    if events := [each for each in messages if each["op"] == Op.DISPATCH]:
+                        await self._dispatch(events, handle)
+                    for message in messages:
+                        match message["op"]:
+                            case Op.HELLO:
+                                interval = message["d"]["heartbeat_interval"] / 1000
+                                patience = 2 * interval + 5  # each beat is answered
+                                await socket.send_json(self._greeting())
+                                heart = asyncio.create_task(self._keep_beating(socket, interval))
+                            case Op.HEARTBEAT:
+                                await self._beat(socket)
+                            case Op.RECONNECT:
+                                return
+                            case Op.INVALIDATE_SESSION:
+                                await self._keep(self._session if message["d"] else None)
+                                raise CrewgateError("Discord ended the session")
         finally:
             if heart:
                 heart.cancel()
@@ -116,13 +116,17 @@ class Socket:
         identify = {"token": self._token, "intents": _INTENTS, "properties": client}
         return {"op": Op.IDENTIFY, "d": identify}
 
-    async def _dispatch(self, event: str, data: Any, sequence: int) -> None:
-        if event == "READY":
-            await self._keep(_Session(data["session_id"], data["resume_gateway_url"], sequence))
-        was_news = await self._handle(event, data)
+    async def _dispatch(self, events: Sequence[Json], handle: Handler) -> None:
+        for event in events:
+            if event["t"] == "READY":
+                ready = event["d"]
+                await self._keep(
+                    _Session(ready["session_id"], ready["resume_gateway_url"], event["s"])
+                )
+        had_news = await handle([(event["t"], event["d"]) for event in events])
         if self._session:
-            self._session.sequence = sequence
-            if was_news:
+            self._session.sequence = events[-1]["s"]
+            if had_news:
                 await self._keep(self._session)
 
     async def _keep(self, session: _Session | None) -> None:

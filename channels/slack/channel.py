@@ -4,6 +4,8 @@ The SDK's socket client handles events side by side and reconnects by itself; th
 in order, and acknowledges each only once the gateway has it.
 """
 
+import asyncio
+import json
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -20,11 +22,12 @@ from channels.parts import Part
 from channels.previews import EditedMessage
 from channels.protocol import MEGABYTE, Bot, Draft, Fetched, Finding, Port
 from channels.slack import Settings, render
-from channels.slack.client import Client
-from channels.slack.history import events_after
-from channels.slack.parse import Reader, readable
+from channels.slack.client import Client, lacking
+from channels.slack.history import SlackHistory
+from channels.slack.parse import Json, Reader, readable
+from channels.sockets import batches
 from crewgate.errors import CrewgateError, DeliveryError
-from crewgate.message import Address, Attachment, Inbound, Outbound
+from crewgate.message import Address, Attachment, News, Outbound
 
 _PING_SECONDS = 20
 _LARGEST_FILE = 50 * MEGABYTE
@@ -34,6 +37,9 @@ _SCOPES = {
     _OWN_NAMES: "show each agent's own name and icon",
     "channels:history": "hear channels",
     "im:history": "hear direct messages",
+    **dict.fromkeys(
+        ("channels:read", "groups:read", "im:read", "mpim:read"), "find new chats after a stop"
+    ),
     "users:read": "know people's names",
     "files:read": "read attachments",
     "files:write": "send files",
@@ -51,7 +57,7 @@ class Slack:
         reader = Reader(
             self._port.account, me, self._bot_id, self._client.name_of, self._port.commands
         )
-        backlog = Backlog(self._port, partial(self._history, reader))
+        backlog = Backlog(self._port, SlackHistory(self._client, reader, self._team))
         async with backlog.catching_up():
             while True:
                 url, session = await self._client.socket_url(), self._client.session
@@ -72,6 +78,7 @@ class Slack:
         where: dict[str, Any] = {"channel": address.chat, "thread_ts": address.thread or None}
         if isinstance(part, Upload):
             data = await part.read(_LARGEST_FILE, self._port.language)
+            where["channel"] = await self._conversation(address)
             upload = client.web.files_upload_v2(file=data, filename=part.path.name, **where)
             return str((await client.answer(upload))["files"][0]["id"])
         own_name = await self._has_own_name(part)
@@ -85,8 +92,8 @@ class Slack:
         if isinstance(part, Upload):
             raise DeliveryError("a text cannot become a file", outcome="rejected")
         message = render.content(part, labelled=not await self._has_own_name(part))
-        web = self._client.web
-        await self._client.answer(web.chat_update(channel=address.chat, ts=message_id, **message))
+        web, channel = self._client.web, await self._conversation(address)
+        await self._client.answer(web.chat_update(channel=channel, ts=message_id, **message))
 
     def draft(self, post: Outbound, message_id: str) -> Draft:
         async def eyes(method: Any) -> None:  # an app cannot show that it is typing
@@ -111,6 +118,8 @@ class Slack:
             thread = web.conversations_replies(channel=address.chat, ts=attachment.ref, limit=1)
             first = (await self._client.answer(thread))["messages"][0]
             return Fetched(text=readable(first.get("text", "")))
+        if "files:read" in (self._lacking or ()):  # Slack would answer with its sign-in page
+            raise lacking("files:read")
         url, settings = attachment.ref, self._settings
         # The token goes with the request, and a shared file may live anywhere.
         on_slack = url.startswith("https://") and urlsplit(url).netloc.endswith(".slack.com")
@@ -147,33 +156,37 @@ class Slack:
             await self._identify()
         return bool(part.speaker) and _OWN_NAMES not in (self._lacking or ())
 
-    async def _history(self, reader: Reader, chat: str, after: str) -> list[Inbound]:
-        news = []
-        for event in await events_after(self._client, chat, after):
-            with skipping_unreadable("slack", self._port.account):
-                news.append(await reader.event(event, self._team))
-        return [each for each in news if isinstance(each, Inbound)]
+    async def _conversation(self, address: Address) -> str:
+        """A file may name a person as the chat, which only `chat.postMessage` takes."""
+        if not address.chat.startswith(("U", "W")):
+            return address.chat
+        opened = await self._client.answer(self._client.web.conversations_open(users=address.chat))
+        return str(opened["channel"]["id"])
 
     async def _receive(
         self, socket: aiohttp.ClientWebSocketResponse, reader: Reader, backlog: Backlog
     ) -> None:
         """Returns when Slack asks for a fresh connection, as it does every few hours."""
-        async for frame in socket:
+
+        async def read(frame: str) -> tuple[Json, News | None]:
             envelope, news = {}, None
             with skipping_unreadable("slack", self._port.account):
-                envelope = dict(frame.json()) if frame.type is aiohttp.WSMsgType.TEXT else {}
+                envelope = dict(json.loads(frame))
                 news = await reader.read(envelope)
-            if isinstance(news, Inbound):
-                await backlog.accept(news.address.chat, news)
-            elif news:
-                await self._port.accept(news)
-            if "envelope_id" in envelope:
-                await socket.send_json({"envelope_id": envelope["envelope_id"]})
-            elif envelope.get("type") == "hello":
-                await self._port.connected(reader.me)
-                backlog.connected()
-            elif envelope.get("reason") == "link_disabled":
-                raise CrewgateError("Socket Mode is off; turn it on in the app's settings")
-            elif envelope.get("type") == "disconnect":
-                return
+            return envelope, news
+
+        async with batches(socket) as take:
+            while frames := await take():
+                batch = await asyncio.gather(*map(read, frames))  # each may look up names
+                await backlog.accept([news for _, news in batch if news])
+                for envelope, _ in batch:
+                    if "envelope_id" in envelope:
+                        await socket.send_json({"envelope_id": envelope["envelope_id"]})
+                    elif envelope.get("type") == "hello":
+                        await self._port.connected(reader.me)
+                        backlog.connected()
+                    elif envelope.get("reason") == "link_disabled":
+                        raise CrewgateError("Socket Mode is off; turn it on in the app's settings")
+                if any(envelope.get("type") == "disconnect" for envelope, _ in batch):
+                    return
         raise CrewgateError("the connection to Slack was lost")

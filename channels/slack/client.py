@@ -31,7 +31,7 @@ class Client:
         )
         self.web.proxy = proxy  # else it takes the environment's, whatever NO_PROXY says
         self._app_token = settings.app_token.get_secret_value()
-        self._names: dict[str, str] = {}
+        self._names: dict[str, asyncio.Task[str]] = {}
 
     async def answer(self, call: Awaitable[AsyncSlackResponse], token: str = "bot_token") -> Any:
         """Raises `DeliveryError`. `token` is the setting that the call depends on."""
@@ -49,18 +49,26 @@ class Client:
     async def name_of(self, user: str) -> str:
         """Empty if Slack does not say, as without the scope users:read."""
         if user not in self._names:
-            try:
-                async with asyncio.timeout(_NAME_SECONDS):
-                    found = (await self.answer(self.web.users_info(user=user))).get("user") or {}
-            except (DeliveryError, TimeoutError) as error:
-                if getattr(error, "outcome", None) != "rejected":
-                    return ""
-                found = {}
             if len(self._names) >= _MOST_NAMES:
                 self._names.clear()
-            shown = found.get("profile", {}).get("display_name")
-            self._names[user] = shown or found.get("real_name") or found.get("name", "")
-        return self._names[user]
+            self._names[user] = asyncio.create_task(self._look_up_name(user))
+        return await asyncio.shield(self._names[user])
+
+    async def _look_up_name(self, user: str) -> str:
+        try:
+            async with asyncio.timeout(_NAME_SECONDS):
+                found = (await self.answer(self.web.users_info(user=user))).get("user") or {}
+        except (DeliveryError, TimeoutError) as error:
+            if getattr(error, "outcome", None) != "rejected":
+                self._names.pop(user, None)  # ask again next time
+            return ""
+        shown = found.get("profile", {}).get("display_name")
+        return str(shown or found.get("real_name") or found.get("name", ""))
+
+
+def lacking(scope: str) -> DeliveryError:
+    reason = f"the app lacks the scope {scope}; add it and reinstall the app"
+    return DeliveryError(reason, outcome="rejected")
 
 
 def _verdict(response: Any, token: str) -> DeliveryError:
@@ -77,6 +85,5 @@ def _verdict(response: Any, token: str) -> DeliveryError:
         reason = f"Slack refuses `{token}` ({code}); copy it again from the app's settings"
         return DeliveryError(reason, outcome="retry")
     if code == "missing_scope":
-        reason = f"the app lacks the scope {data.get('needed')}; add it and reinstall the app"
-        return DeliveryError(reason, outcome="rejected")
+        return lacking(data.get("needed", ""))
     return DeliveryError(f"Slack: {code}", outcome="absent" if code in _NOT_THERE else "rejected")

@@ -4,14 +4,16 @@ import html
 import re
 from typing import Any
 
+from channels.choices import with_few_buttons
 from channels.http import Upload
 from channels.markdown import Span
+from channels.markdown_split import Limit
 from channels.markdown_write import WordMarkup
 from channels.parts import Part, characters, parts_of
 from crewgate.message import Outbound
 
-_TEXT, _SECTION = 4000, 3000  # a message with buttons is a section block
-_LABEL = 75
+_SECTION = 3000  # a message with buttons is a section block
+_LABEL, _MOST_BUTTONS = 75, 25
 
 
 class _Mrkdwn(WordMarkup):
@@ -37,10 +39,13 @@ class _Mrkdwn(WordMarkup):
 
 
 _MRKDWN = _Mrkdwn()
+# Slack documents 4000 characters, but an edit is refused past 4000 bytes.
+_BYTES = Limit(4000 + 2, lambda block: len(_MRKDWN.block(block).encode(errors="replace")) + 2)
 
 
 def render(post: Outbound) -> list[Part | Upload]:
-    return parts_of(post, characters(_SECTION if post.buttons else _TEXT, _MRKDWN))
+    limits = (_BYTES, characters(_SECTION, _MRKDWN)) if post.buttons else (_BYTES,)
+    return with_few_buttons(parts_of(post, *limits), _MOST_BUTTONS)
 
 
 def content(part: Part, *, labelled: bool) -> dict[str, Any]:

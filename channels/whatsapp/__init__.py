@@ -6,6 +6,11 @@ from channels.webhooks import Secret
 from crewgate.message import ChatKind
 from crewgate.schema import Url
 
+WINDOW_CLOSED = (
+    "WhatsApp takes a message only within 24 hours of the person's last one; "
+    "this one goes out when they next write (131047)"
+)
+
 
 class Settings(ChatAccount):
     phone_number_id: str  # Meta's id of the number, not the number
@@ -16,7 +21,7 @@ class Settings(ChatAccount):
     proxy: Proxy | None = None
 
     def open(self, port: Port) -> Channel:
-        require_extra("whatsapp", "pywa_async")
+        require_extra("whatsapp", "pywa")
         from channels.whatsapp.channel import WhatsApp
 
         return WhatsApp(self, port)

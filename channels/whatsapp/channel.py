@@ -1,8 +1,12 @@
 """Takes Meta's signed webhooks, and answers within the 24 hours that it allows."""
 
-import time
+import asyncio
+import io
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
+
+import aiohttp
 
 from channels import http
 from channels.http import Upload
@@ -11,29 +15,31 @@ from channels.parts import Part
 from channels.previews import Typing
 from channels.protocol import MEGABYTE, Bot, Draft, Fetched, Finding, Port, Refused, Webhook
 from channels.webhooks import is_signed, json_object, same
-from channels.whatsapp import Settings, messages
-from channels.whatsapp.client import WINDOW_CLOSED, Client
+from channels.whatsapp import WINDOW_CLOSED, Settings, messages
+from channels.whatsapp.client import Client
 from channels.whatsapp.messages import Json
+from channels.whatsapp.window import Window
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Bounce, Inbound, Outbound
 
-WINDOW_SECONDS = 24 * 3600
+BOUNCE_SECONDS = 1.0  # the news of a failure may overtake the commit of its send
+_PRODUCT = {"messaging_product": "whatsapp"}
 _LARGEST_FILE, _LARGEST_IMAGE = 100 * MEGABYTE, 5 * MEGABYTE
 _TYPING_SECONDS = 24.0
 
 
 class WhatsApp:
-    max_body = MEGABYTE
+    max_body = 3 * MEGABYTE  # the most that Meta sends
 
     def __init__(self, settings: Settings, port: Port) -> None:
         self._settings, self._port, self._client = settings, port, Client(settings)
-        self._number = settings.phone_number_id
+        self._number, self._window = settings.phone_number_id, Window(port)
 
     async def listen(self) -> None:
         await self._port.connected(Bot(self._number, "@bot"))
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._client.session.close()
 
     async def receive(self, request: Webhook) -> Mapping[str, Any] | str:
         if request.method == "GET":
@@ -45,11 +51,10 @@ class WhatsApp:
         if not is_signed(signature, self._settings.app_secret, request.body):
             raise Refused(401, "the signature is missing or wrong")
         news = self._read(json_object(request.body))
-        for each in news:
-            if isinstance(each, Inbound):
-                await self._port.remember(f"heard:{each.address.chat}", str(int(time.time())))
-            elif each.reason == WINDOW_CLOSED and not await self._heard(each.address.chat):
-                await self._port.remember(f"heard:{each.address.chat}", "0")
+        people = {each.address.chat for each in news if isinstance(each, Inbound)}
+        await asyncio.gather(*map(self._window.open, people))
+        if any(isinstance(each, Bounce) for each in news):
+            await asyncio.sleep(BOUNCE_SECONDS)
         if news:
             await self._port.accept(*news)
         return {}
@@ -59,49 +64,39 @@ class WhatsApp:
 
     async def send(self, address: Address, part: Part | Upload, key: str) -> str:
         chat = address.chat.removeprefix("+")
-        # Meta would take the message now and report its failure only later.
-        if (heard := await self._heard(chat)) and time.time() - int(heard) > WINDOW_SECONDS:
-            raise DeliveryError(WINDOW_CLOSED, outcome="rejected")
+        if await self._window.is_closed(chat):
+            raise DeliveryError(WINDOW_CLOSED, outcome="absent")
         if isinstance(part, Upload):
             kind, content = await self._upload(part)
         else:
             kind, content = messages.content(part, self._port.language)
-        phone, user = (chat, None) if chat.isdecimal() else (None, chat)
-        sending = self._client.api.send_message(
-            self._number, phone, user, "individual", kind, content
-        )
-        return str((await self._client.answer(sending))["messages"][0]["id"])
+        to = {"recipient_type": "individual", "to" if chat.isdecimal() else "recipient": chat}
+        return str((await self._post(to | {"type": kind, kind: content}))["messages"][0]["id"])
 
     def draft(self, post: Outbound, message_id: str) -> Draft:
-        async def typing() -> None:
-            api = self._client.api
-            await self._client.answer(api.set_indicator(self._number, post.reply_to, "text"))
-
-        return Typing(typing, _TYPING_SECONDS)
+        sign = {"status": "read", "message_id": post.reply_to, "typing_indicator": {"type": "text"}}
+        return Typing(partial(self._post, sign), _TYPING_SECONDS)
 
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
-        settings, url = self._settings, ""
-        if attachment.ref:
-            url = (await self._client.answer(self._client.api.get_media_url(attachment.ref)))["url"]
-        headers = {"Authorization": f"Bearer {settings.token.get_secret_value()}"}
-        async with http.new_session(http.proxy_for(url, settings.proxy)) as session:
-            language = self._port.language
-            return await http.fetch(session, url, attachment, _LARGEST_FILE, language, headers)
+        client, language = self._client, self._port.language
+        url = attachment.ref and (await client.call("GET", f"/{attachment.ref}"))["url"]
+        return await http.fetch(
+            client.session, url, attachment, _LARGEST_FILE, language, client.headers
+        )
 
     async def check(self) -> Sequence[Finding]:
         try:
-            number = await self._client.answer(
-                self._client.api.get_business_phone_number(self._number)
-            )
+            number = await self._client.call("GET", f"/{self._number}")
         except DeliveryError as error:
             return [Finding(False, str(error))]
         return [
             Finding(True, f"the token can use {number.get('display_phone_number', self._number)}")
         ]
 
-    async def _heard(self, chat: str) -> str | None:
-        """When the person last wrote, if we know."""
-        return await self._port.recall(f"heard:{chat}")
+    async def _post(self, message: Mapping[str, object]) -> Any:
+        return await self._client.call(
+            "POST", f"/{self._number}/messages", json={**_PRODUCT, **message}
+        )
 
     def _read(self, body: Json) -> list[Inbound | Bounce]:
         """One app's webhook also carries the news of its other numbers."""
@@ -118,7 +113,9 @@ class WhatsApp:
                 for message in value.get("messages", ()):
                     with skipping_unreadable("whatsapp", account):
                         news.append(messages.read(message, value.get("contacts", ()), account))
-                news += (messages.bounce(status, account) for status in value.get("statuses", ()))
+                for status in value.get("statuses", ()):
+                    with skipping_unreadable("whatsapp", account):
+                        news += messages.bounces(status, account)
         return list(filter(None, news))
 
     async def _upload(self, part: Upload) -> tuple[str, Json]:
@@ -126,8 +123,9 @@ class WhatsApp:
         name, media_type = part.path.name, part.media_type
         # It takes few types of document, and of text only the plain one.
         media_type = "text/plain" if media_type.startswith("text/") else media_type
-        uploading = self._client.api.upload_media(self._number, data, media_type, name)
-        media = (await self._client.answer(uploading))["id"]
+        form = aiohttp.FormData(_PRODUCT | {"type": media_type})
+        form.add_field("file", io.BytesIO(data), filename=name, content_type=media_type)
+        media = (await self._client.call("POST", f"/{self._number}/media", data=form))["id"]
         if media_type in ("image/jpeg", "image/png") and len(data) <= _LARGEST_IMAGE:
             return "image", {"id": media}
         return "document", {"id": media, "filename": name}

@@ -4,11 +4,13 @@ import mimetypes
 from collections.abc import Sequence
 from typing import Any
 
+from channels.choices import with_few_buttons
 from channels.http import Upload
 from channels.incoming import attached, forwarded
 from channels.markdown_write import Plain, WordMarkup
 from channels.parts import Part, characters, parts_of
-from channels.whatsapp.client import OUTSIDE_WINDOW, WINDOW_CLOSED
+from channels.whatsapp import WINDOW_CLOSED
+from channels.whatsapp.client import OUTSIDE_WINDOW
 from crewgate.message import Address, Attachment, Bounce, Inbound, Outbound, Sender
 from crewgate.phrases import Language, Phrase
 
@@ -61,17 +63,19 @@ def read(message: Json, contacts: Sequence[Json], account: str) -> Inbound | Non
     )
 
 
-def bounce(status: Json, account: str) -> Bounce | None:
+def bounces(status: Json, account: str) -> list[Bounce]:
+    """One for each way in which a file may have named the chat; only the post's own counts."""
     if status.get("status") != "failed":
-        return None
+        return []
     error = (status.get("errors") or [{}])[0]
     reason = f"WhatsApp: {error.get('title', 'not delivered')} ({error.get('code')})"
-    address = Address(
-        "whatsapp", account, status.get("recipient_id") or status["recipient_user_id"]
-    )
-    return Bounce(
-        address, status["id"], WINDOW_CLOSED if error.get("code") == OUTSIDE_WINDOW else reason
-    )
+    reason = WINDOW_CLOSED if error.get("code") == OUTSIDE_WINDOW else reason
+    chats = _ids(status.get("recipient_id"), status.get("recipient_user_id"))
+    return [Bounce(Address("whatsapp", account, chat), status["id"], reason) for chat in chats]
+
+
+def _ids(phone: str | None, user: str | None) -> list[str]:
+    return list(filter(None, (phone, phone and f"+{phone}", user)))
 
 
 def _sender(message: Json, contacts: Sequence[Json]) -> Sender:
@@ -79,12 +83,13 @@ def _sender(message: Json, contacts: Sequence[Json]) -> Sender:
     phone, user = message.get("from"), message.get("from_user_id")
     known = (c for c in contacts if {c.get("wa_id"), c.get("user_id")} & ({phone, user} - {None}))
     contact = next(known, {})
-    first, *others = filter(None, (phone, phone and f"+{phone}", user or contact.get("user_id")))
+    first, *others = _ids(phone, user or contact.get("user_id"))
     return Sender(first, contact.get("profile", {}).get("name", ""), tuple(others))
 
 
 def render(post: Outbound) -> list[Part | Upload]:
-    return parts_of(post, characters(_BODY if post.buttons else _TEXT, _MARKUP))
+    parts = parts_of(post, characters(_BODY if post.buttons else _TEXT, _MARKUP))
+    return with_few_buttons(parts, _MOST_ROWS)
 
 
 def content(part: Part, language: Language) -> tuple[str, Json]:
@@ -100,7 +105,7 @@ def content(part: Part, language: Language) -> tuple[str, Json]:
     else:
         rows = [
             {"id": id, "title": title[:24]} | ({"description": title[:72]} if title[24:] else {})
-            for id, title in choices[:_MOST_ROWS]
+            for id, title in choices
         ]
         kind, action = "list", {"button": _CHOOSE(language), "sections": [{"rows": rows}]}
     return "interactive", {"type": kind, "body": {"text": text}, "action": action}

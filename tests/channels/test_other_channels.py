@@ -11,6 +11,8 @@ from channels.slack import render as slack_render
 from channels.whatsapp import messages as whatsapp_messages
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Button, Mention, Outbound
+from store import outbox
+from store.outbox import Post
 from tests.channels.conftest import TEAM
 from tests.channels.documents import documents, words
 from tests.simulators.discord import FakeDiscord
@@ -191,7 +193,7 @@ def heard(site):
 async def test_what_was_said_while_stopped_is_caught_up_once_and_in_order(
     join, site, with_history, monkeypatch
 ):
-    monkeypatch.setattr("channels.discord.parse._PAGE", 2)
+    monkeypatch.setattr("channels.discord.history._PAGE", 2)
     await join(platform := with_history)
     await platform.say("note 0", chat=platform.GROUP)
     await miss(platform, site, "note 1", "note 2", "@Dev note 3", chat=platform.GROUP)
@@ -199,6 +201,7 @@ async def test_what_was_said_while_stopped_is_caught_up_once_and_in_order(
     await platform.wait_for("dev here", platform.GROUP)
     await miss(platform, site, "note 4", chat=platform.GROUP)
     monkeypatch.setattr("channels.backlog.Backlog.connected", lambda _: None)  # a long queue
+    monkeypatch.setattr("channels.backlog._LIVE_WAIT", 60)
     await site.start()
     await platform.say("note 5", chat=platform.GROUP)
     assert heard(site) == list("012345") and len(platform.posted) == 1
@@ -215,6 +218,42 @@ async def test_a_gap_outlasts_failing_history_live_messages_and_a_restart(join, 
     platform.history_is_down = False
     await site.start()
     await until(lambda: heard(site) == list("021"))
+
+
+async def test_a_chat_that_first_spoke_during_a_stop_is_caught_up_through_rate_limits(
+    join, site, with_history, monkeypatch
+):
+    monkeypatch.setattr("channels.discord.history._PAGE", 2)
+    (platform := with_history).drops_events = True
+    await platform.say("note 0, before the first start", chat=platform.GROUP)
+    await asyncio.sleep(0.002)
+    line = await join(platform)
+    await until(lambda: line.up)
+    await miss(platform, site, "note 1", "note 2", chat=platform.GROUP)
+    platform.history_is_limited = True
+    await site.start()
+    await until(lambda: heard(site) == list("12"))
+
+
+async def test_a_burst_keeps_its_order_and_every_one_of_many_chats_is_caught_up(
+    join, site, discord
+):
+    await join(discord)
+    await discord.say("note 0")
+    others = (discord.say("hi", user=discord.OTHER_BOT, chat=str(n)) for n in range(1000, 1510))
+    notes = (discord.say(f"note {n}", chat=discord.GROUP) for n in range(1, 9))
+    await asyncio.gather(*others, *notes)
+    await miss(discord, site, "note 9")
+    await site.start()
+    await until(lambda: heard(site) == list("0123456789"))
+
+
+async def test_slack_edits_a_long_chinese_post_to_a_person(join, slack):
+    line = await join(slack)
+    person = Address("slack", "main", slack.ANN)
+    part, *_ = line.adapter.render(Outbound(person, "汉字" * 1000))
+    await line.adapter.edit(person, await line.adapter.send(person, part, ""), part)
+    assert slack.posted[0].edits == 1
 
 
 async def test_slack_catches_up_with_a_new_thread_under_an_agents_post(join, site, slack):
@@ -360,51 +399,55 @@ async def test_whatsapp_answers_someone_who_hides_their_number(join, whatsapp):
     assert (await whatsapp.wait_for("lead here")).raw["recipient"] == "US.123"
 
 
-async def test_whatsapps_closed_window_is_a_clear_failure(join, site, whatsapp, monkeypatch):
-    line = await join(whatsapp)
-
-    async def refused(chat):
-        (part,) = line.adapter.render(Outbound(address := Address("whatsapp", "main", chat), "Hi"))
-        before = whatsapp.attempts
-        with pytest.raises(DeliveryError, match="within 24 hours") as failure:
-            await line.adapter.send(address, part, "key")
-        return failure.value.outcome, whatsapp.attempts - before
-
-    assert await refused(whatsapp.BOB) == ("rejected", 1)
-    late = {
-        "id": "w",
-        "status": "failed",
-        "recipient_id": whatsapp.EVE,
-        "errors": [{"code": 131047}],
-    }
-    await whatsapp.notify({"statuses": [late]})
-    assert await refused(whatsapp.EVE) == ("rejected", 0)
-    await whatsapp.say("hello")
-    await site.settled()
-    monkeypatch.setattr("channels.whatsapp.channel.WINDOW_SECONDS", -1)
-    assert await refused(whatsapp.ANN) == ("rejected", 0)
-
-
-async def test_a_failure_that_whatsapp_reports_later_is_listed_once(join, site, whatsapp):
+async def test_whatsapp_takes_metas_largest_batch(join, whatsapp):
     await join(whatsapp)
-    await whatsapp.say("hello")
-    await site.settled()
-    status = {"id": whatsapp.posted[0].id, "recipient_id": whatsapp.ANN}
-    failed = status | {"status": "failed", "errors": [{"code": 131026, "title": "Undeliverable"}]}
-    for each in (status | {"status": "sent"}, failed, failed):
-        assert await whatsapp.notify({"statuses": [each]}) == 200
-    failures = site.rows("SELECT error FROM outbox WHERE state = 'failed'")
-    assert failures == [("WhatsApp: Undeliverable (131026)",)]
+    assert await whatsapp.notify({"statuses": [{"status": "read", "id": "w" * 2900}] * 1000}) == 200
 
 
-async def test_whatsapp_offers_many_choices_as_a_list(join, site, model, whatsapp):
-    line = await join(whatsapp)
-    await whatsapp.say("/id")
-    buttons = tuple(Button(f"Choice {n}", f"pick {n}") for n in range(5))
-    post = Outbound(Address("whatsapp", "main", whatsapp.ANN), "word " * 300, buttons=buttons)
+@pytest.mark.parametrize("found_by", ["the gateway", "Meta", "Meta, later"])
+async def test_a_post_outside_whatsapps_window_is_listed_and_goes_out_when_they_write(
+    join, site, whatsapp, monkeypatch, found_by
+):
+    await join(whatsapp)
+    if found_by != "Meta":
+        await whatsapp.say("/id")
+        await site.settled()
+    with monkeypatch.context() as patch:
+        patch.setattr("channels.whatsapp.channel.BOUNCE_SECONDS", 0)
+        if found_by == "the gateway":
+            patch.setattr("channels.whatsapp.window.WINDOW_SECONDS", -3600)
+        digest = Post(Address("whatsapp", "main", f"+{whatsapp.ANN}"), "the digest", "pm", "PM")
+        await site.gateway.store.run(outbox.add, digest)
+        await site.settled()
+        if found_by == "Meta, later":
+            status = {"id": whatsapp.posted.pop().id, "recipient_id": whatsapp.ANN}
+            failed = status | {"status": "failed", "errors": [{"code": 131047}]}
+            assert await whatsapp.notify({"statuses": [status, 5, failed, failed]}) == 200
+    ((reason,),) = site.rows("SELECT error FROM outbox WHERE state = 'failed'")
+    assert "within 24 hours" in reason and "the digest" not in "".join(whatsapp.texts())
+    await whatsapp.say("good morning")
     await site.settled()
-    for part in line.adapter.render(post):
-        await line.adapter.send(post.address, part, "key")
-    await whatsapp.press(whatsapp.posted[-1], "Choice 4")
-    await whatsapp.wait_for("lead here")
-    assert model.asked[0].last.endswith("pick 4")
+    assert "".join(whatsapp.texts()).count("the digest") == 1
+    assert not site.rows("SELECT 1 FROM outbox")
+
+
+@pytest.mark.parametrize("name", ["slack", "discord", "whatsapp"])
+async def test_every_one_of_many_choices_is_offered(
+    join, site, model, name, slack, discord, whatsapp
+):
+    platform = {"slack": slack, "discord": discord, "whatsapp": whatsapp}[name]
+    line = await join(platform)
+    await platform.say("/id")
+    await site.settled()
+    buttons = tuple(Button(f"Choice {n}", f"pick {n}") for n in range(27))
+    address = Address(name, "main", platform.direct_chat(platform.ANN))
+    for n, part in enumerate(
+        line.adapter.render(Outbound(address, "word " * 300, buttons=buttons))
+    ):
+        await line.adapter.send(address, part, f"key {n}")
+    assert [label for post in platform.posted for label in post.buttons] == [
+        b.label for b in buttons
+    ]
+    await platform.press(platform.posted[-1], "Choice 26")
+    await platform.wait_for("lead here")
+    assert model.asked[0].last.endswith("pick 26")

@@ -1,8 +1,8 @@
 """Discord's HTTP API and Gateway, for one bot in one server."""
 
-import itertools
 import json
 import re
+import time
 
 from aiohttp import web
 
@@ -10,6 +10,7 @@ from tests.simulators.platform import Platform, Posted
 from tests.support.wire import until
 
 MESSAGE_CONTENT = 1 << 15
+EPOCH_MS = 1420070400000
 
 
 class Refusal(Exception):
@@ -32,7 +33,7 @@ class FakeDiscord(Platform):
         self.sessions = self.handled = 0
         self._events, self._nonces, self._answered, self._files = [], {}, set(), {}
         self._said, self.threads_are = [], "active"
-        self._ids = itertools.count(1000)
+        self._last_id = self._last_awaited = self._pages = 0
         self.app.router.add_route("*", "/api/v10/{path:.*}", self._handle)
         self.app.router.add_get("/attachments/{name}", self._download)
         self.app.router.add_get("/gateway", self._connect)
@@ -57,7 +58,7 @@ class FakeDiscord(Platform):
         **more,
     ):
         user = user or self.ANN
-        message = {"id": str(next(self._ids)), "type": 0, "author": self._user(user)}
+        message = {"id": self._snowflake(), "type": 0, "author": self._user(user)}
         message |= {"content": f"<@{self.ME}> " * len(at) + text}
         message |= {"channel_id": thread or chat or self.direct_chat(user)}
         message |= {"guild_id": self.GUILD, "member": {"roles": list(roles)}} if chat else {}
@@ -74,7 +75,7 @@ class FakeDiscord(Platform):
         return {"attachments": [file | {"url": f"{self.url}/attachments/{name}"}]}
 
     async def press(self, post, label, *, user=None):
-        press = {"id": str(next(self._ids)), "token": "t", "type": 3, "message": {"id": post.id}}
+        press = {"id": self._snowflake(), "token": "t", "type": 3, "message": {"id": post.id}}
         press |= {
             "channel_id": post.thread or post.chat,
             "data": {"custom_id": post.buttons[label]},
@@ -98,7 +99,7 @@ class FakeDiscord(Platform):
         socket, self.socket = self.socket, None
         await socket.close(code=4000)
 
-    async def dispatch(self, name, data, *, wait=True):
+    async def dispatch(self, name, data):
         """Nothing is acknowledged here, so this asks for heartbeats until one has its number."""
         await until(lambda: self.session)
         event = self._numbered(name, data)
@@ -106,19 +107,25 @@ class FakeDiscord(Platform):
             await self.socket.send_json(event)
 
         async def handled():
-            if self.socket is not None and not self.socket.closed:
+            is_last = event["s"] >= self._last_awaited  # one asks for a whole burst
+            if is_last and self.socket is not None and not self.socket.closed:
                 await self.socket.send_json({"op": 1, "d": None})
             return self.handled >= event["s"]
 
-        if wait:
-            await until(handled)
+        self._last_awaited = event["s"]
+        await until(handled)
+
+    def _snowflake(self):
+        self._last_id = max(self._last_id, int(time.time() * 1000 - EPOCH_MS) << 22) + 1
+        return str(self._last_id)
 
     def _numbered(self, name, data):
         self._events.append({"op": 0, "t": name, "s": len(self._events) + 1, "d": data})
         return self._events[-1]
 
     def _user(self, user):
-        return {"id": user, "username": self.NAMES.get(user, "bot"), "bot": user not in self.NAMES}
+        is_bot = user in (self.ME, self.OTHER_BOT)
+        return {"id": user, "username": self.NAMES.get(user, "bot"), "bot": is_bot}
 
     async def _download(self, request):
         return web.Response(body=self._files[request.match_info["name"]])
@@ -169,8 +176,10 @@ class FakeDiscord(Platform):
             }
         sends = request.method == "POST" and (path[0] == "webhooks" or path[-1] == "messages")
         fault = self.next_fault() if sends else None
-        if request.method == "GET" and path[-1] == "messages" and self.history_is_down:
-            fault = "outage"
+        if request.method == "GET" and path[-1] == "messages":
+            self._pages += 1
+            fault = "rate_limit" if self.history_is_limited and self._pages % 2 == 0 else None
+            fault = "outage" if self.history_is_down else fault
         if fault == "rate_limit":
             return web.json_response({"retry_after": 0.2, "global": False}, status=429)
         if fault == "outage":
@@ -196,6 +205,11 @@ class FakeDiscord(Platform):
                 return {"flags": self.may_read_content << 19}
             case ["GET", "gateway", "bot"]:
                 return {"url": f"ws{self.url[4:]}/gateway"}
+            case ["GET", "users", "@me", "guilds"]:
+                return [{"id": self.GUILD}]
+            case ["GET", "guilds", _, "channels"]:
+                said = (m["id"] for m in self._said[::-1] if m["channel_id"] == self.GROUP)
+                return [{"id": self.GROUP, "type": 0, "last_message_id": next(said, None)}]
             case ["GET", "guilds", _, "roles"]:
                 return [{"id": self.OWN_ROLE, "tags": {"bot_id": self.ME}}, {"id": "72"}]
             case ["GET", _, _, "threads", listed, *_] if listed == self.threads_are:
@@ -221,7 +235,7 @@ class FakeDiscord(Platform):
             case ["GET", "channels", channel, "webhooks"]:
                 return [self.webhooks[channel]] if channel in self.webhooks else []
             case ["POST", "channels", channel, "webhooks"]:
-                made = {"id": str(next(self._ids)), "token": "hook", "user": self._user(self.ME)}
+                made = {"id": self._snowflake(), "token": "hook", "user": self._user(self.ME)}
                 self.webhooks[channel] = made
                 return made
             case ["POST", "channels", channel, "messages"]:
@@ -252,7 +266,7 @@ class FakeDiscord(Platform):
         if given.get("enforce_nonce") and nonce in self._nonces:
             return {"id": self._nonces[nonce]}
         chat, thread = (self.GROUP, channel) if channel == self.THREAD else (channel, "")
-        post = Posted(str(next(self._ids)), "main", chat, thread=thread, **_content(given))
+        post = Posted(self._snowflake(), "main", chat, thread=thread, **_content(given))
         self.posted.append(post)
         self._nonces[nonce] = post.id
         return {"id": post.id}

@@ -40,6 +40,7 @@ class Platform(LocalServer):
         self.revoked = set()  # bots whose credentials and tokens are refused
         self.drops_events = False  # on Slack and Discord: `say` reaches only the chat's history
         self.history_is_down = False
+        self.history_is_limited = False  # every second page meets the rate limit
         self.removed = set()  # (bot, chat)
 
     def next_fault(self):

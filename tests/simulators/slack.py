@@ -4,6 +4,7 @@ import html
 import itertools
 import json
 import re
+import time
 from collections import Counter
 
 from aiohttp import web
@@ -11,9 +12,8 @@ from aiohttp import web
 from tests.simulators.platform import Platform, Posted
 from tests.support.wire import until
 
-SCOPES = (
-    "chat:write chat:write.customize channels:history im:history users:read files:read files:write"
-)
+SCOPES = """chat:write chat:write.customize channels:history im:history users:read files:read
+    files:write channels:read groups:read im:read mpim:read"""
 
 
 class Refusal(Exception):
@@ -30,7 +30,7 @@ class FakeSlack(Platform):
         super().__init__()
         self.scopes, self.reactions, self.calls = SCOPES.split(), [], Counter()
         self.socket, self._unacknowledged, self._files = None, {}, {}
-        self._said = {}
+        self._said, self._clock = {}, 0
         self._ids = itertools.count(100)
         self.app.router.add_route("*", "/api/{method}", self._handle)
         self.app.router.add_route("*", "/files/{id}", self._transfer)
@@ -99,7 +99,8 @@ class FakeSlack(Platform):
         await until(lambda: key not in self._unacknowledged)
 
     def _ts(self):
-        return f"1700000000.{next(self._ids):06}"
+        self._clock = max(self._clock + 1, time.time_ns() // 1000)
+        return f"{self._clock // 10**6}.{self._clock % 10**6:06}"
 
     async def _connect(self, request):
         socket = web.WebSocketResponse()
@@ -130,6 +131,8 @@ class FakeSlack(Platform):
         fault = self.next_fault() if method == "chat.postMessage" else None
         if method == "conversations.history" and self.history_is_down:
             fault = "outage"
+        elif method == "conversations.history" and self.history_is_limited:
+            fault = None if self.calls[method] % 2 else "rate_limit"
         if fault == "rate_limit":
             refusal = {"ok": False, "error": "ratelimited"}
             return web.json_response(refusal, status=429, headers={"Retry-After": "1"})
@@ -172,12 +175,24 @@ class FakeSlack(Platform):
             case "apps.connections.open":
                 return {"url": f"ws{self.url[4:]}/link"}
             case "users.info":
-                return {"user": {"real_name": self.NAMES[given["user"]], "profile": {}}}
+                return {
+                    "user": {"real_name": self.NAMES.get(given["user"], "Someone"), "profile": {}}
+                }
             case "chat.postMessage":
                 name = given.get("username") if "chat:write.customize" in self.scopes else None
-                where = {"chat": given["channel"], "thread": given.get("thread_ts", "")}
+                chat = re.sub("^U", "DU", given["channel"])
+                where = {"chat": chat, "thread": given.get("thread_ts", "")}
                 self.posted.append(Posted(self._ts(), "main", **where, **_content(given, name)))
                 return {"ts": self.posted[-1].id}
+            case "conversations.open":
+                return {"channel": {"id": self.direct_chat(given["users"])}}
+            case "users.conversations":
+                chats = {message["channel"] for message in self._said.values()}
+                return {"channels": [{"id": chat} for chat in sorted(chats)]}
+            case "chat.update" if given["channel"].startswith("U"):
+                raise Refusal("channel_not_found")
+            case "chat.update" if len(given["text"].encode()) > 4000:
+                raise Refusal("msg_too_long")
             case "chat.update":
                 if not (post := next((p for p in self.posted if p.id == given["ts"]), None)):
                     raise Refusal("message_not_found")
@@ -208,12 +223,12 @@ def _content(given, name):
         raise Refusal("no_text")
     if len(text) > 4000:
         raise Refusal("msg_too_long")
-    if any(len(section["text"]) > 3000 for section in sections):
+    buttons = [button for block in blocks for button in block.get("elements", ())]
+    if len(buttons) > 25 or any(len(section["text"]) > 3000 for section in sections):
         raise Refusal("invalid_blocks")
     notified = [user or "all" for user in re.findall(r"<@(\w+)|<!", text)]
     if given.get("link_names") or not all(section.get("verbatim") for section in sections):
         notified += ["all"] * len(re.findall("@here|@channel|@everyone", text))
-    buttons = [button for block in blocks for button in block.get("elements", ())]
     return {
         "text": (f"{name}\n" if name else "") + html.unescape(text),
         "mentions": notified,

@@ -96,11 +96,16 @@ class FakeWhatsApp(Platform):
         )
 
     async def _upload(self, request):
-        self._files[media := f"m{next(self._ids)}"] = (await request.post())["file"].file.read()
+        form = await request.post()
+        if form.get("messaging_product") != "whatsapp" or form["type"] != form["file"].content_type:
+            return refusal(100, "Invalid parameter")
+        self._files[media := f"m{next(self._ids)}"] = form["file"].file.read()
         return web.json_response({"id": media})
 
     async def _send(self, request):
         given = await request.json()
+        if given.get("messaging_product") != "whatsapp":
+            return refusal(100, "The parameter messaging_product is required")
         if "typing_indicator" in given:
             self.typing.append(given["message_id"])
             return web.json_response({"success": True})
