@@ -11,17 +11,12 @@ from pydantic_ai.messages import (
     ToolCallPart,
 )
 
-_TAG = r"(?:mm:)?think(?:ing)?>"
-# A tag that stands within a line and is never closed is one that the answer speaks of.
-_SPAN = re.compile(
-    rf"(?<![^\n])[ \t]*<{_TAG}.*?(?:</{_TAG}|\Z)|(?<!`)<{_TAG}(?:(?!<{_TAG}).)*?</{_TAG}", re.DOTALL
+from agents.models.think_tags import sift
+
+# Families whose chat templates may open the reasoning for them.
+_OPENS_UNSEEN = re.compile(
+    r"qwq|qwen3|r1\b|think|reason|minimax|deepseek-v3|glm|nemotron|exaone", re.IGNORECASE
 )
-_STILL_OPEN = re.compile(rf"(?<!`)<{_TAG}.*", re.DOTALL)
-_CODE_OR_SPAN = re.compile(rf"(?m)(?P<code>^ *```.*?(?:^ *```|\Z))|{_SPAN.pattern}", re.DOTALL)
-# The chat template held the opening. A closing tag that stands as a word is only spoken of.
-_UNOPENED = re.compile(rf"\A.*(?<!`)(?!(?<= )</{_TAG}[ ,.])</{_TAG}", re.DOTALL)
-_HALF_TAG = re.compile(r"</?[a-z:]{0,11}\Z")
-_OPENS_UNSEEN = re.compile(r"qwq|qwen3|r1\b|think|minimax", re.IGNORECASE)
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word
 
 
@@ -30,15 +25,13 @@ def raw_text(response: ModelResponse) -> str:
 
 
 def visible_text(response: ModelResponse) -> str:
-    return _without_reasoning(raw_text(response))
+    return sift(raw_text(response)).answer
 
 
 def visible_so_far(text: str, starts_thinking: bool) -> str:
     """Of an answer that is still being written."""
-    if starts_thinking and not _UNOPENED.match(text):
-        return ""
-    whole = _without_reasoning(text[:-13] + _HALF_TAG.sub("", text[-13:]))
-    return _STILL_OPEN.sub("", whole).rstrip()  # it may yet be closed
+    sifted = sift(text, finished=False)
+    return "" if starts_thinking and not (sifted.opened or sifted.unopened) else sifted.answer
 
 
 def may_start_thinking(model: str) -> bool:
@@ -47,16 +40,7 @@ def may_start_thinking(model: str) -> bool:
 
 
 def started_thinking(response: ModelResponse) -> bool:
-    return bool(_UNOPENED.match(_SPAN.sub("", raw_text(response))))
-
-
-def _without_reasoning(text: str) -> str:
-    """Tags in a block of code are part of the answer."""
-    if "think" not in text:
-        return text.strip()
-    if unopened := _UNOPENED.match(bare := _SPAN.sub("", text)):
-        return bare[unopened.end() :].strip()
-    return _CODE_OR_SPAN.sub(lambda found: found["code"] or "", text).strip()
+    return sift(raw_text(response)).unopened
 
 
 def with_inner_tags(response: ModelResponse) -> ModelResponse:

@@ -1,0 +1,68 @@
+"""Tells reasoning that a model wrote between `<think>` tags from tags that its answer speaks of."""
+
+import re
+from typing import NamedTuple
+
+_TAG = re.compile(r"<(?P<closes>/?)(?:mm:)?think(?:ing)?>")
+_CLOSING = re.compile(r"</(?:mm:)?think(?:ing)?>")
+_HALF_TAG = re.compile(r"</?[a-z:]{0,11}\Z")
+_LONGEST_TAG = len("</mm:thinking>")
+_FENCE = re.compile(r"\n *```")
+_BETWEEN_NAMES = {"...", "…", "……", "and", "or", "to", "/", "和", "与"}  # both tags, spoken of
+
+
+class Sifted(NamedTuple):
+    answer: str
+    opened: bool  # a tag began some reasoning
+    unopened: bool  # reasoning ended that no tag had begun: the chat template held the opening
+
+
+def sift(text: str, *, finished: bool = True) -> Sifted:
+    """Of an unfinished text, whatever may yet prove to be reasoning is left out too."""
+    if not finished and (half := _HALF_TAG.search(text, max(len(text) - _LONGEST_TAG, 0))):
+        text = text[: half.start()]
+    kept, at, fences, opened, unopened = "", 0, 0, False, False
+    while tag := _TAG.search(text, at):
+        kept += (between := text[at : tag.start()])
+        fences += _fences_in(between)
+        at, line = tag.end(), kept[kept.rfind("\n") + 1 :]
+        in_block, in_span = fences % 2, line.count("`") % 2
+        later = _TAG.search(text, at)
+        closing = later if later and later["closes"] else None
+        if tag["closes"]:
+            # Reasoning may leave code open. An answer goes on to close it.
+            in_code = _fences_in(text[at:]) % 2 if in_block else in_span and _closes_span(text, at)
+            if in_code or _stands_as_word(tag):
+                kept += tag[0]
+            else:
+                kept, fences, unopened = "", 0, True
+        elif in_block or in_span:
+            if closing and (in_block or "`" not in text[at : closing.start()]):
+                at = closing.end()
+            kept += (quoted := text[tag.start() : at])
+            fences += _fences_in(quoted)
+        elif not line.strip():
+            end = _CLOSING.search(text, at)
+            at, opened = end.end() if end else len(text), True
+        elif closing:
+            if text[at : closing.start()].strip() in _BETWEEN_NAMES:
+                kept += text[tag.start() : closing.end()]
+            at = closing.end()
+        elif finished or later:
+            kept += tag[0]
+        else:
+            at = len(text)
+    return Sifted((kept + text[at:]).strip(), opened, unopened)
+
+
+def _fences_in(text: str) -> int:
+    return len(_FENCE.findall(f"\n{text}"))
+
+
+def _closes_span(text: str, at: int) -> bool:
+    return bool(text[at:].partition("\n")[0].count("`") % 2)
+
+
+def _stands_as_word(tag: re.Match[str]) -> bool:
+    text = tag.string
+    return text.endswith(" ", 0, tag.start()) and text.startswith((" ", ",", "."), tag.end())

@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agents.models.think_tags import sift
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "They reason inside <think>...</think> tags.",
+        "It goes between <think> and </think>, then the answer.",
+        "推理写在<think>和</think>之间。",
+        "Write `<think>your plan</think>` first.",
+        "Open with `<think>`, and close with `</think>`.",
+        "Split on it:\n```py\nanswer = text.split('</think>')[-1]\n```\nDone.",
+        "Cut short:\n```xml\n<think>a</think>\n<b>",
+    ],
+)
+def test_tags_that_an_answer_speaks_of_are_kept(answer):
+    assert sift(answer) == (answer, False, False)
+    assert sift(f"<think>secret</think>\n{answer}") == (answer, True, False)
+    assert sift(f"secret\n</think>\n{answer}") == (answer, False, True)
+
+
+@pytest.mark.parametrize(
+    "reasoning", ["an open block\n```py\nsecret", "a stray ` secret", "the `<think>` tag, secret"]
+)
+def test_code_left_open_in_reasoning_does_not_let_it_out(reasoning):
+    answer = "Run `it`:\n```\nx\n```"
+    assert sift(f"{reasoning}</think>{answer}") == (answer, False, True)
+
+
+words = st.lists(st.sampled_from(["I think", " ", "\n", "a < b", "答案", ".", "`x`"])).map("".join)
+thoughts = st.lists(st.sampled_from(["秘", " ", "\n", "`", "\n```", "..."])).map("".join)
+tags = st.sampled_from(["think", "thinking", "mm:think"])
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(st.tuples(words, tags, thoughts), max_size=3), words)
+def test_no_prefix_of_a_stream_shows_reasoning_and_the_answer_is_whole(spans, end):
+    text = "".join(f"{said}<{tag}>秘{thought}</{tag}>" for said, tag, thought in spans) + end
+    answer = ("".join(said for said, _, _ in spans) + end).strip()
+    assert sift(text).answer == answer
+    for length in range(len(text)):
+        assert answer.startswith(sift(text[:length], finished=False).answer)
