@@ -1,7 +1,9 @@
-"""Deletes old history in small steps, each of which returns where the next should start."""
+"""Deletes old history in steps so small that no message waits for one."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import takewhile
+from typing import Any
 
 from sqlalchemy import (
     Column,
@@ -13,19 +15,23 @@ from sqlalchemy import (
     delete,
     exists,
     func,
+    or_,
     select,
 )
 
-from store.calls import calls, prompt_parts
+from store.calls import SLOT_SECONDS, calls, prompt_parts, spend_slots
+from store.notes import notes
 from store.rates import rates
 from store.runs import PROJECT, runs
 from store.sql import Row, Sql, Tx
-from store.tables import allowances, journal, messages, outbox, receipts, sent, tasks
-from store.tasks import OPEN
+from store.tables import allowances, facts, journal, messages, outbox, receipts, sent, tasks
 
-RECEIPT_SECONDS = 7 * 86400  # platforms redeliver for less long than this
+_DAY = 86400
+_RECEIPT_SECONDS = 7 * _DAY  # platforms redeliver for less long than this
+_BATCH, _MOST_FOUND = 100, 20_000
+# How the scopes start whose facts are about a request, a post or a day, and so pile up.
+_PASSING_FACTS = ("budget", "refills", "openai chats", "slots:", "ci:")
 
-_BATCH = 100
 _cutoff, _request = bindparam("cutoff", type_=Double), bindparam("of_request", type_=Text)
 
 
@@ -40,7 +46,6 @@ def _listed(table: Table) -> ColumnElement[bool]:
     return table.c.id.between(bindparam("first"), bindparam("last"))
 
 
-_open = tasks.alias("open")
 _in_request = tasks.c.request == _request
 _its_tasks = select(tasks.c.id).where(_in_request)
 _TASKS = _page(tasks, tasks.c.created_at, tasks.c.request, tasks.c.room)
@@ -55,10 +60,7 @@ _DROP_REQUEST = [
     Sql(delete(runs).where(runs.c.task.in_(_its_tasks))),
     Sql(delete(calls).where(calls.c.request == _request)),
     Sql(
-        delete(allowances).where(
-            allowances.c.id.in_(select(tasks.c.allowance).where(_in_request)),
-            allowances.c.id.not_in(select(_open.c.allowance).where(_open.c.state.in_(OPEN))),
-        )
+        delete(allowances).where(allowances.c.id.in_(select(tasks.c.allowance).where(_in_request)))
     ),
     Sql(delete(tasks).where(_in_request)),
 ]
@@ -67,7 +69,7 @@ _OUTBOX = _page(outbox, outbox.c.created_at)
 _DROP_FAILED = Sql(delete(outbox).where(_listed(outbox), outbox.c.state == "failed"))
 _RECEIPTS = _page(receipts, receipts.c.at)
 _DROP_RECEIPTS = Sql(delete(receipts).where(_listed(receipts)))
-_MESSAGES = _page(messages, messages.c.at, messages.c.room)
+_MESSAGES = _page(messages, messages.c.at)
 _DROP_MESSAGES = Sql(
     delete(messages).where(
         _listed(messages),
@@ -75,20 +77,9 @@ _DROP_MESSAGES = Sql(
         messages.c.id.not_in(select(outbox.c.message)),
     )
 )
-_DROP_SENT = Sql(
-    delete(sent).where(
-        sent.c.room == bindparam("of_room"),
-        sent.c.message <= bindparam("last"),
-        ~exists().where(messages.c.id == sent.c.message),
-    )
-)
-_DROP_RATES = Sql(delete(rates).where(rates.c.full_at < _cutoff))
-_LAST_CALL = Sql(select(func.max(calls.c.id)))
-_UNUSED_PROMPTS = Sql(select(prompt_parts.c.digest).except_(select(calls.c.prefix)))
-_DROP_PROMPT = Sql(
-    delete(prompt_parts).where(
-        prompt_parts.c.digest == bindparam("unused"),
-        ~exists().where(calls.c.id > bindparam("after"), calls.c.prefix == bindparam("unused")),
+_LONG_NOTES = Sql(
+    select(notes.c.space, notes.c.id).where(
+        notes.c.at < _cutoff, func.length(notes.c.text) > bindparam("longest")
     )
 )
 
@@ -108,47 +99,58 @@ def _requests(tx: Tx, after: int, cutoff: float) -> int | None:
     return rows[-1].id if rows else None
 
 
-def _drop(tx: Tx, page: Sql, drop: Sql, after: int, cutoff: float) -> list[Row]:
+def _drop(page: Sql, drop: Sql, tx: Tx, after: int, cutoff: float) -> int | None:
     if rows := _old(tx, page, after, cutoff):
         tx.run(drop, first=rows[0].id, last=rows[-1].id)
-    return rows
-
-
-def _undelivered(tx: Tx, after: int, cutoff: float) -> int | None:
-    rows = _drop(tx, _OUTBOX, _DROP_FAILED, after, cutoff)
     return rows[-1].id if rows else None
 
 
 def _receipts(tx: Tx, after: int, cutoff: float) -> int | None:
-    rows = _drop(tx, _RECEIPTS, _DROP_RECEIPTS, after, min(cutoff, tx.now - RECEIPT_SECONDS))
-    return rows[-1].id if rows else None
+    return _drop(_RECEIPTS, _DROP_RECEIPTS, tx, after, min(cutoff, tx.now - _RECEIPT_SECONDS))
 
 
-def _messages(tx: Tx, after: int, cutoff: float) -> int | None:
-    rows = _drop(tx, _MESSAGES, _DROP_MESSAGES, after, cutoff)
-    for room in {row.room for row in rows}:
-        tx.run(_DROP_SENT, of_room=room, last=rows[-1].id)
-    return rows[-1].id if rows else None
-
-
-def _rates(tx: Tx, _: int, cutoff: float) -> None:
-    tx.run(_DROP_RATES, cutoff=cutoff)
-
-
+# Each deletes a few rows after an id, and returns the id after which to go on.
 STEPS: list[Callable[[Tx, int, float], int | None]] = [
     _requests,
-    _undelivered,
+    partial(_drop, _OUTBOX, _DROP_FAILED),
     _receipts,
-    _messages,
-    _rates,
+    partial(_drop, _MESSAGES, _DROP_MESSAGES),
 ]
 
 
-def unused_prompts(tx: Tx) -> tuple[list[str], int]:
-    """Slow. Also returns the last call that it has looked at."""
-    last = tx.value(_LAST_CALL) or 0
-    return [row[0] for row in tx.all(_UNUSED_PROMPTS)], last
+class Leftovers:
+    """Rows that no index finds: a slow query lists them, and each is checked again as it goes."""
+
+    def __init__(self, table: Table, stale: ColumnElement[bool], found: Any = None) -> None:
+        keys = list(table.primary_key)
+        self._find = Sql(select(*keys).where(stale if found is None else found).limit(_MOST_FOUND))
+        own = (key == bindparam(key.name) for key in keys)
+        self._drop = Sql(delete(table).where(*own, stale))
+
+    def find(self, tx: Tx, cutoff: float) -> list[list[Row]]:
+        """Some of them, in batches."""
+        rows = tx.all(self._find, cutoff=cutoff)
+        return [rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH)]
+
+    def drop(self, tx: Tx, rows: list[Row], cutoff: float) -> int:
+        return sum(tx.run(self._drop, cutoff=cutoff, **row._asdict()) for row in rows)
 
 
-def drop_prompt(tx: Tx, digest: str, last_call: int) -> None:
-    tx.run(_DROP_PROMPT, unused=digest, after=last_call)
+_is_passing = or_(*(func.substr(facts.c.scope, 1, len(each)) == each for each in _PASSING_FACTS))
+_latest_prefixes = select(calls.c.prefix).order_by(calls.c.id.desc()).limit(1000)
+LEFTOVERS = [
+    Leftovers(sent, ~exists().where(messages.c.id == sent.c.message)),
+    Leftovers(facts, (facts.c.at < _cutoff) & _is_passing),
+    Leftovers(rates, rates.c.full_at < _cutoff),
+    Leftovers(spend_slots, spend_slots.c.slot < (_cutoff - _DAY) / SLOT_SECONDS),
+    Leftovers(
+        prompt_parts,
+        prompt_parts.c.digest.not_in(_latest_prefixes),  # it may have come into use again
+        prompt_parts.c.digest.in_(select(prompt_parts.c.digest).except_(select(calls.c.prefix))),
+    ),
+]
+
+
+def long_notes(tx: Tx, longest: int, cutoff: float) -> list[Row]:
+    """Slow. The `space` and `id` of each."""
+    return tx.all(_LONG_NOTES, longest=longest, cutoff=cutoff)

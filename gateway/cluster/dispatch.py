@@ -29,7 +29,7 @@ class StreamPump(Pump):
             return await super().run(only)
         while True:
             self._wake.clear()
-            if (free := self._capacity() - len(self.busy)) <= 0:
+            if (free := self._places()) <= 0:
                 await self._wake.wait()
             elif (pause := self._next_look - time.time()) <= 0:
                 await self._start_overlooked()
@@ -54,17 +54,18 @@ class StreamPump(Pump):
 
     async def _start_overlooked(self) -> None:
         """Retries, claims taken back, and whatever Redis forgot or gave to a worker that died."""
-        capacity, self._next_look = self._capacity(), time.time() + LOOK_SECONDS
-        for row in await self._store.insist(self.lanes.ready, capacity + 1):
+        places, self._next_look = self._places(), time.time() + LOOK_SECONDS
+        for row in await self._store.insist(self.lanes.ready, len(self.busy) + places + 1):
             if row.due > self._read_to:
                 if row.due > time.time() - _IN_TRANSIT:
                     self._next_look = min(self._next_look, row.due + 1.5 * _IN_TRANSIT)
                 return
-            if len(self.busy) >= capacity:
+            if not places:
                 self._next_look = 0  # they are older than the stream's rows, so they go first
                 return
             if row.id not in self.busy:
                 self._start(row.id, row.room)
+                places -= 1
 
     def _on_signal(self, signal: Signal) -> None:
         super()._on_signal(signal)

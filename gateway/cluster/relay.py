@@ -107,6 +107,7 @@ class Relay:
             await self._has_unsent.wait()
             self._has_unsent.clear()
             if not await self._send():
+                self._on_signal(MISSED)  # nodes that never lost Redis must look again too
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _send(self) -> bool:

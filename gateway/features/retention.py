@@ -4,15 +4,16 @@ import asyncio
 import shutil
 import time
 from contextlib import suppress
-from pathlib import Path
 
+from agents.memory.notes import LONGEST_NOTE, forget
+from agents.scopes import drop_old_files
 from gateway.features import Feature
-from store import facts
+from gateway.team.folder import Folder
+from store import facts, notes
 from store.sql import Tx
 
 _ROUND_SECONDS = 60.0
 _SWEEP_SECONDS = 3600.0
-_API_CHATS = "openai chats"  # each value starts with the time at which it was last used
 
 
 def _take_turn(tx: Tx) -> bool:
@@ -24,8 +25,14 @@ def _take_turn(tx: Tx) -> bool:
     return True
 
 
-def _drop_uploads(uploads: Path, cutoff: float) -> None:
-    for upload in uploads.glob("*"):
+def _drop_result(tx: Tx, space: str, note: int, cutoff: float) -> None:
+    if (result := notes.by_id(tx, space, note)) and result.at < cutoff:
+        forget(tx, result)
+
+
+def _drop_files(folder: Folder, cutoff: float) -> None:
+    drop_old_files(folder.path, cutoff)
+    for upload in folder.state.glob("uploads/*"):
         with suppress(OSError):
             if upload.stat().st_mtime < cutoff:
                 shutil.rmtree(upload)
@@ -47,13 +54,15 @@ class Retention(Feature):
             after: int | None = 0
             while after is not None:
                 after = await store.insist(step, after, cutoff)
-        unused, last_call = await store.read(retention.unused_prompts)
-        for digest in unused:
-            await store.insist(retention.drop_prompt, digest, last_call)
-        for name, value in (await store.read(facts.in_scope, _API_CHATS)).items():
-            if float(value.split()[0]) < cutoff:
-                await store.insist(facts.drop, _API_CHATS, name)
-        await asyncio.to_thread(_drop_uploads, self.gateway.folder.state / "uploads", cutoff)
+        for kind in retention.LEFTOVERS:
+            dropped = True
+            while dropped:
+                batches = await store.read(kind.find, cutoff)
+                dropped = any([await store.insist(kind.drop, rows, cutoff) for rows in batches])
+        # An agent's own notes are shorter: these are results that were passed on by reference.
+        for row in await store.read(retention.long_notes, LONGEST_NOTE, cutoff):
+            await store.insist(_drop_result, row.space, row.id, cutoff)
+        await asyncio.to_thread(_drop_files, self.gateway.folder, cutoff)
 
 
 FEATURE = Retention

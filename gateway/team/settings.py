@@ -1,9 +1,10 @@
 """The settings of this process, from `CREWGATE_*` in the environment or `.env`."""
 
+from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
-from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, Field, SecretStr, ValidationError
 
 from crewgate.errors import InputError
 from gateway.team.folder import Folder
@@ -11,11 +12,11 @@ from gateway.team.folder import Folder
 Role = Literal["all", "ingress", "worker"]
 
 
-class ProcessSettings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="CREWGATE_", env_file_encoding="utf-8-sig", env_ignore_empty=True, extra="ignore"
-    )
+def sqlite_url(file: Path) -> str:
+    return f"sqlite:///{quote(str(file))}"
 
+
+class ProcessSettings(BaseModel):
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=0, le=65535)
     database_url: SecretStr | None = None
@@ -23,8 +24,10 @@ class ProcessSettings(BaseSettings):
 
     @classmethod
     def of(cls, folder: Folder) -> "ProcessSettings":
+        variables = folder.variables()
+        given = {name: variables.get(f"CREWGATE_{name.upper()}") for name in cls.model_fields}
         try:
-            return cls(_env_file=folder.env_file)
+            return cls.model_validate({name: value for name, value in given.items() if value})
         except ValidationError as error:
             faults = (f"CREWGATE_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
             raise InputError("\n".join(faults)) from None
@@ -39,4 +42,4 @@ class ProcessSettings(BaseSettings):
     def database(self, folder: Folder) -> str:
         if self.database_url:
             return self.database_url.get_secret_value()
-        return f"sqlite:///{folder.database_file}"
+        return sqlite_url(folder.database_file)

@@ -12,6 +12,7 @@ import pytest
 from sqlalchemy import MetaData, select, text
 
 import migrations
+from agents.memory import notes
 from crewgate.errors import CrewgateError, InputError
 from gateway.features.retention import Retention
 from gateway.team import backups
@@ -218,7 +219,11 @@ def test_a_bad_backup_changes_nothing(tmp_path):
 
 async def test_retention_deletes_what_is_old_and_over(site, model, telegram, database_url):
     account = telegram.account(allow_from="*")
-    on(site, database_url).configure(channels={"telegram": {"main": account}}, retention="2d")
+    on(site, database_url).configure(
+        channels={"telegram": {"main": account}},
+        retention="2d",
+        prices={"fake/main": {"input": 1, "output": 1}},
+    )
     await site.start()
     await telegram.say("ancient secret")
     await telegram.wait_for("echo")
@@ -226,14 +231,28 @@ async def test_retention_deletes_what_is_old_and_over(site, model, telegram, dat
     model.answer = held = Held()
     await telegram.say("old but unfinished", user=telegram.BOB)
     await until(lambda: held.waiting)
-    upload = site.write(".crewgate/uploads/1/a.txt", "a")
+    files = [
+        site.write(f".crewgate/{name}", "a")
+        for name in ("uploads/1/a.txt", f"conversations/{'a' * 20}/inbox/a.txt")
+    ]
+
+    def remember(tx):
+        for body in ("a note", "an ancient result " * 500):
+            notes.save(tx, "conversation:x", body)
+        for scope in ("ci:main", "values|x"):
+            facts.put(tx, scope, "k", "ancient log" if scope == "ci:main" else "a value")
+
+    await site.gateway.store.run(remember)
     retention, tables = site.gateway.feature(Retention), ("tasks", "messages", "sent", "receipts")
 
     await retention.sweep(time.time() - 2 * DAY)
-    assert (counts(database_url, *tables), upload.exists()) == ([2, 3, 1, 2], True)
+    assert counts(database_url, *tables, "notes") == [2, 3, 1, 2, 2]
+    assert all(map(Path.exists, files))
     await retention.sweep(time.time() + 1)
-    assert (counts(database_url, *tables), upload.exists()) == ([1, 1, 0, 2], False)
-    assert "ancient" not in str(contents(database_url))
+    assert counts(database_url, *tables, "notes") == [1, 1, 0, 2, 1]
+    assert not any(map(Path.exists, files))
+    assert "ancient" not in (left := str(contents(database_url)))
+    assert "a value" in left
 
     held.release()
     await telegram.wait_for("echo: old but unfinished")
@@ -244,9 +263,10 @@ async def test_retention_deletes_what_is_old_and_over(site, model, telegram, dat
     times = {"receipts": "at", "messages": "at", "tasks": "created_at"}
     aged = [f"UPDATE {table} SET {at} = {at} - {8 * DAY}" for table, at in times.items()]
     aged += [f"UPDATE tasks SET ended_at = ended_at - {8 * DAY}"]
+    aged += [f"UPDATE spend_slots SET slot = slot - {8 * 96}"]
     execute(database_url, *aged, "DELETE FROM facts WHERE scope = 'retention'")
     await site.start()  # the sweep at start
-    everything = (*tables, "journal", "calls", "allowances", "prompt_parts")
+    everything = (*tables, "journal", "calls", "allowances", "prompt_parts", "spend_slots")
     await until(lambda: not any(counts(database_url, *everything)))
 
 
