@@ -19,6 +19,7 @@ class Draft:
         self._target_variables = target.variables()
         self.variables = self._target_variables | source.variables()
         self.config: dict[str, Any] = {}
+        self.remark = ""  # a comment for the top of crewgate.yaml
         self.files: dict[str, Path | str] = {}  # a file to copy, or text
         self.workflows: dict[str, str] = {}  # those that do not load are set aside
         self.env: dict[str, str] = {}
@@ -33,7 +34,7 @@ class Draft:
         own_name = variable_in(value.template if isinstance(value, Filled) else value)
         value = "" if is_placeholder(value) else str(value)
         name = re.sub(r"[^A-Z0-9]+", "_", name.upper()).lstrip("_0123456789")
-        name = base = own_name or name
+        name = base = re.sub("^(?=CREWGATE_)", "IMPORTED_", own_name or name)  # those are ours
         number = 1
         # Two empty secrets will be filled in differently, unless the source says that they are one.
         while self._is_taken(name, value) or (name in self.env and not (value or own_name)):
@@ -52,8 +53,9 @@ class Draft:
         return secret
 
     def address(self, name: str, url: str) -> str:
-        """A URL with a user or a query may hold a secret."""
-        return self.secret(name, url) if re.search(r"://[^/]*@|\?.*=", url) else url
+        """A URL may hold a secret as its user, in its query, or as a long part of its path."""
+        may_hold_one = re.search(r"://[^/]*@|\?|://[^/]*/.*[^/]{16}", url)
+        return self.secret(name, url) if may_hold_one else url
 
     def finish(self) -> None:
         for source in self._sources:

@@ -22,7 +22,7 @@ _MAKERS = {
     "minimax": "minimax",
     "gemini": "gemini",
 }
-_GUESSED_USD = {"input": 3, "output": 10}  # dearer than most, so that a cap errs on the safe side
+_CEILING_USD = {"input": 15.0, "output": 75.0}  # for a provider that the catalogue lacks
 _SCRIPT = """\
 # What an agent says while its model is `script/rehearsal`.
 replies:
@@ -60,22 +60,40 @@ def model_keys(draft: Draft, names: list[str], place: Setting) -> dict[str, Any]
 
 
 def price_unknown_models(draft: Draft, per_usd: float) -> None:
-    """A cap does not load without a price, and to drop the cap would widen what may be spent."""
-    prices = draft.config.setdefault("prices", {})
-    for model in dict.fromkeys(
-        model
-        for each in draft.config["agents"]
-        for model in (each["model"], *each.get("fallbacks", ()))
-    ):
+    """A cap does not load without a price. At a ceiling it stops work early, but not late."""
+    agents, prices = draft.config["agents"], draft.config.setdefault("prices", {})
+    models = (model for each in agents for model in (each["model"], *each.get("fallbacks", ())))
+    for model in dict.fromkeys(models):
         provider = model.partition("/")[0]
         url = draft.config.get("providers", {}).get(provider, {}).get("base_url")
         where = endpoint(provider, Provider.model_construct(base_url=url), {})
         if tariff_of(AgentsConfig.model_construct(agents=()), where, model) is None:
-            prices[model] = {key: round(usd * per_usd, 2) for key, usd in _GUESSED_USD.items()}
-            note = (
-                "Budgets need this model's price, which is unknown. Correct the guess in `prices`."
+            ceiling = _dearest(where.base_url).items()
+            prices[model] = {key: round(usd * per_usd, 2) for key, usd in ceiling}
+            draft.remark = "# `prices` are ceilings, not what is charged. Put in the real ones.\n"
+            draft.report.to_do(
+                model,
+                "Its price is unknown, so `prices` has a ceiling: caps are reached too early and "
+                "costs are overstated. Put in the real price.",
             )
-            draft.report.to_do(model, note)
+
+
+def _dearest(url: str) -> dict[str, float]:
+    """The most that the provider at this address charges for a million tokens."""
+    from genai_prices import Usage
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        provider = get_snapshot().find_provider(None, None, url)
+    except LookupError:
+        return _CEILING_USD
+    return {
+        key: max(float(model.calc_price(used, provider).total_price) for model in provider.models)
+        for key, used in (
+            ("input", Usage(input_tokens=10**6)),
+            ("output", Usage(output_tokens=10**6)),
+        )
+    }
 
 
 def _carry_key(draft: Draft, provider: str) -> None:

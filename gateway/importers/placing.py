@@ -47,7 +47,7 @@ def _stage(draft: Draft, staged: Folder, folder: Folder) -> None:
     files = draft.files | {
         ".env": after_existing(".env", "".join(env_line(*each) for each in draft.env.items())),
         ".gitignore": after_existing(".gitignore", ".env\n.crewgate/\nprivate/\n"),
-        CONFIG_NAME: yaml_text(draft.config),
+        CONFIG_NAME: draft.remark + yaml_text(draft.config),
     }
     for name, content in files.items():
         _write(staged.path / name, content)

@@ -1,11 +1,13 @@
 """A source's settings, which remember whether they were read, so that none drops silently."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
 from crewgate.errors import InputError
+from crewgate.text import Unquoted
 
 
 class Setting:
@@ -60,8 +62,13 @@ class Setting:
         return unicodedata.normalize("NFC", self.text()).strip() or default
 
     def words(self) -> list[str]:
+        """`a, b` and `[a，b]` are two words, unless they are in quotes."""
         self.take()
-        return list(dict.fromkeys(filter(None, (item.word() for item in self.items()))))
+        words = []
+        for item in self.items():
+            is_list = isinstance(item.value, Unquoted)
+            words += re.split(r"\s*[,，、【】]\s*", item.word()) if is_list else [item.word()]
+        return list(dict.fromkeys(filter(None, words)))
 
     def choice(self, *known: str) -> str:
         """The first is the default."""
@@ -70,9 +77,11 @@ class Setting:
         return word
 
     def flag(self, default: bool) -> bool:
-        if not isinstance(self.take(), bool | None):
+        if self.take() is None:
+            return default
+        if (word := str(self.value).lower()) not in ("true", "yes", "on", "false", "no", "off"):
             raise self.wrong("expected true or false")
-        return default if self.value is None else bool(self.value)
+        return word in ("true", "yes", "on")
 
     def number(self) -> float | None:
         if self.take() is None:

@@ -171,7 +171,9 @@ def test_the_folder_style_s_settings(imported):
     )
     assert (config.currency.code, config.budget.daily, config.budget.per_project) == ("CNY", 50, 71)
     assert (lead.budget.daily, dev.budget.daily, dev.budget.per_task) == (10, 7.1, 0.71)
-    assert "Correct the guess" in result.notes("to_do", "openai/lead")
+    assert "a ceiling" in result.notes("to_do", "openai/lead")
+    assert config.prices["openai/lead"].output >= 75 * 7.1
+    assert result.folder.config_file.read_text("utf-8").startswith("# `prices` are ceilings")
     assert dev.shared_memory == ("team",)
     assert (result.folder.path / "memory/team.md").read_text() == "Ship on Fridays."
     assert config.bindings[0].llm.among == ("lead", "dev")

@@ -75,9 +75,15 @@ def test_a_heartbeat_with_no_active_hours_does_not_beat(claw):
 
 
 def test_any_argument_of_a_server_that_could_be_a_secret_goes_to_the_env_file(claw):
-    hidden = ["DB_PASS=hunter2", '{"k":"hunter3"}', "https://a.example/s/hunter4", "a1" * 10]
-    plain = ["-y", "@modelcontextprotocol/server-filesystem", "/srv/notes", "mcp-remote@0.1.2"]
-    result = claw(mcp={"servers": {"one": {"command": "npx", "args": plain + hidden}}})
-    written = result.written["mcp"]["one"]["command"]
-    assert written[1:5] == plain
-    assert [result.folder.variables()[each[2:-1]] for each in written[5:]] == hidden
+    plain = ["npx", "-y", "@acme/server-db@1.2", "--read-only", "--password"]
+    hidden = ["--hunter", "hunter", "-phunter", "DB=hunter2", "/hunter", "me:hunter@${HOME}"]
+    servers = {
+        "one": {"command": "npx", "args": plain[1:] + hidden},
+        "two": {"command": "db", "args": ["hunter"]},
+        "crewgate": {"url": "https://a.example/hunter"},
+    }
+    result = claw(mcp={"servers": servers})
+    assert result.written["mcp"]["one"]["command"][:5] == plain
+    assert list(result.team.config.mcp["one"].command[:-1]) == plain + hidden[:-1]
+    assert "hunter" not in f"{result.written} {result.report}"
+    assert "CREWGATE_URL" not in result.folder.variables()

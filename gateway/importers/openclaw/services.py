@@ -7,7 +7,7 @@ from agents.models.providers import PRESETS
 from gateway.importers.models import usable_model
 from gateway.importers.openclaw.reading import Installation, read_json
 from gateway.importers.source import Setting, given
-from gateway.importers.variables import Filled, is_placeholder
+from gateway.importers.variables import is_placeholder
 
 _APIS = {
     "openai-completions": "openai",
@@ -15,12 +15,12 @@ _APIS = {
     "anthropic-messages": "anthropic",
     "ollama": "openai",
 }
-_SECRET_OPTION = re.compile(r"-[\w-]*(key|token|secret|pass|auth|header)[\w-]*(=|$)", re.IGNORECASE)
-# An assignment, a URL, JSON, a header, or a long run of letters and digits.
-_MAY_BE_SECRET = re.compile(
-    r"^\w+=|://|\{|(?i:(key|token|secret|password)[=:]|bearer |basic )|\b(sk-|gh[pous]_|xox)"
-    r"|(?<![^\W_])(?=[A-Za-z]*\d)[A-Za-z\d]{16}"
+_SECRET_OPTION = re.compile(
+    r"-p|-[\w-]*(key|token|secret|pass|pw|auth|header)[\w-]*", re.IGNORECASE
 )
+_OPTION = re.compile(r"-[A-Za-z]|--[a-z]+(-[a-z]+)*")
+_PACKAGE = re.compile(r"(@[a-z0-9-]+/)?[a-z][a-z0-9._-]*((@|==)[\w.]+)?")
+_LAUNCHERS = ("npx", "bunx", "uvx")
 
 
 def carry_providers(claw: Installation) -> None:
@@ -144,18 +144,19 @@ def carry_mcp(claw: Installation) -> None:
 
 
 def _command(claw: Installation, server: str, source: Setting) -> list[str]:
-    words = [source["command"].text()]
-    follows_option = False
-    for item in source["args"].items():
-        word, name = item.text(), f"{server}_ARGUMENT"
-        option = _SECRET_OPTION.match(word)
-        is_secret = follows_option or (option and option[2]) or _MAY_BE_SECRET.search(word)
-        follows_option = bool(option and not option[2])
-        if isinstance(word, Filled):
+    """A password can look like any word, so only what is surely none stays out of .env."""
+    program = source["command"]
+    words = [program.text()]
+    expects_package = words[0] in _LAUNCHERS
+    if " " in words[0]:  # perhaps a whole command line
+        words = [claw.draft.needed_secret(f"{server}_COMMAND", words[0], program)]
+    for number, item in enumerate(source["args"].items(), 1):
+        word = item.text()
+        is_option = _OPTION.fullmatch(word) and not _SECRET_OPTION.fullmatch(words[-1])
+        if is_option or not word or (expects_package and _PACKAGE.fullmatch(word)):
             words.append(word)
-        elif is_secret:
-            words.append(claw.draft.needed_secret(name, word, item))
         else:
-            words.append(word)
+            words.append(claw.draft.needed_secret(f"{server}_ARGUMENT_{number}", word, item))
+        expects_package = expects_package and word in ("-y", "--yes")
     source["args"].take()
     return words
