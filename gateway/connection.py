@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -10,15 +11,16 @@ from typing import Any
 import httpx
 
 from crewgate.errors import CrewgateError, InputError
+from gateway.team.folder import NODE_HEADER as NODE_HEADER
 from gateway.team.folder import Folder, FolderBusy
 
-NODE_HEADER = "crewgate-node"
 _PATIENCE = 10.0  # for a server that is starting, or another command that is ending
 
 
 class Connection:
-    def __init__(self, http: httpx.AsyncClient) -> None:
+    def __init__(self, http: httpx.AsyncClient, *, is_own: bool = False) -> None:
         self.http = http
+        self.is_own = is_own  # no server runs: the gateway is in this process, and ends with it
 
     async def get(self, path: str, **query: Any) -> Any:
         return await self._call(
@@ -38,51 +40,67 @@ class Connection:
                 return
 
     async def _call(self, method: str, path: str, **arguments: Any) -> Any:
+        where = self.http.base_url.copy_with(userinfo=b"")
         try:
             response = await self.http.request(method, f"/api/v1{path}", **arguments)
         except httpx.TransportError as error:
-            raise CrewgateError(
-                f"Cannot reach the gateway at {self.http.base_url}: {error}"
-            ) from None
-        if response.is_success:
-            return response.json() if response.content else None
-        is_json = "json" in response.headers.get("content-type", "")
-        detail = response.json()["detail"] if is_json else response.text
-        if isinstance(detail, list):
-            detail = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail)
-        raise (InputError if response.status_code in (400, 404, 422) else CrewgateError)(detail)
+            cause = str(error) or type(error).__name__
+            raise CrewgateError(f"Cannot reach the gateway at {where}: {cause}") from None
+        if response.status_code == 401:
+            raise CrewgateError(f"The gateway at {where} refused the token. Check CREWGATE_TOKEN.")
+        try:
+            if response.is_success:
+                return response.json() if response.content else None
+            detail = response.json()["detail"]
+        except (ValueError, LookupError, TypeError):
+            status = response.status_code
+            raise CrewgateError(f"{where} gave no answer of crewgate's (HTTP {status}).") from None
+        raise (InputError if response.status_code in (400, 404, 413) else CrewgateError)(detail)
 
 
 @asynccontextmanager
 async def connect(folder: Folder) -> AsyncIterator[Connection]:
-    folder.require_team()
+    variables = folder.variables()
+    if not (variables.get("CREWGATE_URL") and variables.get("CREWGATE_TOKEN")):
+        folder.require_team()
     async with AsyncExitStack() as stack:
-        url, transport = await server_url(folder), None
-        if url is None:
-            from gateway.api import build_app
-            from gateway.insight.logs import set_up_logging
-            from gateway.runtime import open_gateway
-
-            set_up_logging(logging.ERROR)
-            gateway = await stack.enter_async_context(open_gateway(folder))
-            url, transport = "http://crewgate", httpx.ASGITransport(build_app(gateway))
+        deadline, transport = time.monotonic() + _PATIENCE, None
+        while not (transport or (url := await server_url(folder))):
+            try:
+                transport = await stack.enter_async_context(_own_gateway(folder))
+            except FolderBusy:  # another command took the folder while this one was loading
+                if time.monotonic() > deadline:
+                    raise
         http = httpx.AsyncClient(
-            base_url=url,
+            base_url=url or "http://crewgate",
             transport=transport,
             headers={"Authorization": f"Bearer {folder.token()}"},
             timeout=90,
             trust_env=False,
-            verify=url.startswith("https"),  # loading certificates takes 30 ms
+            verify=(url or "").startswith("https"),  # loading certificates takes 30 ms
         )
-        yield Connection(await stack.enter_async_context(http))
+        yield Connection(await stack.enter_async_context(http), is_own=transport is not None)
+
+
+@asynccontextmanager
+async def _own_gateway(folder: Folder) -> AsyncIterator[httpx.ASGITransport]:
+    from gateway.api import build_app
+    from gateway.insight.logs import set_up_logging
+    from gateway.runtime import open_gateway
+
+    set_up_logging(logging.ERROR)
+    async with open_gateway(folder) as gateway:
+        yield httpx.ASGITransport(build_app(gateway))
 
 
 async def server_url(folder: Folder) -> str | None:
     """`CREWGATE_URL`, or where a server of this folder runs."""
     if given := folder.variables().get("CREWGATE_URL"):
-        if not given.startswith(("http://", "https://")):
-            raise InputError("CREWGATE_URL: write a URL that starts with http:// or https://")
-        return given
+        with suppress(httpx.InvalidURL):
+            url = httpx.URL(given)
+            if url.scheme in ("http", "https") and url.host and (url.port or 0) < 1 << 16:
+                return given
+        raise InputError("CREWGATE_URL: write a URL such as http://127.0.0.1:8080")
     return await _node_url(folder) or await _lone_server_url(folder)
 
 
@@ -112,14 +130,15 @@ async def _node_url(folder: Folder) -> str | None:
 
 
 async def _lone_server_url(folder: Folder) -> str | None:
-    deadline = asyncio.get_running_loop().time() + _PATIENCE
+    deadline = time.monotonic() + _PATIENCE
     while True:
         try:
             with folder.lock():
                 return None
         except FolderBusy:
-            if folder.url_file.is_file():
-                return folder.url_file.read_text()
-            if asyncio.get_running_loop().time() > deadline:
+            with suppress(FileNotFoundError):
+                if url := folder.url_file.read_text():
+                    return url
+            if time.monotonic() > deadline:
                 raise
             await asyncio.sleep(0.05)

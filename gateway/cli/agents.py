@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gateway.cli.common import Dir, Json, print_json, print_table, read_team, with_gateway
+from gateway.cli.common import Dir, Json, path_of, print_json, print_table, read_team, with_gateway
 
 commands = typer.Typer()
 agents = typer.Typer(help="Add, list, stop and start agents.", no_args_is_help=True)
@@ -15,9 +15,9 @@ commands.add_typer(agents, name="agent", hidden=True)
 @agents.command()
 def add(
     agent: Annotated[str, typer.Argument(metavar="ID")],
-    name: str = "",
+    name: Annotated[str, typer.Option(help="What people call it. Default: ID.")] = "",
     model: Annotated[str, typer.Option(help="Default: `defaults.model`.")] = "",
-    description: str = "",
+    description: Annotated[str, typer.Option(help="Shown to teammates and the router.")] = "",
     workspace: Annotated[str, typer.Option(help="Default: agents/ID.")] = "",
     directory: Dir = None,
 ) -> None:
@@ -35,8 +35,7 @@ def add(
             data["agents"] = [data["agents"]]
         data["agents"].append({"id": agent} | {key: value for key, value in given.items() if value})
 
-    edit_config(folder, append)
-    home = workspace_of(folder.path, read_team(directory).config.by_id[agent])
+    home = workspace_of(folder.path, edit_config(folder, append).agents[-1])
     if not workspace_file(home, "SOUL.md"):
         home.mkdir(parents=True, exist_ok=True)
         (home / "SOUL.md").touch()
@@ -92,12 +91,12 @@ def status(directory: Dir = None, as_json: Json = False) -> None:
 @agents.command()
 def stop(agent: Annotated[str, typer.Argument(metavar="ID")], directory: Dir = None) -> None:
     """Take an agent off duty. Messages for it wait."""
-    with_gateway(directory, lambda gateway: gateway.post(f"/agents/{agent}/stop"))
+    with_gateway(directory, lambda gateway: gateway.post(path_of("agents", agent, "stop")))
     typer.echo(f"{agent} is stopped. Messages for it wait until `crewgate agents start {agent}`.")
 
 
 @agents.command()
 def start(agent: Annotated[str, typer.Argument(metavar="ID")], directory: Dir = None) -> None:
     """Put a stopped agent back on duty."""
-    with_gateway(directory, lambda gateway: gateway.post(f"/agents/{agent}/start"))
+    with_gateway(directory, lambda gateway: gateway.post(path_of("agents", agent, "start")))
     typer.echo(f"{agent} is started.")

@@ -1,16 +1,20 @@
 """`chat`."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from crewgate.errors import InputError
 from gateway.cli.common import Dir, Json, plain, print_json, with_gateway
 
 if TYPE_CHECKING:
     from gateway.connection import Connection
 
 commands = typer.Typer()
+
+_NOT_TEXT = "The message is not UTF-8 text."
 
 
 async def print_request(gateway: "Connection", request: str, after: int, as_json: bool) -> str:
@@ -46,6 +50,8 @@ async def _read_line(prompt: str) -> str | None:
             line.set_result(input(prompt))
         except EOFError:
             line.set_result(None)
+        except UnicodeDecodeError:
+            line.set_exception(InputError(_NOT_TEXT))
 
     threading.Thread(target=read, daemon=True).start()
     return await asyncio.wrap_future(line)
@@ -61,13 +67,16 @@ def chat(
     """Talk to the team from the terminal, with or without a running server."""
     from gateway.team.folder import Folder
 
-    if directory is None and not (folder := Folder.find()).config_file.exists():
+    folder = Folder.find(directory)
+    if not (directory or folder.config_file.exists() or folder.variables().get("CREWGATE_URL")):
         from gateway.team.starter import write_team
 
         write_team(folder)
         typer.echo(f"Wrote the starter team to {folder.path}", err=True)
 
     async def say(gateway: "Connection", text: str) -> bool:
+        if re.search("[\\ud800-\\udfff]", text):  # how Python passes on bytes that are not text
+            raise InputError(_NOT_TEXT)
         accepted = await gateway.post("/chat", text=text, agent=agent)
         state = await print_request(gateway, accepted["request"], accepted["message"], as_json)
         return state != "failed"
@@ -77,7 +86,7 @@ def chat(
             return await say(gateway, message)
         ok = True
         while (line := await _read_line("> " if sys.stdin.isatty() else "")) is not None:
-            ok = await say(gateway, line) if line.strip() else ok
+            ok &= not line.strip() or await say(gateway, line)
         return ok
 
     if not with_gateway(directory, talk):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.common import Dir, Json, plain, print_json, read_team
+from gateway.cli.common import Dir, Json, plain, print_json
 
 if TYPE_CHECKING:
     from channels.protocol import Finding
@@ -35,9 +35,11 @@ def check(
     """Validate the team folder, and warn of what looks unintended."""
     from crewgate.errors import InputError
     from gateway.features import feature_classes
+    from gateway.team.folder import Folder
+    from gateway.team.loading import load_team
 
     try:
-        team = read_team(directory)
+        team = load_team(Folder.find(directory))
     except InputError as error:
         if as_json:
             print_json(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from urllib.parse import quote
 
 import typer
 
@@ -24,10 +25,11 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def read_team(directory: Path | None) -> "Team":
+    """Its crewgate.yaml and personas. `check` reads the other files."""
     from gateway.team.folder import Folder
-    from gateway.team.loading import load_team
+    from gateway.team.loading import load_agents
 
-    return load_team(Folder.find(directory))
+    return load_agents(Folder.find(directory))
 
 
 def with_gateway(directory: Path | None, use: Callable[["Connection"], Awaitable[T]]) -> T:
@@ -44,6 +46,11 @@ def with_gateway(directory: Path | None, use: Callable[["Connection"], Awaitable
     return asyncio.run(run())
 
 
+def path_of(*parts: str) -> str:
+    """An API path, of parts that a user typed."""
+    return "".join(f"/{quote(part, safe='').replace('.', '%2E')}" for part in parts)
+
+
 def plain(text: object) -> str:
     """Text from a chat or a model must not drive the terminal."""
     return _CONTROL.sub("", str(text))
@@ -56,7 +63,7 @@ def print_json(value: Any) -> None:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.cells import cell_len
 
-    lines = [list(map(plain, row)) for row in (headings, *rows)]
+    lines = [[re.sub(r"[\n\t]", " ", plain(cell)) for cell in row] for row in (headings, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = zip(line, widths, strict=True)

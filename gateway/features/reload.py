@@ -41,9 +41,11 @@ def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
 def _watched_folders(team: Team) -> Iterator[Path | str]:
     root = team.crew.folder
     yield root / "workflows"
-    for home in {root, *(workspace_of(root, agent) for agent in team.config.agents)}:
+    homes = {str(workspace_of(root, agent)) for agent in team.config.agents}
+    # A new agent's files too: it may be one of them that keeps the agent from loading.
+    for home in {str(root), *homes, *(entry.path for entry in _entries(root / "agents"))}:
         yield home
-        yield from (skill.path for skill in _entries(home / "skills"))
+        yield from (skill.path for skill in _entries(f"{home}/skills"))
 
 
 def _stamps(team: Team) -> Stamps:
@@ -85,7 +87,7 @@ class Reload(Feature):
         gateway, old = self.gateway, self.gateway.team
         try:
             team = await asyncio.to_thread(load_team, gateway.folder)
-        except InputError as error:
+        except (InputError, OSError) as error:
             self.error = str(error)
             log.error("the last good configuration keeps running", problem=self.error)
             text = f"{old.crew.say(_BROKEN)}\n\n````\n{self.error}\n````"

@@ -14,6 +14,8 @@ from crewgate.folders import ENV_NAME, find_team_folder, state_folder
 from crewgate.text import read_text
 from crewgate.variables import read_variables
 
+NODE_HEADER = "crewgate-node"  # in which a node gives the id that its file in `nodes` holds
+
 
 class FolderBusy(CrewgateError):
     pass

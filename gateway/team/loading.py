@@ -19,6 +19,14 @@ class Team:
 
 def load_team(folder: Folder) -> Team:
     """Raises `InputError` if any of its files is wrong."""
+    team = load_agents(folder)
+    for feature in feature_classes():
+        feature.load(team)
+    return team
+
+
+def load_agents(folder: Folder) -> Team:
+    """Enough to list and to route. The features, which are slow to import, check the rest."""
     folder.require_team()
     file, variables = YamlFile(folder.config_file), folder.variables()
     config = file.load(TeamConfig, variables)
@@ -26,7 +34,4 @@ def load_team(folder: Folder) -> Team:
         channel: [name for name, each in accounts.items() if isinstance(each, ChatAccount)]
         for channel, accounts in config.channels.items()
     }
-    team = Team(config, Crew(config, folder.path, variables, bots, config.address_of), file)
-    for feature in feature_classes():
-        feature.load(team)
-    return team
+    return Team(config, Crew(config, folder.path, variables, bots, config.address_of), file)
