@@ -73,8 +73,8 @@ def price_unknown_models(draft: Draft, per_usd: float) -> None:
             draft.remark = "# `prices` are ceilings, not what is charged. Put in the real ones.\n"
             draft.report.to_do(
                 model,
-                "Its price is unknown, so `prices` has a ceiling: caps are reached too early and "
-                "costs are overstated. Put in the real price.",
+                "Its price is unknown, so `prices` has a ceiling, at which a small cap allows no "
+                "call at all. Put in the real price.",
             )
 
 

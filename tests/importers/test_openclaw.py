@@ -34,7 +34,7 @@ def test_json5_includes_and_bindings_nested_under_agents(imported):
         ('{"$include": "openclaw.json"}', "includes itself"),
         ('{"name": "a package"}', "expected OpenClaw's settings"),
         ('{"tools": {"profile": "codng"}}', "tools.profile: expected one of"),
-        ('{"channels": {"telegram": {"enabled": "no"}}}', "enabled: expected true or false"),
+        ('{"channels": {"telegram": {"enabled": "never"}}}', "enabled: expected true or false"),
         ("[" * 100_000, "nested too deeply"),
     ],
     ids=lambda each: each[:20],
