@@ -49,11 +49,13 @@ class Crew:
         self.router = Router(
             config.bindings,
             config.default_agent.id,
-            Names(config.ids_by_name),
+            Names(config.ids_by_name, others=config.people_by_name),
             config.teammates,
             accounts,
         )
-        self.people = Names({name: name for name in config.people_by_name})
+        self.people = Names(
+            {name: name for name in config.people_by_name}, others=config.ids_by_name
+        )
         self.personas = {agent.id: persona(folder, agent) for agent in config.agents}
         self.toolbox = Toolbox()
         self.preview: Callable[[Task], Preview | None] = lambda _: None
