@@ -41,12 +41,13 @@ def launch(
         raise ToolError("commands need a POSIX shell. On Windows, use WSL or Docker.")
     files = Files(context)
     policy = files.policy
-    shell = [shutil.which("bash", path=_PATH) or "/bin/sh", "-c", _OPENING, "sh", script]
     with explained("the command's folders"), ExitStack() as held:
         for each in (policy.home, policy.own / "home", policy.copies):
             disk.make_folder(each)
         limits, mounts = Limits(context.agent.sandbox, policy.home.parent), Mounts(policy, held)
-        arguments = mounts.arguments(limits.memory) if confined else []
+        bash = shutil.which("bash", path=_PATH) or "/bin/sh"
+        shell = [bash, "-c", _OPENING, "sh", limits.within(script)]
+        arguments = mounts.arguments(limits.scratch) if confined else []
         link_home(policy)
         if confined:
             link_workspace(policy)

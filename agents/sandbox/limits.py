@@ -1,6 +1,11 @@
-"""Keeps a command from taking the memory and the disk space that the gateway needs."""
+"""Keeps a command from taking the memory, processes, time and disk that the gateway needs."""
 
+import os
+import re
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from agents.tools.config import Sandbox
@@ -8,6 +13,7 @@ from agents.tools.config import Sandbox
 KEPT_FREE = 512 << 20
 _GRACE = 16 << 20  # on a disk that is full already, enough to look around and clean up
 _BLOCK = 512
+_NICENESS = 10
 # A limit fails to be set only if a lower one is in force. The score has the kernel, when memory
 # runs out, end the command and not the gateway.
 _LIMITED = (
@@ -17,17 +23,66 @@ _LIMITED = (
 
 
 class Limits:
+    """The kernel holds those on one process. `breach` watches those on all of them together."""
+
     def __init__(self, sandbox: Sandbox, folder: Path) -> None:
-        self._folder, self.memory = folder, sandbox.memory_mb << 20
+        half = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 21
+        self._memory = (sandbox.memory_mb or min(4096, half)) << 20
+        self.scratch = self._memory // 4  # for /tmp, and again for /dev/shm
+        self._sandbox, self._folder = sandbox, folder
         free = shutil.disk_usage(folder).free
         self._floor = min(KEPT_FREE, free - _GRACE)
         self._largest_file = free - self._floor
 
     def around(self, argv: list[str]) -> list[str]:
-        amounts = (self.memory >> 10, self._largest_file // _BLOCK)
+        amounts = (self._memory >> 10, self._largest_file // _BLOCK)
         return ["/bin/sh", "-c", _LIMITED, *map(str, amounts), *argv]
 
-    def breach(self) -> str:
-        """Why the command must end now, if it must."""
-        full = shutil.disk_usage(self._folder).free < self._floor
-        return "the disk is nearly full" if full else ""
+    def within(self, script: str) -> str:
+        """Caps what a sandbox can start between two looks. Root is exempt from the cap.
+
+        Before Linux 5.14, and without a sandbox, it would count all of the user's processes.
+        """
+        linux = [int(each) for each in re.findall(r"\d+", os.uname().release)[:2]]
+        if self._sandbox.mode == "off" or linux < [5, 14]:
+            return script
+        most = 2 * self._sandbox.processes
+        return f"{{ ulimit -u {most} || ulimit -p {most}; }} 2>/dev/null; {script}"  # bash, dash
+
+    def breach(self, root: int) -> str:
+        """Why the command must end now, if it must. It reads many files, so run it on a thread."""
+        if shutil.disk_usage(self._folder).free < self._floor:
+            return "the disk is nearly full"
+        threads = list(islice(threads_under(root), self._sandbox.processes + 1))
+        if len(threads) > self._sandbox.processes:
+            return f"it had over {self._sandbox.processes} processes and threads"
+        # The quick figure counts a shared page once for each process; the slow one shares it out.
+        measures = (("status", "VmRSS"), ("smaps_rollup", "Pss"))
+        if all(sum(_bytes(pid, *each) for pid in set(threads)) > self._memory for each in measures):
+            return f"it used over {self._memory >> 20} MB of memory"
+        return ""
+
+
+def put_behind(group: int) -> None:
+    """Have a process group yield the processors to the gateway."""
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PGRP, group, os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS)
+
+
+def threads_under(root: int) -> Iterator[int]:
+    """The id of each process in a tree, once for each of its threads. Nothing without /proc."""
+    ahead = [root]
+    while ahead:
+        with suppress(OSError):  # it has ended
+            for thread in Path(f"/proc/{(pid := ahead.pop())}/task").iterdir():
+                yield pid
+                with suppress(OSError):
+                    ahead += map(int, (thread / "children").read_bytes().split())
+
+
+def _bytes(pid: int, file: str, field: str) -> int:
+    with suppress(OSError):
+        text = Path(f"/proc/{pid}/{file}").read_text(errors="replace")
+        if found := re.search(rf"^{field}:\s*(\d+) kB", text, re.MULTILINE):
+            return int(found[1]) << 10
+    return 0

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from agents.sandbox.limits import threads_under
 from agents.sandbox.programs import CANNOT_START, program
 from agents.tools.tool import ToolError
 
@@ -81,7 +82,8 @@ async def connect(made: socket.socket, address: str, port: int) -> Streams:
 
 async def dial_listener(roots: list[int], port: int) -> Streams | None:
     """On the machine's own network: connect only if one of these process trees holds the port."""
-    held = {link for root in roots for link in _open_files(root)}
+    pids = {pid for root in roots for pid in threads_under(root)}
+    held = {link for pid in pids for link in _open_files(pid)}
     for (family, address), table in zip(_LOOPBACKS, ("tcp", "tcp6"), strict=True):
         with suppress(OSError):
             for row in map(str.split, Path("/proc/net", table).read_text().splitlines()[1:]):
@@ -97,7 +99,3 @@ def _open_files(pid: int) -> Iterator[str]:
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
             with suppress(OSError):
                 yield str(descriptor.readlink())
-    with suppress(OSError):
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in children.read_text().split():
-                yield from _open_files(int(child))

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from agents.sandbox.limits import Limits
+from agents.sandbox.limits import Limits, put_behind
 
 MOST_KEPT = 1 << 20  # of the start, and again of the end
 MOST_OUTPUT = 100 << 20
@@ -45,6 +45,7 @@ class Running:
             pass_fds=descriptors,
             start_new_session=True,
         )
+        put_behind(self._child.pid)
         assert self._child.stdin and self._child.stdout
         self.pid, self._input, self._output = self._child.pid, self._child.stdin, self._child.stdout
         for pipe in (self._input, self._output):
@@ -107,7 +108,7 @@ class Running:
         try:
             ending = self._loop.run_in_executor(_waiters, self._child.wait)
             while not (await asyncio.wait([ending], timeout=_WATCH_SECONDS))[0]:
-                if why := limits.breach():
+                if why := await self._loop.run_in_executor(_waiters, limits.breach, self.pid):
                     self.kill(why)
             code = ending.result()
             return code if code >= 0 else 128 - code

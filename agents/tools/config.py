@@ -19,7 +19,8 @@ class Sandbox(Section):
     mounts: Many[str] = ()
     timeout: Duration = Field(300, gt=0)  # of one `exec`
     process_timeout: Duration = Field(3600, gt=0)
-    memory_mb: int = Field(4096, ge=32, le=1 << 30)  # of each process, and again of /tmp
+    memory_mb: int | None = Field(None, ge=32, le=1 << 30)  # of one command's whole tree
+    processes: int = Field(1024, ge=16, le=1 << 20)  # and threads, likewise
 
     @field_validator("mode", mode="before")
     @classmethod

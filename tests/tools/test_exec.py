@@ -1,6 +1,7 @@
 """Commands: their environment, their limits, and their end."""
 
 import asyncio
+import os
 import re
 import secrets
 from dataclasses import replace
@@ -222,10 +223,20 @@ async def test_a_stages_owner_writes_in_its_project_but_not_the_board(site):
 async def test_a_command_cannot_take_more_memory_than_its_limit(site):
     await start(site, sandbox={"memory_mb": 32})
     assert "MemoryError" in await sh(site, "python3 -c 'bytearray(64 << 20)'")
-    filling = "; ".join(f"head -c 40M /dev/zero > {path}" for path in ("/tmp/a", "/dev/shm/a"))
+    filling = "; ".join(f"head -c 9M /dev/zero > {path}" for path in ("/tmp/a", "/dev/shm/a"))
     result = await sh(site, f"{filling}; touch /dev/a; cat /proc/self/oom_score_adj")
     assert result.count("No space left") == 2
     assert result.endswith("Read-only file system\n1000\n[exit code 0]")
+
+
+@MODES
+async def test_a_commands_processes_are_limited_together(site, sleep, mode):
+    await start(site, sandbox={"mode": mode, "memory_mb": 48, "processes": 16})
+    holder = "python3 -c 'import time; held = b\"x\" * (20 << 20); time.sleep(600)' & "
+    assert "used over 48 MB of memory" in await sh(site, f"{holder * 3} wait")
+    assert "over 16 processes" in await sh(site, f"{sleep} & " * 20 + "wait")
+    await until(lambda: not sleepers(sleep))
+    assert passed(await sh(site, f"until [ $(nice) -gt {os.nice(0)} ]; do :; done"))
 
 
 async def test_a_command_cannot_fill_the_disk(site, monkeypatch, sleep):
