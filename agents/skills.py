@@ -7,7 +7,8 @@ from pathlib import Path
 from agents.config import Agent
 from agents.persona import workspace_of
 from crewgate.errors import InputError
-from crewgate.files import YamlFile, read_text
+from crewgate.files import YamlFile
+from crewgate.text import read_text
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _PLAIN_DESCRIPTION = re.compile(r"^description:[ \t]*(\S.*)", re.MULTILINE)

@@ -18,6 +18,7 @@ from sqlalchemy import (
     insert,
     select,
     types,
+    update,
 )
 
 from store.sql import Row, Sql, Tx, bound
@@ -61,6 +62,7 @@ def _index(dialect: Dialect) -> ClauseElement:
 
 
 _ADD = Sql(insert(notes).values(bound("space", "key", "text", "at")).returning(_c.id))
+_TOUCH = Sql(update(notes).where(_in_space, _c.id == _note).values(bound("at")))
 _INDEX = Sql(_index)
 _BY_KEY = Sql(select(notes).where(_in_space, _c.key == bindparam("key")))
 _BY_ID = Sql(select(notes).where(_in_space, _c.id == _note))
@@ -83,7 +85,9 @@ def add(tx: Tx, space: str, body: str, terms: Collection[str]) -> str:
     """Returns the note's key."""
     key = hashlib.sha256(body.encode(errors="replace")).hexdigest()[:12]
     tx.lock(f"notes|{space}")
-    if not by_key(tx, space, key):
+    if same := by_key(tx, space, key):
+        tx.run(_TOUCH, space=space, note=same.id, at=tx.now)  # retention counts from now
+    else:
         note = tx.value(_ADD, space=space, key=key, text=body, at=tx.now)
         tx.run(_INDEX, space=space, note=note, terms=json.dumps(list(terms)))
     return key

@@ -15,8 +15,8 @@ from agents.files import disk
 from agents.memory.terms import terms_of
 from agents.persona import workspace_of
 from crewgate.errors import InputError
-from crewgate.files import read_text
 from crewgate.folders import state_folder
+from crewgate.text import read_text
 
 SHARED = "memory://shared/"
 WORKSPACE = "memory://workspace/"

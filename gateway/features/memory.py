@@ -7,8 +7,8 @@ from agents.memory.tools import Memory
 from agents.tools.tool import Kit
 from agents.tools.toolbox import GROUPS, allows
 from crewgate.errors import InputError
-from crewgate.files import read_text
 from crewgate.schema import Invalid
+from crewgate.text import read_text
 from gateway.features import Feature
 from gateway.team.loading import Team
 from orchestration.crew import Crew
