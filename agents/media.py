@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from agents.files.view import Files
 from agents.tools.tool import ToolContext
 
-LARGEST_IMAGE = 5 << 20  # what every model that sees will take
+LARGEST_IMAGE = 5 << 20  # providers refuse a request with a much larger one
 
-_SEEN_BY_MODELS = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _IMAGES = {b"\x89PNG": ".png", b"\xff\xd8\xff": ".jpg", b"GIF87a": ".gif", b"GIF89a": ".gif"}
-_LARGEST_SEEN = 3 << 20  # providers refuse a request with a much larger one
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,5 +33,5 @@ def keep(context: ToolContext, stem: str, media_type: str, data: bytes) -> Kept:
     files = Files(context)
     name = file_name(stem, image_suffix(data) or mimetypes.guess_extension(media_type))
     files.write(name, data)
-    shown = media_type in _SEEN_BY_MODELS and len(data) <= _LARGEST_SEEN
+    shown = image_suffix(data) and len(data) <= LARGEST_IMAGE
     return Kept(name, (str(files.keep(name, data)),) if shown else ())

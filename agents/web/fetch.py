@@ -1,14 +1,17 @@
 """Downloads a page, vetting every hop, and turns it into Markdown."""
 
+import asyncio
 import socket
 from dataclasses import dataclass
+from subprocess import TimeoutExpired
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
-from bs4 import BeautifulSoup, UnicodeDammit
-from markdownify import MarkdownConverter
+from bs4 import UnicodeDammit
 from yarl import URL
 
+from agents import documents
+from agents.documents import formats
 from agents.tools.tool import ToolError
 from agents.web import guard
 
@@ -16,7 +19,7 @@ LARGEST_DOWNLOAD = 20 << 20
 USER_AGENT = "Mozilla/5.0 (compatible; crewgate)"
 TIMEOUT = aiohttp.ClientTimeout(total=30)
 _LARGEST_HTML = 2 << 20
-_UNSEEN = "script, style, noscript, template, svg, iframe, nav, [hidden], title"
+_SMALL_HTML = 32 << 10  # on a thread, a larger page would slow the whole gateway
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,34 +30,30 @@ class Download:
     charset: str | None
     body: bytes
 
-    def text(self) -> str | None:
-        """None for what is not text. It is slow on a large page, so call it on a thread."""
+    async def text(self) -> str | None:
+        """None for what is not text."""
         kind, is_html = self.media_type, "html" in self.media_type
         if not (kind.startswith("text/") or kind.endswith(("json", "xml", "script", "yaml"))):
             return None
         known = [self.charset] if self.charset else []
-        decoded = UnicodeDammit(self.body, known, is_html=is_html, user_encodings=["utf-8"])
+        decoded = await asyncio.to_thread(
+            UnicodeDammit, self.body, known, is_html=is_html, user_encodings=["utf-8"]
+        )
         text = decoded.unicode_markup or ""
-        return _markdown(text, self.url) if is_html else text
+        if not is_html:
+            return text
+        page, url = text[:_LARGEST_HTML].encode(errors="replace"), str(self.url)
+        if len(page) <= _SMALL_HTML:
+            return await asyncio.to_thread(formats.html, page, url)
+        rest = "\n\n[Only the first 2 MB of the page were read.]" * (len(text) > _LARGEST_HTML)
+        return await _converted(".html", page, url) + rest
 
 
-def _markdown(html: str, base: URL) -> str:
-    page = BeautifulSoup(html[:_LARGEST_HTML], "html.parser")
-    title = page.title.get_text(strip=True) if page.title else ""
-    for element in page.select(_UNSEEN):
-        element.extract()
-    for link in page.select("a[href]"):
-        try:
-            link["href"] = str(base.join(URL(str(link["href"]))))
-        except ValueError:
-            del link["href"]
-    converter = MarkdownConverter(heading_style="ATX", strip=["img"], escape_underscores=False)
+async def _converted(suffix: str, data: bytes, *details: str) -> str:
     try:
-        text = converter.convert_soup(page)
-    except RecursionError:  # tags left open nest without end
-        text = page.get_text("\n", strip=True)
-    notice = "[Only the first 2 MB of the page were read.]" if len(html) > _LARGEST_HTML else ""
-    return "\n\n".join(filter(None, (title, text.strip(), notice)))
+        return await documents.as_markdown(suffix, data, *details)
+    except TimeoutExpired:
+        raise ToolError(f"converting it took more than {documents.SECONDS:g} s.") from None
 
 
 class _Vetted(AbstractResolver):

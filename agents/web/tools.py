@@ -52,13 +52,13 @@ class Web(Kit):
         from agents.web.fetch import download
 
         got = await download(context.agent.hosts, url)
-        text = await asyncio.to_thread(got.text)
+        text = await got.text()
         if got.status >= 400:
             raise ToolError(f"HTTP {got.status} from {got.url}\n{(text or '')[:500]}")
         if text is None:
             kept = await asyncio.to_thread(keep, context, "download", got.media_type, got.body)
             return f"Saved as {kept.name} ({got.media_type}, {len(got.body)} bytes)."
-        return cut(context, f"{_UNTRUSTED} {got.url}\n\n{text}")
+        return await asyncio.to_thread(cut, context, f"{_UNTRUSTED} {got.url}\n\n{text}")
 
     async def web_search(self, context: ToolContext, query: str, count: int = 8) -> str:
         """Search the web."""

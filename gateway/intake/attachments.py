@@ -6,11 +6,11 @@ import mimetypes
 import re
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path, PurePath
 from subprocess import TimeoutExpired
 from typing import TYPE_CHECKING
 
+from agents import documents
 from agents.files.view import Files
 from agents.media import LARGEST_IMAGE, image_suffix
 from agents.scopes import INBOX, receive
@@ -19,7 +19,6 @@ from channels.protocol import MEGABYTE, Fetched, Fetcher
 from crewgate.errors import DeliveryError, RetryLater
 from crewgate.message import LOCAL, Attachment
 from crewgate.phrases import Phrase
-from gateway.intake import documents
 from orchestration.briefing import said
 from orchestration.crew import Crew, Work
 from orchestration.failures import notify
@@ -147,8 +146,8 @@ async def _read(
         return Unpacked(f"[Image: {path}]", image=str(kept))
     if picture:
         raise Unreadable(crew.say(_TOO_LARGE, most=LARGEST_IMAGE // MEGABYTE))
-    if name.lower().endswith(documents.SUFFIXES):
-        text = await asyncio.to_thread(_document_text, crew, name, data)
+    if PurePath(name).suffix.lower() in documents.SUFFIXES:
+        text = await _document_text(crew, name, data)
         await asyncio.to_thread(receive, context.home, f"{saved}.md", text.encode())
         path = f"{path}, as text in {path}.md"
     else:
@@ -183,14 +182,14 @@ async def _transcribe(crew: Crew, context: ToolContext, name: str, data: bytes) 
     return str(heard.text)
 
 
-def _document_text(crew: Crew, name: str, data: bytes) -> str:
-    if not find_spec("markitdown"):
+async def _document_text(crew: Crew, name: str, data: bytes) -> str:
+    if not documents.has_extra():
         raise Unreadable(crew.say(_NO_EXTRA))
     try:
-        text = documents.as_markdown(PurePath(name).suffix.lower(), data)
+        text = await documents.as_markdown(PurePath(name).suffix.lower(), data)
     except TimeoutExpired:
         raise Unreadable(crew.say(_TOO_SLOW, seconds=f"{documents.SECONDS:g}")) from None
-    if not text.strip():
+    if not text:
         raise Unreadable(crew.say(_NO_TEXT))
     return text
 

@@ -8,8 +8,10 @@ import time
 import pytest
 from aiohttp import web
 
+from agents.documents import as_markdown
 from agents.scopes import drop_old_files
 from tests.simulators.model import call
+from tests.support.documents import pdf, spreadsheet
 from tests.support.wire import LocalServer, until
 
 PNG = b"\x89PNG\r\n\x1a\n" + b"pixels"
@@ -178,7 +180,7 @@ async def test_text_in_another_encoding_is_not_passed_off_as_read(start, telegra
 
 
 async def test_a_slow_conversion_is_ended(start, telegram, model, monkeypatch):
-    monkeypatch.setattr("gateway.intake.documents.SECONDS", 0.001)
+    monkeypatch.setattr("agents.documents.SECONDS", 0.001)
     await start()
     await telegram.say("", **telegram.document("a.pptx", slide_deck("Plans")))
     await telegram.wait_for("converting it took more than")
@@ -199,3 +201,15 @@ async def test_old_attachments_and_copies_go_but_an_agents_work_stays(start, tel
     await telegram.say("again")
     await site.settled()
     assert telegram.texts()[-1] == "ok"
+
+
+async def test_documents_keep_their_values():
+    rows = [["Sales"], [], ["00123", 1234567.891, 0, "NA", "a|b\nc", 13800138000, True]]
+    assert (await as_markdown(".xlsx", spreadsheet(rows))).splitlines() == [
+        "## Sheet1",
+        "|  | A | B | C | D | E | F | G |",
+        "|-|-|-|-|-|-|-|-|",
+        "| 1 | Sales |  |  |  |  |  |  |",
+        "| 3 | 00123 | 1234567.891 | 0 | NA | a&#124;b<br>c | 13800138000 | True |",
+    ]
+    assert await as_markdown(".pdf", pdf([["One", "Two"], ["Three"]])) == "One\nTwo\n\nThree"

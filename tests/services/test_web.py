@@ -95,17 +95,19 @@ async def test_fetch_gives_markdown_text_or_a_file(site, use, listed):
         "/": redirect("/a/page"),
         "/a/page": "<title>T</title><script>hidden()</script><h1>News</h1><a href=next>more</a>",
         "/old": web.Response(body=old, content_type="text/html"),
+        "/long": f"<base href=/b/><!--{'x' * 40_000}--><a href=c>长</a>",
         "/data": web.json_response({"a": "<b>"}),
         "/file": web.Response(body=b"%PDF", content_type="application/pdf"),
         "/huge": web.Response(body=bytes(21 << 20)),
     }
     await site.configure([{"id": "main", "tools": ALLOW, "hosts": "wiki.test"}]).start()
     base = listed.url.replace("127.0.0.1", "wiki.test")
-    paths = ("/", "/old", "/data", "/file", "/huge", "/none")
-    page, chinese, data, file, huge, none = await use.all(
+    paths = ("/", "/long", "/old", "/data", "/file", "/huge", "/none")
+    page, long, chinese, data, file, huge, none = await use.all(
         *(call("web_fetch", url=base + path) for path in paths)
     )
     assert page.endswith(f"T\n\n# News\n\n[more]({base}/a/next)")
+    assert long.endswith(f"[长]({base}/b/c)")
     assert chinese.endswith("中文网页") and data.endswith('{"a": "<b>"}')
     assert next(site.path.rglob(file.split()[2])).read_bytes() == b"%PDF"
     assert "larger than 20 MB" in huge and "HTTP 404" in none

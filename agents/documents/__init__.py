@@ -1,0 +1,38 @@
+"""Turns a document into Markdown in a process of its own.
+
+There a parser that hangs can be ended, and one that is only slow holds up nobody else.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+SUFFIXES = (".pdf", ".docx", ".pptx", ".xlsx")
+SECONDS = 60.0
+
+_SCRIPT = str(Path(__file__).with_name("formats.py"))
+_converters = ThreadPoolExecutor(4, "document")
+
+
+def has_extra() -> bool:
+    """Whether what `SUFFIXES` need is installed. HTML needs nothing."""
+    return bool(find_spec("markitdown"))
+
+
+async def as_markdown(suffix: str, data: bytes, *details: str) -> str:
+    """Empty if the document cannot be read. Raises `subprocess.TimeoutExpired`."""
+    convert = partial(
+        subprocess.run,
+        [sys.executable, "-P", _SCRIPT, suffix, *details],
+        input=data,
+        capture_output=True,
+        timeout=SECONDS,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # or NumPy takes memory for each core
+    )
+    done = await asyncio.get_running_loop().run_in_executor(_converters, convert)
+    return "" if done.returncode else done.stdout.decode().strip()

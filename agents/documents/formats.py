@@ -1,0 +1,96 @@
+"""Each format as Markdown. It runs as a script, so it imports nothing of ours."""
+
+import io
+import sys
+from contextlib import suppress
+from urllib.parse import urljoin
+
+_MOST_MEMORY = 2 << 30
+_LONGEST = 50_000_000
+_UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "nav", "title"}
+
+
+def html(data: bytes, url: str) -> str:
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    page = BeautifulSoup(data.decode(), "html.parser")
+    title = page.title.get_text(strip=True) if page.title else ""
+    for element in page.find_all(True):
+        if element.name in _UNSEEN or element.has_attr("hidden"):
+            element.extract()
+        elif element.name in ("a", "base") and element.has_attr("href"):
+            with suppress(ValueError):
+                element["href"] = address = urljoin(url, str(element["href"]))
+                url = address if element.name == "base" else url
+    converter = MarkdownConverter(heading_style="ATX", strip=["img"], escape_underscores=False)
+    try:
+        text = converter.convert_soup(page)
+    except RecursionError:  # tags left open nest without end
+        text = page.get_text("\n", strip=True)
+    return f"{title}\n\n{text.strip()}".strip()
+
+
+def pdf(data: bytes) -> str:
+    from pypdfium2 import PdfDocument
+
+    pages = []
+    for page in PdfDocument(data):
+        pages.append(page.get_textpage().get_text_bounded())
+        page.close()
+    # PDFium marks a hyphen at the end of a line with \x02.
+    return "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "-")
+
+
+def xlsx(data: bytes) -> str:
+    """A table for each sheet, under the letters and beside the numbers that name its cells."""
+    from python_calamine import CalamineWorkbook
+
+    book, lines = CalamineWorkbook.from_filelike(io.BytesIO(data)), []
+    for name in book.sheet_names:
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False, preserve_errors=True)
+        if rows:
+            letters = [_column(number) for number in range(len(rows[0]))]
+            lines += [f"\n## {name}", _row("", *letters), "|-" * (len(letters) + 1) + "|"]
+        lines += (_row(n, *row) for n, row in enumerate(rows, 1) if any(c != "" for c in row))
+    return "\n".join(lines)
+
+
+def _column(number: int) -> str:
+    return (_column(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
+
+
+def _row(*cells: object) -> str:
+    texts = (f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    return (
+        f"| {' | '.join('<br>'.join(text.splitlines()).replace('|', '&#124;') for text in texts)} |"
+    )
+
+
+def docx(data: bytes) -> str:
+    from markitdown import StreamInfo, converters
+
+    return str(converters.DocxConverter().convert(io.BytesIO(data), StreamInfo()).markdown)
+
+
+def pptx(data: bytes) -> str:
+    from markitdown import StreamInfo, converters
+
+    return str(converters.PptxConverter().convert(io.BytesIO(data), StreamInfo()).markdown)
+
+
+def _main(suffix: str, *details: str) -> None:
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(ValueError):  # a lower limit is in force
+            resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
+    output, sys.stdout = sys.stdout.buffer, sys.stderr  # some parsers print
+    text = globals()[suffix[1:]](sys.stdin.buffer.read(), *details)
+    rest = "\n[The rest is too long to convert.]" if len(text) > _LONGEST else ""
+    output.write((text[:_LONGEST] + rest).encode(errors="replace"))
+    output.flush()
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
