@@ -31,6 +31,7 @@ _SYNTAX_REMEDIES = [
         re.compile(r"^\s+default_agent\s*:"),
         "A key cannot sit among a list's items; move `default_agent` left, in line with `routing`.",
     ),
+    (re.compile("^```"), "Remove the ``` lines that were copied with it."),
     (re.compile(r"^ *[\t\u3000]"), "Indent with spaces, not tabs or full-width ones."),
     (re.compile(r"[{\[,].*[^\"']\$\{"), 'Inside braces, quote a reference: "${NAME}".'),
     (re.compile(r"(^|[\s\[,])[*@`%]"), 'Quote a value that starts with * @ ` or %, as in "*".'),

@@ -129,7 +129,8 @@ async def test_a_folder_team_answers_in_a_group_and_its_workflow_runs(
     model.answer = lambda asked: f"{asked.agent} here"
     bot = f"bot_token: {telegram.account()['token']}\nbase_url: {telegram.url}\n"
     routing = FOLDERS["telegram.yaml"].replace("-100777", telegram.GROUP)
-    connect(imported(FOLDERS | {"telegram.yaml": bot + routing}), model, prices={})
+    real_prices = {f"openai/{name}": {"input": 1, "output": 2} for name in ("lead", "dev")}
+    connect(imported(FOLDERS | {"telegram.yaml": bot + routing}), model, prices=real_prices)
     await site.start()
     assert "lead here" in await said_in_group(site, telegram, "hello", at=["main"])
     assert "dev here" in await said_in_group(site, telegram, "看代码", at=["main"])

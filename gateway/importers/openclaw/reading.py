@@ -40,7 +40,9 @@ def read_json(path: Path) -> Any:
     except ValueError as error:
         at = re.match(r"<string>(:\d+).* (at column \d+)", str(error), re.DOTALL)
         line, column = (at[1], f" {at[2]}") if at else ("", "")
-        remedy = "Check the commas, quotes and brackets."
+        remedy = "Check the commas, quotes and brackets: none may be full-width or curly."
+        if not text.strip() or text.lstrip().startswith("```"):
+            remedy = "It must start with {."
         raise InputError(f"{path}{line}: not valid JSON5{column}. {remedy}") from None
 
 
