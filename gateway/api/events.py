@@ -1,54 +1,73 @@
 """Live events, as server-sent events. They say what changed; the other operations say how."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+import json
+from collections.abc import AsyncIterator
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from fastapi.sse import EventSourceResponse, ServerSentEvent
+from fastapi.responses import StreamingResponse
 from pydantic import StringConstraints
 
 from gateway.api import TheGateway
 from gateway.features.drafts import DRAFT, Drafts
+from gateway.intake.completions import take_or_time_out
 from gateway.runtime import Gateway
-from store.sql import Signal
+from gateway.work.changes import Interest
 
 router = APIRouter(prefix="/api/v1", tags=["events"])
 
 _PACE = 0.05  # changes that come faster are merged
-Topic = Annotated[
-    str, StringConstraints(pattern=r"^((request|room|receipt|sent|undelivered)(:|$)|draft:.)")
-]
+_TOPIC = r"^((request|room|receipt|sent|undelivered)(:|$)|draft:.)"
+Topic = Annotated[str, StringConstraints(pattern=_TOPIC)]
 
 
-@router.get("/events", response_class=EventSourceResponse)
+class EventStream(StreamingResponse):
+    """FastAPI's own passes each event through three tasks, which many listeners make costly."""
+
+    media_type = "text/event-stream"
+
+    def __init__(self, content: AsyncIterator[str], status_code: int = 200) -> None:
+        super().__init__(content, status_code, {"x-accel-buffering": "no"})
+
+
+@router.get("/events", response_class=EventStream)
 async def events(
     gateway: TheGateway,
     watch: Annotated[
         list[Topic], Query(min_length=1, max_length=20, description="`topic` or `topic:key`.")
     ] = ["request", "receipt", "undelivered"],  # noqa: B006
-) -> AsyncIterator[ServerSentEvent]:
-    """`ready` first; then `request`, `room`, `receipt` and `undelivered` events with the `key`
-    that changed. Watch `draft:<room>` for a local room's replies as they are written."""
-    first, *others = [(each.partition(":")[0], each.partition(":")[2] or None) for each in watch]
-    rooms = [key for topic, key in (first, *others) if topic == DRAFT and key]
+) -> EventStream:
+    """`ready` first; then `request`, `room`, `receipt`, `sent` and `undelivered` events with the
+    `key` that changed. Watch `draft:<room>` for a local room's replies as they are written."""
+    parts = (each.partition(":") for each in watch)
+    return EventStream(_stream(gateway, [(topic, key or None) for topic, _, key in parts]))
+
+
+async def _stream(gateway: Gateway, interests: list[Interest]) -> AsyncIterator[str]:
+    drafts = gateway.feature(Drafts)
     with (
-        gateway.changes.watch(*first, also=others) as changed,
-        gateway.feature(Drafts).watching(*rooms),
+        gateway.changes.watch(*interests[0], also=interests) as changed,
+        drafts.watching(*(key for topic, key in interests if topic == DRAFT and key)),
     ):
-        yield ServerSentEvent(event="ready", data={}, retry=1000)
+        yield "event: ready\ndata: {}\nretry: 1000\n\n"
         while not gateway.changes.closing:
-            for signal in await changed.take():
-                for event in _events_of(gateway, signal):
-                    yield event
+            texts = []
+            for topic, key in await take_or_time_out(changed):
+                if topic == DRAFT:
+                    texts += (_event(DRAFT, asdict(draft)) for draft in drafts.in_room(key))
+                else:
+                    texts.append(_change(topic, key))
+            yield "".join(texts) or ": still here\n\n"
             await asyncio.sleep(_PACE)
 
 
-def _events_of(gateway: Gateway, signal: Signal) -> Iterator[ServerSentEvent]:
-    topic, key = signal
-    if topic != DRAFT:
-        yield ServerSentEvent(event=topic, data={"key": key})
-        return
-    for draft in gateway.feature(Drafts).in_room(key):
-        yield ServerSentEvent(event=DRAFT, data=asdict(draft))
+def _event(name: str, data: object) -> str:
+    return f"event: {name}\ndata: {json.dumps(data)}\n\n"
+
+
+@lru_cache(maxsize=1024)  # every listener is sent the same text
+def _change(topic: str, key: str) -> str:
+    return _event(topic, {"key": key})

@@ -2,31 +2,29 @@
 
 import asyncio
 import base64
-import binascii
 import json
 import mimetypes
 import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, aclosing
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from crewgate.errors import CrewgateError, InputError, TaskFailed
 from crewgate.message import Attachment
 from gateway.api import TheGateway
 from gateway.api.chat import LONGEST_TEXT, MOST_FILES, find_agent
-from gateway.api.problems import problem
+from gateway.api.events import EventStream
+from gateway.api.problems import openai_error, problem
 from gateway.api.requests import stop
 from gateway.features.drafts import Drafts
 from gateway.intake import uploads
+from gateway.intake.completions import Completion, Line
 from gateway.runtime import Gateway
-
-if TYPE_CHECKING:
-    from gateway.intake.completions import Completion
 
 router = APIRouter(prefix="/v1", tags=["openai"])
 
@@ -43,19 +41,15 @@ class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[ContentPart] | None = None
 
-    @property
-    def parts(self) -> list[ContentPart]:
-        return self.content if isinstance(self.content, list) else []
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.content, str):
-            return self.content
-        return "\n".join(part.text for part in self.parts if part.type == "text")
-
-    @property
-    def pictures(self) -> list[str]:
-        return [part.image_url.get("url") or "" for part in self.parts if part.type == "image_url"]
+    def as_line(self) -> Line:
+        """A picture is part of the history, or two chats about different ones would look alike."""
+        if not isinstance(self.content, list):
+            return self.role, self.content or "", []
+        if odd := {part.type for part in self.content} - {"text", "image_url"}:
+            raise InputError(f"content may be `text` or `image_url`, not `{min(odd)[:40]}`")
+        texts = [part.text for part in self.content if part.type == "text"]
+        urls = [part.image_url.get("url") or "" for part in self.content if part.type != "text"]
+        return self.role, "\n".join(texts), urls
 
 
 class ChatRequest(BaseModel):
@@ -98,22 +92,10 @@ async def complete(
     stack: Annotated[ExitStack, Depends(_until_answered)],
 ) -> Response:
     """Talk to an agent. The answer holds its posts and those of teammates that it set to work."""
-    from gateway.intake.completions import Completion
-
-    agent, last = find_agent(gateway, asked.model), asked.messages[-1]
-    if odd := {part.type for each in asked.messages for part in each.parts} - {"text", "image_url"}:
-        raise InputError(f"messages: content may be `text` or `image_url`, not `{min(odd)[:40]}`")
-    if last.role != "user" or not (last.text.strip() or last.pictures):
-        raise InputError("messages: the last one must be the user's, and say something")
-    if sum(len(message.text) for message in asked.messages) > LONGEST_TEXT:
-        raise InputError(f"messages: they hold more than {LONGEST_TEXT} characters")
-    if len(last.pictures) > MOST_FILES:
-        raise InputError(f"messages: a message may hold {MOST_FILES} pictures")
-    # A picture is part of the history, or two chats about different ones would look alike.
-    lines = [(m.role, m.text, m.pictures) for m in asked.messages]
+    agent, lines = find_agent(gateway, asked.model), _lines(asked.messages)
     completion = Completion(gateway, agent, asked.user or "", lines)
     files: tuple[Attachment, ...] = ()
-    if any(message.pictures for message in asked.messages):
+    if any(pictures for *_, pictures in lines):
         unseen = await gateway.store.read(completion.pictures)
         files = await asyncio.to_thread(_save, gateway, unseen[-MOST_FILES:])
     await gateway.store.run(completion.begin, files)
@@ -122,20 +104,50 @@ async def complete(
     if asked.stream:
         stack.enter_context(gateway.feature(Drafts).watching(completion.room))
         chunks = _chunks(completion, head, bool((asked.stream_options or {}).get("include_usage")))
-        headers["x-accel-buffering"] = "no"
-        return StreamingResponse(chunks, media_type="text/event-stream", headers=headers)
+        (stream := EventStream(chunks)).headers.update(headers)
+        return stream
     try:
-        text = "".join([piece async for piece in completion.pieces()])
+        text = await _whole(completion, request)
     except TaskFailed as error:
-        return problem(request, 502, str(error))
+        (failure := problem(request, 502, str(error))).headers.update(headers)
+        return failure
     message = {"role": "assistant", "content": text, "refusal": None}
     choice = {"index": 0, "message": message, "finish_reason": "stop", "logprobs": None}
-    body = {"object": "chat.completion", "choices": [choice], "usage": await completion.usage()}
+    body = {"object": "chat.completion", "choices": [choice], "usage": completion.usage}
     return JSONResponse(head | body, headers=headers)
 
 
+def _lines(messages: list[ChatMessage]) -> list[Line]:
+    lines = [message.as_line() for message in messages]
+    role, text, pictures = lines[-1]
+    if role != "user" or not (text.strip() or pictures):
+        raise InputError("messages: the last one must be the user's, and say something")
+    if sum(len(text) for _, text, _ in lines) > LONGEST_TEXT:
+        raise InputError(f"messages: they hold more than {LONGEST_TEXT:,} characters")
+    if len(pictures) > MOST_FILES:
+        raise InputError(f"messages: a message may hold {MOST_FILES} pictures")
+    return lines
+
+
+async def _whole(completion: Completion, request: Request) -> str:
+    """A request whose answer can reach nobody is stopped: its client is likely to ask again."""
+
+    async def stop_on_hanging_up() -> None:
+        await request.receive()
+        await stop(completion.request, completion.gateway)
+
+    watcher = asyncio.create_task(stop_on_hanging_up())
+    try:
+        return "".join([piece async for piece in completion.pieces()])
+    except asyncio.CancelledError:
+        await stop(completion.request, completion.gateway)
+        raise TaskFailed(f"The gateway shut down during request {completion.request}.") from None
+    finally:
+        watcher.cancel()
+
+
 async def _chunks(
-    completion: "Completion", head: dict[str, Any], with_usage: bool
+    completion: Completion, head: dict[str, Any], with_usage: bool
 ) -> AsyncIterator[str]:
     def chunk(**fields: Any) -> str:
         return f"data: {json.dumps(head | {'object': 'chat.completion.chunk'} | fields)}\n\n"
@@ -149,14 +161,14 @@ async def _chunks(
             async for piece in pieces:
                 yield delta(content=piece) if piece else ": working\n\n"
     except CrewgateError as error:
-        yield f"data: {json.dumps({'error': {'message': str(error), 'type': 'server_error'}})}\n\n"
+        yield f"data: {json.dumps(openai_error(502, str(error)))}\n\n"
         return
-    except (asyncio.CancelledError, GeneratorExit):  # the client has hung up
+    except (asyncio.CancelledError, GeneratorExit):  # the client has hung up, or the server stops
         await asyncio.shield(stop(completion.request, completion.gateway))
         raise
     yield delta("stop")
     if with_usage:
-        yield chunk(choices=[], usage=await completion.usage())
+        yield chunk(choices=[], usage=completion.usage)
     yield "data: [DONE]\n\n"
 
 
@@ -167,7 +179,7 @@ def _save(gateway: Gateway, urls: list[str]) -> tuple[Attachment, ...]:
             raise InputError("image_url: send the picture as a base64 `data:` URL; none is fetched")
         try:
             data = base64.b64decode(match[2])
-        except (binascii.Error, ValueError):
+        except ValueError:
             raise InputError("image_url: this is not base64") from None
         name = f"picture{mimetypes.guess_extension(match[1]) or ''}"
         saved.append(uploads.attachment(gateway.folder, uploads.save(gateway.folder, name, data)))

@@ -1,7 +1,9 @@
 """Metrics, traces for OpenTelemetry, and the secrets that logs must hide."""
 
+import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -60,10 +62,10 @@ class Monitoring(Feature):
                 await self._spans.close()
 
     async def metrics(self) -> bytes:
-        from gateway.insight.metrics import Metrics
-
-        start = self._start or await self.gateway.store.run(totals.mark)
-        self._metrics = self._metrics or Metrics(self.gateway, start)
+        if self._metrics is None:
+            module = await asyncio.to_thread(import_module, "gateway.insight.metrics")
+            start = self._start or await self.gateway.store.run(totals.mark)
+            self._metrics = self._metrics or module.Metrics(self.gateway, start)
         return await self._metrics.text()
 
 

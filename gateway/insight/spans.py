@@ -9,7 +9,7 @@ import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
@@ -27,6 +27,17 @@ from store.sql import Tx
 _BEHIND = 1.0  # seconds, for transactions that have begun to commit
 _BATCH = 512
 _SCOPE = InstrumentationScope("crewgate")
+
+
+class _Activity(NamedTuple):
+    name: str
+    key: str  # unique in its request
+    parent: str  # a key
+    start: float
+    end: float
+    failed: bool
+    attributes: dict[str, Any]
+    kind: SpanKind = SpanKind.INTERNAL
 
 
 class SpanSender:
@@ -71,54 +82,61 @@ class SpanSender:
         ]
 
     def _spans(self, request: str, step: Step) -> Iterator[ReadableSpan]:
-        def span(
-            key: str, parent: str, name: str, times: tuple[float, float], failed: bool, **more: Any
-        ) -> ReadableSpan:
-            return ReadableSpan(
-                name,
-                _context(request, key),
-                _context(request, parent) if parent else None,
+        for each in _activities(step):
+            yield ReadableSpan(
+                each.name,
+                _context(request, each.key),
+                _context(request, each.parent) if each.parent else None,
                 self._resource,
-                {"crewgate.request": request, "gen_ai.agent.id": step.agent} | more["attributes"],
-                kind=more.get("kind", SpanKind.INTERNAL),
-                status=Status(StatusCode.ERROR if failed else StatusCode.UNSET),
-                start_time=int(times[0] * 1e9),
-                end_time=int(times[1] * 1e9),
+                {"crewgate.request": request, "gen_ai.agent.id": step.agent} | each.attributes,
+                kind=each.kind,
+                status=Status(StatusCode.ERROR if each.failed else StatusCode.UNSET),
+                start_time=int(each.start * 1e9),
+                end_time=int(each.end * 1e9),
                 instrumentation_scope=_SCOPE,
             )
 
-        task, end = f"task {step.id}", step.ended_at or step.created_at
-        about: dict[str, Any] = {"crewgate.task.kind": step.kind, "crewgate.task.state": step.state}
-        name = f"invoke_agent {step.agent}" if step.agent else step.kind
-        parent = f"task {step.parent}" if step.parent else ""
-        yield span(
-            task, parent, name, (step.created_at, end), step.state == "failed", attributes=about
+
+def _activities(step: Step) -> Iterator[_Activity]:
+    task, end = f"task {step.id}", step.ended_at or step.created_at
+    yield _Activity(
+        name=f"invoke_agent {step.agent}" if step.agent else step.kind,
+        key=task,
+        parent=f"task {step.parent}" if step.parent else "",
+        start=step.created_at,
+        end=end,
+        failed=step.state == "failed",
+        attributes={"crewgate.task.kind": step.kind, "crewgate.task.state": step.state},
+    )
+    for call in step.calls:
+        provider, _, model = call.model.partition("/")
+        about = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": provider,
+            "gen_ai.request.model": model,
+            "gen_ai.usage.input_tokens": call.input_tokens,
+            "gen_ai.usage.output_tokens": call.output_tokens,
+        }
+        yield _Activity(
+            name=f"chat {model}",
+            key=f"call {call.id}",
+            parent=task,
+            start=call.at,
+            end=call.at + call.seconds,
+            failed=bool(call.error),
+            attributes=about if call.cost is None else about | {"crewgate.cost": call.cost},
+            kind=SpanKind.CLIENT,
         )
-        for call in step.calls:
-            provider, _, model = call.model.partition("/")
-            about = {
-                "gen_ai.operation.name": "chat",
-                "gen_ai.provider.name": provider,
-                "gen_ai.request.model": model,
-                "gen_ai.usage.input_tokens": call.input_tokens,
-                "gen_ai.usage.output_tokens": call.output_tokens,
-            } | ({} if call.cost is None else {"crewgate.cost": call.cost})
-            key, times = f"call {call.id}", (call.at, call.at + call.seconds)
-            yield span(
-                key,
-                task,
-                f"chat {model}",
-                times,
-                bool(call.error),
-                attributes=about,
-                kind=SpanKind.CLIENT,
-            )
-        for index, tool in enumerate(step.tools):
-            about = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool.name}
-            times = tool.at, end if tool.seconds is None else tool.at + tool.seconds
-            failed = (tool.result or "Error:").startswith("Error:") and tool.result != ""
-            key = f"{task} tool {index}"
-            yield span(key, task, f"execute_tool {tool.name}", times, failed, attributes=about)
+    for index, tool in enumerate(step.tools):
+        yield _Activity(
+            name=f"execute_tool {tool.name}",
+            key=f"{task} tool {index}",
+            parent=task,
+            start=tool.at,
+            end=end if tool.seconds is None else tool.at + tool.seconds,
+            failed=tool.result is None or tool.result.startswith("Error:"),
+            attributes={"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool.name},
+        )
 
 
 def _context(request: str, key: str) -> SpanContext:

@@ -10,7 +10,7 @@ import hashlib
 import json
 import secrets
 import uuid
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from gateway.runtime import Gateway
 from gateway.work.changes import Watch
 from orchestration.briefing import said
 from store import facts, history, transcript
-from store.sql import Row, Tx
+from store.sql import Row, Signal, Tx
 
 Line = tuple[str, str, list[str]]  # a role, its text and its pictures
 
@@ -39,10 +39,15 @@ class Completion:
     user: str
     lines: Sequence[Line]
     request: str = ""
+    usage: dict[str, int] = field(init=False)  # once `pieces` has ended
+    _earlier: str = field(init=False)  # the key of all lines but the last
     _address: Address = field(init=False)
     _after: int = 0
     _answer: str = ""
     _streamed: str = ""  # of a reply that is not yet posted
+
+    def __post_init__(self) -> None:
+        self._earlier = _key(json.dumps([self.agent, self.user]), self.lines[:-1])
 
     @property
     def room(self) -> str:
@@ -50,15 +55,14 @@ class Completion:
 
     def pictures(self, tx: Tx) -> list[str]:
         """Those that the agent has not seen: in a new chat, the earlier messages' too."""
-        goes_on = facts.get(tx, _CHATS, self._digest(self.lines[:-1]))
+        goes_on = facts.get(tx, _CHATS, self._earlier)
         return [url for *_, urls in self.lines[-1 if goes_on else 0 :] for url in urls]
 
     def begin(self, tx: Tx, files: tuple[Attachment, ...]) -> None:
         *earlier, (_, text, _) = self.lines
-        key = self._digest(earlier)
-        found = facts.get(tx, _CHATS, key)
+        found = facts.get(tx, _CHATS, self._earlier)
         # Taken once, so that asking again from the same point does not see the first answer.
-        chat = found.partition(" ")[2] if found and facts.drop(tx, _CHATS, key) else ""
+        chat = found.partition(" ")[2] if found and facts.drop(tx, _CHATS, self._earlier) else ""
         self._address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
         message = Inbound(self._address, uuid.uuid4().hex, _SENDER, text, attachments=files)
         arrival = self.gateway.intake.accept_message(
@@ -89,14 +93,10 @@ class Completion:
                     self._streamed = ""
                 if state != "working":
                     break
-                while await _only_drafts(changed):
+                while all(topic == DRAFT for topic, _ in await take_or_time_out(changed)):
                     yield self._from_draft(room)
-        await store.run(self._remember)
-
-    async def usage(self) -> dict[str, int]:
-        used = await self.gateway.store.read(history.usage, self.request)
-        given, made = int(used.input_tokens), int(used.output_tokens)
-        return {"prompt_tokens": given, "completion_tokens": made, "total_tokens": given + made}
+        key = _key(self._earlier, [self.lines[-1], ("assistant", self._answer, [])])
+        self.usage = await store.run(self._finish, key)
 
     def _news(self, tx: Tx) -> tuple[traces.State, list[Row]]:
         state = traces.state_of(history.outline(tx, self.request))
@@ -129,22 +129,28 @@ class Completion:
         self._answer, self._streamed = self._answer + piece, text
         return piece
 
-    def _remember(self, tx: Tx) -> None:
-        key = self._digest([*self.lines, ("assistant", self._answer, [])])
+    def _finish(self, tx: Tx, key: str) -> dict[str, int]:
         facts.put(tx, _CHATS, key, f"{tx.now:.0f} {self._address.chat}")
+        used = history.usage(tx, self.request)
+        given, made = int(used.input_tokens), int(used.output_tokens)
+        return {"prompt_tokens": given, "completion_tokens": made, "total_tokens": given + made}
 
-    def _digest(self, lines: Sequence[Line]) -> str:
-        whole = [self.agent, self.user, [(role, t.strip(), seen) for role, t, seen in lines]]
-        return hashlib.sha256(json.dumps(whole).encode()).hexdigest()[:32]
+
+def _key(before: str, lines: Iterable[Line]) -> str:
+    """Names a history by its lines. It is a chain, so that a long one is read only once."""
+    for role, text, pictures in lines:
+        line = "\0".join((before, role, *pictures, text.strip()))
+        before = hashlib.sha256(line.encode(errors="replace")).hexdigest()[:32]
+    return before
 
 
-async def _only_drafts(changed: Watch) -> bool:
-    """Waits for a change, but not so long that a proxy would take the stream for dead."""
+async def take_or_time_out(changed: Watch) -> list[Signal]:
+    """Waits for a change, but not so long that a proxy would take a stream for dead."""
     try:
         async with asyncio.timeout(_LONGEST_SILENCE):
-            return all(topic == DRAFT for topic, _ in await changed.take())
+            return await changed.take()
     except TimeoutError:
-        return True
+        return []
 
 
 def _quoted(lines: Sequence[Line]) -> str:

@@ -84,11 +84,15 @@ async def test_text_streams_before_the_reply_is_whole_and_the_chat_goes_on(clien
     assert model.asked[-1].last == "thanks"
 
 
-async def test_hanging_up_stops_the_request(site, client, model):
+@pytest.mark.parametrize("stream", [False, True])
+async def test_hanging_up_stops_the_request(site, client, model, stream):
     model.answer = lambda asked: asyncio.Event().wait()
-    stream = await client.chat.completions.create(model="pm", messages=[user("go")], stream=True)
+    create = client.chat.completions.create(model="pm", messages=[user("go")], stream=stream)
+    asking = asyncio.create_task(create)
     await until(lambda: model.asked)
-    await stream.close()
+    if stream:
+        await (await asking).close()
+    asking.cancel()
     await until(lambda: site.rows("SELECT state FROM tasks") == [("stopped",)])
 
 

@@ -111,4 +111,5 @@ document.addEventListener("refreshed", () => {
   }
   showDrafts();
 });
+document.querySelector(".rooms [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 new ResizeObserver(follow).observe(scroller); // also runs at once
