@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import typer
 
 from crewgate.errors import CrewgateError
-from gateway.cli.common import Dir, Json, plain, print_json, with_gateway
+from gateway.cli.common import Dir, Json, path_of, plain, print_json, with_gateway
 
 commands = typer.Typer()
 
@@ -22,7 +21,7 @@ def trace(
     as_json: Json = False,
 ) -> None:
     """Show why a request went where it did, who did what, and what it cost."""
-    path = f"/requests/{quote(request.strip(), safe='') or '-'}"
+    path = path_of("requests", request.strip() or "-")
     found = with_gateway(directory, lambda gateway: gateway.get(path))
     if as_json:
         return print_json(found)

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from routing.mentions import WORD
+from routing.words import WORD
 
 Mentions = tuple[tuple[str, int], ...]  # a label in the text, and its hue
 
