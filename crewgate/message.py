@@ -94,10 +94,12 @@ class Inbound:
 
     @property
     def addresses(self) -> tuple[Address, ...]:
-        """Where a direct chat goes by its person, a file may have named it by any of their ids."""
-        by_person = self.address.kind == "direct" and self.address.first_chat == self.sender.id
-        others = self.sender.other_ids if by_person else ()
-        return (self.address, *(replace(self.address, first_chat=each) for each in others))
+        """Where a direct chat goes by its person, a file may have named it by any of their ids,
+        or by its own, which looks like a group's."""
+        if not (self.address.kind == "direct" and self.address.first_chat == self.sender.id):
+            return (self.address,)
+        by_person = (replace(self.address, first_chat=each) for each in self.sender.other_ids)
+        return (self.address, *by_person, replace(self.address, kind="group", first_chat=""))
 
 
 @dataclass(frozen=True, slots=True)

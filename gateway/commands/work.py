@@ -32,9 +32,14 @@ _STATES = {
 }
 
 
+def _rooms(arrival: Arrival) -> list[str]:
+    return [address.room for address in arrival.inbound.addresses]
+
+
 def _status(tx: Tx, arrival: Arrival, _: str) -> str:
     crew = arrival.team.crew
-    some, total = tasks.some_open_in(tx, arrival.address.room, _MOST_LISTED)
+    found = [tasks.some_open_in(tx, room, _MOST_LISTED) for room in _rooms(arrival)]
+    some, total = [task for first, _ in found for task in first], sum(count for _, count in found)
     lines = Counter(
         crew.say(
             _LINE,
@@ -52,17 +57,19 @@ def _status(tx: Tx, arrival: Arrival, _: str) -> str:
 
 
 def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
-    say, room = arrival.team.crew.say, arrival.address.room
+    say, rooms, count = arrival.team.crew.say, _rooms(arrival), 0
     if named := _REQUEST.search(fold(rest)):
-        count, found = 0, tasks.of_request(tx, named[0])
-        stopping = [task for task in found if task.room == room and task.state in tasks.OPEN]
+        found = tasks.of_request(tx, named[0])
+        stopping = [task for task in found if task.room in rooms and task.state in tasks.OPEN]
         if not stopping:
             return say(_NOT_HERE, request=named[0])
     else:
-        tx.signal("stop room", room)  # background processes end too, though their turns are over
-        count = tasks.stop_unstarted(tx, room)
-        # A failed build is still announced, without the agent's advice.
-        stopping = [task for task in tasks.open_in(tx, room) if task.kind != CI_FAILURE]
+        stopping = []
+        for room in rooms:
+            tx.signal("stop room", room)  # background processes too, though their turns are over
+            count += tasks.stop_unstarted(tx, room)
+            # A failed build is still announced, without the agent's advice.
+            stopping += (task for task in tasks.open_in(tx, room) if task.kind != CI_FAILURE)
     for task in stopping:
         tasks.stop(tx, task)
     count += len(stopping)
@@ -71,7 +78,7 @@ def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
 
 def _continue(tx: Tx, arrival: Arrival, _: str) -> str:
     crew = arrival.team.crew
-    if not (paused := tasks.paused_in(tx, arrival.address.room)):
+    if not (paused := [task for room in _rooms(arrival) for task in tasks.paused_in(tx, room)]):
         return crew.say(_NOT_PAUSED)
     allowances.refill(tx, paused, turns := crew.config.limits.turns_per_request)
     arrival.request = paused[-1].request
