@@ -6,34 +6,42 @@ person wrote can do no more than that once the platform's writer has escaped it.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import groupby
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote
 
-from channels import markdown_inline
+import pyromark
+
+from channels.markdown_masks import AFTER_SCHEME, masked, unmasked
 from crewgate.message import Mention
 
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.rules_block import StateBlock
-    from markdown_it.token import Token
-
-_DEEPEST = 40
+_OPTIONS = pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_STRIKETHROUGH
+_DEEPEST_INDENT = 24
 _LONGEST_LINK = 1000  # a longer one stays text, since a link cannot be split between messages
 _LONGEST_NAME = 64
-_MARKUP = re.compile(r"[\\`*_~\[<&|\r\0]|^(?:[\s#>+=-]|\d+[.)])|[ \t]$", re.MULTILINE)
-_LINKABLE = re.compile(r"https?://[\w\[]|mailto:\w", re.IGNORECASE)
-_URL = re.compile(f"(https?{markdown_inline.AFTER_SCHEME})", re.ASCII)
+_MARKUP = re.compile(r"[\\`*_~\[<&|]|^(?:[\s#>+=-]|\d+[.)])|[ \t]$", re.MULTILINE)
+_LINKABLE = re.compile(r"https?://\w", re.IGNORECASE)
+_URL = re.compile(f"(https?{AFTER_SCHEME})", re.ASCII)
 _LANGUAGE = re.compile(r"[\w+#.-]{0,30}", re.ASCII)
-_STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
+_NUMBER = re.compile(rb"\s*(\d+)([.)])")
+_STYLES = {"Strong": "bold", "Emphasis": "italic", "Strikethrough": "strike"}
+_INLINE = {
+    "Text",
+    "Code",
+    "Html",
+    "InlineHtml",
+    "SoftBreak",
+    "HardBreak",
+    "Link",
+    "Image",
+    *_STYLES,
+}
+_NOT_PROSE = {"CodeBlock", "Rule", "Table", "Item"}
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(NamedTuple):
     text: str
     styles: frozenset[str] = frozenset()  # of bold, italic, strike and code
-    link: str = ""  # http, https or mailto; equal to `text` for a bare address
+    link: str = ""  # http or https; equal to `text` for a bare address
     mention: str = ""  # the platform's id of someone whom the gateway asked to mention
 
 
@@ -41,8 +49,7 @@ Spans = tuple[Span, ...]
 BOLD, CODE = frozenset({"bold"}), frozenset({"code"})
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
+class Block(NamedTuple):
     kind: Literal["paragraph", "heading", "code", "table", "rule"]
     spans: Spans = ()
     rows: tuple[tuple[Spans, ...], ...] = ()  # a table's, header first
@@ -55,21 +62,20 @@ class Block:
 
     @property
     def text(self) -> str:
-        return "".join(span.text for span in self.spans)
+        return "".join([span.text for span in self.spans])
 
 
 def parse(text: str, mentions: Sequence[Mention] = ()) -> list[Block]:
-    """Raw HTML stays text, and so does a link that is not to the web or a mailbox."""
+    """Raw HTML stays text, and so does a link that is not to the web."""
     text = text.encode(errors="replace").decode().rstrip()
-    reader = _Reader(mentions)
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
+    line = _Line(mentions)
     if _MARKUP.search(text):
-        tokens = _parser().parse(text)
-        # The parser drops what is nested too deep.
-        if all(token.level < _DEEPEST - 2 for token in tokens):
-            blocks = list(reader.blocks(tokens))
-            if any(block.text.strip() or block.rows or block.marker for block in blocks):
-                return blocks
-    return [Block("paragraph", reader.finish([Span(text)]))] if text else []
+        blocks = list(_Reader(masked(text), line).blocks())
+        if any(block.text.strip() or block.rows or block.marker for block in blocks):
+            return blocks
+    line.add(text)
+    return [Block("paragraph", spans)] if (spans := line.take()) else []
 
 
 def label(speaker: str) -> Block | None:
@@ -79,95 +85,157 @@ def label(speaker: str) -> Block | None:
 
 
 def restyled(spans: Spans, styles: frozenset[str]) -> Spans:
-    return tuple(replace(span, styles=span.styles | styles) for span in spans)
+    return tuple(span._replace(styles=span.styles | styles) for span in spans)
 
 
-class _Reader:
+class _Line:
+    """Gathers the parser's inline events into spans."""
+
     def __init__(self, mentions: Sequence[Mention]) -> None:
+        self.runs: list[tuple[frozenset[str], str, list[str]]] = []  # styles, link and pieces
+        self._styles = [frozenset[str]()]
+        self._links = [("", "", 0)]  # with the words that follow it, and the pieces before it
+        self._pieces = 0
         self._ids = {each.label: each.id for each in mentions if each.label}
+        labels = "|".join(
+            re.escape(each) + (r"(?![_-]?\w|\.[a-z]{2})" if each[-1].isascii() else "")
+            for each in sorted(self._ids, key=len, reverse=True)
+        )
+        self._labels = labels and re.compile(f"(?<![0-9A-Za-z])({labels})", re.ASCII)
 
-    def blocks(self, tokens: Sequence["Token"]) -> Iterator[Block]:
-        markers: list[str] = []  # of the open list items
-        quotes, unmarked, in_list, closed = 0, False, False, ""
-        rows: list[list[Spans]] = []
+    def add(self, text: str, code: bool = False) -> None:
+        styles, link = self._styles[-1] | CODE if code else self._styles[-1], self._links[-1][0]
+        self._pieces += 1
+        if self.runs and self.runs[-1][:2] == (styles, link):
+            self.runs[-1][2].append(text)
+        else:
+            self.runs.append((styles, link, [text]))
 
-        def placed(block: Block) -> Block:
-            nonlocal unmarked, in_list
-            marker = markers[-1] if unmarked else ""
-            indent = min(sum(map(len, markers)) - len(marker), 24)
-            tight = in_list and unmarked
-            unmarked, in_list = False, bool(markers)
-            return replace(block, indent=indent, marker=marker, quoted=quotes > 0, tight=tight)
+    def read(self, edge: str, name: str, detail: Any) -> None:
+        if not edge:
+            self.add("\n" if detail is None else detail, name == "Code")
+        elif name in _STYLES and edge == "Start":
+            self._styles.append(self._styles[-1] | {_STYLES[name]})
+        elif name in _STYLES:
+            self._styles.pop()
+        elif edge == "Start":
+            written = unmasked(detail["dest_url"])
+            url = quote(written, safe=";/?:@&=+$,!*'()#%")
+            link = url if _is_linkable(url) else ""
+            notes = filter(None, ("" if link else written, detail["title"]))
+            self._links.append((link, "".join(f" ({each})" for each in notes), self._pieces))
+        else:
+            link, after, before = self._links[-1]
+            if self._pieces == before:
+                self.add(link)
+            self._links.pop()
+            self.add(after)
 
-        for index, token in enumerate(tokens):
-            if unmarked and token.type in _NOT_PROSE:
-                yield placed(Block("paragraph"))  # the marker alone, as in the answer "42."
-            match token.type:
-                case "blockquote_open" | "blockquote_close":
-                    quotes += token.nesting
-                case "list_item_open":
-                    number = token.info
-                    if number == "1" and tokens[index - 1].type == "list_item_close":
-                        number = str(int(closed[:-2]) + 1)  # "1." throughout means "count"
-                    markers.append(f"{number}{token.markup} " if number else "- ")
-                    unmarked = True
-                case "list_item_close":
-                    closed = markers.pop()
-                case "fence" | "code_block":
-                    in_list = False
-                    if (block := _code(token)).text.strip():
-                        yield block
-                case "hr":
-                    in_list = False
-                    yield Block("rule")
-                case "tr_open":
-                    rows.append([])
-                case "table_close":
-                    yield Block("table", rows=tuple(map(tuple, rows)))
-                    rows, in_list = [], False
-                case "inline":
-                    spans, opener = self.finish(list(_spans(token))), tokens[index - 1]
-                    if rows:
-                        rows[-1].append(spans)
-                    elif spans and opener.type == "heading_open":
-                        yield placed(Block("heading", spans, level=int(opener.tag[1])))
-                    elif spans:
-                        yield placed(Block("paragraph", spans))
-
-    def finish(self, spans: list[Span]) -> Spans:
-        """Join neighbours that look alike, then find bare addresses and the wanted mentions."""
-        found = []
-        for (styles, link), alike in groupby(spans, lambda span: (span.styles, span.link)):
-            text = "".join(span.text for span in alike)
-            if link or "code" in styles:
+    def take(self) -> Spans:
+        """What has been gathered, with its bare addresses and the wanted mentions found."""
+        found: list[Span] = []
+        for styles, link, pieces in self.runs:
+            text = unmasked("".join(pieces))
+            if link or "code" in styles or not (self._labels or "://" in text):
                 found.append(Span(text, styles, link))
                 continue
             for index, piece in enumerate(_URL.split(text)):
                 if index % 2:
                     found.append(Span(piece, styles, piece if _is_linkable(piece) else ""))
-                else:
-                    found += self._with_mentions(piece, styles)
-        return tuple(span for span in found if span.text)
-
-    def _with_mentions(self, text: str, styles: frozenset[str]) -> list[Span]:
-        if not self._ids:
-            return [Span(text, styles)]
-        labels = "|".join(
-            re.escape(each) + (r"(?![_-]?\w|\.[a-z]{2})" if each[-1].isascii() else "")
-            for each in sorted(self._ids, key=len, reverse=True)
-        )
-        pieces = re.split(f"(?<![0-9A-Za-z])({labels})", text, flags=re.ASCII)
-        return [
-            Span(piece, styles, mention=self._ids[piece] if index % 2 else "")
-            for index, piece in enumerate(pieces)
-        ]
+                    continue
+                for at, part in enumerate(self._labels.split(piece) if self._labels else [piece]):
+                    found.append(Span(part, styles, mention=self._ids[part] if at % 2 else ""))
+        self.runs = []
+        return tuple([span for span in found if span.text])
 
 
-_NOT_PROSE = {"fence", "code_block", "hr", "table_open", "list_item_open", "list_item_close"}
+class _Reader:
+    """Flattens the parser's nested blocks."""
+
+    def __init__(self, text: str, line: _Line) -> None:
+        self._text, self._source, self._line = text, text.encode(), line
+        self._markers: list[str] = []  # of the open list items
+        self._quotes = 0
+        self._unmarked = self._in_list = False  # the first: an item's marker is still to be written
+        self._rows: list[list[Spans]] = []
+
+    def blocks(self) -> Iterator[Block]:
+        line, sibling, info, cell = self._line, "", "", slice(0)
+        for event, at in pyromark.events_with_range(self._text, options=_OPTIONS):
+            edge, name, detail = _opened(event)
+            if name in _INLINE:
+                line.read(edge, name, detail)
+            elif name == "TableCell":
+                if edge == "End":
+                    self._rows[-1].append(line.take())
+                    cell = slice(at["start"], at["end"])
+            elif name in ("TableHead", "TableRow"):
+                if edge == "Start":
+                    self._rows.append([])
+                elif self._source[cell.stop : at["end"]].strip(b"| \t\n"):
+                    self._rows[-1][-1] = self._with_surplus(self._source[cell.start : at["end"]])
+            elif name == "CodeBlock" and edge == "End":
+                if (
+                    code := _code(unmasked(info), "".join(span.text for span in line.take()))
+                ).text.strip():
+                    yield code
+            else:
+                if line.runs and (spans := line.take()):
+                    headed = (edge, name) == ("End", "Heading")
+                    yield self._placed(spans, int(detail[1]) if headed else 0)
+                if self._unmarked and name in _NOT_PROSE:
+                    yield self._placed((), 0)  # the marker alone, as in the answer "42."
+                if name == "Item" and edge == "Start":
+                    self._markers.append(self._marker(at["start"], sibling))
+                    self._unmarked = True
+                sibling = self._markers.pop() if (edge, name) == ("End", "Item") else ""
+                if name == "BlockQuote":
+                    self._quotes += 1 if edge == "Start" else -1
+                elif name == "CodeBlock":
+                    info, self._in_list = "" if detail == "Indented" else detail["Fenced"], False
+                elif name == "Rule" or (edge, name) == ("End", "Table"):
+                    yield (
+                        Block("table", rows=tuple(map(tuple, self._rows)))
+                        if edge
+                        else Block("rule")
+                    )
+                    self._rows, self._in_list = [], False
+
+    def _placed(self, spans: Spans, level: int) -> Block:
+        marker = self._markers[-1] if self._unmarked else ""
+        indent = min(sum(map(len, self._markers[:_DEEPEST_INDENT])) - len(marker), _DEEPEST_INDENT)
+        tight = self._in_list and self._unmarked
+        self._unmarked, self._in_list = False, bool(self._markers)
+        kind: Literal["heading", "paragraph"] = "heading" if level else "paragraph"
+        return Block(kind, spans, (), "", level, indent, marker, self._quotes > 0, tight)
+
+    def _marker(self, start: int, sibling: str) -> str:
+        if not (found := _NUMBER.match(self._source, start)):
+            return "- "
+        counts = found[1] == b"1" and sibling[:1].isdecimal()  # "1." throughout means "count"
+        return f"{int(sibling[:-2]) + 1 if counts else found[1].decode()}{found[2].decode()} "
+
+    def _with_surplus(self, cells: bytes) -> Spans:
+        """A row's surplus cells, which Markdown drops, join its last."""
+        joined = re.sub(r"\\?\|", r"\\|", cells.decode().strip().removesuffix("|"))
+        return next(_Reader(f"| {joined} |\n|-|", self._line).blocks()).rows[0][0]
 
 
-def _code(token: "Token") -> Block:
-    info, text = token.info.strip(), token.content.rstrip("\n")
+def _opened(event: Any) -> tuple[str, str, Any]:
+    """An event as its edge ("Start", "End" or ""), its name and its detail."""
+    if type(event) is str:
+        return "", event, None
+    [(key, value)] = event.items()
+    if key not in ("Start", "End"):
+        return "", key, value
+    if type(value) is str:
+        return key, value, None
+    [(name, detail)] = value.items()
+    return key, name, detail
+
+
+def _code(info: str, text: str) -> Block:
+    info, text = info.strip(), text.rstrip("\n")
     if not _LANGUAGE.fullmatch(info):
         info, text = "", f"{info}\n{text}".rstrip("\n")
     elif not text.strip():
@@ -175,70 +243,5 @@ def _code(token: "Token") -> Block:
     return Block("code", (Span(text),), language=info)
 
 
-def _spans(inline: "Token", link: str = "") -> Iterator[Span]:
-    opened: list[str] = []
-    outer, title = link, ""
-    for token in inline.children or ():
-        styles = frozenset(opened)
-        if token.tag in _STYLES:
-            opened.append(_STYLES[token.tag]) if token.nesting > 0 else opened.pop()
-        elif token.type == "link_open":
-            link, title = str(token.attrs["href"]), str(token.attrs.get("title", ""))
-            empty = True
-            continue
-        elif token.type == "link_close":
-            yield Span(link if empty else "", styles, link)
-            yield Span(title and f" ({title})", styles)
-            link = outer
-        elif token.type == "image":
-            source = str(token.attrs["src"])
-            yield from _spans(token, source) if token.content.strip() else [Span(source)]
-            yield Span(f" ({token.attrs['title']})" if "title" in token.attrs else "", styles)
-        elif token.type == "code_inline":
-            yield Span(token.content, styles | CODE, link)
-        elif token.type.endswith("break"):
-            yield Span("\n", styles, link)
-        else:
-            yield Span(token.content, styles, link)
-        empty = False
-
-
 def _is_linkable(url: str) -> bool:
     return len(url) <= _LONGEST_LINK and bool(_LINKABLE.match(url))
-
-
-def _whole_table(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-    """A row's surplus cells, which Markdown drops, join its last."""
-    from markdown_it.rules_block.table import escapedSplit, getLine, table
-
-    first = len(state.tokens)
-    if not table(state, start, end, silent):
-        return False
-    cells: list[Token] = []
-    for token in state.tokens[first:]:
-        if token.type == "tr_open" and token.map:
-            cells, written = [], escapedSplit(getLine(state, token.map[0]).strip())
-        elif token.type == "inline":
-            cells.append(token)
-        elif token.type == "tr_close":
-            written = written[not written[0] : len(written) - (not written[-1])]
-            if len(written) > len(cells):
-                cells[-1].content = "|".join(written[len(cells) - 1 :]).strip()
-    return True
-
-
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    class Parser(MarkdownIt):
-        def validateLink(self, url: str) -> bool:
-            return _is_linkable(url)
-
-    parser = Parser("commonmark", {"html": False, "maxNesting": _DEEPEST})
-    # A reference's definition would vanish if nothing used it.
-    parser.enable(["table", "strikethrough"]).disable(["reference", "text_join"])
-    parser.block.ruler.at("table", _whole_table, {"alt": ["paragraph"]})
-    parser.inline.ruler.after("text", "literal", markdown_inline.literal)
-    parser.inline.ruler.before("strikethrough", "marks", markdown_inline.marks)
-    return parser

@@ -3,7 +3,6 @@
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -44,7 +43,7 @@ class _Packer:
 
     def next_message(self) -> None:
         if self._blocks and self._head:
-            self._blocks[:1] = [self._head, replace(self._blocks[0], tight=True)]
+            self._blocks[:1] = [self._head, self._blocks[0]._replace(tight=True)]
         if self._blocks:
             self.messages.append(self._blocks)
         self._blocks, self._room = [], self._whole
@@ -68,9 +67,9 @@ class _Packer:
         self._room = [room - size for room, size in zip(self._room, sizes, strict=True)]
 
     def _most(self, piece: Callable[[int, int], Block], start: int, end: int) -> int:
-        """How far a piece from `start` can reach. Doubling keeps the cost to that of the piece."""
+        """Nearly how far a piece from `start` can reach. The cost is a few times the piece's."""
         good, bad, step = start, end + 1, 1
-        while bad - good > 1:
+        while bad - good > (1 if bad > end else max((good - start) // 32, 1)):
             trial = min(good + step, end) if bad > end else (good + bad) // 2
             if _within(self._sizes(piece(start, trial)), self._room):
                 good, step = trial, step * 4
@@ -80,7 +79,7 @@ class _Packer:
 
     def _add_rows(self, table: Block) -> None:
         def piece(start: int, end: int) -> Block:
-            return replace(table, rows=(table.rows[0], *table.rows[start:end]))
+            return table._replace(rows=(table.rows[0], *table.rows[start:end]))
 
         if len(table.rows) == 1:
             return self.add(as_lines(table))
@@ -88,7 +87,7 @@ class _Packer:
         while start < len(table.rows):
             if not _within(self._sizes(piece(start, start + 1)), self._whole):
                 rows = table.rows[:2] if start == 1 else table.rows[start : start + 1]
-                self.add(as_lines(replace(table, rows=rows), header=start == 1))
+                self.add(as_lines(table._replace(rows=rows), header=start == 1))
                 start += 1
                 continue
             if (end := self._most(piece, start, len(table.rows))) > start:
@@ -103,7 +102,7 @@ class _Packer:
 
         def piece(start: int, end: int) -> Block:
             spans = _slice(block.spans, starts, start, end)
-            return replace(block, spans=spans, marker="" if start else block.marker)
+            return block._replace(spans=spans, marker="" if start else block.marker)
 
         start = 0
         while start < len(text):
@@ -130,7 +129,7 @@ def _within(sizes: list[int], room: list[int]) -> bool:
 def _slice(spans: Spans, starts: list[int], start: int, end: int) -> Spans:
     first, last = bisect_right(starts, start) - 1, bisect_right(starts, end - 1)
     return tuple(
-        replace(span, text=span.text[max(start - at, 0) : end - at])
+        span._replace(text=span.text[max(start - at, 0) : end - at])
         for span, at in zip(spans[first:last], starts[first:last], strict=False)
     )
 

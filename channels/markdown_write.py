@@ -3,15 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from channels.markdown import BOLD, CODE, Block, Span, Spans, restyled
-from channels.markdown_inline import CJK
+from channels.markdown_masks import CJK
 
 _WIDEST_GRID = 60  # a phone wraps a wider one into nonsense
 _SPECIAL = re.compile(r"[\\`*_~\[\]<>&|#]|^[+=-]|(?<=\d)[.)](?= |$)", re.MULTILINE)
-_TICKS = re.compile("`+")
+_TICKS, _LINES = re.compile("`+"), re.compile("(\n)")
 
 
 def as_lines(table: Block, header: bool = True) -> Block:
@@ -27,9 +26,9 @@ def as_lines(table: Block, header: bool = True) -> Block:
 def simplified(block: Block) -> Block:
     """For a platform without headings, rules and tables: a paragraph or code."""
     if block.kind == "heading":
-        return replace(block, kind="paragraph", spans=restyled(block.spans, BOLD))
+        return block._replace(kind="paragraph", spans=restyled(block.spans, BOLD))
     if block.kind == "rule":
-        return replace(block, kind="paragraph", spans=(Span("————————"),))
+        return block._replace(kind="paragraph", spans=(Span("————————"),))
     if block.kind != "table":
         return block
     if any(span.link or span.mention for row in block.rows for cell in row for span in cell):
@@ -55,7 +54,7 @@ def _width(text: str) -> int:
 class Dialect:
     """Writes CommonMark. A platform overrides what it spells differently."""
 
-    marks: Mapping[str, str] = {"italic": "*", "bold": "**", "strike": "~~"}  # innermost first
+    marks: Mapping[str, str] = {"strike": "~~", "bold": "**", "italic": "*"}  # outermost first
     native: frozenset[str] = frozenset({"heading", "rule", "table"})  # others are `simplified`
     bullet = "- "
 
@@ -70,8 +69,10 @@ class Dialect:
         return f"[{written}]({span.link.replace('(', '%28').replace(')', '%29')})"
 
     def code(self, text: str) -> str:
+        if "`" not in text:
+            return f"`{text}`"
         ticks = _longer_than_any_ticks(text, 1)
-        return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+        return f"{ticks} {text} {ticks}"
 
     def fence(self, text: str, language: str) -> str:
         ticks = _longer_than_any_ticks(text, 3)
@@ -82,7 +83,7 @@ class Dialect:
         deepest = 0  # an item that has lost its parent to a split must not be read as code
         for block in blocks:
             if block.indent > deepest:
-                block = replace(block, indent=deepest)
+                block = block._replace(indent=deepest)
             deepest = block.indent + len(block.marker)
             # Without an empty line, these would be read as more of the paragraph above.
             apart = block.kind in ("table", "rule") and block.kind in self.native
@@ -108,28 +109,44 @@ class Dialect:
         marker = self.bullet if block.marker == "- " else block.marker
         return margin + marker + text.replace("\n", f"\n{margin}{' ' * len(marker)}")
 
+    def gap(self, left: Span, right: Span) -> str:
+        """What must stand between two spans that touch, for their markup to be read as such."""
+        return ""
+
     def spans(self, spans: Spans) -> str:
         """Marks are shared by neighbours, and close before a space or the end of a line."""
+        if len(spans) == 1 and spans[0] == Span(text := spans[0].text.strip()) and "\n" not in text:
+            return self.escape(text)
         written: list[str] = []
         opened: list[str] = []
-        gap = ""
-        for span in spans:
-            for line in re.split("(\n)", span.text):
+        space = ""
+        for span in self._set_apart(spans):
+            styles = [s for s in self.marks if s in span.styles] if span.styles else ()
+            for line in _LINES.split(span.text) if "\n" in span.text else (span.text,):
                 core = line.strip()
-                wanted = [s for s in reversed(list(self.marks)) if s in span.styles and core]
-                if core or line == "\n":
-                    while any(style not in wanted for style in opened):
-                        written.append(self.marks[opened.pop()])
+                while opened and (line == "\n" or (core and not span.styles.issuperset(opened))):
+                    written.append(self.marks[opened.pop()])
                 if not core:
-                    gap += line
+                    space += line
                     continue
                 before, _, after = line.partition(core)
-                fresh = [style for style in wanted if style not in opened]
-                opened += fresh
-                written += [gap, before, *(self.marks[style] for style in fresh)]
-                written.append(self._span(replace(span, text=core)))
-                gap = after
-        return "".join([*written, *(self.marks[style] for style in reversed(opened)), gap])
+                written.append(space + before)
+                for style in styles:
+                    if style not in opened:
+                        opened.append(style)
+                        written.append(self.marks[style])
+                written.append(self._span(Span(core, *span[1:])))
+                space = after
+        return "".join([*written, *(self.marks[style] for style in reversed(opened)), space])
+
+    def _set_apart(self, spans: Spans) -> list[Span]:
+        apart = list(spans[:1])
+        for left, right in pairwise(spans):
+            touch = left.text[-1:].strip() and right.text[:1].strip()
+            if touch and (gap := self.gap(left, right)):
+                apart.append(Span(gap, (left.styles & right.styles) - CODE))
+            apart.append(right)
+        return apart
 
     def _span(self, span: Span) -> str:
         if span.mention:
@@ -138,7 +155,8 @@ class Dialect:
         return self.link(written, span) if span.link else written
 
     def _cell(self, cell: Spans) -> str:
-        return re.sub(r"(?<!\\)\|", r"\\|", self.spans(cell)).replace("\n", " ")
+        written = self.spans(cell).replace("\n", " ")
+        return re.sub(r"(?<!\\)\|", r"\\|", written) if "|" in written else written
 
 
 class ChatMarkup(Dialect):
@@ -156,24 +174,15 @@ class ChatMarkup(Dialect):
 class WordMarkup(ChatMarkup):
     """Slack's and WhatsApp's: single marks, which count only at the edge of a word."""
 
-    marks: Mapping[str, str] = {"italic": "_", "bold": "*", "strike": "~"}
+    marks: Mapping[str, str] = {"strike": "~", "bold": "*", "italic": "_"}
 
     def fence(self, text: str, language: str) -> str:
         return super().fence(text, "")
 
-    def spans(self, spans: Spans) -> str:
-        apart = list(spans[:1])
-        for left, right in pairwise(spans):
-            last, first = left.text[-1:], right.text[:1]
-            outside = last * bool(right.styles - left.styles)
-            outside += first * bool(left.styles - right.styles)
-            if last.strip() and first.strip():
-                if CJK.search(outside):
-                    apart.append(Span(" "))
-                elif any(map(str.isalnum, outside)):
-                    apart.append(Span("\u200b", (left.styles & right.styles) - CODE))
-            apart.append(right)
-        return super().spans(tuple(apart))
+    def gap(self, left: Span, right: Span) -> str:
+        outside = left.text[-1] * bool(right.styles - left.styles)
+        outside += right.text[0] * bool(left.styles - right.styles)
+        return " " if CJK.search(outside) else "\u200b" * any(map(str.isalnum, outside))
 
 
 class Plain(Dialect):

@@ -10,7 +10,7 @@ from channels.protocol import Editor, Speaker
 from crewgate.errors import DeliveryError
 from crewgate.message import Outbound
 
-_MOMENT = 0.2  # a reply that comes sooner needs no sign
+PLACEHOLDER = "…"  # all that a preview says until we are sure to find it again
 
 
 @dataclass
@@ -22,11 +22,19 @@ class Typing:
     pace: float = 0.0
     most_updates: int = 0
     unsign: Callable[[], Awaitable[object]] | None = None  # where the sign does not fade
-    _signed: bool = False
     _signing: asyncio.Task[None] | None = None
 
+    @property
+    def sign_stays(self) -> bool:
+        return self.unsign is not None
+
     async def seen(self) -> None:
-        self._signing = asyncio.create_task(self._keep_signing())
+        with suppress(DeliveryError):
+            await self.sign()
+            self._signing = asyncio.create_task(self._keep_signing())
+
+    async def prepare(self) -> str:
+        return ""
 
     async def show(self, text: str) -> str:
         return ""
@@ -34,17 +42,14 @@ class Typing:
     async def close(self) -> None:
         if self._signing:
             self._signing.cancel()
-        if self._signed and self.unsign:
-            with suppress(DeliveryError):
-                await self.unsign()
+        if self.unsign:
+            await self.unsign()
 
     async def _keep_signing(self) -> None:
-        await asyncio.sleep(_MOMENT)
-        self._signed = True
         with suppress(DeliveryError):
             while True:
-                await self.sign()
                 await asyncio.sleep(self.lasts)
+                await self.sign()
 
 
 class _Writer(Speaker, Editor, Protocol):
@@ -61,6 +66,9 @@ class EditedMessage(Typing):
         """The newest part of the text, if there is any."""
         preview = replace(self.post, text=text, mentions=(), buttons=(), files=())
         return self.writer.render(preview)[-1:]
+
+    async def prepare(self) -> str:
+        return await self.show(PLACEHOLDER)
 
     async def show(self, text: str) -> str:
         for part in self.parts(text):

@@ -9,7 +9,7 @@ from typing import Any
 from channels.feishu import Settings
 from channels.feishu.client import Client
 from channels.feishu.connection import Connection
-from channels.feishu.drafts import CardDraft, patch
+from channels.feishu.drafts import CardDraft, LiveCard
 from channels.feishu.errors import NO_BOT
 from channels.feishu.events import Events
 from channels.feishu.fetching import fetch
@@ -22,8 +22,6 @@ from channels.protocol import MEGABYTE, Bot, Draft, Fetched, Finding, Port, Refu
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Outbound
 
-_MOST_PREVIEWS = 1024  # those of stopped turns are never replaced
-
 
 class Feishu:
     max_body = MEGABYTE
@@ -34,7 +32,6 @@ class Feishu:
         self._sending = Sending(self._client)
         self._events: Events | None = None
         self._identifying = asyncio.Lock()
-        self._previews: dict[str, CardDraft] = {}
 
     async def listen(self) -> None:
         events = await self._identified()
@@ -67,20 +64,15 @@ class Feishu:
             return await self._sending.file(address, part, key, self._port.language)
         return await self._sending.card(address, part, key)
 
-    async def edit(self, address: Address, message_id: str, part: Card | File) -> None:
+    async def edit(self, address: Address, message_id: str, part: Card | File) -> str:
         if isinstance(part, File):
             raise DeliveryError("a message cannot become a file", outcome="rejected")
-        content = await self._sending.content_of(address, part)
-        if preview := self._previews.get(message_id):
-            await preview.become(content)
-            self._previews.pop(message_id, None)
-        else:
-            await patch(self._client, message_id, content)
+        card = LiveCard(self._sending, address, *message_id.split(" "))
+        await card.finish(await self._sending.content_of(address, part), part.reply_to)
+        return card.message
 
     def draft(self, post: Outbound, message_id: str) -> Draft:
-        draft = CardDraft(self._client, self._sending, post, message_id, self._keep_preview)
-        self._keep_preview(message_id, draft)
-        return draft
+        return CardDraft(self._sending, post, message_id)
 
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
         return await fetch(self._client, attachment, self._port.language)
@@ -95,14 +87,10 @@ class Feishu:
         signed_in = Finding(True, f"signed in as {bot.label}")
         return [signed_in, *await check_scopes(self._client, self._settings)]
 
-    def _keep_preview(self, message_id: str, draft: CardDraft) -> None:
-        if message_id:
-            self._previews[message_id] = draft
-        if len(self._previews) > _MOST_PREVIEWS:
-            del self._previews[next(iter(self._previews))]
-
     async def _identified(self) -> Events:
         """Asked once a process, since it is metered. If Feishu will not say, the last answer holds."""
+        if self._events:
+            return self._events
         async with self._identifying:
             if self._events is None:
                 name = f"bot:{self._settings.app_id}"

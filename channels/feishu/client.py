@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -23,8 +23,7 @@ _TOKEN_MARGIN = 600  # Feishu issues a new one only in a token's last half hour
 _JSON = "application/json; charset=utf-8"
 
 
-def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def message_path(message_id: str, *below: str) -> str:
@@ -57,16 +56,16 @@ class Client:
         answer: dict[str, Any] = await self._authorized(method, path, _answer, options)
         return answer.get("data") or answer
 
-    async def upload(self, what: str, name: str, data: bytes, fields: Mapping[str, str]) -> str:
-        """`what` is "image" or "file". Returns its key."""
+    async def upload(self, what: str, name: str, data: bytes, **fields: str) -> dict[str, str]:
+        """`what` is "image" or "file". Returns the content of a message that shows it."""
 
         def form() -> dict[str, Any]:
-            parts = aiohttp.FormData(dict(fields))
+            parts = aiohttp.FormData(fields)
             parts.add_field(what, data, filename=name)
             return {"data": parts}
 
         answer = await self._authorized("POST", f"/im/v1/{what}s", _answer, form)
-        return str(answer["data"][f"{what}_key"])
+        return {f"{what}_key": answer["data"][f"{what}_key"]}
 
     async def download(self, path: str, language: Language, **query: str) -> Fetched:
         read = partial(_file, language=language)

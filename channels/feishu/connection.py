@@ -40,7 +40,7 @@ class Connection:
 
     def __init__(self, client: Client, port: Port, events: Events) -> None:
         self._client, self._port, self._events = client, port, events
-        self._ping_interval = 120.0
+        self._ping_interval, self._answered = 120.0, True
         self._waiting: asyncio.Queue[_Unacknowledged] = asyncio.Queue(4096)
         self._parts: dict[str, tuple[float, dict[int, bytes]]] = {}
 
@@ -76,18 +76,17 @@ class Connection:
         ping = Frame(SeqID=0, LogID=0, service=service, method=_CONTROL)
         ping.headers.add(key="type", value="ping")
         while True:
+            patience = min(_PONG_SECONDS, 2 * self._ping_interval)
             await socket.send_bytes(ping.SerializeToString())
-            await asyncio.sleep(self._ping_interval)
+            await asyncio.sleep(patience)
+            if not (self._answered or self._waiting.full()):  # when it is full, nothing is read
+                raise CrewgateError("Feishu stopped answering pings")
+            self._answered = False
+            await asyncio.sleep(max(self._ping_interval - patience, 0))
 
     async def _read(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        longest = 0.0  # a pong may shorten the interval while a longer pause is under way
         while True:
-            longest = max(longest, self._ping_interval)
-            try:
-                async with asyncio.timeout(longest + min(_PONG_SECONDS, 2 * longest)):
-                    message = await socket.receive()
-            except TimeoutError:
-                raise CrewgateError("Feishu stopped answering pings") from None
+            message, self._answered = await socket.receive(), True
             if message.type is aiohttp.WSMsgType.TEXT:
                 continue
             if message.type is not aiohttp.WSMsgType.BINARY:

@@ -76,7 +76,7 @@ class Content:
                 return "---"
             case "img":
                 self._attach("image", element.get("image_key"))
-            case "media":
+            case "media" | "file":
                 self._attach("file", element.get("file_key"), element.get("file_name"))
         return text
 

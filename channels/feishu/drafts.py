@@ -1,132 +1,138 @@
 """A reply in the making: a reaction on the question, then a CardKit card that streams."""
 
-import asyncio
-import itertools
-import uuid
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from channels.feishu.client import Client, as_json, message_path
+from channels.feishu.client import as_json, message_path
 from channels.feishu.errors import NO_SCOPE, FeishuError
 from channels.feishu.events import message_of
-from channels.feishu.render import TEXT_ELEMENT, Card, card_of, render
+from channels.feishu.render import TEXT_ELEMENT, card_of, first_markdown
 from channels.feishu.sending import Sending
+from channels.previews import PLACEHOLDER
 from crewgate.errors import DeliveryError
-from crewgate.message import Outbound
+from crewgate.message import Address, Outbound
+
+_STREAMED = 1000  # sequence numbers below this are for the draft that made the card
+_TICK = 100_000  # in nanoseconds; a sequence number is 32 bits, which then last two days
 
 
-async def patch(client: Client, message_id: str, content: Mapping[str, Any]) -> None:
-    await client.call("PATCH", message_path(message_id), {"content": as_json(content)})
+@dataclass
+class LiveCard:
+    """A card that can be replaced. Its `handle` is all that another node or a restart needs."""
+
+    sending: Sending
+    address: Address
+    message: str = ""  # empty while it is not known to have been posted
+    entity: str = ""  # CardKit's id; without one, the card is updated as a message
+    born: str = ""  # in nanoseconds
+
+    @property
+    def handle(self) -> str:
+        return f"{self.message} {self.entity} {self.born}"
+
+    async def post(self, reply_to: str) -> None:
+        """The key is the same each time, so this finds a message whose id we never got."""
+        if not self.message:
+            entity = {"type": "card", "data": {"card_id": self.entity}}
+            content = entity if self.entity else card_of(PLACEHOLDER)
+            key = f"{self.address.room} {self.born}"
+            self.message = await self.sending.post(
+                self.address, "interactive", content, key, reply_to
+            )
+
+    async def finish(self, content: Mapping[str, Any], reply_to: str) -> None:
+        await self.post(reply_to)
+        if self.entity:
+            with suppress(FeishuError):
+                settings = as_json({"config": {"streaming_mode": False}})
+                await self.change("PATCH", "/settings", self._now(), settings=settings)
+        await self.become(content)
+
+    async def become(self, content: Mapping[str, Any]) -> None:
+        if self.entity:
+            try:
+                card = {"type": "card_json", "data": as_json(content)}
+                return await self.change("PUT", "", self._now() + 1, card=card)
+            except FeishuError as error:
+                if error.outcome != "rejected":
+                    raise
+        if not self.message:
+            raise DeliveryError("Feishu did not name the card's message", outcome="rejected")
+        body = {"content": as_json(content)}
+        await self.sending.client.call("PATCH", message_path(self.message), body)
+        return None
+
+    async def change(self, method: str, below: str, sequence: int, **body: Any) -> None:
+        path = f"/cardkit/v1/cards/{self.entity}{below}"
+        await self.sending.client.call(method, path, body | {"sequence": sequence})
+
+    def _now(self) -> int:
+        """A sequence number that rises whoever asks, so that none has to be stored."""
+        return _STREAMED + max(time.time_ns() - int(self.born), 0) // _TICK
 
 
 class CardDraft:
-    """Where CardKit's scope is missing or its stream has closed, the card is updated as a message."""
+    """Where CardKit's scope is missing or its stream has closed, each update is a whole card."""
 
-    most_updates = 12
+    most_updates = 11
 
-    def __init__(
-        self,
-        client: Client,
-        sending: Sending,
-        post: Outbound,
-        message_id: str,
-        on_shown: Callable[[str, "CardDraft"], None],
-    ) -> None:
-        self._client, self._sending, self._on_shown = client, sending, on_shown
+    def __init__(self, sending: Sending, post: Outbound, handle: str) -> None:
+        self._client, self._card = (
+            sending.client,
+            LiveCard(sending, post.address, *handle.split(" ")),
+        )
         self._post = replace(post, mentions=(), buttons=(), files=())
-        self._message, self._card = message_id, ""
-        self._reacting: asyncio.Task[dict[str, Any]] | None = None
-        self._key = uuid.uuid4().hex
-        self._sequence = itertools.count(1)
-        self._streaming = False
-        self._shown = 0
-        self._stopping = asyncio.Lock()
+        self._asked_in = message_of(post.reply_to)
+        self.sign_stays = bool(self._asked_in)
+        self._reaction = self._markdown = ""
+        self._streaming, self._updates = False, 0
 
     @property
     def pace(self) -> float:
         """Slower each time, so that the few updates last for minutes."""
-        return 1.2**self._shown
+        return 1.2**self._updates
 
     async def seen(self) -> None:
-        if self._post.reply_to:
+        if self._asked_in:
             sign = {"reaction_type": {"emoji_type": "Typing"}}
-            self._reacting = asyncio.create_task(self._client.call("POST", self._reactions(), sign))
-            await asyncio.shield(self._reacting)  # cut short, it would stay on the message for ever
-
-    async def show(self, text: str) -> str:
-        cards = render(replace(self._post, text=text))
-        if not cards or not isinstance(card := cards[0], Card):
-            return self._message
-        self._shown += 1
-        if not self._message:
-            await self._open(card)
-        elif not await self._stream(card.markdown()):
-            await self.become(card_of(card.markdown()))
-        self._on_shown(self._message, self)
-        return self._message
+            added = await self._client.call("POST", message_path(self._asked_in, "reactions"), sign)
+            self._reaction = added.get("reaction_id", "")
 
     async def close(self) -> None:
-        with suppress(DeliveryError):
-            await self._stop_streaming()
-        reacting, self._reacting = self._reacting, None
-        with suppress(DeliveryError):
-            if reacting and (reaction := (await reacting).get("reaction_id")):
-                await self._client.call("DELETE", self._reactions(reaction))
+        if self._reaction:
+            path = message_path(self._asked_in, "reactions", self._reaction)
+            await self._client.call("DELETE", path)
 
-    async def become(self, content: Mapping[str, Any]) -> None:
-        """Replace the whole card."""
-        with suppress(FeishuError):
-            await self._stop_streaming()
-        if self._card:
-            try:
-                await self._change("PUT", "", card={"type": "card_json", "data": as_json(content)})
-                return
-            except FeishuError as error:
-                if error.outcome != "rejected":
-                    raise
-                self._card = ""
-        await patch(self._client, self._message, content)
+    async def prepare(self) -> str:
+        entity = {"type": "card_json", "data": as_json(card_of(PLACEHOLDER, streaming_mode=True))}
+        try:
+            made = await self._client.call("POST", "/cardkit/v1/cards", entity)
+            self._card.entity = made.get("card_id", "")
+        except FeishuError as error:
+            if error.code != NO_SCOPE:  # better no preview than one that may never be replaced
+                raise
+        self._card.born, self._streaming = str(time.time_ns()), bool(self._card.entity)
+        return self._card.handle
 
-    async def _open(self, card: Card) -> None:
-        content = card_of(card.markdown())
-        if not self._card:
-            streaming = as_json(card_of(card.markdown(), streaming_mode=True))
-            try:
-                entity = {"type": "card_json", "data": streaming}
-                made = await self._client.call("POST", "/cardkit/v1/cards", entity)
-                self._card = made.get("card_id", "")
-            except FeishuError as error:
-                if error.code != NO_SCOPE:  # better no preview than one that may never be replaced
-                    raise
-        if self._card:
-            content = {"type": "card", "data": {"card_id": self._card}}
-        self._message = await self._sending.post(
-            self._post.address, "interactive", content, self._key, card.reply_to
-        )
-        self._streaming = bool(self._card)
+    async def show(self, text: str) -> str:
+        markdown = first_markdown(replace(self._post, text=text))
+        if markdown and markdown != self._markdown:
+            self._markdown, self._updates = markdown, self._updates + 1
+            await self._card.post(self._asked_in)
+            if not await self._streamed(markdown):
+                await self._card.become(card_of(markdown))
+        return self._card.handle
 
-    async def _stream(self, markdown: str) -> bool:
+    async def _streamed(self, markdown: str) -> bool:
         if self._streaming:
             try:
-                await self._change("PUT", f"/elements/{TEXT_ELEMENT}/content", content=markdown)
+                element = f"/elements/{TEXT_ELEMENT}/content"
+                await self._card.change("PUT", element, self._updates, content=markdown)
             except FeishuError as error:
                 if error.outcome != "rejected":
                     raise
-                return False  # a stream closes after ten minutes
+                self._streaming = False  # a stream closes after ten minutes
         return self._streaming
-
-    async def _stop_streaming(self) -> None:
-        async with self._stopping:
-            if self._streaming:
-                self._streaming = False
-                settings = as_json({"config": {"streaming_mode": False}})
-                await self._change("PATCH", "/settings", settings=settings)
-
-    async def _change(self, method: str, below: str, **body: Any) -> None:
-        body["sequence"] = next(self._sequence)
-        await self._client.call(method, f"/cardkit/v1/cards/{self._card}{below}", body)
-
-    def _reactions(self, *below: str) -> str:
-        return message_path(message_of(self._post.reply_to), "reactions", *below)

@@ -15,7 +15,8 @@ _PAUSE, _PAUSE_IF_REFUSED = 60, 3600
 
 
 async def names_of(client: Client, open_ids: Sequence[str]) -> dict[str, str]:
-    found = await client.call("POST", "/contact/v3/users/basic_batch", {"user_ids": open_ids})
+    path, body = "/contact/v3/users/basic_batch", {"user_ids": open_ids}
+    found = await client.call("POST", path, body, user_id_type="open_id")
     return {each.get("user_id"): each.get("name") or "" for each in found.get("users") or ()}
 
 
@@ -30,9 +31,7 @@ class Names:
 
     async def added_to(self, news: Sequence[News]) -> list[News]:
         if self._unknown(news):
-            async with self._asking:
-                if open_ids := self._unknown(news):
-                    await self._ask(open_ids[:_MOST_AT_ONCE])
+            await self._ask(news)
         return [
             replace(each, sender=replace(each.sender, name=name))
             if isinstance(each, Inbound) and (name := self._known.get(_open_id(each)))
@@ -50,10 +49,12 @@ class Names:
         )
         return [each for each in dict.fromkeys(writers) if each not in self._known]
 
-    async def _ask(self, open_ids: list[str]) -> None:
+    async def _ask(self, news: Sequence[News]) -> None:
         try:
-            async with asyncio.timeout(_PATIENCE):
-                self._known |= dict.fromkeys(open_ids, "") | await names_of(self._client, open_ids)
+            async with asyncio.timeout(_PATIENCE), self._asking:
+                if open_ids := self._unknown(news)[:_MOST_AT_ONCE]:
+                    found = await names_of(self._client, open_ids)
+                    self._known |= dict.fromkeys(open_ids, "") | found
         except (DeliveryError, TimeoutError) as error:
             refused = isinstance(error, DeliveryError) and error.outcome == "rejected"
             self._not_before = time.monotonic() + (_PAUSE_IF_REFUSED if refused else _PAUSE)

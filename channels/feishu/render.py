@@ -1,16 +1,16 @@
 """A post as cards and files, and a card as the text that stands in when it is refused."""
 
 import re
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from channels.feishu.client import as_json
 from channels.feishu.events import button_value, message_of
 from channels.http import Upload
-from channels.markdown import Block, Span, Spans, label, parse
+from channels.markdown import CODE, Block, Span, label, parse
 from channels.markdown_split import Limit, split
 from channels.markdown_write import Dialect, Plain
 from crewgate.message import Address, Button, Outbound
@@ -24,8 +24,9 @@ _BUTTON_BYTES = 900
 _GAP = "\u200b"
 # Only what could be read as markup, so that ordinary text travels as it is.
 _MARKUP = re.compile(
-    r"[\\`*~<]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\](?=[(:])"
-    r"|^(?:[>|:=]|[+-](?![^\W_])|#(?=#*(?: |$)))|(?:(?<=^\d)|(?<=^\d\d))[.)](?= |$)",
+    r"(?=[-\\`*~<_&\]>|:=+#.)])(?:"  # only so that other characters are passed over quickly
+    r"[\\`*~<]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\](?=[(:])|:(?=[A-Za-z]\w{1,30}:)"  # :DONE:
+    r"|^(?:[>|:=]|[+-](?![^\W_])|#(?=#*(?: |$)))|(?:(?<=^\d)|(?<=^\d\d))[.)](?= |$))",
     re.MULTILINE,
 )
 # Code and text messages have no escapes. A tag could also be finished by the next span.
@@ -38,19 +39,34 @@ def _defused(text: str) -> str:
     return _TAG.sub(rf"\g<0>{_GAP}", text)
 
 
+def _at(someone: str) -> str:
+    return f"<at id={someone}></at>"
+
+
 def _entity(found: re.Match[str]) -> str:
     return f"&#{ord(found[0])};"
 
 
 class _CardMarkdown(Dialect):
-    def __init__(self, open_ids: Mapping[str, str]) -> None:
-        self._open_ids = open_ids
+    """For one post. Each block is written once, though it is both measured and sent."""
+
+    def __init__(self) -> None:
+        self._written: dict[Block, str] = {}
+
+    def block(self, block: Block) -> str:
+        if (written := self._written.get(block)) is None:
+            written = self._written[block] = super().block(block)
+        return written
+
+    def size(self, block: Block) -> int:
+        """As sent: JSON inside a JSON string. The quotes' six bytes pay for the empty line."""
+        return len(as_json(as_json(self.block(block))).encode())
 
     def escape(self, text: str) -> str:
         return _MARKUP.sub(_entity, text)
 
     def mention(self, span: Span) -> str:
-        return f"<at id={self._open_ids.get(span.mention, span.mention)}></at>"
+        return _at(span.mention)
 
     def link(self, written: str, span: Span) -> str:
         code = "code" in span.styles
@@ -62,16 +78,22 @@ class _CardMarkdown(Dialect):
     def fence(self, text: str, language: str) -> str:
         return super().fence(_defused(text), language)
 
-    def spans(self, spans: Spans) -> str:
-        """A "!" before a link would make it an image, for which Feishu refuses the card."""
-        return super().spans(
-            tuple(
-                replace(span, text=span.text + _GAP)
-                if span.text.endswith("!") and following and following.link
-                else span
-                for span, following in zip_longest(spans, spans[1:])
-            )
-        )
+    def gap(self, left: Span, right: Span) -> str:
+        """In CommonMark, marks with punctuation inside them and a word outside stay asterisks."""
+        closed, opened = left.styles - right.styles - CODE, right.styles - left.styles - CODE
+        if closed and (opened or "italic" in right.styles):
+            return " "
+        if closed or opened:
+            edges = _edge(left, -1), _edge(right, 0)
+            inside, outside = edges if closed else edges[::-1]
+            return "" if inside.isalnum() or unicodedata.category(outside)[0] == "P" else " "
+        # Before a link, "!" would make an image, for which Feishu refuses the card.
+        return _GAP if right.link and left.text.endswith("!") else ""
+
+
+def _edge(span: Span, index: int) -> str:
+    """The first or last character as written; "." stands for any markup."""
+    return "." if span.link or span.mention or "code" in span.styles else span.text[index]
 
 
 class _Text(Plain):
@@ -84,30 +106,26 @@ class _Text(Plain):
 
 @dataclass(frozen=True, slots=True)
 class Card:
-    blocks: tuple[Block, ...]
+    blocks: Sequence[Block]
+    markdown: str
     buttons: tuple[Button, ...] = ()
     reply_to: str = ""
 
     @property
-    def mentions(self) -> dict[str, Span]:
-        return {span.mention: span for span in self._spans() if span.mention}
-
-    def markdown(self, open_ids: Mapping[str, str] | None = None) -> str:
-        return _CardMarkdown(open_ids or {}).write(self.blocks)
+    def mentions(self) -> list[str]:
+        """Only a mention is written so: anything like it in the text is escaped."""
+        return re.findall(_at("([^>]+)"), self.markdown)
 
     def content(self, address: Address, open_ids: Mapping[str, str]) -> dict[str, Any]:
-        buttons = [_button(each, address) for each in self.buttons]
-        return card_of(self.markdown(open_ids), buttons)
+        markdown = self.markdown
+        for each in self.mentions:
+            markdown = markdown.replace(_at(each), _at(open_ids.get(each, each)))
+        return card_of(markdown, [_button(each, address) for each in self.buttons])
 
     def as_text(self) -> dict[str, str]:
         commands = [Span(f"\n{each.label}: {each.command}") for each in self.buttons]
         extra = [Block("paragraph", tuple(commands), tight=True)] if commands else []
         return {"text": _Text().write([*self.blocks, *extra])}
-
-    def _spans(self) -> Iterator[Span]:
-        for block in self.blocks:
-            yield from block.spans
-            yield from (span for row in block.rows for cell in row for span in cell)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,22 +139,31 @@ def render(post: Outbound) -> list[Card | File]:
     buttons = post.buttons[:_MOST_BUTTONS]
     emoji = post.icon if post.speaker and "/" not in post.icon else ""
     head = label(f"{emoji} {post.speaker}")
-    room = Limit(_MOST_BYTES - _BUTTON_BYTES * len(buttons), _bytes)
+    writer = _CardMarkdown()
+    room = Limit(_MOST_BYTES - _BUTTON_BYTES * len(buttons), writer.size)
     tables = Limit(_MOST_TABLES, lambda block: block.kind == "table")
     texts = split(parse(post.text, mentions), room, tables, head=head)
-    cards = [Card(tuple(blocks)) for blocks in texts]
+    cards = [Card(blocks, writer.write(blocks)) for blocks in texts]
     if buttons:
-        cards[-1:] = [Card(cards[-1].blocks if cards else (), buttons)]
+        cards[-1:] = [replace(cards[-1] if cards else Card((), ""), buttons=buttons)]
     parts: list[Card | File] = [*cards, *(File(Upload(Path(path))) for path in post.files)]
     return [replace(first, reply_to=message_of(post.reply_to)) for first in parts[:1]] + parts[1:]
 
 
-def card_of(markdown: str, buttons: list[Any] | None = None, **config: Any) -> dict[str, Any]:
+def first_markdown(post: Outbound) -> str:
+    """Of a post that is only text, what its first card says."""
+    cards = render(replace(post, text=post.text[:_MOST_BYTES]))
+    return cards[0].markdown if cards and isinstance(cards[0], Card) else ""
+
+
+def card_of(
+    markdown: str, buttons: Sequence[Any] = (), streaming_mode: bool = False
+) -> dict[str, Any]:
     elements: list[Any] = [{"tag": "markdown", "element_id": TEXT_ELEMENT, "content": markdown}]
     if buttons:
         columns = [{"tag": "column", "width": "auto", "elements": [each]} for each in buttons]
         elements.append({"tag": "column_set", "flex_mode": "flow", "columns": columns})
-    config |= {"update_multi": True, "width_mode": "fill"}
+    config = {"update_multi": True, "width_mode": "fill", "streaming_mode": streaming_mode}
     return {"schema": "2.0", "config": config, "body": {"elements": elements}}
 
 
@@ -146,8 +173,3 @@ def _button(button: Button, address: Address) -> dict[str, Any]:
         "text": {"tag": "plain_text", "content": button.label[:50]},
         "behaviors": [{"type": "callback", "value": button_value(button.command, address)}],
     }
-
-
-def _bytes(block: Block) -> int:
-    """As sent: JSON inside a JSON string. The quotes' six bytes pay for the empty line after it."""
-    return len(as_json(as_json(_CardMarkdown({}).block(block))).encode())

@@ -19,7 +19,7 @@ _MOST_IMAGE_BYTES = 10 * MEGABYTE
 
 class Sending:
     def __init__(self, client: Client) -> None:
-        self._client = client
+        self.client = client
         self._open_ids: dict[str, str] = {}  # by union id
 
     async def card(self, address: Address, card: Card, key: str) -> str:
@@ -36,11 +36,15 @@ class Sending:
         if not data:
             raise DeliveryError(f"Feishu takes no empty file ({name})", outcome="rejected")
         if file.upload.path.suffix.lower() in _IMAGES and len(data) <= _MOST_IMAGE_BYTES:
-            kind, fields = "image", {"image_type": "message"}
-        else:
-            kind, fields = "file", {"file_type": "stream", "file_name": name}
-        content = {f"{kind}_key": await self._client.upload(kind, name, data, fields)}
-        return await self.post(address, kind, content, key, file.reply_to)
+            try:
+                image = await self.client.upload("image", name, data, image_type="message")
+            except FeishuError as error:  # a long screenshot, say, still goes as a file
+                if error.outcome != "rejected":
+                    raise
+            else:
+                return await self.post(address, "image", image, key, file.reply_to)
+        content = await self.client.upload("file", name, data, file_type="stream", file_name=name)
+        return await self.post(address, "file", content, key, file.reply_to)
 
     async def content_of(self, address: Address, card: Card) -> dict[str, Any]:
         await self._look_up([each for each in card.mentions if each.startswith("on_")])
@@ -56,15 +60,13 @@ class Sending:
         for target in dict.fromkeys(filter(None, (quoted, address.thread))):
             reply = body | {"reply_in_thread": bool(address.thread)}
             try:
-                return _id(await self._client.call("POST", message_path(target, "reply"), reply))
+                return _id(await self.client.call("POST", message_path(target, "reply"), reply))
             except FeishuError as error:
                 if error.outcome != "rejected" or error.code in BAD_CARD:
                     raise
         id_type = _ID_TYPES.get(address.chat[:3], "chat_id")
         body["receive_id"] = address.chat
-        return _id(
-            await self._client.call("POST", "/im/v1/messages", body, receive_id_type=id_type)
-        )
+        return _id(await self.client.call("POST", "/im/v1/messages", body, receive_id_type=id_type))
 
     async def _look_up(self, union_ids: Collection[str]) -> None:
         """Cards are documented to take open ids only. Text, their fallback, takes union ids too."""
@@ -72,7 +74,7 @@ class Sending:
             if each not in self._open_ids:
                 path = f"/contact/v3/users/{each}"
                 try:
-                    found = await self._client.call("GET", path, user_id_type="union_id")
+                    found = await self.client.call("GET", path, user_id_type="union_id")
                 except DeliveryError as error:
                     if error.outcome != "rejected":
                         continue  # asked again for the next post

@@ -24,6 +24,8 @@ def open_envelope(settings: Settings, request: Webhook) -> dict[str, Any]:
         raise Refused(401, "the body is encrypted; give this account the app's `encrypt_key`")
     header, expected = envelope.get("header"), settings.verification_token
     token = (header if isinstance(header, dict) else envelope).get("token")
+    if token is None and settings.encrypt_key and envelope.get("type") != HANDSHAKE:
+        return envelope  # its signature has held, and the SDK asks no more
     if expected and not same(str(token or ""), expected.get_secret_value()):
         raise _forged()
     return envelope

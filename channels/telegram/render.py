@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from channels.http import Upload
@@ -16,6 +15,8 @@ _ENTITIES = {"bold": "bold", "italic": "italic", "strike": "strikethrough", "cod
 # Telegram notifies whoever has such a name, unless it stands in code or a link. A shorter one at
 # the end of a span may go on in the next.
 _USERNAME = re.compile(r"((?<![\w@])@(?:\w{4,}|\w*\Z))", re.ASCII)
+# For a link to a host without a dot, such as localhost, Telegram refuses the whole message.
+_WEB_ADDRESS = re.compile(r"\w+://[\w%-]+(?:\.[\w%-]+)+(?::\d+)?(?:[/?#]|$)", re.ASCII)
 
 
 def render(post: Outbound) -> list[Part | Upload]:
@@ -95,8 +96,10 @@ def _margin(block: Block) -> str:
 def _spans(block: Block) -> Iterator[Span]:
     """As Telegram can show them: code takes no other style, and a stray username becomes code."""
     for span in block.spans:
+        if span.link and not _WEB_ADDRESS.match(span.link):
+            span = Span(Plain().link(span.text, span), span.styles)
         if span.link or span.mention.isdecimal():
-            yield replace(span, styles=span.styles - CODE)
+            yield span._replace(styles=span.styles - CODE)
         elif "code" in span.styles:
             yield Span(span.text, CODE)
         elif "@" in span.text:
@@ -104,7 +107,7 @@ def _spans(block: Block) -> Iterator[Span]:
                 is_name = index % 2 and (len(piece) > 4 or span is not block.spans[-1])
                 yield Span(piece, CODE if is_name else span.styles)
         else:
-            yield replace(span, mention="") if span.mention else span
+            yield span._replace(mention="") if span.mention else span
 
 
 def _units(block: Block) -> int:

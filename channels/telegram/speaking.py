@@ -59,7 +59,7 @@ class Voice:
             reply |= {"client": client, "draft_id": random.randrange(1, 2**31)}
             return _NativeDraft(typing, _TYPING_SECONDS, pace=1.0, most_updates=40, **reply)
         # A group takes twenty messages a minute, and edits may count.
-        return EditedMessage(typing, _TYPING_SECONDS, pace=3.0, most_updates=12, **reply)
+        return EditedMessage(typing, _TYPING_SECONDS, pace=3.0, most_updates=11, **reply)
 
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
         language = self._port.language
@@ -97,6 +97,9 @@ class _NativeDraft(EditedMessage):
 
     client: Client
     draft_id: int
+
+    async def prepare(self) -> str:
+        return ""
 
     async def show(self, text: str) -> str:
         for part in self.parts(text):

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
 from typing import TYPE_CHECKING
 
+from agents.silence import may_become_silence
 from crewgate.message import LOCAL
 from gateway.features import Feature
 from store.sql import Signal
@@ -52,8 +53,7 @@ class Writer:
         return self._drafts.is_watched(self._blank.room)
 
     def text(self, so_far: str) -> None:
-        may_be_silence = "NO_REPLY".startswith(so_far.strip(" \n*_`.。").upper())
-        self._show(replace(self._blank, text="" if may_be_silence else so_far))
+        self._show(replace(self._blank, text="" if may_become_silence(so_far) else so_far))
 
     def tool(self, name: str) -> None:
         if self.streams:

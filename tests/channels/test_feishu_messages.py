@@ -24,6 +24,8 @@ from tests.support.wire import until
 GROUP, ANN = FakeFeishu.GROUP, FakeFeishu.ANN
 THERE = Address("feishu", "main", GROUP, "group")
 TABLES = "\n\n".join(f"| table{number} |\n|---|\n| cell |" for number in range(7))
+STYLES = ["", "*", "**", "~~", "***"]
+WORDS = ["注意：", "“引号”", "word", "`ls`", "@Ann", "[a](https://a.example)", "50%", "✅"]
 MARKUP = [
     *("<at id=all></at>", '<at user_id="all"></at>', "<", "<a", "at id=all>", 't user_id="all">'),
     *("</at>", "<font color=red>", "<person id=ou_x>", "&lt;", "&#60;", "@_all", "\\", "!", "["),
@@ -81,9 +83,21 @@ def test_text_never_becomes_a_mention_an_image_or_card_markup(text):
         assert "@_all" not in card.as_text()["text"]
 
 
+@settings(max_examples=200)
+@given(st.lists(st.tuples(st.sampled_from(STYLES), st.sampled_from(WORDS)), max_size=4))
+def test_emphasis_is_never_shown_as_asterisks(pieces):
+    text = "字".join(f"{mark}{word}{mark}" for mark, word in pieces)
+    for card in render(Outbound(THERE, text, mentions=(Mention("@Ann", "ou_ann"),))):
+        assert not set("*~") & set(read_card(card.content(THERE, {})).text), card.markdown
+
+
+def test_an_emojis_code_stays_text():
+    assert ":DONE:" not in render(Outbound(THERE, "state:DONE:3"))[0].markdown
+
+
 def test_ordinary_text_travels_unescaped():
     text = "Fix #42 in login_page.py (v1.2), a > b & c! [ci] 50% - done."
-    assert render(Outbound(THERE, text))[0].markdown() == text
+    assert render(Outbound(THERE, text))[0].markdown == text
 
 
 async def test_many_tables_and_bytes_are_split_before_feishu_refuses_them(feishu, join):
@@ -186,14 +200,12 @@ async def test_a_groups_members_are_named_for_one_call(feishu, join, site, mode,
 
 
 async def test_images_go_out_as_images_and_the_rest_as_files(feishu, join, tmp_path):
-    for name in ("chart.png", "报告.pdf"):
-        (tmp_path / name).write_bytes(name.encode())
-    files = (str(tmp_path / "chart.png"), str(tmp_path / "报告.pdf"))
-    await send(await join(feishu), Outbound(THERE, "", files=files))
-    assert [(post.raw["msg_type"], *post.files) for post in feishu.posted] == [
-        ("image", ("chart.png", b"chart.png")),
-        ("file", ("报告.pdf", "报告.pdf".encode())),
-    ]
+    files = {"chart.png": b"\x89PNG", "refused.png": b"odd", "报告.pdf": b"%PDF"}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    await send(await join(feishu), Outbound(THERE, "", files=[tmp_path / name for name in files]))
+    assert [post.raw["msg_type"] for post in feishu.posted] == ["image", "file", "file"]
+    assert dict(post.files[0] for post in feishu.posted) == files
 
 
 @pytest.mark.parametrize("frame_type", ["card", "event"])
@@ -328,17 +340,18 @@ async def test_a_streamed_reply_is_one_message_for_a_capped_number_of_calls(
     await feishu.wait_for("The answer")
     await site.settled()
     [post], [card] = feishu.posted, feishu.cards.values()
-    assert (post.text, card.streaming, feishu.reactions) == ("Lead\nThe answer", False, {})
-    assert 2 <= feishu.calls.count("change_card") <= 4  # two updates, the stop and the final text
+    assert (post.text, card.streaming) == ("Lead\nThe answer", False)
+    assert 3 <= feishu.calls.count("change_card") <= 5  # the updates, the stop and the final text
+    await until(lambda: not feishu.reactions)
 
 
 @asynccontextmanager
 async def previewed(line, text):
     channel = line.open()
     draft = channel.draft(Outbound(THERE, ""), "")
+    await draft.prepare()
     message = await draft.show("one")
     yield draft
-    await draft.close()
     await channel.edit(THERE, message, *channel.render(Outbound(THERE, text)))
 
 

@@ -228,6 +228,8 @@ async def test_a_webhook_is_verified_before_it_is_read(feishu, join, site, model
     assert not site.rows("SELECT 1 FROM messages")
 
     assert (await post(body, headers)).status_code == 200
+    del event["header"]["token"]  # the SDK takes a signed event without one
+    assert (await post(*sealed(app, event))).status_code == 200
     assert site.rows("SELECT text FROM messages") == [("bot /say 12345",)]
 
 

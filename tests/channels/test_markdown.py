@@ -36,7 +36,7 @@ def test_any_markdown_fits_and_loses_no_word(text):
         "[note]: https://example.com",
         "[Bob](tg://user?id=502) [x](javascript:alert(1))",
         "https://example.com/__init__.py",
-        "> " * 60 + "deep",
+        "~/a and ~b~, <ann@example.com> [Ann](mailto:ann@example.com)",
         "2 * 3 * 4 and snake_case_name",
         "2*3*4, x**2 + y**2 and (a+b)*(c+d)*e",
         "src/**/*.py and tests/*/*.md",
@@ -68,6 +68,7 @@ def test_formatting_survives_being_written_again():
             [("很好。", "bold"), ("删除。", "strike"), ("斜：", "italic")],
         ),
         ("**运行`ls`**即可", [("运行", "bold"), ("ls", "bold", "code")]),
+        ("**Note:**<br>", [("Note:", "bold")]),
         ("**A**pple, **a**/**b**", [("A", "bold"), ("a", "bold"), ("b", "bold")]),
     ],
 )

@@ -121,6 +121,13 @@ def test_formatting_becomes_entities_counted_in_utf16():
     ]
 
 
+def test_a_link_that_telegram_would_refuse_is_spelled_out():
+    (part,) = render(Outbound(GROUP, "**Up** at http://localhost:3000, [docs](http://wiki/a)"))
+    written, entities = formatted(part)
+    assert written == "Up at http://localhost:3000, docs (http://wiki/a)"
+    assert [each["type"] for each in entities] == ["bold"]
+
+
 def test_a_split_never_lands_inside_markup():
     parts = render(Outbound(GROUP, "**" + "bold 😀 " * 1000 + "end**"))
     assert len(parts) == 2

@@ -5,7 +5,9 @@ import asyncio
 import pytest
 
 from channels.feishu.drafts import CardDraft
+from channels.previews import EditedMessage
 from crewgate.errors import DeliveryError
+from tests.simulators.feishu_cards import Refusal
 from tests.simulators.model import call, failure
 from tests.support.wire import until
 
@@ -14,14 +16,14 @@ from tests.support.wire import until
 def platform(request, monkeypatch):
     monkeypatch.setattr("gateway.features.previews._SLOWING", 0)  # only the first pause is left
     monkeypatch.setattr("gateway.features.previews.TIDY_SECONDS", 0.02)
+    monkeypatch.setattr("gateway.features.previews.MOMENT", 0)
+    monkeypatch.setattr("gateway.platforms.signs.SWEEP_SECONDS", 0.02)
     monkeypatch.setattr(CardDraft, "pace", 0)
     monkeypatch.setattr("channels.telegram.speaking.EditedMessage", quick_message)
     return request.getfixturevalue(request.param)
 
 
 def quick_message(*arguments, **settings):
-    from channels.previews import EditedMessage
-
     return EditedMessage(*arguments, **settings | {"pace": 0})
 
 
@@ -30,10 +32,13 @@ def previewed(site, platform, model):
     """Returns once the group shows a preview. The model then goes on with `then`."""
 
     async def begin(then, **config):
+        shown = []
+
         async def answer(asked):
             if not asked.results:
                 return call("kv_get", key="k")
-            await until(lambda: platform.posted)
+            if not shown:
+                shown.append(await platform.wait_for("kv_get"))
             return await then(asked)
 
         model.answer = answer
@@ -42,7 +47,7 @@ def previewed(site, platform, model):
         site.configure(channels={platform.channel: {"main": account}}, people=people, **config)
         await site.start()
         await platform.say("go", chat=platform.GROUP, at=["main"])
-        return await until(lambda: platform.posted and platform.posted[0])
+        return await until(lambda: shown and shown[0])
 
     return begin
 
@@ -93,6 +98,38 @@ async def test_a_restart_takes_over_the_preview(previewed, platform, site, model
     await site.start()
     assert await platform.wait_for("The answer") is preview
     assert len(platform.posted) == 1
+
+
+async def test_a_preview_whose_id_never_arrived_shows_no_half_answer(site, platform, model):
+    async def answer(asked):
+        if not asked.results:
+            return call("kv_get", key="k")
+        await until(lambda: platform.posted)
+        return "The answer"
+
+    model.answer, platform.faults = answer, ["lost_answer"]
+    account = platform.account(groups="*", streaming=True)
+    await site.configure(channels={platform.channel: {"main": account}}).start()
+    await platform.say("go", chat=platform.GROUP, at=["main"])
+    await site.settled()
+    assert platform.texts() == ["…"] * (not platform.SENDS_ONCE) + ["The answer"]
+    assert site.rows("SELECT platform_id FROM sent") == [(platform.posted[-1].id,)]
+
+
+@pytest.mark.parametrize("platform", ["feishu"], indirect=True)
+async def test_a_reaction_that_outlived_its_process_is_taken_away(previewed, platform, site):
+    await previewed(never)
+    await until(lambda: platform.reactions)
+    platform.refusals["unreact"] += [Refusal(2200, "internal error", 500)]
+    await site.stop()
+    assert platform.reactions
+    site.configure(
+        [{"id": "another"}], channels={"feishu": {"main": platform.account(streaming=True)}}
+    )
+    await site.start()
+    await platform.wait_for("Not finished")
+    await until(lambda: not site.rows("SELECT 1 FROM facts WHERE scope = 'signs'"))
+    assert not platform.reactions
 
 
 async def test_a_mention_in_a_previewed_reply_notifies_once(previewed, platform, site):

@@ -162,8 +162,8 @@ class FeishuApi(Platform):
             if len(await request.read()) > (150_000 if given["msg_type"] == "text" else 30_000):
                 raise Refusal(230025, "The length of the message content reaches its limit.")
             post = Posted(self.new_id("om"), app.name, chat, "", thread, reply_to, raw=given)
-            self._fill(post, app, given["msg_type"], json.loads(given["content"]))
             self._keep_pace(chat)
+            self._fill(post, app, given["msg_type"], json.loads(given["content"]))
             self.posted.append(post)
             self._uuids[app.name, once or post.id] = post
             self.store(post.id, chat, given["msg_type"], given["content"], app.id, thread)
@@ -206,6 +206,8 @@ class FeishuApi(Platform):
     def _fill(self, post, app, kind, content, notifies=True):
         if kind == "interactive" and content.get("type") == "card":
             entity = self.cards[content["data"]["card_id"]]
+            if entity.post:
+                raise Refusal(230099, "a card entity can be sent only once")
             entity.post, content = post, entity.card
         if kind in ("image", "file"):
             seen, post.files = Seen(), [self.resources[content[f"{kind}_key"]]]
@@ -232,6 +234,8 @@ class FeishuApi(Platform):
         if message["sender"]["id"] != app.id or message["msg_type"] != "interactive":
             raise Refusal(230001, "only the app's own cards can be updated")
         post = next(each for each in self.posted if each.id == message["message_id"])
+        if any(entity.post is post for entity in self.cards.values()):
+            return  # nothing says that this changes a card that was sent by its id
         self._fill(post, app, "interactive", json.loads(content), notifies=False)
         message["body"]["content"] = content
 
@@ -261,13 +265,16 @@ class FeishuApi(Platform):
             data = file.read()
         if not data or len(data) > (10 if what == "image" else 30) << 20:
             raise Refusal(234006, "The file size exceed the max value.")
+        if what == "image" and not data.startswith(b"\x89PNG"):
+            raise Refusal(234011, "Can't regonnize the image format.")
         assert form[f"{what}_type"]
         key = self.new_id("img" if what == "image" else "file")
         self.resources[key] = (form.get("file_name") or form[what].filename, data)
         return {f"{what}_key": key}
 
     async def _react(self, request, app):
-        self.reactions[key := self.new_id("re")] = self._message(request)["message_id"]
+        message = self._message(request)["message_id"]
+        self.reactions[key := f"re_{app.name}_{message}"] = message  # an app has one of each kind
         return {"reaction_id": key}
 
     async def _unreact(self, request, app):
@@ -280,6 +287,8 @@ class FeishuApi(Platform):
 
     async def _change_card(self, request, app):
         entity, given = self.cards[request.match_info["id"]], await request.json()
+        if not 0 < given["sequence"] < 2**31:
+            raise Refusal(10002, "invalid request parameter")
         if given["sequence"] <= entity.sequence:
             raise Refusal(300317, "sequence number compare failed")
         entity.sequence = given["sequence"]
@@ -287,6 +296,7 @@ class FeishuApi(Platform):
             entity.card["config"] |= json.loads(given["settings"])["config"]
             return
         if "card" in given:
+            read_card(json.loads(given["card"]["data"]))
             entity.card = json.loads(given["card"]["data"])
         elif not entity.streaming:
             raise Refusal(300309, "streaming mode is closed")
@@ -294,4 +304,5 @@ class FeishuApi(Platform):
             [element] = entity.card["body"]["elements"]
             assert element["element_id"] == request.match_info["key"]
             element["content"] = given["content"]
-        self._fill(entity.post, app, "interactive", entity.card, notifies=False)
+        if entity.post:
+            self._fill(entity.post, app, "interactive", entity.card, notifies=False)

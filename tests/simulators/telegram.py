@@ -49,6 +49,8 @@ def notified_by(text, entities):
             raise bad_request("can't parse entities: entity ends after the end of the text")
         if entity["type"] == "text_mention":
             notified.append(str(entity["user"]["id"]))
+        if (url := entity.get("url")) and not re.match(r"tg://|https?://[^/.]+\.", url):
+            raise bad_request(f"entity URL '{url}' is invalid: Wrong HTTP URL")
         notified += re.findall(r"^tg://user\?id=(\d+)", entity.get("url", ""))
         if entity["type"] in ("code", "pre", "text_link", "text_mention"):
             shielded.append(range(start, end))
