@@ -37,7 +37,7 @@ _STALLED = Phrase(
 
 def beat(tx: Tx, crew: Crew) -> float | None:
     """Beat for each agent that is due, once however many beats it missed. Returns the next time."""
-    coming = []
+    coming, watchers = [], {}
     for agent in crew.config.agents:
         if not (agent.heartbeat and agent.heartbeat.every):
             continue
@@ -47,43 +47,41 @@ def beat(tx: Tx, crew: Crew) -> float | None:
         if due := last + every <= tx.now:
             place = agent.heartbeat.deliver_to
             address = crew.reach(tx, place) if place else None
-            _watch_runs(tx, crew, agent, every, address)
+            watchers[agent.id] = every, address
             last, task = tx.now, _run_checklist(tx, crew, agent, address, task)
         if due or not stored:
             facts.put(tx, _BEATS, agent.id, json.dumps([last, task]))
         coming.append(last + every)
+    for key in runs.open_of(tx, runs.PROJECT) if watchers else ():
+        _watch(tx, crew, Run.held(tx, key), watchers)
     return min(coming, default=None)
 
 
-def _watch_runs(tx: Tx, crew: Crew, agent: Agent, every: float, address: Address | None) -> None:
+def _watch(tx: Tx, crew: Crew, run: Run, watchers: dict[str, tuple[float, Address | None]]) -> None:
     """An agent watches its own stages, and the boards that it created."""
-    for key in runs.open_of(tx, runs.PROJECT):
-        run = Run.held(tx, key)
-        watched = [
-            name
-            for name, step in run.graph.steps.items()
-            if agent.id in (*step.agent, run.given.started_by)
-        ]
-        stalled = [name for name in watched if _is_stalled(tx, crew, run.steps[name], every)]
-        for name in stalled:
-            run.steps[name].reported = True
-            text = crew.say(
-                _STALLED,
-                title=run.title,
-                step=name,
-                who=", ".join(map(crew.config.label_of, run.graph.steps[name].agent)),
-                minutes=round((tx.now - run.steps[name].since) / 60),
-                request=run.task.request,
-            )
-            Notices(tx, crew, run).alert(text, also=address)
-        if stalled or not set(watched).isdisjoint(run.ready()):
-            Engine(tx, crew, run).advance()
+    ready, needs_a_move = set(run.ready()), False
+    for name, step in run.graph.steps.items():
+        progress = run.steps[name]
+        for every, address in filter(None, map(watchers.get, (*step.agent, run.given.started_by))):
+            if stalled := _is_stalled(tx, crew, progress, every):
+                progress.reported = True
+                text = crew.say(
+                    _STALLED,
+                    title=run.title,
+                    step=name,
+                    who=", ".join(map(crew.config.label_of, step.agent)),
+                    minutes=round((tx.now - progress.since) / 60),
+                    request=run.task.request,
+                )
+                Notices(tx, crew, run).alert(text, also=address)
+            needs_a_move = needs_a_move or stalled or name in ready
+    if needs_a_move:
+        Engine(tx, crew, run).advance()
 
 
 def _is_stalled(tx: Tx, crew: Crew, progress: Progress, every: float) -> bool:
     """Paused for a whole beat, or at work for longer than a turn may take. People take their time."""
-    elapsed = tx.now - progress.since
-    if progress.status != "in_progress" or progress.reported or elapsed < every:
+    if progress.status != "in_progress" or progress.reported or tx.now - progress.since < every:
         return False
     parts = filter(None, (tasks.get(tx, each) for each in progress.open.values()))
     below = [each for part in parts for each in open_below(tx, part)]
@@ -95,7 +93,9 @@ def _is_stalled(tx: Tx, crew: Crew, progress: Progress, every: float) -> bool:
         for each in below
         if each.state == "running" and each.agent in agents
     )
-    return bool(below) and elapsed > max(patience, default=0)
+    # A wide `for_each` or a long exchange of delegations keeps starting tasks, and is no stall.
+    since_last_start = tx.now - max((each.created_at for each in below), default=tx.now)
+    return since_last_start > max([every, *patience])
 
 
 def _run_checklist(

@@ -13,14 +13,13 @@ from crewgate.message import INTERNAL, LOCAL, Address, Button, Sender
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
 from orchestration.verdicts import APPROVED, FROM_PEOPLE, REJECTED, REVISE, read_verdict
-from store import facts, outbox, runs, tasks, transcript
+from store import awaited, outbox, runs, tasks
 from store.outbox import Post
 from store.sql import LAST_ID, Tx
 from store.tasks import Task
 
 QUESTION = "question"
 
-_AWAITED = "awaited answer"  # a fact of a chat in which the next message may be the answer
 _ONE_MESSAGE = 3500  # a longer question went out in parts, and cannot be changed in place
 _CONFIRM = Phrase("{who} wants to run `{tool}`:", "{who} 请求运行 `{tool}`：")
 _LABELS = {
@@ -131,26 +130,8 @@ def ask(
         crew.tell_admins(tx, crew.say(_UNSEEN, id=question.id, text=" ".join(text.split())[:200]))
     # The terminal and the console have no way to reply to a post.
     if address.channel == LOCAL or (address.kind == "direct" and not choices):
-        _await(tx, address, [question, *awaited_in(tx, address)])
+        awaited.add(tx, address.room, question.id)
     return question
-
-
-def _await(tx: Tx, address: Address, asked: list[Task]) -> None:
-    if asked:
-        stored = [transcript.conversation(tx, address.room), *(each.id for each in asked)]
-        facts.put(tx, address.room, _AWAITED, json.dumps(stored))
-
-
-def awaited_in(tx: Tx, address: Address) -> list[Task]:
-    """Takes the open questions that a chat has been asked since its last message."""
-    if (stored := facts.get(tx, address.room, _AWAITED)) is None:
-        return []
-    facts.drop(tx, address.room, _AWAITED)
-    conversation, *numbers = json.loads(stored)
-    if conversation != transcript.conversation(tx, address.room):
-        return []  # there has been a /new
-    asked = (tasks.get(tx, number) for number in numbers)
-    return [each for each in asked if each and each.state in tasks.OPEN]
 
 
 def _inherited_audience(tx: Tx, task: Task | None) -> dict[str, Any]:
@@ -225,7 +206,7 @@ def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text:
 
     With no `choice`, it is the one that `text` starts with.
     """
-    data, asker, address = question.data, question.origin.sender, address_of(question)
+    data, asker = question.data, question.origin.sender
     choice = choice or read_verdict(text, data["choices"], FROM_PEOPLE) or ""
     if question.state not in tasks.OPEN:
         how = _outcome(crew, question) if "by" in data else crew.say(_WITHDRAWN)
@@ -242,7 +223,7 @@ def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text:
     said = f"{choice} by {who.name}" if choice else who.name
     tasks.end(tx, question, "done", f"{said}: {text}" if text else said)
     runs.touch(tx, question.origin.project)
-    _await(tx, address, awaited_in(tx, address))  # the others
+    awaited.drop(tx, address_of(question).room, question.id)
     if data["choices"] and len(question.input) <= _ONE_MESSAGE:
         _post(tx, crew, question, _outcome(crew, question))  # in place, without its buttons
     return _outcome(crew, question)

@@ -45,6 +45,11 @@ def _word(spelling: str) -> str:
     return "[ -]".join(map(re.escape, re.split("[ _-]", spelling))) + end
 
 
+def usual_spelling(word: str) -> str:
+    """`approve`, `yes` and `通过` are APPROVED; a word of no known meaning is itself, in capitals."""
+    return next((each for each in FROM_PEOPLE if word.lower() in FROM_PEOPLE[each]), word.upper())
+
+
 def first_line(text: str) -> str:
     """The first line that says anything, without Markdown or a label such as "Verdict:"."""
     for line in text.splitlines():
@@ -66,16 +71,16 @@ def read_verdict(text: str, choices: Collection[str], synonyms: Synonyms = _SYNO
             continue
         verdict, rest = spellings[spelling], line[found.end() :]
         others = "|".join(_word(each) for each in choices if each != verdict) or "(?!)"
-        unclear: object = _DOUBT.match(rest) or re.match(
-            rf"\s*(?:[/|]|or|或)\s*(?:{others})", rest, re.I
-        )
-        if verdict in _ASSENT:
-            unclear = unclear or _CONDITION.match(rest) or re.search(rf"\b(?:{others})", rest)
-            if spelling in _CASUAL:
-                unclear = unclear or not _COURTESY.fullmatch(rest) or "\n" in text.strip()
-            elif not (found[0].isupper() or _COURTESY.fullmatch(rest)):
-                unclear = unclear or _SENTENCE.match(rest)
+        unclear = [_DOUBT.match(rest), re.match(rf"\s*(?:[/|]|or|或)\s*(?:{others})", rest, re.I)]
+        if verdict not in (REJECTED, REVISE):  # an objection may go on as it likes
+            unclear.append(re.search(rf"\b(?:{others})", rest))
+            if not (found[0].isupper() or _COURTESY.fullmatch(rest)):
+                unclear.append(_SENTENCE.match(rest))
         if spelling == "no":
-            unclear = unclear or re.match(r" \w", rest)  # "no problem"
-        return None if unclear or (crossed and verdict in _ASSENT) else verdict
+            unclear.append(re.match(r" \w", rest))  # "no problem"
+        if verdict in _ASSENT and (crossed or _CONDITION.match(rest)):
+            return None
+        if spelling in _CASUAL and ("\n" in text.strip() or not _COURTESY.fullmatch(rest)):
+            return None
+        return None if any(unclear) else verdict
     return None

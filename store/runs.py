@@ -48,6 +48,7 @@ _ROOM = Sql(select(_c.room).where(_this))
 _NEWEST = Sql(select(_c.key).where(_of_kind, _named).order_by(_c.id.desc()).limit(1))
 _PAGE, _PAGE_OF_NAME = Sql(_page), Sql(_page.where(_named))
 _OPEN = Sql(select(_c.key, _c.kind).where(_c.task.in_(_open_tasks)))
+_RESULT = Sql(select(tasks.c.result).where(tasks.c.id == bindparam("task")))
 _SAVE = Sql(update(runs).where(_this).values(bound("task", "progress", "updated_at")))
 _REDEFINE = Sql(update(runs).where(_this).values(bound("definition", "given")))
 _MARK = Sql(update(runs).where(_this, _c.kind == PROJECT).values(bound("stale")))
@@ -89,6 +90,11 @@ def page(tx: Tx, kind: str, name: str | None, before: int | None, most: int) -> 
 
 def open_of(tx: Tx, kind: str) -> list[str]:
     return [row.key for row in tx.all(_OPEN) if row.kind == kind]
+
+
+def result_of(tx: Tx, task: int) -> str:
+    """What a step's task answered, without its prompt."""
+    return tx.value(_RESULT, task=task) or ""
 
 
 def save(tx: Tx, key: str, task: int, progress: str) -> None:

@@ -5,11 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from gateway.api import Limit, TheGateway
+from gateway.api import Body, Limit, TheGateway
 from gateway.api.chat import OPERATOR
+from gateway.api.workflows import attend
 from orchestration import questions
+from orchestration.graphs.state import Run
 from orchestration.questions import Answerer, Question
-from store import tasks
+from store import runs, tasks
 from store.sql import LAST_ID, Tx
 
 router = APIRouter(prefix="/api/v1/questions", tags=["questions"])
@@ -22,7 +24,7 @@ class Questions(BaseModel):
     next: int | None
 
 
-class Answer(BaseModel):
+class Answer(Body):
     choice: str | None = Field(None, description="Default: the choice that `text` starts with.")
     text: str | None = Field(None, max_length=100_000, description="The answer, or the reasons.")
 
@@ -51,9 +53,14 @@ async def answer(number: int, given: Answer, gateway: TheGateway) -> None:
     """The first answer wins; a later one gets 409."""
     crew, choice, text = gateway.team.crew, given.choice or "", given.text or ""
 
-    def settle(tx: Tx) -> str:
+    def settle(tx: Tx) -> tuple[str, Run | None]:
         question = questions.find(tx, crew, number, _OPERATOR)
         questions.answer(tx, crew, question, _OPERATOR, choice.upper(), text)
-        return question.room
+        key = runs.key_of(tx, question.origin.project)
+        return question.room, Run.read(tx, key) if key else None
 
-    gateway.attend(await gateway.store.run(settle), sending=True)
+    room, run = await gateway.store.run(settle)
+    if run:
+        attend(gateway, run)
+    else:  # in a chat, its turn may be queued behind others
+        gateway.attend(room, sending=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, JsonValue
 
-from gateway.api import Before, Limit, Page, TheGateway
+from gateway.api import Before, Body, Limit, Page, TheGateway
 from gateway.runtime import Gateway
 from orchestration.graphs import boards, engine, triggers, views
 from orchestration.graphs.library import workflows
@@ -31,12 +31,12 @@ class WorkflowInfo(BaseModel):
     next_run: float | None
 
 
-class Start(BaseModel):
+class Start(Body):
     input: str = Field("", max_length=1_000_000)
     trigger: JsonValue = Field(None, description="Stands in for a webhook's payload.")
 
 
-class Retry(BaseModel):
+class Retry(Body):
     step: str | None = Field(None, description="Default: whatever failed or is paused.")
 
 
@@ -121,10 +121,15 @@ async def show_project(name: str, gateway: TheGateway) -> RunView:
     return await gateway.store.read(lambda tx: _view(tx, boards.key_of(tx, name)))
 
 
-async def _attend(gateway: Gateway, run: Run) -> RunView:
+def attend(gateway: Gateway, run: Run) -> None:
+    """Without a server, a command carries on this run and no other."""
     # A webhook's runs share lanes, so another's task may stand before this one's.
     request = "" if run.given.started_by == "webhook" else run.task.request
     gateway.attend(run.task.room, request=request, sending=True)
+
+
+async def _attend(gateway: Gateway, run: Run) -> RunView:
+    attend(gateway, run)
     return await gateway.store.read(_view, run.key)
 
 

@@ -60,7 +60,10 @@ async def follow(gateway: "Connection", run: Run, patient: bool) -> Run:
 
 def how_to_go_on(run: Run) -> str:
     if not run["questions"]:
-        return f"Run {run['id']} is paused. Go on with `crewgate workflow retry {run['id']}`."
+        return (
+            f"Run {run['id']} is paused. Refill it with `crewgate workflow retry {run['id']}`, "
+            "or start its agent if that is stopped."
+        )
     question = run["questions"][0]
     ways = ("approve {}", "reject {}") if question["choices"] else ("answer {} TEXT",)
     how = " or ".join(f"`crewgate {way.format(question['id'])}`" for way in ways)

@@ -1,5 +1,6 @@
 """`workflow` and `project`."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,14 +29,18 @@ project = typer.Typer(help="Show project boards.", no_args_is_help=True)
 commands.add_typer(workflow, name="workflow")
 commands.add_typer(project, name="project")
 
-RunId = Annotated[str, typer.Argument(help="As `workflow status` or `project list` shows it.")]
+RunId = Annotated[
+    str, typer.Argument(help="A run's or project's id, or a workflow for its last run.")
+]
 
 
-def _start_and_follow(directory: Path | None, as_json: bool, path: str, **body: Any) -> None:
+def _start_and_follow(
+    directory: Path | None, as_json: bool, begin: Callable[["Connection"], Awaitable[Run]]
+) -> None:
     import asyncio
 
     async def start(gateway: "Connection") -> Run:
-        run = await gateway.post(path, **body)
+        run = await begin(gateway)
         typer.echo(f"Run {run['id']}", err=True)
         try:
             return await follow(gateway, run, patient=has_server(directory))
@@ -83,7 +88,8 @@ def run_(
     as_json: Json = False,
 ) -> None:
     """Start a run, follow it and print its result."""
-    _start_and_follow(directory, as_json, path_of("workflows", name, "runs"), input=text)
+    path = path_of("workflows", name, "runs")
+    _start_and_follow(directory, as_json, lambda gateway: gateway.post(path, input=text))
 
 
 @workflow.command("list")
@@ -133,7 +139,11 @@ def retry(
     as_json: Json = False,
 ) -> None:
     """Go on with a run or project that failed, was stopped or is paused."""
-    _start_and_follow(directory, as_json, path_of("runs", run, "retry"), step=step)
+
+    async def go_on(gateway: "Connection") -> Any:
+        return await gateway.post(f"{await run_path(gateway, run)}/retry", step=step)
+
+    _start_and_follow(directory, as_json, go_on)
 
 
 @project.command("list")

@@ -14,14 +14,19 @@ from orchestration.graphs import status_file
 from orchestration.graphs.project_tools import Projects
 from store.engine import StoreUnavailable
 
+_NEAR_MISSES = ("status.yaml", "status.yml", "status.yaml.txt")
+
 
 class Boards(Feature):
     @classmethod
     def lint(cls, team: Team) -> Iterator[str]:
         """A broken file must not keep the gateway from starting, so it is only a warning."""
-        for path in sorted((team.crew.folder / "projects").glob(f"[!.]*/{status_file.NAME}")):
+        for path in sorted((team.crew.folder / "projects").glob("[!.]*/*")):
             try:
-                if (text := status_file.read(path)).strip():
+                if path.name != status_file.NAME:
+                    if path.name.lower() in _NEAR_MISSES:
+                        yield f"{path} is not read. For a board, name it {status_file.NAME}."
+                elif (text := status_file.read(path)).strip():
                     status_file.validate(team.crew, path, text)
             except InputError as error:
                 yield str(error)

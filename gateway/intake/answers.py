@@ -1,6 +1,7 @@
 """A person's answer to a question, given in a chat."""
 
 import re
+from itertools import islice
 
 from crewgate.errors import CrewgateError
 from crewgate.message import LOCAL
@@ -9,7 +10,7 @@ from gateway.intake.arrivals import Arrival
 from orchestration import questions
 from orchestration.questions import QUESTION, Answerer
 from orchestration.verdicts import FROM_PEOPLE, read_verdict
-from store import tasks, transcript
+from store import awaited, tasks, transcript
 from store.sql import Tx
 from store.tasks import Task
 
@@ -38,16 +39,19 @@ def awaited_question(tx: Tx, arrival: Arrival) -> Task | None:
     """The one question that this message follows, unless it is something else."""
     if arrival.address.kind != "direct" and arrival.address.channel != LOCAL:
         return None
-    asked, crew, text = questions.awaited_in(tx, arrival.address), arrival.team.crew, arrival.text
-    if len(asked) != 1 or arrival.replied or arrival.inbound.attachments:
+    numbers = awaited.take(tx, *(each.room for each in arrival.inbound.addresses[:2]))
+    found = filter(None, (tasks.get(tx, number) for number in numbers))
+    waiting = list(islice((each for each in found if each.state in tasks.OPEN), 2))
+    if len(waiting) != 1 or arrival.replied or arrival.inbound.attachments:
         return None
+    asked, crew, text = waiting[0], arrival.team.crew, arrival.text
     if not text.strip() or text.rstrip().endswith(("?", "？")):
         return None
-    if any(each.id != asked[0].data["agent"] for each in crew.router.names.mentioned_in(text)):
+    if any(each.id != asked.data["agent"] for each in crew.router.names.mentioned_in(text)):
         return None
-    if (choices := asked[0].data["choices"]) and not read_verdict(text, choices, FROM_PEOPLE):
+    if (choices := asked.data["choices"]) and not read_verdict(text, choices, FROM_PEOPLE):
         return None
-    return asked[0] if questions.may_answer(crew, asked[0], answerer(arrival)) else None
+    return asked if questions.may_answer(crew, asked, answerer(arrival)) else None
 
 
 def answerer(arrival: Arrival) -> Answerer:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -37,7 +36,6 @@ LOOK_EVERY = 0.5  # a `stat` for each project, which also works on a mounted vol
 _SETTLED = 0.2  # an editor may be halfway through a file that is newer than this
 _BETWEEN_WRITES = 0.1  # so that a quick board is not slowed by its own file
 _REVISIONS_KEPT = 50
-_REVISION = re.compile(r"^revision: *([0-9]{1,9})\b", re.MULTILINE)
 _BROKEN = Phrase(
     "A project's file was not taken up, and is left as it is until it is mended: {fault}",
     "项目文件有误，未被采用，修正前将保持原样：{fault}",
@@ -48,6 +46,7 @@ class Mirror:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
         self._seen: dict[str, tuple[int, int]] = {}  # each file, as it was when last looked at
+        self._broken: set[str] = set()
 
     async def run(self) -> None:
         changes = self._gateway.changes
@@ -57,7 +56,7 @@ class Mirror:
             while True:
                 if reloaded.is_set():  # the new team may have the owner that a file named
                     reloaded.clear()
-                    self._seen.clear()
+                    owed |= self._broken
                 if changed.is_set():
                     changed.clear()
                     owed.update(await self._gateway.store.insist(runs.stale_boards))
@@ -83,23 +82,33 @@ class Mirror:
         stamp = _stamp(path)
         try:
             text = status_file.read(path) if stamp[0] else ""
-            if (base := await store.insist(_base_of, name, text)) != text:
-                if 0 <= time.time() - stamp[0] / 1e9 < _SETTLED:
+            if (ours := await store.insist(_last_written, name)) != text:
+                if not _is_settled(path, stamp, has_shrunk=text.count("\n") < ours.count("\n")):
                     return False
                 if text.strip():
-                    before, after = await asyncio.to_thread(_parse_both, path, base, text)
-                    await store.insist(_take_up, team, path, text, before, after)
+                    await self._take_up(team, path, text)
             if (fresh := await store.insist(_next_text, team, name, text)) != text:
                 if _stamp(path) != stamp:
                     return False
                 disk.save(path, fresh.encode())
                 stamp = _stamp(path)
             await store.insist(_mark_written, name)
+            self._broken.discard(name)
         except (InputError, OSError) as error:
+            if not _is_settled(path, stamp, has_shrunk=False):
+                return False
             fault = f"{path}: {error.strerror}" if isinstance(error, OSError) else str(error)
             await store.insist(_report, team, name, fault.replace(f"{team.crew.folder}/", ""))
+            self._broken.add(name)
         self._seen[name] = stamp
         return True
+
+    async def _take_up(self, team: Team, path: Path, text: str) -> None:
+        store = self._gateway.store
+        after = await asyncio.to_thread(status_file.parse, path, text)
+        base = await store.insist(_base_of, path.parent.name, after.revision)
+        before = await asyncio.to_thread(status_file.parse, path, base) if base else None
+        await store.insist(_apply, team, path, text, before, after)
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -108,8 +117,10 @@ def _stamp(path: Path) -> tuple[int, int]:
     return 0, 0
 
 
-def _parse_both(path: Path, base: str | None, text: str) -> tuple[StatusFile | None, StatusFile]:
-    return status_file.parse(path, base) if base else None, status_file.parse(path, text)
+def _is_settled(path: Path, stamp: tuple[int, int], has_shrunk: bool) -> bool:
+    """A save that has stalled halfway looks like an edit that removes the last stages."""
+    patience = _SETTLED * (10 if has_shrunk else 1)
+    return _stamp(path) == stamp and not 0 <= time.time() - stamp[0] / 1e9 < patience
 
 
 def _scope(name: str) -> str:
@@ -117,39 +128,43 @@ def _scope(name: str) -> str:
     return f"board file:{name}"
 
 
-def _revision_of(tx: Tx, name: str, text: str) -> str:
+def _last_written(tx: Tx, name: str) -> str:
+    return facts.get(tx, _scope(name), facts.get(tx, _scope(name), "written") or "0") or ""
+
+
+def _revision_of(tx: Tx, name: str, stated: int | None) -> str:
     """A text that states none comes from the person's own first file, if there was one."""
-    stated, scope = _REVISION.search(text), _scope(name)
-    if facts.get(tx, scope, revision := stated[1] if stated else "0") is not None:
-        return revision
-    written = facts.get(tx, scope, "written") or "0"
-    if stated and int(revision) <= int(written) - _REVISIONS_KEPT:
+    if facts.get(tx, _scope(name), str(stated or 0)) is not None:
+        return str(stated or 0)
+    written = facts.get(tx, _scope(name), "written") or "0"
+    if stated and stated <= int(written) - _REVISIONS_KEPT:
         raise InputError(
-            f"projects/{name}/{status_file.NAME}: revision {revision} is too old to tell what was "
+            f"projects/{name}/{status_file.NAME}: revision {stated} is too old to tell what was "
             "changed in it. Empty the file, and edit the one that is then written."
         )
     return written
 
 
-def _base_of(tx: Tx, name: str, text: str) -> str | None:
+def _base_of(tx: Tx, name: str, stated: int | None) -> str | None:
     """What an edit started from. An editor that was open for a while undoes nothing."""
-    return facts.get(tx, _scope(name), _revision_of(tx, name, text))
+    return facts.get(tx, _scope(name), _revision_of(tx, name, stated))
 
 
-def _take_up(
+def _apply(
     tx: Tx, team: Team, path: Path, text: str, before: StatusFile | None, after: StatusFile
 ) -> None:
     name, crew = path.parent.name, team.crew
     tx.lock(f"project:{name}")
-    if _base_of(tx, name, text) == text:
-        return  # another node was quicker
+    if _base_of(tx, name, after.revision) == text:
+        return  # an old copy, saved unchanged; or another node was quicker
     try:
         if (key := runs.newest(tx, runs.PROJECT, name)) is None:
-            origin, given = _origin_of(tx, team, name, after), Given(after.goal, started_by="file")
+            origin = _origin_of(tx, team, name, after)
+            given = Given(after.goal or "", started_by="file")
             boards.create(tx, crew, name, dict(after.stages), origin, given)
         elif before:
             run = Run.held(tx, key)
-            if after.goal not in ("", before.goal):
+            if after.goal is not None and after.goal != before.goal:
                 run.given.input = after.goal
             if after.deliver_to and after.deliver_to != before.deliver_to:
                 require_place(crew, after.deliver_to, "deliver_to")
@@ -157,8 +172,7 @@ def _take_up(
             boards.change(tx, crew, run, status_file.difference(before, after), author=None)
     except Invalid as error:
         raise InputError(YamlFile(path, text).point_at(error.at, str(error))) from None
-    facts.put(tx, _scope(name), _revision_of(tx, name, text), text)  # so it is taken up once
-    facts.drop(tx, _scope(name), "reported")
+    facts.put(tx, _scope(name), _revision_of(tx, name, after.revision), text)  # taken up once
 
 
 def _origin_of(tx: Tx, team: Team, name: str, file: StatusFile) -> Origin:
@@ -190,6 +204,7 @@ def _next_text(tx: Tx, team: Team, name: str, text: str) -> str:
 
 
 def _mark_written(tx: Tx, name: str) -> None:
+    facts.drop(tx, _scope(name), "reported")
     last = facts.get(tx, _scope(name), "last")
     if last and facts.get(tx, _scope(name), "written") != last:
         facts.put(tx, _scope(name), "written", last)

@@ -10,7 +10,7 @@ from crewgate.errors import InputError, NotFoundError
 from crewgate.schema import Invalid, Many, Section, nearest
 from orchestration.crew import Crew
 from orchestration.graphs import guarantees
-from orchestration.graphs.definition import Workflow, valid_name
+from orchestration.graphs.definition import Question, Workflow, valid_name
 from orchestration.graphs.engine import Engine, add_run
 from orchestration.graphs.graph import Graph
 from orchestration.graphs.library import checked
@@ -20,7 +20,12 @@ from store.sql import Tx
 from store.tasks import Origin
 
 _STATUSES = ("pending", "in_progress", "waiting", "completed", "failed", "skipped")
-_OTHER_SPELLINGS = {"done": "completed", "complete": "completed", "todo": "pending"}
+_OVER = ("completed", "skipped")  # a person who skips a stage lets what it blocks go ahead
+_OTHER_SPELLINGS = {
+    **dict.fromkeys(("done", "complete", "完成", "已完成"), "completed"),
+    **dict.fromkeys(("todo", "待办", "未开始"), "pending"),
+    "进行中": "in_progress",
+}
 
 
 def _status(word: str) -> str:
@@ -38,7 +43,7 @@ class Stage(Section):
     blocked_by: Many[str] | None = None
     task: str | None = None
     check: str | None = None
-    approve: str | None = None
+    approve: Question | None = None
     note: str | None = None  # ours, on why it failed; never read back
 
     def step_keys(self) -> dict[str, Any]:
@@ -80,8 +85,8 @@ def create(
     given = replace(given, changeable=tuple(own), checkers=checkers, deliver_to=deliver_to)
     run = add_run(tx, crew, graph, name, origin, given, kind=runs.PROJECT, request=request)
     for stage, wanted in stages.items():
-        if wanted and wanted.status in ("completed", "failed"):
-            run.steps[stage].status = "completed" if wanted.status == "completed" else "failed"
+        if wanted and wanted.status in (*_OVER, "failed"):
+            run.steps[stage].status = "completed" if wanted.status in _OVER else "failed"
     Engine(tx, crew, run).advance()
     return run
 
@@ -118,7 +123,7 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
         if wanted:
             moved = name in old.steps and graph.steps[name].agent != old.steps[name].agent
             _set_status(engine, name, wanted.status, moved, author)
-    if changes and run.ready():
+    if changes and (run.ready() or run.task.state == "failed"):  # what failed may be gone
         engine.reopen()
     engine.advance()
 
@@ -133,7 +138,7 @@ def _set_status(
         if progress.since:
             progress.called_by = ""
         progress.status, progress.error, progress.since = "pending", "", 0
-    if wanted == "completed" and progress.status != "completed":
+    if wanted in _OVER and progress.status != "completed":
         (engine.verify if author else engine.complete)(name)
     elif wanted == "pending" or (wanted == "in_progress" and progress.status != "in_progress"):
         engine.redo(name)

@@ -5,13 +5,23 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, StrictBool, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
 
 from agents.output import JsonSchema
 from crewgate.schema import Destination, Duration, Invalid, Many, Section
+from orchestration.verdicts import APPROVED, REJECTED, REVISE, usual_spelling
 
 COMPLETE = "complete"
 MOST_STEPS = 1000
+YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 _RESERVED = (COMPLETE, "input", "item", "trigger", "project")
 
 StepKind = Literal["agent", "message", "check", "approval"]
@@ -34,7 +44,14 @@ def _cron(expression: str) -> str:
     return expression
 
 
+def _question(text: Any) -> Any:
+    if str(text).lower() in (*YES, *NO):
+        raise ValueError('write the question to ask, as in "Publish this?", or leave the key out')
+    return text
+
+
 Name = Annotated[str, AfterValidator(valid_name)]
+Question = Annotated[str, BeforeValidator(_question)]
 
 
 class Trigger(Section):
@@ -68,7 +85,7 @@ class Step(Section):
     mention: Many[str] = ()
 
     check: str = ""
-    approve: str = ""
+    approve: Question = ""
     approvers: Many[str] = ()
 
     blocked_by: Many[str] | None = None
@@ -83,7 +100,7 @@ class Step(Section):
             if not re.search(r"[^\W_]", str(verdict)) or not isinstance(target, str | int):
                 raise ValueError("write a step's id, or branches as in {APPROVED: a, REVISE: b}")
         if isinstance(given, dict):
-            return {str(verdict).strip().upper(): str(to) for verdict, to in given.items()}
+            return {str(verdict).strip(): str(to) for verdict, to in given.items()}
         return str(given)
 
     @field_validator("id")
@@ -105,6 +122,11 @@ class Step(Section):
                 raise Invalid(f"this needs `{needed}` in the same step", name)
         if self.message and (self.approve or self.check or self.verdicts):
             raise Invalid("a message is sent at once; check or decide in a step before", "message")
+        if isinstance(self.next, dict) and len(self.verdicts) < len(self.next):
+            raise Invalid("two of these verdicts mean the same; keep one", "next")
+        is_lone = len(self.verdicts) == 1 and self.agent and not self.approve
+        if is_lone and self.verdicts.keys().isdisjoint((APPROVED, REJECTED, REVISE)):
+            raise Invalid("this leaves the agent no choice; add the other verdict", "next")
         if self.for_each is not None and len(self.agent) != 1:
             raise Invalid("this needs exactly one `agent`", "for_each")
         if len(set(self.agent)) < len(self.agent):
@@ -117,7 +139,11 @@ class Step(Section):
 
     @property
     def verdicts(self) -> dict[str, str]:
-        return self.next if isinstance(self.next, dict) else {}
+        """Where the gateway supplies a choice, such as a button, the file's word for it counts."""
+        branches = self.next if isinstance(self.next, dict) else {}
+        if self.agent and not self.approve and len(branches) > 1:
+            return {verdict.upper(): to for verdict, to in branches.items()}
+        return {usual_spelling(verdict): to for verdict, to in branches.items()}
 
     @property
     def kind(self) -> StepKind:
@@ -154,7 +180,7 @@ class Workflow(Section):
     @field_validator("trigger", mode="before")
     @classmethod
     def _none(cls, trigger: Any) -> Any:
-        return {} if trigger in ("none", "manual") else trigger
+        return {} if str(trigger).lower() in ("none", "manual", *NO) else trigger
 
     def as_json(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_defaults=True)

@@ -162,6 +162,7 @@ class Engine:
                 tasks.stop(self._tx, task)
 
     def _take_back(self, child: Task) -> None:
+        """Once the run is ending, a child stays with its step, where a retry finds it."""
         for name, progress in self.run.steps.items():
             for part, task in progress.open.items():
                 if task == child.id and progress.status == "in_progress" and not self._ending:
@@ -198,7 +199,7 @@ class Engine:
 
     def _move(self, step: Step, move: Move) -> None:
         try:
-            verdict = move(StepRunner(self._tx, self._crew, self.run, step))
+            verdict = move(StepRunner(self._tx, self._crew, self.run, step, self._outputs))
         except TaskFailed as error:
             progress = self.run.steps[step.id]
             progress.status, progress.error = "failed", self._notices.failed(step, str(error))
@@ -212,8 +213,10 @@ class Engine:
         branches = graph.branches[step.id]
         progress.status, progress.verdict, progress.note = "completed", verdict, ""
         if verdict == REFUSED or (verdict == REJECTED and verdict not in branches):
-            progress.status, progress.error, progress.verdict = "failed", progress.text, ""
-            self._ending = "stopped", f"{step.id}: {progress.text}"
+            by_person = progress.phase in ("approve", "decide") or not step.agent
+            reasons = progress.text if by_person else self._outputs.opening(step.id, 300)
+            progress.status, progress.error, progress.verdict = "failed", reasons, ""
+            self._ending = "stopped", f"{step.id}: {reasons}"
             return self._notices.alert(self._crew.say(_ENDED, title=self.run.title, step=step.id))
         target = branches.get(verdict, graph.onward(step))
         if target == COMPLETE:

@@ -1,7 +1,7 @@
 """Which step follows which, and which verdicts lead back."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -70,6 +70,7 @@ class Graph:
                 return rivals
         return []
 
+    @cached_property
     def all_edges(self) -> Edges:
         edges = {source: set(targets) for source, targets in self.forward.items()}
         for source, verdict in self.loops:

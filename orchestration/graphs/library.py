@@ -1,15 +1,17 @@
 """The team's workflow files, read and checked."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from crewgate.errors import InputError, NotFoundError
 from crewgate.files import YamlFile
+from crewgate.message import Sender
 from crewgate.schema import Destination, Invalid, nearest
 from orchestration.crew import Crew
 from orchestration.graphs.definition import Step, Workflow
 from orchestration.graphs.graph import NEGATIVE, Graph, reach
-from orchestration.graphs.references import paths_in, paths_in_code
+from orchestration.graphs.references import look_alikes, paths_in, paths_in_code
 from orchestration.verdicts import APPROVED
 
 _RUN_AS_CODE = (
@@ -73,17 +75,29 @@ def require_place(crew: Crew, destination: Destination, *at: str) -> None:
 
 
 def _require_people(crew: Crew, names: tuple[str, ...], key: str) -> None:
-    known = crew.config.people_by_name
     for name in names:
-        is_id = "_" in name or any(map(str.isdigit, name))
-        if name not in known and not is_id:
-            raise Invalid(f"nobody in `people` is called `{name}`. {nearest(name, known)}", key)
+        is_id = re.fullmatch(r"[\w.+-]+", name, re.ASCII) and re.search(r"[\d_]", name)
+        if name not in crew.config.people_by_name and not is_id:
+            raise Invalid(_nobody(crew, name), key)
+
+
+def _nobody(crew: Crew, name: str) -> str:
+    return f"nobody in `people` is called `{name}`. {nearest(name, crew.config.people_by_name)}"
+
+
+def person_called(crew: Crew, word: str) -> str | None:
+    """By their name in `people`, or their GitHub login."""
+    by_login = crew.config.person("github", Sender(word))
+    return crew.people.get(word) or (by_login.name if by_login else None)
 
 
 def _check_step(crew: Crew, graph: Graph, step: Step) -> None:
     for agent in step.agent:
         crew.config.require_agent(agent, "agent")
     _require_people(crew, step.approvers, "approvers")
+    for name in step.mention:
+        if not (any(paths_in(name)) or person_called(crew, name)):
+            raise Invalid(_nobody(crew, name), "mention")
     if any(path != ["project"] for path in paths_in_code(step.check)):
         raise Invalid(_RUN_AS_CODE, "check")
     if step.channel:
@@ -112,7 +126,7 @@ def _fault_in(graph: Graph, step: Step, key: str, path: list[str]) -> str | None
             return f"workflows do not read the environment. For the text itself write $${{{head}}}."
         return f"no step has this id. {nearest(head, [*graph.steps, 'input', 'trigger'])}"
     if step.id not in graph.forward[head] and not (source is step and key in ("check", "approve")):
-        edges = graph.all_edges()
+        edges = graph.all_edges
         if step.id not in reach(edges, edges[head]):
             return f"`{head}` does not run before this step; move it, or add `blocked_by`"
     agents = source.agent if len(source.agent) > 1 else ()
@@ -130,9 +144,12 @@ def warnings(crew: Crew) -> Iterator[str]:
     for name, graph in crew.part(workflows).items():
         workflow, where = graph.workflow, f"workflows/{name}"
         starts = (step.id for step in workflow.steps if graph.starts_unasked(step))
-        if unreached := graph.steps.keys() - reach(graph.all_edges(), starts):
+        if unreached := graph.steps.keys() - reach(graph.all_edges, starts):
             yield f"{where}: nothing leads to {', '.join(sorted(unreached))}."
         for step in workflow.steps:
+            for typed, meant in look_alikes([each for _, each in step.templates()]):
+                if meant.split(".")[0] in (*graph.steps, "input", "item", "trigger", "project"):
+                    yield f"{where}: `{typed}` in `{step.id}` is only text. Write ${{{meant}}}."
             if rivals := graph.rival_blockers(step):
                 yield (
                     f"{where}: `{step.id}` never starts, because only one of "

@@ -1,6 +1,7 @@
 """What a run's steps have produced, and what each is told."""
 
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any
 
 from agents.config import Agent
@@ -10,7 +11,8 @@ from orchestration.graphs import references
 from orchestration.graphs.definition import Step
 from orchestration.graphs.references import ByAgent, ByItem, as_text
 from orchestration.graphs.state import Run
-from store import tasks
+from orchestration.verdicts import APPROVED, REJECTED
+from store import runs
 from store.sql import Tx
 
 
@@ -22,12 +24,16 @@ def verdict_request(choices: Iterable[str], agents: Iterable[str] = ()) -> str:
 
 
 class Outputs:
+    """For one transition, in which each item of a wide `for_each` may need the same long text."""
+
     def __init__(self, tx: Tx, run: Run) -> None:
         self._tx, self._run = tx, run
+        self._result = cache(partial(runs.result_of, tx))
+        self._items: dict[str, list[Any]] = {}
+        self._shortened: dict[tuple[str, str], str] = {}
 
     def of_part(self, name: str, part: str) -> str:
-        task = tasks.get(self._tx, self._run.steps[name].parts[part])
-        return task.result or "" if task else ""
+        return self._result(self._run.steps[name].parts[part])
 
     def of(self, name: str) -> Any:
         step, progress = self._run.graph.steps[name], self._run.steps[name]
@@ -37,6 +43,17 @@ class Outputs:
         if len(step.agent) > 1:
             return ByAgent({agent: results[agent] for agent in step.agent if agent in results})
         return next(iter(results.values()), progress.text)
+
+    def opening(self, name: str, most: int) -> str:
+        """The start of a step's output, without reading all of a wide one."""
+        if self._run.graph.steps[name].for_each is None:
+            return as_text(self.of(name))[:most]
+        found, size = ByItem(), 0
+        for part in sorted(self._run.steps[name].parts, key=int):
+            if size < most:
+                found.append(text := self.of_part(name, part))
+                size += len(text) + len("[1]\n")
+        return as_text(found)[:most]
 
     def lookup(self, path: list[str], item: Any = None) -> Any:
         run, (head, *rest) = self._run, path
@@ -67,7 +84,10 @@ class Outputs:
         return references.fill(template, self.lookup)
 
     def items(self, step: Step) -> list[Any]:
-        return references.as_items(references.fill_value(step.for_each, self.lookup))
+        if step.id not in self._items:
+            listed = references.fill_value(step.for_each, self.lookup)
+            self._items[step.id] = references.as_items(listed)
+        return self._items[step.id]
 
     def behind(self, names: Iterable[str]) -> list[str]:
         """These steps and, for one that only judged, the work that it judged."""
@@ -123,7 +143,8 @@ class Outputs:
 
     def choices(self, step: Step) -> list[str]:
         """The verdicts open to the step's agents. With `approve`, the verdict is a person's."""
-        return [] if step.approve else list(self._run.graph.branches[step.id])
+        choices = [] if step.approve else list(self._run.graph.branches[step.id])
+        return [APPROVED, REJECTED] if choices == [APPROVED] else choices  # it may always say no
 
     def _condensed(self, value: Any, reader: Agent) -> Any:
         """A large result travels as its outline and a reference."""
@@ -131,8 +152,11 @@ class Outputs:
             return ByAgent({agent: self._condensed(each, reader) for agent, each in value.items()})
         if isinstance(value, ByItem):
             return ByItem(self._condensed(each, reader) for each in value)
-        scope = self._run.task.origin.scope
-        return condense(self._tx, reader, scope, value) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        if (key := (reader.id, value)) not in self._shortened:
+            self._shortened[key] = condense(self._tx, reader, self._run.task.origin.scope, value)
+        return self._shortened[key]
 
     def _authors(self, step: Step) -> list[str]:
         graph = self._run.graph

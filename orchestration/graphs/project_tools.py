@@ -14,6 +14,7 @@ from crewgate.schema import Invalid, Many, nearest
 from orchestration.crew import Crew
 from orchestration.graphs import boards, status_file, views
 from orchestration.graphs.boards import Stage
+from orchestration.graphs.definition import Question
 from orchestration.graphs.library import workflows
 from orchestration.graphs.references import escape
 from orchestration.graphs.state import Given, Run
@@ -37,7 +38,7 @@ class NewStage(BaseModel):
     task: str = ""
     blocked_by: Many[str] = ()
     check: str = ""
-    approve: str = ""
+    approve: Question = ""
 
     @model_validator(mode="before")
     @classmethod

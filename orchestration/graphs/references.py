@@ -12,6 +12,7 @@ Lookup = Callable[[list[str]], Any]
 
 MOST_ITEMS = 1000
 _REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+_LOOK_ALIKE = re.compile(r"(?:[$＄￥]?\{\{|[$＄￥][{｛]) *([\w.-]+) *[}｝]*")
 _FENCED = re.compile(r"```(?:json)?[ \t]*\n(.*?)```", re.DOTALL)
 _BULLET = re.compile(r"( *)(?:[-*•+]\s+|\d+[.)]\s+|\d+[、．）]\s*)(.*)")
 _NO_ITEM = re.compile(r"\s*(?:```\w*\s*|[-*_=]{3,}\s*)?")
@@ -21,7 +22,10 @@ _CODE = re.compile(
     r"""\s+((?:'[^']*'|"(?:\\.|[^"\\])*"|[^\s'"])+)|(?:^|[;&|(])\s*eval\s(.*)""",
     re.MULTILINE,
 )
-_JSON_LINE = re.compile(r"""(?:^[ \t]*|[:：]\s*)(?=\[\s*["'{]|\[\]\s*$|\{\s*["'])""", re.MULTILINE)
+_JSON_LINE = re.compile(
+    r"""(?:^[ \t]*|[:：]\s*)(?=\[\s*["'{]|\[(?:[\d. -]+,[\d., -]+)?\]\.?\s*$|\{\s*["'])""",
+    re.MULTILINE,
+)
 
 
 class ByAgent(dict[str, Any]):
@@ -36,12 +40,24 @@ def _path(reference: str) -> list[str]:
     return re.sub(r"\[(\d+)\]", r".\1", reference.strip()).split(".")
 
 
-def paths_in(template: Any) -> Iterator[list[str]]:
+def _texts_in(template: Any) -> Iterator[str]:
     if isinstance(template, str):
-        yield from (_path(inner) for escaped, inner in _REFERENCE.findall(template) if not escaped)
+        yield template
     elif isinstance(template, list | dict):
         for each in template.values() if isinstance(template, dict) else template:
-            yield from paths_in(each)
+            yield from _texts_in(each)
+
+
+def paths_in(template: Any) -> Iterator[list[str]]:
+    for text in _texts_in(template):
+        yield from (_path(inner) for escaped, inner in _REFERENCE.findall(text) if not escaped)
+
+
+def look_alikes(template: Any) -> Iterator[tuple[str, str]]:
+    """References as other tools or a Chinese keyboard write them, each with its path."""
+    for text in _texts_in(template):
+        for match in _LOOK_ALIKE.finditer(_REFERENCE.sub(" ", text)):
+            yield match[0].strip(), match[1]
 
 
 def paths_in_code(command: str) -> Iterator[list[str]]:
@@ -150,7 +166,8 @@ def _json_among_words(text: str) -> Any:
         while not found or text.startswith("{", at):  # or one object on each line
             value, at = decoder.raw_decode(text, at)
             found.append(value)
-            at = len(text) - len(text[at:].lstrip())
+            while text[at : at + 1].isspace():
+                at += 1
     except (ValueError, RecursionError) as error:
         raise TaskFailed(
             f"`for_each` got broken JSON ({error}); give the step that wrote it a `schema`"
@@ -162,7 +179,9 @@ def _points(text: str) -> list[str]:
     lines = [line.rstrip() for line in text.splitlines() if not _NO_ITEM.fullmatch(line)]
     bullets = [_BULLET.fullmatch(line) for line in lines]
     if not any(bullets):
-        return [line.strip() for line in lines]
+        lead_ins = [line.endswith((":", "：")) for line in lines]
+        has_lead_in = lead_ins[:2] == [True, False]
+        return [line.strip() for line in lines[has_lead_in:]]
     margin = min(len(bullet[1]) for bullet in bullets if bullet)
     points: list[str] = []
     for line, bullet in zip(lines, bullets, strict=True):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from agents.files import disk
 from crewgate.errors import InputError
@@ -15,6 +15,7 @@ from crewgate.schema import Destination, Invalid, Section
 from orchestration.crew import Crew
 from orchestration.graphs.boards import Changes, Stage, changed_graph
 from orchestration.graphs.definition import MOST_STEPS
+from orchestration.graphs.library import require_place
 from orchestration.graphs.state import Run
 from orchestration.graphs.views import statuses
 from store.sql import Tx
@@ -22,6 +23,7 @@ from store.sql import Tx
 NAME = "STATUS.yaml"
 LARGEST = 1_000_000
 
+_LONGEST_GOAL = 50_000
 _HEADER = "# crewgate keeps this file up to date, and takes up what you change in it."
 _PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|y|n)$)[^\W\d][\w-]*")
 _KEY = re.compile(r"""( *)["']?([\w-]+)["']? *:""")
@@ -32,14 +34,9 @@ _UNPRINTABLE = re.compile(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\ufff
 
 class StatusFile(Section):
     revision: int | None = None  # which of our writings the edit started from
-    goal: str = ""
+    goal: str | None = None
     deliver_to: Destination | None = None
     stages: dict[str, Stage] = Field(min_length=1, max_length=MOST_STEPS)
-
-    @field_validator("stages", mode="before")
-    @classmethod
-    def _ids_are_text(cls, stages: object) -> object:
-        return {str(k): v for k, v in stages.items()} if isinstance(stages, dict) else stages
 
 
 def path_of(folder: Path, project: str) -> Path:
@@ -65,12 +62,15 @@ def parse(path: Path, text: str) -> StatusFile:
 
 
 def validate(crew: Crew, path: Path, text: str) -> None:
-    """Raises `InputError` if the stages do not fit together or name an unknown owner."""
-    stages: Changes = {
+    """Raises `InputError` if the stages do not fit, or name an unknown owner or chat."""
+    file = parse(path, text)
+    stages: Changes = {  # the rest may lean on a template
         name: Stage(owner=stage.owner, blocked_by=stage.blocked_by, approve="?")
-        for name, stage in parse(path, text).stages.items()
+        for name, stage in file.stages.items()
     }
     try:
+        if file.deliver_to:
+            require_place(crew, file.deliver_to, "deliver_to")
         changed_graph(crew, None, stages)
     except Invalid as error:
         raise InputError(YamlFile(path, text).point_at(error.at, str(error))) from None
@@ -83,6 +83,10 @@ def _scalar(text: str) -> str:
 
 def _list(names: list[str]) -> str:
     return f"[{', '.join(map(_scalar, names))}]"
+
+
+def _mapping(fields: dict[str, str]) -> str:
+    return "{" + ", ".join(f"{key}: {value}" for key, value in fields.items()) + "}"
 
 
 def render_stages(tx: Tx, run: Run) -> str:
@@ -102,16 +106,20 @@ def render_stages(tx: Tx, run: Run) -> str:
         texts = {"task": step.task, "check": step.check, "approve": step.approve}
         texts["note"] = run.steps[name].error[:300]
         fields |= {key: _scalar(text) for key, text in texts.items() if text}
-        pairs = ", ".join(f"{key}: {value}" for key, value in fields.items())
-        lines.append(f"  {_scalar(name)}: {{{pairs}}}")
+        lines.append(f"  {_scalar(name)}: {_mapping(fields)}")
     return "\n".join(lines) + "\n"
 
 
 def render(tx: Tx, run: Run, revision: int, earlier: str) -> str:
     """The comments of the `earlier` text stay with their stages; any others go to the top."""
     above, beside = _comments(earlier, run.graph.steps)
-    lines = [*dict.fromkeys((_HEADER, *above[""], *beside[""])), f"revision: {revision}"]
-    lines += [f"goal: {_scalar(run.given.input[:2000])}"] if run.given.input else []
+    theirs = (line for line in (*above[""], *beside[""]) if line != _HEADER)
+    lines = [_HEADER, *theirs, f"revision: {revision}"]
+    lines += [f"goal: {_scalar(run.given.input[:_LONGEST_GOAL])}"] if run.given.input else []
+    if (place := run.chats[-1]).on_platform and (run.given.deliver_to or run.given.is_unattended):
+        chat = f"{place.chat}:topic:{place.thread}" if place.thread else place.chat
+        fields = {"channel": place.channel, "account": place.account, "chat": chat}
+        lines.append(f"deliver_to: {_mapping({k: _scalar(v) for k, v in fields.items()})}")
     heading, *stages = render_stages(tx, run).splitlines()
     lines.append(heading)
     for name, line in zip(run.graph.steps, stages, strict=True):

@@ -4,13 +4,13 @@ import zlib
 from typing import Any
 
 from crewgate.errors import TaskFailed
-from crewgate.message import Sender
 from crewgate.phrases import Phrase
 from crewgate.schema import Destination, Invalid
 from orchestration import questions
 from orchestration.crew import Crew
 from orchestration.graphs import references
 from orchestration.graphs.definition import Step
+from orchestration.graphs.library import person_called
 from orchestration.graphs.notices import Notices
 from orchestration.graphs.outputs import Outputs, verdict_request
 from orchestration.graphs.state import Phase, Run
@@ -41,10 +41,10 @@ class StepRunner:
     They raise `TaskFailed` if it fails.
     """
 
-    def __init__(self, tx: Tx, crew: Crew, run: Run, step: Step) -> None:
+    def __init__(self, tx: Tx, crew: Crew, run: Run, step: Step, outputs: Outputs) -> None:
         self._tx, self._crew, self._run, self._step = tx, crew, run, step
         self._progress, self._branches = run.steps[step.id], run.graph.branches[step.id]
-        self._outputs = Outputs(tx, run)
+        self._outputs = outputs
 
     def begin(self) -> str | None:
         step, progress = self._step, self._progress
@@ -163,7 +163,7 @@ class StepRunner:
         return self.begin()
 
     def _judge(self) -> str | None:
-        step, progress, choices = self._step, self._progress, list(self._branches)
+        step, progress, choices = self._step, self._progress, self._outputs.choices(self._step)
         given = {
             part: _verdict_in(self._outputs.of_part(step.id, part), choices)
             for part in progress.parts
@@ -261,7 +261,9 @@ class StepRunner:
         step, crew, fill = self._step, self._crew, self._outputs.fill
         address = self._run.task.origin.address
         if step.channel:
-            place = Destination(channel=step.channel, chat=fill(step.target), account=step.account)
+            if not (chat := fill(step.target).strip()):
+                raise TaskFailed(f"its `target` is empty: {step.target}")
+            place = Destination(channel=step.channel, chat=chat, account=step.account)
             try:
                 address = crew.reach(self._tx, place)
             except Invalid as error:
@@ -270,8 +272,7 @@ class StepRunner:
         # Only the file's own words and `mention` can mention: what was filled in is untrusted.
         people = {each.label: each.id for each in crew.people.mentioned_in(step.message)}
         for who in map(fill, step.mention):
-            by_login = crew.config.person("github", Sender(who))
-            if name := crew.people.get(who) or (by_login.name if by_login else None):
+            if name := person_called(crew, who):
                 people[f"@{name}"] = name
                 text += "" if f"@{name}" in text else f"\n\n@{name}"
         if text.strip():

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from crewgate.message import LOCAL, Address, Event
 from orchestration.crew import Crew
-from orchestration.graphs.definition import Trigger
+from orchestration.graphs.definition import NO, YES, Trigger
 from orchestration.graphs.engine import add_run
 from orchestration.graphs.library import find_workflow, workflows
 from orchestration.graphs.references import as_text, descend
@@ -62,9 +62,14 @@ def _matches(event: Event, key: str, wanted: tuple[bool | str, ...]) -> bool:
             continue
         found += value if isinstance(value, list) else [value]
         break
-    return not {as_text(each) for each in found if each is not None}.isdisjoint(
-        map(as_text, wanted)
-    )
+    spellings = {word for each in found if each is not None for word in _spellings(each)}
+    return not spellings.isdisjoint(map(as_text, wanted))
+
+
+def _spellings(value: Any) -> tuple[str, ...]:
+    if isinstance(value, bool):
+        return tuple(form for word in (YES if value else NO) for form in (word, word.title()))
+    return (as_text(value),)
 
 
 def describe(trigger: Trigger) -> str:

@@ -7,7 +7,6 @@ from pydantic import BaseModel
 from orchestration import questions
 from orchestration.graphs.definition import StepKind
 from orchestration.graphs.outputs import Outputs
-from orchestration.graphs.references import as_text
 from orchestration.graphs.state import Run
 from orchestration.questions import Question
 from store import tasks
@@ -124,7 +123,7 @@ def view(tx: Tx, run: Run) -> RunView:
             round=(progress := run.steps[name]).round,
             verdict=progress.verdict,
             error=progress.error,
-            output=as_text(outputs.of(name))[:_LONGEST_OUTPUT],
+            output=outputs.opening(name, _LONGEST_OUTPUT),
             tasks=sorted({*progress.parts.values(), *progress.open.values()}),
         )
         for name, step in graph.steps.items()

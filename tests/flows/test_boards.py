@@ -1,12 +1,17 @@
 """Project boards: the tools, the guarantees, STATUS.yaml and heartbeats."""
 
 import asyncio
+import os
 import re
 import shutil
+import time
 
 import pytest
 from ruamel.yaml import YAML
 
+from gateway.runtime import open_gateway
+from gateway.team.folder import Folder
+from gateway.team.status_files import Mirror
 from orchestration.graphs.state import Run
 from tests.flows.support import (
     TEAM,
@@ -227,7 +232,7 @@ async def test_a_broken_file_is_reported_once_and_left_as_it_is(site, model, tel
     broken = path.read_text().replace("owner: writer", "owner: writr")
     path.write_text(broken)
     notice = await telegram.wait_for("writr", telegram.GROUP)
-    assert "STATUS.yaml:5" in notice.text
+    assert "STATUS.yaml:6" in notice.text
     assert (await answer(site, await board(site), choice="APPROVED"))["state"] == "done"
     await site.stop()
     assert path.read_text() == broken
@@ -316,6 +321,51 @@ async def test_stages_are_read_as_models_write_them_and_no_argument_is_ignored(s
     await board(site, "done")
     assert "writer did it" in model.asked_of("artist")[0].last
     assert "not after" in await use(site, model, update("c", owner="writer", after=["b"]))
+
+
+async def test_deliver_to_in_the_file_moves_approvals_and_stays_there(site, telegram):
+    path = site.write(FILE, "stages:\n  a: {approve: One}\n  b: {approve: Two, blocked_by: a}\n")
+    await in_group(site, telegram).start()
+    await until(lambda: on_file(site).get("a") == "waiting")
+    text = path.read_text().replace("status: waiting", "status: skipped")
+    path.write_text(f"{text}deliver_to: {{channel: feishu, chat: oc_x}}\n")
+    assert "STATUS.yaml:6" in (await telegram.wait_for("no feishu bot", telegram.ANN)).text
+    path.write_text(f"{text}deliver_to: {{channel: telegram, chat: {telegram.GROUP}}}\n")
+    await telegram.wait_for("Two", telegram.GROUP)
+    await until(lambda: on_file(site) == {"a": "completed", "b": "waiting"})
+    assert f'account: main, chat: "{telegram.GROUP}"}}' in path.read_text()
+
+
+async def test_a_copy_too_old_to_compare_changes_nothing(site, model, telegram, monkeypatch):
+    monkeypatch.setattr("gateway.team.status_files._REVISIONS_KEPT", 1)
+    path = site.write(FILE, "stages:\n  a: {approve: One}\n  b: {owner: writer, blocked_by: a}\n")
+    await in_group(site, telegram).start()
+    await until(lambda: on_file(site).get("a") == "waiting")
+    old = re.sub(r"revision: (\d+)", r'"revision" : "\1"', path.read_text())
+    await answer(site, await board(site), choice="APPROVED")
+    await until(lambda: on_file(site).get("b") == "completed")
+    path.write_text(old)
+    await telegram.wait_for("too old", telegram.ANN)
+    path.write_text("")
+    await until(lambda: on_file(site) == {"a": "completed", "b": "completed"})
+    assert len(model.asked) == 1
+
+
+async def test_a_save_that_stalls_halfway_removes_no_stage(site, model):
+    script(model, artist=[failure(400, "no paint")])
+    path = site.write(FILE, CHAIN)
+    await site.configure(TEAM).start()
+    await until(lambda: on_file(site).get("c") == "failed")
+    await site.stop()
+    path.write_text(path.read_text().rpartition("  c:")[0])
+    async with open_gateway(Folder(site.path)) as gateway:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("gateway.team.status_files._SETTLED", 100)
+            os.utime(path, (time.time() - 200,) * 2)
+            assert not await Mirror(gateway)._sync("comic")
+
+    await site.start()  # left so, it is an edit: with the stage that failed gone, all is done
+    assert (await board(site, "done"))["total"] == 2
 
 
 def beats(site):

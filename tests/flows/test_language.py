@@ -1,7 +1,9 @@
 """What a workflow file may say: its errors, references and verdicts."""
 
+import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from crewgate.errors import InputError, TaskFailed
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
-from orchestration.graphs import library, references
+from orchestration.graphs import library, references, status_file
 from orchestration.verdicts import FROM_PEOPLE, read_verdict
 from tests.flows.support import TEAM, write_flow
 from tests.support.wire import ROOT
@@ -19,6 +21,8 @@ CHOICES = ("APPROVED", "REVISE", "REJECTED")
 TRICKY = st.lists(st.sampled_from([*"${}'\"`\\ ;*\n(é)", "${input}", "$${a}", "$(id)"])).map(
     "".join
 )
+
+PATHS = st.lists(st.sampled_from(["plan", "a-b", "草稿", "0", "12"]), min_size=1, max_size=4)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +42,12 @@ TRICKY = st.lists(st.sampled_from([*"${}'\"`\\ ;*\n(é)", "${input}", "$${a}", "
         ("{id: b, check: \"sh -c 'ls ${a}'\"}", "would be run as code"),
         ("{id: b, check: 'python3 -c \"print(${input})\"'}", "would be run as code"),
         ("{id: b}", "add `agent`"),
+        ("{id: b, agent: writer, approve: no}", "write the question"),
+        ("{id: b, agent: writer, approve: true}", "write the question"),
+        ("{id: b, agent: writer, next: {FAIL: a}}", "no choice"),
+        ("{id: b, approve: Go, next: {yes: c, APPROVED: a}}", "mean the same"),
+        ("{id: b, approve: Go, approvers: ou_a ou_b}", "nobody in `people`"),
+        ("{id: b, message: hi, mention: Zed}", "nobody in `people`"),
         ("{id: b, approve: Go, approvers: Zed}", "nobody in `people`"),
         ("{id: b, message: hi, channel: feishu, target: oc_x}", "no `feishu` bot"),
         ("{id: b, agent: writer, schema: {type: wrong}}", "not a JSON schema"),
@@ -65,6 +75,49 @@ def test_a_value_is_filled_in_once_and_escaped_text_stays_itself(text, value):
     assert references.fill(references.escape(text), lambda _: "filled") == text
 
 
+@given(st.lists(st.tuples(st.text("ab $}\n中"), PATHS, st.booleans())), st.sampled_from(["", " "]))
+def test_what_is_checked_at_load_is_what_is_looked_up(pieces, pad):
+    def written(path, brackets):
+        keys = (f"[{key}]" if brackets and key.isdecimal() else f".{key}" for key in path[1:])
+        return f"${{{pad}{path[0]}{''.join(keys)}{pad}}}"
+
+    template = "".join(f"{text}-{written(path, brackets)}" for text, path, brackets in pieces)
+    paths = [path for _, path, _ in pieces]
+    assert list(references.paths_in({"a": [template]})) == paths
+    for fill in (references.fill, references.fill_value, references.fill_command):
+        looked_up = []
+        fill(template, looked_up.append)
+        assert looked_up == paths
+
+
+@given(PATHS, st.text(), st.sampled_from(["{}", "```json\n{}\n```", "Here:\n```\n{}\n```\nBye"]))
+def test_a_path_finds_its_field_in_a_reply(path, leaf, dress):
+    value = leaf
+    for key in reversed(path):
+        value = [None] * int(key) + [value] if key.isdecimal() else {key: value}
+    reply = dress.format(json.dumps(value))
+    assert references.descend(reply, path) == leaf
+    with pytest.raises(KeyError):
+        references.descend(reply, [*path[:-1], "missing"])
+
+
+@given(
+    st.lists(st.text('ab 中[]{}",:`', min_size=1).map("x{}.".format), min_size=1),
+    st.sampled_from(["- ", "* ", "1. ", "12) ", "3、", "  • ", None]),
+    st.sampled_from(["{}", "Sure:\n{}", "好的：\n\n{}\n\nThat is all.", "```\n{}\n```"]),
+)
+def test_any_list_survives_the_way_it_is_written(items, bullet, dress):
+    text = "\n".join(bullet + item for item in items) if bullet else json.dumps(items)
+    assert references.as_items(dress.format(text)) == items
+
+
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from("“”，#: \xa0\n'\\")))
+def test_any_text_that_a_board_writes_reads_back(text):
+    written = status_file._scalar(text)
+    file = status_file.parse(Path("x"), f"stages:\n  a: {{task: {written}}}\n")
+    assert file.stages["a"].task == text
+
+
 @settings(max_examples=30)
 @given(TRICKY)
 def test_a_value_in_a_check_is_never_shell_syntax(value):
@@ -82,6 +135,7 @@ def test_a_value_in_a_check_is_never_shell_syntax(value):
         "Questions:\n1. a\n2) b\nThat is all.",
         "- a\n\n- b",
         "a\nb\n",
+        "Here are the questions:\na\nb",
         "```\na\nb\n```",
         'Here they are: ["a", "b"]. Enjoy!',
         'Sure.\n{"questions": [\n  "a",\n  "b"\n]}\nAnything else?',
@@ -107,6 +161,19 @@ def test_a_verdict_survives_markdown_and_case_but_not_a_negation(verdict, case, 
     assert read_verdict(reply(verdict), CHOICES) == verdict
     for negation in ("not ", "un", "dis", "cannot be ", "不", "never "):
         assert read_verdict(reply(negation + verdict), CHOICES) is None
+
+
+@given(st.lists(st.sampled_from([*CHOICES, "ok", "not", "or", "if", *"?*:#❌，\n "])).map(" ".join))
+def test_an_approval_is_the_first_word_and_has_no_rival_on_its_line(text):
+    if read_verdict(text, CHOICES, FROM_PEOPLE) == "APPROVED":
+        line = next(each for each in text.splitlines() if re.search(r"[\w❌]", each))
+        assert re.search(r"[\w❌]+", line)[0] in ("APPROVED", "ok")
+        assert not re.search("REVISE|REJECTED", line)
+
+
+@pytest.mark.parametrize("line", ["Bug reports are welcome; this is a feature", "BUG, no: FEATURE"])
+def test_a_sentence_that_begins_like_a_branch_chooses_none(line):
+    assert read_verdict(line, ["BUG", "FEATURE"]) is None
 
 
 @pytest.mark.parametrize(
@@ -166,3 +233,10 @@ def test_a_step_blocked_by_both_sides_of_a_branch_is_warned_of(site):
     write_flow(site, steps)
     (warning,) = library.warnings(load_team(Folder(site.configure(TEAM).path)).crew)
     assert "`ship` never starts" in warning
+
+
+def test_a_reference_in_another_tools_form_is_warned_of(site):
+    task = "${{ input }} ＄｛input｝ {{input}} ${input} $${input} ${{ github.ref }}"
+    write_flow(site, [{"id": "a", "agent": "lead", "task": task}])
+    warnings = list(library.warnings(load_team(Folder(site.configure(TEAM).path)).crew))
+    assert [each.endswith("Write ${input}.") for each in warnings] == [True] * 3

@@ -33,3 +33,23 @@ async def test_a_workflow_posts_and_asks_in_the_groups_one_room(site, telegram):
     await run_flow(site)
     await telegram.wait_for("Ship it?", telegram.GROUP)
     assert site.rows("SELECT DISTINCT room FROM messages") == [(room,)]
+
+
+async def test_a_board_goes_on_in_a_group_that_moves_under_it(site, telegram):
+    def board(chat):
+        return (
+            f"deliver_to: {{channel: telegram, chat: {chat}}}\n"
+            "stages: {a: {approve: Start}, b: {owner: writer, blocked_by: a}}"
+        )
+
+    site.write("projects/early/STATUS.yaml", board(telegram.BASIC_GROUP))
+    await in_group(site, telegram).start()
+    await telegram.wait_for("Project early", telegram.BASIC_GROUP)
+    await site.stop()
+    room = await moved_room(site, telegram)
+    await telegram.say("/approve", chat=telegram.GROUP)
+    await telegram.wait_for("early is complete", telegram.GROUP)
+    await telegram.wait_for("2 of 2", telegram.GROUP)
+    site.write("projects/late/STATUS.yaml", board(telegram.GROUP))
+    await telegram.wait_for("Project late", telegram.GROUP)
+    assert site.rows("SELECT DISTINCT room FROM messages") == [(room,)]

@@ -180,3 +180,14 @@ async def test_a_number_with_punctuation_never_decides_another_question(site):
     for again in ("{}, thanks", "{}。", "＃{}同意"):
         posts = await site.chat("/approve " + again.format(first["id"]))
         assert "already settled" in posts[-1]["text"]
+
+
+async def test_the_next_message_answers_a_question_sent_to_an_open_id(site, model, feishu):
+    script(model, writer=[call("ask_human", question="Hue?"), "thanks"])
+    place = {"channel": "feishu", "chat": feishu.open_id(feishu.ANN, "main")}
+    write_flow(site, PUBLISH[:1], deliver_to=place)
+    await in_group(site, feishu).start()
+    await run_flow(site)
+    await feishu.say("blue")
+    await last_run(site, "done")
+    assert model.asked[-1].results == ["Ann: blue"]

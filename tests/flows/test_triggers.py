@@ -105,11 +105,12 @@ async def test_a_schedule_fires_in_a_server_and_posts_its_result(site, model, te
 
 async def test_admins_hear_of_a_failed_run_that_has_no_chat(site, model, telegram):
     hook = {"webhook": {"alerts": {"secret": SECRET}}}
-    trigger = {"webhook": "alerts", "filter": {"level": 1}}
+    trigger = {"webhook": "alerts", "filter": {"level": 1, "test": "no"}}
     write_flow(site, [{"id": "a", "message": "${trigger.host}"}], trigger=trigger)
     await in_group(site, telegram, channels=hook).start()
     headers = {"Authorization": f"Bearer {SECRET}"}
-    await site.http.post("/channels/webhook/alerts", json={"level": 1}, headers=headers)
+    event = {"level": 1, "test": False}
+    await site.http.post("/channels/webhook/alerts", json=event, headers=headers)
     notice = await telegram.wait_for("finds no", telegram.ANN)
     await telegram.say(notice.text.split("again: ")[1])
     assert await telegram.wait_for("Going on", telegram.ANN)
@@ -131,15 +132,17 @@ async def test_the_command_line_runs_and_approves_with_no_server(site, model, te
     script(model)
     send = {"id": "send", "channel": "telegram", "target": -100777, "message": "${a}!"}
     steps = [{"id": "a", "agent": "writer", "task": "${input}"}, {"id": "ok", "approve": "Go?"}]
-    write_flow(site, [*steps, send])
-    in_group(site, telegram)
+    write_flow(site, [*steps, send], deliver_to=to_group(telegram))
+    write_flow(site, steps, deliver_to=to_group(telegram), name="other")
+    async with open_gateway(Folder(in_group(site, telegram).path)) as gateway:
+        await gateway.store.run(start_workflow, gateway.team.crew, "other", Given("left over"))
     ran = await site.cli("workflow", "run", "flow", "--input", "tides")
-    assert (ran.code, ran.out) == (0, "")
+    assert (ran.code, ran.out, len(model.asked)) == (0, "", 1)  # it ran its own request alone
     assert "crewgate approve" in ran.err
     ran = await site.cli("approve", "flow")
     assert (ran.code, ran.out) == (0, "writer did it!\n")
-    assert telegram.texts(telegram.GROUP) == ["writer did it!"]
-    assert "tides" in model.asked[0].last
+    assert telegram.texts(telegram.GROUP)[1:] == ["writer did it!"]
+    assert ["tides" in asked.last for asked in model.asked] == [True]
 
 
 async def test_no_finished_step_runs_twice_with_a_kill_after_every_step(site, model):

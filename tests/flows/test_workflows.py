@@ -318,3 +318,22 @@ async def test_a_retry_after_a_refusal_repeats_nothing_that_had_finished(site):
 
     async with open_gateway(Folder(site.configure(TEAM).path)) as gateway:
         assert await gateway.store.run(play, gateway.team.crew) == ["**flow**: Go?", "lead"]
+
+
+async def test_a_reviewer_may_refuse_where_next_names_only_approval(site, model):
+    script(model, reviewer=["REJECTED: it is wrong"])
+    review = {"id": "review", "agent": "reviewer", "next": {"approve": "out"}}
+    await started(site, [review, {"id": "out", "message": "shipped"}])
+    run = await run_flow(site)
+    assert (run["state"], run["result"]) == ("stopped", "review: REJECTED: it is wrong")
+
+
+async def test_an_approvals_buttons_follow_the_files_own_words(site):
+    steps = [
+        {"id": "ask", "approve": "Go?", "next": {"yes": "go", "no": "stay"}},
+        {"id": "stay", "message": "stayed", "next": "complete"},
+        {"id": "go", "message": "went"},
+    ]
+    await started(site, steps)
+    for choice, result in (("APPROVED", "went"), ("REJECTED", "stayed")):
+        assert (await answer(site, await run_flow(site), choice=choice))["result"] == result
