@@ -23,11 +23,7 @@ async def timed(site, command, note=""):
         ran = await site.cli(*command.split())
         assert ran.code == 0, ran.err
 
-    report(
-        f"crewgate {command}{note}",
-        await median_ms(once, 3),
-        "ms",
-    )
+    report(f"crewgate {command}{note}", await median_ms(once, 3), "ms")
 
 
 async def show_help():

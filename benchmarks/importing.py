@@ -1,4 +1,4 @@
-"""Importing a small and a large OpenClaw configuration, process start included."""
+"""Importing and checking a small and a large OpenClaw configuration, process start included."""
 
 import json
 import time
@@ -26,6 +26,9 @@ async def main():
             assert ran.code == 0, ran.err
             taken = time.perf_counter() - started
             report(f"import {agents} agents and {bindings} bindings", taken, "s")
+            started = time.perf_counter()
+            assert (await site.cli("check")).code == 0
+            report("  then check", time.perf_counter() - started, "s")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ CONFIG_NAME, ENV_NAME, STATE_NAME = "crewgate.yaml", ".env", ".crewgate"
 
 def find_team_folder(given: str | os.PathLike[str] | None = None) -> Path:
     here = "." if Path(CONFIG_NAME).is_file() else "~/.crewgate"
-    return Path(given or os.environ.get("CREWGATE_DIR") or here).expanduser().resolve()
+    path = Path(given or os.environ.get("CREWGATE_DIR") or here).expanduser()
+    return (path.parent if path.name == CONFIG_NAME else path).resolve()
 
 
 def state_folder(team_folder: Path) -> Path:

@@ -64,7 +64,7 @@ def chat(
     directory: Dir = None,
     as_json: Json = False,
 ) -> None:
-    """Talk to the team from the terminal, with or without a running server."""
+    """Talk to the team, with or without a running server."""
     from gateway.team.folder import Folder
 
     folder = Folder.find(directory)

@@ -12,11 +12,13 @@ commands = typer.Typer()
 
 @commands.command("import")
 def import_(
-    path: Annotated[Path, typer.Argument(help="The other tool's file or folder.")],
+    path: Annotated[
+        Path, typer.Argument(help="OpenClaw's, HagiCode's or a folder-per-agent team.")
+    ],
     directory: Dir = None,
     as_json: Json = False,
 ) -> None:
-    """Write a team folder from OpenClaw's, HagiCode's or folder-per-agent files."""
+    """Write a team folder from another tool's files."""
     from gateway.importers import import_team
     from gateway.team.folder import Folder
 

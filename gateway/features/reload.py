@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from agents.persona import workspace_of
+from agents.persona import unread_persona, workspace_of
 from crewgate.errors import InputError
 from crewgate.phrases import Phrase
 from gateway.features import Feature
@@ -65,6 +65,11 @@ class Reload(Feature):
         self.error = ""  # why the files on disk are not the ones running
         self._loaded = _stamps(gateway.team)
         self._retiring: dict[Crew, list[asyncio.Task[None]]] = {}
+
+    @classmethod
+    def lint(cls, team: Team) -> Iterator[str]:
+        for agent in team.config.agents:
+            yield from (f"{agent.id}: {each}" for each in unread_persona(team.crew.folder, agent))
 
     async def run(self) -> None:
         seen = self._loaded

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from crewgate.errors import InputError
+from gateway.features.reload import Reload
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
 
@@ -86,6 +87,14 @@ def test_files_saved_on_windows_read_like_clean_ones(site):
     lead, other = team.config.agents
     assert (lead.name, lead.aliases, lead.prompt, other.id) == ("老张", ("组长",), "${KEPT}", "7")
     assert "\n你很耐心。\n" in team.crew.personas["lead"]
+
+
+def test_a_persona_that_would_be_missed_is_pointed_out(site):
+    site.write("agents/lead/SOUL.md.txt", "Saved by Notepad.")
+    team = load(site, HEAD + "  - {id: dev, workspace: nowhere}\n  - id: qa\n")
+    misnamed, missing = Reload.lint(team)
+    assert misnamed.endswith("SOUL.md.txt is not read; rename it SOUL.md.")
+    assert missing.startswith("dev: its workspace")
 
 
 def test_the_environment_wins_over_the_env_file(site, monkeypatch):

@@ -37,6 +37,15 @@ async def test_a_broken_edit_is_reported_and_the_last_good_team_runs_on(site, te
     await telegram.wait_for("echo: still there?")
 
 
+async def test_mending_a_new_agent_s_file_lets_it_load(site, team, telegram):
+    gateway = (await site.configure(**team).start()).gateway
+    (soul := site.write("agents/new/SOUL.md", "")).write_bytes("你好".encode("gbk"))
+    site.configure([{"id": "main"}, {"id": "new"}], **team)
+    await telegram.wait_for("Save it as UTF-8", telegram.ANN)
+    soul.write_text("你好", encoding="utf-8")
+    await until(lambda: "new" in gateway.team.crew.personas)
+
+
 async def test_admins_hear_once_of_an_account_that_stays_down(site, team, telegram, monkeypatch):
     monkeypatch.setattr("gateway.features.watchdog.DOWN_SECONDS", 0)
     dead = {"token": "1:x", "base_url": f"{telegram.url}/nowhere"}
