@@ -33,6 +33,14 @@ class Watch(asyncio.Event):
         signals, self._signals = self._signals, {}
         return list(signals)
 
+    async def take_within(self, seconds: float) -> list[Signal]:
+        """Like `take`, but gives none if none comes in time."""
+        try:
+            async with asyncio.timeout(seconds):
+                return await self.take()
+        except TimeoutError:
+            return []
+
 
 class Changes:
     def __init__(self, store: Store) -> None:
