@@ -1,4 +1,4 @@
-"""Spares the OpenAI SDK two walks over every message and tool."""
+"""The OpenAI SDK's client, spared two walks over every message and tool."""
 
 from functools import cached_property
 from typing import Any
@@ -7,6 +7,8 @@ from openai import AsyncOpenAI, AsyncStream, NotGiven, Omit, RequestOptions, not
 from openai.resources.chat import AsyncCompletions
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from pydantic_core import to_json
+
+from agents.models.deltas import JoiningDecoder
 
 
 class PlainCompletions(AsyncCompletions):
@@ -49,3 +51,6 @@ class PlainClient(AsyncOpenAI):
 
     def platform_headers(self) -> dict[str, str]:
         return {}  # no provider needs to know this machine's system, and each header costs
+
+    def _make_sse_decoder(self) -> Any:
+        return JoiningDecoder(super()._make_sse_decoder())

@@ -1,5 +1,6 @@
 """Each provider's wire format, and reasoning."""
 
+import asyncio
 import json
 
 import pytest
@@ -176,6 +177,7 @@ async def test_inline_reasoning_reaches_no_chat_preview_or_teammate(site, model,
     async def letters():
         for letter in text:
             yield letter
+            await asyncio.sleep(0.002)  # or they arrive together, and are joined
 
     model.answer = lambda asked: {"content": letters() if asked.body.get("stream") else text}
     await site.configure(
