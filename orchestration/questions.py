@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -68,26 +68,18 @@ class Question(BaseModel):
 @dataclass(frozen=True, slots=True)
 class Answerer:
     name: str
-    address: Address | None = None  # where they speak; None for the holder of the token
+    places: tuple[Address, ...] = ()  # their chat, by each of its ids; none for the token's holder
     sender: Sender | None = None
     person: str = ""  # their name in `people`
     admin: bool = False
 
     @property
     def is_operator(self) -> bool:
-        return self.address is None or self.address.channel == LOCAL
+        return not self.places or self.places[0].channel == LOCAL
 
-    @property
-    def places(self) -> list[Address]:
-        """Their chat, by each id that a file may give it. A direct chat has its own and theirs."""
-        if not (here := self.address) or here.kind != "direct" or not self.sender:
-            return [here] if here else []
-        by_person = (replace(here, first_chat=each) for each in self.sender.ids)
-        return [here, *by_person, replace(here, kind="group", first_chat="")]
-
-    def is_in(self, *chats: Address | None) -> bool:
+    def is_in(self, *chats: Address) -> bool:
         keys = {each.chat_key for each in self.places}
-        return any(chat and chat.chat_key in keys for chat in chats)
+        return any(chat.chat_key in keys for chat in chats)
 
 
 def audience_of(
@@ -197,7 +189,7 @@ def may_answer(crew: Crew, question: Task, who: Answerer) -> bool:
     if who.admin or not asker:
         return who.admin
     person = crew.config.person(channel, asker)
-    same_account = who.address and who.address.channel == channel and asker.id in ids
+    same_account = who.places[0].channel == channel and asker.id in ids
     return bool(same_account or (person and person.name == who.person))
 
 

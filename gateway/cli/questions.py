@@ -7,13 +7,11 @@ import typer
 
 from crewgate.errors import InputError
 from gateway.cli.chat import print_request
-from gateway.cli.common import Dir, Json, print_json, print_table, with_gateway
+from gateway.cli.common import Dir, Json, path_of, print_json, print_table, with_gateway
 from gateway.cli.runs import (
     all_of,
     follow,
-    has_server,
     one_line,
-    path_of,
     print_outcome,
     run_path,
     when,
@@ -51,11 +49,11 @@ def _answer(directory: Path | None, which: str, choice: str | None, text: str) -
         said = (await gateway.get(path_of("requests", question["request"], "progress")))["messages"]
         await gateway.post(f"/questions/{question['id']}/answer", choice=choice, text=text)
         typer.echo(f"Answered question {question['id']}.", err=True)
-        if has_server(directory):
+        if not gateway.is_own:
             return
         if question["project"].startswith("run:"):  # nobody else is there to carry the work on
             run = await gateway.get(path_of("runs", question["project"].removeprefix("run:")))
-            if (run := await follow(gateway, run, patient=False))["state"] != "stopped":
+            if (run := await follow(gateway, run))["state"] != "stopped":
                 print_outcome(run, as_json=False)
         else:
             await print_request(gateway, question["request"], said[-1]["id"], as_json=False)

@@ -1,22 +1,16 @@
 """What the commands about runs share: finding one, following it, and printing its outcome."""
 
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 import typer
 
-from gateway.cli.common import plain, print_json
+from gateway.cli.common import path_of, plain, print_json
 
 if TYPE_CHECKING:
     from gateway.connection import Connection
 
 Run = dict[str, Any]
-
-
-def path_of(*parts: str) -> str:
-    return "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
 def when(moment: float | None) -> str:
@@ -34,8 +28,9 @@ async def all_of(gateway: "Connection", path: str, cursor: str) -> list[dict[str
     return [item for page in pages for item in page["items"]]
 
 
-async def follow(gateway: "Connection", run: Run, patient: bool) -> Run:
-    """Show steps as they change, until the run ends or, unless `patient`, needs a person."""
+async def follow(gateway: "Connection", run: Run) -> Run:
+    """Show steps as they change, until the run ends. Without a server, also until it needs a person:
+    we hold the folder's lock, so nobody could answer."""
     import asyncio
 
     shown: set[str] = set()
@@ -52,7 +47,7 @@ async def follow(gateway: "Connection", run: Run, patient: bool) -> Run:
             typer.echo(plain(line), err=True)
         shown.update(lines)
         if run["state"] != "working":
-            if run["state"] != "waiting" or not patient:
+            if run["state"] != "waiting" or gateway.is_own:
                 return run
             await asyncio.sleep(0.5)
         run = await gateway.get(path_of("runs", run["id"]), wait=30, since=run["updated_at"])
@@ -68,13 +63,6 @@ def how_to_go_on(run: Run) -> str:
     ways = ("approve {}", "reject {}") if question["choices"] else ("answer {} TEXT",)
     how = " or ".join(f"`crewgate {way.format(question['id'])}`" for way in ways)
     return f"Run {run['id']} is waiting for a person: {how}."
-
-
-def has_server(directory: Path | None) -> bool:
-    """Without one, we hold the folder's lock, and nobody could answer while we wait."""
-    from gateway.team.folder import Folder
-
-    return Folder.find(directory).url_file.is_file()
 
 
 def print_outcome(run: Run, as_json: bool) -> None:

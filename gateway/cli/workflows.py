@@ -6,15 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gateway.cli.common import Dir, Json, plain, print_json, print_table, with_gateway
+from gateway.cli.common import Dir, Json, path_of, plain, print_json, print_table, with_gateway
 from gateway.cli.runs import (
     Run,
     all_of,
     follow,
-    has_server,
     how_to_go_on,
     one_line,
-    path_of,
     print_outcome,
     run_path,
     when,
@@ -43,7 +41,7 @@ def _start_and_follow(
         run = await begin(gateway)
         typer.echo(f"Run {run['id']}", err=True)
         try:
-            return await follow(gateway, run, patient=has_server(directory))
+            return await follow(gateway, run)
         except asyncio.CancelledError:
             typer.echo(f"\nRun {run['id']} goes on in the server, now or once one runs.", err=True)
             raise

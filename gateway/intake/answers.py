@@ -10,7 +10,7 @@ from gateway.intake.arrivals import Arrival
 from orchestration import questions
 from orchestration.questions import QUESTION, Answerer
 from orchestration.verdicts import FROM_PEOPLE, read_verdict
-from store import awaited, tasks, transcript
+from store import awaited, tasks
 from store.sql import Tx
 from store.tasks import Task
 
@@ -26,12 +26,7 @@ _WHICH = Phrase("Several are waiting. Add the number:", "有多个问题在等�
 
 
 def replied_question(tx: Tx, arrival: Arrival) -> Task | None:
-    post, reply_to = arrival.replied, arrival.inbound.reply_to
-    if reply_to and not post:  # `deliver_to` may know this chat by another id
-        rooms = (each.room for each in answerer(arrival).places[1:])
-        posts = (transcript.posted_as(tx, room, reply_to, None) for room in rooms)
-        post = next(filter(None, posts), None)
-    task = tasks.get(tx, post.task) if post and post.task else None
+    task = tasks.get(tx, arrival.replied.task) if arrival.replied and arrival.replied.task else None
     return task if task and task.kind == QUESTION else None
 
 
@@ -55,8 +50,10 @@ def awaited_question(tx: Tx, arrival: Arrival) -> Task | None:
 
 
 def answerer(arrival: Arrival) -> Answerer:
-    person, sender = arrival.person.name if arrival.person else "", arrival.inbound.sender
-    return Answerer(arrival.sender_name, arrival.address, sender, person, arrival.access.admin)
+    person, message = arrival.person.name if arrival.person else "", arrival.inbound
+    return Answerer(
+        arrival.sender_name, message.addresses, message.sender, person, arrival.access.admin
+    )
 
 
 def answer_command(tx: Tx, arrival: Arrival, choice: str, argument: str) -> str:
@@ -71,7 +68,7 @@ def answer_command(tx: Tx, arrival: Arrival, choice: str, argument: str) -> str:
         return answer(tx, arrival, int(numbered[1]), choice, numbered[3])
     if replied := replied_question(tx, arrival):
         return answer(tx, arrival, replied.id, choice, argument)
-    rooms = {each.room for each in answerer(arrival).places}
+    rooms = {each.room for each in arrival.inbound.addresses}
     here = [
         each
         for each in tasks.waiting_for(tx, "person")
