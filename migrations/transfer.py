@@ -3,18 +3,19 @@
 Tables are found by reflection, so every table that a migration has made is covered.
 """
 
-import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, Engine, MetaData, Table, exc, func, select, text
+from sqlalchemy import URL, Connection, Engine, MetaData, Table, exc, func, select, text
 
 import migrations
 from crewgate.errors import CrewgateError, InputError
 from store.engine import StoreUnavailable, parse_url, postgres_engine, sqlite_engine
 
-_BATCH = 1000
+_BATCH = 200  # rows in memory at once; one may hold a megabyte
+_SQLITE_CACHE = "PRAGMA cache_size = -50000"  # in kB, for the indexes that are being filled
 _LOCK_ATTEMPTS = 20
 _NOT_MOVED = ("alembic_version", "leases")
 _QUEUES = ("tasks", "outbox")
@@ -23,14 +24,14 @@ _CLUSTER = "cluster"  # the scope of facts that name this database, and stay wit
 
 
 @contextmanager
-def opened(url: str) -> Iterator[Engine]:
-    """Without the store's timeouts, which are for short transitions."""
-    parsed = parse_url(url)
+def opened(url: str | Path) -> Iterator[Engine]:
+    """Without the store's timeouts, which are for short transitions. A path is a SQLite file."""
+    parsed = URL.create("sqlite", database=str(url)) if isinstance(url, Path) else parse_url(url)
     is_sqlite = parsed.get_backend_name() == "sqlite"
     engine = sqlite_engine(parsed) if is_sqlite else postgres_engine(parsed)
     try:
         yield engine
-    except (exc.OperationalError, sqlite3.OperationalError) as error:
+    except (exc.OperationalError, engine.dialect.loaded_dbapi.OperationalError) as error:
         raise StoreUnavailable(error) from None
     finally:
         engine.dispose()
@@ -44,7 +45,7 @@ def snapshot(source: Engine, path: Path) -> None:
         return
     with (
         source.connect().execution_options(isolation_level="REPEATABLE READ") as reader,
-        opened(f"sqlite:///{path}") as copy,
+        opened(path) as copy,
     ):
         if (revision := migrations.current(reader)) is None:
             raise CrewgateError("The database is empty: this team has not run on it yet.")
@@ -106,12 +107,26 @@ def _copy(reader: Connection, writer: Connection, tables: dict[str, Table]) -> i
         rows = select(table).execution_options(yield_per=_BATCH)
         if table.name == "facts":
             rows = rows.where(table.c.scope != _CLUSTER)
-        for batch in reader.execute(rows).mappings().partitions():
-            writer.execute(table.insert(), list(map(dict, batch)))
-            count += len(batch)
+        count += _insert(writer, table, reader.execute(rows))
         if "id" in table.c and table.c.id.type.python_type is int:
             _skip_ids(writer, table, max(_last_id(reader, table), _last_id(writer, table)))
     return count
+
+
+def _insert(writer: Connection, table: Table, rows: Iterable[Any]) -> int:
+    """On the driver's own cursor, which takes a stream and is several times as fast."""
+    quote = writer.dialect.identifier_preparer.quote
+    into = f"{quote(table.name)} ({', '.join(map(quote, table.c.keys()))})"
+    cursor: Any = writer.connection.cursor()
+    if writer.dialect.name == "sqlite":
+        cursor.execute(_SQLITE_CACHE)
+        marks = ", ".join("?" * len(table.c))
+        cursor.executemany(f"INSERT INTO {into} VALUES ({marks})", map(tuple, rows))
+    else:
+        with cursor.copy(f"COPY {into} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(tuple(row))
+    return int(cursor.rowcount)
 
 
 def _last_id(connection: Connection, table: Table) -> int:

@@ -6,7 +6,7 @@ import secrets
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from gateway.api import TheGateway
-from gateway.connection import NODE_HEADER
+from gateway.team.folder import NODE_HEADER
 from store import facts
 from store.engine import StoreUnavailable
 

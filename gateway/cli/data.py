@@ -61,7 +61,11 @@ def restore(
     rows, kept_env = backups.restore(folder, file, force=force)
     typer.echo(f"Restored {rows} rows and the team's files to {folder.path}.")
     if kept_env:
-        typer.echo("Kept the folder's own .env, since the backup's names another database.")
+        typer.echo(
+            "Kept the folder's own .env, since it differs from the backup's in its database."
+        )
+        if (spare := folder.state / backups.SPARE_ENV).exists():
+            typer.echo(f"Copy the keys that you need from {spare}.")
     asyncio.run(wake_server())
 
 

@@ -20,6 +20,7 @@ from gateway.team.settings import ProcessSettings
 from migrations import transfer
 
 NAME = "crewgate-backup-{}.tar.gz"
+SPARE_ENV = "backup.env"  # in the state folder: a backup's .env that was not put in place
 
 _DATABASE, _TEAM = "database.db", "team"
 _SCRATCH = "scratch-"
@@ -30,7 +31,6 @@ _LEFT_OUT = ("crewgate.db*", "lock", "*.lock", "url", "node", "nodes", "*.new", 
 def back_up(folder: Folder, path: Path) -> list[str]:
     """Returns what could not be read. An agent's `chmod` must not cost the team its backup."""
     folder.require_team()
-    unreadable: list[OSError] = []
     if path.exists():
         raise InputError(f"{path} already exists. Choose another name.")
     with _scratch(folder) as scratch:
@@ -39,20 +39,16 @@ def back_up(folder: Folder, path: Path) -> list[str]:
         # Only its owner may read it, since it holds .env; and only a whole one gets the name.
         handle, partial = tempfile.mkstemp(prefix=NAME.format("partial"), dir=path.parent)
         try:
-            with (
-                os.fdopen(handle, "wb") as file,
-                tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as archive,
-            ):
-                archive.add(scratch / _DATABASE, _DATABASE)
-                for each in _team_files(folder, unreadable.append):
-                    try:
-                        _add(archive, each, f"{_TEAM}/{each.relative_to(folder.path).as_posix()}")
-                    except PermissionError as error:
-                        unreadable.append(error)
+            with os.fdopen(handle, "wb") as file:
+                with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as archive:
+                    archive.add(scratch / _DATABASE, _DATABASE)
+                    unreadable = _add_team(archive, folder)
+                file.flush()
+                os.fsync(handle)
             Path(partial).replace(path)
         finally:
             Path(partial).unlink(missing_ok=True)
-    return [str(error.filename) for error in unreadable if isinstance(error, PermissionError)]
+    return unreadable
 
 
 def restore(folder: Folder, path: Path, *, force: bool) -> tuple[int, bool]:
@@ -66,16 +62,16 @@ def restore(folder: Folder, path: Path, *, force: bool) -> tuple[int, bool]:
         saved = Folder(scratch / _TEAM)
         ours, theirs = ProcessSettings.of(folder), ProcessSettings.of(saved)
         keeps_env = folder.env_file.is_file() and ours.database_url != theirs.database_url
-        if keeps_env:
-            saved.env_file.unlink(missing_ok=True)
-        elif ours.database_url != theirs.database_url:
+        if keeps_env and os.path.lexists(saved.env_file):
+            saved.env_file.replace(saved.state / SPARE_ENV)
+        elif not keeps_env and ours.database_url != theirs.database_url:
             # A trial restore must never write to the database of the team that was backed up.
             raise InputError(
                 "The backup's .env names a database. Set CREWGATE_DATABASE_URL to the one to "
                 f"restore into, or for SQLite first make an empty {folder.env_file}."
             )
         with (
-            transfer.opened(f"sqlite:///{scratch / _DATABASE}") as source,
+            transfer.opened(scratch / _DATABASE) as source,
             transfer.opened(ours.database(folder)) as target,
         ):
             count = transfer.replace(target, source, force=force)
@@ -93,7 +89,7 @@ def copy_to_postgres(folder: Folder, url: str, *, force: bool) -> int:
         raise InputError(f"{folder.database_file} does not exist, so there is nothing to copy.")
     with (
         folder.lock(),
-        transfer.opened(f"sqlite:///{folder.database_file}") as source,
+        transfer.opened(folder.database_file) as source,
         transfer.opened(url) as target,
     ):
         if target.dialect.name != "postgresql":
@@ -110,6 +106,16 @@ def _scratch(folder: Folder) -> Iterator[Path]:
             yield Path(scratch)
     except OSError as error:
         raise CrewgateError(f"{error.filename or folder.path}: {error.strerror}") from None
+
+
+def _add_team(archive: tarfile.TarFile, folder: Folder) -> list[str]:
+    errors: list[OSError] = []
+    for each in _team_files(folder, errors.append):
+        try:
+            _add(archive, each, f"{_TEAM}/{each.relative_to(folder.path).as_posix()}")
+        except PermissionError as error:
+            errors.append(error)
+    return [str(error.filename) for error in errors if isinstance(error, PermissionError)]
 
 
 def _team_files(folder: Folder, on_error: Callable[[OSError], None]) -> Iterator[Path]:
@@ -160,6 +166,7 @@ def _extract(archive: tarfile.TarFile, scratch: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         if member.isdir():
             target.mkdir(exist_ok=True)
+            target.chmod(member.mode & 0o777 | 0o700)
         elif member.issym():
             target.symlink_to(member.linkname)
         elif member.isfile() and (content := archive.extractfile(member)):
@@ -171,21 +178,24 @@ def _extract(archive: tarfile.TarFile, scratch: Path) -> None:
 
 def _unpack(path: Path, scratch: Path) -> None:
     try:
-        with tarfile.open(path) as archive:
+        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             _extract(archive, scratch.resolve())
+            stream.seek(0, os.SEEK_END)  # the checksum is checked only there
     except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         reason = str(error).partition("\n")[0].rstrip(":")
         raise InputError(f"{path} is not a whole crewgate backup: {reason}") from None
     saved, database = Folder(scratch / _TEAM), scratch / _DATABASE
     if not (
         database.is_file()
+        and database.stat().st_size
         and os.path.lexists(saved.config_file)
         and not any(each.is_symlink() for each in (database, saved.path, saved.path / STATE_NAME))
     ):
         raise InputError(f"{path} is not a crewgate backup.")
     try:
         with closing(sqlite3.connect(database)) as connection:
-            connection.execute("SELECT version_num FROM alembic_version")
+            if connection.execute("SELECT 1 FROM sqlite_master").fetchone():  # or it never ran
+                connection.execute("SELECT version_num FROM alembic_version")
             [fault] = connection.execute("PRAGMA quick_check(1)").fetchone()
     except sqlite3.DatabaseError as error:
         fault = str(error)

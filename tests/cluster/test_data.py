@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import random
 import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -145,6 +146,7 @@ async def test_a_running_team_is_backed_up_and_goes_on_elsewhere(
         backups.restore(Folder(other.path), file, force=True)
     other.write(".env", "")
     assert backups.restore(Folder(other.path), file, force=False)[1]
+    assert database_url in (other.path / ".crewgate" / backups.SPARE_ENV).read_text()
     assert (other.path / "shared" / "计划.md").read_text() == "a plan"
     assert (other.path / "shared" / "计划.md").stat().st_mode & 0o100
     assert (other.path / "shared" / "python").readlink() == Path("/usr/bin/python3")
@@ -180,6 +182,24 @@ async def test_a_backup_is_restored_under_a_running_server(site, model, database
     held.release()
     await until(lambda: len(said()) >= 4 and not site.gateway.task_pump.busy)
     assert said() == ["early", "echo: early", "echo: new", "new"]
+
+
+def test_a_team_that_never_ran_is_backed_up_from_any_folder(tmp_path):
+    old, new = Site(tmp_path / "what? 100%41"), Site(tmp_path / "new?")
+    old.configure().write("private/key", "k").parent.chmod(0o700)
+    backups.back_up(Folder(old.path), file := tmp_path / "b.tar.gz")
+    backups.restore(Folder(new.path), file, force=False)
+    assert new.rows("SELECT count(*) FROM tasks") == [(0,)]
+    assert (new.path / "private").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_backup_with_one_wrong_byte_is_refused(site, tmp_path):
+    (site.configure().path / "noise").write_bytes(noise := random.Random(0).randbytes(200_000))
+    backups.back_up(Folder(site.path), file := tmp_path / "b.tar.gz")
+    middle = noise[100_000:100_008]  # it does not compress, so nothing else is disturbed
+    file.write_bytes(file.read_bytes().replace(middle, b"x" + middle[1:]))
+    with pytest.raises(InputError, match="not a whole"):
+        backups.restore(Folder(tmp_path / "new"), file, force=False)
 
 
 def archive_of(path, members):
