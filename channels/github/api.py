@@ -7,14 +7,15 @@ from urllib.parse import quote
 
 import aiohttp
 
+from channels import http
 from channels.github import Settings
 from crewgate.errors import CrewgateError
 
 
 class GitHubError(CrewgateError):
-    def __init__(self, reason: str, wait: float = 0) -> None:
+    def __init__(self, reason: str, wait: float = 0, *, is_final: bool = False) -> None:
         super().__init__(reason)
-        self.wait = wait
+        self.wait, self.is_final = wait, is_final  # final: asking again would not help
 
 
 class Api:
@@ -23,8 +24,7 @@ class Api:
         self._headers = {"Accept": "application/vnd.github+json", "User-Agent": "crewgate"}
         if settings.token:
             self._headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
-        timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=20)
-        self._session = aiohttp.ClientSession(timeout=timeout, trust_env=True)
+        self._session = http.new_session(http.proxy_for(settings.base_url, None))
 
     async def close(self) -> None:
         await self._session.close()
@@ -39,7 +39,7 @@ class Api:
             ) as response:
                 _require_success(response)
                 return await response.json(content_type=None)
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        except (*http.NETWORK_ERRORS, ValueError) as error:
             raise GitHubError(f"GitHub could not be read ({type(error).__name__})") from None
 
     async def stream_log(self, repository: str, job: int, feed: Callable[[bytes], None]) -> None:
@@ -50,7 +50,7 @@ class Api:
                 _require_success(response)
                 async for chunk in response.content.iter_chunked(256 * 1024):
                     feed(chunk)
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except http.NETWORK_ERRORS as error:
             raise GitHubError(f"the log could not be read ({type(error).__name__})") from None
 
 
@@ -61,9 +61,6 @@ def _require_success(response: aiohttp.ClientResponse) -> None:
     if status in (403, 429) and headers.get("x-ratelimit-remaining") == "0":
         wait = float(headers.get("x-ratelimit-reset", 0)) - time.time()
         raise GitHubError("GitHub's rate limit was reached", wait)
-    if status in (401, 403, 404):
-        raise GitHubError(
-            f"GitHub answered {status}: `token` needs read access to Actions and Contents"
-        )
     if status >= 400:
-        raise GitHubError(f"GitHub answered {status}")
+        hint = ": `token` needs read access to Actions and Contents" * (status in (401, 403, 404))
+        raise GitHubError(f"GitHub answered {status}{hint}", is_final=status in (403, 404, 410))

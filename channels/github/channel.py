@@ -2,18 +2,24 @@
 
 import asyncio
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qs
 
-from channels.github import Settings
+import structlog
+
+from channels.github import REPOSITORY, Settings
 from channels.github.api import Api, GitHubError
-from channels.github.runs import event_of
+from channels.github.polling import Json, Poller
+from channels.github.runs import event_of, is_finished_run
 from channels.protocol import MEGABYTE, Finding, Port, Refused, Webhook
 from channels.webhooks import is_signed, json_object
+from crewgate.message import Event
+from crewgate.pauses import backoff
 
-_PAGE, _MOST_PAGES = 50, 10
+log = structlog.get_logger()
+
+_LONGEST_PAUSE = 300.0
 
 
 class GitHub:
@@ -22,12 +28,14 @@ class GitHub:
     def __init__(self, settings: Settings, port: Port) -> None:
         self._settings, self._port = settings, port
         self.api = Api(settings)
+        self._poller = Poller(self.api, port, self._announce)
 
     async def listen(self) -> None:
         if self._settings.mode == "webhook":
-            return await self._port.connected()
+            await self._port.connected()
+            return await self._catch_up()
         while True:
-            polls = (self._poll(repository) for repository in self._settings.repos)
+            polls = map(self._poller.poll, self._settings.repos)
             errors = list(filter(None, await asyncio.gather(*polls, return_exceptions=True)))
             if errors:  # after the others have had their turn
                 waits = (each.wait for each in errors if isinstance(each, GitHubError))
@@ -47,10 +55,10 @@ class GitHub:
         if request.body.startswith(b"payload="):
             body = parse_qs(request.body.decode(errors="replace")).get("payload", [""])[0]
         delivery = headers.get("x-github-delivery") or hashlib.sha256(request.body).hexdigest()
-        name, wanted = headers.get("x-github-event", ""), self._settings.events
-        await self._port.accept(
-            event_of(self._port.account, wanted, name, delivery, json_object(body))
-        )
+        event = self._event(headers.get("x-github-event", ""), delivery, json_object(body))
+        await self._port.accept(event)
+        if is_finished_run(event) and REPOSITORY.fullmatch(event.source):
+            await self._poller.note_webhook(event.source, event.payload["workflow_run"])
         return {"ok": True}
 
     async def check(self) -> Sequence[Finding]:
@@ -68,33 +76,22 @@ class GitHub:
                 findings.append(Finding(False, f"{what}: {error}"))
         return findings
 
-    async def _poll(self, repository: str) -> None:
-        """The first poll only notes what has finished, so that old failures are not announced."""
-        stored = await self._port.recall(repository)
-        seen = set(json.loads(stored or "[]"))
-        runs: dict[str, Any] = {}
-        for page in range(1, _MOST_PAGES + 1):
-            found = await self.api.get(
-                repository, "/actions/runs", status="completed", per_page=_PAGE, page=page
-            )
-            finished = (run for run in found["workflow_runs"] if run["status"] == "completed")
-            runs |= {f"{run['id']}:{run.get('run_attempt')}": run for run in finished}
-            if stored is None or seen & runs.keys() or len(found["workflow_runs"]) < _PAGE:
-                break
-        fresh = [run for key, run in runs.items() if key not in seen]
-        # An old run slides into the page when a newer one is deleted or run again.
-        oldest = min((int(key.partition(":")[0]) for key in seen), default=0)
-        news = [
-            run
-            for run in fresh[::-1]
-            if stored is not None and (len(seen) < _PAGE or run["id"] >= oldest)
-        ]
+    async def _catch_up(self) -> None:
+        tries = 0
+        while True:
+            try:
+                return await self._poller.catch_up()
+            except GitHubError as error:  # webhooks still come, so the account is not down
+                log.info("catching up later", account=self._port.account, reason=str(error))
+                await asyncio.sleep(max(error.wait, backoff(tries, _LONGEST_PAUSE)))
+                tries += 1
+
+    async def _announce(self, repository: str, runs: Sequence[Json]) -> None:
+        """As the webhooks that GitHub would have sent."""
         about = {"action": "completed", "repository": {"full_name": repository}}
-        payloads = (about | {"workflow_run": run, "sender": run.get("actor")} for run in news)
-        account, wanted = self._port.account, self._settings.events
-        if news:
-            await self._port.accept(
-                *(event_of(account, wanted, "workflow_run", "", each) for each in payloads)
-            )
-        if fresh or stored is None:
-            await self._port.remember(repository, json.dumps(list(runs)))
+        for run in runs:
+            payload = about | {"workflow_run": run, "sender": run.get("actor")}
+            await self._port.accept(self._event("workflow_run", "", payload))
+
+    def _event(self, name: str, delivery: str, payload: Json) -> Event:
+        return event_of(self._port.account, self._settings.events, name, delivery, payload)

@@ -96,9 +96,13 @@ async def _read_logs(api: Api, run: Run, evidence: Evidence) -> None:
         evidence.jobs.append(" › ".join([job["name"], *steps]))
     for job in failed[:_MOST_JOBS]:
         cutter = LogCutter()
-        await api.stream_log(run.repository, int(job["id"]), cutter.feed)
-        evidence.excerpts.append(cutter.excerpt())
-    evidence.missing = "it shows no error" if failed else "no job failed"
+        try:
+            await api.stream_log(run.repository, int(job["id"]), cutter.feed)
+        except GitHubError as error:  # a job whose runner was lost has none; the next may
+            evidence.missing = str(error)
+        else:
+            evidence.excerpts.append(cutter.excerpt())
+    evidence.missing = evidence.missing or ("it shows no error" if failed else "no job failed")
 
 
 async def _recent_commits(api: Api, run: Run) -> list[Any]:
@@ -133,9 +137,8 @@ async def _suspect(api: Api, run: Run, commits: list[Any], evidence: Evidence) -
 
 def _likeness(changed: str, named: str) -> int:
     """2: the same file. 1: the code of a test that is named, as login.py is of test_login.py."""
-    if f"/{named}".endswith(f"/{changed}") or f"/{changed}".endswith(
-        f"/{named.removeprefix('./')}"
-    ):
+    shorter, longer = sorted((f"/{changed}", f"/{named.removeprefix('./')}"), key=len)
+    if longer.endswith(shorter):
         return 2
     stem = PurePosixPath(changed).stem
     tests = (f"test_{stem}", f"{stem}_test", f"{stem}.test", f"{stem}.spec", f"{stem}Test")

@@ -7,6 +7,7 @@ its most telling line with the lines around it, and the steps that failed are ke
 import re
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal
 
 Kind = Literal["test", "build", "lint", "network", "timeout", "other"]
@@ -16,20 +17,14 @@ _LONGEST_LINE = 300
 _BLOCK = 64 * 1024
 _CONTEXT_BYTES = 6000
 _LINES_BEFORE, _LINES_AFTER, _LAST_LINES = 12, 4, 6
-_MOST_HITS = 16  # of one word, at each end of a block, so that a flood of them costs little
+# After a flood of lines to weigh, only a few hits of each word count, at each end of a block.
+_FLOOD, _HITS_IN_FLOOD = 50_000, 16
 
+_STEP = "##[group]Run "
 _MARKER = re.compile(rb"##\[(?:group\]Run |error\])[^\n]*")
-_WORDS = (
-    b"rror",
-    b"ERR",
-    b"FAIL",
-    b"Exception",
-    b"panic",
-    b"fatal",
-    b"timed out",
-    b"direct cause",
-    b".py:",
-    b"\x97\x8f",
+_WORDS = (  # only a line with one of these is weighed
+    *(b"rror", b"rror:", b"ERR", b"FAIL", b"Exception", b"panic", b"atal", b"FATAL"),
+    *(b"timed out", b"direct cause", b" assert ", b".py:", "●".encode()),
 )
 _NOISE = re.compile(
     r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f]"
@@ -116,8 +111,21 @@ def _clean(line: bytes) -> str:
     ]
 
 
-def _lines(text: bytes) -> list[str]:
-    return [line for line in map(_clean, text.split(b"\n")) if line]
+def _lines(lines: list[bytes]) -> list[str]:
+    return list(filter(None, map(_clean, lines)))
+
+
+def _tail(text: bytes, end: int) -> bytes:
+    """The whole lines in the last few kB before `end`."""
+    return (
+        text[end - _CONTEXT_BYTES : end].partition(b"\n")[2] if end > _CONTEXT_BYTES else text[:end]
+    )
+
+
+def _lines_before(text: bytes, end: int, most: int) -> list[str]:
+    """Up to `most`, of the step that `end` is in."""
+    lines = _lines(_tail(text, end).split(b"\n")[-most - 1 :])
+    return list(takewhile(lambda line: not line.startswith(_STEP), lines[::-1]))[::-1]
 
 
 def kind_of(*texts: str) -> Kind:
@@ -127,7 +135,7 @@ def kind_of(*texts: str) -> Kind:
 class LogCutter:
     def __init__(self) -> None:
         self._unread = self._before = b""
-        self._step = _Step()
+        self._step, self._weighed = _Step(), 0
         self._failed: list[_Step] = []  # the first two and the latest
 
     def feed(self, chunk: bytes) -> None:
@@ -140,7 +148,7 @@ class LogCutter:
     def excerpt(self) -> Excerpt:
         self._read(self._unread + b"\n")
         if not self._failed:  # cut short, or cancelled
-            self._step.ending = _lines(self._before)[-_LAST_LINES:]
+            self._step.ending = _lines_before(self._before, len(self._before), _LAST_LINES)
         steps = self._failed or [self._step]
         main = max(reversed(steps), key=lambda step: step.rank)
         others = [step for step in steps if step is not main]
@@ -167,19 +175,21 @@ class LogCutter:
         text, start = self._before + block, len(self._before)
         for marker in _MARKER.finditer(text, start):
             line_start = text.rfind(b"\n", 0, marker.start()) + 1
+            if _clean(text[line_start : marker.start()]):
+                continue  # only quoted, as in the step's script
             self._search(text, start, line_start)
-            self._mark(_clean(marker[0]), text[max(0, line_start - _CONTEXT_BYTES) : line_start])
+            self._mark(_clean(marker[0]), text, line_start)
             start = marker.end()
         self._search(text, start, len(text))
-        self._before = text[-_CONTEXT_BYTES:]
+        self._before = _tail(text, len(text))
 
-    def _mark(self, marker: str, before: bytes) -> None:
-        if marker.startswith("##[group]"):
+    def _mark(self, marker: str, text: bytes, at: int) -> None:
+        if marker.startswith(_STEP):
             self._step = _Step(marker.removeprefix("##[group]"))
             return
         step = self._step
         if not step.ending:
-            step.ending = _lines(b"\n".join(before.split(b"\n")[-_LAST_LINES - 1 :]))
+            step.ending = _lines_before(text, at, _LAST_LINES)
             self._failed[2:] = [step]
         if len(step.ending) < 2 * _LAST_LINES:
             step.ending.append(marker)
@@ -192,20 +202,19 @@ class LogCutter:
         hits = set()
         for word in _WORDS:
             low, high = start, end
-            for _ in range(_MOST_HITS):
+            for _ in range(_HITS_IN_FLOOD if self._weighed > _FLOOD else len(text)):
                 if (first := text.find(word, low, high)) < 0:
                     break
                 low, high = first + 1, text.rfind(word, low, high)
                 hits |= {text.rfind(b"\n", 0, at) + 1 for at in (first, high)}
-        best = None
+        best, self._weighed = None, self._weighed + len(hits)
         for hit in sorted(hits):
             line = text[hit : hit + 4 * _LONGEST_LINE].partition(b"\n")[0]
             if b"\x1b[36;1m" not in line and self._weigh(_clean(line)):  # that colour is the script
                 best = hit
         if best is not None:
-            above = text[max(0, best - _CONTEXT_BYTES) : best].split(b"\n")[-_LINES_BEFORE - 1 :]
             below = text[best : min(end, best + _CONTEXT_BYTES)].split(b"\n")[: _LINES_AFTER + 1]
-            self._step.around = _lines(b"\n".join(above + below))
+            self._step.around = _lines_before(text, best, _LINES_BEFORE) + _lines(below)
 
     def _weigh(self, line: str, at_least: int = 0) -> bool:
         """Whether the line is now the step's most telling one."""

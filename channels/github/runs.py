@@ -74,7 +74,7 @@ def event_of(
     repository = str(_within(payload, "repository", "full_name"))
     sender = str(_within(payload, "sender", "login"))
     asked_for = any(each in wanted for each in ("*", name, f"{name}.{payload.get('action')}"))
-    if name == "workflow_run" and payload.get("action") == "completed":
+    if _tells_of_finished_run(name, payload):
         run = Run.of(payload)
         # Not the delivery's id: two hooks, or a hook and a poll, may report one run.
         delivery = f"run:{run.id}:{run.attempt}:{run.conclusion}"
@@ -85,14 +85,21 @@ def event_of(
     return Event(delivery, name, repository, _summary(name, payload), payload, sender, asked_for)
 
 
+def is_finished_run(event: Event) -> bool:
+    return _tells_of_finished_run(event.name, event.payload)
+
+
+def _tells_of_finished_run(name: str, payload: Any) -> bool:
+    has_run = isinstance(_within(payload, "workflow_run"), dict)
+    return name == "workflow_run" and has_run and payload.get("action") == "completed"
+
+
 def _summary(name: str, payload: dict[str, Any]) -> str:
     """The few fields that a person would read, out of the hundreds."""
     about: dict[str, Any] = {
         "event": name,
         "action": payload.get("action"),
         "ref": payload.get("ref"),
-    }
-    about |= {
         "repository": _within(payload, "repository", "full_name"),
         "by": _within(payload, "sender", "login"),
     }

@@ -23,12 +23,13 @@ _NO_LOG = Phrase("- No log: {why}", "- 没有日志：{why}")
 _AUTHOR = Phrase("- Likely author: {who} ({commit})", "- 可能的作者：{who}（{commit}）")
 _REPEATS = Phrase("- Failed {count} times", "- 已失败 {count} 次")
 _OPEN = Phrase("Open the run", "查看运行")
-_KINDS_ZH = {
-    "test": "测试",
-    "build": "构建",
-    "lint": "代码检查",
-    "network": "网络",
-    "timeout": "超时",
+_KINDS = {
+    "test": Phrase("test", "测试"),
+    "build": Phrase("build", "构建"),
+    "lint": Phrase("lint", "代码检查"),
+    "network": Phrase("network", "网络"),
+    "timeout": Phrase("timeout", "超时"),
+    "other": Phrase("other", "其他"),
 }
 
 
@@ -81,21 +82,17 @@ def is_fixed(series: Series, card: Card) -> bool:
 
 def post(tx: Tx, crew: Crew, card: Card, fixed: bool, task: Task | None = None) -> int:
     run, say = card.run, crew.say
-    kind = _KINDS_ZH.get(card.kind, "其他") if crew.config.language == "zh" else card.kind
+    has_link = re.fullmatch(r"https?://[\w./:%#?=&-]+", run.url)
     who = f"@{card.author}" if card.mention and not fixed else _code(card.author)
     where = " · ".join(map(_code, (run.repository, run.workflow, run.branch)))
     lines = [
         f"{say(_FIXED if fixed else _FAILED)} {where}",
         "",
-        say(_KIND, kind=kind),
+        say(_KIND, kind=say(_KINDS[card.kind])),
         say(_ERROR, line=_code(card.key_line)) if card.key_line else say(_NO_LOG, why=card.missing),
         say(_AUTHOR, who=who, commit=_code(card.commit)),
         *([say(_REPEATS, count=card.count)] if card.count > 1 else []),
-        *(
-            ["", f"[{say(_OPEN)}]({run.url})"]
-            if re.fullmatch(r"https?://[\w./:%#?=&-]+", run.url)
-            else []
-        ),
+        *(["", f"[{say(_OPEN)}]({run.url})"] if has_link else []),
         *(["", card.advice] if card.advice else []),
     ]
     card.posted = True

@@ -11,6 +11,7 @@ from channels.github.runs import Run
 from crewgate.message import Sender
 from gateway.ci import cards
 from gateway.ci.cards import Card
+from gateway.intake.events import LANES
 from orchestration.crew import Crew, Work
 from store import tasks
 from store.engine import Store
@@ -66,12 +67,12 @@ def _open_card(tx: Tx, crew: Crew, claim: Task, evidence: Evidence) -> None:
     task = tasks.held(tx, claim)
     account, run, suspect = task.data["account"], Run(**task.data["run"]), evidence.suspect
     series, key = cards.load(tx, account, run), cards.signature(evidence.key_line)
-    card = series.cards.get(key)
+    card = series.cards.pop(key, None)
     if card and not cards.is_fixed(series, card):
         card.count += 1
         card.run = max(card.run, run, key=lambda each: (each.id, each.attempt))
     else:
-        card = series.cards[key] = Card(
+        card = Card(
             f"ci:{task.request}",
             task.origin.address,
             task.agent,
@@ -82,6 +83,7 @@ def _open_card(tx: Tx, crew: Crew, claim: Task, evidence: Evidence) -> None:
             f"{suspect.sha[:7]} {suspect.message}",
             *author_of(crew, suspect),
         )
+    series.cards[key] = card  # last, since the first are dropped
     cards.save(tx, account, run, series)
     task.data.update(card=_CARD.dump_python(card, mode="json"), background=evidence.as_text())
     tasks.save(tx, task)
@@ -89,8 +91,8 @@ def _open_card(tx: Tx, crew: Crew, claim: Task, evidence: Evidence) -> None:
         tasks.end(tx, task, "done", card.advice, _publish(tx, crew, task, card.advice))
         return
     question = f"{task.input[:800]}\n{evidence.as_text()}\n\n{_ASK}"
-    # As few lanes as the account's events have, so that a flood leaves workers for the chats.
-    tasks.spawn(tx, task, agent=task.agent, input=question, lane=f"{task.lane}|advice")
+    lane = tasks.shared_lane(f"advice|{account}", LANES, task.id)
+    tasks.spawn(tx, task, agent=task.agent, input=question, lane=lane)
     seconds = max(task.created_at + CARD_SECONDS - tx.now, min(_LEAST_WAIT, CARD_SECONDS))
     tasks.spawn(tx, task, kind=TIMER, data={"seconds": seconds})
     tasks.wait(tx, task, "any child")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agents.tools.tool import Kit, Tool, ToolContext, ToolError, make_tool
 from channels.github import REPOSITORY
-from channels.github.runs import CI_FAILURE, Run
+from channels.github.runs import CI_FAILURE, Run, is_finished_run
 from crewgate.errors import TaskFailed
 from gateway.features import Feature
 from gateway.intake.arrivals import EventArrival
@@ -64,7 +64,7 @@ class Ci(Feature):
     def take_event(self, tx: Tx, arrival: EventArrival) -> None:
         """A run that passes marks the cards before it as fixed, whoever else takes the event."""
         event = arrival.event
-        if arrival.channel != "github" or not event.id.startswith("run:"):
+        if arrival.channel != "github" or not is_finished_run(event):
             return
         if (run := Run.of(event.payload)).conclusion != "success":
             return

@@ -122,3 +122,53 @@ def test_any_log_gives_a_bounded_excerpt_with_its_compile_error(lines):
     excerpt = cut(b"\n".join([*lines, b"##[group]Run make", b"a.c:1:2: error: boom", FAILED]), 61)
     assert len(excerpt.text.encode()) <= MOST_BYTES
     assert "a.c:1:2: error: boom" in excerpt.text
+
+
+CAUSES = [
+    "a.c:1:2: error: boom",
+    "error[E0308]: mismatched types",
+    "src/a.ts(3,5): error TS2322: 类型不对",
+    "src/a.py:3:1: F401 `os` imported but unused",
+    "E   assert 1 == 2",
+    "KeyError: 'user'",
+    "java.lang.IllegalStateException: closed",
+    "panic: index out of range",
+    "fatal: repository not found",
+    "npm error code E404",
+]
+HARMLESS = [
+    "compiling 模块 😀",
+    "gcc -Wall -Werror -c part.c",
+    "tests/test_errors.py::test_raises_an_exception PASSED",
+    "+ echo 'error: it did not work'",
+    '\x1b[36;1mecho "##[error]no token"\x1b[0m',
+    "",
+]
+# Long enough to put the cause on either side of a block's end.
+stretches = st.lists(st.tuples(st.sampled_from(HARMLESS), st.integers(1, 1500)), max_size=2).map(
+    lambda runs: [line for line, times in runs for _ in range(times)]
+)
+
+
+@settings(max_examples=80)
+@given(
+    st.sampled_from(CAUSES),
+    stretches,
+    stretches,
+    st.sampled_from([b"", STAMP]),
+    st.sampled_from([b"\n", b"\r\n"]),
+    st.sampled_from(["{}", "\x1b[31m{}\x1b[0m"]),
+    st.integers(500, 300_000),
+)
+def test_the_cause_is_found_wherever_it_is_and_however_the_log_arrives(
+    cause, before, after, stamp, newline, colour, size
+):
+    lines = [
+        *("##[group]Run ./setup", "b.c:9:9: error: of a step that passed"),
+        *("##[group]Run ./ci", *before, colour.format(cause), *after, FAILED.decode().strip()),
+        *("Post job cleanup.", "OSError: of the clean-up"),
+    ]
+    excerpt = cut(b"".join(stamp + line.encode() + newline for line in lines), size)
+    assert excerpt.key_line == cause
+    shown = set(excerpt.text.split("\n")) - {"[step] Run ./ci", "…", 'echo "##[error]no token"'}
+    assert cause in shown and shown <= {cause, *lines[2:-2]}, "only whole lines of the failed step"

@@ -23,8 +23,9 @@ def team(site, telegram, github, model):
 
     def configure(**settings):
         to = {"channel": "telegram", "chat": telegram.GROUP}
+        tools = {"allow": ["ci_failure", "delegate"]}
         return site.configure(
-            [{"id": "lead"}, {"id": "ci", "name": "CI", "tools": {"allow": "ci_failure"}}],
+            [{"id": "lead"}, {"id": "ci", "name": "CI", "tools": tools, "talks_to": "lead"}],
             channels={
                 "telegram": {"main": telegram.account(groups="*")},
                 "github": {"ci": github.account(deliver_to=to, **settings)},
@@ -125,6 +126,17 @@ async def test_a_reply_to_the_card_continues_with_its_agent_and_its_log(team, te
     assert "[step] Run pytest" in model.asked[1].last
 
 
+async def test_the_agent_may_delegate_its_advice(team, telegram, model):
+    def answer(asked):
+        if asked.agent == "lead":
+            return "Revert it"
+        return asked.results[0] if asked.results else call("delegate", agent="lead", task="why?")
+
+    site, model.answer = await team().start(), answer
+    await deliver(site, run_event())
+    assert "CI failed" in (await telegram.wait_for("Revert it")).text
+
+
 async def test_the_plain_alert_goes_out_without_logs_or_a_model(team, telegram, github, model):
     github.log, model.answer = None, lambda _: failure(401)
     await deliver(site := await team().start(), run_event())
@@ -179,6 +191,47 @@ async def test_polling_announces_only_new_failures_across_a_restart(team, telegr
     await telegram.wait_for("meanwhile")
     await site.settled()
     assert len(telegram.posted) == 2
+
+
+async def test_polling_follows_a_long_run_that_newer_ones_push_off_the_list(
+    team, telegram, github, monkeypatch
+):
+    monkeypatch.setattr("channels.github.polling._PAGE", 2)
+    slow = run_event(None, id=1, head_branch="slow", status="in_progress")["workflow_run"]
+    github.runs = [slow]
+    site = await team(mode="polling", repos=REPOSITORY, every=0.02).start()
+    await until(lambda: github.polls > 1)
+    github.runs[:0] = [run_event("success", id=n)["workflow_run"] for n in (4, 3, 2)]
+    await until(lambda: site.rows("SELECT 1 FROM facts WHERE value LIKE '%stragglers\":[1]%'"))
+    slow |= {"status": "completed", "conclusion": "failure"}
+    await telegram.wait_for("slow")
+
+
+async def test_a_failure_whose_webhook_found_the_gateway_down_is_announced(team, telegram, github):
+    def finish(number, branch):
+        event = run_event(id=number, head_branch=branch, updated_at=f"2030-01-0{number}T00:00:00Z")
+        github.runs.insert(0, event["workflow_run"])
+        return event
+
+    finish(1, "before")
+    await deliver(site := await team().start(), finish(2, "heard"))
+    await site.settled()
+    await site.stop()
+    finish(3, "meanwhile")
+    await site.start()
+    await telegram.wait_for("meanwhile")
+    await site.settled()
+    assert len(telegram.posted) == 2
+
+
+async def test_neither_a_job_without_a_log_nor_a_netrc_hides_the_error(
+    team, telegram, github, tmp_path, monkeypatch
+):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login ann password pw")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    github.lost_runners = 1
+    await deliver(await team().start(), run_event())
+    assert "assert 1 == 2" in (await telegram.wait_for("CI failed")).text
 
 
 async def test_stop_in_the_chat_does_not_lose_the_alert(team, telegram, model):

@@ -36,7 +36,7 @@ class FakeGitHub(LocalServer):
         self.log = b"##[group]Run pytest\nE   assert 1 == 2\n##[error]Process completed with exit code 1.\n"
         self.commits = []  # newest first
         self.runs = []  # newest first
-        self.polls = 0
+        self.polls = self.lost_runners = 0
         self._storage = LocalServer()
         self._storage.app.router.add_get("/log", self._stored_log)
         self.app.middlewares.append(self._require_token)
@@ -87,14 +87,19 @@ class FakeGitHub(LocalServer):
         )
 
     async def _run(self, request):
-        return web.json_response(run_event(id=int(request.match_info["run"]))["workflow_run"])
+        number = int(request.match_info["run"])
+        listed = (run for run in self.runs if run["id"] == number)
+        return web.json_response(next(listed, None) or run_event(id=number)["workflow_run"])
 
     async def _jobs(self, _):
         job = sample("github/workflow_job.completed.failure.with-organization.json")["workflow_job"]
         job |= {"name": "ubuntu", "steps": []}
-        return web.json_response({"total_count": 2, "jobs": [job | {"conclusion": "success"}, job]})
+        jobs = [job | {"conclusion": "success"}, *[job | {"id": 0}] * self.lost_runners, job]
+        return web.json_response({"total_count": len(jobs), "jobs": jobs})
 
-    async def _log(self, _):
+    async def _log(self, request):
+        if request.match_info["job"] == "0":
+            raise web.HTTPNotFound()
         raise web.HTTPGone() if self.log is None else web.HTTPFound(f"{self._storage.url}/log")
 
     async def _stored_log(self, request):

@@ -1,0 +1,113 @@
+"""Finds a repository's finished runs by asking, where no webhook has told of them."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from channels.github.api import Api, GitHubError
+from channels.protocol import Port
+
+Json = dict[str, Any]
+Announce = Callable[[str, Sequence[Json]], Awaitable[None]]  # a repository, and its runs
+
+_PAGE, _MOST_PAGES = 50, 20
+_STRAGGLERS = 3  # asked after in each round, in turn
+_HEARD = "heard:"
+
+
+class _Seen(BaseModel):
+    listed: dict[int, int] = {}  # by a run's id: its last attempt that finished, or 0
+    stragglers: list[int] = []  # still running when newer runs pushed them off the list
+
+
+class Poller:
+    def __init__(self, api: Api, port: Port, announce: Announce) -> None:
+        self._api, self._port, self._announce = api, port, announce
+        self._behind: dict[str, str] | None = None  # by repository: when its last known run ended
+
+    async def poll(self, repository: str) -> None:
+        """The first poll only notes what has finished, so that old failures are not announced."""
+        stored = await self._port.recall(repository)
+        seen = _Seen.model_validate_json(stored or "{}")
+        runs: dict[int, Json] = {}
+        async for page in self._pages(repository):
+            runs |= {run["id"]: run for run in page}
+            if stored is None or seen.listed.keys() & runs.keys():
+                break
+        # An old run slides into the list when a newer one is deleted.
+        oldest = min(seen.listed) if len(seen.listed) >= _PAGE else 0
+        news = [
+            run
+            for number, run in reversed(runs.items())
+            if _finished(run) not in (0, seen.listed.get(number))
+            and (number >= oldest or number in seen.stragglers)
+        ]
+        running = (number for number, attempt in seen.listed.items() if not attempt)
+        stragglers = [number for number in (*running, *seen.stragglers) if number not in runs]
+        for number in stragglers[:_STRAGGLERS]:
+            stragglers.remove(number)
+            if (run := await self._run(repository, number)) and _finished(run):
+                news.append(run)
+            elif run:
+                stragglers.append(number)
+        if stored is not None:
+            await self._announce(repository, news)
+        listed = {number: _finished(run) for number, run in runs.items()}
+        if (now := _Seen(listed=listed, stragglers=stragglers).model_dump_json()) != stored:
+            await self._port.remember(repository, now)
+
+    async def note_webhook(self, repository: str, run: Json) -> None:
+        """Marks where `catch_up` is to start, unless there is a gap before it."""
+        if repository not in await self._gaps() and isinstance(run.get("updated_at"), str):
+            await self._port.remember(_HEARD + repository, run["updated_at"])
+
+    async def catch_up(self) -> None:
+        """GitHub does not repeat a webhook that found the gateway down."""
+        gaps = await self._gaps()
+        for repository, since in list(gaps.items()):
+            missed: list[Json] = []
+            try:
+                async for page in self._pages(repository):
+                    later = [run for run in page if run["updated_at"] > since]
+                    missed += filter(_finished, later)
+                    if not later:
+                        break
+            except GitHubError as error:
+                if not error.is_final:
+                    raise
+            if missed:
+                await self._announce(repository, missed[::-1])
+                await self._port.remember(_HEARD + repository, max(r["updated_at"] for r in missed))
+            del gaps[repository]
+
+    async def _gaps(self) -> dict[str, str]:
+        if self._behind is None:
+            stored = (await self._port.recall_all()).items()
+            if self._behind is None:  # no other caller has come first
+                self._behind = {
+                    k.removeprefix(_HEARD): v for k, v in stored if k.startswith(_HEARD)
+                }
+        return self._behind
+
+    async def _pages(self, repository: str) -> AsyncIterator[list[Json]]:
+        """Runs are listed by their start, newest first."""
+        for page in range(1, _MOST_PAGES + 1):
+            found = await self._api.get(repository, "/actions/runs", per_page=_PAGE, page=page)
+            yield found["workflow_runs"]
+            if len(found["workflow_runs"]) < _PAGE:
+                return
+
+    async def _run(self, repository: str, number: int) -> Json | None:
+        """None if it has been deleted."""
+        try:
+            return dict(await self._api.get(repository, f"/actions/runs/{number}"))
+        except GitHubError as error:
+            if error.is_final:
+                return None
+            raise
+
+
+def _finished(run: Json) -> int:
+    """The attempt that has finished, or 0."""
+    return int(run.get("run_attempt") or 1) if run["status"] == "completed" else 0
