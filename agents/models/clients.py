@@ -49,12 +49,12 @@ def build_model(endpoint: Endpoint, client: Any, name: str, profile: ModelProfil
     """`profile` is laid over what pydantic-ai knows of the model."""
     if endpoint.api == "anthropic":
         return _anthropic(client, name, profile)
-    if speaks_chat_completions(endpoint):
+    if _speaks_chat_completions(endpoint):
         return _chat(endpoint, client, name, profile)
     return _responses(client, name, profile)
 
 
-def speaks_chat_completions(endpoint: Endpoint) -> bool:
+def _speaks_chat_completions(endpoint: Endpoint) -> bool:
     """OpenAI's newer models take tools only through its Responses API."""
     is_openai = endpoint.base_url.startswith("https://api.openai.com/")
     return endpoint.api not in ("anthropic", "openai-responses") and not is_openai
@@ -85,6 +85,8 @@ def _chat(endpoint: Endpoint, client: Any, name: str, profile: ModelProfile) -> 
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
     ours = OpenAIModelProfile(
+        # It would lift <think> out of code too, and pass off reasoning that was cut short as text.
+        thinking_tags=("<earlier_reasoning>", "</earlier_reasoning>"),
         openai_chat_streaming_requires_finish_reason=True,  # a stream without one broke off
         openai_chat_function_tools_require_reasoning_off=False,  # a relay may well translate
         # Nearly every other server reads `max_tokens`; many ignore the newer name, and so the cap.

@@ -39,32 +39,6 @@ def may_start_thinking(model: str) -> bool:
     return bool(_OPENS_UNSEEN.search(model.partition("/")[2]))
 
 
-def started_thinking(response: ModelResponse) -> bool:
-    return sift(raw_text(response)).unopened
-
-
-def with_inner_tags(response: ModelResponse) -> ModelResponse:
-    """pydantic-ai lifts every `<think>` span out of the text, those in code too. Put them back.
-
-    It also drops a tag that is never closed, and starts a new part there.
-    """
-    parts: list[ModelResponsePart] = []
-    lifted = False
-    for part in response.parts:
-        last = parts[-1] if parts else None
-        if isinstance(last, TextPart) and isinstance(part, TextPart) and not lifted:
-            part = replace(part, content=f"<think>{part.content}")
-        lifted = isinstance(part, ThinkingPart)
-        if isinstance(last, TextPart) and last.content.strip():
-            if isinstance(part, ThinkingPart) and part.id == "content":
-                part = TextPart(f"<think>{part.content}</think>")
-            if isinstance(part, TextPart):
-                parts[-1] = replace(last, content=last.content + part.content)
-                continue
-        parts.append(part)
-    return replace(response, parts=parts)
-
-
 def replayed(response: ModelResponse, author: str, reader: str, mark: int) -> ModelResponse:
     """An earlier response of the model `author`, in the form that the model `reader` accepts."""
     if author.partition("/")[0] != reader.partition("/")[0]:

@@ -24,16 +24,16 @@ from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from agents.models.clients import build_model, speaks_chat_completions
+from agents.models.clients import build_model
 from agents.models.faults import Silence
 from agents.models.providers import Endpoint
 from agents.models.question import Question
 from agents.models.reasoning import (
     may_start_thinking,
-    started_thinking,
+    raw_text,
     visible_so_far,
-    with_inner_tags,
 )
+from agents.models.think_tags import sift
 from agents.tools.tool import Tool
 
 # How many times its patience a stream may pause. Many servers hold a tool call back until it is
@@ -48,7 +48,6 @@ class Remote:
             build_model(where, client, name.partition("/")[2], profile)
             for profile in (ModelProfile(), ModelProfile(json_schema_transformer=None))
         )
-        self._lifts_tags = speaks_chat_completions(where)
         self._fitted: dict[str, ToolDefinition] = {}
         self._starts_thinking = may_start_thinking(name)  # with no opening tag
         self._caught_thinking = False
@@ -73,15 +72,15 @@ class Remote:
             response = await self._stream(messages, options, question.on_text, patience)
         else:
             response = await model_request(self._model, messages, **options)
-            response = with_inner_tags(response) if self._lifts_tags else response
         return self._heard(response)
 
     def _heard(self, response: ModelResponse) -> ModelResponse:
-        if started_thinking(response):
+        sifted = sift(raw_text(response))
+        if sifted.unopened:
             self._starts_thinking = self._caught_thinking = True
-        elif response.finish_reason == "stop":
+        elif response.finish_reason == "stop" or sifted.opened or response.thinking:
             self._starts_thinking = self._caught_thinking
-        elif response.finish_reason == "length" and self._starts_thinking and not response.thinking:
+        elif response.finish_reason == "length" and self._starts_thinking:
             return replace(response, parts=[])  # it never got past its reasoning
         return response
 

@@ -339,6 +339,16 @@ async def test_reasoning_tags_in_a_block_of_code_are_part_of_the_answer(site, mo
 
 
 @streamed_or_not
+async def test_reasoning_that_runs_out_of_tokens_is_no_answer(site, model, streamed):
+    model.answer = lambda _: {"content": "<think>secret, and cut off", "finish_reason": "length"}
+    await site.configure().start()
+    if streamed:
+        Screen(site)
+    [notice] = await said(site, "hello")
+    assert "max_tokens" in notice and "secret" not in notice
+
+
+@streamed_or_not
 async def test_a_reasoning_tag_that_the_answer_speaks_of_cuts_nothing(site, model, streamed):
     answer = "A </think> tag ends it. Some models open with a <think> tag, or with <thinking>."
     model.answer = lambda _: f"<think>secret</think>{answer}\n<think>secret, and cut off"
