@@ -1,15 +1,9 @@
 """What `serve` prints once it runs: how to talk to the team."""
 
-import shlex
-import shutil
-import sys
-from pathlib import Path
-
 from crewgate.phrases import Phrase
 from gateway.passes import sign_in_link
 from gateway.runtime import Gateway
-from gateway.team.folder import Folder
-from gateway.team.starter import REHEARSAL
+from gateway.team.starter import REHEARSAL, command_line
 
 _RUNNING = Phrase(
     "crewgate is running at {url} with {agents} on {model}.\n"
@@ -29,10 +23,6 @@ _REHEARSING = Phrase(
 
 def greeting(gateway: Gateway, url: str) -> str:
     config, say, folder = gateway.team.config, gateway.team.crew.say, gateway.folder
-    program = (
-        "crewgate" if shutil.which("crewgate") else str(Path(sys.executable).with_name("crewgate"))
-    )
-    where = [] if Folder.find() == folder else ["--dir", str(folder.path)]
     lines = [
         say(
             _RUNNING,
@@ -40,7 +30,7 @@ def greeting(gateway: Gateway, url: str) -> str:
             link=sign_in_link(url, gateway.token),
             agents=", ".join(agent.label for agent in config.agents[:10]),
             model=config.default_agent.model,
-            command=shlex.join([program, "chat", *where]),
+            command=command_line(folder, "chat"),
             lead=config.default_agent.label,
         )
     ]

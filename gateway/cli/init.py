@@ -23,7 +23,7 @@ def init(
 ) -> None:
     """Write a team folder from a template."""
     from gateway.team.folder import Folder
-    from gateway.team.starter import write_team
+    from gateway.team.starter import command_line, write_team
 
     folder = Folder.find(directory)
     written = write_team(folder, team, language)
@@ -33,4 +33,5 @@ def init(
             "Its price is not known, so nothing caps what it spends. In crewgate.yaml, add it to "
             "`prices` and uncomment the `budget` lines."
         )
-    typer.echo("Try it with `crewgate chat`, or run it with `crewgate serve`.")
+    chat, serve = command_line(folder, "chat"), command_line(folder, "serve")
+    typer.echo(f"Try it with `{chat}`, or run it with `{serve}`.")

@@ -6,9 +6,11 @@ A template holds both languages: `«English¦中文»` stands for one or the oth
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,7 +44,7 @@ def template_names() -> list[str]:
 
 
 def write_team(folder: Folder, template: str = "starter", language: Language = "en") -> Written:
-    """No existing file is replaced."""
+    """No existing file is replaced; a .gitignore is added to."""
     if template not in template_names():
         raise InputError(
             f"There is no template `{template}`. {nearest(template, template_names())}"
@@ -54,16 +56,25 @@ def write_team(folder: Folder, template: str = "starter", language: Language = "
     files = _render(TEMPLATES / template, language)
     seed = {n.relative_to(_SEED): files.pop(n) for n in list(files) if n.is_relative_to(_SEED)}
     config = files.pop(Path(CONFIG_NAME)).replace(REHEARSAL, model)
-    files[Path(".gitignore")] = ".env\n.crewgate/\n" + files.get(Path(".gitignore"), "")
+    ignored = [".env", ".crewgate/", *files.pop(Path(".gitignore"), "").splitlines()]
     # Last, so that a folder with a configuration is a whole one.
     files[Path(CONFIG_NAME)] = config if written.capped else _CAP.sub(r"\1# ", config)
     try:
         if seed:
             _make_repository(folder.path, seed)
+        _ignore(folder.path, ignored)
         _write(folder.path, files)
     except OSError as error:
         raise InputError(f"Cannot write {error.filename}: {error.strerror}") from None
     return written
+
+
+def command_line(folder: Folder, command: str) -> str:
+    """What to type, from where the user stands, to run a command on this folder."""
+    found = shutil.which("crewgate")
+    program = "crewgate" if found else str(Path(sys.executable).with_name("crewgate"))
+    where = [] if Folder.find() == folder else ["--dir", str(folder.path)]
+    return shlex.join([program, command, *where])
 
 
 def _is_priced(model: str) -> bool:
@@ -88,6 +99,18 @@ def _write(folder: Path, files: Mapping[Path, str]) -> None:
         if not (target := folder / name).exists():
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_text(text, encoding="utf-8", newline="\n")
+
+
+def _ignore(folder: Path, patterns: Iterable[str]) -> None:
+    """The folder may be a repository already, and its secrets must stay out of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".gitignore").open("a+b") as file:
+        file.seek(0)
+        had = file.read()
+        new = [line for line in map(str.encode, patterns) if line not in had.splitlines()]
+        if new and had and not had.endswith(b"\n"):
+            file.write(b"\n")
+        file.writelines(line + b"\n" for line in new)
 
 
 def _make_repository(folder: Path, seed: Mapping[Path, str]) -> None:

@@ -9,6 +9,7 @@ from agents.models.providers import PRESETS
 from agents.persona import persona
 from crewgate.errors import CrewgateError
 from gateway.features import feature_classes
+from gateway.insight.explain import Probe, explain
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
 from gateway.team.starter import template_names, write_team
@@ -80,6 +81,19 @@ def test_a_key_brings_its_model_and_caps_where_the_price_is_known(site, name, pr
     config = checked(Folder(site.path)).config
     assert {agent.model.partition("/")[0] for agent in config.agents} == {provider}
     assert bool(config.budget.daily) == priced
+
+
+def test_secrets_are_ignored_in_a_folder_that_is_a_repository_already(site):
+    site.write(".gitignore", ".crewgate/\ndist")
+    write_team(Folder(site.path))
+    assert (site.path / ".gitignore").read_text() == ".crewgate/\ndist\n.env\n"
+
+
+def test_the_terminal_reaches_the_assistant_whatever_the_words(site):
+    write_team(Folder(site.path), "assistants")
+    team, text = load_team(Folder(site.path)), "please review the news"
+    assert explain(team, Probe(text=text)).agent == "assistant"
+    assert explain(team, Probe(channel="feishu", text=text)).agent == "reviewer"
 
 
 def test_without_git_the_development_team_says_so_and_writes_nothing(site, monkeypatch):

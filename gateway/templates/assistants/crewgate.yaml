@@ -56,10 +56,10 @@ bindings:
   - {agent: home, match: {peer: oc_family}}
   - {agent: reviewer, match: {peer: oc_work}}
   - {agent: assistant, match: {kind: direct, sender: «Boss¦老板»}}
+  - {agent: assistant, match: {channel: local, peer: "*"}}   # «the terminal and the console, before any keyword¦终端和控制台，优先于关键词»
   # «Elsewhere keywords choose, or else Helper's model does. Neither reaches Home or Assistant.¦其他地方先看关键词，再由 Helper 的模型选择。两者都不会交给 Home 或 Assistant。»
   - {agent: reviewer, match: {contains: [review, PR, diff, bug, 代码, 评审]}}
   - {agent: news, match: {contains: [news, headlines, 新闻]}}
-  - {agent: assistant, match: {channel: local}}   # «the terminal and the console¦终端和控制台»
   - {llm: {router: helper, among: [helper, reviewer, news]}, match: {}}
 
 budget: {daily: 8}

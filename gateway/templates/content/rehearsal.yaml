@@ -7,4 +7,4 @@
   - {agent: social, say: "«Three short posts would stand here.¦这里会是三条短帖。»"}
   - {agent: video, say: "«A one-minute script would stand here.¦这里会是一分钟的视频脚本。»"}
   - {agent: analyst, say: "«There are no figures yet. List your sources in shared/figures/sources.md.¦还没有数据。请在 shared/figures/sources.md 中列出来源。»"}
-  - say: «The team starts at 06:00. To watch it now, run `crewgate workflow run daily`.¦团队每天 06:00 开工。想现在就看，请运行 `crewgate workflow run daily`。»
+  - say: «The team starts at 06:00. To watch it now, send `/workflow run daily`.¦团队每天 06:00 开工。想现在就看，请发送 `/workflow run daily`。»

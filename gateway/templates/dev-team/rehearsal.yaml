@@ -4,7 +4,7 @@
     call: {project_create: {name: demo, template: feature}}
   - agent: lead
     after: tool
-    say: «The project is called demo; a rehearsal has only this one. You will be asked to confirm the requirements, and to approve the release.¦项目名为 demo，彩排只有这一个项目。之后会请你确认需求、批准上线。»
+    say: «The project is called demo; a rehearsal has only this one. You will be asked to confirm the requirements, and to approve the release.¦项目名为 demo，演练只有这一个项目。之后会请你确认需求、批准上线。»
   - agent: pm
     when: Project demo
     call: {write: {path: shared/prd/demo.md, content: "«1. The home page opens.¦1. 首页能够打开。»"}}
@@ -23,7 +23,7 @@
   - {agent: [backend, frontend], after: tool, say: "«My commit is an empty one. The gateway builds the branch.¦我的提交是空的。分支由网关构建。»"}
   - agent: qa
     when: Project demo
-    call: {write: {path: shared/test-results/demo.md, content: "«Not tried: this is a rehearsal.¦未验证：这只是彩排。»"}}
+    call: {write: {path: shared/test-results/demo.md, content: "«Not tried: this is a rehearsal.¦未验证：这只是演练。»"}}
   - {agent: qa, after: tool, say: "APPROVED\n«On a real model I would try the site in a browser first.¦换成真实模型后，我会先在浏览器里试用。»"}
   - {agent: ops, when: stage merge, say: "«Both branches are to be merged into main.¦两个分支将合并到 main。»"}
   - agent: ops

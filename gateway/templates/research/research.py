@@ -10,8 +10,13 @@ from crewgate.errors import CrewgateError
 
 TEAM = Path(__file__).resolve().parent
 ROUNDS, LARGE, SUMMARY = 3, 8000, 1500
-PLAN = "«Split this topic into five to eight questions, one a line and nothing else: ¦把这个主题拆成五到八个问题，每行一个，不写别的：»"  # noqa: E501
-REVIEW = "«Check this report against the findings. Begin with APPROVED or REVISE.¦对照调研结果审核这份报告。第一行只写 APPROVED 或 REVISE。»"  # noqa: E501
+PLAN = """«Split this topic into five to eight questions, one a line and nothing else:
+¦
+把这个主题拆成五到八个问题，每行一个，不写别的：»
+"""
+REVIEW = """«Check this report against the findings. Put only APPROVED or REVISE on the first line.
+¦
+对照调研结果审核这份报告。第一行只写 APPROVED 或 REVISE。»"""
 
 pool, memory = AgentPool(dir=TEAM), SharedMemory("research", dir=TEAM)
 stored: list[str] = []

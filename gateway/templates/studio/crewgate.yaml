@@ -59,7 +59,7 @@ agents:
 
 services:
   # «Needs OPENAI_API_KEY in .env, or name another provider's image model. Set `price` to what one picture costs you.¦需要在 .env 中填写 OPENAI_API_KEY，也可改用其他服务商的图片模型。`price` 请填一张图的实际价格。»
-  image: {model: openai/gpt-image-1, price: 0.17}
+  image: {model: openai/gpt-image-2, price: 0.21}
 
 budget: {per_request: 2, per_project: 10, daily: 20}
 

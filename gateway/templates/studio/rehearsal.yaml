@@ -4,7 +4,7 @@
   - agent: director
     when: «\b(build|make|create|write|draw)\b¦做|写|画|make»
     call: {project_create: {name: demo, template: production}}
-  - {agent: director, after: tool, say: "«The project is called demo; a rehearsal has only this one.¦项目名为 demo，彩排只有这一个项目。»"}
+  - {agent: director, after: tool, say: "«The project is called demo; a rehearsal has only this one.¦项目名为 demo，演练只有这一个项目。»"}
   - {agent: writer, when: Sent back, say: "«The second draft has a happy ending.¦第二稿有了圆满的结局。»"}
   - {agent: writer, say: "«The first draft has no ending yet.¦第一稿还没有结局。»"}
   - {agent: coder, say: "«One page, with a place for the text and the picture.¦一个页面，留好了文字和图片的位置。»"}
