@@ -1,5 +1,6 @@
 """`connect`."""
 
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -48,11 +49,12 @@ def feishu(
     from channels.feishu import FEISHU, LARK
     from gateway.connecting.feishu import App, add_app, register
 
-    origin = _origin(base_url) or (LARK if lark else FEISHU)
+    wanted = _origin(base_url) or (LARK if lark else "")
     folder, bots = _plan(directory, "feishu", agents, account, replace, "--app-id" * bool(app_id))
     for bot in bots:
+        origin = wanted or bot.kept.get("base_url", FEISHU)
         if app_id:
-            app = App.of(app_id.strip(), _ask_secret(f"App secret of {app_id}"), origin)
+            app = App(app_id.strip(), _ask_secret(f"App secret of {app_id}"), origin)
         else:
             app = asyncio.run(register(bot, origin, typer.echo))
         _report(folder, bot, asyncio.run(add_app(folder, bot, app, name)))
@@ -100,13 +102,13 @@ def _plan(
         raise InputError(f"{for_one_bot} is for one bot; give one --agent at a time.")
     folder = Folder.find(directory)
     if not folder.config_file.exists():
-        typer.echo(f"Wrote the starter team to {folder.path}, on {write_team(folder)}.")
+        typer.echo(f"Wrote the starter team to {folder.path}, on {write_team(folder).model}.")
     return folder, plan_bots(folder, channel, agents or (), account, replace)
 
 
 def _origin(url: str) -> str:
-    if url and not url.startswith(("http://", "https://")):
-        raise typer.BadParameter("it must start with http:// or https://", param_hint="--base-url")
+    if url and not re.fullmatch(r"https?://[^/\s]\S*", url):
+        raise typer.BadParameter("write it as https://HOST", param_hint="--base-url")
     return url.rstrip("/")
 
 

@@ -3,14 +3,14 @@
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from crewgate.errors import InputError
 from crewgate.schema import nearest
 from gateway.team.editing import edit_config
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
+from gateway.team.loading import load_agents
 
 
 @dataclass(frozen=True)
@@ -18,17 +18,19 @@ class NewBot:
     channel: str
     account: str
     name: str  # to give it on the platform
-    description: str
     agent: str = ""  # whose own bot it is; without one, the team shares it
+    kept: Mapping[str, Any] = field(default_factory=dict)  # the settings of the one it replaces
 
 
 def plan_bots(
     folder: Folder, channel: str, agents: Sequence[str], account: str, replace: bool
 ) -> list[NewBot]:
     """Refuses what is wrong before anything is made on the platform."""
-    config = load_team(folder).config
+    config = load_agents(folder).config
     if account and len(agents) > 1:
         raise InputError("--account names one bot; leave it out, or give one --agent.")
+    if re.search("[:/]", account):
+        raise InputError("An account's name cannot hold `:` or `/`.")
     bots = []
     for wanted in dict.fromkeys(agents or [""]):
         if wanted and wanted not in config.by_id:
@@ -39,8 +41,16 @@ def plan_bots(
                 f"channels.{channel}.{name} exists already. Add another bot with --agent ID or "
                 "--account NAME, or give this one new credentials with --replace."
             )
-        bots.append(NewBot(channel, name, agent.label, agent.description, wanted))
+        kept = present.model_dump(exclude_unset=True) if present else {}
+        bots.append(NewBot(channel, name, agent.label, wanted, kept))
     return bots
+
+
+def refuse_twin(folder: Folder, bot: NewBot, is_same: Callable[[Any], bool]) -> None:
+    """Two accounts of one bot would take each other's messages."""
+    for channel, name, account in load_agents(folder).config.accounts():
+        if channel == bot.channel and name != bot.account and is_same(account):
+            raise InputError(f"That bot is channels.{channel}.{name} already. Nothing was saved.")
 
 
 def save_bot(

@@ -1,14 +1,11 @@
 """Makes a Feishu app by QR code, or takes one that exists, and admits whoever scanned."""
 
 import itertools
+import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
-
-import httpx
-import segno
-from pydantic import SecretStr
 
 from channels.feishu import FEISHU, LARK, Settings, events
 from channels.feishu.client import Client
@@ -17,7 +14,7 @@ from channels.feishu.scopes import NEEDS, check_scopes
 from channels.feishu.sdk import lark_module
 from channels.protocol import Finding
 from crewgate.errors import CrewgateError, DeliveryError
-from gateway.connecting.bots import NewBot, listed, save_bot
+from gateway.connecting.bots import NewBot, listed, refuse_twin, save_bot
 from gateway.team.folder import Folder
 
 _ADDONS = {
@@ -33,20 +30,23 @@ _FAILURES = {
 
 @dataclass(frozen=True)
 class App:
-    settings: Settings
+    id: str
+    secret: str = field(repr=False)
+    base_url: str
     scanner: str = ""  # an open id
-
-    @classmethod
-    def of(cls, app_id: str, secret: str, base_url: str, scanner: str = "") -> "App":
-        return cls(
-            Settings(app_id=app_id, app_secret=SecretStr(secret), base_url=base_url), scanner
-        )
 
 
 async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> App:
+    import httpx  # the SDK's
+    import segno
+
     def show(code: dict[str, Any]) -> None:
         say(f"Scan this with Feishu or Lark to create the bot {bot.name}, or open the link.")
-        segno.make(code["url"], error="l").terminal(compact=True, border=2)
+        symbol = segno.make(code["url"], error="l")
+        if (spare := shutil.get_terminal_size().columns - int(symbol.symbol_size(border=0)[0])) < 2:
+            say("This window is too narrow for the QR code, so open the link.")
+        else:
+            symbol.terminal(compact=True, border=min(spare // 2, 4))
         say(f"{code['url']}\nWaiting, for up to {code['expire_in'] // 60} minutes...")
 
     sdk = lark_module("scene.registration")
@@ -60,7 +60,7 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
             source="crewgate",
             domain=_accounts(base_url),
             lark_domain=_accounts(abroad),
-            app_preset={"name": bot.name, "desc": bot.description[:120] or None},
+            app_preset={"name": bot.name},  # with a description, the code would outgrow 80 columns
             addons=_ADDONS,
         )
     except sdk.RegisterAppError as error:
@@ -73,11 +73,13 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
     who = made.get("user_info", {})
     switched = any(each["status"] == "domain_switched" for each in statuses)
     home = abroad if switched else editions.get(who.get("tenant_brand"), base_url)
-    return App.of(made["client_id"], made["client_secret"], home, who.get("open_id", ""))
+    return App(made["client_id"], made["client_secret"], home, who.get("open_id", ""))
 
 
 async def add_app(folder: Folder, bot: NewBot, app: App, your_name: str) -> list[Finding]:
-    settings = app.settings
+    refuse_twin(folder, bot, lambda other: other.app_id == app.id)
+    given = {"app_id": app.id, "app_secret": app.secret, "base_url": app.base_url}
+    settings = Settings.model_validate({**bot.kept, **given})
     client = Client(settings, lambda: None)
     async with client.session:
         ids, found_name = await _identify(client, app.scanner) if app.scanner else ([], "")
@@ -89,9 +91,8 @@ async def add_app(folder: Folder, bot: NewBot, app: App, your_name: str) -> list
             if ids:
                 admins.append(_make_admin(data, ids, your_name, found_name or "Admin"))
 
-        base_url = None if settings.base_url == FEISHU else settings.base_url
-        saved = {"app_id": settings.app_id, "base_url": base_url}
-        save_bot(folder, bot, saved, "app_secret", settings.app_secret.get_secret_value(), admit)
+        saved = {"app_id": app.id, "base_url": None if app.base_url == FEISHU else app.base_url}
+        save_bot(folder, bot, saved, "app_secret", app.secret, admit)
         findings = [Finding(True, f"{name} is an admin in `people`") for name in admins]
         return findings + await check_scopes(client, settings)
 

@@ -19,10 +19,11 @@ from gateway.team.loading import load_team
 from tests.channels.conftest import TEAM
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.simulators.feishu_api import CONTACTS, NAMES
+from tests.support.wire import free_port
 
 
-async def connect(site, platform, *arguments, typed=None):
-    words = ["connect", platform.channel, *arguments, "--base-url", platform.url]
+async def connect(site, platform, *arguments, typed=None, url=None):
+    words = ["connect", platform.channel, *arguments, "--base-url", url or platform.url]
     invoke, words = CliRunner().invoke, [*words, "--dir", str(site.path)]
     ran = await asyncio.to_thread(invoke, build_cli(), words, typed, catch_exceptions=False)
     assert ran.exit_code == 0, ran.output
@@ -33,10 +34,12 @@ def config(site):
     return load_team(Folder(site.path)).config
 
 
-async def test_a_scan_takes_an_empty_folder_to_a_team_that_answers(site, feishu):
+async def test_a_scan_takes_an_empty_folder_to_a_team_that_answers(site, feishu, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     feishu.scan(scopes=MENTION_ONLY)
     output = await connect(site, feishu)
-    assert "█" in output
+    assert "on script/rehearsal." in output
+    assert 0 < max(len(line) for line in output.splitlines() if "█" in line) <= 80
     asked = parse_qs(urlsplit(re.search(r"http\S+launcher\S+", output)[0]).query)
     addons = json.loads(gzip.decompress(base64.urlsafe_b64decode(asked["addons"][0] + "==")))
     assert asked["name"] == ["Lead"]
@@ -76,16 +79,16 @@ async def test_without_the_contacts_scope_the_scanner_is_admitted_by_open_id(sit
 
 
 async def test_the_app_lives_where_its_scanner_does(feishu, monkeypatch):
-    bot = NewBot("feishu", "main", "Lead", "")
+    bot = NewBot("feishu", "main", "Lead")
     async with FakeFeishu() as lark:
         monkeypatch.setattr(connecting, "FEISHU", feishu.url)
         monkeypatch.setattr(connecting, "LARK", lark.url)
         feishu.scans = [{"error": "authorization_pending", "user_info": {"tenant_brand": "lark"}}]
         lark.scans = [{"client_id": "cli_lark", "client_secret": "secret"}]
         app = await connecting.register(bot, feishu.url, print)
-        assert (app.settings.app_id, app.settings.base_url) == ("cli_lark", lark.url)
+        assert (app.id, app.base_url) == ("cli_lark", lark.url)
         lark.scan()  # by someone in a Feishu tenant
-        assert (await connecting.register(bot, lark.url, print)).settings.base_url == feishu.url
+        assert (await connecting.register(bot, lark.url, print)).base_url == feishu.url
 
 
 async def test_a_declined_scan_or_a_wrong_secret_saves_nothing(site, feishu):
@@ -109,10 +112,19 @@ async def test_an_account_is_replaced_only_when_asked_and_keeps_its_settings(
         await connect(site, feishu)
     with pytest.raises(InputError, match="Did you mean `dev`"):
         await connect(site, feishu, "--agent", "devv")
+    with pytest.raises(InputError, match="cannot hold"):  # before any app is made
+        await connect(site, feishu, "--account", "a/b")
     await connect(site, feishu, "--replace", "--app-id", "cli_main", typed="app-secret\n")
     account = config(site).account("feishu", "main")
     assert (account.app_id, account.groups) == ("cli_main", ("oc_a",))
     assert account.app_secret.get_secret_value() == "app-secret"
+
+
+async def test_new_credentials_are_tried_through_the_accounts_proxy(site, telegram):
+    account, nowhere = telegram.account(proxy=telegram.url), f"http://127.0.0.1:{free_port()}"
+    site.configure(channels={"telegram": {"main": account | {"token": "1:old"}}})
+    await connect(site, telegram, "--replace", account["token"], url=nowhere)
+    assert config(site).account("telegram", "main").token.get_secret_value() == account["token"]
 
 
 async def test_a_telegram_token_is_tried_saved_and_privacy_mode_explained(site, telegram):
@@ -125,5 +137,7 @@ async def test_a_telegram_token_is_tried_saved_and_privacy_mode_explained(site, 
         await connect(site, telegram, token + "x")
     output = await connect(site, telegram, typed=f"{token}\n")
     assert "/setprivacy" in output
+    with pytest.raises(InputError, match=r"is channels\.telegram\.main already"):
+        await connect(site, telegram, token, "--account", "second")
     assert token not in output + (site.path / "crewgate.yaml").read_text()
     assert config(site).account("telegram", "main").token.get_secret_value() == token
