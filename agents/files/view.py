@@ -39,6 +39,11 @@ def _is_plain_file(path: Path) -> bool:
     return os.path.realpath(path) == str(path) and isfile(path)
 
 
+def _is_gits(path: Path) -> bool:
+    """A hook or a setting put there would run for whoever next uses git, in a sandbox or not."""
+    return path.name.lower() == ".git" or (isfile(f"{path}/HEAD") and exists(f"{path}/objects"))
+
+
 def _unlink_workspace(path: Path) -> None:
     for each in (path, *path.parents):
         if each.is_symlink() and any(map(each.readlink().is_relative_to, (BEHIND, ORIGINAL))):
@@ -90,6 +95,8 @@ class Files:
 
     def writable(self, name: str) -> Path:
         path, behind = self._locate(name)
+        if any(map(_is_gits, (path, *path.parents))):
+            raise ToolError(f"{name} is git's own. Change a repository with git commands.")
         if behind and not exists(path):
             copy = self._copy_of(path)
             if not _is_plain_file(copy) and self._is_opened(behind, path):

@@ -75,6 +75,8 @@ async def test_a_long_file_is_read_in_pages_that_split_no_character(site):
 
 
 async def test_what_cannot_be_read_or_written_says_why(site):
+    for name in ("HEAD", "objects/x"):
+        site.write(f"shared/origin.git/{name}", "")
     site.write("shared/binary", "a\0b").with_name("old.csv").write_bytes("销量".encode("gbk"))
     await start(site, paths={"shared": "write"})
     expected = [
@@ -86,6 +88,8 @@ async def test_what_cannot_be_read_or_written_says_why(site):
         (call("read", path="a" * 5000), "too long"),
         (call("write", path="shared", content=""), "Is a directory"),
         (call("write", path="shared/binary/x", content=""), "Not a directory"),
+        (call("write", path="shared/a/.git/hooks/post-merge", content=""), "git's own"),
+        (call("apply_patch", input="*** Delete File: shared/origin.git/HEAD"), "git's own"),
         (call("write", path="a"), "content: Field required"),
         (call("apply_patch", input="--- a\n+++ b"), "*** Update File"),
     ]
