@@ -1,11 +1,13 @@
 """The keys that connect agents to outside services and to shared memory."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from agents.tools.config import Variables
 from crewgate.schema import Destination, Invalid, Many, Section, Url
 
 CONTEXT = "context"  # the name under which the team context is read and changed
@@ -40,7 +42,7 @@ def _host(entry: str) -> str:
 
 class McpServer(Section):
     command: Many[str] = ()
-    env: dict[str, SecretStr] = {}
+    env: Variables = {}
     url: Url | None = None
     headers: dict[str, SecretStr] = {}
     shared: bool = False  # one connection for all conversations, instead of one for each
@@ -49,6 +51,10 @@ class McpServer(Section):
     def _one_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise Invalid("give either `command` or `url`")
+        try:
+            shlex.split(self.command[0] if len(self.command) == 1 else "")
+        except ValueError:
+            raise Invalid("a quote is left open; write a list of arguments", "command") from None
         if self.env and self.url:
             raise Invalid("`env` goes with `command`; a `url` takes `headers`", "env")
         if self.headers and self.command:

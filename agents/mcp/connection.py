@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from agents.services import McpServer
 from agents.tools.tool import ToolError
-from crewgate.folders import state_folder
+from crewgate.folders import STATE_NAME, state_folder
 
 log = structlog.get_logger()
 
@@ -37,6 +37,7 @@ class Connection:
         self._holder: asyncio.Task[None] | None = None
         self._patient_until = self._now() + START_PATIENCE
         self._retry_at = 0.0
+        self._status = 0  # of the latest HTTP request, which the SDK's errors leave out
         self._closed = False  # a turn that began before a reload may still hold it
 
     async def ready(self) -> None:
@@ -65,11 +66,12 @@ class Connection:
         try:
             return await client.call_tool(tool, arguments, _CALL_SECONDS)
         except Exception as error:
-            answered = isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
-            if not answered and client is self._client:
+            code = error.code if isinstance(error, MCPError) else types.CONNECTION_CLOSED
+            if code == types.CONNECTION_CLOSED and client is self._client:
                 self._client = None
                 self._broken.set()
-            doubt = "" if answered else " The call may or may not have taken effect."
+            unanswered = code in (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT)
+            doubt = " The call may or may not have taken effect." if unanswered else ""
             raise ToolError(f"{self.name}: {self._describe(error)}.{doubt}") from None
 
     async def close(self) -> None:
@@ -118,7 +120,9 @@ class Connection:
         secrets = {k: v.get_secret_value() for k, v in (settings.env | settings.headers).items()}
         if settings.url:
             http = httpx2.AsyncClient(
-                headers=secrets, timeout=httpx2.Timeout(30, read=_CALL_SECONDS)
+                headers=secrets,
+                timeout=httpx2.Timeout(30, read=_CALL_SECONDS),
+                event_hooks={"response": [self._note_status]},
             )
             await stack.enter_async_context(http)
             return streamable_http_client(settings.url, http_client=http)
@@ -132,6 +136,10 @@ class Connection:
         how = StdioServerParameters(command=program, args=arguments, env=secrets, cwd=self._folder)
         return stdio_client(how, errors)
 
+    async def _note_status(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            self._status = response.status_code
+
     def _describe(self, error: BaseException) -> str:
         """Other errors' words may quote the URL, which may hold a key."""
         while isinstance(error, BaseExceptionGroup):
@@ -139,7 +147,13 @@ class Connection:
         if isinstance(error, FileNotFoundError):
             return "its command was not found"
         said = str(error) if isinstance(error, MCPError) else type(error).__name__
-        return self.without_secrets(said.replace(self.settings.url or "\0", "its URL"))[:500]
+        said = self.without_secrets(said.replace(self.settings.url or "\0", "its URL"))[:500]
+        if isinstance(error, MCPError) and self._status >= 400:
+            return f"{said} (HTTP {self._status})"
+        ended = isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED
+        if ended and self.settings.command:
+            return f"its command ended; see {STATE_NAME}/mcp/{self.name}.log"
+        return said
 
     @staticmethod
     def _now() -> float:

@@ -1,11 +1,26 @@
 """The agent keys that limit its tools."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator
 
 from crewgate.schema import Duration, Invalid, Many, Section
+
+
+def _as_variables(env: object) -> object:
+    if not isinstance(env, dict):
+        return env
+    for name, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", str(name), re.ASCII) or "\0" in str(value):
+            raise Invalid("write NAME: value, with letters, digits and _ in the name", name)
+    return {
+        name: str(value).lower() if isinstance(value, int | float) else value
+        for name, value in env.items()
+    }
+
+
+Variables = Annotated[dict[str, SecretStr], BeforeValidator(_as_variables)]
 
 
 class ToolPolicy(Section):
@@ -42,7 +57,7 @@ class ToolSettings(Section):
     paths: dict[str, Literal["read", "write", "none"]] = {}
     commands: Many[str] | None = None
     sandbox: Sandbox = Field(default_factory=Sandbox)
-    env: dict[str, SecretStr] = {}
+    env: Variables = {}
     skills: Many[str] | None = None
 
     @field_validator("paths")
@@ -54,16 +69,3 @@ class ToolSettings(Section):
             if "**" in entry.removesuffix("/**"):
                 raise Invalid("`**` cannot be enforced; `*` stands for one name", entry)
         return paths
-
-    @field_validator("env", mode="before")
-    @classmethod
-    def _variables(cls, env: object) -> object:
-        if not isinstance(env, dict):
-            return env
-        for name, value in env.items():
-            if not re.fullmatch(r"[A-Za-z_]\w*", str(name), re.ASCII) or "\0" in str(value):
-                raise Invalid("write NAME: value, with letters, digits and _ in the name", name)
-        return {
-            name: str(value).lower() if isinstance(value, int | float) else value
-            for name, value in env.items()
-        }

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import uvicorn
 
+from agents.mcp.connection import Connection
 from agents.mcp.server import Server
 from agents.mcp.tools import tool_name
 from agents.services import McpServer
@@ -25,11 +26,11 @@ def patient(monkeypatch):
 async def test_a_stdio_server_is_used_and_comes_back_after_it_dies(site, use, model):
     team = [{"id": "main", "mcp": "calc"}, {"id": "b", "tools": {"allow": "*"}}]
     team.append({"id": "c", "mcp": "calc", "tools": {"deny": "calc__d*"}})
-    calc = {"command": SERVER, "env": {"COLOUR": "teal", "KEY": "sk-0123456789abcdef"}}
+    calc = {"command": SERVER, "env": {"COLOUR": True, "KEY": "sk-0123456789abcdef"}}
     await site.configure(team, mcp={"calc": calc}).start()
     assert await use("calc__add", a=2, b=3) == "5"
     variables = (call("calc__variable", name=each) for each in ("COLOUR", "KEY", "CREWGATE_TOKEN"))
-    assert await use.all(*variables) == ["teal", "***", "unset"]
+    assert await use.all(*variables) == ["true", "***", "unset"]
     assert (await use("calc__add", a="x")).startswith("Error:")
     assert "Saved as" in await use("calc__picture")
     assert "data:image/png" in model.asked[-1].everything
@@ -99,6 +100,16 @@ async def test_dead_and_silent_servers_do_not_stop_a_turn(site, model, monkeypat
     await site.configure([{"id": "main", "mcp": list(servers)}], mcp=servers).start()
     assert [post["text"] for post in await site.chat("hi", "main")] == ["echo: hi"]
     assert not [name for name in model.asked[0].tools if "__" in name]
+
+
+async def test_a_server_that_fails_is_told_apart_by_its_cause(tmp_path, model):
+    causes = {"mcp/s.log": {"command": "sh -c 'exit 1'"}, "HTTP 404": {"url": f"{model.url}/mcp"}}
+    for cause, settings in causes.items():
+        connection = Connection("s", McpServer(**settings), tmp_path)
+        await connection.settle()
+        assert cause in connection.fault
+    with pytest.raises(ValueError, match="quote is left open"):
+        McpServer(command="serve 'a")
 
 
 def test_names_fit_providers_and_stay_distinct():
