@@ -2,9 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from io import TextIOWrapper
 from pathlib import Path
 
@@ -22,7 +22,9 @@ SHARED = "memory://shared/"
 WORKSPACE = "memory://workspace/"
 LARGEST_FILE = 4 << 20
 
-_BREAK = re.compile(r"\n\s*\n|\n(?=[-*]\s|#)")
+_BREAK = re.compile(r"\n\s*\n|\n(?=(?:[-*+]|\d+[.)]|#+)\s)")
+_HEADING = re.compile(r"#+\s")
+_MOST_INDEXED = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +33,11 @@ class Passage:
     terms: frozenset[str]
 
 
+_indexed: dict[Path, tuple[tuple[int, int], dict[str, Passage]]] = {}  # each file's latest version
+
+
 def shared_file(folder: Path, name: str) -> Path:
-    return _shared_folder(folder) / f"{name}.md"
-
-
-def _shared_folder(folder: Path) -> Path:
-    return folder / "memory"
+    return folder / "memory" / f"{name}.md"
 
 
 def files_of(folder: Path, agent: Agent) -> dict[str, Path]:
@@ -44,7 +45,7 @@ def files_of(folder: Path, agent: Agent) -> dict[str, Path]:
     own = workspace_of(folder, agent).resolve() / "memory"
     found = {SHARED + name: shared_file(folder, name) for name in agent.shared_memory}
     # Where the workspace is the team folder, that is the folder of everyone's shared memories.
-    for path in sorted(own.rglob("*")) if own != _shared_folder(folder) else ():
+    for path in sorted(own.rglob("*")) if own != folder / "memory" else ():
         if path.suffix.lower() in (".md", ".txt"):
             found[WORKSPACE + path.relative_to(own).as_posix()] = path
     return {reference: path for reference, path in found.items() if path.is_file()}
@@ -57,21 +58,27 @@ def text_of(path: Path) -> str:
     return ""
 
 
-def passages_of(path: Path) -> tuple[Passage, ...]:
+def passages_of(path: Path) -> list[Passage]:
     status = path.stat()
-    return _passages(path, status.st_mtime_ns, status.st_size)
+    version = status.st_mtime_ns, status.st_size
+    seen, known = _indexed.pop(path, (None, {}))
+    if seen != version:  # most changes add a line, and the rest need not be cut into terms again
+        texts = _split(text_of(path))
+        known = {t: known.get(t) or Passage(t, frozenset(terms_of(t))) for t in texts}
+    if len(_indexed) >= _MOST_INDEXED:
+        _indexed.clear()
+    _indexed[path] = version, known
+    return list(known.values())
 
 
-@lru_cache(maxsize=4096)
-def _passages(path: Path, *_version: int) -> tuple[Passage, ...]:
-    found, heading = [], ""
-    for part in filter(None, map(str.strip, _BREAK.split(text_of(path)))):
-        if part.startswith("#"):
+def _split(text: str) -> Iterator[str]:
+    """Paragraphs and list items, each under its heading."""
+    heading = ""
+    for part in filter(None, map(str.strip, _BREAK.split(text))):
+        if _HEADING.match(part):
             heading, _, part = part.partition("\n")
         if part:
-            text = f"{heading}\n{part}".strip()
-            found.append(Passage(text, frozenset(terms_of(text))))
-    return tuple(found)
+            yield f"{heading}\n{part}".strip()
 
 
 def append(folder: Path, name: str, text: str) -> None:

@@ -151,3 +151,10 @@ def test_wrong_settings_name_their_line(site, agent, team, complaint):
     site.configure([{"id": "main"} | agent], **team)
     with pytest.raises(InputError, match=rf"crewgate.yaml:\d+: .*{complaint}"):
         load_team(Folder(site.path))
+
+
+async def test_a_tag_is_no_heading_and_a_numbered_item_is_a_passage(site, use):
+    site.write("agents/main/memory/a.md", "# Plan\n1. budget\n2. launch\n\n#urgent call Bob")
+    await site.configure().start()
+    assert (await use("memory_search", query="launch")).endswith("a.md\n# Plan\n2. launch")
+    assert (await use("memory_search", query="Bob")).endswith("#urgent call Bob")
