@@ -30,9 +30,15 @@ class Download:
     charset: str | None
     body: bytes
 
+    @property
+    def is_pdf(self) -> bool:
+        return self.body.startswith(b"%PDF-")
+
     async def text(self) -> str | None:
-        """None for what is not text."""
+        """None for what holds no text."""
         kind, is_html = self.media_type, "html" in self.media_type
+        if self.is_pdf and documents.has_extra():
+            return await _converted(".pdf", self.body) or None
         if not (kind.startswith("text/") or kind.endswith(("json", "xml", "script", "yaml"))):
             return None
         known = [self.charset] if self.charset else []

@@ -1,6 +1,7 @@
 """Which addresses an agent's web tools may connect to. They use only what `vet` returns."""
 
 import asyncio
+import re
 import socket
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -36,7 +37,7 @@ def web_url(given: str) -> URL:
     given = given.strip()
     scheme = "http" if given.startswith(("localhost", "127.0.0.1")) else "https"
     try:
-        url = URL(given if "://" in given else f"{scheme}://{given}")
+        url = URL(given if re.match(r"[\w+.-]+://", given) else f"{scheme}://{given}")
     except ValueError:
         raise ToolError("that is not a web address.") from None
     if url.scheme not in ("http", "https") or not url.raw_host:

@@ -55,10 +55,11 @@ class Web(Kit):
         text = await got.text()
         if got.status >= 400:
             raise ToolError(f"HTTP {got.status} from {got.url}\n{(text or '')[:500]}")
-        if text is None:
+        parts = [] if text is None else [f"{_UNTRUSTED} {got.url}", text]
+        if text is None or got.is_pdf:
             kept = await asyncio.to_thread(keep, context, "download", got.media_type, got.body)
-            return f"Saved as {kept.name} ({got.media_type}, {len(got.body)} bytes)."
-        return await asyncio.to_thread(cut, context, f"{_UNTRUSTED} {got.url}\n\n{text}")
+            parts.insert(0, f"Saved as {kept.name} ({got.media_type}, {len(got.body)} bytes).")
+        return await asyncio.to_thread(cut, context, "\n\n".join(parts))
 
     async def web_search(self, context: ToolContext, query: str, count: int = 8) -> str:
         """Search the web."""

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from agents.web.guard import is_listed, is_public
 from tests.simulators.model import call
+from tests.support.documents import pdf
 from tests.support.wire import LocalServer, free_port, need, until
 
 ALLOW = {"allow": ["group:web", "browser"]}
@@ -97,7 +98,7 @@ async def test_fetch_gives_markdown_text_or_a_file(site, use, listed):
         "/old": web.Response(body=old, content_type="text/html"),
         "/long": f"<base href=/b/><!--{'x' * 40_000}--><a href=c>长</a>",
         "/data": web.json_response({"a": "<b>"}),
-        "/file": web.Response(body=b"%PDF", content_type="application/pdf"),
+        "/file": web.Response(body=(paper := pdf([["Results"]])), content_type="application/pdf"),
         "/huge": web.Response(body=bytes(21 << 20)),
     }
     await site.configure([{"id": "main", "tools": ALLOW, "hosts": "wiki.test"}]).start()
@@ -109,7 +110,7 @@ async def test_fetch_gives_markdown_text_or_a_file(site, use, listed):
     assert page.endswith(f"T\n\n# News\n\n[more]({base}/a/next)")
     assert long.endswith(f"[长]({base}/b/c)")
     assert chinese.endswith("中文网页") and data.endswith('{"a": "<b>"}')
-    assert next(site.path.rglob(file.split()[2])).read_bytes() == b"%PDF"
+    assert next(site.path.rglob(file.split()[2])).read_bytes() == paper and file.endswith("Results")
     assert "larger than 20 MB" in huge and "HTTP 404" in none
 
 
