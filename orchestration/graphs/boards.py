@@ -44,10 +44,11 @@ class Stage(Section):
     task: str | None = None
     check: str | None = None
     approve: Question | None = None
-    note: str | None = None  # ours, on why it failed; never read back
+    note: str | None = None  # for people, and only kept
+    error: str | None = None  # ours, on why it failed; never read back
 
     def step_keys(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"owner", "status", "note"}, exclude_none=True)
+        return self.model_dump(exclude={"owner", "status", "note", "error"}, exclude_none=True)
 
 
 Changes = dict[str, Stage | None]  # by stage; None removes it
@@ -84,6 +85,7 @@ def create(
     checkers = {each: given.started_by for each in own if graph.steps[each].check}
     given = replace(given, changeable=tuple(own), checkers=checkers, deliver_to=deliver_to)
     run = add_run(tx, crew, graph, name, origin, given, kind=runs.PROJECT, request=request)
+    _keep_notes(run, stages)
     for stage, wanted in stages.items():
         if wanted and wanted.status in (*_OVER, "failed"):
             run.steps[stage].status = "completed" if wanted.status in _OVER else "failed"
@@ -119,6 +121,7 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
             run.given.checkers.pop(name, None)
             run.given.checkers |= {name: author} if stage and author else {}
     runs.redefine(tx, run.key, graph.workflow.as_json(), GIVEN.dump_json(run.given).decode())
+    _keep_notes(run, changes)
     for name, wanted in changes.items():
         if wanted:
             moved = name in old.steps and graph.steps[name].agent != old.steps[name].agent
@@ -126,6 +129,12 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
     if changes and (run.ready() or run.task.state == "failed"):  # what failed may be gone
         engine.reopen()
     engine.advance()
+
+
+def _keep_notes(run: Run, changes: Changes) -> None:
+    for name, stage in changes.items():
+        if stage and stage.note is not None:
+            run.steps[name].remark = stage.note
 
 
 def _set_status(

@@ -17,6 +17,8 @@ from pydantic import (
 
 from agents.output import JsonSchema
 from crewgate.schema import Destination, Duration, Invalid, Many, Section
+from crewgate.text import Unquoted
+from orchestration.graphs.references import paths_in
 from orchestration.verdicts import APPROVED, REJECTED, REVISE, usual_spelling
 
 COMPLETE = "complete"
@@ -50,6 +52,30 @@ def _question(text: Any) -> Any:
     return text
 
 
+def _as_typed(value: Any) -> Any:
+    """The 0 of 3.10 would not survive as a number."""
+    if isinstance(value, list):
+        return list(map(_as_typed, value))
+    if isinstance(value, dict):
+        return {key: _as_typed(each) for key, each in value.items()}
+    return str(value) if isinstance(value, float) and str(value) != repr(value) else value
+
+
+def _listed(items: Any) -> Any:
+    if not (isinstance(items, list) or (isinstance(items, str) and any(paths_in(items)))):
+        raise ValueError("write a list, or a reference such as ${plan.questions}")
+    if len(items) == 1 and isinstance(items[0], Unquoted):
+        raise ValueError("write a list as [a, b], with plain commas; quote an item that holds one")
+    return items
+
+
+def _plain(wanted: Any) -> Any:
+    if wanted is None or isinstance(wanted, dict):
+        raise ValueError("write a value or a list. For a field inside another, write `outer.inner`")
+    return wanted
+
+
+Value = Annotated[JsonValue, BeforeValidator(_as_typed)]
 Name = Annotated[str, AfterValidator(valid_name)]
 Question = Annotated[str, BeforeValidator(_question)]
 
@@ -57,7 +83,7 @@ Question = Annotated[str, BeforeValidator(_question)]
 class Trigger(Section):
     cron: Annotated[str, AfterValidator(_cron)] | None = None
     webhook: str | None = None  # a channel, an account, or `channel.account`
-    filter: dict[str, Many[StrictBool | str]] = {}
+    filter: dict[str, Annotated[Many[StrictBool | str], BeforeValidator(_plain)]] = {}
 
     @model_validator(mode="after")
     def _filter_needs_a_webhook(self) -> Self:
@@ -70,10 +96,10 @@ class Step(Section):
     id: Name
     agent: Many[str] = ()
     task: str = ""
-    input: JsonValue = None
+    input: Value = None
     output: Name | None = None
     reply_schema: JsonSchema | None = Field(None, alias="schema")
-    for_each: JsonValue = None
+    for_each: Annotated[Value, BeforeValidator(_listed)] = None
     concurrency: int = Field(16, gt=0)
     timeout: Duration | None = None
     retries: int | None = Field(None, ge=0)

@@ -101,8 +101,8 @@ class Graph:
             targets = {step.jump or COMPLETE, *step.verdicts.values()} - {COMPLETE}
             for key, names in (("blocked_by", step.blocked_by or ()), ("next", targets)):
                 for name in sorted(set(names) - self.steps.keys()):
-                    message = f"no step has the id `{name}`. {nearest(name, self.steps)}"
-                    raise Invalid(message, "steps", index, key)
+                    hint = nearest(name, [*self.steps, COMPLETE] if key == "next" else self.steps)
+                    raise Invalid(f"no step has the id `{name}`. {hint}", "steps", index, key)
 
     def _unconditional_edges(self) -> dict[str, set[str]]:
         edges: dict[str, set[str]] = {name: set() for name in self.steps}

@@ -106,8 +106,6 @@ def _check_step(crew: Crew, graph: Graph, step: Step) -> None:
         )
     if step.kind == "check" and step.verdicts.keys() - {APPROVED, *NEGATIVE}:
         raise Invalid("a check that passes gives APPROVED, and one that fails REVISE", "next")
-    if isinstance(step.for_each, str) and not any(paths_in(step.for_each)):
-        raise Invalid("write a list, or a reference such as ${plan.questions}", "for_each")
     for key, template in step.templates():
         for path in paths_in(template):
             if fault := _fault_in(graph, step, key, path):
@@ -155,6 +153,8 @@ def warnings(crew: Crew) -> Iterator[str]:
                     f"{where}: `{step.id}` never starts, because only one of "
                     f"{' and '.join(rivals)} runs. Give each `next: {step.id}` instead."
                 )
+        if re.fullmatch(r"\d+ +\d+( +\*){4}", workflow.trigger.cron or ""):
+            yield f"{where} runs every hour: of six fields the first is seconds. Daily takes five."
         if workflow.trigger.cron and not workflow.deliver_to:
             asks = any(step.approve for step in workflow.steps)
             if asks or not any(step.channel for step in workflow.steps):

@@ -45,6 +45,7 @@ class Progress:
     open: dict[str, int] = field(default_factory=dict)  # by part, the task at work on it
     parts: dict[str, int] = field(default_factory=dict)  # by part, the task with its result
     text: str = ""  # the output of a step that has no parts
+    remark: str = ""  # a person's `note` in STATUS.yaml
     verdict: str = ""
     error: str = ""
     round: int = 0

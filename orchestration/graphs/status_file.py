@@ -64,10 +64,12 @@ def parse(path: Path, text: str) -> StatusFile:
 def validate(crew: Crew, path: Path, text: str) -> None:
     """Raises `InputError` if the stages do not fit, or name an unknown owner or chat."""
     file = parse(path, text)
-    stages: Changes = {  # the rest may lean on a template
-        name: Stage(owner=stage.owner, blocked_by=stage.blocked_by, approve="?")
-        for name, stage in file.stages.items()
-    }
+    stages: Changes = dict(file.stages)
+    if file.revision:  # its other keys may lean on a template
+        stages = {
+            name: Stage(owner=stage.owner, blocked_by=stage.blocked_by, approve="?")
+            for name, stage in file.stages.items()
+        }
     try:
         if file.deliver_to:
             require_place(crew, file.deliver_to, "deliver_to")
@@ -104,7 +106,7 @@ def render_stages(tx: Tx, run: Run) -> str:
         if blockers := follows.get(name) if step.blocked_by is None else list(step.blocked_by):
             fields["blocked_by"] = _list(blockers)
         texts = {"task": step.task, "check": step.check, "approve": step.approve}
-        texts["note"] = run.steps[name].error[:300]
+        texts |= {"note": run.steps[name].remark, "error": run.steps[name].error[:300]}
         fields |= {key: _scalar(text) for key, text in texts.items() if text}
         lines.append(f"  {_scalar(name)}: {_mapping(fields)}")
     return "\n".join(lines) + "\n"
@@ -154,7 +156,7 @@ def difference(before: StatusFile, after: StatusFile) -> Changes:
         changed = {key: value for key, value in stage if value not in (None, getattr(old, key))}
         if old.blocked_by and stage.blocked_by is None:
             changed["blocked_by"] = ()
-        changed.pop("note", None)
+        changed.pop("error", None)
         if changed or name not in before.stages:
             changes[name] = Stage(**changed)
     return changes

@@ -265,7 +265,7 @@ async def test_saving_ones_first_file_again_repeats_no_stage(site, model):
     assert "Tides" in model.asked[-1].last
 
 
-async def test_comments_stay_with_their_stages(site, model):
+async def test_comments_and_notes_stay_with_their_stages(site, model):
     script(model)
     text = """\
 stages:
@@ -274,6 +274,7 @@ stages:
   b:
     owner: writer  # for now
     blocked_by: a
+    note: soon
 """
     path = site.write(FILE, text)
     await site.configure(TEAM).start()
@@ -281,7 +282,7 @@ stages:
     assert path.read_text().splitlines()[-3:] == [
         """  a: {owner: lead, status: completed, task: "see #1"}  # Ann's idea""",
         "  # slow",
-        "  b: {owner: writer, status: completed, blocked_by: [a]}  # for now",
+        "  b: {owner: writer, status: completed, blocked_by: [a], note: soon}  # for now",
     ]
 
 

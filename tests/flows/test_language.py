@@ -41,6 +41,9 @@ PATHS = st.lists(st.sampled_from(["plan", "a-b", "草稿", "0", "12"]), min_size
         ("{id: a, agent: writer}", "two steps"),
         ("{id: b, check: \"sh -c 'ls ${a}'\"}", "would be run as code"),
         ("{id: b, check: 'python3 -c \"print(${input})\"'}", "would be run as code"),
+        ("{id: b, agent: writer, for_each: 3}", "write a list"),
+        ("{id: b, agent: writer, for_each: [北京，上海]}", "plain commas"),
+        ("{id: b, agent: writer, next: Complete}", "Did you mean `complete`"),
         ("{id: b}", "add `agent`"),
         ("{id: b, agent: writer, approve: no}", "write the question"),
         ("{id: b, agent: writer, approve: true}", "write the question"),
@@ -240,3 +243,9 @@ def test_a_reference_in_another_tools_form_is_warned_of(site):
     write_flow(site, [{"id": "a", "agent": "lead", "task": task}])
     warnings = list(library.warnings(load_team(Folder(site.configure(TEAM).path)).crew))
     assert [each.endswith("Write ${input}.") for each in warnings] == [True] * 3
+
+
+def test_a_version_number_keeps_its_last_zero(site):
+    site.write("workflows/flow.yaml", "steps: {id: a, agent: lead, for_each: [3.9, 3.10]}")
+    graph = library.find_workflow(load_team(Folder(site.configure(TEAM).path)).crew, "flow")
+    assert graph.steps["a"].for_each == [3.9, "3.10"]
