@@ -107,6 +107,8 @@ class Lanes:
 
     def advance(self, tx: Tx, lane: str) -> None:
         """Make the lane's first queued row ready, unless another holds the lane."""
+        if lane.startswith("/"):  # not a conversation's, so its rows may be of several rooms
+            tx.lock(lane)
         if not tx.shared:
             if tx.run(self._advance, of_lane=lane, now=tx.now):
                 tx.signal(self.topic)

@@ -1,6 +1,5 @@
-"""What a model charges: by `prices`, else by the genai-prices catalogue. Local models are free."""
+"""What a model charges: by `prices`, else by the genai-prices catalogue."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -78,28 +77,30 @@ def tariff_of(config: AgentsConfig, where: Endpoint, name: str) -> Tariff | None
     if name in config.prices:
         return Given(config.prices[name])
     if where.name == SCRIPT or where.is_local:
-        return flat(0)
+        return as_relayed(config, where, name) or flat(0)
     return listing(config, where, name)
 
 
-def is_sold(model: str) -> bool:
-    """Whether a provider in the catalogue sells a model of this name."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    try:
-        get_snapshot().find_provider_model(model, None, None, None)
-    except LookupError:
-        return False
-    return True
+def as_relayed(config: AgentsConfig, where: Endpoint, name: str) -> Listed | None:
+    """A paid model's name at a local address may be a relay to it, and a cap must still hold."""
+    capped = config.budget.has_cap or any(agent.budget.has_cap for agent in config.agents)
+    if not (capped and where.is_local) or where.name in ("ollama", SCRIPT):
+        return None
+    return _look_up(config, name, None)
 
 
 def listing(config: AgentsConfig, where: Endpoint, name: str) -> Listed | None:
     """A well-known provider keeps its prices when it is reached through another address."""
+    usual = [PRESETS[where.name].base_url] if where.name in PRESETS else []
+    found = (_look_up(config, name, url) for url in (where.base_url, *usual) if url)
+    return next(filter(None, found), None)
+
+
+def _look_up(config: AgentsConfig, name: str, url: str | None) -> Listed | None:
     from genai_prices.data_snapshot import get_snapshot
 
-    usual = [PRESETS[where.name].base_url] if where.name in PRESETS else []
-    for url in filter(None, (where.base_url, *usual)):
-        with suppress(LookupError):
-            found = get_snapshot().find_provider_model(name.partition("/")[2], None, None, url)
-            return Listed(*found, config.currency.per_usd)
-    return None
+    try:
+        found = get_snapshot().find_provider_model(name.partition("/")[2], None, None, url)
+    except LookupError:
+        return None
+    return Listed(*found, config.currency.per_usd)

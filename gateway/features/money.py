@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 
 from agents.costs import latest_days
-from agents.models.prices import Used, is_sold, tariff_of, worst_case
-from agents.models.providers import SCRIPT, Endpoint, endpoint
+from agents.models.prices import Used, as_relayed, tariff_of, worst_case
+from agents.models.providers import Endpoint, endpoint
 from crewgate.errors import InputError
 from crewgate.schema import KeyPath
 from gateway.features import Feature
@@ -68,11 +68,10 @@ class Money(Feature):
             shortest = agent.answer_lengths()[-1]
             for model in agent.models if caps else ():
                 tariff = tariff_of(config, where := _endpoint(team, model), model)
-                relayed = where.is_local and where.name not in ("ollama", SCRIPT)
-                if relayed and model not in config.prices and is_sold(model.partition("/")[2]):
+                if model not in config.prices and as_relayed(config, where, model):
                     yield (
-                        f"{model} is at a local address, so {agent.id}'s caps count it as free. "
-                        "If that is a relay to a paid provider, add the model to `prices`."
+                        f"{model} is at a local address, but {agent.id}'s caps count it at its "
+                        "maker's price. If it costs you less, or nothing, add it to `prices`."
                     )
                 worst = worst_case(tariff, Used(output=shortest), time.time()) if tariff else 0
                 if worst > min(caps):

@@ -2,6 +2,7 @@
 
 import asyncio
 import pkgutil
+import time
 from importlib import import_module
 
 import pytest
@@ -106,6 +107,19 @@ async def test_concurrent_workers_keep_each_lane_in_order(store):
     await asyncio.gather(*map(write, chats), *(work(str(n)) for n in range(4)))
     for chat in chats:
         assert [number for room, number in done if room == chat.room] == list(range(20))
+
+
+async def test_a_lane_that_spans_rooms_is_never_left_without_a_head(store):
+    def add(tx, number):
+        chat = Address("telegram", "main", str(number))
+        task = tasks.start(tx, Origin(chat, chat.room), turns=1, lane="/events")
+        time.sleep(0.01 * tx.shared)  # so that the other transition overlaps with this one
+        return task
+
+    head = await store.run(add, 0)
+    for number in range(1, 6):
+        head, _ = await asyncio.gather(store.run(add, number), store.run(tasks.stop, head))
+        assert await ready_ids(store) == [head.id]
 
 
 async def test_children_that_end_at_once_resume_their_parent_once(store):
