@@ -61,6 +61,15 @@ class ChatRequest(BaseModel):
     stream_options: dict[str, Any] | None = None
     user: str | None = None
     n: Literal[1] | None = 1
+    tool_choice: Literal["auto", "none"] | None = Field(None, description="None can be forced.")
+    response_format: dict[str, Any] | None = Field(None, description="The agent is told of it.")
+
+    @property
+    def format_note(self) -> str:
+        wanted = self.response_format or {}
+        if wanted.get("type", "text") == "text":
+            return ""
+        return f"[Answer with JSON alone, in this format]\n{json.dumps(wanted, ensure_ascii=False)}"
 
 
 async def _until_answered() -> AsyncIterator[ExitStack]:
@@ -98,7 +107,7 @@ async def complete(
     if any(pictures for *_, pictures in lines):
         unseen = await gateway.store.read(completion.pictures)
         files = await asyncio.to_thread(_save, gateway, unseen[-MOST_FILES:])
-    await gateway.store.run(completion.begin, files)
+    await gateway.store.run(completion.begin, files, asked.format_note)
     head = {"id": f"chatcmpl-{completion.request}", "created": int(time.time()), "model": agent}
     headers = {"x-request-id": completion.request}
     if asked.stream:

@@ -58,16 +58,16 @@ class Completion:
         goes_on = facts.get(tx, _CHATS, self._earlier)
         return [url for *_, urls in self.lines[-1 if goes_on else 0 :] for url in urls]
 
-    def begin(self, tx: Tx, files: tuple[Attachment, ...]) -> None:
+    def begin(self, tx: Tx, files: tuple[Attachment, ...], note: str) -> None:
         *earlier, (_, text, _) = self.lines
         found = facts.get(tx, _CHATS, self._earlier)
         # Taken once, so that asking again from the same point does not see the first answer.
         chat = found.partition(" ")[2] if found and facts.drop(tx, _CHATS, self._earlier) else ""
         self._address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
         message = Inbound(self._address, uuid.uuid4().hex, _SENDER, text, attachments=files)
-        arrival = self.gateway.intake.accept_message(
-            tx, message, self.agent, only=True, preface="" if chat else _quoted(earlier)
-        )
+        preface = "\n\n".join(filter(None, (note, "" if chat else _quoted(earlier))))
+        intake = self.gateway.intake
+        arrival = intake.accept_message(tx, message, self.agent, only=True, preface=preface)
         assert arrival
         if files:
             history.note_files(tx, arrival.message, [file.ref for file in files])

@@ -46,6 +46,18 @@ async def test_it_holds_a_conversation(client, model):
     assert said == [("user", "I am Ann"), ("assistant", first["content"]), ("user", "who am I?")]
 
 
+async def test_a_format_is_put_to_the_agent_and_a_forced_tool_is_refused(client, model):
+    class City(openai.BaseModel):
+        mayor: str
+
+    model.answer = lambda asked: '{"mayor": "Ann"}' if '"mayor"' in asked.last else "prose"
+    asked = {"model": "lead", "messages": [user("Lisbon")]}
+    answer = await client.chat.completions.parse(**asked, response_format=City)
+    assert answer.choices[0].message.parsed.mayor == "Ann"
+    with pytest.raises(openai.BadRequestError, match="tool_choice"):
+        await client.chat.completions.create(**asked, tool_choice="required")
+
+
 async def test_another_history_is_another_chat(client, model):
     first = await ask(client, user("one"))
     await ask(client, user("one"), first, user("a secret"))
