@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, BinaryIO
 from urllib.parse import quote
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
@@ -130,7 +130,10 @@ async def upload(
     """Store a file of up to 20 MB, sent as the body. Its `id` goes in a message's `files`."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise InputError("Send the file itself as the body, as `curl --data-binary @FILE` does.")
-    data = await read_body(request, uploads.LARGEST)
+    try:
+        data = await read_body(request, uploads.LARGEST)
+    except HTTPException:
+        raise HTTPException(413, f"{name} is larger than {uploads.LARGEST >> 20} MB.") from None
     return {"id": await asyncio.to_thread(uploads.save, gateway.folder, name, data)}
 
 

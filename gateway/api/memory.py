@@ -47,10 +47,10 @@ async def all_values(memory: Name, gateway: TheGateway) -> dict[str, Any]:
 
 
 @router.get("/value")
-async def get_value(memory: Name, key: str, gateway: TheGateway) -> Value:
-    """One key's value; null if it has none."""
+async def get_value(memory: Name, key: str, gateway: TheGateway) -> dict[str, Any]:
+    """The `key` and its `value`, which is null if it has none."""
     values = shared_values(gateway.team.config.context, memory)
-    return Value(key=key, value=await gateway.store.run(values.get, key))
+    return {"key": key, "value": await gateway.store.run(values.get, key)}
 
 
 @router.put("/value")

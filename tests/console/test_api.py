@@ -147,7 +147,7 @@ async def test_an_upload_stays_in_its_folder_and_comes_back_as_a_download(site):
     with pytest.raises(InputError, match="no such upload"):
         await site.api.post("/chat", files=[".."])
     large = await site.http.post("/api/v1/uploads?name=a", content=bytes((20 << 20) + 1))
-    assert large.status_code == 413
+    assert (large.status_code, large.json()["detail"]) == (413, "a is larger than 20 MB.")
 
 
 async def test_a_profile_lists_the_tools_that_the_model_is_offered(site, model):
