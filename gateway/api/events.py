@@ -13,12 +13,12 @@ from pydantic import StringConstraints
 
 from gateway.api import TheGateway
 from gateway.features.drafts import DRAFT, Drafts
-from gateway.intake.completions import take_or_time_out
 from gateway.runtime import Gateway
 from gateway.work.changes import Interest
 
 router = APIRouter(prefix="/api/v1", tags=["events"])
 
+LONGEST_SILENCE = 15.0  # after more, a proxy might take a stream for dead
 _PACE = 0.05  # changes that come faster are merged
 _TOPIC = r"^((request|room|receipt|sent|undelivered)(:|$)|draft:.)"
 Topic = Annotated[str, StringConstraints(pattern=_TOPIC)]
@@ -55,7 +55,7 @@ async def _stream(gateway: Gateway, interests: list[Interest]) -> AsyncIterator[
         yield "event: ready\ndata: {}\nretry: 1000\n\n"
         while not gateway.changes.closing:
             texts = []
-            for topic, key in await take_or_time_out(changed):
+            for topic, key in await changed.take_within(LONGEST_SILENCE):
                 if topic == DRAFT:
                     texts += (_event(DRAFT, asdict(draft)) for draft in drafts.in_room(key))
                 else:

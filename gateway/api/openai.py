@@ -18,7 +18,7 @@ from crewgate.errors import CrewgateError, InputError, TaskFailed
 from crewgate.message import Attachment
 from gateway.api import TheGateway
 from gateway.api.chat import LONGEST_TEXT, MOST_FILES, find_agent
-from gateway.api.events import EventStream
+from gateway.api.events import LONGEST_SILENCE, EventStream
 from gateway.api.problems import openai_error, problem
 from gateway.api.requests import stop
 from gateway.features.drafts import Drafts
@@ -147,7 +147,7 @@ async def _whole(completion: Completion, request: Request) -> str:
 
     watcher = asyncio.create_task(stop_on_hanging_up())
     try:
-        return "".join([piece async for piece in completion.pieces()])
+        return "".join([piece async for piece in completion.pieces(LONGEST_SILENCE)])
     except asyncio.CancelledError:
         await stop(completion.request, completion.gateway)
         raise TaskFailed(f"The gateway shut down during request {completion.request}.") from None
@@ -166,7 +166,7 @@ async def _chunks(
 
     try:
         yield delta(role="assistant", content="")
-        async with aclosing(completion.pieces()) as pieces:
+        async with aclosing(completion.pieces(LONGEST_SILENCE)) as pieces:
             async for piece in pieces:
                 yield delta(content=piece) if piece else ": working\n\n"
     except CrewgateError as error:

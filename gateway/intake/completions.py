@@ -5,7 +5,6 @@ far, the chat goes on, with its files and tool history. Any other history opens 
 quoted to the agent.
 """
 
-import asyncio
 import hashlib
 import json
 import secrets
@@ -19,7 +18,6 @@ from crewgate.message import LOCAL, Address, Attachment, Inbound, Sender
 from gateway.features.drafts import DRAFT, Drafts
 from gateway.insight import traces
 from gateway.runtime import Gateway
-from gateway.work.changes import Watch
 from orchestration.briefing import said
 from store import facts, history, transcript
 from store.sql import Row, Signal, Tx
@@ -29,7 +27,6 @@ Line = tuple[str, str, list[str]]  # a role, its text and its pictures
 _CHATS = "openai chats"
 _SENDER = Sender("operator", "API")
 _BETWEEN_POSTS = "\n\n"
-_LONGEST_SILENCE = 15.0
 
 
 @dataclass
@@ -73,10 +70,10 @@ class Completion:
             history.note_files(tx, arrival.message, [file.ref for file in files])
         self.request, self._after = arrival.request, arrival.message
 
-    async def pieces(self) -> AsyncGenerator[str, None]:
+    async def pieces(self, patience: float) -> AsyncGenerator[str, None]:
         """Every post of the request, until it ends or waits.
 
-        An empty piece says only that the work goes on. Raises `TaskFailed` if it cannot finish.
+        An empty piece ends a silence of `patience` seconds. Raises `TaskFailed` on a failure.
         """
         store, room = self.gateway.store, self.room
         with self.gateway.changes.watch("request", self.request, also=[(DRAFT, room)]) as changed:
@@ -93,7 +90,7 @@ class Completion:
                     self._streamed = ""
                 if state != "working":
                     break
-                while all(topic == DRAFT for topic, _ in await take_or_time_out(changed)):
+                while _only_drafts(await changed.take_within(patience)):
                     yield self._from_draft(room)
         key = _key(self._earlier, [self.lines[-1], ("assistant", self._answer, [])])
         self.usage = await store.run(self._finish, key)
@@ -144,13 +141,8 @@ def _key(before: str, lines: Iterable[Line]) -> str:
     return before
 
 
-async def take_or_time_out(changed: Watch) -> list[Signal]:
-    """Waits for a change, but not so long that a proxy would take a stream for dead."""
-    try:
-        async with asyncio.timeout(_LONGEST_SILENCE):
-            return await changed.take()
-    except TimeoutError:
-        return []
+def _only_drafts(signals: list[Signal]) -> bool:
+    return all(topic == DRAFT for topic, _ in signals)
 
 
 def _quoted(lines: Sequence[Line]) -> str:
