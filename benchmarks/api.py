@@ -99,7 +99,7 @@ async def events(site):
             async def chat(name=str(listeners)):
                 await site.chat("Hello", chat=name)
 
-            await measure(site, f"a message with {listeners} listeners", chat, 40)
+            await measure(site, f"a message with {listeners} listeners", chat, 20)
 
 
 async def client(site):

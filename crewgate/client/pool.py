@@ -83,15 +83,16 @@ class AgentPool:
         request = secrets.token_hex(6)
         body = {"task": task, "context": context, "conversation": conversation, "request": request}
         async with self._place():
+            starting = asyncio.create_task(self._start(agent, body))
             try:
                 async with asyncio.timeout(timeout):
-                    await self._start(agent, body)
+                    await asyncio.shield(starting)
                     return await self._follow(agent, request)
             except TimeoutError:
-                await self._stop(request)
+                await self._stop(request, starting)
                 raise TimeoutError(f"{agent} took over {timeout:g} s (request {request})") from None
             except asyncio.CancelledError:
-                await self._stop(request)
+                await self._stop(request, starting)
                 raise
 
     def _place(self) -> asyncio.Semaphore:
@@ -124,9 +125,10 @@ class AgentPool:
                 log.warning("%s (request %s): %s", agent, request, post["text"])
                 seen = post["id"]
 
-    async def _stop(self, request: str) -> None:
+    async def _stop(self, request: str, starting: Awaitable[None]) -> None:
         with suppress(CrewgateError, TimeoutError):
             async with asyncio.timeout(_STOP_PATIENCE):
+                await starting  # or the stop might overtake it
                 await self._server.call("POST", "requests", request, "stop")
 
 

@@ -54,7 +54,7 @@ async def _stream(gateway: Gateway, interests: list[Interest]) -> AsyncIterator[
     ):
         yield "event: ready\ndata: {}\nretry: 1000\n\n"
         while not gateway.changes.closing:
-            texts = []
+            texts: list[str] = []
             for topic, key in await changed.take_within(LONGEST_SILENCE):
                 if topic == DRAFT:
                     texts += (_event(DRAFT, asdict(draft)) for draft in drafts.in_room(key))

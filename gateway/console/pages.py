@@ -8,6 +8,7 @@ from agents.models.providers import SCRIPT
 from channels import channel_names
 from crewgate.message import LOCAL, ChatKind
 from gateway.api import Before, RowId, TheGateway, agents, calls, channels, chat, pairing, requests
+from gateway.api.files import PICTURES
 from gateway.commands import all_commands
 from gateway.console.pictures import team_picture
 from gateway.console.rendering import page
@@ -54,7 +55,7 @@ async def chat_page(
         ),
         folder=gateway.folder.path,
         commands=all_commands().values(),
-        pictures=tuple(chat.PICTURES),
+        pictures=tuple(PICTURES),
     )
 
 

@@ -101,6 +101,27 @@ async def test_a_timeout_or_a_cancellation_stops_the_run(pool, site, model):
     assert set(site.rows("SELECT state FROM tasks")) == {("stopped",)}
 
 
+async def test_a_run_that_is_cancelled_as_it_starts_is_stopped(pool, site, model, monkeypatch):
+    model.answer = lambda _: asyncio.Event().wait()
+    run, arrived, stored = site.gateway.store.run, asyncio.Event(), asyncio.Event()
+
+    async def slow_to_start(transition, *arguments, **named):
+        if transition.__name__ != "start":
+            return await run(transition, *arguments, **named)
+        arrived.set()
+        await asyncio.sleep(0.2)
+        await run(transition)
+        stored.set()
+
+    monkeypatch.setattr(site.gateway.store, "run", slow_to_start)
+    running = asyncio.create_task(pool.run("main", "go"))
+    await arrived.wait()
+    running.cancel()
+    await asyncio.wait([running])
+    await stored.wait()
+    assert site.rows("SELECT state FROM tasks") == [("stopped",)]
+
+
 async def test_a_run_outlives_a_restart(pool, site, model):
     model.answer = lambda _: asyncio.Event().wait()
     running = asyncio.create_task(pool.run("main", "go"))
