@@ -88,8 +88,7 @@ class Backlog:
         """For live news, which follows what its chats have missed if that can be had now."""
         if not news:
             return
-        # A press or a slash command is not in history, and its id is no number.
-        said = (each for each in news if isinstance(each, Inbound) and each.id[:1].isdecimal())
+        said = (each for each in news if isinstance(each, Inbound) and _is_in_history(each))
         latest = {self._history.chat_of(each): each.id for each in _in_order(said)}
         if _OTHERS in self._behind:
             await self._adopt(latest)
@@ -135,8 +134,8 @@ class Backlog:
                     missed = _in_order(await self._history.messages(chat, after))
         except DeliveryError as error:
             if error.outcome == "absent":  # if the bot comes back, it starts afresh
-                del self._cursors[chat]
                 await port.remember(_CURSOR + chat, "")
+                del self._cursors[chat]
             elif error.outcome == "rejected":
                 account = f"{port.channel}.{port.account}"
                 log.warning("cannot catch up", account=account, chat=chat, reason=str(error))
@@ -159,6 +158,11 @@ class Backlog:
         await asyncio.gather(
             *(self._port.remember(_CURSOR + chat, self._cursors[chat]) for chat in cursors)
         )
+
+
+def _is_in_history(message: Inbound) -> bool:
+    """A press or a slash command is not, and its id is no number."""
+    return message.id.replace(".", "", 1).isdecimal()
 
 
 def _in_order(messages: Iterable[Inbound]) -> list[Inbound]:

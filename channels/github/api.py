@@ -61,6 +61,8 @@ def _require_success(response: aiohttp.ClientResponse) -> None:
     if status in (403, 429) and headers.get("x-ratelimit-remaining") == "0":
         wait = float(headers.get("x-ratelimit-reset", 0)) - time.time()
         raise GitHubError("GitHub's rate limit was reached", wait)
+    if status == 401:
+        raise GitHubError("GitHub answered 401: `token` is wrong or has expired")
     if status >= 400:
-        hint = ": `token` needs read access to Actions and Contents" * (status in (401, 403, 404))
+        hint = ": `token` needs read access to Actions and Contents" * (status in (403, 404))
         raise GitHubError(f"GitHub answered {status}{hint}", is_final=status in (403, 404, 410))

@@ -67,8 +67,10 @@ class GitHub:
         paths = {
             f"/repos/{each}/actions/runs": f"the runs of {each}" for each in self._settings.repos
         }
+        # Enterprise Server has no /rate_limit unless its limits are on.
+        probe = "/meta" if self._settings.base_url.endswith("/api/v3") else "/rate_limit"
         findings = []
-        for path, what in (paths or {"/rate_limit": "the token"}).items():
+        for path, what in (paths or {probe: "the token"}).items():
             try:
                 await self.api.get_path(path, per_page=1)
                 findings.append(Finding(True, what))

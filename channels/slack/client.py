@@ -62,7 +62,7 @@ class Client:
             if getattr(error, "outcome", None) != "rejected":
                 self._names.pop(user, None)  # ask again next time
             return ""
-        shown = found.get("profile", {}).get("display_name")
+        shown = (found.get("profile") or {}).get("display_name")
         return str(shown or found.get("real_name") or found.get("name", ""))
 
 

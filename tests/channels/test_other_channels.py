@@ -428,6 +428,7 @@ async def test_a_post_outside_whatsapps_window_is_listed_and_goes_out_when_they_
     await whatsapp.say("good morning")
     await site.settled()
     assert "".join(whatsapp.texts()).count("the digest") == 1
+    assert [text.split()[-1] for text in whatsapp.texts()[-2:]] == ["digest", "here"]
     assert not site.rows("SELECT 1 FROM outbox")
 
 

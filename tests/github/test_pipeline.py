@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from channels.github import Settings
 from tests.simulators.github import REPOSITORY, FakeGitHub, deliver, run_event
 from tests.simulators.model import call, failure
 from tests.support.wire import SAMPLES, sample, sample_path, until
@@ -70,6 +71,19 @@ async def test_bad_requests_are_refused_and_other_events_dropped(team, telegram)
     assert (await deliver(site, {"repository": 5}, "something_new")).status_code == 200
     assert site.rows("SELECT DISTINCT tier FROM receipts") == [("ignored",)]
     assert len(names) > 10
+
+
+async def test_check_tries_the_token_and_each_repository(github):
+    async def passes(**settings):
+        adapter = Settings(**github.account(**settings)).open(None)
+        try:
+            return [finding.ok for finding in await adapter.check()]
+        finally:
+            await adapter.close()
+
+    assert await passes() == await passes(base_url=f"{github.url}/api/v3") == [True]
+    assert await passes(token="expired") == [False]
+    assert await passes(repos=[REPOSITORY, "octo-org/typo"]) == [True, False]
 
 
 async def test_an_event_named_in_events_reaches_the_agent(team, telegram, model):

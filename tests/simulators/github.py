@@ -50,6 +50,8 @@ class FakeGitHub(LocalServer):
             "commits/{sha}": self._commit,
         }.items():
             self.app.router.add_get(f"/repos/{REPOSITORY}/{path}", handler)
+        for path in ("/rate_limit", "/api/v3/meta"):  # the second is Enterprise Server's
+            self.app.router.add_get(path, self._about)
 
     async def __aenter__(self):
         await self._storage.__aenter__()
@@ -76,6 +78,9 @@ class FakeGitHub(LocalServer):
         if request.headers.get("Authorization") != f"Bearer {TOKEN}":
             return web.json_response({"message": "Bad credentials"}, status=401)
         return await handler(request)
+
+    async def _about(self, _):
+        return web.json_response({})
 
     async def _runs(self, request):
         self.polls += "workflow" not in request.match_info
