@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,13 +25,16 @@ def has_extra() -> bool:
 
 async def as_markdown(suffix: str, data: bytes, *details: str) -> str:
     """Empty if the document cannot be read. Raises `subprocess.TimeoutExpired`."""
-    convert = partial(
-        subprocess.run,
-        [sys.executable, "-P", _SCRIPT, suffix, *details],
+    return await asyncio.wrap_future(_converters.submit(_convert, data, suffix, *details))
+
+
+def _convert(data: bytes, *arguments: str) -> str:
+    done = subprocess.run(
+        [sys.executable, "-P", _SCRIPT, *arguments],
         input=data,
         capture_output=True,
         timeout=SECONDS,
+        check=False,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # or NumPy takes memory for each core
     )
-    done = await asyncio.get_running_loop().run_in_executor(_converters, convert)
     return "" if done.returncode else done.stdout.decode().strip()

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urljoin
 
@@ -39,7 +40,7 @@ def pdf(data: bytes) -> str:
         pages.append(page.get_textpage().get_text_bounded())
         page.close()
     # PDFium marks a hyphen at the end of a line with \x02.
-    return "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "-")
+    return "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "-\n")
 
 
 def xlsx(data: bytes) -> str:
@@ -48,7 +49,10 @@ def xlsx(data: bytes) -> str:
 
     book, lines = CalamineWorkbook.from_filelike(io.BytesIO(data)), []
     for name in book.sheet_names:
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False, preserve_errors=True)
+        sheet = book.get_sheet_by_name(name)
+        rows: Sequence[Sequence[object]] = sheet.to_python(
+            skip_empty_area=False, preserve_errors=True
+        )
         if rows:
             letters = [_column(number) for number in range(len(rows[0]))]
             lines += [f"\n## {name}", _row("", *letters), "|-" * (len(letters) + 1) + "|"]
