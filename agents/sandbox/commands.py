@@ -96,10 +96,13 @@ def _matches(pattern: list[str], words: list[Word]) -> bool:
 
 
 def pattern_of(entry: str) -> list[str] | None:
-    """None for an entry that is more than one simple command, which only matches as it stands."""
+    """None for an entry that is not one command of plain words, which only matches as it stands."""
     try:
         (only,) = parse(entry)
     except ValueError:
+        return None
+    assigns = re.match(r"\w+=", only.words[0].text)
+    if assigns or any(word.expands and "$" in word.text for word in only.words):
         return None
     return [word.text for word in only.words]
 

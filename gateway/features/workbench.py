@@ -148,7 +148,7 @@ def _lint_commands(team: Team, agent: Agent) -> Iterator[str]:
             yield f"`sandbox.mounts` names {mount}, which does not exist."
     for entry in agent.commands or ():
         if "*" in entry and pattern_of(entry) is None:
-            yield f"`{entry}` is not one simple command, so it only matches letter for letter."
+            yield f"`{entry}` is not one plain command, so it only matches letter for letter."
 
 
 FEATURE = Workbench

@@ -1,5 +1,6 @@
 """`commands`: what is matched is what the shell runs."""
 
+import re
 import shlex
 import subprocess
 
@@ -84,6 +85,26 @@ def test_an_empty_list_allows_nothing_and_no_list_anything():
 def test_quoted_arguments_come_back_as_they_were(words):
     (command,) = parse(shlex.join(words))
     assert [word.text for word in command.words] == words
+
+
+@pytest.mark.parametrize("entry", ["deploy --key $KEY", "CI=1 make"])
+def test_an_entry_with_a_variable_runs_as_it_is_written(entry):
+    assert permitted(entry, [entry]) == entry
+
+
+@settings(max_examples=300)
+@given(st.lists(st.text("a?[]* ", max_size=3), max_size=3), st.data())
+def test_only_a_star_is_special_in_an_entry_and_only_the_last_spans_arguments(pattern, data):
+    filler = st.text("a?[] \n", max_size=2)
+    near = [data.draw(filler | st.just(each.replace("*", data.draw(filler)))) for each in pattern]
+    words = near[: data.draw(st.integers(0, 3))] + data.draw(st.lists(filler, max_size=1))
+    fixed, rest = (pattern[:-1], "(?s:.*)") if pattern[-1:] == ["*"] else (pattern, "")
+    wanted = "".join(re.escape(each).replace("\\*", "[^,]*") + "," for each in fixed) + rest
+    try:
+        allowed = permitted(shlex.join(["ok", *words]), [shlex.join(["ok", *pattern])])
+    except Refused:
+        allowed = ""
+    assert bool(allowed) == bool(re.fullmatch(wanted, "".join(f"{each}," for each in words)))
 
 
 @settings(max_examples=400)
