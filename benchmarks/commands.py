@@ -7,13 +7,14 @@ import sys
 from benchmarks.harness import median_ms, report, run, scratch_site
 from tests.support.gateways import Site
 
-FILES_ONLY = ["check", "route hello", "agents list", "workflow list"]
+FILES_ONLY = ["check", "route hello", "agents list"]
 ON_THE_STORE = [
     "chat hello",
     "agents status",
     "pair list",
     "costs",
     "project list",
+    "workflow list",
     "workflow run one",
 ]
 

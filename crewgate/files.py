@@ -13,8 +13,7 @@ from yaml.reader import ReaderError
 
 from crewgate.errors import InputError
 from crewgate.schema import Invalid, KeyPath, is_switched_off
-from crewgate.text import Unquoted
-from crewgate.text import read_text as read_text
+from crewgate.text import Unquoted, read_text
 from crewgate.yaml_reader import Reader, Unreadable
 
 M = TypeVar("M", bound=BaseModel)
@@ -64,7 +63,9 @@ class YamlFile:
         """Validate the file, with `${NAME}` filled in if `variables` are given."""
         data = self.data() or {}
         try:
-            return model.model_validate(data if variables is None else _expand(data, variables))
+            if variables is not None and "${" in self.text:
+                data = _expand(data, variables)
+            return model.model_validate(data)
         except Invalid as error:
             raise InputError(self.point_at(error.at, str(error))) from None
         except ValidationError as error:

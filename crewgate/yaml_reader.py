@@ -5,6 +5,7 @@ YAML's own types would lose an id's leading zeros, a phone number's plus and the
 
 import math
 import re
+from functools import cache
 from typing import Any
 
 import yaml
@@ -76,6 +77,7 @@ class Reader:
         self._next: Any = yaml.CBaseLoader(self._text).get_event
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._count = 0
+        self._plain_value = cache(plain_value)  # a long file repeats most of its values
 
     def read(self) -> Any:
         data = None
@@ -130,7 +132,7 @@ class Reader:
             raise Unreadable(message, event)
         if text.startswith("“") and "”" not in text and text.count("“") == 1:
             raise Unreadable('use plain quotes here, as in "text"', event)
-        return plain_value(text)
+        return self._plain_value(text)
 
     def _mapping(self, at: KeyPath, *, in_braces: bool) -> dict[str, Any]:
         own: dict[str, Any] = {}

@@ -68,19 +68,25 @@ class TeamConfig(CrewConfig):
         for index, agent in enumerate(self.agents):
             if agent.heartbeat and agent.heartbeat.deliver_to:
                 self._require_place(agent.heartbeat.deliver_to, "agents", index, "heartbeat")
-        named = {
-            b.match.channel: ("bindings", i, "match", "channel")
-            for i, b in enumerate(self.bindings)
-        }
-        known = [LOCAL, *channel_names()] if named or self.people else []
-        for wanted, at in named.items():
-            if wanted and wanted not in known:
-                raise Invalid(f"unknown channel. {nearest(wanted, known)}", *at)
+        return self
+
+    @model_validator(mode="after")
+    def _channels_exist(self) -> Self:
+        """Listing the installed ones takes 15 ms, so those that have accounts are tried first."""
+        known = {LOCAL, *self.channels}
+
+        def require(name: str, what: str, others: tuple[str, ...], *at: str | int) -> None:
+            if name not in known:
+                known.update(channel_names())
+            if name not in known:
+                raise Invalid(f"unknown {what}. {nearest(name, (*others, *sorted(known)))}", *at)
+
+        for index, binding in enumerate(self.bindings):
+            if channel := binding.match.channel:
+                require(channel, "channel", (), "bindings", index, "match", "channel")
         for index, person in enumerate(self.people):
-            for key in person.ids.keys() - known:
-                raise Invalid(
-                    f"unknown key. {nearest(key, ['name', 'admin', *known])}", "people", index, key
-                )
+            for key in person.ids:
+                require(key, "key", ("name", "admin"), "people", index, key)
         return self
 
     def _require_place(self, destination: Destination, *at: str | int) -> None:
