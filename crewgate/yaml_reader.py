@@ -150,7 +150,8 @@ class Reader:
             own[key] = self._value(event, place)
         if "<<" not in own:
             return own
-        bases, merged = own.pop("<<"), {}
+        bases = own.pop("<<")
+        merged: dict[str, Any] = {}
         for base in reversed(bases) if isinstance(bases, list) else [bases]:
             if not isinstance(base, dict):
                 raise Unreadable("`<<` takes keys and values, as in `<<: *base`", name)

@@ -11,8 +11,7 @@ from typing import Any
 import httpx
 
 from crewgate.errors import CrewgateError, InputError
-from gateway.team.folder import NODE_HEADER as NODE_HEADER
-from gateway.team.folder import Folder, FolderBusy
+from gateway.team.folder import NODE_HEADER, Folder, FolderBusy
 
 _PATIENCE = 10.0  # for a server that is starting, or another command that is ending
 

@@ -80,7 +80,7 @@ class Draft:
         if isinstance(value, list | tuple):
             return [self._written(item) for item in value]
         if isinstance(value, Filled):
-            self.env = value.used | self.env
+            self.env |= {name: v for name, v in value.used.items() if name not in self.env}
             return value.template
         return literal(value) if isinstance(value, str) else value
 

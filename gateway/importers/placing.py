@@ -8,12 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from crewgate.errors import InputError
+from crewgate.folders import CONFIG_NAME
 from crewgate.text import read_text
 from gateway.importers.draft import Draft
 from gateway.importers.report import REPORT_NAME
 from gateway.importers.variables import env_line
 from gateway.importers.yaml_text import yaml_text
-from gateway.team.folder import CONFIG_NAME, Folder
+from gateway.team.folder import Folder
 from gateway.team.loading import load_team
 from orchestration.graphs.library import workflows
 

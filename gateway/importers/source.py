@@ -64,7 +64,7 @@ class Setting:
     def words(self) -> list[str]:
         """`a, b` and `[a，b]` are two words, unless they are in quotes."""
         self.take()
-        words = []
+        words: list[str] = []
         for item in self.items():
             is_list = isinstance(item.value, Unquoted)
             words += re.split(r"\s*[,，、【】]\s*", item.word()) if is_list else [item.word()]

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dotenv import set_key
-from ruamel.yaml import YAML, ScalarNode, VersionedResolver, YAMLError
+from ruamel.yaml import YAML, ScalarNode
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.resolver import VersionedResolver
 
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
@@ -22,7 +24,8 @@ class _AsTyped(VersionedResolver):
     """What crewgate reads as text stays text, or +8613800138000 would be written without its +."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        if kind is ScalarNode and value != "<<" and isinstance(plain_value(value), str | float):
+        read = plain_value(value) if kind is ScalarNode and value != "<<" else None
+        if isinstance(read, str) or (isinstance(read, float) and repr(read) != value):
             return self.DEFAULT_SCALAR_TAG
         return super().resolve(kind, value, implicit)
 

@@ -1,10 +1,12 @@
 """The team folder's files, as people save and mistype them."""
 
 import json
+from contextlib import ExitStack
 
 import pytest
 
-from crewgate.errors import InputError
+from crewgate.errors import CrewgateError, InputError
+from gateway.connection import connect
 from gateway.features.reload import Reload
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
@@ -39,7 +41,7 @@ def load(site, text, env=""):
             5,
             "people[0].admn: unknown key. Did you mean `admin`?",
         ),
-        ("bindings:\n  - {agent: lead, match: {contains: ''}}", 5, "match every message"),
+        ("bindings:\n  - {agent: lead, match: {contains: ''}}", 5, "is empty"),
         ("channels:\n  webhook:\n    a/b: {secret: SECRET}", 6, "rename it"),
         ("channels:\n  github:\n    a: {secret: SECRET, events: ci_fail}", 6, "`ci_failure`?"),
         ("channels:\n  github:\n    a: {mode: polling, repos: a/b, events: push}", 6, "a webhook"),
@@ -155,3 +157,27 @@ async def test_chat_needs_no_server(site, model):
     ran = await site.cli("chat", "--agent", "pm", stdin="one\ntwo\n")
     assert (ran.code, ran.out) == (0, "pm: echo: one\n\npm: echo: two\n\n")
     assert "echo: one" in model.asked[1].everything
+
+
+async def test_a_gateway_elsewhere_needs_no_team_folder(site, tmp_path, monkeypatch):
+    await site.configure().start()
+    monkeypatch.setenv("CREWGATE_URL", str(site.http.base_url))
+    async with connect(Folder(tmp_path / "none")) as gateway:
+        assert [each["id"] for each in await gateway.get("/agents")] == ["main"]
+    monkeypatch.setenv("CREWGATE_TOKEN", "another")
+    async with connect(Folder(tmp_path / "none")) as gateway:
+        with pytest.raises(CrewgateError, match="Check CREWGATE_TOKEN"):
+            await gateway.get("/agents")
+
+
+async def test_a_command_waits_for_one_that_took_the_folder_first(site, monkeypatch):
+    folder, looks = Folder(site.configure().path), []
+
+    async def found_free(_):
+        looks.append(other.enter_context(folder.lock()) if not looks else other.close())
+
+    monkeypatch.setattr("gateway.connection.server_url", found_free)
+    monkeypatch.setattr("gateway.insight.logs.set_up_logging", lambda _: None)
+    with ExitStack() as other:
+        async with connect(folder) as gateway:
+            assert (gateway.is_own, len(looks)) == (True, 2)

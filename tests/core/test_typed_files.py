@@ -122,8 +122,8 @@ def test_env_lines(site, line, value):
 def test_an_edit_changes_no_other_value(site):
     rest = f"    aliases: [{', '.join(AS_TYPED.split())}]  # kept\n    name: “Lead”\n"
     path = site.write("crewgate.yaml", f"agents:\n  - id: 1\n    model: ollama/a\n{rest}")
-    edit_config(Folder(site.path), lambda data: data.update(language="zh"))
-    assert path.read_text("utf-8").endswith(f"{rest}language: zh\n")
+    edit_config(Folder(site.path), lambda data: data.update(budget={"daily": 1.5}))
+    assert path.read_text("utf-8").endswith(f"{rest}budget:\n  daily: 1.5\n")
 
 
 TRICKY = st.text("a1.e0-+:#,，“”‘’'\"\\${}[&*!~ \t\n\xa0\u3000\u200b\u2028😀", max_size=8)
