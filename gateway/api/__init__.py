@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Generic, Self, TypeVar
 
 from fastapi import Depends, FastAPI, Path, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,8 +16,6 @@ from gateway.runtime import Gateway
 from store.sql import LAST_ID, Row
 
 T = TypeVar("T")
-
-_REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"model": problems.Problem}}
 
 
 async def _gateway(request: Request) -> Gateway:
@@ -75,7 +73,9 @@ def build_app(gateway: Gateway) -> FastAPI:
     for router in open_routers:
         app.include_router(router)
     for router in exported(__name__, "router"):
-        app.include_router(router, max_body_size=problems.LARGEST_BODY, responses=_REFUSALS)
+        app.include_router(
+            router, max_body_size=problems.LARGEST_BODY, responses=problems.DESCRIBED
+        )
     app.router.default = _Console(app)
     open_paths = [route.path_regex for router in open_routers for route in router.routes]
     app.add_middleware(Guard, gateway=gateway, open_paths=open_paths)

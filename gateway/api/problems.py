@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -16,6 +15,9 @@ from store.engine import StoreUnavailable
 EXPLAINED = (CrewgateError, HTTPException, RequestValidationError)
 LARGEST_BODY = 32 << 20
 TOO_LARGE = f"The body is larger than {LARGEST_BODY >> 20} MB."
+DESCRIBED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "`detail` names the cause; under /v1, `error.message` does."}
+}
 
 _STATUS = ((NotFoundError, 404), (InputError, 400), (StoreUnavailable, 503), (CrewgateError, 409))
 _UNREADABLE: dict[type, str] = {
@@ -23,10 +25,6 @@ _UNREADABLE: dict[type, str] = {
     RecursionError: "The body is nested too deeply.",
 }
 _PLAINER = {"extra_forbidden": "There is no such field"}
-
-
-class Problem(BaseModel):
-    detail: str
 
 
 class _AsciiJson(JSONResponse):

@@ -111,7 +111,7 @@ async def test_a_run_that_is_cancelled_as_it_starts_is_stopped(pool, site, model
         arrived.set()
         await asyncio.sleep(0.2)
         await run(transition)
-        stored.set()
+        return stored.set()
 
     monkeypatch.setattr(site.gateway.store, "run", slow_to_start)
     running = asyncio.create_task(pool.run("main", "go"))
