@@ -4,16 +4,11 @@ import asyncio
 import statistics
 import time
 
-from benchmarks.harness import median_ms, report, run, scratch_site
-from channels.feishu.render import render
-from crewgate.message import Address, Outbound
+from benchmarks.harness import report, run, scratch_site
 from tests.simulators.feishu import FakeFeishu
 from tests.support.wire import until
 
 BURST, IN_FLIGHT = 1000, 32
-ANSWER = (
-    "## Plan\n\n- **one** `step`\n- 第二步\n\n| a | b |\n|-|-|\n| 1 | 2 |\n\n```py\nx = 1\n```\n\n"
-)
 
 
 async def burst(feishu, in_flight):
@@ -27,6 +22,20 @@ async def burst(feishu, in_flight):
             waits.append(1000 * (time.perf_counter() - pushed))
 
     await asyncio.gather(*(push() for _ in range(in_flight)))
+    await until(lambda: len(feishu.posted) == before + BURST)
+    return waits
+
+
+async def paced_burst(feishu, seconds):
+    """Spread evenly over that time, with no sender waiting for another."""
+    before, started = len(feishu.posted), time.perf_counter()
+
+    async def push(number):
+        await asyncio.sleep((due := started + seconds * number / BURST) - time.perf_counter())
+        await feishu.say("hello", user=f"on_{before + number}")
+        return 1000 * (time.perf_counter() - due)
+
+    waits = await asyncio.gather(*map(push, range(BURST)))
     await until(lambda: len(feishu.posted) == before + BURST)
     return waits
 
@@ -52,24 +61,15 @@ async def bursts(mode):
         site.model.answer = lambda _: asyncio.sleep(1, "ok")
         waits = await burst(feishu, IN_FLIGHT)
         report(f"{mode}: ack p99, {IN_FLIGHT} in flight, 1 s model", p99(waits), "ms", at_most=100)
-        waits = await burst(feishu, BURST)
+        waits = await paced_burst(feishu, 1)
+        report(f"{mode}: ack p99, {BURST} in one second, 1 s model", p99(waits), "ms", at_most=100)
+        waits = await paced_burst(feishu, 0)
         report(f"{mode}: last ack, all {BURST} at once, 1 s model", max(waits), "ms", at_most=3000)
-
-
-async def rendering(times):
-    post = Outbound(Address("feishu", "main", "oc_team", "group"), ANSWER * times)
-
-    async def cards():
-        return [card.content(post.address, {}) for card in render(post)]
-
-    report(f"cards from {len(post.text)} characters of Markdown", await median_ms(cards, 5), "ms")
 
 
 async def main():
     for mode in ("websocket", "webhook"):
         await bursts(mode)
-    for times in (1, 300):
-        await rendering(times)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,10 @@
 """The server's CPU per message as the team, the chat, the backlog and the database grow."""
 
 import asyncio
-import sqlite3
 import time
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
-import psutil
-
-from benchmarks.harness import report, run, scratch_site
+from benchmarks.harness import copy_rows, cpu_seconds, execute, megabytes, report, run, scratch_site
 from tests.simulators.telegram import FakeTelegram
 from tests.support.wire import until
 
@@ -30,19 +27,6 @@ async def running(agents=5, bindings=(), **config):
         yield site, telegram
 
 
-def cpu_seconds(site):
-    return sum(psutil.Process(site.process.pid).cpu_times()[:2])
-
-
-async def start_settled(site):
-    """On a large database the server first sums the past days' costs, once."""
-    await site.spawn()
-    before = -1
-    while (now := cpu_seconds(site)) - before > 0.05:
-        before = now
-        await asyncio.sleep(1)
-
-
 async def cost(site, telegram, chats=CHATS, turns=TURNS, first=1000):
     """Milliseconds of CPU per message, with each chat waiting for its answer."""
 
@@ -58,21 +42,6 @@ async def cost(site, telegram, chats=CHATS, turns=TURNS, first=1000):
     for _ in range(turns):
         await round_()
     return 1000 * (cpu_seconds(site) - before) / (chats * turns)
-
-
-def copy_rows(site, table, count, where="1", **changed):
-    """Multiply the table's first row that fits; `n` numbers the copies."""
-    with closing(sqlite3.connect(site.path / ".crewgate" / "crewgate.db")) as database, database:
-        columns = [
-            row[1] for row in database.execute(f"PRAGMA table_info({table})") if row[1] != "id"
-        ]
-        values = ", ".join(changed.get(name, f't."{name}"') for name in columns)
-        names = ", ".join(f'"{name}"' for name in columns)
-        database.execute(
-            f"WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < {count}) "
-            f"INSERT INTO {table} ({names}) SELECT {values} "
-            f"FROM (SELECT * FROM {table} WHERE {where} LIMIT 1) t, s"
-        )
 
 
 async def teams(small):
@@ -94,51 +63,27 @@ async def long_chat():
         report("A chat of 10 messages", short, "ms")
         await cost(site, telegram, chats=10, turns=100)
         await site.stop()
-        for table in ("messages", "journal"):  # as if all that had come before its recent past
-            with (
-                closing(sqlite3.connect(site.path / ".crewgate" / "crewgate.db")) as database,
-                database,
-            ):
-                key = "room" if table == "messages" else "history"
-                columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")][1:]
-                names = ", ".join(f'"{name}"' for name in columns)
-                database.execute(
-                    f"WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 100000) "
-                    f"INSERT INTO {table} (id, {names}) SELECT -(t.id * 100000 + n), {names} FROM "
-                    f"(SELECT * FROM {table} WHERE id IN (SELECT min(id) FROM {table} GROUP BY {key} "
-                    f"HAVING count(*) > 100)) t, s"
-                )
+        for table, key in (("messages", "room"), ("journal", "history")):
+            firsts = f"id IN (SELECT min(id) FROM {table} GROUP BY {key} HAVING count(*) > 100)"
+            copy_rows(site, table, 100_000, firsts, id="-(t.id * 100000 + n)")  # in its past
         await site.spawn()
-        report(
-            "A chat of 100,000 messages",
-            await cost(site, telegram, 10, 100),
-            "ms",
-            at_most=2 * short,
-        )
+        long = await cost(site, telegram, 10, 100)
+        report("A chat of 100,000 messages", long, "ms", at_most=2 * short)
 
 
 async def stored(small):
     async with running() as (site, telegram):
         await cost(site, telegram, turns=1)
         await site.stop()
-        room, request = (
-            "'telegram:main:old' || (n % 5000)",
-            "printf('%012x', n * 2654435761 % 281474976710597)",
-        )
-        copy_rows(site, "messages", 1_000_000, room=room, request=request)
-        copy_rows(
-            site,
-            "receipts",
-            500_000,
-            room=room,
-            request=request,
-            platform_id="'old' || n",
-            message="n + 1000",
-        )
-        copy_rows(site, "tasks", 500_000, room=room, lane=room, request=request)
+        request = "printf('%012x', n * 2654435761 % 281474976710597)"
+        room = "'telegram:main:old' || (n % 5000)"
+        old = {"room": room, "request": request}
+        copy_rows(site, "messages", 1_000_000, **old)
+        copy_rows(site, "receipts", 500_000, platform_id="'old' || n", message="n + 1000", **old)
+        copy_rows(site, "tasks", 500_000, lane=room, **old)
         copy_rows(site, "calls", 500_000, request=request)
         copy_rows(site, "journal", 1_000_000, history=room, task="n + 1000")
-        await start_settled(site)
+        await site.spawn()
         report(
             "A database of 1,000,000 messages", await cost(site, telegram), "ms", at_most=2 * small
         )
@@ -149,28 +94,10 @@ async def backlog(small):
         await cost(site, telegram, turns=1)
         await site.stop()
         own = "'telegram:main:waiting' || n"
-        fresh = {
-            "state": "'ready'",
-            "turn": "0",
-            "mid_turn": "0",
-            "allowance": "'backlog'",
-            "message": "NULL",
-        }
-        copy_rows(
-            site,
-            "tasks",
-            100_000,
-            room=own,
-            lane=own,
-            conversation=own,
-            request="'r' || n",
-            **fresh,
-        )
-        with (
-            closing(sqlite3.connect(site.path / ".crewgate" / "crewgate.db")) as database,
-            database,
-        ):
-            database.execute("INSERT INTO allowances VALUES ('backlog', 100000, 0)")
+        fresh = {"state": "'ready'", "turn": "0", "mid_turn": "0", "message": "NULL"}
+        apart = {"room": own, "lane": own, "conversation": own, "request": "'r' || n"}
+        copy_rows(site, "tasks", 100_000, allowance="'backlog'", **fresh, **apart)
+        execute(site, "INSERT INTO allowances VALUES ('backlog', 100000, 0)")
         await site.spawn()
 
         def done():
@@ -181,11 +108,7 @@ async def backlog(small):
         await until(lambda: done() > 3000)
         spent = 1000 * (cpu_seconds(site) - before) / (done() - started)
         report("A backlog of 100,000 tasks", spent, "ms", at_most=2 * small)
-        report(
-            "A backlog of 100,000 tasks: memory",
-            psutil.Process(site.process.pid).memory_info().rss >> 20,
-            "MB",
-        )
+        report("A backlog of 100,000 tasks: memory", megabytes(site), "MB")
 
 
 async def main():

@@ -4,12 +4,15 @@ import asyncio
 import gc
 import logging
 import os
+import sqlite3
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
+
+import psutil
 
 from gateway.insight.logs import set_up_logging
 from tests.simulators.model import FakeModel
@@ -28,6 +31,33 @@ async def scratch_site():
                 yield site
             finally:
                 await site.kill()
+
+
+def cpu_seconds(site):
+    return sum(psutil.Process(site.process.pid).cpu_times()[:2])
+
+
+def megabytes(site):
+    return psutil.Process(site.process.pid).memory_info().rss / 2**20
+
+
+def execute(site, statement):
+    """Change the database of a server that is not running."""
+    with closing(sqlite3.connect(site.path / ".crewgate" / "crewgate.db")) as database, database:
+        database.execute(statement)
+
+
+def copy_rows(site, table, count, where=None, **changed):
+    """Multiply the rows that fit, or else the first. In `changed`, `t` is the row, `n` the copy."""
+    columns = [row[1] for row in site.rows(f"PRAGMA table_info({table})")]
+    values = {name: f't."{name}"' for name in columns if name != "id"} | changed
+    names = ", ".join(f'"{name}"' for name in values)
+    execute(
+        site,
+        f"WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < {count}) "
+        f"INSERT INTO {table} ({names}) SELECT {', '.join(values.values())} "
+        f"FROM (SELECT * FROM {table} {f'WHERE {where}' if where else 'LIMIT 1'}) t, s",
+    )
 
 
 async def median_ms(action, times=20):

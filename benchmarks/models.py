@@ -1,61 +1,82 @@
-"""The gateway's CPU for one message: by the length of the chat, and with and without caps."""
+"""The gateway's CPU around a model call: under a cap, in a long turn, and while it streams."""
 
 import asyncio
-import sqlite3
-from contextlib import closing
+import time
 
-import psutil
+from benchmarks.harness import cpu_seconds, report, run, scratch_site
+from tests.simulators.model import call
+from tests.simulators.telegram import FakeTelegram
+from tests.support.wire import until
 
-from agents.compaction import MOST_TURNS
-from benchmarks.harness import report, run, scratch_site
-
-_CAPPED = {"prices": {"fake/main": {"input": 1, "output": 2}}, "budget": {"daily": 1000}}
-_CHATS = 10
+CAPPED = {"prices": {"fake/main": {"input": 1, "output": 2}}, "budget": {"daily": 1000}}
+PARAGRAPH = "I think **this** is it, with some `code`.\n\n- one thing\n- 另一件事\n\n"
+STEPS, TOKEN = 38, 4
 
 
 async def cpu_ms(site, chats, each):
-    """Per message, for `each` more in every one of these chats."""
+    """Per message, for `each` more in every one of that many chats."""
 
     async def talk(chat):
         for _ in range(each):
-            await site.chat("How is the build doing today?", agent="main", chat=chat)
+            await site.chat("How is the build doing today?", agent="main", chat=str(chat))
 
-    process = psutil.Process(site.process.pid)
-    before = sum(process.cpu_times()[:2])
-    await asyncio.gather(*map(talk, chats))
-    return 1000 * (sum(process.cpu_times()[:2]) - before) / (len(chats) * each)
+    before = cpu_seconds(site)
+    await asyncio.gather(*map(talk, range(chats)))
+    return 1000 * (cpu_seconds(site) - before) / (chats * each)
 
 
-def lengthen(site, entries):
-    """Repeat the journal until it holds this many entries."""
-    columns = "history, task, turn, kind, body, at"
-    with closing(sqlite3.connect(site.path / ".crewgate" / "crewgate.db")) as database, database:
-        while (held := database.execute("SELECT count(*) FROM journal").fetchone()[0]) < entries:
-            database.execute(
-                f"INSERT INTO journal ({columns}) SELECT history, task + ?, turn, kind, body, at "
-                "FROM journal ORDER BY id LIMIT ?",
-                (1000 * held, entries - held),
-            )
+async def caps():
+    for name, config in (("no cap", {}), ("under a cap", CAPPED)):
+        async with scratch_site() as site:
+            await site.configure(**config).spawn()
+            await cpu_ms(site, 10, 5)
+            report(f"CPU per message through the API, {name}", await cpu_ms(site, 10, 10), "ms")
+
+
+async def long_turns():
+    def answer(asked):
+        site.model.asked.clear()
+        steps = sum(message["role"] == "tool" for message in asked.messages)
+        return call("read", path="shared/code.txt") if steps < STEPS else "done"
+
+    async with scratch_site() as site:
+        site.configure([{"id": "main", "tools": {"allow": "read"}, "paths": {"shared": "read"}}])
+        (site.path / "shared").mkdir()
+        (site.path / "shared" / "code.txt").write_text("a line of code, 你好 = 1\n" * 200)
+        site.model.answer = answer
+        await site.spawn()
+        report(f"CPU per step, reading 5 kB {STEPS} times", await cpu_ms(site, 10, 1) / STEPS, "ms")
+
+
+async def streaming(chats, tokens, per_second):
+    text = (PARAGRAPH * tokens)[: tokens * TOKEN]
+
+    async def pieces():
+        started = time.perf_counter()
+        for token in range(tokens):
+            yield text[token * TOKEN : (token + 1) * TOKEN]
+            if (early := started + token / per_second - time.perf_counter()) > 0:
+                await asyncio.sleep(early)
+
+    async with scratch_site() as site, FakeTelegram() as telegram:
+        account = telegram.account(allow_from="*", streaming=True)
+        await site.configure(channels={"telegram": {"main": account}}).spawn()
+        await telegram.say("warm up")
+        await telegram.wait_for("warm up")
+        site.model.answer = lambda _: {"content": pieces()}
+        before, started = cpu_seconds(site), time.perf_counter()
+        await asyncio.gather(*(telegram.say("go", user=str(1000 + n)) for n in range(chats)))
+        await until(lambda: len({post.chat for post in telegram.posted}) > chats)
+        what = f"{tokens:,} tokens in {tokens / per_second:g} s to {chats} chats"
+        report(f"{what}: last reply", time.perf_counter() - started, "s")
+        report(f"{what}: CPU per token", 1000 * (cpu_seconds(site) - before) / chats / tokens, "ms")
 
 
 async def main():
-    short = {}
-    for name, config in (("no caps", {}), ("under a cap", _CAPPED)):
-        async with scratch_site() as site:
-            await site.configure(**config).spawn()
-            chats = [f"short {number}" for number in range(_CHATS)]
-            await cpu_ms(site, chats, 5)
-            short[name] = await cpu_ms(site, chats, 10)
-            report(f"CPU per message, chats of about 10, {name}", short[name], "ms")
-    async with scratch_site() as site:
-        await site.configure().spawn()
-        await cpu_ms(site, ["long"], 1)
-        lengthen(site, 200_000)
-        await cpu_ms(site, ["long"], 5)
-        long = await cpu_ms(site, ["long"], 4 * MOST_TURNS)
-        alone = [await cpu_ms(site, [f"short {number}"], 19) for number in range(5)]
-        report("CPU per message, one chat of 100,000, summaries included", long, "ms")
-        report("the same, against one chat of about 10", long * 5 / sum(alone), "x", at_most=2)
+    await caps()
+    await long_turns()
+    await streaming(chats=200, tokens=500, per_second=50)
+    await streaming(chats=5, tokens=8000, per_second=1000)
 
 
 if __name__ == "__main__":

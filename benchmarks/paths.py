@@ -1,15 +1,13 @@
-"""Each way in and out that has no benchmark of its own: webhooks, hand-offs, streaming, the API."""
+"""Each way in and out that has no benchmark of its own: webhooks, hand-offs, the API."""
 
 import asyncio
 import itertools
 import time
 
-from benchmarks.growth import cpu_seconds
 from benchmarks.harness import median_ms, report, run, scratch_site
 from channels.github.logs import LogCutter
 from tests.simulators.github import FakeGitHub, deliver
 from tests.simulators.telegram import FakeTelegram
-from tests.support.wire import until
 
 LOG_LINE = b"2027-01-01T00:00:00.0000000Z [ 41%] Building CXX object lib/CMakeFiles/part.cpp.o\n"
 NUMBERS = itertools.count(1)
@@ -79,32 +77,12 @@ async def api(site):
         report(f"API: a message and a reply of {size:,} characters", taken, "ms")
 
 
-async def streaming(site, telegram):
-    async def pieces():
-        for _ in range(100):
-            yield "a few words "
-            await asyncio.sleep(0.03)
-
-    site.model.answer = lambda _: {"content": pieces()}
-    before, started = cpu_seconds(site), time.perf_counter()
-    says = asyncio.gather(*(telegram.say("go", user=str(1000 + n), bot="live") for n in range(200)))
-    await until_posted(telegram, says, 200)
-    report(
-        "Streaming 100 chunks over 3 s to 200 chats: last reply", time.perf_counter() - started, "s"
-    )
-    report("Streaming: CPU per chunk", 1000 * (cpu_seconds(site) - before) / 20_000, "ms")
-    await until(lambda: telegram.drafts)
-
-
 async def main():
     log_cutting()
     async with scratch_site() as site, FakeTelegram() as telegram, FakeGitHub() as github:
         to = {"channel": "telegram", "chat": telegram.ANN}
         channels = {
-            "telegram": {
-                "main": telegram.account(),
-                "live": telegram.account("live", allow_from="*", streaming=True),
-            },
+            "telegram": {"main": telegram.account()},
             "github": {"ci": github.account(deliver_to=to)},
             "webhook": {"a": {"secret": "s", "deliver_to": to}},
         }
@@ -114,7 +92,6 @@ async def main():
         await events(site, telegram, github)
         await hand_offs(site)
         await api(site)
-        await streaming(site, telegram)
 
 
 if __name__ == "__main__":

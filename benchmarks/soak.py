@@ -3,26 +3,19 @@
 import sys
 import time
 
-import psutil
-
 from benchmarks.growth import cost, running
-from benchmarks.harness import report, run
+from benchmarks.harness import megabytes, report, run
 
 
 async def main():
     minutes = float(sys.argv[1]) if len(sys.argv) > 1 else 10
     async with running() as (site, telegram):
-        process, started, sizes, messages = (
-            psutil.Process(site.process.pid),
-            time.monotonic(),
-            [],
-            0,
-        )
+        started, sizes, messages = time.monotonic(), [], 0
         while time.monotonic() - started < 60 * minutes:
             await cost(site, telegram, chats=100, turns=9, first=1000 + 50 * len(sizes))
             messages += len(telegram.posted)
             telegram.posted.clear()
-            sizes.append(process.memory_info().rss / 2**20)
+            sizes.append(megabytes(site))
         report(f"Messages in {minutes:g} minutes", messages, "")
         report("Memory after a fifth of the time", early := sizes[len(sizes) // 5], "MB")
         report("Memory at the end", sizes[-1], "MB", at_most=1.05 * early)
