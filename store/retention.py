@@ -52,7 +52,8 @@ _TASKS = _page(tasks, tasks.c.created_at, tasks.c.request, tasks.c.room)
 _IS_KEPT = Sql(
     select(
         exists().where(_in_request, tasks.c.ended_at.is_(None) | (tasks.c.ended_at >= _cutoff))
-        | exists().where(runs.c.task.in_(_its_tasks), runs.c.kind == PROJECT)
+        # "concat" keeps the planner off the index of kinds, which spans all projects
+        | exists().where(runs.c.task.in_(_its_tasks), runs.c.kind.concat("") == PROJECT)
     )
 )
 _DROP_REQUEST = [
