@@ -1,7 +1,9 @@
-"""How long the gateway takes between one step's answer and the next step's model request."""
+"""Workflows and boards: the gap between steps, wide and large runs, and hundreds of each."""
 
+import json
 import statistics
 import time
+from functools import partial
 from itertools import pairwise
 
 from benchmarks.harness import median_ms, report, run, scratch_site
@@ -9,6 +11,7 @@ from tests.flows.support import TEAM, run_flow, write_flow
 from tests.support.wire import until
 
 SIZES = (5, 500)
+MANY = 300
 
 
 def board_of(size):
@@ -16,7 +19,7 @@ def board_of(size):
     return "stages:\n  s0: {owner: writer}\n" + "".join(stages)
 
 
-async def main():
+async def chains():
     async with scratch_site() as site:
         asked_at = []
         site.model.answer = lambda _: asked_at.append(time.perf_counter()) or "done"
@@ -29,8 +32,6 @@ async def main():
         for size in SIZES:
             steps = [{"id": f"s{n}", "agent": "writer"} for n in range(size)]
             write_flow(site, steps, name=f"chain{size}")
-        wide = {"id": "each", "agent": "writer", "for_each": list(range(500))}
-        write_flow(site, [wide], name="wide")
         await site.configure(TEAM).spawn()
         await site.chat("warm up")
         asked_at.clear()
@@ -43,10 +44,57 @@ async def main():
             await until(lambda: len(asked_at) == size)  # noqa: B023
             report_gaps(f"board of {size} stages")
 
+
+async def follow(site):
+    """As `crewgate workflow run` does. Returns the seconds taken."""
+    started, run = time.perf_counter(), await site.api.post("/workflows/flow/runs")
+    while run["state"] == "working":
+        run = await site.api.get(f"/runs/{run['id']}", wait=30, since=run["updated_at"])
+    assert run["state"] == "done", run["result"]
+    return time.perf_counter() - started
+
+
+async def wide():
+    async with scratch_site() as site:
+        site.model.answer = lambda a: listed if a.agent == "lead" else "word " * 400
+        each = {"id": "each", "agent": "writer", "for_each": "${plan}", "task": "${item} ${plan}"}
+        write_flow(site, [{"id": "plan", "agent": "lead"}, each, {"id": "sum", "agent": "artist"}])
+        await site.configure(TEAM).spawn()
+        await site.chat("warm up", "writer")
+        for size in (100, 1000):
+            listed = json.dumps([f"{n} {'x' * 300}" for n in range(size)])
+            report(f"for_each over {size} items: each", 1000 * await follow(site) / size, "ms")
+
+
+async def large():
+    async with scratch_site() as site:
+        text = " ".join(map(str, range(100_000, 170_000)))
+        site.model.answer = lambda _: f"{len(site.model.asked)} {text}"
+        write_flow(site, [{"id": f"s{n}", "agent": "writer"} for n in range(20)])
+        await site.configure(TEAM).spawn()
+        await site.chat("warm up", "writer")
+        report("steps with 500 KB of output: each", 1000 * await follow(site) / 20, "ms")
+
+
+async def many():
+    async with scratch_site() as site:
+        steps = [{"id": f"s{n}", "agent": "writer"} for n in range(6)]
+        for n in range(MANY):
+            write_flow(site, steps, name=f"flow{n}", trigger={"cron": f"{n % 60} 8 29 2 *"})
+        await site.configure([each | {"heartbeat": {"every": "1s"}} for each in TEAM]).spawn()
         started = time.perf_counter()
-        assert (await run_flow(site, "wide"))["state"] == "done"
-        report("for_each over 500 items", time.perf_counter() - started, "s")
-        report("list the runs", await median_ms(lambda: site.api.get("/runs")), "ms")
+        for n in range(MANY):
+            site.write(f"projects/p{n}/STATUS.yaml", f"stages: {{a: {{approve: Start {n}}}}}")
+        await until(lambda: len(site.rows("SELECT 1 FROM runs")) == MANY)
+        report(f"take up {MANY} new boards", time.perf_counter() - started, "s")
+        for path in ("/workflows", "/projects", "/questions"):
+            taken = await median_ms(partial(site.api.get, path))
+            report(f"GET {path}, with {MANY} schedules and boards", taken, "ms")
+
+
+async def main():
+    for part in (chains, wide, large, many):
+        await part()
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Number = Annotated[str, typer.Argument(help="As `questions` shows it, or the id of its run.")]
+Number = Annotated[str, typer.Argument(help="As `questions` shows it, or its run or project.")]
 Reasons = Annotated[str, typer.Argument(help="Passed on with the decision.")]
 
 
@@ -53,7 +53,9 @@ def _answer(directory: Path | None, which: str, choice: str | None, text: str) -
             return
         if question["project"].startswith("run:"):  # nobody else is there to carry the work on
             run = await gateway.get(path_of("runs", question["project"].removeprefix("run:")))
-            if (run := await follow(gateway, run))["state"] != "stopped":
+            if (run := await follow(gateway, run))["state"] == "stopped":  # as they asked
+                typer.echo(f"Run {run['id']} has ended.", err=True)
+            else:
                 print_outcome(run, as_json=False)
         else:
             await print_request(gateway, question["request"], said[-1]["id"], as_json=False)

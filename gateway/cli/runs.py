@@ -1,10 +1,12 @@
 """What the commands about runs share: finding one, following it, and printing its outcome."""
 
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import typer
 
+from crewgate.errors import InputError
 from gateway.cli.common import path_of, plain, print_json
 
 if TYPE_CHECKING:
@@ -17,8 +19,8 @@ def when(moment: float | None) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment)) if moment else ""
 
 
-def one_line(text: str, most: int = 70) -> str:
-    return " ".join(text.split())[:most]
+def one_line(text: str) -> str:
+    return " ".join(text.split())[:70]
 
 
 async def all_of(gateway: "Connection", path: str, cursor: str) -> list[dict[str, Any]]:
@@ -78,5 +80,9 @@ def print_outcome(run: Run, as_json: bool) -> None:
 
 
 async def run_path(gateway: "Connection", run: str) -> str:
-    latest = (await gateway.get("/runs", workflow=run, limit=1))["items"]
-    return path_of("runs", latest[0]["id"] if latest else run)
+    """Of the run with this id, a workflow's last run, or a project."""
+    if latest := (await gateway.get("/runs", workflow=run, limit=1))["items"]:
+        return path_of("runs", latest[0]["id"])
+    with suppress(InputError):
+        run = (await gateway.get(path_of("projects", run)))["id"]
+    return path_of("runs", run)

@@ -28,7 +28,7 @@ commands.add_typer(workflow, name="workflow")
 commands.add_typer(project, name="project")
 
 RunId = Annotated[
-    str, typer.Argument(help="A run's or project's id, or a workflow for its last run.")
+    str, typer.Argument(help="A run's id, a workflow for its last run, or a project.")
 ]
 
 

@@ -96,8 +96,8 @@ class Outputs:
         while waiting:
             if (name := waiting.pop()) not in found and name in self._run.graph.steps:
                 found[name] = None
-                judges = self._run.graph.steps[name].kind in ("approval", "check")
-                if judges or self._run.graph.branches[name]:
+                step = self._run.graph.steps[name]
+                if step.kind in ("approval", "check") or self.choices(step):
                     waiting += self._run.steps[name].sources
         return list(found)[::-1]
 

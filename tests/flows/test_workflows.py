@@ -337,3 +337,10 @@ async def test_an_approvals_buttons_follow_the_files_own_words(site):
     await started(site, steps)
     for choice, result in (("APPROVED", "went"), ("REJECTED", "stayed")):
         assert (await answer(site, await run_flow(site), choice=choice))["result"] == result
+
+
+async def test_a_person_who_judges_an_agents_step_is_shown_that_step_alone(site, model):
+    script(model)
+    draft = {"id": "draft", "agent": "writer", "approve": "Good?", "next": {"no": "complete"}}
+    await started(site, [{"id": "plan", "agent": "lead"}, draft])
+    assert (await run_flow(site))["questions"][0]["text"] == "**flow**: Good?\n\nwriter did it"
