@@ -19,12 +19,12 @@ ON_THE_STORE = [
 ]
 
 
-async def timed(site, command, note=""):
+async def timed(site, command, note="", times=3):
     async def once():
         ran = await site.cli(*command.split())
         assert ran.code == 0, ran.err
 
-    report(f"crewgate {command}{note}", await median_ms(once, 3), "ms")
+    report(f"crewgate {command}{note}", await median_ms(once, times), "ms")
 
 
 async def show_help():
@@ -38,7 +38,7 @@ async def main():
         for command in FILES_ONLY:
             await timed(site, command)
         for command in ON_THE_STORE:
-            await timed(site, command, ", no server")
+            await timed(site, command, ", no server", times=1)
         await site.spawn()
         await site.chat("hello")
         for command in (*ON_THE_STORE, f"trace {site.last_request}"):
