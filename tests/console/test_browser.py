@@ -125,6 +125,9 @@ async def test_every_page_fits_a_phone_and_a_workflow_step_is_approved(site, tel
         assert (await page.goto(site.url + path)).status == 200, name
         assert await page.evaluate("document.documentElement.scrollWidth") <= 360, name
 
+    await page.goto(f"{site.url}/?agent=qa")
+    await expect(page.locator(".rooms [aria-current]")).to_be_in_viewport(ratio=0.9)
+
     await page.goto(site.url + pages["run"])
     await page.wait_for_selector("body[data-listening]")
     await page.get_by_placeholder("Reasons, if any").fill("looks right")
