@@ -1,7 +1,7 @@
 """Routing by a model. It is a task, and the chat's later messages wait behind it.
 
-The task becomes the one that answers. Its `data` holds `then` (that task's kind), and `among` if
-the agent is still to be chosen.
+The task becomes the one that answers. Its `data` holds `then` (that task's kind), `among` if
+the agent is still to be chosen, and `held_until` if another bot's copy may yet withdraw it.
 """
 
 import asyncio
@@ -31,6 +31,8 @@ _INSTRUCTIONS = (
 
 
 def begin_routing(tx: Tx, crew: Crew, task: Task) -> Work | None:
+    if (wait := task.data.get("held_until", 0) - tx.now) > 0:
+        return tasks.lanes.retry(tx, task, wait, "")
     among = [agent for agent in task.data.get("among", ()) if agent in crew.config.by_id]
     if not among or task.agent not in crew.config.by_id:
         return tasks.reassign(tx, task, task.agent, task.data["then"])

@@ -18,11 +18,8 @@ class Situation:
 
     woken: bool = True  # it is meant for us even if it names no agent
     mentions_bot: bool = False
-    for_our_other_bot: bool = (
-        False  # it mentions one, or replies to a post that only that one knows
-    )
+    for_our_other_bot: bool = False  # by a mention, or by a reply that only that bot can place
     other_accounts: Collection[str] = ()  # our other bots in this chat
-    unseen_accounts: Collection[str] = ()  # those that may be in it, for all we know
     replied_agent: str | None = None
     reply_invited: bool = False
     choice: str | None = None
@@ -33,7 +30,7 @@ def typed_text(message: Inbound) -> str:
     text = message.text
     for mention in message.mentions:
         if mention.id != mention.label:  # without an id it was only typed, and may be an agent
-            text = _without(text, mention.label)
+            text = _without(text, mention.label).lstrip(" ,:，：")  # as in "@bot, /stop"
     return text.strip()
 
 
@@ -120,12 +117,6 @@ class Router:
             return Decision((replied,), "reply", f"it replies to {replied}")
         if not situation.woken:
             return Decision((), "ignored", f"it addresses nobody, and is kept as context{aside}")
-        if outside and situation.unseen_accounts and not situation.mentions_bot:
-            # If that bot is here, its own copy starts the agent, whether before or after this one.
-            theirs = self.team(place, situation.unseen_accounts)
-            if elsewhere := [agent for agent in outside if agent in theirs]:
-                why = f"it addresses {', '.join(elsewhere)}, whom only another of our bots reaches"
-                return Decision((), "ignored", why)
         if choice and choice in team:
             return Decision((choice,), "choice", f"{choice} was chosen for this chat{aside}")
         decision = self.bindings.choose(place, text)

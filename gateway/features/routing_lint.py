@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import product
 
 from channels.protocol import ChatAccount, EventAccount
 from crewgate.message import Sender
 from crewgate.schema import nearest
 from gateway.features import Feature
 from gateway.team.loading import Team
+from routing.bindings import Rule
 from routing.config import Match
 
 _PLACE = ("channel", "account", "guild", "team", "kind")
@@ -26,12 +28,17 @@ def _covers(first: Match, later: Match) -> bool:
 
 def _shadowed(team: Team) -> Iterator[str]:
     for shelf in team.crew.router.bindings.shelves.values():
-        for index, rule in enumerate(shelf):
-            if by := next(
-                (r for r in shelf[: min(index, 200)] if _covers(r.match, rule.match)), None
-            ):
+        earlier: dict[tuple[str | None, ...], list[Rule]] = {}  # by sender, word and pattern
+        for rule in shelf:
+            match = rule.match
+            filters = match.sender or [None], match.contains or [None], [match.regex]
+            as_wide = product(*(dict.fromkeys((each[0], None)) for each in filters))
+            rivals = (each for key in as_wide for each in earlier.get(key, ()))
+            if by := next((each for each in rivals if _covers(each.match, match)), None):
                 message = f"never applies: {by.description} takes all of its messages first."
                 yield team.file.point_at(("bindings", rule.number - 1), message)
+            for key in product(*filters):
+                earlier.setdefault(key, []).append(rule)
 
 
 def _missing_accounts(team: Team) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A message or event in the commit that accepts it, with what is known about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,6 +28,7 @@ class Arrival:
     place: Place
     other_accounts: list[str]  # our other bots in this chat
     replied: Row | None  # our post that it replies to
+    copies: Sequence[Row] = ()  # the receipts of our other bots that have had it
     message: int = 0  # its id in the transcript
     request: str = ""  # a command that sets other work going may point this at its request
 
@@ -71,8 +73,9 @@ def start_tasks(
 ) -> None:
     """One root task per chosen agent. `in_order`, it waits behind a message still being routed."""
     routing_lane = f"/{ROUTE}|{origin.address.room}"
-    may_wait = in_order and team.crew.router.bindings.asks_a_model
-    if decision.llm or (may_wait and tasks.lanes.is_busy(tx, routing_lane)):
+    can_be_busy = origin.address.kind == "group" or team.crew.router.bindings.asks_a_model
+    waits = in_order and can_be_busy and tasks.lanes.is_busy(tx, routing_lane)
+    if decision.llm or waits or "held_until" in data:
         among = decision.llm.among if decision.llm else ()
         data = data | {"then": kind, "among": among, "rule": decision.why}
         kind, lane = ROUTE, routing_lane if in_order else lane

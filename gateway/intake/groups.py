@@ -6,11 +6,18 @@ from channels.protocol import ChatAccount
 from crewgate.message import Address, Button, ChatChange, Inbound
 from crewgate.phrases import Phrase
 from gateway.intake import admission
+from gateway.intake.arrivals import Arrival
 from gateway.platforms import roster
 from gateway.team.loading import Team
-from store import moves, outbox, transcript
+from routing.bindings import Decision
+from store import moves, outbox, receipts, tasks, transcript
 from store.outbox import Post
 from store.sql import Tx
+from store.tasks import ROUTE
+
+ADDRESSED = ("mention", "reply", "answer")  # the tiers of a copy that is sure whom it is for
+FOR_ANOTHER = Decision((), "ignored", "another of our bots saw whom it addresses")
+_WAIT_FOR_UNSEEN_BOT, _WAIT_FOR_REPLIED_BOT = 3.0, 1.0
 
 _OFFER = Phrase(
     "Hello. I answer everyone here once an admin admits this group, with the button or /allow.",
@@ -25,7 +32,7 @@ class Company:
 
     carrier: str  # the account that answers go through, whichever copy came first
     others: tuple[str, ...] = ()
-    unseen: tuple[str, ...] = ()  # known neither to be here nor to be absent
+    may_be_more: bool = False  # one is known neither to be here nor to be absent
     another_is_mentioned: bool = False
     another_is_replied_to: bool = False  # under a number that means nothing to this bot
 
@@ -50,11 +57,32 @@ def company(tx: Tx, team: Team, message: Inbound) -> Company:
     )
     present = roster.accounts_in(team.config, address, known | dict.fromkeys(mentioned, True))
     others = tuple(name for name in present if name != address.account and name in accounts)
-    unseen = tuple({*accounts} - {address.account, *known, *present})
+    unseen = {*accounts} - {address.account, *known, *present}
     called = {*mentioned, *([address.account] if message.mentions_bot else [])}
     heard = {address.account, *(name for name in others if known.get(name))}
     carrier = next((name for name in accounts if name in (called or heard)), address.account)
-    return Company(carrier, others, unseen, bool(mentioned), replied_to)
+    return Company(carrier, others, bool(unseen), bool(mentioned), replied_to)
+
+
+def seconds_in_doubt(arrival: Arrival, bots: Company, decision: Decision) -> float:
+    """How long to wait for another bot's copy, which may show whom the message addresses."""
+    if decision.tier in ADDRESSED or bots.another_is_mentioned:
+        return 0
+    if bots.may_be_more and arrival.team.crew.router.names.mentioned_in(arrival.text):
+        return _WAIT_FOR_UNSEEN_BOT
+    # To one Telegram bot, a reply to another can look like a plain message.
+    blind = arrival.address.channel == "telegram" and not arrival.inbound.mentions_bot
+    return _WAIT_FOR_REPLIED_BOT if blind and bots.others else 0
+
+
+def withdraw_guesses(tx: Tx, arrival: Arrival) -> None:
+    """Stop what other copies of the message started in doubt, if it is still held back."""
+    started = tasks.of_request(tx, arrival.request)
+    if held := [task for task in started if task.kind == ROUTE and "held_until" in task.data]:
+        for task in held:
+            tasks.stop(tx, task)
+        receipts.amend(tx, arrival.message, "", FOR_ANOTHER.why)
+        arrival.copies = receipts.of_message(tx, arrival.message)
 
 
 def accept_change(tx: Tx, team: Team, change: ChatChange) -> None:

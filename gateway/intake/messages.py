@@ -11,7 +11,7 @@ from crewgate.message import Inbound
 from crewgate.phrases import Phrase
 from gateway.commands import Command, parse_command
 from gateway.features import Feature
-from gateway.intake import admission, rates
+from gateway.intake import admission, groups, rates
 from gateway.intake.arrivals import UNPACK, Arrival, start_tasks
 from gateway.intake.groups import Company, company
 from gateway.platforms import admins, roster
@@ -56,7 +56,7 @@ def accept(
     arrival = _arrival(tx, team, message, bots)
     access = arrival.access
     command, argument = _command(arrival, bots) or (None, "")
-    if command and not message.sender.is_bot and (access.heard or command.for_strangers):
+    if command and (access.heard or _open_to_stranger(tx, message, command)):
         # What it replies to may say which question it answers, so that post's bot takes it.
         ours = not bots.another_is_replied_to or message.mentions_bot
         first = ours and _record(tx, arrival, "command")
@@ -66,6 +66,8 @@ def accept(
     elif access.heard:
         _record(tx, arrival, "person")
         taken = next(filter(None, (each.take_message(tx, arrival) for each in features)), None)
+        if taken and arrival.copies:
+            groups.withdraw_guesses(tx, arrival)
         decision = taken or _route(tx, arrival, bots, wish)
     else:
         _record(tx, arrival, "unheard")
@@ -102,6 +104,10 @@ def _command(arrival: Arrival, bots: Company) -> tuple[Command, str] | None:
         return parse_command(typed[2])
     ours = message.mentions_bot or bots.another_is_mentioned
     return parse_command(arrival.text) if ours or not message.text.startswith("@") else None
+
+
+def _open_to_stranger(tx: Tx, message: Inbound, command: Command) -> bool:
+    return command.for_strangers and not message.sender.is_bot and rates.count_stranger(tx, message)
 
 
 def _settings(team: Team, message: Inbound) -> ChatAccount:
@@ -157,8 +163,9 @@ def _record(tx: Tx, arrival: Arrival, role: Role) -> bool:
     key = f"{role}:{message.shared_id or message.id}" if message.address.kind == "group" else None
     account = receipts.account_of(message.address)
     while key and (copy := transcript.by_key(tx, room, key)):
-        if all(receipt.account != account for receipt in receipts.of_message(tx, copy.id)):
-            arrival.message, arrival.request = copy.id, copy.request
+        copies = receipts.of_message(tx, copy.id)
+        if all(receipt.account != account for receipt in copies):
+            arrival.message, arrival.request, arrival.copies = copy.id, copy.request, copies
             return False
         key += "+"  # this bot has that one already, so this is a second message that looks alike
     attached = (
@@ -179,54 +186,66 @@ def _record(tx: Tx, arrival: Arrival, role: Role) -> bool:
 
 
 def _route(tx: Tx, arrival: Arrival, bots: Company, wish: Wish) -> Decision:
-    team, message, replied = arrival.team, arrival.inbound, arrival.replied
-    address = message.address
-    situation = Situation(
-        woken=address.kind == "direct"
-        or message.mentions_bot
-        or replied is not None
-        or not _settings(team, message).require_mention,
-        mentions_bot=message.mentions_bot,
-        for_our_other_bot=bots.another_is_mentioned or bots.another_is_replied_to,
-        other_accounts=bots.others,
-        unseen_accounts=bots.unseen,
-        replied_agent=replied.author or None if replied else None,
-        reply_invited=bool(replied and json.loads(replied.extras or "{}").get("invites_reply")),
-        choice=wish.agent or facts.get(tx, address.room, f"agent:{message.sender.id}"),
-    )
-    decision = team.crew.router.decide(arrival.place, "" if wish.only else arrival.text, situation)
-    copies = receipts.of_message(tx, arrival.message) if address.kind == "group" else []
-    if refusal := rates.refuse_message(tx, arrival, decision, copies):
+    situation = _situation(tx, arrival, bots, wish)
+    router = arrival.team.crew.router
+    decision = router.decide(arrival.place, "" if wish.only else arrival.text, situation)
+    if not decision.agents:
+        return decision
+    if refusal := rates.refuse_message(tx, arrival):
         return refusal
+    if arrival.copies and decision.tier in groups.ADDRESSED:
+        groups.withdraw_guesses(tx, arrival)
+    copies, doubt = arrival.copies, groups.seconds_in_doubt(arrival, bots, decision)
+    if doubt and any(copy.tier in groups.ADDRESSED for copy in copies):
+        return groups.FOR_ANOTHER
     if asked := next((copy for copy in copies if _asked_the_same_model(decision, copy)), None):
         return Decision(tuple(asked.agents.split(",")), asked.tier, asked.why)
     started = {agent for copy in copies for agent in copy.agents.split(",")}
     if fresh := tuple(agent for agent in decision.agents if agent not in started):
-        data: dict[str, Any] = {"speaks": True, "joins": address.on_platform}
-        attached = [
-            each
-            for each in message.attachments
-            if each.kind != "quote" or _needs_quote(tx, arrival)
-        ]
-        if attached:
-            data |= {"attachments": list(map(asdict, attached)), "fetch_with": address.account}
-            data["has_text"] = bool(arrival.text)
-        start_tasks(
-            tx,
-            team,
-            replace(decision, agents=fresh),
-            arrival.origin,
-            request=arrival.request,
-            kind=UNPACK if attached else TURN,
-            data=data,
-            in_order=True,
-            input="\n\n".join(
-                filter(None, (wish.preface, _background(tx, situation, replied), _input(arrival)))
-            ),
-            conversation=transcript.conversation(tx, address.room),
-            message=arrival.message,
-        )
+        parts = (wish.preface, _background(tx, situation, arrival.replied), _input(arrival))
+        text = "\n\n".join(filter(None, parts))
+        _start(tx, arrival, replace(decision, agents=fresh), text, doubt)
     return decision
+
+
+def _situation(tx: Tx, arrival: Arrival, bots: Company, wish: Wish) -> Situation:
+    message, replied = arrival.inbound, arrival.replied
+    return Situation(
+        woken=message.address.kind == "direct"
+        or message.mentions_bot
+        or replied is not None
+        or not _settings(arrival.team, message).require_mention,
+        mentions_bot=message.mentions_bot,
+        for_our_other_bot=bots.another_is_mentioned or bots.another_is_replied_to,
+        other_accounts=bots.others,
+        replied_agent=replied.author or None if replied else None,
+        reply_invited=bool(replied and json.loads(replied.extras or "{}").get("invites_reply")),
+        choice=wish.agent or facts.get(tx, message.address.room, f"agent:{message.sender.id}"),
+    )
+
+
+def _start(tx: Tx, arrival: Arrival, decision: Decision, text: str, delay: float) -> None:
+    address = arrival.inbound.address
+    data: dict[str, Any] = {"speaks": True, "joins": address.on_platform}
+    if delay:
+        data["held_until"] = tx.now + delay
+    offered = arrival.inbound.attachments
+    if attached := [a for a in offered if a.kind != "quote" or _needs_quote(tx, arrival)]:
+        data |= {"attachments": list(map(asdict, attached)), "fetch_with": address.account}
+        data["has_text"] = bool(arrival.text)
+    start_tasks(
+        tx,
+        arrival.team,
+        decision,
+        arrival.origin,
+        request=arrival.request,
+        kind=UNPACK if attached else TURN,
+        data=data,
+        in_order=True,
+        input=text,
+        conversation=transcript.conversation(tx, address.room),
+        message=arrival.message,
+    )
 
 
 def _needs_quote(tx: Tx, arrival: Arrival) -> bool:

@@ -1,22 +1,23 @@
 """The rates past which a sender or a webhook is refused."""
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from channels.protocol import Refused
+from crewgate.message import Inbound
 from crewgate.phrases import Phrase
 from crewgate.schema import Duration, Section
 from routing.bindings import Decision
 from store import rates
-from store.sql import Row, Tx
+from store.sql import Tx
 
 if TYPE_CHECKING:
     from gateway.intake.arrivals import Arrival
 
 LIMITED = "limited"  # the tier of a refused message's receipt
+_STRANGERS_AN_HOUR = 20
 
 _TOO_FAST = Phrase(
     "You have sent more than {most} messages in {per:g} s, so this one and any more at that pace "
@@ -41,16 +42,11 @@ class Rates(Section):
     webhook: WebhookRate = Field(default_factory=WebhookRate)
 
 
-def refuse_message(
-    tx: Tx, arrival: "Arrival", decision: Decision, copies: Sequence[Row]
-) -> Decision | None:
-    """Count a message that would wake an agent. Past the rate, its sender is told once.
-
-    `copies` are the receipts of our other bots: one message is counted, or refused, once.
-    """
-    if not (decision.agents and arrival.address.on_platform):
+def refuse_message(tx: Tx, arrival: "Arrival") -> Decision | None:
+    """Count a message that would wake an agent. Past the rate, its sender is told once."""
+    if not arrival.address.on_platform:
         return None
-    for copy in copies:
+    for copy in arrival.copies:  # one message is counted, or refused, once
         if copy.agents or copy.tier == LIMITED:
             return None if copy.agents else Decision((), LIMITED, copy.why)
     rate = arrival.team.config.rates.sender
@@ -60,6 +56,12 @@ def refuse_message(
     if rates.note_refusal(tx, key, rate.per):
         arrival.answer(tx, arrival.team.crew.say(_TOO_FAST, most=rate.most, per=rate.per))
     return Decision((), LIMITED, f"more than {rate.most} messages in {rate.per:g} s (rates.sender)")
+
+
+def count_stranger(tx: Tx, message: Inbound) -> bool:
+    """False past the rate: each answer to their commands costs a call that may be metered."""
+    key = f"stranger:{message.address.channel}:{message.sender.id}"
+    return rates.spend(tx, key, _STRANGERS_AN_HOUR, 3600)
 
 
 def count_event(tx: Tx, channel: str, account: str, rate: WebhookRate) -> None:

@@ -55,6 +55,16 @@ async def test_a_stranger_gets_a_code_and_reaches_no_model_until_it_is_approved(
     assert "pair approve" in await hear("again")
 
 
+async def test_a_strangers_commands_are_not_stored_nor_answered_without_end(
+    start, hear, telegram, monkeypatch
+):
+    monkeypatch.setattr("gateway.intake.rates._STRANGERS_AN_HOUR", 2)
+    site = await start()
+    answers = [await hear("@main_bot, /id please", chat=telegram.GROUP) for _ in range(3)]
+    assert [telegram.ANN in answer for answer in answers] == [True, True, False]
+    assert not site.rows("SELECT 1 FROM messages WHERE text LIKE '%please%'")
+
+
 async def test_only_an_admin_admits_a_group(start, hear, telegram, model):
     site = await start(people=[{"name": "Ann", "telegram": telegram.ANN, "admin": True}])
     bob = {"chat": telegram.GROUP, "user": telegram.BOB}
@@ -101,7 +111,7 @@ async def test_agent_chooses_and_new_forgets(start, hear, telegram, model):
     await hear("/agent pm")
     await hear("my secret")
     await hear("other person", user=telegram.BOB)
-    await hear("/new")
+    assert "went to nobody" in await hear("/new and then?")
     await hear("fresh")
     await hear("/agent auto")
     await hear("back")

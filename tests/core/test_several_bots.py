@@ -1,5 +1,7 @@
 """Who answers in a group with several of our bots, whichever bot's copy comes first."""
 
+from functools import partial
+
 import pytest
 
 from tests.simulators.model import call
@@ -11,33 +13,54 @@ OWN = [{"agent": name, "match": {"account": name}} for name in ("lead", "pm")]
 
 @pytest.fixture(params=[("lead", "pm"), ("pm", "lead")], ids="-".join)
 def start(request, site, telegram, monkeypatch):
-    """Returns a way to write in a basic group. Each copy is dealt with before the next comes."""
+    """Returns a way to write in a basic group. One copy is stored before the next comes."""
     push = telegram.push
 
-    async def in_turn(update, bots):
+    async def in_turn(update, bots, hides_reply):
         for bot in filter(bots.__contains__, request.param):
-            await push(update, [bot])
-            await site.settled()
+            seen = dict(update["message"])
+            if hides_reply and seen["reply_to_message"]["from"] != telegram.bots[bot].user:
+                del seen["reply_to_message"]
+            await push({"message": seen}, [bot])
+        await site.settled()
 
-    async def started(bindings=OWN):
+    async def say(text, hides_reply=False, **more):
+        monkeypatch.setattr(telegram, "push", partial(in_turn, hides_reply=hides_reply))
+        await telegram.say(text, chat=telegram.BASIC_GROUP, **more)
+
+    async def started(bindings=OWN, wait=1000):
+        for name in ("UNSEEN", "REPLIED"):
+            monkeypatch.setattr(f"gateway.intake.groups._WAIT_FOR_{name}_BOT", wait)
         bots = {
             name: telegram.account(name, groups="*", require_mention=False)
             for name in ("lead", "pm")
         }
         await site.configure(TEAM, channels={"telegram": bots}, bindings=bindings).start()
         await until(lambda: all(line.up for line in site.gateway.accounts.lines.values()))
-        return lambda text, **more: telegram.say(text, chat=telegram.BASIC_GROUP, **more)
+        return say
 
-    monkeypatch.setattr(telegram, "push", in_turn)
     return started
 
 
 async def test_a_first_message_and_a_reply_wake_only_the_agent_addressed(start, telegram, model):
     say = await start()
     await say("@PM hello")
-    assert [asked.agent for asked in model.asked] == ["pm"]
     await say("and more", reply_to=telegram.posted[-1])
-    assert [asked.agent for asked in model.asked] == ["pm", "pm"]
+    await say("and still more", reply_to=telegram.posted[-1], hides_reply=True)
+    assert [asked.agent for asked in model.asked] == ["pm"] * 3
+    await say("/why")
+    assert "went to PM" in telegram.texts()[-1] and "went to Lead" not in telegram.texts()[-1]
+
+
+async def test_a_shared_bot_leaves_a_first_message_to_the_agent_that_it_names(start, model):
+    await (await start(OWN[1:]))("@PM hello", at=["lead"])
+    assert [asked.agent for asked in model.asked] == ["pm"]
+
+
+async def test_an_agent_whose_bot_is_not_there_leaves_nobody_in_silence(start, telegram, model):
+    telegram.removed.add(("pm", telegram.BASIC_GROUP))
+    await (await start(wait=0.05))("@PM hello")
+    assert [asked.agent for asked in model.asked] == ["lead"]
 
 
 async def test_a_command_in_reply_to_a_question_answers_that_one(start, telegram, model):
@@ -53,7 +76,7 @@ async def test_a_command_in_reply_to_a_question_answers_that_one(start, telegram
 
 async def test_a_model_chooses_once_and_why_names_its_choice(start, telegram, model):
     model.answer = lambda a: "pm" if a.system.startswith("Choose") else "here"
-    say = await start([{"llm": {"router": "lead", "among": ["lead", "pm"]}}])
+    say = await start([{"llm": {"router": "lead", "among": ["lead", "pm"]}}], wait=0.05)
     await say("hello")
     await say("/why")
     assert [asked.agent for asked in model.asked] == ["lead", "pm"]
