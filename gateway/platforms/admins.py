@@ -47,8 +47,8 @@ def _ways_to_admins(tx: Tx, team: Team) -> Iterator[tuple[str, Address]]:
         person = config.person(address.channel, sender)
         paired_as = admission.paired_as(tx, address.channel, sender)
         still_admin = paired_as == "admin" or (person and person.admin)
-        account = config.account(address.channel, address.account)
-        if still_admin and account and account.enabled:
+        bot = config.account(address.channel, address.account)
+        if still_admin and bot and bot.enabled:
             yield person.name if person else sender.id, address
     for person in filter(lambda each: each.admin, config.people):
         for channel, account, settings in config.accounts():

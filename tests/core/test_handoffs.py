@@ -86,7 +86,7 @@ async def test_an_endless_loop_stops_at_the_allowance_across_a_kill(site, model,
     assert (turns(), len(telegram.posts())) == (9, 10)
 
     await site.kill()
-    await site.spawn()
+    await site.start()
     await telegram.say("/continue", chat=telegram.GROUP)
     await site.settled()
     assert turns() == 18
@@ -107,7 +107,7 @@ async def test_two_agents_that_delegate_to_each_other_at_once_do_not_deadlock(
         return call("delegate", agent={"pm": "dev", "dev": "pm"}[asked.agent], task="help me")
 
     model.answer = answer
-    await in_group(site, telegram, limits={"concurrency": 1}).spawn()
+    await in_group(site, telegram, limits={"concurrency": 1}).start()
     await telegram.say("@PM @Dev go", chat=telegram.GROUP)
     await site.settled()
     said = sorted(text.splitlines()[-1] for text in telegram.texts())
