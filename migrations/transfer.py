@@ -79,6 +79,8 @@ def replace(target: Engine, source: Engine, *, force: bool) -> int:
             unfinished = state.in_(["queued", "ready", "running", "waiting"])
             writer.execute(queue.update().where(unfinished).values(fence=queue.c.fence + fence))
             writer.execute(queue.update().where(state == "running").values(state="ready"))
+        if target.dialect.name == "postgresql":  # or it plans for the tables as they were
+            writer.execute(text(f"ANALYZE {_listed(writer, tables)}"))
         writer.commit()
     return count
 
@@ -88,12 +90,16 @@ def _tables(connection: Connection) -> dict[str, Table]:
     return {name: table for name, table in found.tables.items() if name not in _NOT_MOVED}
 
 
+def _listed(connection: Connection, names: Iterable[str]) -> str:
+    return ", ".join(map(connection.dialect.identifier_preparer.quote, names))
+
+
 def _lock_all(writer: Connection, tables: dict[str, Table]) -> None:
     writer.rollback()  # on SQLite, a transaction that began by reading cannot wait for the lock
     if writer.dialect.name == "sqlite":
         writer.execute(text("UPDATE alembic_version SET version_num = version_num"))
         return
-    lock = text(f"LOCK TABLE {', '.join(map(writer.dialect.identifier_preparer.quote, tables))}")
+    lock = text(f"LOCK TABLE {_listed(writer, tables)}")
     for _ in range(_LOCK_ATTEMPTS):  # transitions lock in other orders, so we may lose a deadlock
         with suppress(exc.OperationalError), writer.begin_nested():
             writer.execute(lock)
@@ -115,8 +121,7 @@ def _copy(reader: Connection, writer: Connection, tables: dict[str, Table]) -> i
 
 def _insert(writer: Connection, table: Table, rows: Iterable[Any]) -> int:
     """On the driver's own cursor, which takes a stream and is several times as fast."""
-    quote = writer.dialect.identifier_preparer.quote
-    into = f"{quote(table.name)} ({', '.join(map(quote, table.c.keys()))})"
+    into = f"{_listed(writer, [table.name])} ({_listed(writer, table.c.keys())})"
     cursor: Any = writer.connection.cursor()
     if writer.dialect.name == "sqlite":
         cursor.execute(_SQLITE_CACHE)

@@ -7,6 +7,7 @@ import sqlite3
 import stat
 import tarfile
 import tempfile
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -23,7 +24,7 @@ NAME = "crewgate-backup-{}.tar.gz"
 SPARE_ENV = "backup.env"  # in the state folder: a backup's .env that was not put in place
 
 _DATABASE, _TEAM = "database.db", "team"
-_SCRATCH = "scratch-"
+_SCRATCH, _ABANDONED_SECONDS = "scratch-", 86400
 # What belongs to a running process, or is in the backup in another form.
 _LEFT_OUT = ("crewgate.db*", "lock", "*.lock", "url", "node", "nodes", "*.new", f"{_SCRATCH}*")
 
@@ -42,7 +43,7 @@ def back_up(folder: Folder, path: Path) -> list[str]:
             with os.fdopen(handle, "wb") as file:
                 with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as archive:
                     archive.add(scratch / _DATABASE, _DATABASE)
-                    unreadable = _add_team(archive, folder)
+                    unreadable = _add_team(archive, folder, scratch)
                 file.flush()
                 os.fsync(handle)
             Path(partial).replace(path)
@@ -102,17 +103,20 @@ def _scratch(folder: Folder) -> Iterator[Path]:
     """Beside the database, since /tmp may be small and is another file system."""
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
+        for left in folder.state.glob(f"{_SCRATCH}*"):  # by a command that was killed
+            if left.lstat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                shutil.rmtree(left, ignore_errors=True)
         with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder.state) as scratch:
             yield Path(scratch)
     except OSError as error:
         raise CrewgateError(f"{error.filename or folder.path}: {error.strerror}") from None
 
 
-def _add_team(archive: tarfile.TarFile, folder: Folder) -> list[str]:
+def _add_team(archive: tarfile.TarFile, folder: Folder, scratch: Path) -> list[str]:
     errors: list[OSError] = []
     for each in _team_files(folder, errors.append):
         try:
-            _add(archive, each, f"{_TEAM}/{each.relative_to(folder.path).as_posix()}")
+            _add(archive, each, f"{_TEAM}/{each.relative_to(folder.path).as_posix()}", scratch)
         except PermissionError as error:
             errors.append(error)
     return [str(error.filename) for error in errors if isinstance(error, PermissionError)]
@@ -128,7 +132,7 @@ def _team_files(folder: Folder, on_error: Callable[[OSError], None]) -> Iterator
                 yield from (Path(parent, name) for name in names)
 
 
-def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
+def _add(archive: tarfile.TarFile, path: Path, name: str, scratch: Path) -> None:
     """Agents go on working, so a file may vanish, grow, or become a link or a pipe meanwhile."""
 
     def without_waiting(file: str, flags: int) -> int:
@@ -141,10 +145,10 @@ def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
         elif stat.S_ISREG(seen.st_mode):
             with (
                 open(path, "rb", opener=without_waiting) as file,
-                tempfile.SpooledTemporaryFile(1 << 24) as steady,
+                tempfile.SpooledTemporaryFile(1 << 24, dir=scratch) as steady,
             ):
                 if not os.path.samestat(seen, os.fstat(file.fileno())):
-                    return _add(archive, path, name)
+                    return _add(archive, path, name, scratch)
                 shutil.copyfileobj(file, steady)
                 member = tarfile.TarInfo(name)
                 member.size, member.mode = steady.tell(), stat.S_IMODE(seen.st_mode)

@@ -187,7 +187,9 @@ async def test_a_backup_is_restored_under_a_running_server(site, model, database
 def test_a_team_that_never_ran_is_backed_up_from_any_folder(tmp_path):
     old, new = Site(tmp_path / "what? 100%41"), Site(tmp_path / "new?")
     old.configure().write("private/key", "k").parent.chmod(0o700)
+    os.utime(abandoned := old.write(".crewgate/scratch-1/database.db", "").parent, (0, 0))
     backups.back_up(Folder(old.path), file := tmp_path / "b.tar.gz")
+    assert not abandoned.exists()
     backups.restore(Folder(new.path), file, force=False)
     assert new.rows("SELECT count(*) FROM tasks") == [(0,)]
     assert (new.path / "private").stat().st_mode & 0o777 == 0o700
