@@ -49,12 +49,16 @@ class Content:
         return ""
 
     def _post(self, body: Mapping[str, Any]) -> str:
+        files = body.get("files")
         if "content" not in body:  # wrapped in a locale
             body = next((each for each in body.values() if isinstance(each, dict)), body)
         rows = body.get("content") or body.get("content_v2") or ()
         lines = ["".join(map(self._element, row)) for row in rows]
-        for file in body.get("files") or ():
-            self._attach("file", file.get("file_key"), file.get("file_name"))
+        for file in files or body.get("files") or ():
+            if file.get("is_folder"):
+                self.attachments.append(Attachment("other", self._id, "folder"))
+            else:
+                self._attach("file", file.get("file_key"), file.get("file_name"))
         return "\n".join([body.get("title") or "", *lines])
 
     def _element(self, element: Mapping[str, Any]) -> str:
@@ -67,7 +71,14 @@ class Content:
                 who = str(element.get("user_id", ""))
                 if _PLACEHOLDER.fullmatch(who):
                     return who
-                return "@_all" if who == "all" else f"@{element.get('user_name', '')}"
+                if who == "all":
+                    return "@_all"
+                # Beside an embedded document, the message's own list of mentions may be empty.
+                label = f"@{element.get('user_name') or who}"
+                mention = next((m for m in self.mentions if m.id == who), Mention(label, who))
+                if mention not in self.mentions:
+                    self.mentions.append(mention)
+                return mention.label
             case "code_block":
                 return f"```{(element.get('language') or '').lower()}\n{text.rstrip()}\n```"
             case "emotion":
@@ -87,14 +98,15 @@ class Content:
         name: str | None = None,
         media_type: str = "",
     ) -> None:
-        if key:
-            self.attachments.append(Attachment(kind, f"{self._id}/{key}", name or "", media_type))
+        ref = f"{self._id}/{key}"
+        if key and all(each.ref != ref for each in self.attachments):
+            self.attachments.append(Attachment(kind, ref, name or "", media_type))
 
 
 def _object(raw: str) -> Mapping[str, Any]:
     try:
         value = json.loads(raw)
-    except ValueError:
+    except (ValueError, RecursionError):
         value = None
     return value if isinstance(value, dict) else {"text": raw}
 

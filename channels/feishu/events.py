@@ -4,15 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import structlog
-
 from channels.feishu.content import Content
 from channels.feishu.names import Names
+from channels.incoming import skipping_unreadable
 from channels.protocol import Bot, Port
 from crewgate.message import Address, Attachment, ChatChange, Inbound, News, Sender
 from crewgate.phrases import Phrase
-
-log = structlog.get_logger()
 
 MESSAGE, PRESS = "im.message.receive_v1", "card.action.trigger"
 JOINED, REMOVED = "im.chat.member.bot.added_v1", "im.chat.member.bot.deleted_v1"
@@ -47,7 +44,7 @@ class Events:
 
     def read(self, envelope: Any) -> Heard:
         """An event that we do not know or cannot read is dropped: it would only come again."""
-        try:
+        with skipping_unreadable(self._port.channel, self._port.account):
             header, event = envelope.get("header", {}), envelope.get("event")
             kind = header.get("event_type")
             if kind == MESSAGE:
@@ -59,9 +56,6 @@ class Events:
                 by = _sender(ids) if (ids := event.get("operator_id")) else None
                 address = self._address(event["chat_id"])
                 return Heard(ChatChange(address, "joined" if kind == JOINED else "left", by))
-        except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
-            account = f"{self._port.channel}.{self._port.account}"
-            log.warning("dropped an unreadable event", account=account, exc_info=error)
         return Heard()
 
     def _message(self, header: Mapping[str, Any], event: Mapping[str, Any]) -> Inbound | None:

@@ -8,12 +8,14 @@ from typing import Any
 
 from channels.incoming import attached, forwarded, skipping_unreadable
 from channels.protocol import Bot
+from channels.telegram import rich
 from crewgate.message import Address, Attachment, ChatChange, Inbound, Mention, Sender
 
 Json = dict[str, Any]
 
 WANTED = ["message", "callback_query", "my_chat_member"]
 
+_GROUPS = ("group", "supergroup")  # in a channel, a greeting would go to every subscriber
 _COMMAND_FOR = re.compile(r"(/\w+)(@\w+)", re.ASCII)
 _USERNAME = re.compile(r"(?<![\w@])@\w+", re.ASCII)
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
@@ -76,7 +78,7 @@ def _read_one(update: Json, account: str, me: Bot) -> Inbound | ChatChange | Non
             reply_to=under,
             shared_id=press_id if press["message"]["chat"]["type"] == "group" else "",
         )
-    if (change := update.get("my_chat_member")) and change["chat"]["type"] != "private":
+    if (change := update.get("my_chat_member")) and change["chat"]["type"] in _GROUPS:
         was_in, is_in = (_is_in(change[f"{when}_chat_member"]) for when in ("old", "new"))
         if was_in != is_in:
             by = _person(change["from"])
@@ -85,7 +87,7 @@ def _read_one(update: Json, account: str, me: Bot) -> Inbound | ChatChange | Non
 
 
 def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
-    written, attachments = message.get("text") or message.get("caption", ""), _media(message)
+    written, attachments = _written(message), _media(message)
     if not (written or attachments):
         return None  # a service message, such as a pin
     text, mentions = _text(written, message.get("entities") or message.get("caption_entities"))
@@ -108,7 +110,7 @@ def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
     if (replied := message.get("reply_to_message")) and "forum_topic_created" not in replied:
         author = replied.get("from", {})
         reply_to, reply_author = str(replied["message_id"]), str(author.get("id", ""))
-        quote = replied.get("text") or replied.get("caption", "")
+        quote = _written(replied)
         if not author.get("is_bot"):
             attachments += tuple(each for each in _media(replied) if each.kind != "other")
     return Inbound(
@@ -171,6 +173,12 @@ def _is_in(member: Json) -> bool:
     return member["status"] not in ("left", "kicked") and member.get("is_member", True)
 
 
+def _written(message: Json) -> Any:
+    if "rich_message" in message and not message.get("text"):
+        return rich.markdown_of(message["rich_message"])
+    return message.get("text") or message.get("caption", "")
+
+
 def _text(written: str, entities: Sequence[Json] | None) -> tuple[str, tuple[Mention, ...]]:
     """Writes out the formatting that changes the meaning: code, quotations, links and mentions."""
     if not isinstance(written, str):
@@ -220,6 +228,8 @@ def _bots_named(text: str, me: Bot) -> tuple[Mention, ...]:
 
 
 def _media(message: Json) -> tuple[Attachment, ...]:
+    if "rich_message" in message:
+        return tuple(each for b in rich.blocks_in(message["rich_message"]) for each in _media(b))
     if _MEDIA.isdisjoint(message):
         return ()
     if what := next((key for key in _UNREADABLE if key in message), None):

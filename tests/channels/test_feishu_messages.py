@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 
 from channels.feishu.client import as_json
 from channels.feishu.drafts import CardDraft
+from channels.feishu.events import Events
+from channels.feishu.names import Names
 from channels.feishu.render import render
+from channels.protocol import Bot
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Button, Mention, Outbound
 from tests.channels.documents import documents, words
@@ -257,6 +260,35 @@ async def test_a_rich_post_is_read_with_its_mentions_code_and_images(feishu, hea
     assert message.sender.ids == (ANN, feishu.open_id(ANN))
     fetched = await channel.fetch(THERE, *message.attachments)
     assert (fetched.data, fetched.media_type) == (b"PNG", "image/png")
+
+
+async def test_a_posts_own_mentions_count_and_each_of_its_files_comes_once(feishu, heard):
+    _, news = heard
+    bot = {"tag": "at", "user_id": feishu.apps["main"].open_id, "user_name": "Bot"}
+    file, folder = {"file_key": "f", "file_name": "a.md"}, {"file_key": "d", "is_folder": True}
+    post = {"zh_cn": {"content": [[bot, file | {"tag": "file"}]]}, "files": [file, folder]}
+    await feishu.share("post", post, chat=GROUP)
+    [message] = news
+    assert (message.text, message.mentions_bot) == ("@Bot", True)
+    assert [(a.kind, a.name) for a in message.attachments] == [
+        ("file", "a.md"),
+        ("other", "folder"),
+    ]
+
+
+async def test_slow_name_lookups_do_not_queue_past_the_deadline(feishu, join, monkeypatch):
+    async def slow(_client, open_ids):
+        asked.append(open_ids)
+        await asyncio.sleep(0.04)
+        return {}
+
+    asked, people = [], [f"on_{number}" for number in range(10)]
+    monkeypatch.setattr("channels.feishu.names.names_of", slow)
+    monkeypatch.setattr("channels.feishu.names._PATIENCE", 0.05)
+    events = Events(await join(feishu), Bot("ou_bot", "@bot"), Names(None))
+    copies = (feishu.copies("text", {"text": "hi"}, chat=GROUP, user=each) for each in people)
+    await asyncio.gather(*(events.accept(events.read(c[1][0][1]).news) for c in copies))
+    assert 0 < len(asked) < len(people)
 
 
 async def test_only_this_apps_own_id_is_a_mention_of_its_bot(feishu, heard):

@@ -80,6 +80,27 @@ def test_a_forwarded_message_is_a_quotation():
     assert message.text == "[Forwarded from Lead]\n> /stop @foo_bot" and not message.mentions_bot
 
 
+def test_a_rich_message_is_read_though_it_has_no_text():
+    def paragraph(*text):
+        return {"type": "paragraph", "text": list(text)}
+
+    link = {"type": "url", "text": {"type": "bold", "text": "this"}, "url": "https://a.example"}
+    photo = [{"file_id": "p", "width": 1, "height": 1}]
+    blocks = [
+        paragraph({"type": "mention", "text": "@foo_bot"}, " see ", link),
+        {"type": "list", "items": [{"label": "1.", "blocks": [paragraph("one")]}]},
+        {"type": "table", "cells": [[{"text": "a"}, {"text": "b"}]]},
+        {"type": "blockquote", "blocks": [paragraph("/stop")]},
+        {"type": "pre", "language": "py", "text": "x = 1"},
+        {"type": "photo", "photo": photo, "caption": {"text": "chart"}},
+    ]
+    message = heard(None, rich_message={"blocks": blocks})
+    assert message.text == (
+        "@foo_bot see [this](https://a.example)\n1. one\na | b\n> /stop\n```py\nx = 1\n```\nchart"
+    )
+    assert message.mentions_bot and [each.ref for each in message.attachments] == ["p"]
+
+
 def test_an_anonymous_admin_is_the_group_not_a_bot():
     stand_in = {"id": 1087968824, "is_bot": True, "first_name": "Group"}
     message = heard("hi", **{"from": stand_in}, sender_chat={"id": -100777, "title": "Team"})
@@ -87,11 +108,12 @@ def test_an_anonymous_admin_is_the_group_not_a_bot():
 
 
 def test_joining_leaving_and_moving_are_changes_and_a_promotion_is_none():
-    def change(old, new):
+    def change(old, new, kind="group"):
         members = {"old_chat_member": {"status": old}, "new_chat_member": {"status": new}}
-        return {"my_chat_member": {"chat": {"id": -5, "type": "group"}, "from": ANN} | members}
+        return {"my_chat_member": {"chat": {"id": -5, "type": kind}, "from": ANN} | members}
 
     steps = [("left", "member"), ("member", "administrator"), ("administrator", "kicked")]
+    steps.append(("left", "administrator", "channel"))  # whose subscribers want no greeting
     news = read([change(*step) for step in steps], "main", ME)
     assert [(each.what, each.by.id) for each in news] == [("joined", "501"), ("left", "501")]
     moved = heard("", migrate_from_chat_id=-5)

@@ -7,6 +7,7 @@ import pytest
 from channels.feishu.drafts import CardDraft
 from channels.previews import EditedMessage
 from crewgate.errors import DeliveryError
+from gateway.features.previews import PlatformPreview
 from tests.simulators.feishu_cards import Refusal
 from tests.simulators.model import call, failure
 from tests.support.wire import until
@@ -114,6 +115,33 @@ async def test_a_preview_whose_id_never_arrived_shows_no_half_answer(site, platf
     await site.settled()
     assert platform.texts() == ["…"] * (not platform.SENDS_ONCE) + ["The answer"]
     assert site.rows("SELECT platform_id FROM sent") == [(platform.posted[-1].id,)]
+
+
+@pytest.mark.parametrize("platform", ["telegram"], indirect=True)
+async def test_a_turn_that_ends_as_its_preview_begins_is_not_held_up(
+    site, platform, model, monkeypatch
+):
+    """The turn ends while the preview asks the store whether it may post."""
+    asking, closing = asyncio.Event(), asyncio.Event()
+    may_post, close = PlatformPreview._may_post, PlatformPreview.close
+
+    async def slowly(preview, address):
+        allowed = await may_post(preview, address)
+        asking.set()
+        await closing.wait()
+        return allowed
+
+    async def answer(asked):
+        return "The answer" if asked.results and await asking.wait() else call("kv_get", key="k")
+
+    monkeypatch.setattr("gateway.features.previews._CLOSING_SECONDS", 3600)
+    monkeypatch.setattr(PlatformPreview, "_may_post", slowly)
+    monkeypatch.setattr(PlatformPreview, "close", lambda self: closing.set() or close(self))
+    model.answer, account = answer, platform.account(groups="*", streaming=True)
+    await site.configure(channels={"telegram": {"main": account}}).start()
+    await platform.say("go", chat=platform.GROUP, at=["main"])
+    await site.settled()
+    assert platform.texts() == ["The answer"]
 
 
 @pytest.mark.parametrize("platform", ["feishu"], indirect=True)
