@@ -17,7 +17,7 @@ from crewgate.pauses import backoff
 from crewgate.phrases import Phrase
 from gateway.platforms import roster
 from gateway.team.loading import Team
-from store import facts, moves, outbox
+from store import facts, leases, moves, outbox
 from store.lanes import Superseded
 from store.outbox import Delivery, Post
 from store.sql import Tx
@@ -108,7 +108,7 @@ class Courier:
         self._broken: dict[tuple[str, str], float] = {}  # by channel and account: until when
 
     async def work(self, row: int, room: str) -> None:
-        store = self._gateway.store
+        store, checked = self._gateway.store, time.monotonic()
         try:
             claimed = await store.insist(self._claim, row, room)
         except Exception as error:  # a post that cannot even be planned must not block its chat
@@ -119,7 +119,7 @@ class Courier:
             return
         delivery, planned = claimed
         try:
-            await self._send(delivery, planned)
+            await self._send(delivery, planned, checked)
         except Superseded:
             raise
         except Exception as error:
@@ -151,7 +151,8 @@ class Courier:
         broken = [bot for bot, until in self._broken.copy().items() if until > time.monotonic()]
         return delivery, plan(tx, self._gateway.team, delivery.post, broken)
 
-    async def _send(self, delivery: Delivery, planned: Plan) -> None:
+    async def _send(self, delivery: Delivery, planned: Plan, checked: float) -> None:
+        """`checked` is when the claim was last known to stand."""
         address, store = planned.outbound.address, self._gateway.store
         channel = self._gateway.accounts.channel(address.channel, address.account)
         if not isinstance(channel, Speaker):
@@ -165,9 +166,12 @@ class Courier:
         if len(parts) <= delivery.parts_sent:
             await store.insist(outbox.mark_sent, delivery)
         for index in range(delivery.parts_sent, len(parts)):
+            if store.shared and time.monotonic() - checked > leases.LEASE_SECONDS / 2:
+                await store.insist(outbox.lanes.hold, delivery)  # a frozen node is replaced
             edited = "" if index else await _edit(channel, delivery.post, planned, parts[0])
             key = f"{delivery.key}-{index}"
             platform_id = edited or await channel.send(address, parts[index], key)
+            checked = time.monotonic()
             await store.insist(_record, delivery, address, index, len(parts), platform_id)
 
     def _after_failure(
