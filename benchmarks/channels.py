@@ -22,7 +22,10 @@ PARAGRAPH = (
 
 
 async def burst(platform):
-    """All chats write at once and are answered. Returns the waits for acknowledgement, in ms."""
+    """All chats write at once and are answered. Returns the waits for acknowledgement, in ms.
+
+    Discord has none, so there it is the wait for a heartbeat that carries the message's number.
+    """
 
     async def say(user):
         started = time.perf_counter()

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-_BATCH, _MOST_WAITING = 64, 2048
+_BATCH, _MOST_WAITING = 256, 2048
 
 
 @asynccontextmanager

@@ -191,16 +191,13 @@ async def test_the_model_gets_at_most_8_kb_for_each_real_log(team, github, model
 
 
 async def test_polling_announces_only_new_failures_across_a_restart(team, telegram, github):
-    def finish(number, branch):
-        github.runs.insert(0, run_event(id=number, head_branch=branch)["workflow_run"])
-
-    finish(1, "before")
+    github.finish(1, "before")
     site = await team(mode="polling", repos=REPOSITORY, every=0.05, secret=None).start()
     await until(lambda: github.polls > 1)
-    finish(2, "during")
+    github.finish(2, "during")
     await telegram.wait_for("during")
     await site.stop()
-    finish(3, "meanwhile")
+    github.finish(3, "meanwhile")
     await site.start()
     await telegram.wait_for("meanwhile")
     await site.settled()
@@ -222,16 +219,11 @@ async def test_polling_follows_a_long_run_that_newer_ones_push_off_the_list(
 
 
 async def test_a_failure_whose_webhook_found_the_gateway_down_is_announced(team, telegram, github):
-    def finish(number, branch):
-        event = run_event(id=number, head_branch=branch, updated_at=f"2030-01-0{number}T00:00:00Z")
-        github.runs.insert(0, event["workflow_run"])
-        return event
-
-    finish(1, "before")
-    await deliver(site := await team().start(), finish(2, "heard"))
+    github.finish(1, "before")
+    await deliver(site := await team().start(), github.finish(2, "heard"))
     await site.settled()
     await site.stop()
-    finish(3, "meanwhile")
+    github.finish(3, "meanwhile")
     await site.start()
     await telegram.wait_for("meanwhile")
     await site.settled()

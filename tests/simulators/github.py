@@ -64,6 +64,14 @@ class FakeGitHub(LocalServer):
     def account(self, **settings):
         return {"secret": SECRET, "token": TOKEN, "base_url": self.url} | settings
 
+    def finish(self, number, branch):
+        """A run fails, on the day of its number. Returns its webhook's payload."""
+        event = run_event(
+            id=number, head_branch=branch, updated_at=f"2030-01-{number:02}T00:00:00Z"
+        )
+        self.runs.insert(0, event["workflow_run"])
+        return event
+
     def commit(self, sha, login, message, *files):
         author = {"name": login.title(), "email": f"{login}@example.com"}
         about = {
