@@ -105,6 +105,7 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
     engine = Engine(tx, crew, run)
     for name in old.steps.keys() - graph.steps.keys():
         engine.halt(name)
+        _hand_on(run, name, graph)
         del run.steps[name]
     for progress in run.steps.values():
         progress.sources = [each for each in progress.sources if each in graph.steps]
@@ -129,6 +130,18 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
     if changes and (run.ready() or run.task.state == "failed"):  # what failed may be gone
         engine.reopen()
     engine.advance()
+
+
+def _hand_on(run: Run, removed: str, new: Graph) -> None:
+    """A stage that is removed during its turn passes the turn to what follows it."""
+    old, progress, following = run.graph, run.steps[removed], removed
+    if progress.status == "completed" or not (progress.since or progress.called_by is not None):
+        return
+    for _ in old.steps:  # past any others that are removed with it
+        if following in old.steps and following not in new.steps:
+            following = old.target(step := old.steps[following], old.passing_verdict(step))
+    if following in new.steps and run.steps[following].status == "pending":
+        run.steps[following].called_by = progress.called_by or "".join(progress.sources[-1:])
 
 
 def _keep_notes(run: Run, changes: Changes) -> None:

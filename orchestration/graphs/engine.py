@@ -140,7 +140,7 @@ class Engine:
         self.halt(name)
         graph, step = self.run.graph, self.run.graph.steps[name]
         self.run.steps[name].error = ""
-        self._leave(step, next((v for v in graph.branches[name] if graph.passes(step, v)), ""))
+        self._leave(step, graph.passing_verdict(step))
 
     def give_up(self, name: str, author: str | None) -> None:
         """An agent's word is announced; the operator knows already."""
@@ -189,8 +189,7 @@ class Engine:
             name
             for name, progress in self.run.steps.items()
             if progress.status == "completed"
-            and graph.branches[name].get(progress.verdict, graph.onward(graph.steps[name]))
-            == step.id
+            and graph.target(graph.steps[name], progress.verdict) == step.id
         ]
 
     def _enter(self, progress: Progress) -> None:
@@ -218,7 +217,7 @@ class Engine:
             progress.status, progress.error, progress.verdict = "failed", reasons, ""
             self._ending = "stopped", f"{step.id}: {reasons}"
             return self._notices.alert(self._crew.say(_ENDED, title=self.run.title, step=step.id))
-        target = branches.get(verdict, graph.onward(step))
+        target = graph.target(step, verdict)
         if target == COMPLETE:
             self._ending = "done", self._outputs.text_of([step.id])
         elif (step.id, verdict) in graph.loops:

@@ -44,6 +44,13 @@ class Graph:
         """Where a step leads when no verdict says otherwise."""
         return step.jump or self._following.get(step.id, "")
 
+    def target(self, step: Step, verdict: str) -> str:
+        return self.branches[step.id].get(verdict, self.onward(step))
+
+    def passing_verdict(self, step: Step) -> str:
+        """The one that stands for a person's word that the step is good."""
+        return next((each for each in self.branches[step.id] if self.passes(step, each)), "")
+
     def passes(self, step: Step, verdict: str) -> bool:
         return verdict not in NEGATIVE and (step.id, verdict) not in self.loops
 

@@ -246,7 +246,7 @@ class StepRunner:
                 return self._send_back(f"[Sent back]\n{progress.text}")
         elif verdict == APPROVED or graph.passes(step, verdict):
             if verdict not in self._branches:
-                progress.verdict = next((v for v in self._branches if graph.passes(step, v)), "")
+                progress.verdict = graph.passing_verdict(step)
             return self.verify()
         elif verdict == REJECTED and progress.loops >= step.max_loop:
             progress.verdict = REFUSED

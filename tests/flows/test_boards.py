@@ -438,3 +438,14 @@ async def test_a_heartbeat_reports_a_stalled_stage_once(site, model, telegram):
     await some_beats(site)
     assert sum("is stalled" in text for text in telegram.texts()) == 1
     assert not model.asked
+
+
+async def test_removing_a_templates_running_stage_hands_on_to_the_next(site, model):
+    script(model)
+    write_flow(site, [{"id": "spec", "agent": "writer"}, *TEMPLATE[2:]], name="ship")
+    await site.configure(TEAM).start()
+    await use(site, model, call("project_create", name="comic", template="ship"))
+    await until(lambda: on_file(site).get("release") == "waiting")
+    site.write(FILE, re.sub(r"  release:.*\n", "", (site.path / FILE).read_text()))
+    assert statuses(await board(site, "done")) == {"spec": "completed", "deploy": "completed"}
+    assert "writer did it" in model.asked_of("reviewer")[0].last
