@@ -7,9 +7,10 @@ import aiohttp
 import pytest
 
 from gateway.connection import server_url
+from gateway.platforms.delivery import Courier
 from gateway.team.folder import Folder
 from gateway.work.cancelling import cancel_all
-from store import leases
+from store import leases, outbox
 from tests.cluster.nodes import Cluster, Held
 from tests.support.wire import until
 
@@ -148,6 +149,32 @@ async def test_a_worker_that_lost_its_lease_cannot_commit(cluster, site, model, 
     wake.set()
     await until(lambda: not first.gateway.task_pump.busy)
     assert cluster.rows("SELECT text FROM messages WHERE role = 'agent'") == [("from the second",)]
+
+
+async def test_a_courier_that_lost_its_lease_sends_nothing(cluster, site, telegram, monkeypatch):
+    with_bot(site, telegram)
+    [node] = await cluster.start("all")
+    store, wake, frozen = node.gateway.store, asyncio.Event(), []
+    insist = store.insist
+
+    async def freezing(transition, *arguments, **more):
+        result = await insist(transition, *arguments, **more)
+        if isinstance(getattr(transition, "__self__", None), Courier) and not frozen:
+            frozen.append(transition)
+            await wake.wait()
+        return result
+
+    monkeypatch.setattr(store, "insist", freezing)
+    await telegram.say("hello")
+    await until(lambda: frozen)
+    node.gateway._upkeep[-1].cancel()
+    await store.run(outbox.lanes.recover)
+    await cluster.start("worker")
+    await cluster.settled()
+    monkeypatch.setattr("store.leases.LEASE_SECONDS", 0.001)  # as if that long had passed
+    wake.set()
+    await until(lambda: not node.gateway.send_pump.busy)
+    assert telegram.texts() == ["echo: hello"]
 
 
 async def test_messages_that_arrive_together_keep_their_order(cluster, site, telegram):
