@@ -70,7 +70,8 @@ class PlatformPreview:
         self._changed.set()
         if self._showing:
             await asyncio.wait([self._showing], timeout=_CLOSING_SECONDS)
-            self._showing.cancel()
+            if self._handle:  # else a message may be on its way, which must still be listed
+                self._showing.cancel()
         return self._slot if self._handle else ""
 
     def _start(self) -> None:
