@@ -57,7 +57,8 @@ class LiveCard:
                 card = {"type": "card_json", "data": as_json(content)}
                 return await self.change("PUT", "", self._now() + 1, card=card)
             except FeishuError as error:
-                if error.outcome != "rejected":
+                # Feishu does not promise that updating the message changes a CardKit card.
+                if error.status not in (404, 405):
                     raise
         if not self.message:
             raise DeliveryError("Feishu did not name the card's message", outcome="rejected")

@@ -51,4 +51,4 @@ class FeishuError(DeliveryError):
             wait = min(float(reset), 3600) or wait
         detail = f"Feishu: {reason or 'refused'} ({f'code {code}' if code else f'HTTP {status}'})"
         super().__init__(detail, outcome=outcome, wait=wait)
-        self.code = code
+        self.code, self.status = code, status

@@ -396,6 +396,12 @@ async def test_the_answer_outlives_a_closed_stream_or_a_missing_scope(feishu, jo
     assert feishu.texts() == ["final"]
 
 
+async def test_an_answer_that_cardkit_refuses_is_not_taken_for_delivered(feishu, join):
+    with pytest.raises(DeliveryError, match="200860"):
+        async with previewed(await join(feishu), "final"):
+            feishu.refusals["change_card"] += [Refusal(200860, "Card content exceeds limit.")] * 2
+
+
 async def test_where_cards_cannot_be_made_the_answer_comes_once_with_no_preview(
     feishu, join, site, model
 ):
