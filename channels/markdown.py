@@ -157,49 +157,61 @@ class _Reader:
         self._markers: list[str] = []  # of the open list items
         self._quotes = 0
         self._unmarked = self._in_list = False  # the first: an item's marker is still to be written
+        self._closed = ""  # the marker of an item that has just ended
+        self._info = ""  # what follows the open fence
         self._rows: list[list[Spans]] = []
+        self._cell = slice(0)  # where the last cell is in the source
 
     def blocks(self) -> Iterator[Block]:
-        line, sibling, info, cell = self._line, "", "", slice(0)
         for event, at in pyromark.events_with_range(self._text, options=_OPTIONS):
             edge, name, detail = _opened(event)
             if name in _INLINE:
-                line.read(edge, name, detail)
-            elif name == "TableCell":
-                if edge == "End":
-                    self._rows[-1].append(line.take())
-                    cell = slice(at["start"], at["end"])
-            elif name in ("TableHead", "TableRow"):
-                if edge == "Start":
-                    self._rows.append([])
-                elif self._source[cell.stop : at["end"]].strip(b"| \t\n"):
-                    self._rows[-1][-1] = self._with_surplus(self._source[cell.start : at["end"]])
-            elif name == "CodeBlock" and edge == "End":
-                if (
-                    code := _code(unmasked(info), "".join(span.text for span in line.take()))
-                ).text.strip():
-                    yield code
+                self._line.read(edge, name, detail)
+            elif name in ("TableCell", "TableHead", "TableRow"):
+                self._read_table(edge, name, slice(at["start"], at["end"]))
             else:
-                if line.runs and (spans := line.take()):
-                    headed = (edge, name) == ("End", "Heading")
-                    yield self._placed(spans, int(detail[1]) if headed else 0)
-                if self._unmarked and name in _NOT_PROSE:
-                    yield self._placed((), 0)  # the marker alone, as in the answer "42."
-                if name == "Item" and edge == "Start":
-                    self._markers.append(self._marker(at["start"], sibling))
-                    self._unmarked = True
-                sibling = self._markers.pop() if (edge, name) == ("End", "Item") else ""
-                if name == "BlockQuote":
-                    self._quotes += 1 if edge == "Start" else -1
-                elif name == "CodeBlock":
-                    info, self._in_list = "" if detail == "Indented" else detail["Fenced"], False
-                elif name == "Rule" or (edge, name) == ("End", "Table"):
-                    yield (
-                        Block("table", rows=tuple(map(tuple, self._rows)))
-                        if edge
-                        else Block("rule")
-                    )
-                    self._rows, self._in_list = [], False
+                yield from self._ended_by(edge, name, detail)
+                self._enter_or_leave(edge, name, detail, at["start"])
+
+    def _ended_by(self, edge: str, name: str, detail: Any) -> Iterator[Block]:
+        spans = self._line.take() if self._line.runs else ()
+        if (edge, name) == ("End", "CodeBlock"):
+            if (code := _code(self._info, "".join(span.text for span in spans))).text.strip():
+                yield code
+        elif spans:
+            yield self._placed(spans, int(detail[1]) if (edge, name) == ("End", "Heading") else 0)
+        elif self._unmarked and name in _NOT_PROSE:
+            yield self._placed((), 0)  # the marker alone, as in the answer "42."
+        if name == "Rule":
+            yield Block("rule")
+        elif (edge, name) == ("End", "Table"):
+            yield Block("table", rows=tuple(map(tuple, self._rows)))
+
+    def _enter_or_leave(self, edge: str, name: str, detail: Any, start: int) -> None:
+        sibling, self._closed = self._closed, ""
+        match name, edge:
+            case "Item", "Start":
+                self._markers.append(self._marker(start, sibling))
+                self._unmarked = True
+            case "Item", "End":
+                self._closed = self._markers.pop()
+            case "BlockQuote", _:
+                self._quotes += 1 if edge == "Start" else -1
+            case "CodeBlock", "Start":
+                self._info = "" if detail == "Indented" else unmasked(detail["Fenced"])
+                self._in_list = False
+            case "Table" | "Rule", _:
+                self._rows, self._in_list = [], False
+
+    def _read_table(self, edge: str, name: str, at: slice) -> None:
+        if name == "TableCell":
+            if edge == "End":
+                self._rows[-1].append(self._line.take())
+                self._cell = at
+        elif edge == "Start":
+            self._rows.append([])
+        elif self._source[self._cell.stop : at.stop].strip(b"| \t\n"):
+            self._rows[-1][-1] = self._with_surplus(self._source[self._cell.start : at.stop])
 
     def _placed(self, spans: Spans, level: int) -> Block:
         marker = self._markers[-1] if self._unmarked else ""
