@@ -145,7 +145,7 @@ def _add(archive: tarfile.TarFile, path: Path, name: str, scratch: Path) -> None
         elif stat.S_ISREG(seen.st_mode):
             with (
                 open(path, "rb", opener=without_waiting) as file,
-                tempfile.SpooledTemporaryFile(1 << 24, dir=scratch) as steady,
+                tempfile.SpooledTemporaryFile(1 << 24, dir=str(scratch)) as steady,
             ):
                 if not os.path.samestat(seen, os.fstat(file.fileno())):
                     return _add(archive, path, name, scratch)
