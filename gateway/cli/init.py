@@ -26,12 +26,6 @@ def init(
     from gateway.team.starter import command_line, write_team
 
     folder = Folder.find(directory)
-    written = write_team(folder, team, language)
-    typer.echo(f"Wrote the {team} team to {folder.path}, on {written.model}.")
-    if not written.capped:
-        typer.echo(
-            "Its price is not known, so nothing caps what it spends. In crewgate.yaml, add it to "
-            "`prices` and uncomment the `budget` lines."
-        )
+    typer.echo(write_team(folder, team, language))
     chat, serve = command_line(folder, "chat"), command_line(folder, "serve")
     typer.echo(f"Try it with `{chat}`, or run it with `{serve}`.")

@@ -1,20 +1,15 @@
 """The rates past which a sender or a webhook is refused."""
 
 import math
-from typing import TYPE_CHECKING, Annotated
-
-from pydantic import Field
 
 from channels.protocol import Refused
 from crewgate.message import Inbound
 from crewgate.phrases import Phrase
-from crewgate.schema import Duration, Section
+from gateway.intake.arrivals import Arrival
+from gateway.intake.config import WebhookRate
 from routing.bindings import Decision
 from store import rates
 from store.sql import Tx
-
-if TYPE_CHECKING:
-    from gateway.intake.arrivals import Arrival
 
 LIMITED = "limited"  # the tier of a refused message's receipt
 _STRANGERS_AN_HOUR = 20
@@ -26,23 +21,7 @@ _TOO_FAST = Phrase(
 )
 
 
-class SenderRate(Section):
-    """Up to `most` may come at once, and after that `most` in each `per`."""
-
-    most: int = Field(5_000, ge=1)
-    per: Annotated[Duration, Field(ge=1)] = 600
-
-
-class WebhookRate(SenderRate):
-    most: int = Field(20_000, ge=1)
-
-
-class Rates(Section):
-    sender: SenderRate = Field(default_factory=SenderRate)
-    webhook: WebhookRate = Field(default_factory=WebhookRate)
-
-
-def refuse_message(tx: Tx, arrival: "Arrival") -> Decision | None:
+def refuse_message(tx: Tx, arrival: Arrival) -> Decision | None:
     """Count a message that would wake an agent. Past the rate, its sender is told once."""
     if not arrival.address.on_platform:
         return None

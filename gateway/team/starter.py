@@ -31,12 +31,23 @@ _BOTH = re.compile(r"«(?P<en>[^«¦»]*?)(?:\n¦\n|¦)(?P<zh>[^«¦»]*)»")
 _INCLUDE = re.compile(r"^#include (\S+)\n", re.MULTILINE)
 _CAP = re.compile(r"^( *)(?=budget:)", re.MULTILINE)
 _SEED = "repository"  # a template's folder that becomes the first commit of origin.git
+_UNCAPPED = (
+    "Its price is not known, so nothing caps what it spends. In crewgate.yaml, add it to "
+    "`prices` and uncomment the `budget` lines."
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Written:
+    folder: Folder
+    template: str
     model: str
     capped: bool  # a cap needs the model's price
+
+    def __str__(self) -> str:
+        """What to tell the user, whichever command wrote it."""
+        wrote = f"Wrote the {self.template} team to {self.folder.path}, on {self.model}."
+        return wrote if self.capped else f"{wrote}\n{_UNCAPPED}"
 
 
 def template_names() -> list[str]:
@@ -52,7 +63,7 @@ def write_team(folder: Folder, template: str = "starter", language: Language = "
     if folder.config_file.exists():
         raise InputError(f"{folder.config_file} already exists. Choose another folder with --dir.")
     model = first_model_with_a_key(folder.variables()) or REHEARSAL
-    written = Written(model, _is_priced(model))
+    written = Written(folder, template, model, _is_priced(model))
     files = _render(TEMPLATES / template, language)
     seed = {n.relative_to(_SEED): files.pop(n) for n in list(files) if n.is_relative_to(_SEED)}
     config = files.pop(Path(CONFIG_NAME)).replace(REHEARSAL, model)
