@@ -13,9 +13,10 @@ from store.tables import tasks
 
 Over = Literal["task", "allowance", "project", "agent", "team"]
 
+BUDGET = "budget"  # the signal that a sum fell, and the facts' scope of the notices given
 REFILLS = "refills"  # the facts' scope: by allowance, what it had spent when it was last refilled
 
-_CUT_OFF = "cut off; charged at its reservation"
+_CUT_OFF = "cut off; its cost is an estimate"
 _c = calls.c
 IN_FLIGHT = UNSETTLED & exists().where(
     tasks.c.id == _c.task, tasks.c.fence == _c.fence, tasks.c.state == "running"

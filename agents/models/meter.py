@@ -1,8 +1,9 @@
 """Holds model calls to their caps. A call reserves its worst case first, and settles after."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -14,14 +15,14 @@ from crewgate.message import LOCAL
 from crewgate.phrases import Phrase
 from store import calls, facts, outbox, spend
 from store.calls import Call
-from store.engine import Store
+from store.engine import Store, StoreUnavailable
 from store.outbox import Post
-from store.spend import Account
+from store.spend import BUDGET, Account
 from store.sql import Signal, Tx
 from store.tasks import Task
 
 MINUTE = 60.0
-_BUDGET = "budget"  # the signal that a sum fell, and the scope of the notices given
+NOTE_AFTER = 1.0  # a quicker call without a cap takes no commit of its own
 _WARN_AT = 0.8
 _DUST = 1e-9
 _LOOK_AGAIN = 1.0  # a reservation that ends with its worker sends no signal
@@ -79,20 +80,50 @@ class Meter:
             raise verdict
         call.id, call.reserved = verdict, call.cost or 0.0
 
+    @asynccontextmanager
+    async def noting(
+        self, journal: Journal, call: Call, estimate: Callable[[], float | None]
+    ) -> AsyncIterator[None]:
+        """Write down a call that reserved nothing once it lasts, or is cancelled.
+
+        After a stop or a crash its worker commits no more, and the row is all that is left of it.
+        """
+        writing: asyncio.Task[int] | None = None
+
+        def note() -> None:
+            nonlocal writing
+            if not (call.id or writing):
+                call.cost = estimate()
+                if call.cost != 0:
+                    write = journal.store.run(calls.reserve, journal.task, replace(call))
+                    writing = asyncio.create_task(write)
+
+        timer = asyncio.get_running_loop().call_later(NOTE_AFTER, note)
+        try:
+            yield
+        except asyncio.CancelledError:
+            note()
+            raise
+        finally:
+            timer.cancel()
+            if writing:
+                with suppress(StoreUnavailable):
+                    call.id = await writing
+
     def settle(self, tx: Tx, task: Task, call: Call) -> None:
         """It takes no account's lock: at worst a reservation waits for what is already free."""
         calls.record(tx, task, call)
         if not call.reserved:
             return
-        tx.signal(_BUDGET)
+        tx.signal(BUDGET)
         for cap in caps_on(self._config, task, tx.now):
             before = cap.account.forgiven(tx)
             mark = before + cap.limit * _WARN_AT - _DUST
             if (
                 cap.account.total(tx) >= mark
-                and not facts.get(tx, _BUDGET, warned := f"warned|{_key(cap)}|{before}")
+                and not facts.get(tx, BUDGET, warned := f"warned|{_key(cap)}|{before}")
                 and (spent := cap.account.standing(tx)[0]) >= mark
-                and facts.mark(tx, _BUDGET, warned)
+                and facts.mark(tx, BUDGET, warned)
             ):
                 text = self._say(_NEARLY, task, cap, spent=spent - before)
                 outbox.add(tx, Post(task.origin.address, text), task)
@@ -130,9 +161,9 @@ class Meter:
             return CapReached(reason)
         # At a terminal, each new command waits for an answer of its own.
         quiet = 0 if task.origin.address.channel == LOCAL else _QUIET_SECONDS
-        told = facts.get(tx, _BUDGET, name := f"told|{task.room}|{_key(cap)}")
+        told = facts.get(tx, BUDGET, name := f"told|{task.room}|{_key(cap)}")
         if not told or (cap.account.since and task.created_at > float(told) + quiet):
-            facts.put(tx, _BUDGET, name, str(tx.now))
+            facts.put(tx, BUDGET, name, str(tx.now))
             text = _STOPPED(self._config.language, reason=reason, request=task.request)
             outbox.add(tx, Post(task.origin.address, text), task)
         return CapReached(reason)
@@ -159,7 +190,7 @@ def _settlements(store: Store) -> Iterator[asyncio.Event]:
     settled = asyncio.Event()
 
     def listen(signal: Signal) -> None:
-        if signal[0] == _BUDGET:
+        if signal[0] == BUDGET:
             settled.set()
 
     store.listeners.append(listen)

@@ -1,5 +1,6 @@
 """What a model charges: by `prices`, else by the genai-prices catalogue."""
 
+import re
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from agents.config import AgentsConfig
 from agents.models.providers import PRESETS, SCRIPT, Endpoint
 from agents.money import Price
+
+_OPEN_WEIGHTS = re.compile(r"\db\b|gpt-oss", re.IGNORECASE)  # named by its size, as in `r1:7b`
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +89,7 @@ def as_relayed(config: AgentsConfig, where: Endpoint, name: str) -> Listed | Non
     capped = config.budget.has_cap or any(agent.budget.has_cap for agent in config.agents)
     if not (capped and where.is_local) or where.name in ("ollama", SCRIPT):
         return None
-    return _look_up(config, name, None)
+    return None if _OPEN_WEIGHTS.search(name) else _look_up(config, name, None)
 
 
 def listing(config: AgentsConfig, where: Endpoint, name: str) -> Listed | None:

@@ -306,8 +306,9 @@ def test_a_cap_on_an_unpriced_model_is_an_error_that_shows_the_line_to_add(site)
 
 async def test_a_cap_holds_for_a_paid_model_behind_a_local_relay(site, model):
     model.usage = lambda _: (1000, 100)
-    agents = [{"id": "main"}, {"id": "dev", "model": "fake/gpt-4o"}]
+    agents = [{"id": "main", "model": "fake/deepseek-r1:7b"}, {"id": "dev", "model": "fake/gpt-4o"}]
     await site.configure(agents, budget={"daily": 1}).start()
+    await site.chat("hello", "main")
     await site.chat("hello", "dev")
     assert (await site.api.get("/costs"))["total"] == 0.0035
     (warning,) = Money.lint(site.gateway.team)
