@@ -1,7 +1,7 @@
 """Calls the Bot API through python-telegram-bot, and says what each failure means."""
 
 import asyncio
-from datetime import timedelta
+import re
 from typing import Any
 
 import aiohttp
@@ -18,6 +18,7 @@ from crewgate.phrases import Language
 POLL_SECONDS = 25  # under the session's limit on silence
 LARGEST_DOWNLOAD = 20 * MEGABYTE
 
+_RETRY_AFTER = re.compile(rb'"retry_after":\s*(\d+(?:\.\d+)?)')
 _NOT_THERE = ("chat not found", "peer_id_invalid", "chat was deactivated")
 
 
@@ -67,8 +68,12 @@ class _AiohttpRequest(BaseRequest):
                 status, answer = response.status, await response.read()
         except http.NETWORK_ERRORS as failure:
             raise _Classified(http.network_failure("Telegram", failure)) from None
+        # Read here, since the SDK is changing this number's type, and warns each time.
+        if status == 429 and (wait := _RETRY_AFTER.search(answer)):
+            reason = f"Telegram's rate limit; retry in {wait[1].decode()} seconds"
+            raise _Classified(DeliveryError(reason, outcome="retry", wait=float(wait[1])))
         # A proxy's error page is not Telegram's verdict, and the SDK would log it, URL and all.
-        if status >= 500 or (status == 429 and b"retry_after" not in answer) or answer[:1] != b"{":
+        if status >= 500 or status == 429 or answer[:1] != b"{":
             raise _Classified(http.outage("Telegram", status))
         return status, answer
 
@@ -122,10 +127,6 @@ class Client:
         match failure:
             case _Classified():
                 return failure.verdict
-            case error.RetryAfter():
-                pause = failure.retry_after
-                wait = pause.total_seconds() if isinstance(pause, timedelta) else pause
-                return DeliveryError(said, outcome="retry", wait=wait)
             case error.ChatMigrated():
                 return Moved(str(failure.new_chat_id))
             case error.InvalidToken():  # replies wait for a new token
