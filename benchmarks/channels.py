@@ -7,8 +7,7 @@ import time
 
 import psutil
 
-from benchmarks.growth import cpu_seconds
-from benchmarks.harness import report, run, scratch_site
+from benchmarks.harness import cpu_seconds, report, run, scratch_site
 from tests.simulators.discord import FakeDiscord
 from tests.simulators.slack import FakeSlack
 from tests.simulators.telegram import FakeTelegram

@@ -102,7 +102,7 @@ def _plan(
         raise InputError(f"{for_one_bot} is for one bot; give one --agent at a time.")
     folder = Folder.find(directory)
     if not folder.config_file.exists():
-        typer.echo(f"Wrote the starter team to {folder.path}, on {write_team(folder).model}.")
+        typer.echo(write_team(folder))
     return folder, plan_bots(folder, channel, agents or (), account, replace)
 
 
