@@ -28,18 +28,19 @@ class Typing:
     def sign_stays(self) -> bool:
         return self.unsign is not None
 
-    async def seen(self) -> None:
+    async def seen(self) -> str:
         with suppress(DeliveryError):
             await self.sign()
             self._signing = asyncio.create_task(self._keep_signing())
+        return ""
 
     async def prepare(self) -> str:
         return ""
 
-    async def show(self, text: str) -> str:
-        return ""
+    async def show(self, text: str) -> None:
+        pass
 
-    async def close(self) -> None:
+    async def close(self, sign: str) -> None:
         if self._signing:
             self._signing.cancel()
         if self.unsign:
@@ -68,12 +69,11 @@ class EditedMessage(Typing):
         return self.writer.render(preview)[-1:]
 
     async def prepare(self) -> str:
-        return await self.show(PLACEHOLDER)
-
-    async def show(self, text: str) -> str:
-        for part in self.parts(text):
-            if self.message_id:
-                await self.writer.edit(self.post.address, self.message_id, part)
-            else:
-                self.message_id = await self.writer.send(self.post.address, part, "")
+        if not self.message_id:
+            [part] = self.parts(PLACEHOLDER)
+            self.message_id = await self.writer.send(self.post.address, part, "")
         return self.message_id
+
+    async def show(self, text: str) -> None:
+        for part in self.parts(text):
+            await self.writer.edit(self.post.address, self.message_id, part)

@@ -89,22 +89,21 @@ class Draft(Protocol):
 
     @property
     def sign_stays(self) -> bool:
-        """Whether the sign is there until `close`. After a crash, `seen` and `close` remove it."""
+        """Whether the sign is there until `close`, which is then also called after a crash."""
 
-    async def seen(self) -> None:
-        """Give the first sign, and keep it up until `close`."""
+    async def seen(self) -> str:
+        """Give the first sign, and keep it up until `close`. Returns its id, if it has one."""
 
     async def prepare(self) -> str:
-        """Before the first `show`: what `edit` needs to find its message, or "".
+        """Take a step towards a message without text. Returns what `edit` needs to find it, or "".
 
-        It is stored before any text is shown.
+        Each answer is stored, and this is called again until the answer stays the same.
         """
 
-    async def show(self, text: str) -> str:
-        """Returns the id of a message for the reply to replace through `edit`, or ""."""
+    async def show(self, text: str) -> None: ...
 
-    async def close(self) -> None:
-        """Take the signs away. A message that `show` made stays."""
+    async def close(self, sign: str) -> None:
+        """Take the sign away. A message that `prepare` made stays."""
 
 
 @runtime_checkable

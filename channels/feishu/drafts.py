@@ -34,7 +34,7 @@ class LiveCard:
         return f"{self.message} {self.entity} {self.born}"
 
     async def post(self, reply_to: str) -> None:
-        """The key is the same each time, so this finds a message whose id we never got."""
+        """The key is the same each time, so a message whose id we never got is not posted twice."""
         if not self.message:
             entity = {"type": "card", "data": {"card_id": self.entity}}
             content = entity if self.entity else card_of(PLACEHOLDER)
@@ -81,14 +81,12 @@ class CardDraft:
     most_updates = 11
 
     def __init__(self, sending: Sending, post: Outbound, handle: str) -> None:
-        self._client, self._card = (
-            sending.client,
-            LiveCard(sending, post.address, *handle.split(" ")),
-        )
+        self._client = sending.client
+        self._card = LiveCard(sending, post.address, *handle.split(" "))
         self._post = replace(post, mentions=(), buttons=(), files=())
         self._asked_in = message_of(post.reply_to)
         self.sign_stays = bool(self._asked_in)
-        self._reaction = self._markdown = ""
+        self._markdown = ""
         self._streaming, self._updates = False, 0
 
     @property
@@ -96,18 +94,22 @@ class CardDraft:
         """Slower each time, so that the few updates last for minutes."""
         return 1.2**self._updates
 
-    async def seen(self) -> None:
-        if self._asked_in:
-            sign = {"reaction_type": {"emoji_type": "Typing"}}
-            added = await self._client.call("POST", message_path(self._asked_in, "reactions"), sign)
-            self._reaction = added.get("reaction_id", "")
+    async def seen(self) -> str:
+        if not self._asked_in:
+            return ""
+        sign = {"reaction_type": {"emoji_type": "Typing"}}
+        added = await self._client.call("POST", message_path(self._asked_in, "reactions"), sign)
+        return str(added.get("reaction_id", ""))
 
-    async def close(self) -> None:
-        if self._reaction:
-            path = message_path(self._asked_in, "reactions", self._reaction)
-            await self._client.call("DELETE", path)
+    async def close(self, sign: str) -> None:
+        if sign:
+            await self._client.call("DELETE", message_path(self._asked_in, "reactions", sign))
 
     async def prepare(self) -> str:
+        """First the card and its key, then its message."""
+        if self._card.born:
+            await self._card.post(self._asked_in)
+            return self._card.handle
         entity = {"type": "card_json", "data": as_json(card_of(PLACEHOLDER, streaming_mode=True))}
         try:
             made = await self._client.call("POST", "/cardkit/v1/cards", entity)
@@ -118,14 +120,12 @@ class CardDraft:
         self._card.born, self._streaming = str(time.time_ns()), bool(self._card.entity)
         return self._card.handle
 
-    async def show(self, text: str) -> str:
+    async def show(self, text: str) -> None:
         markdown = first_markdown(replace(self._post, text=text))
         if markdown and markdown != self._markdown:
             self._markdown, self._updates = markdown, self._updates + 1
-            await self._card.post(self._asked_in)
             if not await self._streamed(markdown):
                 await self._card.become(card_of(markdown))
-        return self._card.handle
 
     async def _streamed(self, markdown: str) -> bool:
         if self._streaming:

@@ -101,12 +101,11 @@ class _NativeDraft(EditedMessage):
     async def prepare(self) -> str:
         return ""
 
-    async def show(self, text: str) -> str:
+    async def show(self, text: str) -> None:
         for part in self.parts(text):
             written, entities = formatted(part)
             content = {"draft_id": self.draft_id, "text": written, "entities": entities or None}
             await self.client.call("sendMessageDraft", **content, **_place(self.post.address))
-        return ""
 
 
 def _place(address: Address) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from agents.silence import may_become_silence
-from channels.protocol import ChatAccount, Drafter
+from channels.protocol import ChatAccount, Draft, Drafter
 from crewgate.message import Address, Outbound
 from crewgate.phrases import Phrase
 from gateway.features import Feature
@@ -99,15 +99,14 @@ class PlatformPreview:
             await self._pause(draft.pace * _SLOWING**update)  # so a quick reply has no preview
             if not self._ending.is_set():
                 await self._changed.wait()
-            if not self._handle and await self._may_post(address):
-                await self._hold()
-                await self._keep(await draft.prepare(), address)
+            if update == 0 and (self._handle or await self._may_post(address)):
+                await self._prepare(draft, address)
             if self._ending.is_set():
                 return
             await self._hold()
             self._changed.clear()
             text = "\n\n".join(filter(None, (self._text, self._tool and f"⚙ `{self._tool}` …")))
-            await self._keep(await draft.show(text), address)
+            await draft.show(text)
 
     async def _hold(self) -> None:
         """A worker that has lost its claim must not write over its successor's answer."""
@@ -127,13 +126,14 @@ class PlatformPreview:
             await self._pause(TIDY_SECONDS)
         return False
 
-    async def _keep(self, handle: str, address: Address) -> None:
+    async def _prepare(self, draft: Draft, address: Address) -> None:
         def note(tx: Tx) -> None:
-            fill_slot(tx, address, self._slot, handle)
+            fill_slot(tx, address, self._slot, self._handle)
             facts.put(tx, PREVIEWS, str(self._task.id), self._slot)
             tx.signal(PREVIEWS)
 
-        if handle and handle != self._handle:
+        await self._hold()
+        while not self._ending.is_set() and (handle := await draft.prepare()) != self._handle:
             self._handle = handle
             await self._gateway.store.insist(note)
 

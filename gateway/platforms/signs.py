@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gateway.runtime import Gateway
 
 SWEEP_SECONDS = 5.0
-_SIGNS = "signs"  # the facts' scope: by task and fence, the reply that is awaited
+_SIGNS = "signs"  # the facts' scope: by task and fence, the awaited reply and the sign's id
 
 
 class Signs:
@@ -27,20 +27,26 @@ class Signs:
         self._gateway = gateway
         self._up: set[str] = set()
         self._left = asyncio.Event()
-        self._reply = TypeAdapter(Outbound)
+        self._listing = TypeAdapter(tuple[Outbound, str])
 
     async def give(
         self, task: tasks.Task, reply: Outbound, draft: Draft, until: asyncio.Event
     ) -> None:
         store, key = self._gateway.store, f"{task.id}:{task.fence}"
+
+        async def note(sign: str) -> None:
+            listing = self._listing.dump_json((reply, sign)).decode()
+            await store.insist(facts.put, _SIGNS, key, listing)
+
         self._up.add(key)
         try:
             if draft.sign_stays:
-                await store.insist(facts.put, _SIGNS, key, self._reply.dump_json(reply).decode())
+                await note("")
             try:
-                await draft.seen()
+                if sign := await draft.seen():
+                    await note(sign)
                 await until.wait()
-                await draft.close()
+                await draft.close(sign)
             except DeliveryError as error:
                 if error.outcome in ("retry", "uncertain"):
                     return self._left.set()
@@ -58,21 +64,20 @@ class Signs:
             listed = await store.insist(_listed)
             idle = {key for key, reply in listed.items() if reply and key not in self._up}
             for key in idle & before:
-                await self._take_away(self._reply.validate_json(listed[key]))
+                await self._take_away(*self._listing.validate_json(listed[key]))
                 await store.insist(facts.drop, _SIGNS, key)
             if not (listed or store.shared):
                 await self._left.wait()
             before = idle
             await asyncio.sleep(SWEEP_SECONDS)
 
-    async def _take_away(self, reply: Outbound) -> None:
-        """A bot has one of each reaction on a message, so giving it again is how to find it."""
+    async def _take_away(self, reply: Outbound, sign: str) -> None:
+        """If its id never came, giving the sign again may bring it."""
         channel = self._gateway.accounts.channel(reply.address.channel, reply.address.account)
         if isinstance(channel, Drafter):
             draft = channel.draft(reply, "")
             with suppress(DeliveryError):
-                await draft.seen()
-                await draft.close()
+                await draft.close(sign or await draft.seen())
 
 
 def _listed(tx: Tx) -> dict[str, str]:

@@ -382,7 +382,8 @@ async def previewed(line, text):
     channel = line.open()
     draft = channel.draft(Outbound(THERE, ""), "")
     await draft.prepare()
-    message = await draft.show("one")
+    message = await draft.prepare()
+    await draft.show("one")
     yield draft
     await channel.edit(THERE, message, *channel.render(Outbound(THERE, text)))
 

@@ -162,8 +162,9 @@ async def test_a_slow_reply_shows_a_sign_and_its_preview_becomes_the_reply(
         draft = line.adapter.draft(post, "")
         await draft.seen()
         await until(signs.copy)
-        assert await draft.show("Half") == await draft.show("Half way")
-        await draft.close()
+        assert await draft.prepare() == await draft.prepare()
+        await draft.show("Half way")
+        await draft.close("")
         assert platform.texts() == ["PM\nHalf way"]
         await site.stop()
     assert slack.reactions == [("reactions.add", "1"), ("reactions.remove", "1")]

@@ -323,12 +323,14 @@ async def test_a_preview_is_a_draft_in_a_direct_chat_and_edits_in_a_group(join, 
     for address in (("501", "direct"), (telegram.GROUP, "group", "33")):
         draft = line.adapter.draft(Outbound(Address("telegram", "main", *address), ""), "")
         await draft.seen()
-        ids += [await draft.show(text) for text in ("**Hal", "**Half** way")]
+        ids.append(await draft.prepare())
+        for text in ("**Hal", "**Half** way"):
+            await draft.show(text)
         await until(lambda: address[0] in telegram.typing)  # noqa: B023
-        await draft.close()
+        await draft.close("")
     (post,) = telegram.posted
     assert telegram.drafts == [("501", "**Hal"), ("501", "Half way")]
-    assert (ids, post.text, post.thread) == (["", "", post.id, post.id], "Half way", "33")
+    assert (ids, post.text, post.thread) == (["", post.id], "Half way", "33")
 
 
 async def test_check_explains_privacy_mode_and_a_missing_group(join, telegram):

@@ -8,6 +8,8 @@ from channels.feishu.drafts import CardDraft
 from channels.previews import EditedMessage
 from crewgate.errors import DeliveryError
 from gateway.features.previews import PlatformPreview
+from tests.simulators.feishu import MENTION_ONLY
+from tests.simulators.feishu_api import CARDKIT
 from tests.simulators.feishu_cards import Refusal
 from tests.simulators.model import call, failure
 from tests.support.wire import until
@@ -115,6 +117,26 @@ async def test_a_preview_whose_id_never_arrived_shows_no_half_answer(site, platf
     await site.settled()
     assert platform.texts() == ["…"] * (not platform.SENDS_ONCE) + ["The answer"]
     assert site.rows("SELECT platform_id FROM sent") == [(platform.posted[-1].id,)]
+
+
+@pytest.mark.parametrize("platform", ["feishu"], indirect=True)
+@pytest.mark.parametrize(("lacks", "repeat_gets"), [(set(), "a refusal"), ({CARDKIT}, "no id")])
+async def test_a_card_whose_first_update_breaks_still_becomes_the_reply(
+    site, platform, model, lacks, repeat_gets
+):
+    async def answer(asked):
+        if not asked.results:
+            return call("kv_get", key="k")
+        await until(lambda: 2200 in platform.refused)
+        return "The answer"
+
+    model.answer, platform.repeat_gets = answer, repeat_gets
+    platform.refusals["patch" if lacks else "change_card"] += [Refusal(2200, "internal", 500)]
+    account = platform.account(scopes=MENTION_ONLY - lacks, groups="*", streaming=True)
+    await site.configure(channels={"feishu": {"main": account}}).start()
+    await platform.say("go", chat=platform.GROUP, at=["main"])
+    await site.settled()
+    assert platform.texts() == ["The answer"]
 
 
 @pytest.mark.parametrize("platform", ["telegram"], indirect=True)

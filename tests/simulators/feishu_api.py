@@ -36,6 +36,7 @@ class FeishuApi(Platform):
         self.refused = []  # their codes
         self.refusals = defaultdict(list)  # by handler: `Refusal`s for its next calls
         self.sends_per_second = 5
+        self.repeat_gets = "the id"  # or "no id" or "a refusal": a repeated uuid is undocumented
         self.tokens, self.token_life = {}, 7200
         self.messages = {}  # by id, as the REST API gives them
         self.resources, self.cards, self.reactions = {}, {}, {}
@@ -167,6 +168,10 @@ class FeishuApi(Platform):
             self.posted.append(post)
             self._uuids[app.name, once or post.id] = post
             self.store(post.id, chat, given["msg_type"], given["content"], app.id, thread)
+        elif self.repeat_gets == "a refusal":
+            raise Refusal(230001, "duplicate uuid")
+        elif self.repeat_gets == "no id":
+            return {}
         if fault == "lost_answer":
             request.transport.abort()
         return {"message_id": post.id, "chat_id": chat}
@@ -274,7 +279,7 @@ class FeishuApi(Platform):
 
     async def _react(self, request, app):
         message = self._message(request)["message_id"]
-        self.reactions[key := f"re_{app.name}_{message}"] = message  # an app has one of each kind
+        self.reactions[key := self.new_id("re")] = message  # nothing says that a repeat is merged
         return {"reaction_id": key}
 
     async def _unreact(self, request, app):
