@@ -32,6 +32,7 @@ _SYNTAX_REMEDIES = [
     ),
     (re.compile("^```"), "Remove the ``` lines that were copied with it."),
     (re.compile(r"^ *[\t\u3000]"), "Indent with spaces, not tabs or full-width ones."),
+    (re.compile(r"\s[&*]\w*[^\x00-\x7f]"), "Name an anchor in ASCII, or put text in quotes."),
     (re.compile(r"[{\[,].*[^\"']\$\{"), 'Inside braces, quote a reference: "${NAME}".'),
     (re.compile(r"(^|[\s\[,])[*@`%]"), 'Quote a value that starts with * @ ` or %, as in "*".'),
     (re.compile(r'".*\\'), "Put text with a backslash in single quotes."),

@@ -23,7 +23,15 @@ _WORDS = {"": None, "~": None} | {
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _FRACTION = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
 _LIKE_A_LIST = re.compile("[,，、；]|^[【［]")
-_LINE_OPENING = re.compile(r"^[ \xa0]*(-[ \xa0]+)*([\w./-]+:[ \xa0]+)?", re.MULTILINE)
+_LIKE_IDS = re.compile(r"-?\w*\d\w*([,，、；] ?[\w-]+)+", re.ASCII)
+_LINE_OPENING = re.compile(
+    r"^(?P<block>( *)(- +)?\w+: +[|>][-+]? *\n(\2 .*\n?|\n)*)"
+    r"|^[ \xa0]*(-[ \xa0]+)*([\w./-]+:[ \xa0]+)?",
+    re.MULTILINE,
+)
+# Keys that take sentences, or anything below them, where curly quotes are part of the text.
+_PROSE = {"prompt", "system_prompt", "description", "output_format", "schema", "values"}
+_PROSE |= {"global_context", "task", "input", "message", "approve", "say"}
 # Where a `#` is more likely text than a comment: `peer: #general`, `task: Fix issue #12`.
 _HASH_AS_VALUE = re.compile(r" #[A-Za-z0-9][\w-]* *(\n|\Z)", re.ASCII)
 _HASH_IN_PROSE = re.compile(r" #[0-9]")
@@ -65,7 +73,7 @@ def with_plain_indents(text: str) -> str:
     """What is copied from a web page or a chat is often indented with non-breaking spaces."""
     if "\xa0" not in text:
         return text
-    return _LINE_OPENING.sub(lambda match: match[0].replace("\xa0", " "), text)
+    return _LINE_OPENING.sub(lambda match: match["block"] or match[0].replace("\xa0", " "), text)
 
 
 class Reader:
@@ -97,7 +105,7 @@ class Reader:
         if event.tag and not (kind is yaml.ScalarEvent and event.tag.endswith(",2002:str")):
             raise Unreadable("put a value that starts with ! in quotes", event)
         if kind is yaml.ScalarEvent:
-            value = event.value if event.style or event.tag else self._plain(event)
+            value = event.value if event.style or event.tag else self._plain(event, at)
         elif len(at) >= _DEEPEST:
             raise Unreadable(f"this is nested more than {_DEEPEST} levels deep", event)
         elif kind is yaml.MappingStartEvent:
@@ -106,7 +114,12 @@ class Reader:
             value = []
             while type(item := self._next()) is not yaml.SequenceEndEvent:
                 self.lines[place := (*at, len(value))] = item.start_mark.line
-                value.append(self._value(item, place))
+                read = self._value(item, place)
+                # After a dash of its own, `cut -d, -f1` is one item.
+                is_one = type(read) is Unquoted and not (
+                    event.flow_style or _LIKE_IDS.fullmatch(read)
+                )
+                value.append(str(read) if is_one else read)
         if event.anchor:
             self._anchors[event.anchor] = value, self._count - before
         return value
@@ -120,16 +133,20 @@ class Reader:
             raise Unreadable(f"its aliases stand for more than {_MOST_VALUES:,} values", event)
         return value
 
-    def _plain(self, event: Any) -> Any:
+    def _plain(self, event: Any, at: KeyPath) -> Any:
         text = event.value
         if event.anchor and not text:
             raise Unreadable("put a value that starts with & in quotes", event)
         hash_sign = _HASH_IN_PROSE if text else _HASH_AS_VALUE
-        if (" " in text or not text) and hash_sign.match(self._text, event.end_mark.index):
+        if hash_sign.match(self._text, event.end_mark.index) and (
+            not text or (at and at[-1] in _PROSE) or (" " in text and text[-1].isalpha())
+        ):
             message = (
                 "`#` starts a comment here. Put the value in quotes, or a space after the `#`."
             )
             raise Unreadable(message, event)
+        if not text.isascii() and not _PROSE.isdisjoint(at) and text.strip(BLANKS)[:1] in "“”‘’":
+            return text
         if text.startswith("“") and "”" not in text and text.count("“") == 1:
             raise Unreadable('use plain quotes here, as in "text"', event)
         return self._plain_value(text)

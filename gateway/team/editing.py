@@ -46,10 +46,22 @@ def _edited(source: YamlFile, change: Callable[[Any], None]) -> YamlFile:
     except YAMLError as error:
         line = f":{mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise InputError(f"{source.path}{line}: {refusal}") from None
-    if written(data).data() != meant:
+    if (before := written(data)).data() != meant:
         raise InputError(f"{source.path}: {refusal}")
     change(data)
-    return written(data)
+    return YamlFile(source.path, _above_next_heading(before.text, written(data).text))
+
+
+def _above_next_heading(before: str, after: str) -> str:
+    """ruamel adds to a section's end below the blank lines and comments that open the next one."""
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    at = start = next((n for n, line in enumerate(old) if new[n : n + 1] != [line]), len(old))
+    end = start + len(new) - len(old)
+    if end <= start or new[end:] != old[start:] or not new[start].startswith(" "):
+        return after
+    while at and old[at - 1].startswith(("#", "\n")):
+        at -= 1
+    return "".join(old[:at] + new[start:end] + old[at:])
 
 
 def _replace(path: Path, text: str) -> None:

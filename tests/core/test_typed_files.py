@@ -18,6 +18,7 @@ from gateway.team.folder import Folder
 
 class Sample(Section):
     text: str = ""
+    prompt: str = ""
     ids: Many[str] = ()
     count: int = 0
     amount: float = 0
@@ -47,6 +48,11 @@ def test_text_is_what_was_typed(typed):
         ("wait: ${WAIT}", {"wait": 90}),
         ("text: “Lead”\nids: [“*”, ‘90’]", {"text": "Lead", "ids": ("*", "90")}),
         ("text: “a” or “b”", {"text": "“a” or “b”"}),
+        ("prompt: “你好，世界”", {"prompt": "“你好，世界”"}),
+        ('prompt: “重要"的 C# 事', {"prompt": '“重要"的 C# 事'}),
+        ("prompt: |\n  \xa0a\n  b:\xa0c\ntext:\xa0d", {"prompt": "\xa0a\nb:\xa0c\n", "text": "d"}),
+        ("ids:\n  - cut -d, -f1\n  - 你好，世界", {"ids": ("cut -d, -f1", "你好，世界")}),
+        ("text: 0 8 * * * #8点", {"text": "0 8 * * *"}),
         ("text:\tabc\t\nids: [1,\xa02\u200b]\u0020", {"text": "abc", "ids": ("1", "2")}),
         ("text: abc\u3000", {"text": "abc"}),
         ("ids:\n\xa0\xa0-\xa0a\n\xa0 - b\ntext:\xa0c", {"ids": ("a", "b"), "text": "c"}),
@@ -71,6 +77,8 @@ def test_habits_read_like_a_clean_file(text, meant):
         ("ids: [“a, b”]", "plain quotes"),
         ("text: #general", "starts a comment"),
         ("text: 修复 issue #12 first", "starts a comment"),
+        ("prompt: 修复 #12", "starts a comment"),
+        ("table: &基础 {a: 1}", "anchor in ASCII"),
         ("text: &hunter2", "in quotes"),
         ("text: !hunter2", "in quotes"),
         ("text: {{hunter2}}", "in quotes"),
@@ -124,6 +132,13 @@ def test_an_edit_changes_no_other_value(site):
     path = site.write("crewgate.yaml", f"agents:\n  - id: 1\n    model: ollama/a\n{rest}")
     edit_config(Folder(site.path), lambda data: data.update(budget={"daily": 1.5}))
     assert path.read_text("utf-8").endswith(f"{rest}budget:\n  daily: 1.5\n")
+
+
+def test_an_added_agent_goes_above_the_next_sections_comment(site):
+    agents, rest = "agents:\n  - id: a  # first\n", "\n# Models\ndefaults: {model: ollama/a}\n"
+    path = site.write("crewgate.yaml", agents + rest)
+    edit_config(Folder(site.path), lambda data: data["agents"].append({"id": "b"}))
+    assert path.read_text("utf-8") == f"{agents}  - id: b\n{rest}"
 
 
 TRICKY = st.text("a1.e0-+:#,，“”‘’'\"\\${}[&*!~ \t\n\xa0\u3000\u200b\u2028😀", max_size=8)
