@@ -22,7 +22,8 @@ _MAKERS = {
     "minimax": "minimax",
     "gemini": "gemini",
 }
-_CEILING_USD = {"input": 15.0, "output": 75.0}  # for a provider that the catalogue lacks
+# Dearer than most, so that a cap stops work early; at a true ceiling it would allow no call.
+_GUESSED_USD = {"input": 3, "output": 15}
 _SCRIPT = """\
 # What an agent says while its model is `script/rehearsal`.
 replies:
@@ -60,7 +61,7 @@ def model_keys(draft: Draft, names: list[str], place: Setting) -> dict[str, Any]
 
 
 def price_unknown_models(draft: Draft, per_usd: float) -> None:
-    """A cap does not load without a price. At a ceiling it stops work early, but not late."""
+    """A cap does not load without a price. To drop it would widen what may be spent."""
     agents, prices = draft.config["agents"], draft.config.setdefault("prices", {})
     models = (model for each in agents for model in (each["model"], *each.get("fallbacks", ())))
     for model in dict.fromkeys(models):
@@ -68,32 +69,10 @@ def price_unknown_models(draft: Draft, per_usd: float) -> None:
         url = draft.config.get("providers", {}).get(provider, {}).get("base_url")
         where = endpoint(provider, Provider.model_construct(base_url=url), {})
         if tariff_of(AgentsConfig.model_construct(agents=()), where, model) is None:
-            ceiling = _dearest(where.base_url).items()
-            prices[model] = {key: round(usd * per_usd, 2) for key, usd in ceiling}
-            draft.remark = "# `prices` are ceilings, not what is charged. Put in the real ones.\n"
-            draft.report.to_do(
-                model,
-                "Its price is unknown, so `prices` has a ceiling, at which a small cap allows no "
-                "call at all. Put in the real price.",
-            )
-
-
-def _dearest(url: str) -> dict[str, float]:
-    """The most that the provider at this address charges for a million tokens."""
-    from genai_prices import Usage
-    from genai_prices.data_snapshot import get_snapshot
-
-    try:
-        provider = get_snapshot().find_provider(None, None, url)
-    except LookupError:
-        return _CEILING_USD
-    return {
-        key: max(float(model.calc_price(used, provider).total_price) for model in provider.models)
-        for key, used in (
-            ("input", Usage(input_tokens=10**6)),
-            ("output", Usage(output_tokens=10**6)),
-        )
-    }
+            prices[model] = {key: round(usd * per_usd, 2) for key, usd in _GUESSED_USD.items()}
+            draft.remark = "# `prices` are guesses. Put in the real ones.\n"
+            note = "Budgets need its price, which is unknown. Correct the guess in `prices`."
+            draft.report.to_do(model, note)
 
 
 def _carry_key(draft: Draft, provider: str) -> None:

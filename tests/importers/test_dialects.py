@@ -129,8 +129,7 @@ async def test_a_folder_team_answers_in_a_group_and_its_workflow_runs(
     model.answer = lambda asked: f"{asked.agent} here"
     bot = f"bot_token: {telegram.account()['token']}\nbase_url: {telegram.url}\n"
     routing = FOLDERS["telegram.yaml"].replace("-100777", telegram.GROUP)
-    real_prices = {f"openai/{name}": {"input": 1, "output": 2} for name in ("lead", "dev")}
-    connect(imported(FOLDERS | {"telegram.yaml": bot + routing}), model, prices=real_prices)
+    connect(imported(FOLDERS | {"telegram.yaml": bot + routing}), model)
     await site.start()
     assert "lead here" in await said_in_group(site, telegram, "hello", at=["main"])
     assert "dev here" in await said_in_group(site, telegram, "看代码", at=["main"])
@@ -172,9 +171,8 @@ def test_the_folder_style_s_settings(imported):
     )
     assert (config.currency.code, config.budget.daily, config.budget.per_project) == ("CNY", 50, 71)
     assert (lead.budget.daily, dev.budget.daily, dev.budget.per_task) == (10, 7.1, 0.71)
-    assert "a ceiling" in result.notes("to_do", "openai/lead")
-    assert config.prices["openai/lead"].output >= 75 * 7.1
-    assert result.folder.config_file.read_text("utf-8").startswith("# `prices` are ceilings")
+    assert "guess" in result.notes("to_do", "openai/lead")
+    assert result.folder.config_file.read_text("utf-8").startswith("# `prices` are guesses")
     assert dev.shared_memory == ("team",)
     assert (result.folder.path / "memory/team.md").read_text() == "Ship on Fridays."
     assert config.bindings[0].llm.among == ("lead", "dev")
