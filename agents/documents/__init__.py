@@ -4,7 +4,6 @@ There a parser that hangs can be ended, and one that is only slow holds up nobod
 """
 
 import asyncio
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +34,5 @@ def _convert(data: bytes, *arguments: str) -> str:
         capture_output=True,
         timeout=SECONDS,
         check=False,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # or NumPy takes memory for each core
     )
     return "" if done.returncode else done.stdout.decode().strip()

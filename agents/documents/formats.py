@@ -4,6 +4,7 @@ import io
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from types import ModuleType
 from urllib.parse import urljoin
 
 _MOST_MEMORY = 2 << 30
@@ -72,15 +73,21 @@ def _row(*cells: object) -> str:
 
 
 def docx(data: bytes) -> str:
-    from markitdown import StreamInfo, converters
-
-    return str(converters.DocxConverter().convert(io.BytesIO(data), StreamInfo()).markdown)
+    return _office("DocxConverter", data, unused="pptx")
 
 
 def pptx(data: bytes) -> str:
+    return _office("PptxConverter", data, unused="mammoth")
+
+
+def _office(converter: str, data: bytes, *, unused: str) -> str:
+    """markitdown would spend a second importing what its other converters need."""
+    sys.modules["magika"] = ModuleType("magika")  # it guesses a file's type
+    for optional in (unused, "numpy", "pandas", "openpyxl", "pdfminer", "pdfplumber"):
+        sys.modules[optional] = None  # type: ignore[assignment]
     from markitdown import StreamInfo, converters
 
-    return str(converters.PptxConverter().convert(io.BytesIO(data), StreamInfo()).markdown)
+    return str(getattr(converters, converter)().convert(io.BytesIO(data), StreamInfo()).markdown)
 
 
 def _main(suffix: str, *details: str) -> None:
