@@ -23,6 +23,8 @@ LARGEST = 20 << 20
 BEHIND = Path("/.crewgate-copies")
 ORIGINAL = Path("/.crewgate-workspace")
 SKILLS = Path("/.crewgate-skills")
+# For each running command, the links to its agent's files that no file tool has replaced.
+lent: dict[object, set[Path]] = {}
 
 
 @contextmanager
@@ -48,6 +50,8 @@ def _unlink_workspace(path: Path) -> None:
     for each in (path, *path.parents):
         if each.is_symlink() and any(map(each.readlink().is_relative_to, (BEHIND, ORIGINAL))):
             disk.remove(each)
+            for links in list(lent.values()):
+                links.discard(each)
 
 
 class Files:

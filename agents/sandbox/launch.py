@@ -8,11 +8,11 @@ from pathlib import Path
 
 from agents.files import disk
 from agents.files.policy import Policy, split_entry
-from agents.files.view import Files, explained
+from agents.files.view import Files, explained, lent
 from agents.sandbox.limits import Limits
 from agents.sandbox.links import (
     aliases,
-    claim_persona_files,
+    claim,
     copy_before_writing,
     link_home,
     link_workspace,
@@ -29,6 +29,12 @@ _WATCHED = '(read _ </dev/fd/$0; kill -9 0) >/dev/null 2>&1 & exec "$@"'
 # The NUL shows that the sandbox stands. It cannot be written if the gateway died too early for
 # bubblewrap to notice, and then nothing runs.
 _OPENING = 'printf "\\0" || exit; eval "shift; $1"'
+# A clone stores its source's path as given, and a link's path is this conversation's alone.
+_GIT = (
+    'git() ( [ "$1" = clone ] && for word; do shift; case $word in *.git | */*)'
+    ' [ -e "$word/HEAD" ] || [ -e "$word/.git" ] && word=$(cd -P -- "$word" && pwd);; esac;'
+    ' set -- "$@" "$word"; done; command git "$@" ); '
+)
 
 
 def launch(
@@ -46,11 +52,10 @@ def launch(
             disk.make_folder(each)
         limits, mounts = Limits(context.agent.sandbox, policy.home.parent), Mounts(policy, held)
         bash = shutil.which("bash", path=_PATH) or "/bin/sh"
-        shell = [bash, "-c", _OPENING, "sh", limits.within(script)]
+        shell = [bash, "-c", _OPENING, "sh", limits.within(_GIT * ("clone" in script) + script)]
         arguments = mounts.arguments(limits.scratch) if confined else []
         link_home(policy)
-        if confined:
-            link_workspace(policy)
+        links = link_workspace(policy) if confined else set()
         if not (folder := files.readable(cwd or ".")).is_dir():
             raise ToolError(f"{cwd} is not a folder.")
         if not confined:
@@ -73,7 +78,8 @@ def launch(
         running = Running(
             argv, seconds, limits, env={}, descriptors=[hidden.fileno(), *mounts.descriptors]
         )
-    running.done.add_done_callback(lambda _: claim_persona_files(policy))
+    lent[running] = links
+    running.done.add_done_callback(lambda _: claim(policy, lent.pop(running)))
     return running
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,7 +31,7 @@ def link_home(policy: Policy) -> None:
                 _link(home, name, Path(os.path.relpath(policy.team / name, policy.home)))
 
 
-def link_workspace(policy: Policy) -> None:
+def link_workspace(policy: Policy) -> set[Path]:
     """These links lead somewhere only in a sandbox that has the `aliases`."""
     for skill in policy.skills:
         with suppress(OSError), disk.inside(policy.home / "skills", create=True) as skills:
@@ -39,7 +39,7 @@ def link_workspace(policy: Policy) -> None:
     if (notes := policy.workspace / "memory").is_dir() and policy.access(notes) is Access.READ:
         with suppress(OSError):
             disk.make_folder(policy.home / "memory")  # not a link, so that a command can add to it
-    _mirror(policy, Path())
+    return set(_mirror(policy, Path()))
 
 
 def copy_before_writing(files: Files, script: str, folder: Path) -> None:
@@ -52,12 +52,20 @@ def copy_before_writing(files: Files, script: str, folder: Path) -> None:
                 link_workspace(files.policy)
 
 
-def claim_persona_files(policy: Policy) -> None:
-    """One that a command has made or replaced, as `sed -i` does, would hide the teammates' own."""
-    with suppress(OSError), disk.inside(policy.home) as home, disk.inside(policy.copies) as copies:
-        for name in PERSONA_FILES:
-            if _is(stat.S_ISREG, home, name):
-                os.rename(name, name, src_dir_fd=home, dst_dir_fd=copies)
+def claim(policy: Policy, links: set[Path]) -> None:
+    """A file that a command put in a link's place, as `sed -i` does, is still the agent's own.
+
+    So is a persona file that it made, which would hide the teammates' own.
+    """
+    for path in filter(os.path.isfile, links.union(policy.home / name for name in PERSONA_FILES)):
+        below = path.parent.relative_to(policy.home)
+        with (
+            suppress(OSError),
+            disk.inside(path.parent) as home,
+            disk.inside(policy.copies / below) as copies,
+        ):
+            if _is(stat.S_ISREG, home, path.name):
+                os.rename(path.name, path.name, src_dir_fd=home, dst_dir_fd=copies)
 
 
 def aliases(policy: Policy) -> list[str]:
@@ -67,7 +75,7 @@ def aliases(policy: Policy) -> list[str]:
     return [word for at, to in targets.items() for word in ("--symlink", str(to), str(at))]
 
 
-def _mirror(policy: Policy, below: Path) -> None:
+def _mirror(policy: Policy, below: Path) -> Iterator[Path]:
     """Link each name from the conversation's folder to the copies, and from there to the workspace."""
     with (
         suppress(OSError),
@@ -88,10 +96,12 @@ def _mirror(policy: Policy, below: Path) -> None:
             _link(home, name, BEHIND / path)
             if not (_is(stat.S_ISDIR, home, name) and (policy.workspace / path).is_dir()):
                 _link(copies, name, ORIGINAL / path)
+                if _is(stat.S_ISLNK, home, name):
+                    yield policy.home / path
                 continue
             if _is(stat.S_ISLNK, copies, name):
                 os.unlink(name, dir_fd=copies)
-            _mirror(policy, path)
+            yield from _mirror(policy, path)
 
 
 def _is(kind: Callable[[int], bool], folder: int, name: str) -> bool:

@@ -262,3 +262,18 @@ async def test_one_agents_copy_hides_nothing_from_a_teammate(site, change):
     }.items():
         assert await use(site, *(call("read", path=each) for each in names), agent=agent) == texts
         assert "".join(texts) in await sh(site, f"cat {' '.join(names)}", agent=agent)
+
+
+async def test_a_workspace_file_edited_in_place_stays_the_agents_own(site):
+    for name in ("notes.md", "memory/old.md", "plan.md"):
+        site.write(f"agents/dev/{name}", f"{SECRET} 1")
+    allowed = {"allow": ["group:fs", "group:runtime"]}
+    await start(site, {"id": "pm", "tools": allowed}, tools=allowed)
+    running = await one(site, "process", command="sleep 60", wait=0)
+    await use(site, call("write", path="plan.md", content="for all"), agent="pm")
+    await one(site, "process", action="kill", id=running.split()[0])
+    assert passed(await sh(site, "sed -i s/1/2/ notes.md memory/old.md"))
+    reads = [call("read", path=name) for name in ("notes.md", "memory/old.md", "plan.md")]
+    assert await use(site, *reads) == [f"{SECRET} 2", f"{SECRET} 2", "for all"]
+    *private, plan = await use(site, *reads, agent="pm")
+    assert (SECRET in "".join(private), plan) == (False, "for all")

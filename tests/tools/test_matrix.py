@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.simulators.model import call
-from tests.tools.calling import EVERYTHING, passed, sh, start, use
+from tests.tools.calling import EVERYTHING, one, passed, sh, start, use
 
 ROLES = ("pm", "architect", "lead", "dev", "qa", "ops")
 MATRIX = {
@@ -85,6 +85,7 @@ async def test_the_git_row_against_a_bare_repository(site):
     ]
     await start(site, *agents[1:], **agents[0])
     assert passed(await sh(site, "git clone origin.git copy", agent="dev"))
+    assert f"url = {bare}\n" in await one(site, "read", path="copy/.git/config", agent="dev")
     await use(site, call("write", path="copy/a.txt", content="one"), agent="dev")
     pushed = await sh(
         site, "git add *.txt && git commit -m 'a; b' && git push", agent="dev", cwd="copy"
