@@ -17,12 +17,13 @@ _AT = re.compile(rf"[@＠](?=[^\s@＠])(?:(?<![{WORD}].)(?<![{WORD}][_+-].)|(?![
 _GOES_ON = re.compile(rf"[_-]?[{WORD}]|[./][a-z]{{2}}")
 _BULLET = r"(?:[-*+]|\d++[.)])[ ]"
 _INDENTED_CODE = re.compile(rf"^((?!{_BULLET})\S.*+\n)\n++(?:(?: {{4}}|\t).*+\n*+)++", re.MULTILINE)
+_IN_PARAGRAPH = rf"(?:.|\n(?![ \t]*+(?:$|{_BULLET}|[#>]|```|~~~)))"
 _NOT_PROSE = re.compile(
     rf"""
       ^[ \t]*+(?:{_BULLET})?(?P<fence>`{{3,8}}+(?=[^`\n]*+$)|~{{3,8}}+)
         (?s:.*?)(?:(?P=fence)[ \t]*+$|\Z)
     | ^[ \t]*+>.*
-    | (?<![`\\])(?P<ticks>`{{1,3}}+)(?!`).*?(?<!`)(?P=ticks)(?!`)
+    | (?<![`\\])(?P<ticks>`{{1,3}}+)(?!`){_IN_PARAGRAPH}*?(?<!`)(?P=ticks)(?!`)
     | ```(?![ ])(?s:.*?)```  # a block that a person began in the middle of a line
     | "[^"\n]*+" | “[^“”\n]*+” | 「[^「」\n]*+」
     | \]\([^()\s]*+\) | (?:https?:/|\.[a-z]{{2,6}})/[!-~]++

@@ -83,6 +83,8 @@ def mentioned(text):
         ("@Dev Patel knows, @Jose\u0301 too", ["jose"]),
         ("see youtube.com/@dev and [this](/@pm); [@Lead](https://example.com)", ["lead"]),
         ("see ```one\n@PM two``` and ``a ` @Dev``\r\n~~~\r\n@PM\r\n~~~\r\n@Lead", ["lead"]),
+        ("Run `git log\n--author @PM` and `x`, @Lead", ["lead"]),
+        ("one ` here\n\n@PM a `b\n- @Dev c`\n# @Lead `", ["pm", "dev", "lead"]),
         ("Use ``` fences, @PM:\n```sh\n@Dev\n```", ["pm"]),
         ("Code:\n\n    @Dev\n\n1. Then\n\n    - @PM go\n    ```\n    @Lead\n    ```", ["pm"]),
     ],
