@@ -102,6 +102,9 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
         for name, stage in changes.items():
             if stage and stage.status:
                 guarantees.allow_status(run, graph.steps[name], stage.status)
+    if fault := _upset_order(old, graph):
+        moved = [name for name, each in changes.items() if each and each.blocked_by is not None]
+        raise Invalid(fault, "stages", *moved[:1])
     engine = Engine(tx, crew, run)
     for name in old.steps.keys() - graph.steps.keys():
         engine.halt(name)
@@ -130,6 +133,21 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
     if changes and (run.ready() or run.task.state == "failed"):  # what failed may be gone
         engine.reopen()
     engine.advance()
+
+
+def _upset_order(old: Graph, new: Graph) -> str | None:
+    """A board shows its template's verdicts nowhere, so a new order may cross them unseen."""
+    for name, verdict in sorted(old.loops ^ new.loops):
+        before, after = (each.branches.get(name, {}).get(verdict) for each in (old, new))
+        if before == after:
+            side = "after" if (name, verdict) in new.loops else "before"
+            return f"`{after}` must stay {side} `{name}`, whose verdict {verdict} leads to it"
+    if lost := new.unreached() - old.unreached():
+        return f"nothing would lead to `{min(lost)}`; give it a `blocked_by`"
+    for name, step in new.steps.items():
+        if step != old.steps.get(name) and (rivals := new.rival_blockers(step)):
+            return f"`{name}` would never start, because only one of {' and '.join(rivals)} runs"
+    return None
 
 
 def _hand_on(run: Run, removed: str, new: Graph) -> None:

@@ -84,6 +84,11 @@ class Graph:
             edges[source].add(self.branches[source][verdict])
         return edges
 
+    def unreached(self) -> set[str]:
+        steps = self.steps.values()
+        starts = (step.id for step in steps if not step.blocked_by and self.starts_unasked(step))
+        return self.steps.keys() - reach(self.all_edges, starts)
+
     def checker(self, step: Step) -> str | None:
         """The agent in whose sandbox a step's check runs: its own, or the last before it."""
         before = reversed(self.workflow.steps[: self.index[step.id] + 1])

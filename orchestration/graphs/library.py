@@ -141,8 +141,7 @@ def _fault_in(graph: Graph, step: Step, key: str, path: list[str]) -> str | None
 def warnings(crew: Crew) -> Iterator[str]:
     for name, graph in crew.part(workflows).items():
         workflow, where = graph.workflow, f"workflows/{name}"
-        starts = (step.id for step in workflow.steps if graph.starts_unasked(step))
-        if unreached := graph.steps.keys() - reach(graph.all_edges, starts):
+        if unreached := graph.unreached():
             yield f"{where}: nothing leads to {', '.join(sorted(unreached))}."
         for step in workflow.steps:
             for typed, meant in look_alikes([each for _, each in step.templates()]):

@@ -5,14 +5,20 @@ import os
 import re
 import shutil
 import time
+from contextlib import nullcontext
 
 import pytest
 from ruamel.yaml import YAML
 
+from crewgate.schema import Invalid
 from gateway.runtime import open_gateway
 from gateway.team.folder import Folder
 from gateway.team.status_files import Mirror
-from orchestration.graphs.state import Run
+from orchestration.graphs import boards
+from orchestration.graphs.definition import Workflow
+from orchestration.graphs.state import Given, Run
+from orchestration.graphs.triggers import TEAM_ROOM
+from store.tasks import Origin
 from tests.flows.support import (
     TEAM,
     answer,
@@ -449,3 +455,33 @@ async def test_removing_a_templates_running_stage_hands_on_to_the_next(site, mod
     site.write(FILE, re.sub(r"  release:.*\n", "", (site.path / FILE).read_text()))
     assert statuses(await board(site, "done")) == {"spec": "completed", "deploy": "completed"}
     assert "writer did it" in model.asked_of("reviewer")[0].last
+
+
+@pytest.mark.parametrize(
+    ("stage", "blockers", "fault"),
+    [
+        ("review", ["text", "ship"], "APPROVED"),
+        ("review", [], "REVISE"),
+        ("tell", ["ship", "drop"], "tell"),
+        ("ship", ["review", "text"], None),
+    ],
+)
+async def test_a_new_order_may_not_upset_a_templates_verdicts(site, stage, blockers, fault):
+    branches = {"APPROVED": "ship", "REVISE": "text", "REJECTED": "drop"}
+    steps = [
+        {"id": "text", "agent": "writer"},
+        {"id": "review", "agent": "reviewer", "next": branches},
+        {"id": "drop", "message": "no", "next": "tell"},
+        {"id": "ship", "message": "yes"},
+        {"id": "tell", "message": "over"},
+    ]
+
+    def edit(tx, crew):
+        template, origin = Workflow.model_validate({"steps": steps}), Origin(TEAM_ROOM, "board")
+        run = boards.create(tx, crew, "comic", {}, origin, Given(), template)
+        boards.change(tx, crew, run, {stage: boards.Stage(blocked_by=blockers)}, author=None)
+        return run.graph.steps[stage].blocked_by
+
+    async with open_gateway(Folder(site.configure(TEAM).path)) as gateway:
+        with pytest.raises(Invalid, match=fault) if fault else nullcontext():
+            assert await gateway.store.run(edit, gateway.team.crew) == tuple(blockers)
