@@ -13,7 +13,7 @@ from routing.bindings import Decision
 from store import moves, outbox, receipts, tasks, transcript
 from store.outbox import Post
 from store.sql import Tx
-from store.tasks import ROUTE
+from store.tasks import ROUTE, Task
 
 ADDRESSED = ("mention", "reply", "answer")  # the tiers of a copy that is sure whom it is for
 FOR_ANOTHER = Decision((), "ignored", "another of our bots saw whom it addresses")
@@ -68,21 +68,44 @@ def seconds_in_doubt(arrival: Arrival, bots: Company, decision: Decision) -> flo
     """How long to wait for another bot's copy, which may show whom the message addresses."""
     if decision.tier in ADDRESSED or bots.another_is_mentioned:
         return 0
-    if bots.may_be_more and arrival.team.crew.router.names.mentioned_in(arrival.text):
+    if _may_name_an_unseen_bot(arrival, bots):
         return _WAIT_FOR_UNSEEN_BOT
     # To one Telegram bot, a reply to another can look like a plain message.
     blind = arrival.address.channel == "telegram" and not arrival.inbound.mentions_bot
     return _WAIT_FOR_REPLIED_BOT if blind and bots.others else 0
 
 
+def _may_name_an_unseen_bot(arrival: Arrival, bots: Company) -> bool:
+    return bots.may_be_more and bool(arrival.team.crew.router.names.mentioned_in(arrival.text))
+
+
+def _guesses(tx: Tx, arrival: Arrival) -> list[Task]:
+    """What copies of the message started in doubt, and is still held back."""
+    started = tasks.of_request(tx, arrival.request) if arrival.copies else ()
+    return [
+        task
+        for task in started
+        if task.kind == ROUTE and task.state in tasks.OPEN and "held_until" in task.data
+    ]
+
+
 def withdraw_guesses(tx: Tx, arrival: Arrival) -> None:
-    """Stop what other copies of the message started in doubt, if it is still held back."""
-    started = tasks.of_request(tx, arrival.request)
-    if held := [task for task in started if task.kind == ROUTE and "held_until" in task.data]:
+    if held := _guesses(tx, arrival):
         for task in held:
-            tasks.stop(tx, task)
+            tasks.end(tx, task, "done", FOR_ANOTHER.why)  # "stopped" would mark the whole request
         receipts.amend(tx, arrival.message, "", FOR_ANOTHER.why)
         arrival.copies = receipts.of_message(tx, arrival.message)
+
+
+def release_guesses(tx: Tx, arrival: Arrival, bots: Company) -> None:
+    """After the last bot's copy there is nothing to wait for."""
+    if len(arrival.copies) < len(bots.others) or _may_name_an_unseen_bot(arrival, bots):
+        return
+    for task in _guesses(tx, arrival):
+        del task.data["held_until"]
+        tasks.save(tx, task)
+        if task.state == "ready":
+            tasks.lanes.retry(tx, task, 0, "")
 
 
 def accept_change(tx: Tx, team: Team, change: ChatChange) -> None:

@@ -56,19 +56,15 @@ def accept(
     arrival = _arrival(tx, team, message, bots)
     access = arrival.access
     command, argument = _command(arrival, bots) or (None, "")
-    if command and (access.heard or _open_to_stranger(tx, message, command)):
-        # What it replies to may say which question it answers, so that post's bot takes it.
-        ours = not bots.another_is_replied_to or message.mentions_bot
-        first = ours and _record(tx, arrival, "command")
-        if first and (answer := command.run(tx, arrival, argument)):
-            arrival.answer(tx, answer)
-        decision = Decision((), "command", f"/{command.name}")
+    if command and (access.heard or _open_to_stranger(tx, arrival, command)):
+        decision = _obey(tx, arrival, bots, command, argument)
     elif access.heard:
         _record(tx, arrival, "person")
         taken = next(filter(None, (each.take_message(tx, arrival) for each in features)), None)
-        if taken and arrival.copies:
+        if taken:
             groups.withdraw_guesses(tx, arrival)
         decision = taken or _route(tx, arrival, bots, wish)
+        groups.release_guesses(tx, arrival, bots)
     else:
         _record(tx, arrival, "unheard")
         decision = Decision((), "refused", access.why)
@@ -106,8 +102,29 @@ def _command(arrival: Arrival, bots: Company) -> tuple[Command, str] | None:
     return parse_command(arrival.text) if ours or not message.text.startswith("@") else None
 
 
-def _open_to_stranger(tx: Tx, message: Inbound, command: Command) -> bool:
-    return command.for_strangers and not message.sender.is_bot and rates.count_stranger(tx, message)
+def _obey(tx: Tx, arrival: Arrival, bots: Company, command: Command, argument: str) -> Decision:
+    """Once for all our bots. One that took the sender for a stranger does not settle it."""
+    heard = arrival.access.heard
+    why = f"/{command.name}" if heard else f"/{command.name}, from a stranger"
+    # What it replies to may say which question it answers, so that post's bot takes it.
+    if not bots.another_is_replied_to or arrival.inbound.mentions_bot:
+        first = _record(tx, arrival, "command")
+        ours = first or (heard and all(copy.why != why for copy in arrival.copies))
+        if ours and (answer := command.run(tx, arrival, argument)):
+            arrival.answer(tx, answer)
+    return Decision((), "command", why)
+
+
+def _open_to_stranger(tx: Tx, arrival: Arrival, command: Command) -> bool:
+    """Not if it can be left to another of our bots here, which hears them."""
+    message = arrival.inbound
+    if not command.for_strangers or message.sender.is_bot:
+        return False
+    for account in () if message.mentions_bot else arrival.other_accounts:
+        copy = replace(message, address=replace(message.address, account=account))
+        if _access(tx, arrival.team, copy, arrival.person).heard:
+            return False
+    return rates.count_stranger(tx, message)
 
 
 def _settings(team: Team, message: Inbound) -> ChatAccount:
@@ -193,7 +210,7 @@ def _route(tx: Tx, arrival: Arrival, bots: Company, wish: Wish) -> Decision:
         return decision
     if refusal := rates.refuse_message(tx, arrival):
         return refusal
-    if arrival.copies and decision.tier in groups.ADDRESSED:
+    if decision.tier in groups.ADDRESSED:
         groups.withdraw_guesses(tx, arrival)
     copies, doubt = arrival.copies, groups.seconds_in_doubt(arrival, bots, decision)
     if doubt and any(copy.tier in groups.ADDRESSED for copy in copies):

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from tests.flows.support import last_run, write_flow
 from tests.simulators.model import call
 from tests.support.wire import until
 
@@ -28,13 +29,15 @@ def start(request, site, telegram, monkeypatch):
         monkeypatch.setattr(telegram, "push", partial(in_turn, hides_reply=hides_reply))
         await telegram.say(text, chat=telegram.BASIC_GROUP, **more)
 
-    async def started(bindings=OWN, wait=1000):
+    async def started(bindings=OWN, wait=1000, only_pm_hears=False):
         for name in ("UNSEEN", "REPLIED"):
             monkeypatch.setattr(f"gateway.intake.groups._WAIT_FOR_{name}_BOT", wait)
         bots = {
             name: telegram.account(name, groups="*", require_mention=False)
             for name in ("lead", "pm")
         }
+        if only_pm_hears:
+            bots["lead"] |= {"groups": [], "allow_from": []}
         await site.configure(TEAM, channels={"telegram": bots}, bindings=bindings).start()
         await until(lambda: all(line.up for line in site.gateway.accounts.lines.values()))
         return say
@@ -42,14 +45,34 @@ def start(request, site, telegram, monkeypatch):
     return started
 
 
-async def test_a_first_message_and_a_reply_wake_only_the_agent_addressed(start, telegram, model):
+async def test_a_first_message_and_a_reply_wake_only_the_agent_addressed(
+    start, site, telegram, model
+):
     say = await start()
     await say("@PM hello")
     await say("and more", reply_to=telegram.posted[-1])
     await say("and still more", reply_to=telegram.posted[-1], hides_reply=True)
     assert [asked.agent for asked in model.asked] == ["pm"] * 3
+    assert {each["state"] for each in (await site.api.get("/requests"))["items"]} == {"done"}
     await say("/why")
     assert "went to PM" in telegram.texts()[-1] and "went to Lead" not in telegram.texts()[-1]
+
+
+async def test_nothing_waits_once_every_bots_copy_has_come(start, model):
+    say = await start()
+    await say("@PM hello")
+    await say("good morning")
+    assert sorted(asked.agent for asked in model.asked) == ["lead", "pm", "pm"]
+
+
+async def test_one_bot_that_hears_a_person_is_enough_for_their_approval(start, site, telegram):
+    write_flow(site, [{"id": each, "approve": "Go?"} for each in "ab"])
+    say = await start(only_pm_hears=True)
+    await say("/workflow run flow")
+    await say("/approve")
+    await say("/approve")
+    await last_run(site, "done")
+    assert not any("admitted" in text for text in telegram.texts())
 
 
 async def test_a_shared_bot_leaves_a_first_message_to_the_agent_that_it_names(start, model):
@@ -81,6 +104,19 @@ async def test_a_model_chooses_once_and_why_names_its_choice(start, telegram, mo
     await say("/why")
     assert [asked.agent for asked in model.asked] == ["lead", "pm"]
     assert "went to PM" in telegram.texts()[-1] and "went to Lead" not in telegram.texts()[-1]
+
+
+async def test_a_held_message_outlives_a_restart(site, model, telegram, database_url, monkeypatch):
+    monkeypatch.setenv("CREWGATE_DATABASE_URL", database_url)
+    monkeypatch.setattr("gateway.intake.groups._WAIT_FOR_UNSEEN_BOT", 0.5)
+    bots = {name: telegram.account(name, groups="*") for name in ("lead", "pm")}
+    await site.configure(TEAM, channels={"telegram": bots}, bindings=OWN[1:]).start()
+    telegram.removed.add(("pm", telegram.GROUP))
+    await telegram.say("@PM hello", chat=telegram.GROUP, at=["lead"])
+    await site.stop()
+    await site.start()
+    await until(telegram.texts)
+    assert model.asked[-1].agent == "lead"
 
 
 async def test_a_bot_that_is_switched_off_carries_no_answer(site, telegram):
