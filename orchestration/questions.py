@@ -120,9 +120,8 @@ def ask(
     address = address_of(question)
     if address.channel == INTERNAL or (data.get("unattended") and not address.on_platform):
         crew.tell_admins(tx, crew.say(_UNSEEN, id=question.id, text=" ".join(text.split())[:200]))
-    # The terminal and the console have no way to reply to a post.
-    if address.channel == LOCAL or (address.kind == "direct" and not choices):
-        awaited.add(tx, address.room, question.id)
+    elif address.channel == LOCAL or not choices:  # in a terminal, one cannot reply to a post
+        awaited.add(tx, address.room, question.id)  # a group's too: its id may be a direct chat's
     return question
 
 

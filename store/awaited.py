@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import cycle
 
 from sqlalchemy import bindparam, select
 
@@ -10,17 +11,16 @@ from store.sql import Sql, Tx
 
 _NAME = "awaited answer"
 _c = tables.facts.c
-_OF_EITHER = Sql(
-    select(_c.scope, _c.value).where(
-        _c.scope.in_([bindparam("one"), bindparam("other")]), _c.name == _NAME
-    )
+_ROOMS = ("a", "b", "c", "d")  # on Feishu a direct chat has four ids
+_OF_ROOMS = Sql(
+    select(_c.scope, _c.value).where(_c.scope.in_([*map(bindparam, _ROOMS)]), _c.name == _NAME)
 )
 
 
-def take(tx: Tx, room: str, alias: str = "") -> list[int]:
-    """One statement, since every direct message asks. `alias` is the room by another id."""
+def take(tx: Tx, *rooms: str) -> list[int]:
+    """Of one room, by each of its ids. One statement, since every direct message asks."""
     taken = []
-    for found, stored in tx.all(_OF_EITHER, one=room, other=alias or room):
+    for found, stored in tx.all(_OF_ROOMS, **dict(zip(_ROOMS, cycle(rooms)))):
         facts.drop(tx, found, _NAME)
         conversation, *numbers = json.loads(stored)
         if conversation == transcript.conversation(tx, found):  # or there has been a /new

@@ -6,7 +6,7 @@ from crewgate.phrases import Phrase
 from gateway.commands import Command, all_commands
 from gateway.intake.arrivals import Arrival
 from routing.words import fold
-from store import facts, receipts, transcript
+from store import awaited, facts, receipts, transcript
 from store.sql import Tx
 
 _BACK_TO_RULES = ("auto", "default", "off", "none", "自动")
@@ -52,6 +52,7 @@ def _agent(tx: Tx, arrival: Arrival, name: str) -> str:
     choice = arrival.address.room, f"agent:{arrival.inbound.sender.id}"
     if (agent := crew.router.names.get(name)) and agent in team:
         facts.put(tx, *choice, agent)
+        awaited.take(tx, *arrival.rooms)  # the next message is for that agent, and no answer
         return crew.say(_CHOSEN, who=crew.config.label_of(agent))
     if fold(name) in _BACK_TO_RULES:
         facts.drop(tx, *choice)

@@ -32,13 +32,9 @@ _STATES = {
 }
 
 
-def _rooms(arrival: Arrival) -> list[str]:
-    return [address.room for address in arrival.inbound.addresses]
-
-
 def _status(tx: Tx, arrival: Arrival, _: str) -> str:
     crew = arrival.team.crew
-    found = [tasks.some_open_in(tx, room, _MOST_LISTED) for room in _rooms(arrival)]
+    found = [tasks.some_open_in(tx, room, _MOST_LISTED) for room in arrival.rooms]
     some, total = [task for first, _ in found for task in first], sum(count for _, count in found)
     lines = Counter(
         crew.say(
@@ -57,7 +53,7 @@ def _status(tx: Tx, arrival: Arrival, _: str) -> str:
 
 
 def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
-    say, rooms, count = arrival.team.crew.say, _rooms(arrival), 0
+    say, rooms, count = arrival.team.crew.say, arrival.rooms, 0
     if named := _REQUEST.search(fold(rest)):
         found = tasks.of_request(tx, named[0])
         stopping = [task for task in found if task.room in rooms and task.state in tasks.OPEN]
@@ -78,7 +74,7 @@ def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
 
 def _continue(tx: Tx, arrival: Arrival, _: str) -> str:
     crew = arrival.team.crew
-    if not (paused := [task for room in _rooms(arrival) for task in tasks.paused_in(tx, room)]):
+    if not (paused := [task for room in arrival.rooms for task in tasks.paused_in(tx, room)]):
         return crew.say(_NOT_PAUSED)
     allowances.refill(tx, paused, turns := crew.config.limits.turns_per_request)
     arrival.request = paused[-1].request

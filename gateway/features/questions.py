@@ -9,7 +9,6 @@ from gateway.intake.arrivals import Arrival
 from orchestration.crew import Crew
 from orchestration.questions import Asking
 from routing.bindings import Decision
-from store import receipts
 from store.sql import Tx
 
 _ANSWER = "answer"
@@ -25,8 +24,7 @@ class Questions(Feature):
             return Decision((), _ANSWER, f"it follows question {awaited.id}")
         if (question := answers.replied_question(tx, arrival)) is None:
             return None
-        copies = receipts.of_message(tx, arrival.message)  # as our other bots received it
-        if all(copy.tier != _ANSWER for copy in copies):
+        if all(copy.tier != _ANSWER for copy in arrival.copies):
             if question.state != "waiting" and not question.data["choices"]:
                 return None  # an afterthought, for the agent that asked
             arrival.answer(tx, answers.answer(tx, arrival, question.id, "", arrival.text))

@@ -34,7 +34,7 @@ def awaited_question(tx: Tx, arrival: Arrival) -> Task | None:
     """The one question that this message follows, unless it is something else."""
     if arrival.address.kind != "direct" and arrival.address.channel != LOCAL:
         return None
-    numbers = awaited.take(tx, *(each.room for each in arrival.inbound.addresses[:2]))
+    numbers = awaited.take(tx, *arrival.rooms)
     found = filter(None, (tasks.get(tx, number) for number in numbers))
     waiting = list(islice((each for each in found if each.state in tasks.OPEN), 2))
     if len(waiting) != 1 or arrival.replied or arrival.inbound.attachments:
@@ -68,7 +68,7 @@ def answer_command(tx: Tx, arrival: Arrival, choice: str, argument: str) -> str:
         return answer(tx, arrival, int(numbered[1]), choice, numbered[3])
     if replied := replied_question(tx, arrival):
         return answer(tx, arrival, replied.id, choice, argument)
-    rooms = {each.room for each in arrival.inbound.addresses}
+    rooms = arrival.rooms
     here = [
         each
         for each in tasks.waiting_for(tx, "person")

@@ -38,6 +38,11 @@ class Arrival:
         return self.person.name if self.person else sender.name or f"user-{sender.id[-6:]}"
 
     @property
+    def rooms(self) -> list[str]:
+        """Its chat, by each of its ids."""
+        return [each.room for each in self.inbound.addresses]
+
+    @property
     def origin(self) -> Origin:
         sender = replace(self.inbound.sender, name=self.sender_name)
         return Origin(self.address, self.address.room, sender, self.inbound.id)

@@ -2,12 +2,15 @@
 
 import asyncio
 
+from orchestration.graphs.state import Given
+from orchestration.graphs.triggers import start_workflow
 from orchestration.questions import Asking
 from tests.flows.support import (
     TEAM,
     in_group,
     last_run,
     order,
+    rested,
     run_flow,
     script,
     to_group,
@@ -182,12 +185,33 @@ async def test_a_number_with_punctuation_never_decides_another_question(site):
         assert "already settled" in posts[-1]["text"]
 
 
-async def test_the_next_message_answers_a_question_sent_to_an_open_id(site, model, feishu):
+async def test_the_next_message_answers_a_question_sent_to_any_id_of_the_chat(site, model, feishu):
+    script(model, writer=[call("ask_human", question="Hue?"), "thanks"] * 2)
+    in_group(site, feishu)
+    chats = {"open": feishu.open_id(feishu.ANN, "main"), "chat": feishu.direct_chat(feishu.ANN)}
+    for name, chat in chats.items():
+        write_flow(site, PUBLISH[:1], name, deliver_to={"channel": "feishu", "chat": chat})
+    await site.start()
+    for name in chats:
+        run = await run_flow(site, name)
+        await feishu.say("red", user=feishu.BOB)
+        await feishu.say("blue")
+        assert (await rested(site, run))["state"] == "done"
+        assert model.asked_of("writer")[-1].results == ["Ann: blue"]
+
+
+async def test_the_terminal_does_not_answer_what_a_schedule_asked_in_its_absence(site, model):
+    script(model)
+    write_flow(site, [{"id": "a", "approve": "Wipe it?"}])
+    gateway = (await site.configure(TEAM).start()).gateway
+    await gateway.store.run(start_workflow, gateway.team.crew, "flow", Given(started_by="cron"))
+    await last_run(site, "waiting")
+    assert [post["text"] for post in await site.chat("ok")] == ["lead did it"]
+
+
+async def test_after_choosing_another_agent_a_message_is_no_answer(site, model):
     script(model, writer=[call("ask_human", question="Hue?"), "thanks"])
-    place = {"channel": "feishu", "chat": feishu.open_id(feishu.ANN, "main")}
-    write_flow(site, PUBLISH[:1], deliver_to=place)
-    await in_group(site, feishu).start()
-    await run_flow(site)
-    await feishu.say("blue")
-    await last_run(site, "done")
-    assert model.asked[-1].results == ["Ann: blue"]
+    await site.configure(TEAM).start()
+    await site.chat("@Writer go")
+    await site.chat("/agent artist")
+    assert [post["text"] for post in await site.chat("draw a fox")] == ["artist did it"]
