@@ -71,8 +71,7 @@ def chat(
     if not (directory or folder.config_file.exists() or folder.variables().get("CREWGATE_URL")):
         from gateway.team.starter import write_team
 
-        write_team(folder)
-        typer.echo(f"Wrote the starter team to {folder.path}", err=True)
+        typer.echo(write_team(folder), err=True)
 
     async def say(gateway: "Connection", text: str) -> bool:
         if re.search("[\\ud800-\\udfff]", text):  # how Python passes on bytes that are not text

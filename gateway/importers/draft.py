@@ -29,10 +29,10 @@ class Draft:
         self._sources.append(setting := Setting(value, where))
         return setting
 
-    def secret(self, name: str, value: str) -> Filled:
+    def secret(self, name: str, value: str, *, as_is: bool = False) -> Filled:
         """Puts the value in .env. A placeholder leaves an empty line there, to be filled in."""
         own_name = variable_in(value.template if isinstance(value, Filled) else value)
-        value = "" if is_placeholder(value) else str(value)
+        value = "" if is_placeholder(value) and not as_is else str(value)
         name = re.sub(r"[^A-Z0-9]+", "_", name.upper()).lstrip("_0123456789")
         name = base = re.sub("^(?=CREWGATE_)", "IMPORTED_", own_name or name)  # those are ours
         number = 1
@@ -47,8 +47,10 @@ class Draft:
         if not self._target_variables.get(name):
             self.env.setdefault(name, self.variables[name])
 
-    def needed_secret(self, name: str, value: str, place: Setting) -> Filled:
-        if not (secret := self.secret(name, value)):
+    def needed_secret(
+        self, name: str, value: str, place: Setting, *, as_is: bool = False
+    ) -> Filled:
+        if is_placeholder(secret := self.secret(name, value, as_is=as_is)):
             self.report.to_do(place, f"Missing or a placeholder: set {name_of(secret)} in .env.")
         return secret
 

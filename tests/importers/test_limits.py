@@ -76,7 +76,15 @@ def test_a_heartbeat_with_no_active_hours_does_not_beat(claw):
 
 def test_any_argument_of_a_server_that_could_be_a_secret_goes_to_the_env_file(claw):
     plain = ["npx", "-y", "@acme/server-db@1.2", "--read-only", "--password"]
-    hidden = ["--hunter", "hunter", "-phunter", "DB=hunter2", "/hunter", "me:hunter@${HOME}"]
+    hidden = [
+        "--hunter",
+        "hunter",
+        "-phunter",
+        "DB=hunter2",
+        "/hunter",
+        "./...",
+        "me:hunter@${HOME}",
+    ]
     servers = {
         "one": {"command": "npx", "args": plain[1:] + hidden},
         "two": {"command": "db", "args": ["hunter"]},

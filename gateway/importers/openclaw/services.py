@@ -156,7 +156,9 @@ def _command(claw: Installation, server: str, source: Setting) -> list[str]:
         if is_option or not word or (expects_package and _PACKAGE.fullmatch(word)):
             words.append(word)
         else:
-            words.append(claw.draft.needed_secret(f"{server}_ARGUMENT_{number}", word, item))
+            as_is = "${" not in word  # `todo` and `./...` only look like placeholders
+            name = f"{server}_ARGUMENT_{number}"
+            words.append(claw.draft.needed_secret(name, word, item, as_is=as_is))
         expects_package = expects_package and word in ("-y", "--yes")
     source["args"].take()
     return words
