@@ -3,75 +3,109 @@
 import json
 import re
 import zlib
-from functools import cache, lru_cache
+from functools import lru_cache
+from html import escape
+from itertools import islice
 from typing import Any
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
-from markupsafe import Markup, escape
+import pyromark
+from markupsafe import Markup
 
+from channels.markdown_masks import masked, unmasked
 from routing.words import WORD
 
 Mentions = tuple[tuple[str, int], ...]  # a label in the text, and its hue
 
 HUES = 8
 LONGEST_MARKDOWN = 20_000  # beyond it, parsing would hold up the gateway
-_LINKED = ("http://", "https://", "mailto:")
+_MOST_EVENTS = 30_000  # a wide table is filled out with empty cells
+_OPTIONS = pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_STRIKETHROUGH
+_TAGS = {
+    "Paragraph": "p",
+    "BlockQuote": "blockquote",
+    "Item": "li",
+    "TableHead": "tr",
+    "TableRow": "tr",
+    "Emphasis": "em",
+    "Strong": "strong",
+    "Strikethrough": "s",
+}
+_LINK = '<a class="{0}" href="{1}" title="{1}" target="_blank" rel="noreferrer">'
 
 
-def _image_as_link(_: Any, tokens: list[Token], index: int, *__: Any) -> str:
+class _Html:
+    """Writes the parser's events. Its own HTML would pass tags, pictures and any link through."""
+
+    def __init__(self, mentions: Mentions) -> None:
+        self._hues = dict(mentions)
+        labels = "|".join(map(re.escape, sorted(self._hues, key=len, reverse=True)))
+        self._labels = labels and re.compile(f"({labels})(?![{WORD}])")
+        self._closers: list[str] = []
+        self._sides: tuple[str, ...] = ()  # of the table's columns
+        self._cells = 0
+
+    def of(self, event: Any) -> str:
+        match event:
+            case {"Text": text} | {"Html": text} | {"InlineHtml": text}:
+                return self._text(unmasked(text))
+            case {"Code": text}:
+                return f"<code>{escape(unmasked(text))}</code>"
+            case {"Start": element}:
+                opener, closer = self._tags(element)
+                self._closers.append(closer)
+                return opener
+            case {"End": _}:
+                return self._closers.pop()
+        return "<hr>" if event == "Rule" else "<br>\n"
+
+    def _text(self, text: str) -> str:
+        """Marks the mentions, each in its agent's colour."""
+        if not self._labels or self._closers[-1:] == ["</code></pre>\n"]:
+            return escape(text)
+        return "".join(
+            f'<span class="mention hue{self._hues[p]}">{escape(p)}</span>' if i % 2 else escape(p)
+            for i, p in enumerate(self._labels.split(text))
+        )
+
+    def _tags(self, element: Any) -> tuple[str, str]:
+        more = ""
+        match element:
+            case {"CodeBlock": _}:
+                return "<pre><code>", "</code></pre>\n"
+            case {"Link": link} | {"Image": link}:
+                return _link(unmasked(link["dest_url"]), "Image" in element)
+            case {"Heading": heading}:
+                tag = heading["level"].lower()
+            case {"List": first}:
+                tag, more = ("ul", "") if first is None else ("ol", f' start="{first}"')
+            case {"Table": sides}:
+                tag, self._sides, self._cells = "table", sides, 0
+            case "TableCell":  # the policy allows no `style` attribute
+                row, column = divmod(self._cells, len(self._sides))
+                tag, more = "td" if row else "th", f' class="{self._sides[column].lower()}"'
+                self._cells += 1
+            case _:
+                tag = _TAGS.get(element if isinstance(element, str) else min(element), "p")
+        return f"<{tag}{more}>", f"</{tag}>" + "\n" * (tag not in ("em", "strong", "s"))
+
+
+def _link(url: str, is_picture: bool) -> tuple[str, str]:
     """Loading a picture would tell its server whatever a model had put in the address."""
-    image = tokens[index]
-    link = Markup('<a class="picture" href="{0}" target="_blank" rel="noreferrer">{1}</a>')
-    return str(link.format(image.attrs["src"], image.content or image.attrs["src"]))
-
-
-def _link(_: Any, tokens: list[Token], index: int, *__: Any) -> str:
-    link = Markup('<a href="{0}" title="{0}" target="_blank" rel="noreferrer">')
-    return str(link.format(tokens[index].attrs["href"]))
-
-
-def _cell(_: Any, tokens: list[Token], index: int, *__: Any) -> str:
-    """The policy allows no `style` attribute."""
-    side = str(tokens[index].attrs.get("style", "")).partition(":")[2]
-    return f'<{tokens[index].tag} class="{side}">'
-
-
-def _text(_: Any, tokens: list[Token], index: int, __: Any, env: dict[str, Any]) -> str:
-    """Marks the mentions, each in its agent's colour."""
-    hues, text = env["mentions"], tokens[index].content
-    if not hues:
-        return str(escape(text))
-    labels = "|".join(map(re.escape, sorted(hues, key=len, reverse=True)))
-    mention = Markup('<span class="mention hue{}">{}</span>')
-    pieces = re.split(f"({labels})(?![{WORD}])", text)
-    return "".join(mention.format(hues[p], p) if i % 2 else escape(p) for i, p in enumerate(pieces))
-
-
-class _Parser(MarkdownIt):
-    def validateLink(self, url: str) -> bool:
-        return url.lower().startswith(_LINKED)
-
-
-@cache
-def _parser() -> MarkdownIt:
-    parser = _Parser("commonmark", {"html": False, "breaks": True})
-    parser.enable(["table", "strikethrough"])
-    rules = {"image": _image_as_link, "link_open": _link, "th_open": _cell, "td_open": _cell}
-    for name, rule in (rules | {"text": _text}).items():
-        parser.add_render_rule(name, rule)
-    return parser
+    if not url.lower().startswith(("http://", "https://")):
+        return "", f" ({escape(url)})"
+    return _LINK.format("picture" * is_picture, escape(url)), "</a>"
 
 
 @lru_cache(maxsize=128)
-def _rendered(text: str, mentions: Mentions) -> Markup:
-    return Markup(_parser().render(text, {"mentions": dict(mentions)}))
+def _rendered(text: str, mentions: Mentions) -> Markup | None:
+    parsed = pyromark.events(masked(text.encode(errors="replace").decode()), options=_OPTIONS)
+    events = list(islice(parsed, _MOST_EVENTS))
+    return Markup("".join(map(_Html(mentions).of, events))) if len(events) < _MOST_EVENTS else None
 
 
 def markdown(text: str, mentions: Mentions = ()) -> Markup:
-    if len(text) > LONGEST_MARKDOWN:
-        return Markup('<p class="verbatim">{}</p>').format(text)
-    return _rendered(text, mentions)
+    html = _rendered(text, mentions) if len(text) <= LONGEST_MARKDOWN else None
+    return Markup('<p class="verbatim">{}</p>').format(text) if html is None else html
 
 
 def ticks(text: str) -> Markup:

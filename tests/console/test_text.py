@@ -43,6 +43,13 @@ def test_markdown_is_set_and_a_picture_becomes_a_link():
     html = markdown("**a** @PM @PMs ![chart](https://a.test/c.png)", (("@PM", 1),))
     assert "<strong>a</strong>" in html and html.count('class="mention') == 1
     assert '<a class="picture" href="https://a.test/c.png"' in html
+    html = markdown("**注意：**这 <b>\n\n|a|\n|-:|\n|`<i>`|\n\n3. x\n```\n@PM\n```", (("@PM", 1),))
+    assert html.replace("\n", "") == (
+        '<p><strong>注意：</strong>这 &lt;b&gt;</p><table><tr><th class="right">a</th></tr>'
+        '<tr><td class="right"><code>&lt;i&gt;</code></td></tr></table>'
+        '<ol start="3"><li>x</li></ol><pre><code>@PM</code></pre>'
+    )
+    assert "<td" not in markdown("|a" * 200 + "\n" + "|-" * 200 + "\nx" * 200)
     assert "&lt;b&gt;" in markdown("<b>" * 10_000)
 
 
