@@ -2,14 +2,12 @@
 
 import asyncio
 import json
-import os
 import time
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 import aiohttp
 
-from benchmarks.harness import median_ms, report, run, scratch_site
+from benchmarks.harness import cpu_seconds, median_ms, report, run, scratch_site
 from crewgate import AgentPool, SharedMemory
 from tests.support.gateways import TOKEN
 
@@ -17,16 +15,10 @@ SENTENCE = "The quarterly figures are in, and 这是一段中文。 "
 JSON = {"content-type": "application/json"}
 
 
-def cpu_ms(site):
-    """What the gateway's process has used so far."""
-    fields = Path(f"/proc/{site.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return 1000 * (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 async def measure(site, what, action, times):
-    before = cpu_ms(site)
+    before = cpu_seconds(site)
     report(what, await median_ms(action, times), "ms")
-    report(f"{what}: the gateway's CPU", (cpu_ms(site) - before) / (times + 1), "ms")
+    report(f"{what}: the gateway's CPU", 1000 * (cpu_seconds(site) - before) / (times + 1), "ms")
 
 
 async def first_visits(site):

@@ -11,8 +11,7 @@ from contextlib import suppress
 
 import psutil
 
-from benchmarks.growth import copy_rows
-from benchmarks.harness import report, run, scratch_site
+from benchmarks.harness import copy_rows, report, run, scratch_site
 from tests.support.gateways import Site
 from tests.support.postgres import Postgres
 

@@ -5,6 +5,8 @@ from sqlalchemy import bindparam, delete, select
 from store.sql import Sql, Tx, upsert
 from store.tables import facts
 
+OPENAI_CHATS = "openai chats"  # a scope: by the key of a history, the chat that has said it
+
 _c = facts.c
 _in_scope, _named = _c.scope == bindparam("scope"), _c.name == bindparam("name")
 _GET = Sql(select(_c.value).where(_in_scope, _named))

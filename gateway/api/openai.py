@@ -14,6 +14,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
+from agents.output import JsonSchema
 from crewgate.errors import CrewgateError, InputError, TaskFailed
 from crewgate.message import Attachment
 from gateway.api import TheGateway
@@ -33,8 +34,13 @@ _PICTURE = re.compile(r"data:(image/[\w.+-]+);base64,(.*)", re.DOTALL)
 
 class ContentPart(BaseModel):
     type: str = Field(description="`text` or `image_url`.")
-    text: str = ""
-    image_url: dict[str, str | None] = {}
+    text: str | None = None
+    image_url: dict[str, str | None] | str | None = None
+
+    @property
+    def url(self) -> str:
+        given = self.image_url
+        return (given.get("url") if isinstance(given, dict) else given) or ""
 
 
 class ChatMessage(BaseModel):
@@ -45,11 +51,21 @@ class ChatMessage(BaseModel):
         """A picture is part of the history, or two chats about different ones would look alike."""
         if not isinstance(self.content, list):
             return self.role, self.content or "", []
-        if odd := {part.type for part in self.content} - {"text", "image_url"}:
+        odd = {part.type for part in self.content} - {"text", "image_url"}
+        if odd and self.role != "assistant":  # whose reasoning and refusals come back as parts
             raise InputError(f"content may be `text` or `image_url`, not `{min(odd)[:40]}`")
-        texts = [part.text for part in self.content if part.type == "text"]
-        urls = [part.image_url.get("url") or "" for part in self.content if part.type != "text"]
+        texts = [part.text or "" for part in self.content if part.type == "text"]
+        urls = [part.url for part in self.content if part.type == "image_url"]
         return self.role, "\n".join(texts), urls
+
+
+class NamedSchema(BaseModel):
+    shape: JsonSchema = Field({"type": "object"}, alias="schema")
+
+
+class ResponseFormat(BaseModel):
+    type: Literal["text", "json_object", "json_schema"] = "text"
+    json_schema: NamedSchema | None = None
 
 
 class ChatRequest(BaseModel):
@@ -62,14 +78,12 @@ class ChatRequest(BaseModel):
     user: str | None = None
     n: Literal[1] | None = 1
     tool_choice: Literal["auto", "none"] | None = Field(None, description="None can be forced.")
-    response_format: dict[str, Any] | None = Field(None, description="The agent is told of it.")
+    response_format: ResponseFormat | None = None
 
     @property
-    def format_note(self) -> str:
-        wanted = self.response_format or {}
-        if wanted.get("type", "text") == "text":
-            return ""
-        return f"[Answer with JSON alone, in this format]\n{json.dumps(wanted, ensure_ascii=False)}"
+    def shape(self) -> dict[str, Any] | None:
+        wanted = self.response_format or ResponseFormat()
+        return None if wanted.type == "text" else (wanted.json_schema or NamedSchema()).shape
 
 
 async def _until_answered() -> AsyncIterator[ExitStack]:
@@ -107,7 +121,7 @@ async def complete(
     if any(pictures for *_, pictures in lines):
         unseen = await gateway.store.read(completion.pictures)
         files = await asyncio.to_thread(_save, gateway, unseen[-MOST_FILES:])
-    await gateway.store.run(completion.begin, files, asked.format_note)
+    await gateway.store.run(completion.begin, files, asked.shape)
     head = {"id": f"chatcmpl-{completion.request}", "created": int(time.time()), "model": agent}
     headers = {"x-request-id": completion.request}
     if asked.stream:
@@ -148,9 +162,6 @@ async def _whole(completion: Completion, request: Request) -> str:
     watcher = asyncio.create_task(stop_on_hanging_up())
     try:
         return "".join([piece async for piece in completion.pieces(LONGEST_SILENCE)])
-    except asyncio.CancelledError:
-        await stop(completion.request, completion.gateway)
-        raise TaskFailed(f"The gateway shut down during request {completion.request}.") from None
     finally:
         watcher.cancel()
 
@@ -172,7 +183,7 @@ async def _chunks(
     except CrewgateError as error:
         yield f"data: {json.dumps(openai_error(502, str(error)))}\n\n"
         return
-    except (asyncio.CancelledError, GeneratorExit):  # the client has hung up, or the server stops
+    except (asyncio.CancelledError, GeneratorExit):  # the client has hung up
         await asyncio.shield(stop(completion.request, completion.gateway))
         raise
     yield delta("stop")

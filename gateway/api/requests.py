@@ -88,9 +88,7 @@ async def stop(request: str, gateway: TheGateway) -> Progress:
     """End all its tasks."""
 
     def stop_all(tx: Tx) -> Progress:
-        tx.lock(traces.summary(tx, request).room)
-        for task in tasks.of_request(tx, request):
-            tasks.stop(tx, task)
+        tasks.stop_request(tx, request)
         return progress(tx, request, 0)
 
     return await gateway.store.run(stop_all)

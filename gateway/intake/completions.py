@@ -12,6 +12,7 @@ import uuid
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from crewgate.errors import TaskFailed
 from crewgate.message import LOCAL, Address, Attachment, Inbound, Sender
@@ -19,12 +20,12 @@ from gateway.features.drafts import DRAFT, Drafts
 from gateway.insight import traces
 from gateway.runtime import Gateway
 from orchestration.briefing import said
-from store import facts, history, transcript
+from store import facts, history, tasks, transcript
+from store.facts import OPENAI_CHATS
 from store.sql import Row, Signal, Tx
 
 Line = tuple[str, str, list[str]]  # a role, its text and its pictures
 
-_CHATS = "openai chats"
 _SENDER = Sender("operator", "API")
 _BETWEEN_POSTS = "\n\n"
 
@@ -52,22 +53,25 @@ class Completion:
 
     def pictures(self, tx: Tx) -> list[str]:
         """Those that the agent has not seen: in a new chat, the earlier messages' too."""
-        goes_on = facts.get(tx, _CHATS, self._earlier)
+        goes_on = facts.get(tx, OPENAI_CHATS, self._earlier)
         return [url for *_, urls in self.lines[-1 if goes_on else 0 :] for url in urls]
 
-    def begin(self, tx: Tx, files: tuple[Attachment, ...], note: str) -> None:
+    def begin(self, tx: Tx, files: tuple[Attachment, ...], schema: dict[str, Any] | None) -> None:
         *earlier, (_, text, _) = self.lines
-        found = facts.get(tx, _CHATS, self._earlier)
+        found = facts.get(tx, OPENAI_CHATS, self._earlier)
         # Taken once, so that asking again from the same point does not see the first answer.
-        chat = found.partition(" ")[2] if found and facts.drop(tx, _CHATS, self._earlier) else ""
+        chat = found if found and facts.drop(tx, OPENAI_CHATS, self._earlier) else ""
         self._address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
         message = Inbound(self._address, uuid.uuid4().hex, _SENDER, text, attachments=files)
-        preface = "\n\n".join(filter(None, (note, "" if chat else _quoted(earlier))))
-        intake = self.gateway.intake
+        intake, preface = self.gateway.intake, "" if chat else _quoted(earlier)
         arrival = intake.accept_message(tx, message, self.agent, only=True, preface=preface)
         assert arrival
         if files:
             history.note_files(tx, arrival.message, [file.ref for file in files])
+        for task in tasks.of_request(tx, arrival.request) if schema is not None else ():
+            if task.message == arrival.message:  # or it answered an earlier task's question
+                task.data["schema"] = schema
+                tasks.reassign(tx, task, task.agent, task.kind)
         self.request, self._after = arrival.request, arrival.message
 
     async def pieces(self, patience: float) -> AsyncGenerator[str, None]:
@@ -90,6 +94,9 @@ class Completion:
                     self._streamed = ""
                 if state != "working":
                     break
+                if self.gateway.changes.closing:
+                    await store.run(tasks.stop_request, self.request)
+                    raise TaskFailed(f"The gateway shut down during request {self.request}.")
                 while _only_drafts(await changed.take_within(patience)):
                     yield self._from_draft(room)
         key = _key(self._earlier, [self.lines[-1], ("assistant", self._answer, [])])
@@ -127,7 +134,7 @@ class Completion:
         return piece
 
     def _finish(self, tx: Tx, key: str) -> dict[str, int]:
-        facts.put(tx, _CHATS, key, f"{tx.now:.0f} {self._address.chat}")
+        facts.put(tx, OPENAI_CHATS, key, self._address.chat)
         used = history.usage(tx, self.request)
         given, made = int(used.input_tokens), int(used.output_tokens)
         return {"prompt_tokens": given, "completion_tokens": made, "total_tokens": given + made}

@@ -44,6 +44,7 @@ from store.tasks.transitions import (
     spawn,
     start,
     stop,
+    stop_request,
     stop_unstarted,
     wait,
 )
@@ -52,6 +53,6 @@ __all__ = [
     "ACTIVE", "OPEN", "ROUTE", "RUN", "TURN", "Ending", "Origin", "Task", "children", "collect",
     "end", "from_row", "get", "held", "lanes", "load_by_agent", "new_id", "of_request",
     "open_children", "open_in", "paused_in", "queued_behind", "reassign", "resume", "save",
-    "shared_lane", "some_open_in", "spawn", "start", "stop", "stop_unstarted", "wait",
-    "waiting_for", "waiting_for_people",
+    "shared_lane", "some_open_in", "spawn", "start", "stop", "stop_request", "stop_unstarted",
+    "wait", "waiting_for", "waiting_for_people",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ from store import runs
 from store.lanes import Lanes
 from store.sql import Sql, Tx, bound, upsert
 from store.tables import allowances, tasks
-from store.tasks.queries import children, get, open_children
+from store.tasks.queries import children, get, of_request, open_children
 from store.tasks.records import (
     OPEN,
     ROUTE,
@@ -235,6 +235,13 @@ def stop(tx: Tx, task: Task) -> None:
             runs.mark_stale(tx, task.data["run"])
         for child in children(tx, task):
             stop(tx, child)
+
+
+def stop_request(tx: Tx, request: str) -> None:
+    for task in of_request(tx, request)[:1]:
+        tx.lock(task.room)  # so that none is added meanwhile
+    for task in of_request(tx, request):
+        stop(tx, task)
 
 
 def stop_unstarted(tx: Tx, room: str) -> int:

@@ -46,16 +46,44 @@ async def test_it_holds_a_conversation(client, model):
     assert said == [("user", "I am Ann"), ("assistant", first["content"]), ("user", "who am I?")]
 
 
-async def test_a_format_is_put_to_the_agent_and_a_forced_tool_is_refused(client, model):
+async def test_a_format_is_checked_and_a_forced_tool_is_refused(client, model):
     class City(openai.BaseModel):
         mayor: str
 
-    model.answer = lambda asked: '{"mayor": "Ann"}' if '"mayor"' in asked.last else "prose"
+    model.answer = lambda asked: '{"mayor": "Ann"}' if "'mayor' is" in asked.last else "{}"
     asked = {"model": "lead", "messages": [user("Lisbon")]}
     answer = await client.chat.completions.parse(**asked, response_format=City)
     assert answer.choices[0].message.parsed.mayor == "Ann"
+    model.answer = lambda asked: "prose"
+    with pytest.raises(openai.InternalServerError, match="not valid JSON"):
+        await client.chat.completions.create(**asked, response_format={"type": "json_object"})
     with pytest.raises(openai.BadRequestError, match="tool_choice"):
         await client.chat.completions.create(**asked, tool_choice="required")
+
+
+async def test_what_other_clients_add_is_taken(client, model):
+    thought = [{"type": "reasoning", "text": "hm"}, {"type": "text", "text": "Hello"}]
+    messages = [
+        {"role": "assistant", "content": thought, "tool_calls": None, "reasoning_content": ""},
+        {
+            "role": "user",
+            "name": "a",
+            "content": [{"type": "text", "text": "Go", "image_url": None}],
+        },
+    ]
+    extras = {"top_k": 5, "response_format": {"type": "text"}, "stream": None, "n": None}
+    await client.chat.completions.create(model="pm", messages=messages, extra_body=extras)
+    assert "Hello" in model.asked[0].last and model.asked[0].last.endswith("Go")
+
+
+async def test_a_shutdown_ends_a_stream_with_an_error(site, client, model):
+    model.answer = lambda asked: asyncio.Event().wait()
+    stream = await client.chat.completions.create(model="pm", messages=[user("go")], stream=True)
+    await until(lambda: model.asked)
+    await site.stop()
+    with pytest.raises(openai.APIError, match="shut down"):
+        [chunk async for chunk in stream]
+    assert site.rows("SELECT state FROM tasks") == [("stopped",)]
 
 
 async def test_another_history_is_another_chat(client, model):
