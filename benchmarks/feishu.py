@@ -52,6 +52,7 @@ async def bursts(mode):
         feishu.gateway_url = site.url
         await feishu.say("warm up")
         await feishu.wait_for("warm up")
+        await site.http.get("/healthz")  # building the HTTP interface, once, takes 0.2 s
 
         started = time.perf_counter()
         waits = await burst(feishu, IN_FLIGHT)
