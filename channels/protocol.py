@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from crewgate.message import Address, Attachment, ChatKind, News, Outbound
 from crewgate.phrases import Language, Phrase
@@ -185,6 +185,8 @@ class ChatAccount(Account):
     require_mention: bool = True
     streaming: bool = True
     monthly_calls: int | None = None  # the platform's quota; admins are warned at 80%
+
+    held_until_they_write: ClassVar[str] = ""  # the error of posts that then go out after all
 
     @cached_property
     def allowed_senders(self) -> frozenset[str]:

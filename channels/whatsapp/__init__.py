@@ -20,6 +20,8 @@ class Settings(ChatAccount):
     base_url: Url = "https://graph.facebook.com"
     proxy: Proxy | None = None
 
+    held_until_they_write = WINDOW_CLOSED
+
     def open(self, port: Port) -> Channel:
         require_extra("whatsapp", "pywa")
         from channels.whatsapp.channel import WhatsApp

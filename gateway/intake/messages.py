@@ -52,6 +52,9 @@ def accept(
     tx.lock(address.room)
     if receipts.find(tx, address, message.id):
         return None
+    if held := _settings(team, message).held_until_they_write:
+        for chat in message.sender.ids:  # a file may name them by any
+            outbox.requeue_failed_with(tx, replace(address, chat=chat).room, held)
     bots = company(tx, team, message)
     arrival = _arrival(tx, team, message, bots)
     access = arrival.access

@@ -426,10 +426,10 @@ async def test_a_post_outside_whatsapps_window_is_listed_and_goes_out_when_they_
             assert await whatsapp.notify({"statuses": [status, 5, failed, failed]}) == 200
     ((reason,),) = site.rows("SELECT error FROM outbox WHERE state = 'failed'")
     assert "within 24 hours" in reason and "the digest" not in "".join(whatsapp.texts())
-    await whatsapp.say("good morning")
+    await whatsapp.say("/id" if found_by == "Meta" else "good morning")
     await site.settled()
     assert "".join(whatsapp.texts()).count("the digest") == 1
-    assert [text.split()[-1] for text in whatsapp.texts()[-2:]] == ["digest", "here"]
+    assert "the digest" in whatsapp.texts()[-2]
     assert not site.rows("SELECT 1 FROM outbox")
 
 
