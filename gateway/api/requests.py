@@ -74,12 +74,12 @@ async def follow(
         return reached or bool(found.messages)
 
     with gateway.changes.watch("request", request) as changed:
-        found = await gateway.store.read(progress, request, after)
+        found = await gateway.store.run(progress, request, after)
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
                 while not (is_news(found) or gateway.changes.closing):
                     await changed.take()
-                    found = await gateway.store.read(progress, request, after)
+                    found = await gateway.store.run(progress, request, after)
     return found
 
 
@@ -143,7 +143,7 @@ async def list_decisions(
 
 
 def progress(tx: Tx, request: str, after: int) -> Progress:
-    tree = tasks.of_request(tx, request)  # first, so that an end is never seen before its post
+    tree = history.outline(tx, request)  # first, so that an end is never seen before its post
     rows = transcript.of_request(tx, request, after)
     if not (tree or rows):
         traces.summary(tx, request)  # raises if there is no such request
@@ -151,7 +151,7 @@ def progress(tx: Tx, request: str, after: int) -> Progress:
     return Progress(
         state=traces.state_of(tree),
         ending=cast(tasks.Ending, first.state) if first else None,
-        result=first.result if first else None,
+        result=task.result if first and (task := tasks.get(tx, first.id)) else None,
         messages=[*map(Message.of, rows)],
     )
 
