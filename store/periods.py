@@ -15,7 +15,7 @@ Span = tuple[float, float]  # since, and until
 
 MOST_LISTED = 50  # of the dearest requests and projects
 _CLOSED = "closed periods"
-_LATE_SECONDS = 3 * 3600  # a call without a reservation is recorded only when it ends
+_LATE_SECONDS = 3 * 3600  # a free call is recorded only when it ends
 
 
 class Sum(NamedTuple):
@@ -71,10 +71,14 @@ def of(tx: Tx, span: Span, room: str | None = None) -> Period:
     return Period(kinds, *sums) if kinds else Period([], [], [])
 
 
+def settled_until(tx: Tx) -> float:
+    """The calls that began before this can change no more."""
+    return float(tx.value(_UNSETTLED_SINCE) or tx.now) - _LATE_SECONDS
+
+
 def to_close(tx: Tx, spans: list[Span]) -> dict[Span, Period]:
-    """Slow. Those that had calls, can change no more, and are not stored yet."""
-    settled = (tx.value(_UNSETTLED_SINCE) or tx.now) - _LATE_SECONDS
-    due = (span for span in spans if span[1] < settled and not facts.get(tx, _CLOSED, str(span)))
+    """Slow. Those that had calls, and are not stored yet."""
+    due = (span for span in spans if not facts.get(tx, _CLOSED, str(span)))
     return {span: period for span in due if (period := of(tx, span)).kinds}
 
 

@@ -1,5 +1,6 @@
 """Deletes old history in steps so small that no message waits for one."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
@@ -20,17 +21,20 @@ from sqlalchemy import (
 )
 
 from store.calls import SLOT_SECONDS, calls, prompt_parts, spend_slots
+from store.facts import OPENAI_CHATS
 from store.notes import notes
 from store.rates import rates
 from store.runs import PROJECT, runs
+from store.spend import BUDGET, REFILLS
 from store.sql import Row, Sql, Tx
 from store.tables import allowances, facts, journal, messages, outbox, receipts, sent, tasks
+from store.tasks import OPEN
 
 _DAY = 86400
 _RECEIPT_SECONDS = 7 * _DAY  # platforms redeliver for less long than this
 _BATCH, _MOST_FOUND = 100, 20_000
 # How the scopes start whose facts are about a request, a post or a day, and so pile up.
-_PASSING_FACTS = ("budget", "refills", "openai chats", "slots:", "ci:")
+_PASSING_FACTS = (BUDGET, OPENAI_CHATS, "slots:", "ci:")
 
 _cutoff, _request = bindparam("cutoff", type_=Double), bindparam("of_request", type_=Text)
 
@@ -82,6 +86,12 @@ _LONG_NOTES = Sql(
     select(notes.c.space, notes.c.id).where(
         notes.c.at < _cutoff, func.length(notes.c.text) > bindparam("longest")
     )
+)
+_long_open = select(tasks.c.request).where(tasks.c.state.in_(OPEN), tasks.c.created_at < _cutoff)
+_OF_OPEN_REQUESTS = Sql(
+    select(tasks.c.origin, tasks.c.created_at)
+    .where(tasks.c.request.in_(_long_open))
+    .order_by(tasks.c.created_at.desc())
 )
 
 
@@ -142,6 +152,7 @@ _latest_prefixes = select(calls.c.prefix).order_by(calls.c.id.desc()).limit(1000
 LEFTOVERS = [
     Leftovers(sent, ~exists().where(messages.c.id == sent.c.message)),
     Leftovers(facts, (facts.c.at < _cutoff) & _is_passing),
+    Leftovers(facts, (facts.c.scope == REFILLS) & ~exists().where(allowances.c.id == facts.c.name)),
     Leftovers(rates, rates.c.full_at < _cutoff),
     Leftovers(spend_slots, spend_slots.c.slot < (_cutoff - _DAY) / SLOT_SECONDS),
     Leftovers(
@@ -150,6 +161,12 @@ LEFTOVERS = [
         prompt_parts.c.digest.in_(select(prompt_parts.c.digest).except_(select(calls.c.prefix))),
     ),
 ]
+
+
+def earlier_cutoffs(tx: Tx, cutoff: float) -> dict[str, float]:
+    """By scope, when its oldest open request began. That may yet need what has come since."""
+    rows = tx.all(_OF_OPEN_REQUESTS, cutoff=cutoff)
+    return {json.loads(row.origin)["scope"]: min(row.created_at, cutoff) for row in rows}
 
 
 def long_notes(tx: Tx, longest: int, cutoff: float) -> list[Row]:

@@ -90,12 +90,14 @@ class Money(Feature):
                 closed_at = time.time()
             await asyncio.sleep(_WRITE_OFF_SECONDS)
 
-    async def close_days(self) -> None:
-        """Sum each day once it is over, so that no report has to."""
+    async def close_days(self) -> float:
+        """Sum each day once it is over, so that no report has to. Returns where the sums end."""
         store = self.gateway.store
-        days = latest_days(self.gateway.team.config, time.time(), _DAYS_LOOKED_AT)
+        settled = await store.insist(periods.settled_until)
+        still_open, *days = latest_days(self.gateway.team.config, settled, _DAYS_LOOKED_AT)
         for day, period in (await store.read(periods.to_close, days)).items():
             await store.insist(periods.close, day, period)
+        return still_open[0]
 
 
 FEATURE = Money

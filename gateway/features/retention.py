@@ -5,9 +5,10 @@ import shutil
 import time
 from contextlib import suppress
 
-from agents.memory.notes import LONGEST_NOTE, forget
+from agents.memory.notes import LONGEST_NOTE, conversation_space, forget
 from agents.scopes import drop_old_files
 from gateway.features import Feature
+from gateway.features.money import Money
 from gateway.team.folder import Folder
 from store import facts, notes
 from store.sql import Tx
@@ -43,7 +44,8 @@ class Retention(Feature):
         while True:
             period = self.gateway.team.config.retention
             if period and await self.gateway.store.insist(_take_turn):
-                await self.sweep(time.time() - period)
+                summed_until = await self.gateway.feature(Money).close_days()
+                await self.sweep(min(time.time() - period, summed_until))
             await asyncio.sleep(_ROUND_SECONDS)
 
     async def sweep(self, cutoff: float) -> None:
@@ -59,9 +61,11 @@ class Retention(Feature):
             while dropped:
                 batches = await store.read(kind.find, cutoff)
                 dropped = any([await store.insist(kind.drop, rows, cutoff) for rows in batches])
+        earlier = await store.read(retention.earlier_cutoffs, cutoff)
+        by_space = {conversation_space(scope): at for scope, at in earlier.items()}
         # An agent's own notes are shorter: these are results that were passed on by reference.
         for row in await store.read(retention.long_notes, LONGEST_NOTE, cutoff):
-            await store.insist(_drop_result, row.space, row.id, cutoff)
+            await store.insist(_drop_result, row.space, row.id, by_space.get(row.space, cutoff))
         await asyncio.to_thread(_drop_files, self.gateway.folder, cutoff)
 
 

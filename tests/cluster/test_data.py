@@ -15,11 +15,12 @@ from sqlalchemy import MetaData, select, text
 import migrations
 from agents.memory import notes
 from crewgate.errors import CrewgateError, InputError
+from crewgate.message import LOCAL, Address
 from gateway.features.retention import Retention
 from gateway.team import backups
 from gateway.team.folder import Folder
 from migrations import transfer
-from store import facts
+from store import facts, spend, tasks
 from store.engine import open_store
 from tests.cluster.nodes import Held
 from tests.support.gateways import Site
@@ -290,6 +291,40 @@ async def test_retention_deletes_what_is_old_and_over(site, model, telegram, dat
     await site.start()  # the sweep at start
     everything = (*tables, "journal", "calls", "allowances", "prompt_parts", "spend_slots")
     await until(lambda: not any(counts(database_url, *everything)))
+
+
+async def test_retention_spares_what_waiting_work_needs(site):
+    def wait_for_long(tx):
+        space = notes.conversation_space("x")
+        notes.save(tx, space, "earlier " * 2000)
+        tx.now += 0.001
+        origin = tasks.Origin(Address(LOCAL, "main", "x"), "x")
+        task = tasks.start(tx, origin, turns=1, agent="main", waits_for="person")
+        notes.save(tx, space, "its own " * 2000)
+        for allowance in (task.allowance, "gone"):
+            facts.put(tx, spend.REFILLS, allowance, "1")
+        return task
+
+    await site.configure().start()
+    task = await site.gateway.store.run(wait_for_long)
+    await site.gateway.feature(Retention).sweep(time.time() + 1)
+    assert site.rows("SELECT substr(text, 1, 7) FROM notes") == [("its own",)]
+    assert site.rows("SELECT name FROM facts WHERE scope = 'refills'") == [(task.allowance,)]
+
+
+async def test_a_days_costs_outlive_its_calls_even_if_the_gateway_was_off(site, monkeypatch):
+    await site.configure(prices={"fake/main": {"per_call": 2}}).start()
+    await site.chat("hello")
+    await site.stop()
+    aged = (
+        "UPDATE tasks SET created_at = 0, ended_at = 0",
+        f"UPDATE calls SET at = at - {3 * DAY}",
+    )
+    execute(f"sqlite:///{Folder(site.path).database_file}", *aged)
+    monkeypatch.setattr("gateway.features.money._CLOSE_SECONDS", float("inf"))  # it comes second
+    await site.configure(retention="1d").start()
+    await until(lambda: not site.rows("SELECT 1 FROM calls"))
+    assert (await site.api.get("/costs"))["total"] == 2
 
 
 async def test_a_backlog_is_swept_in_many_steps(site):
