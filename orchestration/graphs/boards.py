@@ -103,8 +103,8 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
             if stage and stage.status:
                 guarantees.allow_status(run, graph.steps[name], stage.status)
     if fault := _upset_order(old, graph):
-        moved = [name for name, each in changes.items() if each and each.blocked_by is not None]
-        raise Invalid(fault, "stages", *moved[:1])
+        edited = [name for name, each in changes.items() if each and each.blocked_by is not None]
+        raise Invalid(fault, "stages", *edited[:1])
     engine = Engine(tx, crew, run)
     for name in old.steps.keys() - graph.steps.keys():
         engine.halt(name)
@@ -145,7 +145,8 @@ def _upset_order(old: Graph, new: Graph) -> str | None:
     if lost := new.unreached() - old.unreached():
         return f"nothing would lead to `{min(lost)}`; give it a `blocked_by`"
     for name, step in new.steps.items():
-        if step != old.steps.get(name) and (rivals := new.rival_blockers(step)):
+        is_moved = name not in old.steps or step.blocked_by != old.steps[name].blocked_by
+        if is_moved and (rivals := new.rival_blockers(step)):
             return f"`{name}` would never start, because only one of {' and '.join(rivals)} runs"
     return None
 

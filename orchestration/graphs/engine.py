@@ -218,6 +218,8 @@ class Engine:
             self._ending = "stopped", f"{step.id}: {reasons}"
             return self._notices.alert(self._crew.say(_ENDED, title=self.run.title, step=step.id))
         target = graph.target(step, verdict)
+        if target == COMPLETE and self.run.is_board and graph.goes_on_past_end(step, verdict):
+            target = ""  # stages were added after its template's last
         if target == COMPLETE:
             self._ending = "done", self._outputs.text_of([step.id])
         elif (step.id, verdict) in graph.loops:

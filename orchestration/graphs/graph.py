@@ -54,6 +54,12 @@ class Graph:
     def passes(self, step: Step, verdict: str) -> bool:
         return verdict not in NEGATIVE and (step.id, verdict) not in self.loops
 
+    def goes_on_past_end(self, step: Step, verdict: str) -> bool:
+        """Whether steps wait for this one although it can pass only by ending the run."""
+        passing = [each for each in self.branches[step.id] or [""] if self.passes(step, each)]
+        blocks = any(step.id in (each.blocked_by or ()) for each in self.steps.values())
+        return blocks and passing == [verdict]
+
     def starts_unasked(self, step: Step) -> bool:
         """Whether it needs only its blockers, and no step to pass control to it."""
         if step.blocked_by is None:

@@ -485,3 +485,13 @@ async def test_a_new_order_may_not_upset_a_templates_verdicts(site, stage, block
     async with open_gateway(Folder(site.configure(TEAM).path)) as gateway:
         with pytest.raises(Invalid, match=fault) if fault else nullcontext():
             assert await gateway.store.run(edit, gateway.team.crew) == tuple(blockers)
+
+
+async def test_a_stage_added_after_a_templates_end_is_not_skipped(site, model):
+    script(model, reviewer=["APPROVED"])
+    review = {"id": "review", "agent": "reviewer", "next": {"APPROVED": "complete", "REVISE": "a"}}
+    write_flow(site, [{"id": "a", "agent": "writer"}, review], name="ship")
+    await site.configure(TEAM).start()
+    stages = [{"id": "art", "owner": "artist", "blocked_by": "review"}]
+    await use(site, model, call("project_create", name="comic", template="ship", stages=stages))
+    assert statuses(await board(site, "done"))["art"] == "completed"
