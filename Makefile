@@ -1,4 +1,5 @@
 PYTHON ?= python3
+EXTRAS :=
 BIN := .venv/bin
 UV := $(shell command -v uv || echo .uv/bin/uv)
 
@@ -6,11 +7,11 @@ UV := $(shell command -v uv || echo .uv/bin/uv)
 MIRROR = $(or $(UV_DEFAULT_INDEX),$(UV_INDEX_URL),$(PIP_INDEX_URL),$(shell \
 	$(PYTHON) -m pip config list 2>/dev/null | sed -n "s/^[a-z]*\.index-url='\(.*\)'/\1/p" | tail -n 1))
 UV_PIP = $(if $(MIRROR),UV_DEFAULT_INDEX='$(MIRROR)') $(UV) pip
-INSTALL = $(UV_PIP) install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e .
+INSTALL = $(UV_PIP) install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
 .PHONY: run test lint constraints
 
-run: .venv/.run
+run: .venv/.run$(EXTRAS)
 	@$(BIN)/crewgate serve
 
 test: .venv/.test
@@ -27,17 +28,20 @@ constraints: | $(UV)
 		--python-version 3.11 --no-header --no-annotate -o constraints.txt
 
 .uv/bin/uv:
-	$(PYTHON) -m pip install --quiet --target .uv uv
+	@echo "Installing uv into .uv"
+	@$(PYTHON) -m pip install --quiet --target .uv uv
 
 $(BIN)/python: | $(UV)
-	$(UV) venv --quiet --python $(PYTHON) .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "crewgate needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.12"; exit 1; }
+	@$(UV) venv --quiet --python $(PYTHON) .venv
 
-.venv/.run: pyproject.toml constraints.txt | $(BIN)/python $(UV)
+.venv/.run$(EXTRAS): pyproject.toml constraints.txt | $(BIN)/python $(UV)
 	@echo "Installing crewgate into .venv"
-	@$(INSTALL)
+	@$(INSTALL) -e . -r pyproject.toml $(addprefix --extra ,$(shell echo $(EXTRAS) | tr , ' '))
 	@touch $@
 
 .venv/.test: pyproject.toml constraints.txt | $(BIN)/python $(UV)
 	@echo "Installing crewgate, its extras and the test tools into .venv"
-	@$(INSTALL) -r pyproject.toml --all-extras --group dev
+	@$(INSTALL) -e . -r pyproject.toml --all-extras --group dev
 	@touch $@ .venv/.run
