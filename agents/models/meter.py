@@ -95,7 +95,8 @@ class Meter:
             if not (call.id or writing):
                 call.cost = estimate()
                 if call.cost != 0:
-                    write = journal.store.run(calls.reserve, journal.task, replace(call))
+                    so_far = replace(call, error=None)
+                    write = journal.store.run(calls.reserve, journal.task, so_far)
                     writing = asyncio.create_task(write)
 
         timer = asyncio.get_running_loop().call_later(NOTE_AFTER, note)

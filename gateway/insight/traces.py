@@ -56,7 +56,7 @@ class ModelCall(Usage):
     model: str
     purpose: str
     cached_tokens: int
-    open: bool = Field(description="In flight or cut off: `cost` is what was reserved for it.")
+    open: bool = Field(description="In flight or cut off: `cost` is an estimate.")
     error: str | None
     at: float
     seconds: float
