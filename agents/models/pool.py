@@ -170,7 +170,8 @@ class Models:
         if call.cost and caps_on(self._config, task, call.at):
             await self._meter.admit(journal, call, [call.cost])
         try:
-            yield call
+            async with self._meter.noting(journal, call, lambda: call.cost):
+                yield call
         except Exception as error:
             call.error = type(error).__name__
             if getattr(error, "status_code", None) or isinstance(error, TaskFailed):
@@ -244,15 +245,21 @@ class Models:
         if any(costs) or budget.requests_per_minute:
             await self._meter.admit(journal, call, costs, budget.requests_per_minute)
             length = manner.lengths[costs.index(call.reserved)] if costs else length
+
+        def cost_of_input() -> float | None:
+            given = Used(sizes.likely_tokens(question, entries))
+            return standing.tariff.cost(given, call.at) if standing.tariff else None
+
         try:
             call.error = _CUT_OFF  # stands, with the reservation, if we are cancelled
             if standing.where.name == SCRIPT:
                 response = self._rehearse(name, question.agent, entries[-1])
             else:
                 messages = as_messages(entries, name, manner.images)
-                response = await self._remote(name).request(
-                    question, messages, length, manner.stream, manner.patience
-                )
+                async with self._meter.noting(journal, call, cost_of_input):
+                    response = await self._remote(name).request(
+                        question, messages, length, manner.stream, manner.patience
+                    )
         except Exception as error:
             fault = fault_of(error, standing.where)
             call.error, call.cost = fault.reason, call.reserved if fault.billable else 0.0

@@ -80,6 +80,32 @@ async def test_the_cap_holds_across_a_kill_and_cut_off_calls_cost_their_reservat
     assert site.rows("SELECT count(*) FROM tasks WHERE state = 'done'") == [(6,)]
 
 
+async def test_without_a_cap_a_call_that_lasts_or_is_stopped_is_counted_once(
+    site, model, monkeypatch
+):
+    released = asyncio.Event()
+
+    async def answer(asked):
+        await released.wait()
+        return "ok"
+
+    model.answer = answer
+    await site.configure(prices={"fake/main": {"input": 1, "output": 10_000}}).start()
+    monkeypatch.setattr("agents.models.meter.NOTE_AFTER", 600)
+    stopped = await site.api.post("/chat", text="hello")
+    await until(lambda: model.asked)
+    await site.api.post(f"/requests/{stopped['request']}/stop")
+    await until(lambda: site.rows("SELECT 1 FROM calls"))
+    assert 0 < (await site.api.get("/costs"))["total"] < 0.01
+
+    monkeypatch.setattr("agents.models.meter.NOTE_AFTER", 0)
+    await site.api.post("/chat", text="again")
+    await until(lambda: len(site.rows("SELECT 1 FROM calls")) == 2)  # what a crash would leave
+    released.set()
+    (line,) = (await all_ended(site))["by_agent"]
+    assert (line["calls"], round(line["cost"], 2)) == (2, 0.1)
+
+
 @pytest.mark.parametrize(
     ("own", "team", "named", "renews"),
     [
