@@ -19,6 +19,7 @@ Listener = Callable[[Signal], None]
 _POOL_SIZE = 8
 _BATCH_SIZE = 64  # bounds how long one commit keeps the event loop busy
 _RETRY_SECONDS = 0.5
+_LOCK_WAITS, _LOCK_PAUSE = 100, 0.05  # for another process that writes to a SQLite file
 _LOST_A_RACE = ("40P01", "55P03")  # a deadlock, a lock timeout
 _READ_ONLY = "25006"  # after a failover, the address may lead to a standby
 _SQLITE_SNAPSHOT = Sql(text("BEGIN"))
@@ -234,6 +235,7 @@ class SqliteStore(Store):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._connection = engine.raw_connection()
+        self._connection.cursor().execute("PRAGMA busy_timeout=0")  # it would block the event loop
         self._waiting: list[tuple[Work, asyncio.Future[Any]]] = []
         self._writer: asyncio.Task[None] | None = None
         self._committer = ThreadPoolExecutor(1, thread_name_prefix="commit")
@@ -259,7 +261,9 @@ class SqliteStore(Store):
             await asyncio.sleep(0)  # let the callers add their next transitions
         self._writer = None
 
-    async def _commit(self, batch: list[tuple[Work, asyncio.Future[Any]]]) -> None:
+    async def _commit(
+        self, batch: list[tuple[Work, asyncio.Future[Any]]], waits: int = _LOCK_WAITS
+    ) -> None:
         connection = self._connection
         cursor, changes = connection.cursor(), connection.total_changes
         tx = Tx(cursor, self.engine.dialect)
@@ -272,9 +276,12 @@ class SqliteStore(Store):
                 await asyncio.get_running_loop().run_in_executor(self._committer, connection.commit)
         except Exception as error:
             connection.rollback()
-            if len(batch) > 1:
+            if waits and getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                await asyncio.sleep(_LOCK_PAUSE)
+                await self._commit(batch, waits - 1)
+            elif len(batch) > 1:
                 for one in batch:
-                    await self._commit([one])
+                    await self._commit([one], waits)
             elif not batch[0][1].done():
                 batch[0][1].set_exception(error)
             return

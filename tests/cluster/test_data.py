@@ -4,9 +4,11 @@ import asyncio
 import io
 import os
 import random
+import sqlite3
 import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -183,6 +185,15 @@ async def test_a_backup_is_restored_under_a_running_server(site, model, database
     held.release()
     await until(lambda: len(said()) >= 4 and not site.gateway.task_pump.busy)
     assert said() == ["early", "echo: early", "echo: new", "new"]
+
+
+async def test_a_server_waits_for_a_restores_lock_off_its_event_loop(site):
+    await site.configure().start()
+    with closing(sqlite3.connect(Folder(site.path).database_file, timeout=30)) as restoring:
+        restoring.execute("BEGIN IMMEDIATE")
+        writing = asyncio.create_task(site.gateway.store.run(facts.mark, "s", "n"))
+        assert (await site.http.get("/healthz")).is_success
+    assert await writing
 
 
 def test_a_team_that_never_ran_is_backed_up_from_any_folder(tmp_path):
