@@ -36,8 +36,7 @@ def serve(
     folder = Folder.find(directory)
     if not folder.config_file.exists():
         try:
-            write_team(folder)
-            typer.echo(f"Wrote the starter team to {folder.path}")
+            typer.echo(write_team(folder))
         except InputError:
             if not folder.config_file.exists():  # else a node that started with us wrote it
                 raise
