@@ -5,12 +5,14 @@ import re
 _WORDS = ("NO_REPLY", "HEARTBEAT_OK")
 _DRESSING = " \t\r\n*_`.。!"
 _ALL_IS_WELL = re.compile(r"^\W*HEARTBEAT_OK|HEARTBEAT_OK\W*$")
-_LONGEST_PLEASANTRY = 100  # beside HEARTBEAT_OK; more than this is something to report
+_LONGEST_PLEASANTRY = 50  # bytes, with HEARTBEAT_OK; more than this is something to report
+_RESERVATION = re.compile(r"\b(?:but|however|except)\b|但|不过|\d", re.IGNORECASE)
 
 
 def is_silence(text: str, *, heartbeat: bool = False) -> bool:
-    if heartbeat and len(text) < _LONGEST_PLEASANTRY and _ALL_IS_WELL.search(text):
-        return True
+    is_short = len(text[:99].encode(errors="replace")) <= _LONGEST_PLEASANTRY
+    if heartbeat and is_short and _ALL_IS_WELL.search(text):
+        return not _RESERVATION.search(text)
     return _bare(text) in _WORDS
 
 

@@ -75,9 +75,10 @@ class Remote:
         return self._heard(response)
 
     def _heard(self, response: ModelResponse) -> ModelResponse:
-        sifted = sift(raw_text(response))
+        sifted = sift(text := raw_text(response))
         if sifted.unopened:
-            self._starts_thinking = self._caught_thinking = True
+            self._starts_thinking = True
+            self._caught_thinking |= "think>\n" in text  # within a line, it may have been prose
         elif response.finish_reason == "stop" or sifted.opened or response.thinking:
             self._starts_thinking = self._caught_thinking
         elif response.finish_reason == "length" and self._starts_thinking:

@@ -8,6 +8,12 @@ _CLOSING = re.compile(r"</(?:mm:)?think(?:ing)?>")
 _HALF_TAG = re.compile(r"</?[a-z:]{0,11}\Z")
 _LONGEST_TAG = len("</mm:thinking>")
 _FENCE = re.compile(r"\n *```")
+_AS_A_WORD = re.compile(
+    r"(?<= )<[^>]+>[ ,.]"
+    r"|(?<=\w )<[^>]+>\Z"
+    r"|(?<=[\"'“‘(（「])<[^>]+>[\"'”’)）」]"
+    r"|(?<=[以用到在和与按把])<[^>]+>[\w，。]"
+)
 _BETWEEN_NAMES = {"...", "…", "……", "and", "or", "to", "/", "和", "与"}  # both tags, spoken of
 
 
@@ -64,5 +70,4 @@ def _closes_span(text: str, at: int) -> bool:
 
 
 def _stands_as_word(tag: re.Match[str]) -> bool:
-    text = tag.string
-    return text.endswith(" ", 0, tag.start()) and text.startswith((" ", ",", "."), tag.end())
+    return bool(_AS_A_WORD.match(tag.string, tag.start()))

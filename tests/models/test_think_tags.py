@@ -11,6 +11,9 @@ from agents.models.think_tags import sift
         "They reason inside <think>...</think> tags.",
         "It goes between <think> and </think>, then the answer.",
         "推理写在<think>和</think>之间。",
+        "推理部分以</think>结束，之后是答案。",
+        'The closing tag (</think>) ends it, so split on "</think>".',
+        "Strip everything up to </think>",
         "Write `<think>your plan</think>` first.",
         "Open with `<think>`, and close with `</think>`.",
         "Split on it:\n```py\nanswer = text.split('</think>')[-1]\n```\nDone.",
@@ -24,7 +27,8 @@ def test_tags_that_an_answer_speaks_of_are_kept(answer):
 
 
 @pytest.mark.parametrize(
-    "reasoning", ["an open block\n```py\nsecret", "a stray ` secret", "the `<think>` tag, secret"]
+    "reasoning",
+    ["an open block\n```py\nsecret", "a stray ` secret", "the `<think>` tag", "秘密思考"],
 )
 def test_code_left_open_in_reasoning_does_not_let_it_out(reasoning):
     answer = "Run `it`:\n```\nx\n```"

@@ -1,0 +1,23 @@
+import pytest
+
+from agents.silence import is_silence
+
+
+@pytest.mark.parametrize("text", ["NO_REPLY", " **no_reply**.\n", "`HEARTBEAT_OK`。"])
+def test_silence_is_heard_however_it_is_dressed(text):
+    assert is_silence(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "silent"),
+    [
+        ("Nothing needs attention. HEARTBEAT_OK", True),
+        ("一切正常。HEARTBEAT_OK", True),
+        ("HEARTBEAT_OK, but backups failed", False),
+        ("HEARTBEAT_OK. Disk 97% full", False),
+        ("HEARTBEAT_OK 数据库磁盘快满了，昨晚的备份也失败了", False),
+    ],
+)
+def test_a_heartbeat_that_has_something_to_report_is_posted(text, silent):
+    assert is_silence(text, heartbeat=True) is silent
+    assert not is_silence(text)
