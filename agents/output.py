@@ -33,6 +33,10 @@ JsonSchema = Annotated[dict[str, Any], AfterValidator(_is_schema)]
 class Misshapen(Exception):
     """What is wrong with an answer, in words that the model can act on."""
 
+    def __init__(self, fault: str, unquoted: str = "") -> None:
+        super().__init__(fault)
+        self.unquoted = unquoted or fault  # without the answer's own text, for the log
+
 
 @dataclass(frozen=True, slots=True)
 class Shape:
@@ -64,11 +68,17 @@ class Shape:
         kind = validators.validator_for(self.schema, Draft202012Validator)
         errors = kind(self.schema, registry=Registry()).iter_errors(value)  # fetches no `$ref`
         try:
-            faults = [f"{e.json_path}: {e.message[:200]}" for e in islice(errors, _MOST_FAULTS)]
+            faults = list(islice(errors, _MOST_FAULTS))
         except Unresolvable as error:
             raise Misshapen(f"the schema refers to `{error.ref}`, which it does not hold") from None
         if faults:
-            raise Misshapen("; ".join(faults))
+            raise Misshapen(
+                "; ".join(f"{e.json_path}: {e.message[:200]}" for e in faults),
+                "; ".join(
+                    f"{e.json_path} misses `{e.validator}: {e.validator_value}`"[:200]
+                    for e in faults
+                ),
+            )
         return json.dumps(value, ensure_ascii=False)
 
 

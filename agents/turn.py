@@ -118,7 +118,7 @@ class Turn:
             if repairs % 2 == 0:  # one for each attempt at the task
                 return None
             await self.journal.flush()
-            reason = f"its answer does not fit the schema: {error}"
+            reason = f"its answer does not fit the schema: {error.unquoted}"
             raise TaskFailed(reason, retry=bool(data.get("retries"))) from None
         if response.finish_reason == "length" and shape.schema is None:
             text += f"\n\n{_CUT_SHORT(self.context.config.language)}"

@@ -13,14 +13,18 @@ SCHEMA = {"type": "object", "properties": {"score": {"type": "integer"}}, "requi
 
 
 async def test_an_answer_that_misses_its_schema_is_repaired_once(site, model):
-    script = iter(['{"score": "high"}', 'Sure:\n```json\n{"score": 9}\n```', "no", "still no"])
+    script = iter(
+        ['{"score": "high"}', 'Sure:\n```json\n{"score": 9}\n```', "no", '{"score": "private"}']
+    )
     model.answer = lambda _: next(script)
     await site.configure([{"id": "main", "schema": SCHEMA}]).start()
     assert await said(site, "rate it") == ['{"score": 9}']
     assert '"required":["score"]' in model.asked[0].system
     assert "$.score: 'high' is not of type 'integer'" in model.asked[1].last
     (line,) = await said(site, "and this")
-    assert "does not fit the schema: it is not valid JSON" in line
+    assert "does not fit the schema: $.score misses `type: integer`" in line
+    assert "private" not in line  # the same words go to the log
+    assert "it is not valid JSON" in model.asked[3].last
     assert len(model.asked) == 4
     assert await rebuilt_texts(site) == sent_texts(model)
 
