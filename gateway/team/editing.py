@@ -86,6 +86,9 @@ def edit_config(
     config = edited.load(TeamConfig, folder.variables() | dict(secrets or {}))
     if secrets:
         folder.env_file.touch(mode=0o600)
+        folder.env_file.chmod(
+            folder.env_file.stat().st_mode & ~0o007
+        )  # a service may need its group
         _replace(folder.env_file, read_text(folder.env_file))  # drops a BOM, which set_key misreads
         for name, value in secrets.items():
             set_key(folder.env_file, name, value)

@@ -128,6 +128,7 @@ async def test_new_credentials_are_tried_through_the_accounts_proxy(site, telegr
 
 
 async def test_a_telegram_token_is_tried_saved_and_privacy_mode_explained(site, telegram):
+    (env := site.write(".env", "")).chmod(0o644)
     token = telegram.account()["token"]
     telegram.bots["main"].privacy = True
     site.configure()
@@ -141,3 +142,4 @@ async def test_a_telegram_token_is_tried_saved_and_privacy_mode_explained(site, 
         await connect(site, telegram, token, "--account", "second")
     assert token not in output + (site.path / "crewgate.yaml").read_text()
     assert config(site).account("telegram", "main").token.get_secret_value() == token
+    assert env.stat().st_mode & 0o007 == 0
