@@ -1,4 +1,4 @@
-"""What `serve` prints once it runs: how to talk to the team."""
+"""What `serve` prints: how to talk to the team, and why it has not stopped yet."""
 
 from crewgate.phrases import Phrase
 from gateway.passes import sign_in_link
@@ -15,9 +15,14 @@ _RUNNING = Phrase(
 )
 _REHEARSING = Phrase(
     "No model is connected, so replies are a rehearsal from rehearsal.yaml. To connect one, put a "
-    "key such as\nDEEPSEEK_API_KEY in {folder}/.env and set `defaults.model` in crewgate.yaml.",
+    "key such as\nDEEPSEEK_API_KEY in {folder}/.env and set `defaults.model` in crewgate.yaml "
+    "to deepseek/deepseek-flash.",
     "尚未接入模型，回复来自 rehearsal.yaml 的演练脚本。要接入模型，请把 DEEPSEEK_API_KEY 等密钥写入\n"
-    "{folder}/.env，并在 crewgate.yaml 中设置 `defaults.model`。",
+    "{folder}/.env，并在 crewgate.yaml 中把 `defaults.model` 设为 deepseek/deepseek-flash。",
+)
+STOPPING = Phrase(
+    "Stopping once running turns end. Ctrl-C again stops now, and they resume at the next start.",
+    "正在等待进行中的回合结束。再按一次 Ctrl-C 可立即停止，它们会在下次启动时继续。",
 )
 
 

@@ -27,7 +27,7 @@ def serve(
 
     from crewgate.errors import InputError
     from gateway.features import feature_classes
-    from gateway.greeting import greeting
+    from gateway.greeting import STOPPING, greeting
     from gateway.insight.logs import set_up_logging
     from gateway.server import serving
     from gateway.team.folder import Folder
@@ -59,6 +59,8 @@ def serve(
                 for warning in feature.lint(gateway.team):
                     typer.echo(f"warning: {warning}", err=True)
             await stop.wait()
+            if gateway.task_pump.busy:
+                typer.echo(gateway.team.crew.say(STOPPING), err=True)
 
     if sys.platform == "win32":
         asyncio.run(run())
