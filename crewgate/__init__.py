@@ -8,6 +8,8 @@ if TYPE_CHECKING:
 
 __all__ = ["AgentPool", "Answer", "RunFailed", "SharedMemory"]
 
+__version__ = "0.1.0"
+
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:

@@ -2,9 +2,11 @@
 
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
+from crewgate import __version__
 from crewgate.errors import CrewgateError, InputError
 from gateway.discovery import exported
 
@@ -17,6 +19,15 @@ def build_cli() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+    @cli.callback(invoke_without_command=True)
+    def options(
+        version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    ) -> None:
+        if version:
+            typer.echo(__version__)
+            raise typer.Exit
+
     for commands in exported(__name__, "commands"):
         cli.add_typer(commands)
     return cli
