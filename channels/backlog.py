@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _CURSOR = "cursor:"
 _OTHERS = "*"  # stands for every chat that has no cursor of its own
+_WHOLE = "caught up"  # names the session before which nothing is missing
 _PAUSE = 5.0
 _LIVE_WAIT = 5.0  # how long a live message may wait for what its chat has missed
 
@@ -58,13 +59,16 @@ class Backlog:
         self._filling: dict[str, asyncio.Task[None]] = {}
         self._waited_for: set[str] = set()
         self._connected = asyncio.Event()
+        self._session = self._whole = ""
 
     @asynccontextmanager
     async def catching_up(self) -> AsyncIterator[None]:
         """Around a spell of listening, before which every chat may have a gap."""
+        stored = await self._port.recall_all()
+        self._whole = stored.get(_WHOLE, "")
         self._cursors = {
             name.removeprefix(_CURSOR): value
-            for name, value in (await self._port.recall_all()).items()
+            for name, value in stored.items()
             if name.startswith(_CURSOR) and value
         }
         latest_first = sorted(self._cursors, key=lambda chat: -Decimal(self._cursors[chat]))
@@ -80,8 +84,14 @@ class Backlog:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    def connected(self) -> None:
-        """History read any sooner would leave a new gap before the first live message."""
+    def connected(self, session: str = "", resumed: bool = False) -> None:
+        """History read any sooner would leave a new gap before the first live message.
+
+        A resumed session has replayed its events, so only a gap from before it is left to fill.
+        """
+        self._session = session
+        if resumed and session == self._whole:
+            self._behind.clear()
         self._connected.set()
 
     async def accept(self, news: Sequence[News]) -> None:
@@ -108,6 +118,8 @@ class Backlog:
                     await self._start_filling(chat)
                 if chat in self._behind:
                     await asyncio.sleep(_PAUSE)
+        if self._session != self._whole:
+            await self._port.remember(_WHOLE, self._session)
 
     def _start_filling(self, chat: str) -> asyncio.Task[None]:
         if chat not in self._filling:
@@ -117,7 +129,7 @@ class Backlog:
     async def _try_to_fill(self, chat: str) -> None:
         try:
             await self._fill(chat)
-            del self._behind[chat]
+            self._behind.pop(chat, None)
         except Exception as error:  # the platform or the store is away; the next round
             log.info("catching up later", chat=chat, exc_info=error)
         finally:

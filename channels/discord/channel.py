@@ -113,7 +113,7 @@ class Discord:
         for event, data in events:
             if event in ("READY", "RESUMED"):
                 await self._port.connected(self._me)
-                backlog.connected()
+                backlog.connected(self._socket.session_id, resumed=event == "RESUMED")
             with skipping_unreadable("discord", self._port.account):
                 if message := await reader.read(event, data):
                     news.append(message)

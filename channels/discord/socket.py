@@ -52,6 +52,10 @@ class Socket:
         self._session: _Session | None = None
         self._not_before = 0.0
 
+    @property
+    def session_id(self) -> str:
+        return self._session.id if self._session else ""
+
     async def run(self, handle: Handler) -> None:
         await asyncio.sleep(self._not_before - time.monotonic())
         stored = json.loads(await self._port.recall("session") or "null")

@@ -201,7 +201,7 @@ async def test_what_was_said_while_stopped_is_caught_up_once_and_in_order(
     await site.start()
     await platform.wait_for("dev here", platform.GROUP)
     await miss(platform, site, "note 4", chat=platform.GROUP)
-    monkeypatch.setattr("channels.backlog.Backlog.connected", lambda _: None)  # a long queue
+    monkeypatch.setattr("channels.backlog.Backlog.connected", lambda *_, **__: None)  # a long queue
     monkeypatch.setattr("channels.backlog._LIVE_WAIT", 60)
     await site.start()
     await platform.say("note 5", chat=platform.GROUP)
@@ -358,6 +358,14 @@ async def test_discord_replays_what_was_said_during_a_restart(join, site, discor
     await missed
     await discord.wait_for("lead here")
     assert discord.sessions == 1
+    await until(lambda: site.rows("SELECT 1 FROM facts WHERE value = 's1'"))  # it has no gap
+    await site.stop()
+    await until(lambda: discord.socket is None)
+    pages = discord.pages
+    await site.start()
+    await until(lambda: site.gateway.accounts.lines["discord", "main"].up)
+    await discord.say("/id")
+    assert (discord.sessions, discord.pages) == (1, pages)
 
 
 async def test_discord_starts_anew_when_its_session_is_over(join, discord):

@@ -33,7 +33,7 @@ class FakeDiscord(Platform):
         self.sessions = self.handled = 0
         self._events, self._nonces, self._answered, self._files = [], {}, set(), {}
         self._said, self.threads_are = [], "active"
-        self._last_id = self._last_awaited = self._pages = 0
+        self._last_id = self._last_awaited = self.pages = 0
         self.app.router.add_route("*", "/api/v10/{path:.*}", self._handle)
         self.app.router.add_get("/attachments/{name}", self._download)
         self.app.router.add_get("/gateway", self._connect)
@@ -177,8 +177,8 @@ class FakeDiscord(Platform):
         sends = request.method == "POST" and (path[0] == "webhooks" or path[-1] == "messages")
         fault = self.next_fault() if sends else None
         if request.method == "GET" and path[-1] == "messages":
-            self._pages += 1
-            fault = "rate_limit" if self.history_is_limited and self._pages % 2 == 0 else None
+            self.pages += 1
+            fault = "rate_limit" if self.history_is_limited and self.pages % 2 == 0 else None
             fault = "outage" if self.history_is_down else fault
         if fault == "rate_limit":
             return web.json_response({"retry_after": 0.2, "global": False}, status=429)
