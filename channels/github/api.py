@@ -10,12 +10,27 @@ import aiohttp
 from channels import http
 from channels.github import Settings
 from crewgate.errors import CrewgateError
+from crewgate.phrases import Phrase
+
+_LIMITED = Phrase("GitHub's rate limit was reached", "已达到 GitHub 的调用频率上限")
+_UNREADABLE = Phrase("GitHub could not be read ({cause})", "无法读取 GitHub（{cause}）")
+_ANSWERED = Phrase("GitHub answered {cause}", "GitHub 返回 {cause}")
+_BAD_TOKEN = Phrase(
+    "GitHub answered {cause}: `token` is wrong or has expired",
+    "GitHub 返回 {cause}：`token` 有误或已过期",
+)
+_NO_ACCESS = Phrase(
+    "GitHub answered {cause}: `token` needs read access to Actions and Contents",
+    "GitHub 返回 {cause}：`token` 需要 Actions 和 Contents 的读取权限",
+)
+_FINAL = {401: _BAD_TOKEN, 403: _NO_ACCESS, 404: _NO_ACCESS, 410: _ANSWERED}
 
 
 class GitHubError(CrewgateError):
-    def __init__(self, reason: str, wait: float = 0, *, is_final: bool = False) -> None:
-        super().__init__(reason)
-        self.wait, self.is_final = wait, is_final  # final: asking again would not help
+    def __init__(self, reason: Phrase, cause: str | int = "", wait: float = 0) -> None:
+        self.reason = Phrase(reason("en", cause=cause), reason("zh", cause=cause))
+        self.wait, self.is_final = wait, cause in _FINAL  # final: asking again would not help
+        super().__init__(self.reason.en)
 
 
 class Api:
@@ -40,7 +55,7 @@ class Api:
                 _require_success(response)
                 return await response.json(content_type=None)
         except (*http.NETWORK_ERRORS, ValueError) as error:
-            raise GitHubError(f"GitHub could not be read ({type(error).__name__})") from None
+            raise GitHubError(_UNREADABLE, type(error).__name__) from None
 
     async def stream_log(self, repository: str, job: int, feed: Callable[[bytes], None]) -> None:
         """aiohttp drops `Authorization` on the redirect to the storage host, which would refuse it."""
@@ -51,18 +66,15 @@ class Api:
                 async for chunk in response.content.iter_chunked(256 * 1024):
                     feed(chunk)
         except http.NETWORK_ERRORS as error:
-            raise GitHubError(f"the log could not be read ({type(error).__name__})") from None
+            raise GitHubError(_UNREADABLE, type(error).__name__) from None
 
 
 def _require_success(response: aiohttp.ClientResponse) -> None:
     status, headers = response.status, response.headers
     if status in (403, 429) and (retry_after := headers.get("retry-after", "")).isdecimal():
-        raise GitHubError("GitHub's rate limit was reached", int(retry_after))
+        raise GitHubError(_LIMITED, wait=int(retry_after))
     if status in (403, 429) and headers.get("x-ratelimit-remaining") == "0":
         wait = float(headers.get("x-ratelimit-reset", 0)) - time.time()
-        raise GitHubError("GitHub's rate limit was reached", wait)
-    if status == 401:
-        raise GitHubError("GitHub answered 401: `token` is wrong or has expired")
+        raise GitHubError(_LIMITED, wait=wait)
     if status >= 400:
-        hint = ": `token` needs read access to Actions and Contents" * (status in (403, 404))
-        raise GitHubError(f"GitHub answered {status}{hint}", is_final=status in (403, 404, 410))
+        raise GitHubError(_FINAL.get(status, _ANSWERED), status)

@@ -58,7 +58,7 @@ class GitHub:
         event = self._event(headers.get("x-github-event", ""), delivery, json_object(body))
         await self._port.accept(event)
         if is_finished_run(event) and REPOSITORY.fullmatch(event.source):
-            await self._poller.note_webhook(event.source, event.payload["workflow_run"])
+            await self._poller.note_webhook(event.source)
         return {"ok": True}
 
     async def check(self) -> Sequence[Finding]:

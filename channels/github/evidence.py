@@ -10,11 +10,16 @@ from urllib.parse import quote
 from channels.github.api import Api, GitHubError
 from channels.github.logs import Excerpt, Kind, LogCutter, kind_of
 from channels.github.runs import Run
+from crewgate.phrases import Phrase
 
 PATIENCE = 12.0  # what has not come by then is left out
 _MOST_JOBS, _MOST_PAGES, _MOST_COMMITS = 3, 3, 10
 _MOST_BYTES = 5500
 _MALFORMED = (KeyError, TypeError, AttributeError, IndexError)
+_SLOW = Phrase("GitHub was too slow", "GitHub 响应太慢")
+_ODD_JOBS = Phrase("GitHub's list of jobs was not as documented", "GitHub 的作业列表与文档不符")
+_NO_ERROR = Phrase("it shows no error", "日志中没有错误")
+_NO_JOB = Phrase("no job failed", "没有失败的作业")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +37,7 @@ class Evidence:
     suspect: Suspect
     jobs: list[str] = field(default_factory=list)
     excerpts: list[Excerpt] = field(default_factory=list)
-    missing: str = ""  # why there is no log
+    missing: Phrase = _SLOW  # why there is no log; this one stands if time runs out
     timed_out: bool = False
 
     @property
@@ -47,7 +52,7 @@ class Evidence:
     def as_text(self) -> str:
         """At most about 6 kB."""
         suspect, distinct = self.suspect, {each.key_line: each for each in self.excerpts[::-1]}
-        first, *others = list(distinct.values())[::-1] or [Excerpt(f"(No log: {self.missing}.)")]
+        first, *others = list(distinct.values())[::-1] or [Excerpt(f"(No log: {self.missing.en}.)")]
         log = "\n".join([first.text, *(f"[another job] {each.key_line}" for each in others)])
         return (
             f"Failed jobs: {'; '.join(self.jobs)[:300] or 'unknown'}\nKind: {self.kind}\n"
@@ -65,13 +70,13 @@ async def gather_evidence(api: Api, run: Run) -> Evidence:
             try:
                 await _read_logs(api, run, evidence)
             except GitHubError as error:
-                evidence.missing = str(error)
+                evidence.missing = error.reason
             except _MALFORMED:
-                evidence.missing = "GitHub's list of jobs was not as documented"
+                evidence.missing = _ODD_JOBS
             with suppress(GitHubError, *_MALFORMED):
                 evidence.suspect = await _suspect(api, run, await commits, evidence) or head
     except TimeoutError:
-        evidence.missing = evidence.missing or "GitHub was too slow"
+        pass
     finally:
         commits.cancel()
         await asyncio.gather(commits, return_exceptions=True)
@@ -99,10 +104,11 @@ async def _read_logs(api: Api, run: Run, evidence: Evidence) -> None:
         try:
             await api.stream_log(run.repository, int(job["id"]), cutter.feed)
         except GitHubError as error:  # a job whose runner was lost has none; the next may
-            evidence.missing = str(error)
+            evidence.missing = error.reason
         else:
             evidence.excerpts.append(cutter.excerpt())
-    evidence.missing = evidence.missing or ("it shows no error" if failed else "no job failed")
+    if evidence.missing is _SLOW:
+        evidence.missing = _NO_ERROR if failed else _NO_JOB
 
 
 async def _recent_commits(api: Api, run: Run) -> list[Any]:

@@ -1,12 +1,16 @@
 """Finds a repository's finished runs by asking, where no webhook has told of them."""
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 
+import structlog
 from pydantic import BaseModel
 
 from channels.github.api import Api, GitHubError
 from channels.protocol import Port
+
+log = structlog.get_logger()
 
 Json = dict[str, Any]
 Announce = Callable[[str, Sequence[Json]], Awaitable[None]]  # a repository, and its runs
@@ -14,6 +18,8 @@ Announce = Callable[[str, Sequence[Json]], Awaitable[None]]  # a repository, and
 _PAGE, _MOST_PAGES = 50, 20
 _STRAGGLERS = 3  # asked after in each round, in turn
 _HEARD = "heard:"
+_WEBHOOK_SECONDS = 60  # a run that ended this recently may not have been told of yet
+_FURTHEST_BACK = 6 * 24 * 3600  # receipts, which stop a repeat, are kept for seven days or more
 
 
 class _Seen(BaseModel):
@@ -24,7 +30,7 @@ class _Seen(BaseModel):
 class Poller:
     def __init__(self, api: Api, port: Port, announce: Announce) -> None:
         self._api, self._port, self._announce = api, port, announce
-        self._behind: dict[str, str] | None = None  # by repository: when its last known run ended
+        self._behind: dict[str, str] | None = None  # by repository: until when we have heard
 
     async def poll(self, repository: str) -> None:
         """The first poll only notes what has finished, so that old failures are not announced."""
@@ -57,15 +63,16 @@ class Poller:
         if (now := _Seen(listed=listed, stragglers=stragglers).model_dump_json()) != stored:
             await self._port.remember(repository, now)
 
-    async def note_webhook(self, repository: str, run: Json) -> None:
-        """Marks where `catch_up` is to start, unless there is a gap before it."""
-        if repository not in await self._gaps() and isinstance(run.get("updated_at"), str):
-            await self._port.remember(_HEARD + repository, run["updated_at"])
+    async def note_webhook(self, repository: str) -> None:
+        """`catch_up` is to start from now, unless there is a gap. The run itself may be old."""
+        if repository not in await self._gaps():
+            await self._port.remember(_HEARD + repository, _ago(_WEBHOOK_SECONDS))
 
     async def catch_up(self) -> None:
         """GitHub does not repeat a webhook that found the gateway down."""
         gaps = await self._gaps()
-        for repository, since in list(gaps.items()):
+        for repository, heard in list(gaps.items()):
+            since, until = max(heard, _ago(_FURTHEST_BACK)), _ago(_WEBHOOK_SECONDS)
             missed: list[Json] = []
             try:
                 async for page in self._pages(repository):
@@ -76,9 +83,10 @@ class Poller:
             except GitHubError as error:
                 if not error.is_final:
                     raise
-            if missed:
+                log.warning("cannot catch up", repository=repository, reason=str(error))
+            else:
                 await self._announce(repository, missed[::-1])
-                await self._port.remember(_HEARD + repository, max(r["updated_at"] for r in missed))
+                await self._port.remember(_HEARD + repository, until)
             del gaps[repository]
 
     async def _gaps(self) -> dict[str, str]:
@@ -106,6 +114,11 @@ class Poller:
             if error.is_final:
                 return None
             raise
+
+
+def _ago(seconds: float) -> str:
+    """As GitHub writes a time."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds))
 
 
 def _finished(run: Json) -> int:

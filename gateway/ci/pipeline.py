@@ -79,7 +79,7 @@ def _open_card(tx: Tx, crew: Crew, claim: Task, evidence: Evidence) -> None:
             run,
             evidence.kind,
             evidence.key_line,
-            evidence.missing,
+            crew.say(evidence.missing),
             f"{suspect.sha[:7]} {suspect.message}",
             *author_of(crew, suspect),
         )

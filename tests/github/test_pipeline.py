@@ -22,7 +22,7 @@ async def github():
 def team(site, telegram, github, model):
     model.answer = lambda _: "Restore the check, @Ann @all"
 
-    def configure(**settings):
+    def configure(language="en", **settings):
         to = {"channel": "telegram", "chat": telegram.GROUP}
         tools = {"allow": ["ci_failure", "delegate"]}
         return site.configure(
@@ -31,6 +31,7 @@ def team(site, telegram, github, model):
                 "telegram": {"main": telegram.account(groups="*")},
                 "github": {"ci": github.account(deliver_to=to, **settings)},
             },
+            language=language,
             bindings=[{"agent": "ci", "match": {"channel": "github"}}],
             people=[
                 {"name": "Ann", "telegram": telegram.ANN, "github": "ann"},
@@ -219,15 +220,30 @@ async def test_polling_follows_a_long_run_that_newer_ones_push_off_the_list(
 
 
 async def test_a_failure_whose_webhook_found_the_gateway_down_is_announced(team, telegram, github):
-    github.finish(1, "before")
-    await deliver(site := await team().start(), github.finish(2, "heard"))
+    redelivered = github.finish(1, "redelivered", days_ago=2)
+    github.finish(2, "before", days_ago=1)
+    await deliver(site := await team().start(), github.finish(3, "heard"))
+    await deliver(site, redelivered)
     await site.settled()
     await site.stop()
-    github.finish(3, "meanwhile")
+    assert github.polls == 0
+    github.finish(4, "meanwhile")
     await site.start()
     await telegram.wait_for("meanwhile")
     await site.settled()
-    assert len(telegram.posted) == 2
+    assert (len(telegram.posted), github.polls) == (3, 1)
+
+
+async def test_catching_up_reaches_back_no_further_than_receipts(team, telegram, github):
+    github.finish(1, "forgotten", days_ago=8)
+    github.finish(2, "meanwhile", days_ago=5)
+    site = await team().start()
+    await site.gateway.accounts.lines["github", "ci"].remember(f"heard:{REPOSITORY}", "2020")
+    await site.stop()
+    await site.start()
+    await telegram.wait_for("meanwhile")
+    await site.settled()
+    assert len(telegram.posted) == 1
 
 
 async def test_neither_a_job_without_a_log_nor_a_netrc_hides_the_error(
@@ -262,8 +278,8 @@ async def test_long_advice_leaves_the_card_one_message(team, telegram, model):
 async def test_a_log_that_is_too_slow_is_named_as_the_cause(team, telegram, monkeypatch):
     monkeypatch.setattr("channels.github.evidence.PATIENCE", 0.2)
     monkeypatch.setattr("channels.github.api.Api.stream_log", lambda *_: asyncio.Event().wait())
-    await deliver(await team().start(), run_event())
-    assert "too slow" in (await telegram.wait_for("CI failed")).text
+    await deliver(await team("zh").start(), run_event())
+    assert "没有日志：GitHub 响应太慢" in (await telegram.wait_for("CI 失败")).text
 
 
 async def test_a_card_sent_to_a_moved_groups_new_id_takes_replies(team, telegram, model):

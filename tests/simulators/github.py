@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import json
 import uuid
+from datetime import UTC, datetime, timedelta
 
 from aiohttp import web
 
@@ -64,11 +65,10 @@ class FakeGitHub(LocalServer):
     def account(self, **settings):
         return {"secret": SECRET, "token": TOKEN, "base_url": self.url} | settings
 
-    def finish(self, number, branch):
-        """A run fails, on the day of its number. Returns its webhook's payload."""
-        event = run_event(
-            id=number, head_branch=branch, updated_at=f"2030-01-{number:02}T00:00:00Z"
-        )
+    def finish(self, number, branch, days_ago=0):
+        """A run fails. Returns its webhook's payload."""
+        at = datetime.now(UTC) - timedelta(days_ago)
+        event = run_event(id=number, head_branch=branch, updated_at=f"{at:%Y-%m-%dT%H:%M:%SZ}")
         self.runs.insert(0, event["workflow_run"])
         return event
 
