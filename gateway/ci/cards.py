@@ -21,6 +21,7 @@ _KIND = Phrase("- Kind: {kind}", "- 类型：{kind}")
 _ERROR = Phrase("- Error: {line}", "- 错误：{line}")
 _NO_LOG = Phrase("- No log: {why}", "- 没有日志：{why}")
 _AUTHOR = Phrase("- Likely author: {who} ({commit})", "- 可能的作者：{who}（{commit}）")
+_NO_ADVICE = Phrase("- No advice: {why}", "- 没有建议：{why}")
 _REPEATS = Phrase("- Failed {count} times", "- 已失败 {count} 次")
 _OPEN = Phrase("Open the run", "查看运行")
 _KINDS = {
@@ -46,6 +47,7 @@ class Card:
     author: str
     mention: bool  # whether `author` is a name in `people`
     advice: str = ""
+    no_advice: str = ""  # why the agent failed
     count: int = 1
     posted: bool = False
 
@@ -92,6 +94,7 @@ def post(tx: Tx, crew: Crew, card: Card, fixed: bool, task: Task | None = None) 
         say(_ERROR, line=_code(card.key_line)) if card.key_line else say(_NO_LOG, why=card.missing),
         say(_AUTHOR, who=who, commit=_code(card.commit)),
         *([say(_REPEATS, count=card.count)] if card.count > 1 else []),
+        *([say(_NO_ADVICE, why=_code(card.no_advice))] if card.no_advice else []),
         *(["", f"[{say(_OPEN)}]({run.url})"] if has_link else []),
         *(["", card.advice] if card.advice else []),
     ]

@@ -42,7 +42,8 @@ def begin_inquiry(api_of: Callable[[str], Api], tx: Tx, crew: Crew, task: Task) 
     analysis = next((child for child in tasks.collect(tx, task) if child.kind == TURN), None)
     advice = (analysis.result or "") if analysis and analysis.state == "done" else ""
     clipped = advice[:_LONGEST_ADVICE] + "…" * (len(advice) > _LONGEST_ADVICE)
-    reply = _publish(tx, crew, task, clipped)
+    failure = (analysis.result or "") if analysis and analysis.state == "failed" else ""
+    reply = _publish(tx, crew, task, clipped, failure and f"{failure[:300]} ({task.request})")
     if analysis is None:
         tasks.wait(tx, task, "any child")
     else:
@@ -98,13 +99,14 @@ def _open_card(tx: Tx, crew: Crew, claim: Task, evidence: Evidence) -> None:
     tasks.wait(tx, task, "any child")
 
 
-def _publish(tx: Tx, crew: Crew, task: Task, advice: str) -> int | None:
+def _publish(tx: Tx, crew: Crew, task: Task, advice: str, failure: str = "") -> int | None:
     account, ours = task.data["account"], _CARD.validate_python(task.data["card"])
     series = cards.load(tx, account, ours.run)
     card = next((each for each in series.cards.values() if each.slot == ours.slot), ours)
-    if task.data.get("published") and not advice:
+    if task.data.get("published") and not (advice or failure):
         return None
     card.advice, task.data["published"] = advice or card.advice, True
+    card.no_advice = "" if card.advice else failure
     message = cards.post(tx, crew, card, cards.is_fixed(series, card), task)
     cards.save(tx, account, ours.run, series)
     tasks.save(tx, task)

@@ -159,6 +159,7 @@ async def test_the_plain_alert_goes_out_without_logs_or_a_model(team, telegram, 
     [card] = telegram.posted
     assert "CI failed" in card.text
     assert "No log: GitHub answered 410" in card.text
+    assert "401" in card.text.partition("No advice: ")[2]
 
 
 async def test_a_slow_model_does_not_hold_up_the_alert(team, telegram, model, monkeypatch):
