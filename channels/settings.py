@@ -21,6 +21,4 @@ Proxy = Annotated[Secret, AfterValidator(_http_proxy)]  # secret, since it may h
 
 def require_extra(extra: str, module: str) -> None:
     if not find_spec(module):
-        raise CrewgateError(
-            f"this channel needs its SDK; install crewgate with the extra, as `crewgate[{extra}]`"
-        )
+        raise CrewgateError(f"this channel needs its SDK; install crewgate's `{extra}` extra")

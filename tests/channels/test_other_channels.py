@@ -71,7 +71,7 @@ async def test_a_missing_extra_is_named_and_stops_no_other_account(site, telegra
     accounts["slack"]["main"]["base_url"] = telegram.url
     await site.configure(channels=accounts | {"telegram": {"main": telegram.account()}}).start()
     lines = site.gateway.accounts.lines
-    assert "crewgate[slack]" in await until(lambda: lines["slack", "main"].error)
+    assert "`slack` extra" in await until(lambda: lines["slack", "main"].error)
     await until(lambda: lines["telegram", "main"].up)
 
 
