@@ -262,7 +262,8 @@ class Models:
                     )
         except Exception as error:
             fault = fault_of(error, standing.where)
-            call.error, call.cost = fault.reason, call.reserved if fault.billable else 0.0
+            call.error = fault.reason
+            call.cost = (call.reserved or cost_of_input()) if fault.billable else 0.0
             return fault
         else:
             used = sizes.used_by(response, question, entries, length)
