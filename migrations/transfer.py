@@ -12,7 +12,8 @@ from sqlalchemy import URL, Connection, Engine, MetaData, Table, exc, func, sele
 
 import migrations
 from crewgate.errors import CrewgateError, InputError
-from store.engine import StoreUnavailable, parse_url, postgres_engine, sqlite_engine
+from store.databases import parse_url, postgres_engine, sqlite_engine
+from store.engine import StoreUnavailable
 
 _BATCH = 200  # rows in memory at once; one may hold a megabyte
 _SQLITE_CACHE = "PRAGMA cache_size = -50000"  # in kB, for the indexes that are being filled

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Engine, create_engine, event, exc, make_url, text
+from sqlalchemy import Engine, event, exc, text
 
-from crewgate.errors import CrewgateError, InputError
+from crewgate.errors import CrewgateError
+from store.databases import POOL_SIZE, parse_url, postgres_engine, sqlite_engine
 from store.sql import Signal, Sql, Tx
 
 P = ParamSpec("P")
@@ -16,7 +17,6 @@ T = TypeVar("T")
 Work = Callable[[Tx], Any]
 Listener = Callable[[Signal], None]
 
-_POOL_SIZE = 8
 _BATCH_SIZE = 64  # bounds how long one commit keeps the event loop busy
 _RETRY_SECONDS = 0.5
 _LOCK_WAITS, _LOCK_PAUSE = 100, 0.05  # for another process that writes to a SQLite file
@@ -28,13 +28,6 @@ _POSTGRES_SNAPSHOT = Sql(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 # A frozen node loses its open transactions, and with them its locks. Its sessions that wait for a
 # lock give up sooner than that, or each in turn would get the lock and sit on it.
 _SESSION = "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '2s'"
-_LIBPQ = {
-    "application_name": "crewgate",
-    "connect_timeout": "5",
-    "keepalives_idle": "5",
-    "keepalives_interval": "2",
-    "tcp_user_timeout": "15000",
-}
 
 
 class StoreUnavailable(CrewgateError):
@@ -44,20 +37,6 @@ class StoreUnavailable(CrewgateError):
         reason = str(getattr(cause, "orig", None) or cause).partition("\n")[0]
         super().__init__(f"The database is unavailable: {reason}")
         self.in_doubt = in_doubt  # it went away during the commit, which may have happened
-
-
-def parse_url(url: str) -> URL:
-    try:
-        parsed = make_url(url)
-    except (exc.ArgumentError, ValueError):
-        parsed = None
-    if parsed and parsed.get_backend_name() == "sqlite":
-        return parsed
-    if parsed and "@" in (parsed.host or ""):  # errors would quote the rest of it as the host
-        raise InputError("In the database's URL, write an @ in the password as %40.")
-    if parsed and parsed.get_backend_name() in ("postgresql", "postgres"):
-        return parsed.set(drivername="postgresql+psycopg", query=_LIBPQ | dict(parsed.query))
-    raise InputError("Write the database's URL as postgresql://user:password@host/name.")
 
 
 def open_store(url: str) -> "Store":
@@ -74,29 +53,6 @@ def open_store(url: str) -> "Store":
     return Store(engine)
 
 
-def postgres_engine(url: URL) -> Engine:
-    try:
-        return create_engine(url, pool_size=_POOL_SIZE + 1, pool_pre_ping=True)
-    except ImportError:
-        raise CrewgateError("PostgreSQL needs crewgate's `cluster` extra. Install it.") from None
-
-
-def sqlite_engine(url: URL) -> Engine:
-    engine = create_engine(url, paramstyle="named", pool_size=_POOL_SIZE + 1)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        connection.isolation_level = None  # transactions begin where we say
-        connection.execute("PRAGMA journal_mode=WAL")
-        connection.execute("PRAGMA synchronous=FULL")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Any) -> None:
-        connection.exec_driver_sql("BEGIN")  # makes a migration all or nothing
-
-    return engine
-
-
 class Store:
     """Each transition gets a pooled connection and a thread."""
 
@@ -107,7 +63,7 @@ class Store:
         self.listeners: list[Listener] = []  # hear the signals of every node
         self.own_listeners: list[Listener] = []  # hear only this process's
         self.outages = 0  # how many calls have found the database unavailable
-        self._threads = ThreadPoolExecutor(_POOL_SIZE, thread_name_prefix="store")
+        self._threads = ThreadPoolExecutor(POOL_SIZE, thread_name_prefix="store")
         self._spare_thread = ThreadPoolExecutor(1, thread_name_prefix="leases")
         driver: Any = engine.dialect.loaded_dbapi
         self._outages = (driver.OperationalError, exc.OperationalError, exc.TimeoutError)

@@ -97,7 +97,7 @@ class Models:
         """Import the SDKs now rather than in the middle of someone's turn."""
         for name in {name for agent in self._config.agents for name in agent.models}:
             if not name.startswith(f"{SCRIPT}/") and not self.endpoint(name).missing_variable:
-                self._remote(name)
+                self.remote(name)
 
     async def close(self) -> None:
         for client in self._clients.values():
@@ -123,29 +123,6 @@ class Models:
         if "passing" in kinds:
             raise RetryLater(reason, min(f.wait for f in faults.values() if f.kind == "passing"))
         raise TaskFailed(reason, retry="unusable" in kinds)
-
-    async def check(self, name: str) -> str | None:
-        """Make one tiny call, outside any task. Returns what is wrong, if anything is."""
-        if name.startswith(f"{SCRIPT}/"):
-            return None
-        question = Question(Agent(id="check"), "Answer in one word.")
-        messages = as_messages([Entry(0, 0, "input", {"text": "Hello"})], name, ())
-        try:
-            await self._remote(name).request(question, messages, 16, stream=True, patience=30)
-        except Exception as error:
-            return fault_of(error, self.endpoint(name)).reason
-        return None
-
-    async def check_key(self, name: str) -> str | None:
-        """The same for a model that does not chat. Asking for the provider's list costs nothing."""
-        try:
-            await self.client(name).models.list(timeout=30)
-        except TaskFailed as error:
-            return str(error)
-        except Exception as error:
-            if getattr(error, "status_code", None) not in (404, 405):  # not every server has a list
-                return fault_of(error, self.endpoint(name)).reason
-        return None
 
     @asynccontextmanager
     async def metered(
@@ -257,7 +234,7 @@ class Models:
             else:
                 messages = as_messages(entries, name, manner.images)
                 async with self._meter.noting(journal, call, cost_of_input):
-                    response = await self._remote(name).request(
+                    response = await self.remote(name).request(
                         question, messages, length, manner.stream, manner.patience
                     )
         except Exception as error:
@@ -296,7 +273,7 @@ class Models:
             self._standings[name] = _Standing(where, tariff, window)
         return self._standings[name]
 
-    def _remote(self, name: str) -> Remote:
+    def remote(self, name: str) -> Remote:
         standing = self._standing(name)
         standing.remote = standing.remote or Remote(name, standing.where, self.client(name))
         return standing.remote

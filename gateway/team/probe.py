@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 
+from agents.models.checks import check_key, check_model
 from channels.protocol import Account, Bot, Checker, Finding
 from crewgate.errors import CrewgateError
 from crewgate.message import News
@@ -60,12 +61,12 @@ async def _try_account(team: Team, channel: str, name: str, account: Account) ->
 
 
 async def _try_model(team: Team, model: str) -> Finding:
-    problem = await team.crew.models.check(model)
+    problem = await check_model(team.crew.models, model)
     return Finding(problem is None, f"{model}: {problem or 'answers'}")
 
 
 async def _try_service(team: Team, name: str, model: str) -> Finding:
-    problem = await team.crew.models.check_key(model)
+    problem = await check_key(team.crew.models, model)
     return Finding(
         problem is None, f"services.{name}: {problem or f'reaches the provider of {model}'}"
     )

@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from agents.config import AgentsConfig
+from agents.models.checks import check_model
 from agents.models.prices import Used, listing
 from agents.models.providers import PRESETS, endpoint
 from tests.models.helpers import PROBES, Probes, Screen, said
@@ -310,10 +311,10 @@ async def test_proxy_variables_are_honoured(site, model, monkeypatch):
 async def test_a_model_can_be_tried_outside_any_task(site, model):
     await site.configure().start()
     models = site.gateway.team.crew.models
-    assert await models.check("fake/main") is None
+    assert await check_model(models, "fake/main") is None
     model.answer = lambda _: failure(404, "no such model")
-    assert await models.check("fake/main") == "HTTP 404, no such model"
-    assert "DEEPSEEK_API_KEY is not set" in await models.check("deepseek/deepseek-flash")
+    assert await check_model(models, "fake/main") == "HTTP 404, no such model"
+    assert "DEEPSEEK_API_KEY is not set" in await check_model(models, "deepseek/deepseek-flash")
 
 
 async def test_a_script_rehearses_tools_and_long_chats_without_a_model(site, model, monkeypatch):

@@ -1,0 +1,35 @@
+"""Tries a model or its key, for `crewgate check --online`."""
+
+from agents.config import Agent
+from agents.models.faults import fault_of
+from agents.models.messages import as_messages
+from agents.models.pool import Models
+from agents.models.providers import SCRIPT
+from agents.models.question import Question
+from crewgate.errors import TaskFailed
+from store.journal import Entry
+
+
+async def check_model(models: Models, name: str) -> str | None:
+    """Make one tiny call, outside any task. Returns what is wrong, if anything is."""
+    if name.startswith(f"{SCRIPT}/"):
+        return None
+    question = Question(Agent(id="check"), "Answer in one word.")
+    messages = as_messages([Entry(0, 0, "input", {"text": "Hello"})], name, ())
+    try:
+        await models.remote(name).request(question, messages, 16, stream=True, patience=30)
+    except Exception as error:
+        return fault_of(error, models.endpoint(name)).reason
+    return None
+
+
+async def check_key(models: Models, name: str) -> str | None:
+    """The same for a model that does not chat. Asking for the provider's list costs nothing."""
+    try:
+        await models.client(name).models.list(timeout=30)
+    except TaskFailed as error:
+        return str(error)
+    except Exception as error:
+        if getattr(error, "status_code", None) not in (404, 405):  # not every server has a list
+            return fault_of(error, models.endpoint(name)).reason
+    return None
