@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,13 +34,17 @@ def receive(home: Path, name: str, data: bytes) -> None:
     disk.save(inbox / name, data)
 
 
-def drop_old_files(team_folder: Path, cutoff: float) -> None:
-    """Delete attachments and kept copies from before then, but no agent's own work. It blocks."""
+def drop_old_files(team_folder: Path, cutoff: float, earlier: Mapping[str, float]) -> None:
+    """Delete attachments and kept copies from before then, but no agent's own work. It blocks.
+
+    `earlier` gives some scopes cutoffs of their own.
+    """
     scopes = _all_scopes(team_folder)
+    own = {scope_folder(team_folder, scope).name: at for scope, at in earlier.items()}
     for inbox in scopes.glob(f"{'?' * 20}/{INBOX}"):
-        _drop_from(inbox, cutoff)
+        _drop_from(inbox, own.get(inbox.parent.name, cutoff))
     for folder in scopes.glob(f"*.agents/*/{KEPT}/*"):
-        _drop_from(folder, cutoff)
+        _drop_from(folder, own.get(folder.parents[2].stem, cutoff))
         with suppress(OSError):
             folder.rmdir()
 

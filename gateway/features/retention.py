@@ -31,8 +31,8 @@ def _drop_result(tx: Tx, space: str, note: int, cutoff: float) -> None:
         forget(tx, result)
 
 
-def _drop_files(folder: Folder, cutoff: float) -> None:
-    drop_old_files(folder.path, cutoff)
+def _drop_files(folder: Folder, cutoff: float, earlier: dict[str, float]) -> None:
+    drop_old_files(folder.path, cutoff, earlier)
     for upload in folder.state.glob("uploads/*"):
         with suppress(OSError):
             if upload.stat().st_mtime < cutoff:
@@ -66,7 +66,7 @@ class Retention(Feature):
         # An agent's own notes are shorter: these are results that were passed on by reference.
         for row in await store.read(retention.long_notes, LONGEST_NOTE, cutoff):
             await store.insist(_drop_result, row.space, row.id, by_space.get(row.space, cutoff))
-        await asyncio.to_thread(_drop_files, self.gateway.folder, cutoff)
+        await asyncio.to_thread(_drop_files, self.gateway.folder, cutoff, earlier)
 
 
 FEATURE = Retention

@@ -194,9 +194,11 @@ async def test_old_attachments_and_copies_go_but_an_agents_work_stays(start, tel
     for photo in ({}, telegram.photo(PNG)):  # the file called inbox must not keep the photo out
         await telegram.say("go", **photo)
         await site.settled()
-    drop_old_files(site.path, time.time() - 600)
+    drop_old_files(site.path, time.time() - 600, {})
+    [(room,)] = site.rows("SELECT DISTINCT room FROM tasks")
+    drop_old_files(site.path, time.time() + 600, {room: 0})
     assert len([path for path in scopes.rglob("*") if path.is_file()]) == 3
-    drop_old_files(site.path, time.time() + 600)
+    drop_old_files(site.path, time.time() + 600, {})
     assert [path.read_text() for path in scopes.rglob("*") if path.is_file()] == ["mine"]
     await telegram.say("again")
     await site.settled()
