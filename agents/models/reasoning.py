@@ -11,7 +11,7 @@ from pydantic_ai.messages import (
     ToolCallPart,
 )
 
-from agents.models.think_tags import sift
+from agents.models.think_tags import Sifted, sift
 
 # Families whose chat templates may open the reasoning for them.
 _OPENS_UNSEEN = re.compile(
@@ -24,14 +24,19 @@ def raw_text(response: ModelResponse) -> str:
     return "".join(part.content for part in response.parts if isinstance(part, TextPart))
 
 
+def sifted_text(response: ModelResponse) -> Sifted:
+    return sift(raw_text(response), reasoned_apart=response.thinking is not None)
+
+
 def visible_text(response: ModelResponse) -> str:
-    return sift(raw_text(response)).answer
+    return sifted_text(response).answer
 
 
-def visible_so_far(text: str, starts_thinking: bool) -> str:
+def visible_so_far(text: str, starts_thinking: bool, reasoned_apart: bool) -> str:
     """Of an answer that is still being written."""
-    sifted = sift(text, finished=False)
-    return "" if starts_thinking and not (sifted.opened or sifted.unopened) else sifted.answer
+    sifted = sift(text, finished=False, reasoned_apart=reasoned_apart)
+    unsure = starts_thinking and not (reasoned_apart or sifted.opened or sifted.unopened)
+    return "" if unsure else sifted.answer
 
 
 def may_start_thinking(model: str) -> bool:

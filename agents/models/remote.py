@@ -31,9 +31,9 @@ from agents.models.question import Question
 from agents.models.reasoning import (
     may_start_thinking,
     raw_text,
+    sifted_text,
     visible_so_far,
 )
-from agents.models.think_tags import sift
 from agents.tools.tool import Tool
 
 # How many times its patience a stream may pause. Many servers hold a tool call back until it is
@@ -75,10 +75,11 @@ class Remote:
         return self._heard(response)
 
     def _heard(self, response: ModelResponse) -> ModelResponse:
-        sifted = sift(text := raw_text(response))
+        sifted = sifted_text(response)
         if sifted.unopened:
             self._starts_thinking = True
-            self._caught_thinking |= "think>\n" in text  # within a line, it may have been prose
+            # Within a line, the tag may have been prose.
+            self._caught_thinking |= "think>\n" in raw_text(response)
         elif response.finish_reason == "stop" or sifted.opened or response.thinking:
             self._starts_thinking = self._caught_thinking
         elif response.finish_reason == "length" and self._starts_thinking:
@@ -99,7 +100,7 @@ class Remote:
         on_text: Callable[[str], None] | None,
         patience: float | None,
     ) -> ModelResponse:
-        text, shown, unsure = "", "", self._starts_thinking
+        text, shown, unsure, apart = "", "", self._starts_thinking, False
         pause, now = 0.0, asyncio.get_running_loop().time
         try:
             async with asyncio.timeout(patience) as deadline, AsyncExitStack() as stack:
@@ -112,13 +113,13 @@ class Remote:
                         deadline.reschedule(now() + (pause or patience))
                     match event:
                         case PartStartEvent(part=ThinkingPart()):
-                            unsure = False  # its reasoning comes apart from its text
+                            apart = True  # its reasoning comes apart from its text
                         case (
                             PartStartEvent(part=TextPart(content=more))
                             | PartDeltaEvent(delta=TextPartDelta(content_delta=more))
                         ) if on_text:
                             text += more
-                            if (visible := visible_so_far(text, unsure)) != shown:
+                            if (visible := visible_so_far(text, unsure, apart)) != shown:
                                 on_text(shown := visible)
                 return stream.get()
         except TimeoutError:

@@ -23,8 +23,11 @@ class Sifted(NamedTuple):
     unopened: bool  # reasoning ended that no tag had begun: the chat template held the opening
 
 
-def sift(text: str, *, finished: bool = True) -> Sifted:
-    """Of an unfinished text, whatever may yet prove to be reasoning is left out too."""
+def sift(text: str, *, finished: bool = True, reasoned_apart: bool = False) -> Sifted:
+    """Of an unfinished text, whatever may yet prove to be reasoning is left out too.
+
+    A model that `reasoned_apart`, in a field of its own, opens no reasoning once it is answering.
+    """
     if not finished and (half := _HALF_TAG.search(text, max(len(text) - _LONGEST_TAG, 0))):
         text = text[: half.start()]
     kept, at, fences, opened, unopened = "", 0, 0, False, False
@@ -42,8 +45,8 @@ def sift(text: str, *, finished: bool = True) -> Sifted:
                 kept += tag[0]
             else:
                 kept, fences, unopened = "", 0, True
-        elif in_block or in_span:
-            if closing and (in_block or "`" not in text[at : closing.start()]):
+        elif in_block or in_span or (reasoned_apart and kept.strip()):
+            if closing and (in_block or not in_span or "`" not in text[at : closing.start()]):
                 at = closing.end()
             kept += (quoted := text[tag.start() : at])
             fences += _fences_in(quoted)

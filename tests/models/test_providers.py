@@ -357,3 +357,18 @@ async def test_a_reasoning_tag_that_the_answer_speaks_of_cuts_nothing(site, mode
     if streamed:
         Screen(site)
     assert await said(site, "hello") == [answer]
+
+
+@streamed_or_not
+@pytest.mark.parametrize("reasoning", ["secret", ""])
+async def test_words_between_tags_stay_if_the_reasoning_came_apart(
+    site, model, streamed, reasoning
+):
+    answer = "R1 writes <think>its plan</think> first:\n<think>\na plan\n</think>\nthe answer"
+    model.answer = lambda _: {"reasoning_content": reasoning, "content": answer}
+    await site.configure().start()
+    screen = Screen(site)
+    screen.streams = streamed
+    [reply] = await said(site, "hello")
+    assert reply == answer if reasoning else "plan" not in reply
+    assert all(reply.startswith(each) for each in screen.shown)

@@ -48,3 +48,13 @@ def test_no_prefix_of_a_stream_shows_reasoning_and_the_answer_is_whole(spans, en
     assert sift(text).answer == answer
     for length in range(len(text)):
         assert answer.startswith(sift(text[:length], finished=False).answer)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.sampled_from(["", "<think>秘</think>"]), st.lists(st.tuples(tags, words), max_size=3))
+def test_an_answer_under_way_is_whole_if_the_reasoning_came_apart(leftover, spans):
+    answer = "So " + "".join(f"<{tag}>{said}</{tag}>{said}" for tag, said in spans) + "."
+    text = leftover + answer
+    assert sift(text, reasoned_apart=True).answer == answer
+    for length in range(len(text)):
+        assert answer.startswith(sift(text[:length], finished=False, reasoned_apart=True).answer)
