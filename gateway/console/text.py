@@ -3,104 +3,83 @@
 import json
 import re
 import zlib
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from html import escape
-from itertools import islice
+from itertools import groupby
 from typing import Any
 
-import pyromark
 from markupsafe import Markup
 
-from channels.markdown_masks import masked, unmasked
-from routing.words import WORD
+from channels.markdown import Block, Span, Spans, parse
+from crewgate.message import Mention
 
 Mentions = tuple[tuple[str, int], ...]  # a label in the text, and its hue
 
 HUES = 8
 LONGEST_MARKDOWN = 20_000  # beyond it, parsing would hold up the gateway
-_MOST_EVENTS = 30_000  # a wide table is filled out with empty cells
-_OPTIONS = pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_STRIKETHROUGH
-_TAGS = {
-    "Paragraph": "p",
-    "BlockQuote": "blockquote",
-    "Item": "li",
-    "TableHead": "tr",
-    "TableRow": "tr",
-    "Emphasis": "em",
-    "Strong": "strong",
-    "Strikethrough": "s",
-}
-_LINK = '<a class="{0}" href="{1}" title="{1}" target="_blank" rel="noreferrer">'
+_MOST_CELLS = 30_000  # a wide table is filled out with empty ones
+_STYLES = {"code": "code", "strike": "s", "italic": "em", "bold": "strong"}
+_LINK = '<a href="{0}" title="{0}" target="_blank" rel="noreferrer">{1}</a>'
 
 
-class _Html:
-    """Writes the parser's events. Its own HTML would pass tags, pictures and any link through."""
-
-    def __init__(self, mentions: Mentions) -> None:
-        self._hues = dict(mentions)
-        labels = "|".join(map(re.escape, sorted(self._hues, key=len, reverse=True)))
-        self._labels = labels and re.compile(f"({labels})(?![{WORD}])")
-        self._closers: list[str] = []
-        self._sides: tuple[str, ...] = ()  # of the table's columns
-        self._cells = 0
-
-    def of(self, event: Any) -> str:
-        match event:
-            case {"Text": text} | {"Html": text} | {"InlineHtml": text}:
-                return self._text(unmasked(text))
-            case {"Code": text}:
-                return f"<code>{escape(unmasked(text))}</code>"
-            case {"Start": element}:
-                opener, closer = self._tags(element)
-                self._closers.append(closer)
-                return opener
-            case {"End": _}:
-                return self._closers.pop()
-        return "<hr>" if event == "Rule" else "<br>\n"
-
-    def _text(self, text: str) -> str:
-        """Marks the mentions, each in its agent's colour."""
-        if not self._labels or self._closers[-1:] == ["</code></pre>\n"]:
-            return escape(text)
-        return "".join(
-            f'<span class="mention hue{self._hues[p]}">{escape(p)}</span>' if i % 2 else escape(p)
-            for i, p in enumerate(self._labels.split(text))
-        )
-
-    def _tags(self, element: Any) -> tuple[str, str]:
-        more = ""
-        match element:
-            case {"CodeBlock": _}:
-                return "<pre><code>", "</code></pre>\n"
-            case {"Link": link} | {"Image": link}:
-                return _link(unmasked(link["dest_url"]), "Image" in element)
-            case {"Heading": heading}:
-                tag = heading["level"].lower()
-            case {"List": first}:
-                tag, more = ("ul", "") if first is None else ("ol", f' start="{first}"')
-            case {"Table": sides}:
-                tag, self._sides, self._cells = "table", sides, 0
-            case "TableCell":  # the policy allows no `style` attribute
-                row, column = divmod(self._cells, len(self._sides))
-                tag, more = "td" if row else "th", f' class="{self._sides[column].lower()}"'
-                self._cells += 1
-            case _:
-                tag = _TAGS.get(element if isinstance(element, str) else min(element), "p")
-        return f"<{tag}{more}>", f"</{tag}>" + "\n" * (tag not in ("em", "strong", "s"))
+def _span(span: Span) -> str:
+    html = escape(span.text).replace("\n", "<br>\n")
+    if span.mention:
+        html = f'<span class="mention hue{span.mention}">{html}</span>'
+    for style, tag in _STYLES.items():
+        html = f"<{tag}>{html}</{tag}>" if style in span.styles else html
+    return _LINK.format(escape(span.link), html) if span.link else html
 
 
-def _link(url: str, is_picture: bool) -> tuple[str, str]:
-    """Loading a picture would tell its server whatever a model had put in the address."""
-    if not url.lower().startswith(("http://", "https://")):
-        return "", f" ({escape(url)})"
-    return _LINK.format("picture" * is_picture, escape(url)), "</a>"
+def _element(tag: str, spans: Spans) -> str:
+    return f"<{tag}>{''.join(map(_span, spans))}</{tag}>\n"
+
+
+def _block(block: Block) -> str:
+    match block.kind:
+        case "code":
+            return f"<pre><code>{escape(block.text)}</code></pre>\n"
+        case "rule":
+            return "<hr>"
+        case "table":
+            rows = (
+                f"<tr>{''.join(_element('td' if number else 'th', cell) for cell in row)}</tr>"
+                for number, row in enumerate(block.rows)
+            )
+            return f"<table>{''.join(rows)}</table>"
+    return _element(f"h{block.level}" if block.level else "p", block.spans)
+
+
+def _nested(blocks: Iterable[Block]) -> Iterator[str]:
+    """The blocks are flat, so lists open and close by their indents."""
+    lists: list[tuple[int, str]] = []
+    for block in blocks:
+        number = block.marker[:-2]
+        own = block.indent, ("ol" if number else "ul") if block.marker else ""
+        while lists and lists[-1] != own and lists[-1][0] >= block.indent:
+            yield f"</li></{lists.pop()[1]}>"
+        if block.marker:
+            if own in lists:
+                yield "</li>"
+            else:
+                lists.append(own)
+                yield f"<{own[1]}>"
+            yield f'<li value="{number}">' if number else "<li>"
+        yield _block(block)
+    yield from (f"</li></{tag}>" for _, tag in reversed(lists))
 
 
 @lru_cache(maxsize=128)
 def _rendered(text: str, mentions: Mentions) -> Markup | None:
-    parsed = pyromark.events(masked(text.encode(errors="replace").decode()), options=_OPTIONS)
-    events = list(islice(parsed, _MOST_EVENTS))
-    return Markup("".join(map(_Html(mentions).of, events))) if len(events) < _MOST_EVENTS else None
+    """As a chat reads it. A picture is a link: loading it would tell its server the address."""
+    lines = text.splitlines()
+    if any(line.count("|") * len(lines) > _MOST_CELLS for line in lines):
+        return None
+    blocks, html = parse(text, [Mention(label, str(hue)) for label, hue in mentions]), ""
+    for quoted, run in groupby(blocks, lambda block: block.quoted):
+        html += ("<blockquote>{}</blockquote>" if quoted else "{}").format("".join(_nested(run)))
+    return Markup(html)
 
 
 def markdown(text: str, mentions: Mentions = ()) -> Markup:

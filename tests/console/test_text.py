@@ -3,6 +3,7 @@
 import re
 from html.parser import HTMLParser
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +13,7 @@ from gateway.console.text import markdown, money, ticks
 PIECES = [
     *("<script>", "<img src=x>", '"', "' onload='", "&lt;", "\n", "\n\n", "`", "```", "**", "# "),
     *("[", "![", "](", ")", "<", ">", "javascript:x", "data:text/html,x", "https://a.test/b"),
-    *("|a|b|\n|-:|:-|\n", "@P<M>", " ", "[a]: https://a.test 'b'\n\n[a]", "- "),
+    *("|a|b|\n|-:|:-|\n", "@P<M>", "1. ", " ", "[a]: https://a.test 'b'\n\n[a]", "- "),
 ]
 TAGS = re.compile(
     r"p|br|em|strong|s|code|pre|a|span|[uo]l|li|blockquote|h[r1-6]|t(able|head|body|[rhd])"
@@ -28,7 +29,7 @@ class Strict(HTMLParser):
             "title",
             "target",
             "rel",
-            "start",
+            "value",
         }
         assert (dict(attributes).get("href") or "https://").startswith("https://")
 
@@ -42,15 +43,32 @@ def test_no_text_becomes_a_script_a_picture_or_a_style(text):
 def test_markdown_is_set_and_a_picture_becomes_a_link():
     html = markdown("**a** @PM @PMs ![chart](https://a.test/c.png)", (("@PM", 1),))
     assert "<strong>a</strong>" in html and html.count('class="mention') == 1
-    assert '<a class="picture" href="https://a.test/c.png"' in html
+    assert '<a href="https://a.test/c.png"' in html
     html = markdown("**注意：**这 <b>\n\n|a|\n|-:|\n|`<i>`|\n\n3. x\n```\n@PM\n```", (("@PM", 1),))
     assert html.replace("\n", "") == (
-        '<p><strong>注意：</strong>这 &lt;b&gt;</p><table><tr><th class="right">a</th></tr>'
-        '<tr><td class="right"><code>&lt;i&gt;</code></td></tr></table>'
-        '<ol start="3"><li>x</li></ol><pre><code>@PM</code></pre>'
+        "<p><strong>注意：</strong>这 &lt;b&gt;</p><table><tr><th>a</th></tr>"
+        "<tr><td><code>&lt;i&gt;</code></td></tr></table>"
+        '<ol><li value="3"><p>x</p></li></ol><pre><code>@PM</code></pre>'
+    )
+    assert re.sub(r"\n|</?p>", "", markdown("- a\n  - b\n\n  c\n- d\n1. e\n\n> f")) == (
+        "<ul><li>a<ul><li>b</li></ul>c</li><li>d</li></ul>"
+        '<ol><li value="1">e</li></ol><blockquote>f</blockquote>'
     )
     assert "<td" not in markdown("|a" * 200 + "\n" + "|-" * 200 + "\nx" * 200)
     assert "&lt;b&gt;" in markdown("<b>" * 10_000)
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("|key|type|meaning|\n|-|-|-|\n|a|`str | None`|optional|", "optional"),
+        ("```rm -r build\nmake\n```", "rm -r build"),
+        ("3. yes\n7. no", 'value="7"'),
+        ("[](https://a.test)", ">https://a.test<"),
+    ],
+)
+def test_what_a_chat_would_show_is_not_dropped(text, kept):
+    assert kept in markdown(text)
 
 
 def test_small_amounts_are_not_shown_as_nothing():
