@@ -25,7 +25,7 @@ _NOT_PROSE = re.compile(
     | ^[ \t]*+>.*
     | (?<![`\\])(?P<ticks>`{{1,3}}+)(?!`){_IN_PARAGRAPH}*?(?<!`)(?P=ticks)(?!`)
     | ```(?![ ])(?s:.*?)```  # a block that a person began in the middle of a line
-    | "[^"\n]*+" | “[^“”\n]*+” | 「[^「」\n]*+」
+    | (?<!\\)"(?:[^"\\\n]|\\.)*+" | “[^“”\n]*+” | 「[^「」\n]*+」
     | \]\([^()\s]*+\) | (?:https?:/|\.[a-z]{{2,6}})/[!-~]++
     """,
     re.MULTILINE | re.VERBOSE,

@@ -75,6 +75,7 @@ def mentioned(text):
         ("npm i @dev/tools, https://example.com/@lead", []),
         ("`@PM`\n\n```\n@Lead\n```\n> @Dev", []),
         ('He wrote "@PM do it" and “@Dev too”', []),
+        (r'{"said": "she wrote \"hi @PM\"", "in": "C:\\"} @Dev "x"', ["dev"]),
         ("```\nnever closed @PM", []),
         ("＠ＰＭ　＠Ｄｅｖ\u00a0Ｌｅａｄ。@ＰＭｓ", ["pm", "chief"]),
         ("\u200b@\u200bPM\u200b, \u2068@Le\u200dad\u2069 @Dev\u200bops", ["pm", "lead"]),
