@@ -77,7 +77,7 @@ class ChatRequest(BaseModel):
     stream_options: dict[str, Any] | None = None
     user: str | None = None
     n: Literal[1] | None = 1
-    tool_choice: Literal["auto", "none"] | None = Field(None, description="None can be forced.")
+    tool_choice: str | dict[str, Any] | None = Field(None, description="Only `auto` or `none`.")
     response_format: ResponseFormat | None = None
 
     @property
@@ -115,13 +115,17 @@ async def complete(
     stack: Annotated[ExitStack, Depends(_until_answered)],
 ) -> Response:
     """Talk to an agent. The answer holds its posts and those of teammates that it set to work."""
+    if asked.tool_choice not in (None, "auto", "none"):
+        raise InputError(
+            "tool_choice: an agent calls only its own tools; for JSON, use `response_format`"
+        )
     agent, lines = find_agent(gateway, asked.model), _lines(asked.messages)
-    completion = Completion(gateway, agent, asked.user or "", lines)
+    completion = Completion(gateway, agent, asked.user or "", lines, asked.shape)
     files: tuple[Attachment, ...] = ()
     if any(pictures for *_, pictures in lines):
         unseen = await gateway.store.read(completion.pictures)
         files = await asyncio.to_thread(_save, gateway, unseen[-MOST_FILES:])
-    await gateway.store.run(completion.begin, files, asked.shape)
+    await gateway.store.run(completion.begin, files)
     head = {"id": f"chatcmpl-{completion.request}", "created": int(time.time()), "model": agent}
     headers = {"x-request-id": completion.request}
     if asked.stream:

@@ -36,6 +36,7 @@ class Completion:
     agent: str
     user: str
     lines: Sequence[Line]
+    schema: dict[str, Any] | None
     request: str = ""
     usage: dict[str, int] = field(init=False)  # once `pieces` has ended
     _earlier: str = field(init=False)  # the key of all lines but the last
@@ -56,7 +57,7 @@ class Completion:
         goes_on = facts.get(tx, OPENAI_CHATS, self._earlier)
         return [url for *_, urls in self.lines[-1 if goes_on else 0 :] for url in urls]
 
-    def begin(self, tx: Tx, files: tuple[Attachment, ...], schema: dict[str, Any] | None) -> None:
+    def begin(self, tx: Tx, files: tuple[Attachment, ...]) -> None:
         *earlier, (_, text, _) = self.lines
         found = facts.get(tx, OPENAI_CHATS, self._earlier)
         # Taken once, so that asking again from the same point does not see the first answer.
@@ -68,9 +69,9 @@ class Completion:
         assert arrival
         if files:
             history.note_files(tx, arrival.message, [file.ref for file in files])
-        for task in tasks.of_request(tx, arrival.request) if schema is not None else ():
+        for task in tasks.of_request(tx, arrival.request) if self.schema is not None else ():
             if task.message == arrival.message:  # or it answered an earlier task's question
-                task.data["schema"] = schema
+                task.data["schema"] = self.schema
                 tasks.reassign(tx, task, task.agent, task.kind)
         self.request, self._after = arrival.request, arrival.message
 
@@ -105,7 +106,12 @@ class Completion:
     def _news(self, tx: Tx) -> tuple[traces.State, list[Row]]:
         state = traces.state_of(history.outline(tx, self.request))
         rows = transcript.of_request(tx, self.request, self._after)
-        return state, [row for row in rows if row.role in ("agent", "notice")]
+        posts = [row for row in rows if row.role in ("agent", "notice")]
+        if self.schema is None or state not in ("working", "done"):
+            return state, posts
+        # The client parses the whole answer, so it gets only the post that was checked.
+        checked = [post for post in posts if post.author == self.agent][-1:]
+        return state, (checked or posts) if state == "done" else []
 
     def _shown(self, post: Row) -> str:
         name = "" if post.author == self.agent or not post.name else f"**{post.name}:** "

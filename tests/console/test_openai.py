@@ -57,8 +57,19 @@ async def test_a_format_is_checked_and_a_forced_tool_is_refused(client, model):
     model.answer = lambda asked: "prose"
     with pytest.raises(openai.InternalServerError, match="not valid JSON"):
         await client.chat.completions.create(**asked, response_format={"type": "json_object"})
-    with pytest.raises(openai.BadRequestError, match="tool_choice"):
-        await client.chat.completions.create(**asked, tool_choice="required")
+    for forced in ("required", {"type": "function", "function": {"name": "City"}}):
+        with pytest.raises(openai.BadRequestError, match=r"tool_choice.*use `response_format`"):
+            await client.chat.completions.create(**asked, tool_choice=forced)
+
+
+async def test_under_a_format_the_answer_is_the_json_alone(site, model):
+    model.answer = lambda a: '{"a": 1}' if a.results else call("message", text="One moment")
+    await site.configure([{"id": "lead", "tools": {"allow": ["message"]}}]).start()
+    async with openai.AsyncOpenAI(base_url=f"{site.url}/v1", api_key=TOKEN) as client:
+        answer = await client.chat.completions.create(
+            model="lead", messages=[user("go")], response_format={"type": "json_object"}
+        )
+    assert answer.choices[0].message.content == '{"a": 1}'
 
 
 async def test_what_other_clients_add_is_taken(client, model):
