@@ -84,9 +84,9 @@ class Poller:
                 if not error.is_final:
                     raise
                 log.warning("cannot catch up", repository=repository, reason=str(error))
-            else:
-                await self._announce(repository, missed[::-1])
-                await self._port.remember(_HEARD + repository, until)
+                continue  # the gap stays, for a start with a token that works
+            await self._announce(repository, missed[::-1])
+            await self._port.remember(_HEARD + repository, until)
             del gaps[repository]
 
     async def _gaps(self) -> dict[str, str]:

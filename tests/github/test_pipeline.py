@@ -5,6 +5,7 @@ import json
 from urllib.parse import urlencode
 
 import pytest
+from structlog.testing import capture_logs
 
 from channels.github import Settings
 from tests.simulators.github import REPOSITORY, FakeGitHub, deliver, run_event
@@ -233,6 +234,25 @@ async def test_a_failure_whose_webhook_found_the_gateway_down_is_announced(team,
     await telegram.wait_for("meanwhile")
     await site.settled()
     assert (len(telegram.posted), github.polls) == (3, 1)
+
+
+async def test_what_an_expired_token_could_not_fetch_is_announced_with_a_new_one(
+    team, telegram, github
+):
+    github.finish(1, "meanwhile", days_ago=1)
+    site = await team(token="expired").start()
+    await site.gateway.accounts.lines["github", "ci"].remember(f"heard:{REPOSITORY}", "2020")
+    await site.stop()
+    with capture_logs() as logs:
+        await site.start()
+        await until(lambda: any(each["event"] == "cannot catch up" for each in logs))
+    await deliver(site, github.finish(2, "heard"))
+    await site.settled()
+    await site.stop()
+    await team().start()
+    await telegram.wait_for("meanwhile")
+    await site.settled()
+    assert len(telegram.posted) == 2
 
 
 async def test_catching_up_reaches_back_no_further_than_receipts(team, telegram, github):
