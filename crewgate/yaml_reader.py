@@ -23,7 +23,8 @@ _WORDS = {"": None, "~": None} | {
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _FRACTION = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
 _LIKE_A_LIST = re.compile("[,，、；]|^[【［]")
-_LIKE_IDS = re.compile(r"-?\w*\d\w*([,，、；] ?[\w-]+)+", re.ASCII)
+# Lists whose items may hold commas, as in `- cut -d, -f1`. In the others, `- a, b` means two.
+_OF_FREE_TEXT = {"commands", "command", "for_each"}
 _LINE_OPENING = re.compile(
     r"^(?P<block>( *)(- +)?\w+: +[|>][-+]? *\n(\2 .*\n?|\n)*)"
     r"|^[ \xa0]*(-[ \xa0]+)*([\w./-]+:[ \xa0]+)?",
@@ -111,15 +112,11 @@ class Reader:
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(at, in_braces=event.flow_style)
         else:
-            value = []
+            value, by_line = [], not event.flow_style and at and at[-1] in _OF_FREE_TEXT
             while type(item := self._next()) is not yaml.SequenceEndEvent:
                 self.lines[place := (*at, len(value))] = item.start_mark.line
                 read = self._value(item, place)
-                # After a dash of its own, `cut -d, -f1` is one item.
-                is_one = type(read) is Unquoted and not (
-                    event.flow_style or _LIKE_IDS.fullmatch(read)
-                )
-                value.append(str(read) if is_one else read)
+                value.append(str(read) if by_line and type(read) is Unquoted else read)
         if event.anchor:
             self._anchors[event.anchor] = value, self._count - before
         return value

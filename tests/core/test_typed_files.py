@@ -20,6 +20,7 @@ class Sample(Section):
     text: str = ""
     prompt: str = ""
     ids: Many[str] = ()
+    commands: Many[str] = ()
     count: int = 0
     amount: float = 0
     flag: bool = False
@@ -51,7 +52,7 @@ def test_text_is_what_was_typed(typed):
         ("prompt: “你好，世界”", {"prompt": "“你好，世界”"}),
         ('prompt: “重要"的 C# 事', {"prompt": '“重要"的 C# 事'}),
         ("prompt: |\n  \xa0a\n  b:\xa0c\ntext:\xa0d", {"prompt": "\xa0a\nb:\xa0c\n", "text": "d"}),
-        ("ids:\n  - cut -d, -f1\n  - 你好，世界", {"ids": ("cut -d, -f1", "你好，世界")}),
+        ("commands:\n  - cut -d, -f1", {"commands": ("cut -d, -f1",)}),
         ("text: 0 8 * * * #8点", {"text": "0 8 * * *"}),
         ("text:\tabc\t\nids: [1,\xa02\u200b]\u0020", {"text": "abc", "ids": ("1", "2")}),
         ("text: abc\u3000", {"text": "abc"}),
@@ -73,6 +74,8 @@ def test_habits_read_like_a_clean_file(text, meant):
         ("ids: 501, 502", "[a, b]"),
         ("ids: [501，502]", "plain commas"),
         ("ids: 【501】", "[a, b]"),
+        ("ids:\n  - 代码，编程，bug", "[a, b]"),
+        ("ids:\n  - +8613800138000, +8613800138001", "[a, b]"),
         ("ids: ${IDS}", "[a, b]"),
         ("ids: [“a, b”]", "plain quotes"),
         ("text: #general", "starts a comment"),
