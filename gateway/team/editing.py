@@ -85,12 +85,11 @@ def edit_config(
     edited = _edited(YamlFile(folder.config_file), change)
     config = edited.load(TeamConfig, folder.variables() | dict(secrets or {}))
     if secrets:
-        folder.env_file.touch(mode=0o600)
-        folder.env_file.chmod(
-            folder.env_file.stat().st_mode & ~0o007
-        )  # a service may need its group
-        _replace(folder.env_file, read_text(folder.env_file))  # drops a BOM, which set_key misreads
+        env = folder.env_file.resolve()  # set_key would put a copy in a link's place
+        env.touch(mode=0o600)
+        env.chmod(env.stat().st_mode & ~0o007)  # a service may need its group
+        _replace(env, read_text(env))  # drops a BOM, which set_key misreads
         for name, value in secrets.items():
-            set_key(folder.env_file, name, value)
+            set_key(env, name, value)
     _replace(folder.config_file, edited.text)
     return config

@@ -144,6 +144,14 @@ def test_an_added_agent_goes_above_the_next_sections_comment(site):
     assert path.read_text("utf-8") == f"{agents}  - id: b\n{rest}"
 
 
+def test_a_secret_goes_into_the_file_that_a_linked_env_leads_to(site):
+    real = site.configure().write("vault/env", "KEY=old\n")
+    (link := site.path / ".env").unlink(missing_ok=True)
+    link.symlink_to(real)
+    edit_config(Folder(site.path), lambda data: None, {"KEY": "new"})
+    assert (link.is_symlink(), real.read_text()) == (True, "KEY='new'\n")
+
+
 TRICKY = st.text("a1.e0-+:#,，“”‘’'\"\\${}[&*!~ \t\n\xa0\u3000\u200b\u2028😀", max_size=8)
 
 
