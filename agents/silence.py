@@ -4,15 +4,17 @@ import re
 
 _WORDS = ("NO_REPLY", "HEARTBEAT_OK")
 _DRESSING = " \t\r\n*_`.。!"
-_ALL_IS_WELL = re.compile(r"^\W*HEARTBEAT_OK|HEARTBEAT_OK\W*$")
-_LONGEST_PLEASANTRY = 50  # bytes, with HEARTBEAT_OK; more than this is something to report
-_RESERVATION = re.compile(r"\b(?:but|however|except)\b|但|不过|\d", re.IGNORECASE)
+# What a model may add to HEARTBEAT_OK. Any other words, however few, may be a report.
+_PLEASANTRIES = re.compile(
+    r"(all|everything)( is| looks)? (fine|good|well|clear|quiet|ok)"
+    r"|nothing (new|to do|to report|needs attention)|一切正常|没有异常|无异常|无需处理|\W",
+    re.IGNORECASE,
+)
 
 
 def is_silence(text: str, *, heartbeat: bool = False) -> bool:
-    is_short = len(text[:99].encode(errors="replace")) <= _LONGEST_PLEASANTRY
-    if heartbeat and is_short and _ALL_IS_WELL.search(text):
-        return not _RESERVATION.search(text)
+    if heartbeat:
+        text = _PLEASANTRIES.sub("", text)
     return _bare(text) in _WORDS
 
 
