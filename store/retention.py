@@ -87,10 +87,10 @@ _LONG_NOTES = Sql(
         notes.c.at < _cutoff, func.length(notes.c.text) > bindparam("longest")
     )
 )
-_long_open = select(tasks.c.request).where(tasks.c.state.in_(OPEN), tasks.c.created_at < _cutoff)
+_open_requests = select(tasks.c.request).where(tasks.c.state.in_(OPEN))
 _OF_OPEN_REQUESTS = Sql(
     select(tasks.c.origin, tasks.c.created_at)
-    .where(tasks.c.request.in_(_long_open))
+    .where(tasks.c.request.in_(_open_requests), tasks.c.created_at < _cutoff)
     .order_by(tasks.c.created_at.desc())
 )
 
@@ -166,7 +166,7 @@ LEFTOVERS = [
 def earlier_cutoffs(tx: Tx, cutoff: float) -> dict[str, float]:
     """By scope, when its oldest open request began. That may yet need what has come since."""
     rows = tx.all(_OF_OPEN_REQUESTS, cutoff=cutoff)
-    return {json.loads(row.origin)["scope"]: min(row.created_at, cutoff) for row in rows}
+    return {json.loads(row.origin)["scope"]: row.created_at for row in rows}
 
 
 def long_notes(tx: Tx, longest: int, cutoff: float) -> list[Row]:

@@ -16,6 +16,7 @@ from sqlalchemy import MetaData, select, text
 
 import migrations
 from agents.memory import notes
+from agents.scopes import receive, scope_folder
 from crewgate.errors import CrewgateError, InputError
 from crewgate.message import LOCAL, Address
 from gateway.features.retention import Retention
@@ -321,6 +322,24 @@ async def test_retention_spares_what_waiting_work_needs(site):
     await site.gateway.feature(Retention).sweep(time.time() + 1)
     assert site.rows("SELECT substr(text, 1, 7) FROM notes") == [("its own",)]
     assert site.rows("SELECT name FROM facts WHERE scope = 'refills'") == [(task.allowance,)]
+
+
+async def test_retention_spares_a_requests_attachment_when_only_a_later_task_is_open(site):
+    def hand_on(tx):
+        tx.now -= 3 * DAY
+        origin = tasks.Origin(Address(LOCAL, "main", "x"), "x")
+        first = tasks.start(tx, origin, turns=2, agent="main", waits_for="person")
+        tx.now += 2 * DAY
+        tasks.spawn(tx, first, kind=tasks.TURN, agent="main", waits_for="person")
+        tasks.end(tx, first, "done", "")
+
+    await site.configure().start()
+    await site.gateway.store.run(hand_on)
+    assert site.rows("SELECT state FROM tasks ORDER BY id") == [("done",), ("waiting",)]
+    receive(home := scope_folder(site.path, "x"), "brief.txt", b"brief")
+    os.utime(brief := home / "inbox/brief.txt", (time.time() - 2.5 * DAY,) * 2)
+    await site.gateway.feature(Retention).sweep(time.time() - 2 * DAY)
+    assert brief.exists()
 
 
 async def test_a_days_costs_outlive_its_calls_even_if_the_gateway_was_off(site, monkeypatch):
