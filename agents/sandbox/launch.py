@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agents.files import disk
 from agents.files.policy import Policy, split_entry
-from agents.files.view import Files, explained, lent
+from agents.files.view import BEHIND, Files, explained, lent
 from agents.sandbox.limits import Limits
 from agents.sandbox.links import (
     aliases,
@@ -35,6 +35,13 @@ _GIT = (
     ' [ -e "$word/HEAD" ] || [ -e "$word/.git" ] && word=$(cd -P -- "$word" && pwd);; esac;'
     ' set -- "$@" "$word"; done; command git "$@" ); '
 )
+# `sed -i` replaces the link that it is given. Give it the one among the agent's own copies.
+_SED = (
+    "sed() ( own=; [ $# -lt 500 ] && for word; do shift;"  # the loop's time is quadratic
+    " case $word in -i | -[Enrsz]i | --in-place) own=1;; esac;"
+    f' [ "$own" ] && [ -L "$word" ] && case $(readlink -- "$word") in {BEHIND}/*)'
+    ' word=$(readlink -- "$word");; esac; set -- "$@" "$word"; done; command sed "$@" ); '
+)
 
 
 def launch(
@@ -52,7 +59,8 @@ def launch(
             disk.make_folder(each)
         limits, mounts = Limits(context.agent.sandbox, policy.home.parent), Mounts(policy, held)
         bash = shutil.which("bash", path=_PATH) or "/bin/sh"
-        shell = [bash, "-c", _OPENING, "sh", limits.within(_GIT * ("clone" in script) + script)]
+        wrappers = _GIT * ("clone" in script) + _SED * ("sed" in script)
+        shell = [bash, "-c", _OPENING, "sh", limits.within(wrappers + script)]
         arguments = mounts.arguments(limits.scratch) if confined else []
         link_home(policy)
         links = link_workspace(policy) if confined else set()

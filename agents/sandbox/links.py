@@ -22,13 +22,17 @@ _MOST_COPIES = 20
 
 
 def link_home(policy: Policy) -> None:
+    def way(name: str) -> Path:
+        return Path(os.path.relpath(policy.team / name, policy.home))
+
     with disk.inside(policy.home, create=True) as home:
         for name in TEAM_NAMES:
-            if (policy.home / name).exists() and not (policy.home / name).is_symlink():
+            path = policy.home / name
+            if os.path.lexists(path) and not (path.is_symlink() and path.readlink() == way(name)):
                 os.rename(name, f"{name}.{secrets.token_hex(3)}", src_dir_fd=home, dst_dir_fd=home)
         for name in {*TEAM_NAMES, *disk.names_in(policy.team)} - {"skills"}:
             if policy.is_teams(name):
-                _link(home, name, Path(os.path.relpath(policy.team / name, policy.home)))
+                _link(home, name, way(name))
 
 
 def link_workspace(policy: Policy) -> set[Path]:
@@ -53,7 +57,7 @@ def copy_before_writing(files: Files, script: str, folder: Path) -> None:
 
 
 def claim(policy: Policy, links: set[Path]) -> None:
-    """A file that a command put in a link's place, as `sed -i` does, is still the agent's own.
+    """A file that a command put in a link's place, as `perl -i` does, is still the agent's own.
 
     So is a persona file that it made, which would hide the teammates' own.
     """

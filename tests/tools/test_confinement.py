@@ -8,6 +8,7 @@ import pytest
 from agents.files import disk
 from agents.files.rules import Access, decide, entry
 from tests.simulators.model import call
+from tests.support.wire import until
 from tests.tools.calling import EVERYTHING, one, passed, sh, start, use
 
 SECRET = "s3cret-marker"
@@ -277,3 +278,22 @@ async def test_a_workspace_file_edited_in_place_stays_the_agents_own(site):
     assert await use(site, *reads) == [f"{SECRET} 2", f"{SECRET} 2", "for all"]
     *private, plan = await use(site, *reads, agent="pm")
     assert (SECRET in "".join(private), plan) == (False, "for all")
+
+
+async def test_a_file_edited_in_place_is_private_while_the_command_still_runs(site):
+    site.write("agents/dev/notes.md", f"{SECRET} 1")
+    site.write("agents/pm/notes.md", "the pm's")
+    await start(site, OTHER)
+    await one(site, "process", command="sed -Ei s/1/2/ *.md && touch edited && sleep 60", wait=0)
+    await until(lambda: list(site.path.glob(".crewgate/conversations/*/edited")))
+    assert (await sh(site, "cat notes.md", agent="pm")).startswith("the pm's")
+    assert await one(site, "read", path="notes.md") == f"{SECRET} 2"
+    assert passed(await sh(site, "sed -i.bak s/2/3/ notes.md && rm notes.md.bak"))
+    assert await one(site, "read", path="notes.md") == f"{SECRET} 3"
+
+
+async def test_a_link_to_the_teams_folders_is_put_back_for_the_next_command(site):
+    site.write("shared/open.txt", "the team's")
+    await start(site, paths={"shared": "read"})
+    assert passed(await sh(site, "rm shared && mkdir other && ln -s other shared"))
+    assert "the team's" in await sh(site, "cat shared/open.txt")
