@@ -17,6 +17,10 @@ PAGE = """<!doctype html><title>Counter</title><button>Add</button><p id="n">Cou
 import rules from "./rules.json" with {type: "json"};
 document.querySelector("button").onclick = () => n.textContent = `Count ${rules.step}`;
 </script>"""
+BEGIN = [
+    call("project_create", name="counter", goal="A counter", template="feature"),
+    "The project has begun.",
+]
 
 
 def write(path, content="Notes"):
@@ -46,10 +50,7 @@ def push(who, name, content):
 def parts():
     branches = "dev/counter/backend dev/counter/frontend"
     return {
-        "lead": [
-            call("project_create", name="counter", goal="A counter", template="feature"),
-            "The project has begun.",
-        ],
+        "lead": [*BEGIN, CUE, "Two branches go in."],
         "pm": [
             call("ask_human", question="By how much does it count?"),
             write("shared/prd/counter.md", "1. Add counts by seven."),
@@ -83,7 +84,7 @@ def parts():
             "APPROVED\nIt counts.",
         ],
         "ops": [
-            *(CUE, sh("git pull", "mirror"), "Two branches go in.", CUE),
+            *(CUE, sh("git pull", "mirror")),
             [sh("sh scripts/deploy.sh"), write("shared/deployments/counter.md")],
             "It is live.",
         ],
@@ -140,7 +141,7 @@ async def test_a_project_runs_itself(site, model, feishu, killed):
     assert main_log(site) == ["crewgate"] and not model.asked_of("ops")
     await feishu.press(approval, "Approve")
     await after("approval")
-    cast.cue("ops")
+    cast.cue("lead")
     await after("merge")
     assert main_log(site) == ["Backend", "Backend", "Frontend", "crewgate"]
     assert not (site.path / "production/site").exists()
@@ -201,7 +202,7 @@ async def test_a_fault_goes_back_to_its_author_and_a_refusal_merges_nothing(site
     need(shutil.which("git") and shutil.which("bwrap"), "git and bubblewrap")
     cast = Cast(
         model,
-        lead=parts()["lead"],
+        lead=BEGIN,
         pm=[write("shared/prd/counter.md"), "Written."],
         architect=[write("shared/architecture/counter.md"), "Designed.", "APPROVED"],
         backend=["I forgot to push.", *develop("backend", "rules.json", "{}"), "Pushed."],
@@ -223,6 +224,19 @@ async def test_a_fault_goes_back_to_its_author_and_a_refusal_merges_nothing(site
     assert (await site.api.get(PROJECT))["state"] == "stopped" and main_log(site) == ["crewgate"]
 
 
+async def test_no_agent_can_move_main(site, model):
+    need(shutil.which("git") and shutil.which("bwrap"), "git and bubblewrap")
+    script = "cd ../mirror && git commit --allow-empty -m Unapproved && git push origin main"
+    ops = [write("production/scripts/deploy.sh", script), sh("sh scripts/deploy.sh", "production")]
+    lead = [write("origin.git/refs/heads/main", "0" * 40), sh("git branch -D main", "origin.git")]
+    cast = Cast(model, ops=[*ops, "Done."], lead=[*lead, "Done."])
+    await install(site, "dev-team").start()
+    for agent in ("ops", "lead"):
+        await site.chat("Move main", agent, agent)
+    assert main_log(site) == ["crewgate"]
+    assert "failed to push" in cast.heard("ops") and "git's own" in cast.heard("lead")
+
+
 def push_by_hand(site, branch, author):
     def git(*arguments):
         who = ["-c", f"user.name={author}", "-c", "user.email=late@example.com"]
@@ -237,7 +251,7 @@ async def test_only_what_was_tested_and_reviewed_is_merged(site, model):
     need(shutil.which("git") and shutil.which("bwrap"), "git and bubblewrap")
     cast = Cast(
         model,
-        lead=parts()["lead"],
+        lead=[*BEGIN, "Two branches go in."],
         pm=[write("shared/prd/counter.md"), "Written."],
         architect=[
             *(write("shared/architecture/counter.md"), "Designed."),
@@ -246,7 +260,7 @@ async def test_only_what_was_tested_and_reviewed_is_merged(site, model):
         backend=[*develop("backend", "rules.json", "{}"), "Pushed.", "It is as it should be."],
         frontend=[*develop("frontend", "index.html", PAGE), "Pushed."],
         qa=[write("shared/test-results/counter.md"), "APPROVED", "APPROVED"],
-        ops=["Two branches go in.", CUE],
+        ops=[CUE],
     )
     await install(site, "dev-team").start()
 
@@ -262,6 +276,9 @@ async def test_only_what_was_tested_and_reviewed_is_merged(site, model):
     await reached(site, PROJECT, "approval", "waiting")
     assert "has changed since it was tested" in cast.heard("architect")
     push_by_hand(site, "dev/counter/backend", "Unseen")
+    (scripts,) = site.path.glob(".crewgate/conversations/*/scripts")
+    scripts.unlink()  # as a developer's build.py could
+    site.write(scripts / "merge.sh", "true")
     await approve("approval")
     await reached(site, PROJECT, "merge")
     assert main_log(site) == ["Backend", "Frontend", "Retested", "crewgate"]

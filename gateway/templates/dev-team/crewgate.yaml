@@ -24,6 +24,7 @@ agents:
       shared/test-results: read
       shared/deployments: read
       shared/status: write
+      origin.git: write   # «the gateway merges in Lead's sandbox, so give Lead no `exec`¦网关在 Lead 的沙箱里执行合并，所以不要给 Lead `exec`»
 
   - id: pm
     name: PM«¦
@@ -117,7 +118,7 @@ agents:
       production: write
       mirror: write
       logs: write
-      origin.git: write   # «the gateway merges in Ops's sandbox¦网关在 Ops 的沙箱里执行合并»
+      origin.git: read
 
 limits: {steps_per_turn: 80}
 budget: {per_request: 2, per_project: 20, daily: 50}

@@ -1,4 +1,5 @@
 #include replies.yaml
+  - {agent: lead, when: stage merge, say: "«Both branches are to be merged into main.¦两个分支将合并到 main。»"}
   - agent: lead
     when: «\b(build|make|create|add|write|fix)\b¦做|开发|实现|写|修|build»
     call: {project_create: {name: demo, template: feature}}
@@ -25,7 +26,6 @@
     when: Project demo
     call: {write: {path: shared/test-results/demo.md, content: "«Not tried: this is a rehearsal.¦未验证：这只是演练。»"}}
   - {agent: qa, after: tool, say: "APPROVED\n«On a real model I would try the site in a browser first.¦换成真实模型后，我会先在浏览器里试用。»"}
-  - {agent: ops, when: stage merge, say: "«Both branches are to be merged into main.¦两个分支将合并到 main。»"}
   - agent: ops
     when: Project demo
     call:

@@ -2,10 +2,9 @@
 set -eu
 commits=$(cut -f1 "tested/$1")
 [ -n "$commits" ]
-cd mirror
-trap 'git reset --quiet --hard origin/main' EXIT
-git fetch --quiet origin
-git reset --quiet --hard origin/main
+copy=$(mktemp -d)
+git clone --quiet origin.git "$copy"
+cd "$copy"
 git merge --quiet -m "Merge $1" $commits
 python3 build.py
 git push --quiet origin main
