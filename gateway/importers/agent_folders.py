@@ -8,7 +8,7 @@ from agents.tools.toolbox import GROUPS
 from crewgate.errors import InputError
 from gateway.importers.channel_files import CREDENTIALS, carry_channel
 from gateway.importers.draft import Draft
-from gateway.importers.models import model_keys, price_unknown_models
+from gateway.importers.models import ask_for_prices, model_keys
 from gateway.importers.names import Names, as_id
 from gateway.importers.repairs import read_yaml
 from gateway.importers.source import Setting, given
@@ -219,7 +219,7 @@ def _budgets(draft: Draft, source: Setting, ids: dict[str, str]) -> None:
     )
     caps = (key for agent in draft.config["agents"] for key in agent.get("budget", ()))
     if draft.config["budget"] or set(caps) - {"requests_per_minute"}:
-        price_unknown_models(draft, rate)
+        ask_for_prices(draft)
 
 
 def _shared_memory(draft: Draft, place: Setting) -> None:

@@ -19,7 +19,7 @@ class Draft:
         self._target_variables = target.variables()
         self.variables = self._target_variables | source.variables()
         self.config: dict[str, Any] = {}
-        self.remark = ""  # a comment for the top of crewgate.yaml
+        self.unpriced: list[str] = []  # capped models whose price the user has yet to give
         self.files: dict[str, Path | str] = {}  # a file to copy, or text
         self.workflows: dict[str, str] = {}  # those that do not load are set aside
         self.env: dict[str, str] = {}

@@ -22,8 +22,6 @@ _MAKERS = {
     "minimax": "minimax",
     "gemini": "gemini",
 }
-# Dearer than most, so that a cap stops work early; at a true ceiling it would allow no call.
-_GUESSED_USD = {"input": 3, "output": 15}
 _SCRIPT = """\
 # What an agent says while its model is `script/rehearsal`.
 replies:
@@ -60,19 +58,21 @@ def model_keys(draft: Draft, names: list[str], place: Setting) -> dict[str, Any]
     return given(model=models[0], fallbacks=models[1:])
 
 
-def price_unknown_models(draft: Draft, per_usd: float) -> None:
-    """A cap does not load without a price. To drop it would widen what may be spent."""
-    agents, prices = draft.config["agents"], draft.config.setdefault("prices", {})
+def ask_for_prices(draft: Draft) -> None:
+    """A cap does not load without a price. To drop it, or to guess, would widen what may be spent."""
+    agents = draft.config["agents"]
     models = (model for each in agents for model in (each["model"], *each.get("fallbacks", ())))
     for model in dict.fromkeys(models):
         provider = model.partition("/")[0]
         url = draft.config.get("providers", {}).get(provider, {}).get("base_url")
         where = endpoint(provider, Provider.model_construct(base_url=url), {})
         if tariff_of(AgentsConfig.model_construct(agents=()), where, model) is None:
-            prices[model] = {key: round(usd * per_usd, 2) for key, usd in _GUESSED_USD.items()}
-            draft.remark = "# `prices` are guesses. Put in the real ones.\n"
-            note = "Budgets need its price, which is unknown. Correct the guess in `prices`."
-            draft.report.to_do(model, note)
+            draft.unpriced.append(model)
+            draft.report.to_do(
+                model,
+                "The caps need its price, which is not known. The team starts once `prices` has "
+                f"`{model}: {{input: 1.0, output: 2.0}}`, with the real price of a million tokens.",
+            )
 
 
 def _carry_key(draft: Draft, provider: str) -> None:

@@ -12,6 +12,7 @@ from crewgate.folders import CONFIG_NAME
 from crewgate.text import read_text
 from gateway.importers.draft import Draft
 from gateway.importers.report import REPORT_NAME
+from gateway.importers.source import given
 from gateway.importers.variables import env_line
 from gateway.importers.yaml_text import yaml_text
 from gateway.team.folder import Folder
@@ -26,6 +27,7 @@ def place(draft: Draft, folder: Folder) -> None:
         staged = Folder(Path(scratch).resolve())
         _stage(draft, staged, folder)
         _validate(draft, staged)
+        _write(staged.config_file, yaml_text(draft.config))
         _write(staged.path / REPORT_NAME, draft.report.as_text())
         _move(staged.path, folder.path)
 
@@ -44,11 +46,12 @@ def _stage(draft: Draft, staged: Folder, folder: Folder) -> None:
         existing = folder.path / name
         return read_text(existing).rstrip("\n") + "\n" + text if existing.is_file() else text
 
+    stand_ins = {model: {"per_call": 1} for model in draft.unpriced}  # only to check the rest
     staged.env_file.touch(mode=0o600)
     files = draft.files | {
         ".env": after_existing(".env", "".join(env_line(*each) for each in draft.env.items())),
         ".gitignore": after_existing(".gitignore", ".env\n.crewgate/\nprivate/\n"),
-        CONFIG_NAME: draft.remark + yaml_text(draft.config),
+        CONFIG_NAME: yaml_text(given(prices=stand_ins) | draft.config),
     }
     for name, content in files.items():
         _write(staged.path / name, content)

@@ -5,12 +5,15 @@ import pytest
 from agents.tools.toolbox import allows
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
+from gateway.importers import import_team
 from gateway.team.editing import edit_config
+from gateway.team.folder import Folder
+from gateway.team.loading import load_team
 from tests.support.wire import until
 
 FOLDERS = {
     "agents/lead/agent.yaml": """\
-model: {provider: openai, model: lead}
+model: {provider: openai, model: gpt-4o}
 soul: ./persona.md
 description: Spends ${HOME} wisely
 channels: [telegram]
@@ -20,7 +23,7 @@ storage: {type: kv, backend: redis}
 colour: blue
 """,
     "agents/lead/persona.md": "You lead.",
-    "workspace/agents/dev/agent.yaml": "model: {provider: openai, model: dev}",
+    "workspace/agents/dev/agent.yaml": "model: {provider: openai, model: gpt-4o-mini}",
     "workspace/agents/dev/memory.md": "We use Go.",
     "skills/github/SKILL.md": "---\ndescription: GitHub\n---\n",
     "team.md": "Ship on Fridays.",
@@ -126,18 +129,19 @@ async def test_an_openclaw_team_answers_in_a_group_and_keeps_people_apart(
 async def test_a_folder_team_answers_in_a_group_and_its_workflow_runs(
     site, imported, model, telegram
 ):
-    model.answer = lambda asked: f"{asked.agent} here"
+    lead, dev = "gpt-4o", "gpt-4o-mini"
+    model.answer = lambda asked: "lead here" if asked.agent == lead else "dev here"
     bot = f"bot_token: {telegram.account()['token']}\nbase_url: {telegram.url}\n"
     routing = FOLDERS["telegram.yaml"].replace("-100777", telegram.GROUP)
     connect(imported(FOLDERS | {"telegram.yaml": bot + routing}), model)
     await site.start()
     assert "lead here" in await said_in_group(site, telegram, "hello", at=["main"])
     assert "dev here" in await said_in_group(site, telegram, "看代码", at=["main"])
-    assert "You lead." in model.asked_of("lead")[0].system
-    assert "We use Go." in model.asked_of("dev")[0].system
+    assert "You lead." in model.asked_of(lead)[0].system
+    assert "We use Go." in model.asked_of(dev)[0].system
     assert "lead here" in await run_workflow(site, "日报")
-    assert "dev here" in model.asked_of("lead")[-1].last
-    assert "see tides too" in model.asked_of("lead")[-1].last
+    assert "dev here" in model.asked_of(lead)[-1].last
+    assert "see tides too" in model.asked_of(lead)[-1].last
 
 
 async def test_a_hagicode_team_answers_in_a_group_and_its_workflow_runs(
@@ -156,6 +160,18 @@ async def test_a_hagicode_team_answers_in_a_group_and_its_workflow_runs(
     assert len(model.asked_of("gpt-checker")) == 2
 
 
+def test_a_cap_on_a_model_of_unknown_price_waits_for_the_real_one(source, tmp_path):
+    folder = Folder(tmp_path / "team")
+    files = FOLDERS | {"agents/lead/agent.yaml": "model: {provider: anthropic, model: dearest}"}
+    report = import_team(source(files), folder)
+    assert "anthropic/dearest: {input" in report.as_text()
+    with pytest.raises(InputError, match="price of anthropic/dearest is not known"):
+        load_team(folder)
+    price = {"anthropic/dearest": {"input": 100, "output": 500}}
+    edit_config(folder, lambda data: data.update(prices=price))
+    assert load_team(folder).config.budget.daily == 50
+
+
 def test_the_folder_style_s_settings(imported):
     result = imported(FOLDERS)
     config, lead, dev = result.team.config, result.agent("lead"), result.agent("dev")
@@ -171,8 +187,6 @@ def test_the_folder_style_s_settings(imported):
     )
     assert (config.currency.code, config.budget.daily, config.budget.per_project) == ("CNY", 50, 71)
     assert (lead.budget.daily, dev.budget.daily, dev.budget.per_task) == (10, 7.1, 0.71)
-    assert "guess" in result.notes("to_do", "openai/lead")
-    assert result.folder.config_file.read_text("utf-8").startswith("# `prices` are guesses")
     assert dev.shared_memory == ("team",)
     assert (result.folder.path / "memory/team.md").read_text() == "Ship on Fridays."
     assert config.bindings[0].llm.among == ("lead", "dev")
