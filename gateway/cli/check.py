@@ -8,20 +8,24 @@ from gateway.cli.common import Dir, Json, plain, print_json
 
 if TYPE_CHECKING:
     from channels.protocol import Finding
+    from gateway.team.folder import Folder
     from gateway.team.loading import Team
 
 commands = typer.Typer()
 
 
-def _try_online(team: "Team") -> list["Finding"]:
+def _try(team: "Team", folder: "Folder", online: bool) -> list["Finding"]:
     import asyncio
     import logging
 
     from gateway.insight.logs import set_up_logging
-    from gateway.team.probe import probe
+    from gateway.team.probe import probe, probe_offline
 
-    set_up_logging(logging.ERROR)  # the findings say what failed
-    return asyncio.run(probe(team))
+    findings = asyncio.run(probe_offline(team, folder))
+    if online:
+        set_up_logging(logging.ERROR)  # the findings say what failed
+        findings += [each for each in asyncio.run(probe(team)) if each not in findings]
+    return findings
 
 
 @commands.command()
@@ -39,7 +43,7 @@ def check(
     from gateway.team.loading import load_team
 
     try:
-        team = load_team(Folder.find(directory))
+        team = load_team(folder := Folder.find(directory))
     except InputError as error:
         if as_json:
             print_json(
@@ -47,7 +51,7 @@ def check(
             )
         raise
     warnings = [warning for feature in feature_classes() for warning in feature.lint(team)]
-    findings = _try_online(team) if online else []
+    findings = _try(team, folder, online)
     passed, errors = ([each.text for each in findings if each.ok is ok] for ok in (True, False))
     if as_json:
         print_json({"ok": not errors, "errors": errors, "warnings": warnings, "passed": passed})

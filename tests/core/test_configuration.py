@@ -1,15 +1,20 @@
 """The team folder's files, as people save and mistype them."""
 
 import json
+import sys
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
+from typer.testing import CliRunner
 
 from crewgate.errors import CrewgateError, InputError
+from gateway.cli import build_cli
 from gateway.connection import connect
 from gateway.features.reload import Reload
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
+from tests.support.wire import free_port
 
 SECRET = "sk-very-secret-123"
 HEAD = "defaults: {model: ollama/small}\nagents:\n  - id: lead\n"
@@ -128,6 +133,23 @@ async def test_a_wrong_configuration_exits_2(site):
     assert (served.code, checked.code) == (2, 2)
     assert "crewgate.yaml:4" in served.err
     assert json.loads(checked.out)["errors"] == [served.err.strip()]
+
+
+@pytest.mark.parametrize(
+    ("module", "extra"), [("slack_sdk", "slack"), ("psycopg", "cluster"), ("redis", "cluster")]
+)
+def test_check_fails_for_want_of_an_extra(site, monkeypatch, module, extra):
+    nowhere = f"127.0.0.1:{free_port()}"
+    account = {"bot_token": "a", "app_token": "b", "base_url": f"http://{nowhere}"}
+    site.configure(channels={"slack": {"main": account}})
+    monkeypatch.setenv("CREWGATE_DATABASE_URL", f"postgresql://{nowhere}/team")
+    monkeypatch.setenv("CREWGATE_REDIS_URL", f"redis://{nowhere}")
+    check = partial(CliRunner().invoke, build_cli(), ["check", "--dir", str(site.path)])
+    assert check().exit_code == 0  # nothing is connected to
+    for name in [name for name in sys.modules if name.partition(".")[0] == module] or [module]:
+        monkeypatch.setitem(sys.modules, name, None)
+    ran = check()
+    assert ran.exit_code == 1 and f"`{extra}` extra" in ran.output
 
 
 async def test_a_first_run_without_a_key_rehearses(site):
