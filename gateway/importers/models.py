@@ -71,7 +71,8 @@ def ask_for_prices(draft: Draft) -> None:
             draft.report.to_do(
                 model,
                 "The caps need its price, which is not known. The team starts once `prices` has "
-                f"`{model}: {{input: 1.0, output: 2.0}}`, with the real price of a million tokens.",
+                f"`{model}: {{input: 1.0, output: 2.0}}`, with the real price of a million tokens "
+                "in the team's currency.",
             )
 
 
