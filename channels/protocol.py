@@ -173,6 +173,9 @@ class Account(Section):
         """Whether only one node at a time may listen, as with polling."""
         return False
 
+    def require_sdk(self) -> None:
+        """Raise `CrewgateError` if it is an extra that is not installed."""
+
     def open(self, port: Port) -> Channel:
         raise NotImplementedError
 

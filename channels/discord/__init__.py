@@ -17,8 +17,11 @@ class Settings(ChatAccount):
     def exclusive(self) -> bool:
         return True  # every connection would get every message
 
-    def open(self, port: Port) -> Channel:
+    def require_sdk(self) -> None:
         require_extra("discord", "discord")
+
+    def open(self, port: Port) -> Channel:
+        self.require_sdk()
         from channels.discord.channel import Discord
 
         return Discord(self, port)

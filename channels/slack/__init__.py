@@ -13,8 +13,11 @@ class Settings(ChatAccount):
     base_url: Url = "https://slack.com"
     proxy: Proxy | None = None
 
-    def open(self, port: Port) -> Channel:
+    def require_sdk(self) -> None:
         require_extra("slack", "slack_sdk")
+
+    def open(self, port: Port) -> Channel:
+        self.require_sdk()
         from channels.slack.channel import Slack
 
         return Slack(self, port)

@@ -22,8 +22,11 @@ class Settings(ChatAccount):
 
     held_until_they_write = WINDOW_CLOSED
 
-    def open(self, port: Port) -> Channel:
+    def require_sdk(self) -> None:
         require_extra("whatsapp", "pywa")
+
+    def open(self, port: Port) -> Channel:
+        self.require_sdk()
         from channels.whatsapp.channel import WhatsApp
 
         return WhatsApp(self, port)

@@ -8,24 +8,20 @@ from gateway.cli.common import Dir, Json, plain, print_json
 
 if TYPE_CHECKING:
     from channels.protocol import Finding
-    from gateway.team.folder import Folder
     from gateway.team.loading import Team
 
 commands = typer.Typer()
 
 
-def _try(team: "Team", folder: "Folder", online: bool) -> list["Finding"]:
+def _try_online(team: "Team") -> list["Finding"]:
     import asyncio
     import logging
 
     from gateway.insight.logs import set_up_logging
-    from gateway.team.probe import probe, probe_offline
+    from gateway.team.probe import probe
 
-    findings = asyncio.run(probe_offline(team, folder))
-    if online:
-        set_up_logging(logging.ERROR)  # the findings say what failed
-        findings += [each for each in asyncio.run(probe(team)) if each not in findings]
-    return findings
+    set_up_logging(logging.ERROR)  # the findings say what failed
+    return asyncio.run(probe(team))
 
 
 @commands.command()
@@ -39,11 +35,14 @@ def check(
     """Validate the team folder, and warn of what looks unintended."""
     from crewgate.errors import InputError
     from gateway.features import feature_classes
+    from gateway.team.extras import missing_extras
     from gateway.team.folder import Folder
     from gateway.team.loading import load_team
+    from gateway.team.settings import ProcessSettings
 
     try:
         team = load_team(folder := Folder.find(directory))
+        (settings := ProcessSettings.of(folder)).require_cluster_for("all")
     except InputError as error:
         if as_json:
             print_json(
@@ -51,8 +50,9 @@ def check(
             )
         raise
     warnings = [warning for feature in feature_classes() for warning in feature.lint(team)]
-    findings = _try(team, folder, online)
+    findings = _try_online(team) if online else []
     passed, errors = ([each.text for each in findings if each.ok is ok] for ok in (True, False))
+    errors += [each for each in missing_extras(team, settings) if each not in errors]
     if as_json:
         print_json({"ok": not errors, "errors": errors, "warnings": warnings, "passed": passed})
     else:

@@ -1,4 +1,4 @@
-"""Tries what a team needs from outside its folder, without listening or posting."""
+"""Tries every credential, model and service of a team, without listening or posting."""
 
 import asyncio
 from collections.abc import Awaitable, Mapping
@@ -9,13 +9,8 @@ from channels.protocol import Account, Bot, Checker, Finding
 from crewgate.errors import CrewgateError
 from crewgate.message import News
 from crewgate.phrases import Language, Phrase
-from gateway.cluster.relay import open_relay
 from gateway.features import feature_classes
-from gateway.team.folder import Folder
 from gateway.team.loading import Team
-from gateway.team.settings import ProcessSettings
-from store.databases import parse_url
-from store.engine import open_store
 
 _PATIENCE = 30.0
 
@@ -51,14 +46,12 @@ class _ClosedPort:
         pass
 
 
-async def _try_account(
-    team: Team, channel: str, name: str, account: Account, *, online: bool = True
-) -> list[Finding]:
+async def _try_account(team: Team, channel: str, name: str, account: Account) -> list[Finding]:
     adapter = None
     try:
         adapter = account.open(_ClosedPort(channel, name, team.config.language))
         async with asyncio.timeout(_PATIENCE):
-            findings = await adapter.check() if online and isinstance(adapter, Checker) else ()
+            findings = await adapter.check() if isinstance(adapter, Checker) else ()
     except (CrewgateError, TimeoutError) as error:
         findings = [Finding(False, str(error) or "no answer; check `base_url` and the network")]
     finally:
@@ -77,27 +70,6 @@ async def _try_service(team: Team, name: str, model: str) -> Finding:
     return Finding(
         problem is None, f"services.{name}: {problem or f'reaches the provider of {model}'}"
     )
-
-
-def _try_cluster(settings: ProcessSettings) -> None:
-    settings.require_cluster_for("all")
-    url = settings.database_url.get_secret_value() if settings.database_url else ""
-    if url and parse_url(url).get_backend_name() != "sqlite":
-        store = open_store(url)  # like the relay, it connects only when it is used
-        if settings.redis_url:
-            open_relay(settings.redis_url.get_secret_value(), store, "check")
-
-
-async def probe_offline(team: Team, folder: Folder) -> list[Finding]:
-    """Builds each client and connects none, which shows an extra that is not installed."""
-    findings = []
-    try:
-        _try_cluster(ProcessSettings.of(folder))
-    except CrewgateError as error:
-        findings.append(Finding(False, str(error)))
-    for account in team.config.accounts():
-        findings += await _try_account(team, *account, online=False)
-    return findings
 
 
 async def probe(team: Team) -> list[Finding]:

@@ -32,9 +32,13 @@ class ProcessSettings(BaseModel):
             faults = (f"CREWGATE_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
             raise InputError("\n".join(faults)) from None
 
-    def require_cluster_for(self, role: Role) -> None:
+    @property
+    def uses_postgres(self) -> bool:
         url = self.database_url.get_secret_value() if self.database_url else "sqlite"
-        if self.redis_url and url.startswith("sqlite"):
+        return not url.startswith("sqlite")
+
+    def require_cluster_for(self, role: Role) -> None:
+        if self.redis_url and not self.uses_postgres:
             raise InputError("CREWGATE_REDIS_URL needs a PostgreSQL in CREWGATE_DATABASE_URL.")
         if role != "all" and not self.redis_url:
             raise InputError(f"--role {role} needs CREWGATE_DATABASE_URL and CREWGATE_REDIS_URL.")
