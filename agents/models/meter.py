@@ -151,7 +151,7 @@ class Meter:
             at := spend.nth_latest_call(tx, task.agent, per_minute, tx.now - MINUTE)
         ):
             return Delayed("waiting for budget.requests_per_minute", at + MINUTE - tx.now)
-        call.at, call.cost = tx.now, costs[0] if costs else None
+        call.at, call.cost = tx.now, costs[0] if costs else call.cost
         return calls.reserve(tx, task, call)
 
     def _stop(self, tx: Tx, task: Task, cap: Cap, spent: float, worst: float) -> CapReached:

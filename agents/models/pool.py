@@ -219,14 +219,15 @@ class Models:
                 prices.worst_case(standing.tariff, Used(given, each), call.at)
                 for each in manner.lengths
             ]
-        if any(costs) or budget.requests_per_minute:
-            await self._meter.admit(journal, call, costs, budget.requests_per_minute)
-            length = manner.lengths[costs.index(call.reserved)] if costs else length
 
         def cost_of_input() -> float | None:
             given = Used(sizes.likely_tokens(question, entries))
             return standing.tariff.cost(given, call.at) if standing.tariff else None
 
+        if any(costs) or budget.requests_per_minute:
+            call.cost = None if costs else cost_of_input()
+            await self._meter.admit(journal, call, costs, budget.requests_per_minute)
+            length = manner.lengths[costs.index(call.reserved)] if costs else length
         try:
             call.error = _CUT_OFF  # stands, with the reservation, if we are cancelled
             if standing.where.name == SCRIPT:

@@ -80,8 +80,9 @@ async def test_the_cap_holds_across_a_kill_and_cut_off_calls_cost_their_reservat
     assert site.rows("SELECT count(*) FROM tasks WHERE state = 'done'") == [(6,)]
 
 
+@pytest.mark.parametrize("budget", [{}, {"requests_per_minute": 60}])
 async def test_without_a_cap_a_call_that_lasts_or_is_stopped_is_counted_once(
-    site, model, monkeypatch
+    site, model, monkeypatch, budget
 ):
     released = asyncio.Event()
 
@@ -90,7 +91,8 @@ async def test_without_a_cap_a_call_that_lasts_or_is_stopped_is_counted_once(
         return "ok"
 
     model.answer = answer
-    await site.configure(prices={"fake/main": {"input": 1, "output": 10_000}}).start()
+    prices = {"fake/main": {"input": 1, "output": 10_000}}
+    await site.configure([{"id": "main", "budget": budget}], prices=prices).start()
     monkeypatch.setattr("agents.models.meter.NOTE_AFTER", 600)
     stopped = await site.api.post("/chat", text="hello")
     await until(lambda: model.asked)
