@@ -94,6 +94,12 @@ class Policy:
                     return True
         return bool(decide(self.entries, path.parts)) and path.exists()
 
+    def reserves(self, name: str) -> bool:
+        """Whether this is a folder of the team's that `paths` names, or that all agents know."""
+        bases = (split_entry(self.team, text)[0] for text in self.agent.paths)
+        is_named = any(base.is_relative_to(self.team / name) for base in bases)
+        return name in TEAM_NAMES or (is_named and (self.team / name).is_dir())
+
     def settle(self, path: Path, hops: int = 40) -> Path:
         """Follow the operator's links, but none that an agent could have made."""
         if os.path.realpath(path) == str(path):

@@ -22,17 +22,16 @@ _MOST_COPIES = 20
 
 
 def link_home(policy: Policy) -> None:
-    def way(name: str) -> Path:
-        return Path(os.path.relpath(policy.team / name, policy.home))
-
+    """What stands in a team folder's place is set aside, or a check would run it as the team's."""
     with disk.inside(policy.home, create=True) as home:
-        for name in TEAM_NAMES:
-            path = policy.home / name
-            if os.path.lexists(path) and not (path.is_symlink() and path.readlink() == way(name)):
-                os.rename(name, f"{name}.{secrets.token_hex(3)}", src_dir_fd=home, dst_dir_fd=home)
         for name in {*TEAM_NAMES, *disk.names_in(policy.team)} - {"skills"}:
-            if policy.is_teams(name):
-                _link(home, name, way(name))
+            if not policy.is_teams(name):
+                continue
+            path, way = policy.home / name, Path(os.path.relpath(policy.team / name, policy.home))
+            is_taken = os.path.lexists(path) and not (path.is_symlink() and path.readlink() == way)
+            if is_taken and policy.reserves(name):
+                os.rename(name, f"{name}.{secrets.token_hex(3)}", src_dir_fd=home, dst_dir_fd=home)
+            _link(home, name, way)
 
 
 def link_workspace(policy: Policy) -> set[Path]:

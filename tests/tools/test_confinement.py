@@ -292,8 +292,12 @@ async def test_a_file_edited_in_place_is_private_while_the_command_still_runs(si
     assert await one(site, "read", path="notes.md") == f"{SECRET} 3"
 
 
-async def test_a_link_to_the_teams_folders_is_put_back_for_the_next_command(site):
-    site.write("shared/open.txt", "the team's")
-    await start(site, paths={"shared": "read"})
-    assert passed(await sh(site, "rm shared && mkdir other && ln -s other shared"))
-    assert "the team's" in await sh(site, "cat shared/open.txt")
+@pytest.mark.parametrize("name", ["shared", "scripts"])
+async def test_a_link_to_the_teams_folders_is_put_back_for_the_next_command(site, name):
+    site.write(f"{name}/open.txt", "the team's")
+    await start(site, paths={name: "read"})
+    assert passed(await sh(site, "mkdir other && echo mine > other/open.txt"))
+    for replacing in ("ln -s", "mv"):
+        assert passed(await sh(site, f"rm {name} && {replacing} other {name}"))
+        assert "the team's" in await sh(site, f"cat {name}/open.txt")
+    assert "mine" in await sh(site, f"cat {name}.*/open.txt")

@@ -49,8 +49,7 @@ steps:
     agent: lead
     blocked_by: [approval]
     task: «Say in a line what is to be merged. The gateway merges it when you have answered. If it reports a conflict or a failed build, say which files and stop.¦用一句话说明将要合并的内容。你答复后由网关执行合并；若它报告冲突或构建失败，说明涉及哪些文件后停下。»
-    # «From the team folder itself: in the conversation's, any agent's command can replace `scripts`.¦在团队目录中运行：在对话目录里，任何成员的命令都能替换 `scripts`。»
-    check: cd -P projects/.. && sh scripts/merge.sh ${project}
+    check: sh scripts/merge.sh ${project}
 
   - id: deploy
     agent: ops
