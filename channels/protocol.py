@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
+from crewgate.errors import CrewgateError
 from crewgate.message import Address, Attachment, ChatKind, News, Outbound
 from crewgate.phrases import Language, Phrase
 from crewgate.schema import Destination, Many, Section
@@ -168,13 +170,19 @@ class Account(Section):
 
     enabled: bool = True
 
+    extra: ClassVar[str] = ""  # the one that installs the module `sdk`, if that is optional
+    sdk: ClassVar[str] = ""
+
     @property
     def exclusive(self) -> bool:
         """Whether only one node at a time may listen, as with polling."""
         return False
 
     def require_sdk(self) -> None:
-        """Raise `CrewgateError` if it is an extra that is not installed."""
+        if self.extra and not find_spec(self.sdk):
+            raise CrewgateError(
+                f"this channel needs its SDK; install crewgate's `{self.extra}` extra"
+            )
 
     def open(self, port: Port) -> Channel:
         raise NotImplementedError

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from channels.protocol import Channel, ChatAccount, Port
-from channels.settings import Proxy, require_extra
+from channels.settings import Proxy
 from channels.webhooks import Secret
 from crewgate.schema import Url
 
@@ -13,12 +13,11 @@ class Settings(ChatAccount):
     base_url: Url = "https://discord.com"
     proxy: Proxy | None = None
 
+    extra, sdk = "discord", "discord"
+
     @property
     def exclusive(self) -> bool:
         return True  # every connection would get every message
-
-    def require_sdk(self) -> None:
-        require_extra("discord", "discord")
 
     def open(self, port: Port) -> Channel:
         self.require_sdk()

@@ -1,7 +1,7 @@
 """Slack apps, over Socket Mode."""
 
 from channels.protocol import Channel, ChatAccount, Port
-from channels.settings import Proxy, require_extra
+from channels.settings import Proxy
 from channels.webhooks import Secret
 from crewgate.message import ChatKind
 from crewgate.schema import Url
@@ -13,8 +13,7 @@ class Settings(ChatAccount):
     base_url: Url = "https://slack.com"
     proxy: Proxy | None = None
 
-    def require_sdk(self) -> None:
-        require_extra("slack", "slack_sdk")
+    extra, sdk = "slack", "slack_sdk"
 
     def open(self, port: Port) -> Channel:
         self.require_sdk()

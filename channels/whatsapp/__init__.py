@@ -1,7 +1,7 @@
 """WhatsApp business numbers, through Meta's Cloud API. Direct chats only."""
 
 from channels.protocol import Channel, ChatAccount, Port
-from channels.settings import Proxy, require_extra
+from channels.settings import Proxy
 from channels.webhooks import Secret
 from crewgate.message import ChatKind
 from crewgate.schema import Url
@@ -20,10 +20,8 @@ class Settings(ChatAccount):
     base_url: Url = "https://graph.facebook.com"
     proxy: Proxy | None = None
 
+    extra, sdk = "whatsapp", "pywa"
     held_until_they_write = WINDOW_CLOSED
-
-    def require_sdk(self) -> None:
-        require_extra("whatsapp", "pywa")
 
     def open(self, port: Port) -> Channel:
         self.require_sdk()
