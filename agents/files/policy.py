@@ -56,10 +56,12 @@ class Policy:
         self.projects = self.settle(self.team / "projects")
         found = skill_folders(self.team, self.agent)
         self.skills = {name: self.settle(path) for name, path in found.items()}
+        self._written = [
+            (*split_entry(self.team, text), access) for text, access in self.agent.paths.items()
+        ]
         self.entries = [
             rules.entry(self.settle(base), rest, Access[access.upper()])
-            for text, access in self.agent.paths.items()
-            for base, rest in [split_entry(self.team, text)]
+            for base, rest, access in self._written
         ]
         self.rules = [*self.entries, *self._grants(), *self._ceilings(), *self._secrets()]
 
@@ -85,10 +87,9 @@ class Policy:
         path = self.team / name
         if name in (INBOX, *ALWAYS_CLOSED):
             return False
-        for text, access in self.agent.paths.items():
-            base, rest = split_entry(self.team, text)
-            if base.is_relative_to(path):
-                return True
+        if self._names(path):
+            return True
+        for base, rest, access in self._written:
             if base == self.team and rest and rules.fits(rules.segment_of(rest[0]), name):  # noqa: SIM102
                 if access == "write" or path.exists():
                     return True
@@ -96,9 +97,11 @@ class Policy:
 
     def reserves(self, name: str) -> bool:
         """Whether this is a folder of the team's that `paths` names, or that all agents know."""
-        bases = (split_entry(self.team, text)[0] for text in self.agent.paths)
-        is_named = any(base.is_relative_to(self.team / name) for base in bases)
-        return name in TEAM_NAMES or (is_named and (self.team / name).is_dir())
+        return name in TEAM_NAMES or (self._names(path := self.team / name) and path.is_dir())
+
+    def _names(self, path: Path) -> bool:
+        """Whether an entry of `paths` is this path, or lies below it."""
+        return any(base.is_relative_to(path) for base, _, _ in self._written)
 
     def settle(self, path: Path, hops: int = 40) -> Path:
         """Follow the operator's links, but none that an agent could have made."""
