@@ -27,7 +27,8 @@ def place(draft: Draft, folder: Folder) -> None:
         staged = Folder(Path(scratch).resolve())
         _stage(draft, staged, folder)
         _validate(draft, staged)
-        _write(staged.config_file, yaml_text(draft.config))
+        if draft.unpriced:  # drop the stand-in prices
+            _write(staged.config_file, yaml_text(draft.config))
         _write(staged.path / REPORT_NAME, draft.report.as_text())
         _move(staged.path, folder.path)
 
