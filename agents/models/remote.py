@@ -100,7 +100,7 @@ class Remote:
         on_text: Callable[[str], None] | None,
         patience: float | None,
     ) -> ModelResponse:
-        text, shown, unsure, apart = "", "", self._starts_thinking, False
+        text, shown, starts_thinking, apart = "", "", self._starts_thinking, False
         pause, now = 0.0, asyncio.get_running_loop().time
         try:
             async with asyncio.timeout(patience) as deadline, AsyncExitStack() as stack:
@@ -119,7 +119,7 @@ class Remote:
                             | PartDeltaEvent(delta=TextPartDelta(content_delta=more))
                         ) if on_text:
                             text += more
-                            if (visible := visible_so_far(text, unsure, apart)) != shown:
+                            if (visible := visible_so_far(text, starts_thinking, apart)) != shown:
                                 on_text(shown := visible)
                 return stream.get()
         except TimeoutError:
