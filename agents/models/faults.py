@@ -21,7 +21,6 @@ _ABOUT_STREAMS = re.compile(r"(?<![a-z])stream", re.IGNORECASE)
 _ABOUT_LENGTH = re.compile(r"max_(?:completion_|output_|new_)?tokens", re.IGNORECASE)
 _HOPELESS = (
     errors.ModelRequestRejectedError,
-    errors.ModelQuotaExceededError,
     errors.ContentFilterError,
     errors.UserError,
     TaskFailed,
@@ -37,9 +36,15 @@ class Fault:
     reason: str  # one line, without secrets
     kind: Literal["passing", "lasting", "overflow", "unusable"]
     wait: float = 0.0  # the provider's Retry-After
-    billable: bool = False  # the provider may have done the work
+    billable: bool = False  # the provider may have done the work, so the call is charged
     empty: bool = False  # it said yes, and sent nothing
-    refused: bool = False  # it objects to something in the request
+    refused: bool = False  # it objects to something in this request
+    account: bool = False  # it refuses the key, or the credit is used up
+
+    @property
+    def unavailable(self) -> bool:
+        """Away, throttled, out of credit or refusing the key: no other request would do better."""
+        return self.kind == "passing" or self.account
 
     @property
     def blames_streaming(self) -> bool:
@@ -65,7 +70,10 @@ def fault_of(error: Exception, where: Endpoint) -> Fault:
     if isinstance(error, errors.ModelAuthenticationError):
         # Its own words often quote a part of the key.
         status = getattr(error, "status_code", 401)
-        return Fault(f"the provider refused the API key or its use (HTTP {status})", "lasting")
+        reason = f"the provider refused the API key or its use (HTTP {status})"
+        return Fault(reason, "lasting", account=True)
+    if isinstance(error, errors.ModelQuotaExceededError):
+        return Fault(reason, "lasting", account=True)
     if isinstance(error, _HOPELESS):
         refused = isinstance(error, errors.ModelRequestRejectedError)
         too_long = isinstance(error, errors.ModelContextWindowExceededError) or (
