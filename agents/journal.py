@@ -5,12 +5,12 @@
 | input    | `text`; `seen`, the last room message in it; `images`; `results`    |
 | response | a model's response, whole, with the reasoning that it may need back |
 |          | and `step`, `model`, `blind` (it refused the images before it)      |
-| repair   | `text`: why the last answer does not fit its schema                 |
+| repair   | `text`: what was wrong with the last response; `fault`, in a word   |
 | summary  | `text`, `seen`; `from`, the first entry that it does not stand for; |
 |          | `clip`, the most that is shown of each result before it             |
 | started  | `call`: a tool with side effects has begun                          |
 | approved | `call`: a person has allowed it                                     |
-| result   | `call`, `text`, `images`                                            |
+| result   | `call`, `text`, `images`; `waited`, if the call polled              |
 
 `call` is "<step>.<index>", since some servers reuse their ids.
 """

@@ -10,6 +10,22 @@ _PLEASANTRIES = re.compile(
     r"|nothing (new|to do|to report|needs attention)|一切正常|没有异常|无异常|无需处理|\W",
     re.IGNORECASE,
 )
+# One of the words as a sentence of its own, first or last. Within a sentence it is being spoken of.
+_ALONE = rf"[*_`]*(?:{'|'.join(_WORDS)})[*_`]*"
+_LEADING = re.compile(rf"\A{_ALONE}(?:[.。!,，:：]|\s+[-–—]| *\n|(?= [A-Z]))\s*")
+_TRAILING = re.compile(
+    rf"(?:(?<=[^\w\s:：,，=*`\"'“(（-])(?<!\.(?=\S))|(?<=\n))\s*{_ALONE}[.。!]?\Z"
+)
+_TAIL = 40  # longer than a word in any dressing
+
+
+def without_silence(text: str, *, heartbeat: bool = False) -> str:
+    """What is left to say: nothing, or the text without a word of silence at either end."""
+    if is_silence(text, heartbeat=heartbeat):
+        return ""
+    if word := _TRAILING.search(text, max(len(text) - _TAIL, 0)):
+        text = text[: word.start()].rstrip()
+    return _LEADING.sub("", text)
 
 
 def is_silence(text: str, *, heartbeat: bool = False) -> bool:
@@ -22,6 +38,17 @@ def may_become_silence(so_far: str) -> bool:
     """Of an answer that is still being written, which is then not to be shown yet."""
     bare = _bare(so_far)
     return any(word.startswith(bare) for word in _WORDS)
+
+
+def without_silence_so_far(so_far: str) -> str:
+    """Of an answer that is still being written: holds back a word of silence that has begun."""
+    for word in _WORDS:
+        for length in range(2, len(word)):
+            if so_far.endswith(word[:length]):
+                whole = so_far + word[length:]
+                if (rest := without_silence(whole)) != whole:
+                    return rest
+    return without_silence(so_far)
 
 
 def _bare(text: str) -> str:

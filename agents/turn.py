@@ -1,6 +1,7 @@
 """One turn: ask the model, run its tools, repeat. It picks up wherever its journal stops."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,14 +10,17 @@ from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from agents.compaction import ask_within_window
 from agents.journal import Journal
+from agents.models.call_markup import before_call_markup, has_call_markup
 from agents.models.messages import response_body, response_of
+from agents.models.normalize import normalized
 from agents.models.pool import Models
 from agents.models.providers import SCRIPT
-from agents.models.question import Question
+from agents.models.question import Answer, Question
 from agents.models.reasoning import visible_text
 from agents.output import Misshapen, Shape
-from agents.silence import is_silence
-from agents.tools.tool import Commit, Defer, Result, Seen, Tool, ToolContext, ToolError
+from agents.repetition import END_AT, repetition_in
+from agents.silence import is_silence, without_silence_so_far
+from agents.tools.tool import Commit, Defer, Result, Seen, Tool, ToolContext, ToolError, Waited
 from agents.tools.toolbox import Offer, follows, needs_approval
 from crewgate.errors import RetryLater, TaskFailed
 from crewgate.phrases import Phrase
@@ -32,7 +36,15 @@ _INTERRUPTED = (
     "Check before you repeat it."
 )
 _MOST_AT_ONCE = 16  # of one response's calls
-_REPAIR = "[Your answer does not fit the schema: {fault}. Answer again, with only the JSON.]"
+_REPEATING = (
+    "[You have made the same `{tool}` call {times} times, with the same result. Repeating it will "
+    "end your turn. Do something else, or answer with what you know. To poll, wait between calls.]"
+)
+_NOT_A_CALL = (
+    "[You wrote a tool call as text, and it was not run. Make a real call, or answer without one. "
+    "To show such markup, put it in a code block.]"
+)
+_MISFIT = "[Your answer does not fit the schema: {fault}. Answer again, with only the JSON.]"
 _CUT_SHORT = Phrase("*(Cut short at `max_tokens`.)*", "*（已达到 `max_tokens`，回答被截断。）*")
 
 
@@ -89,7 +101,7 @@ class Turn:
             agent,
             "\n\n".join(filter(None, (self.instructions, self.offer.brief, shape.brief))),
             tuple(self.offer.tools.values()),
-            on_text=self.watcher.text if self.watcher and streams else None,
+            on_text=self._show if streams else None,
         )
         responses = [entry for entry in self.journal.this_turn() if entry.kind == "response"]
         step = responses[-1].body["step"] if responses else 0
@@ -97,32 +109,86 @@ class Turn:
         while True:
             if response and (waiting := await self._run_tools(step, response)):
                 return Suspended(waiting)
+            if response and response.tool_calls:
+                await self._check_for_a_loop()
             if step >= limit:
                 raise TaskFailed(f"it used all {limit} steps of one turn (limits.steps_per_turn)")
-            answer = await ask_within_window(self.models, question, self.journal)
-            response, step = answer.response, step + 1
+            answer, step = await self._ask(question, shape), step + 1
+            if isinstance(answer, str):
+                return Reply(answer, rehearsed=False)
+            response = normalized(answer.response, self.offer.tools, self._call_ids())
             self.journal.add("response", response_body(response, step, answer.model, answer.blind))
             if not response.tool_calls and (reply := await self._reply(response, shape)):
                 return reply
             await self.journal.flush()
 
+    def _show(self, so_far: str) -> None:
+        if self.watcher:
+            self.watcher.text(without_silence_so_far(before_call_markup(so_far)))
+
+    async def _ask(self, question: Question, shape: Shape) -> Answer | str:
+        """The next response, or the answer that the model gave beside its tool calls.
+
+        A model that has said its piece has nothing to add, however often it is asked.
+        """
+        for last_try in (False, True):
+            try:
+                return await ask_within_window(self.models, question, self.journal)
+            except TaskFailed as failure:
+                if not failure.retry or not (said := self._said_beside_calls(shape)):
+                    raise
+                if last_try:
+                    break
+        return said
+
+    def _said_beside_calls(self, shape: Shape) -> str:
+        responses = (response_of(e) for e in self.journal.this_turn() if e.kind == "response")
+        texts = [visible_text(response) for response in responses if response.tool_calls]
+        try:
+            return shape.fit("\n\n".join(dict.fromkeys(filter(None, texts))))
+        except Misshapen:
+            return ""
+
+    def _call_ids(self) -> Iterator[str]:
+        for entry in self.journal.entries:
+            for part in entry.body["parts"] if entry.kind == "response" else ():
+                yield part.get("tool_call_id", "")
+
+    async def _check_for_a_loop(self) -> None:
+        turn = self.journal.this_turn()
+        if turn[-1].kind == "repair" or not (loop := repetition_in(turn)):
+            return
+        if loop.times >= END_AT:
+            raise TaskFailed(
+                f"it made the same `{loop.tool}` call {loop.times} times, with the same result"
+            )
+        text = _REPEATING.format(tool=loop.tool, times=loop.times)
+        self.journal.add("repair", {"text": text, "fault": "repetition"})
+        await self.journal.flush()
+
     async def _reply(self, response: ModelResponse, shape: Shape) -> Reply | None:
         """None if the model has been asked to repair its answer."""
         data, text = self.context.task.data, visible_text(response)
+        if has_call_markup(text):
+            reason = "it wrote a tool call as text; its server must be set up for tool calls"
+            return await self._ask_for_repair("markup", _NOT_A_CALL, reason)
         may_pass = is_silence(text) and "schema" not in data
         try:
             text = text if may_pass else shape.fit(text)
         except Misshapen as error:
-            repairs = sum(entry.kind == "repair" for entry in self.journal.this_turn())
-            self.journal.add("repair", {"text": _REPAIR.format(fault=error)})
-            if repairs % 2 == 0:  # one for each attempt at the task
-                return None
-            await self.journal.flush()
             reason = f"its answer does not fit the schema: {error.unquoted}"
-            raise TaskFailed(reason, retry=bool(data.get("retries"))) from None
+            return await self._ask_for_repair("schema", _MISFIT.format(fault=error), reason)
         if response.finish_reason == "length" and shape.schema is None:
             text += f"\n\n{_CUT_SHORT(self.context.config.language)}"
         return Reply(text, response.provider_name == SCRIPT)
+
+    async def _ask_for_repair(self, fault: str, request: str, reason: str) -> None:
+        """Each attempt at the task may repair a kind of fault once. The second time, it fails."""
+        earlier = sum(entry.body.get("fault") == fault for entry in self.journal.this_turn())
+        self.journal.add("repair", {"text": request, "fault": fault})
+        if earlier % 2:
+            await self.journal.flush()
+            raise TaskFailed(reason, retry=bool(self.context.task.data.get("retries")))
 
     async def _run_tools(self, step: int, response: ModelResponse) -> dict[str, Defer | Confirm]:
         marks = {(entry.kind, entry.body.get("call")) for entry in self.journal.this_turn()}
@@ -185,13 +251,15 @@ class Turn:
             log.exception("tool failed", tool=tool.name)
             return f"Error: the tool failed ({type(error).__name__})."
 
-    async def _record(self, key: str, result: str | Seen | Commit) -> None:
+    async def _record(self, key: str, result: str | Seen | Waited | Commit) -> None:
         task = self.context.task
 
         def write(tx: Tx) -> Entry:
             body: dict[str, Any] = {"call": key, "text": result}
             if isinstance(result, Seen):
                 body.update(text=result.text, images=result.images)
+            elif isinstance(result, Waited):
+                body.update(text=result.text, waited=True)
             elif isinstance(result, Commit):
                 try:
                     body["text"] = result.change(tx)

@@ -5,12 +5,13 @@ person's next messages may join it), `images`, `timeout` and `retries`.
 """
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from agents.journal import Journal
 from agents.memory.references import condense
-from agents.silence import is_silence
+from agents.silence import without_silence
 from agents.tools.tool import Defer, ToolContext
 from agents.turn import Confirm, Reply, Suspended, Turn
 from crewgate.errors import TaskFailed
@@ -113,10 +114,10 @@ def _suspend(tx: Tx, crew: Crew, task: Task, calls: dict[str, Defer | Confirm]) 
 
 def finish_turn(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> None:
     """The turn's end, its post and the tasks that follow, in one transaction."""
-    text = "" if is_silence(reply.text, heartbeat="heartbeat" in task.data) else reply.text
+    text = without_silence(reply.text, heartbeat="heartbeat" in task.data)
     message, asked = None, False
     if text and task.data.get("speaks"):
-        message, asked = post_reply(tx, crew, task, reply, slot)
+        message, asked = post_reply(tx, crew, task, replace(reply, text=text), slot)
     if asked:
         task.mid_turn = 0
         tasks.save(tx, task)

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import re
+import time
 import zlib
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -16,9 +17,10 @@ from agents.config import AgentsConfig
 from agents.mcp.server import Server
 from agents.media import keep
 from agents.tools.output import cut
-from agents.tools.tool import Kit, Result, Seen, Tool, ToolContext, ToolError
+from agents.tools.tool import Kit, Result, Seen, Tool, ToolContext, ToolError, Waited
 
 _LONGEST_NAME = 64
+_LONG_POLL_SECONDS = 1.0  # a call that lasts this long may be waiting for something
 
 
 def tool_name(server: str, tool: str) -> str:
@@ -89,7 +91,9 @@ async def _call(
     server: Server, tool: str, context: ToolContext, arguments: dict[str, Any]
 ) -> Result:
     async with server.connection(context.task.origin.scope) as connection:
+        began = time.monotonic()
         result = await connection.call(tool, arguments)
+        waited = time.monotonic() - began >= _LONG_POLL_SECONDS
     lines: list[str] = []
     images: list[str] = []
     for block in result.content:
@@ -109,4 +113,6 @@ async def _call(
     text = cut(context, connection.without_secrets("\n".join(lines))) or "(no output)"
     if result.is_error:
         raise ToolError(text)
-    return Seen(text, tuple(images)) if images else text
+    if images:
+        return Seen(text, tuple(images))
+    return Waited(text) if waited else text

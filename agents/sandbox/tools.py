@@ -1,19 +1,22 @@
 """`exec` and `process`."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Literal
 
 from agents.sandbox import shell
-from agents.tools.tool import Kit, Tool, ToolContext, ToolError, make_tool
+from agents.tools.tool import Kit, Tool, ToolContext, ToolError, Waited, make_tool
 
 _FIRST_OUTPUT_SECONDS = 1.0
 _LONGEST_WAIT = 120
+_SLEEPS = re.compile(r"\bsleep\s+\d")
 
 
-async def exec(context: ToolContext, command: str, cwd: str = "") -> str:
+async def exec(context: ToolContext, command: str, cwd: str = "") -> str | Waited:
     """Run a shell command and wait for it. Whatever it leaves running is ended."""
     ran = await shell.run_command(context, shell.script_for(context.agent, command), cwd)
-    return f"{ran.output}\n[exit code {ran.code}]".lstrip("\n")
+    text = f"{ran.output}\n[exit code {ran.code}]".lstrip("\n")
+    return Waited(text) if _SLEEPS.search(command) else text
 
 
 async def process(
@@ -24,7 +27,7 @@ async def process(
     id: str = "",
     input: str = "",
     wait: float = _FIRST_OUTPUT_SECONDS,
-) -> str:
+) -> str | Waited:
     """Background commands. `start` one; by `id`, `poll` its new output, `write` it `input`, or
     `kill` it. Waits up to `wait` seconds. Your commands and browser reach its ports on localhost.
     """
@@ -45,7 +48,8 @@ async def process(
     if action == "kill":
         running.kill("killed")
     await running.wait(None if action == "kill" else min(max(0, wait), _LONGEST_WAIT))
-    return f"{id} [{running.state}]\n{shell.new_output(context, running)}".rstrip()
+    text = f"{id} [{running.state}]\n{shell.new_output(context, running)}".rstrip()
+    return Waited(text) if action == "poll" and not running.done.done() else text
 
 
 class CommandKit(Kit):

@@ -47,6 +47,13 @@ class Seen:
 
 
 @dataclass(frozen=True, slots=True)
+class Waited:
+    """The result of a call that waited for something to change. To repeat it is to poll."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Commit:
     """A change to the store, committed with its result and so made exactly once.
 
@@ -63,7 +70,7 @@ class Defer:
     spawn: Callable[[Tx], Task]
 
 
-Result = str | Seen | Commit | Defer
+Result = str | Seen | Waited | Commit | Defer
 Function = Callable[..., Awaitable[Result]]
 
 _ARGUMENTS: dict[

@@ -1,6 +1,6 @@
 import pytest
 
-from agents.silence import is_silence
+from agents.silence import is_silence, without_silence
 
 
 @pytest.mark.parametrize("text", ["NO_REPLY", " **no_reply**.\n", "`HEARTBEAT_OK`。"])
@@ -24,3 +24,25 @@ def test_silence_is_heard_however_it_is_dressed(text):
 def test_a_heartbeat_that_has_something_to_report_is_posted(text, silent):
     assert is_silence(text, heartbeat=True) is silent
     assert not is_silence(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("Noted. NO_REPLY", "Noted."),
+        ("Noted\n\n**NO_REPLY**", "Noted"),
+        ("好的。NO_REPLY", "好的。"),
+        ("Done ✅ NO_REPLY", "Done ✅"),
+        ("NO_REPLY\n\nOn second thought, yes.", "On second thought, yes."),
+        ("HEARTBEAT_OK. Disk 97% full", "Disk 97% full"),
+        ("The word for that is NO_REPLY.", None),
+        ("Answer with: `NO_REPLY`", None),
+        ("NO_REPLY posts nothing.", None),
+        ("```\nNO_REPLY\n```\nis the word", None),
+        ("Use this:\n```\nNO_REPLY\n```", None),
+        ("Write to MAIL_NO_REPLY", None),
+        ("It is config.NO_REPLY", None),
+    ],
+)
+def test_the_word_is_dropped_beside_an_answer_and_kept_where_it_is_spoken_of(text, left):
+    assert without_silence(text) == (left or text)

@@ -1,0 +1,64 @@
+"""Puts a model's odd response in order before it is stored, so that history is valid to replay."""
+
+import json
+import re
+import secrets
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai.messages import ModelResponse, ModelResponsePart, TextPart, ToolCallPart
+
+from agents.models.call_markup import calls_in_text
+from agents.models.reasoning import visible_text
+
+_NAME_ITSELF = re.compile(r"\s*(?:functions?[.:/]|tools?[.:/])?([\w-]*)", re.ASCII)
+_LONGEST_NAME = 64  # that the three APIs all accept
+
+
+def normalized(
+    response: ModelResponse, tools: Collection[str], used_ids: Iterable[str]
+) -> ModelResponse:
+    """Calls written as text become calls. Each has its own id, a valid name and plain arguments."""
+    parts = list(response.parts)
+    if found := calls_in_text(visible_text(response)):
+        # Some servers parse a call and leave its text in place too.
+        written = [] if response.tool_calls else [ToolCallPart(*call) for call in found.calls]
+        others = [part for part in parts if not isinstance(part, TextPart | ToolCallPart)]
+        text = [TextPart(found.text)] if found.text else []
+        parts = [*others, *text, *response.tool_calls, *written]
+    elif not response.tool_calls:
+        return response
+    taken = set(used_ids)
+
+    def in_order(part: ModelResponsePart) -> ModelResponsePart:
+        if not isinstance(part, ToolCallPart):
+            return part
+        is_new = part.tool_call_id and part.tool_call_id not in taken
+        taken.add(call_id := part.tool_call_id if is_new else f"call_{secrets.token_hex(8)}")
+        name = _name(part.tool_name, tools)
+        return replace(part, tool_name=name, args=_arguments(part.args), tool_call_id=call_id)
+
+    return replace(response, parts=list(map(in_order, parts)))
+
+
+def _name(written: str, tools: Collection[str]) -> str:
+    """Models add a namespace, change the case, or let a control token run into the name."""
+    if written in tools:
+        return written
+    found = _NAME_ITSELF.match(written)
+    bare = (found[1] if found else "")[:_LONGEST_NAME]
+    return next((name for name in tools if name.lower() == bare.lower()), bare or "unnamed")
+
+
+def _arguments(written: str | dict[str, Any] | None) -> str | dict[str, Any] | None:
+    """Some servers write no arguments as `null`, or encode the JSON twice."""
+    if not isinstance(written, str) or written.lstrip().startswith("{"):
+        return written
+    try:
+        value = json.loads(written.strip() or "null")
+    except (ValueError, RecursionError):
+        return written
+    if value in (None, []):
+        return "{}"
+    return value if isinstance(value, str) else written
