@@ -1,5 +1,6 @@
 PYTHON ?= python3
 EXTRAS :=
+REAL_MODEL ?= .real-model
 BIN := .venv/bin
 UV := $(shell command -v uv || echo .uv/bin/uv)
 
@@ -9,13 +10,18 @@ MIRROR = $(or $(UV_DEFAULT_INDEX),$(UV_INDEX_URL),$(PIP_INDEX_URL),$(shell \
 UV_PIP = $(if $(MIRROR),UV_DEFAULT_INDEX='$(MIRROR)') $(UV) pip
 INSTALL = $(UV_PIP) install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
-.PHONY: run test lint constraints
+.PHONY: run test test-real lint constraints
 
 run: .venv/.run$(EXTRAS)
 	@$(BIN)/crewgate serve
 
 test: .venv/.test
 	$(BIN)/pytest -q -n 4 --dist worksteal
+
+# Real programs get a network of their own, with only loopback.
+test-real: .venv/.test
+	@command -v bwrap >/dev/null || { echo "make test-real needs bubblewrap"; exit 1; }
+	REAL_MODEL='$(abspath $(REAL_MODEL))' bwrap --dev-bind / / --unshare-net $(BIN)/pytest -v tests/real
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -40,7 +40,7 @@ def _steps(turn: Sequence[Entry]) -> Iterator[tuple[set[tuple[str, ...]], bool]]
     for body in (entry.body for entry in turn if entry.kind == "response"):
         calls = [part for part in body["parts"] if part["part_kind"] == "tool-call"]
         ended = [results.get(f"{body['step']}.{index}", {}) for index in range(len(calls))]
-        outcomes = {
+        outcomes: set[tuple[str, ...]] = {
             (call["tool_name"], _canonical(call.get("args")), result.get("text", ""))
             for call, result in zip(calls, ended, strict=True)
         }

@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from pydantic_ai.messages import ModelResponse, ModelResponsePart, TextPart, ToolCallPart
 
@@ -37,7 +37,8 @@ def normalized(
         is_new = part.tool_call_id and part.tool_call_id not in taken
         taken.add(call_id := part.tool_call_id if is_new else f"call_{secrets.token_hex(8)}")
         name = _name(part.tool_name, tools)
-        return replace(part, tool_name=name, args=_arguments(part.args), tool_call_id=call_id)
+        call = cast(ToolCallPart[Any], part)
+        return replace(call, tool_name=name, args=_arguments(call.args), tool_call_id=call_id)
 
     return replace(response, parts=list(map(in_order, parts)))
 

@@ -1,0 +1,99 @@
+"""The main job on a real model server: a Feishu group asks Lead, over each of the three APIs."""
+
+import json
+
+import pytest
+
+from tests.support.wire import until
+
+pytestmark = [
+    pytest.mark.timeout(900),
+    pytest.mark.parametrize("api", ["openai", "openai-responses", "anthropic"]),
+]
+PATIENCE = 600
+CHATTER = "The canteen serves soup on Monday, rice on Tuesday and noodles on Friday. "
+
+
+class Group:
+    def __init__(self, site, feishu):
+        self.site, self.feishu = site, feishu
+
+    async def say(self, text):
+        await self.feishu.say(text, chat=self.feishu.GROUP, at=["main"])
+
+    async def answer(self):
+        """The latest request's answer, once the group shows it."""
+        ended = "SELECT state, result, ended_at FROM tasks ORDER BY id DESC LIMIT 1"
+        await until(lambda: self.site.rows(ended)[0][2], PATIENCE)
+        ((state, result, _),) = self.site.rows(ended)
+        assert state == "done", result
+        await self.site.settled()
+        print(f"Lead: {result}")
+        return self.shown()[-1]
+
+    async def ask(self, text):
+        await self.say(text)
+        return await self.answer()
+
+    def shown(self):
+        return self.feishu.texts(self.feishu.GROUP)
+
+    def errors(self):
+        return [error for (error,) in self.site.rows("SELECT error FROM calls") if error]
+
+
+@pytest.fixture
+def start(site, feishu, llama, api):
+    async def start(tools=(), streaming=False):
+        url = llama.url if api == "anthropic" else f"{llama.url}/v1"
+        lead = {"id": "lead", "name": "Lead", "model": "llama/smol", "temperature": 0}
+        lead |= {"max_tokens": 100, "tools": {"allow": list(tools)}, "paths": {"shared": "read"}}
+        account = feishu.account(groups=feishu.GROUP, allow_from=feishu.ANN, streaming=streaming)
+        site.write("agents/lead/SOUL.md", "You are Lead, a helpful assistant.")
+        site.configure(
+            [lead],
+            providers={"llama": {"api": api, "base_url": url, "api_key": "made-up"}},
+            channels={"feishu": {"main": account}},
+        )
+        await site.spawn()
+        await until(lambda: feishu.apps["main"].pings)
+        return Group(site, feishu)
+
+    return start
+
+
+async def test_an_answer_comes_from_a_tool_call(site, start):
+    site.write("shared/code.txt", "The door code is 7319.\n")
+    group = await start(tools=["read"])
+    answer = await group.ask("Use the read tool on shared/code.txt and tell me the door code.")
+    results = [
+        json.loads(body) for (body,) in site.rows("SELECT body FROM journal WHERE kind = 'result'")
+    ]
+    assert "7319" in results[0]["text"]
+    assert "7319" in answer
+    assert not any("tool_call" in text for text in group.shown())
+    assert all(
+        given and made for given, made in site.rows("SELECT input_tokens, output_tokens FROM calls")
+    )
+
+
+async def test_a_chat_goes_on_past_the_servers_context(site, start):
+    group = await start()
+    for number in range(3):
+        await group.ask(f"{CHATTER * 20}What is {number} + 1?")
+    assert any("context" in error for error in group.errors())
+    assert site.rows("SELECT 1 FROM journal WHERE kind = 'summary'")
+    assert "Paris" in await group.ask("What is the capital of France?")
+
+
+async def test_an_answer_outlives_a_server_that_is_killed_while_it_writes(site, start, llama):
+    group = await start(streaming=True)
+    await group.say("List the months of the year, with one sentence about each.")
+    await until(lambda: any("January" in text for text in group.shown()), PATIENCE)
+    await llama.kill()
+    await until(group.errors)
+    await llama.start()
+    await group.answer()
+    (answer,) = [text for text in group.shown() if "January" in text]
+    assert answer.count("January") == site.rows("SELECT result FROM tasks")[0][0].count("January")
+    assert "March" in answer
