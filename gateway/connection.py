@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ from crewgate.errors import CrewgateError, InputError
 from gateway.team.folder import NODE_HEADER, Folder, FolderBusy
 
 _PATIENCE = 10.0  # for a server that is starting, or another command that is ending
+_RESEND_PAUSES = (0.1, 1.0, 3.0)
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 
 
 class Connection:
@@ -27,7 +30,9 @@ class Connection:
         )
 
     async def post(self, path: str, **body: Any) -> Any:
-        return await self._call("POST", path, json=body)
+        return await self._call(
+            "POST", path, json=body, headers={"Idempotency-Key": uuid.uuid4().hex}
+        )
 
     async def follow(self, request: str, after: int = 0) -> AsyncIterator[dict[str, Any]]:
         """The request's progress, each time with its new messages, until it ends or waits."""
@@ -40,11 +45,9 @@ class Connection:
 
     async def _call(self, method: str, path: str, **arguments: Any) -> Any:
         where = self.http.base_url.copy_with(userinfo=b"")
-        try:
-            response = await self.http.request(method, f"/api/v1{path}", **arguments)
-        except httpx.TransportError as error:
-            cause = str(error) or type(error).__name__
-            raise CrewgateError(f"Cannot reach the gateway at {where}: {cause}") from None
+        response = await self._send(
+            self.http.build_request(method, f"/api/v1{path}", **arguments), where
+        )
         if response.status_code == 401:
             raise CrewgateError(f"The gateway at {where} refused the token. Check CREWGATE_TOKEN.")
         try:
@@ -55,6 +58,22 @@ class Connection:
             status = response.status_code
             raise CrewgateError(f"{where} gave no answer of crewgate's (HTTP {status}).") from None
         raise (InputError if response.status_code in (400, 404, 413) else CrewgateError)(detail)
+
+    async def _send(self, request: httpx.Request, where: httpx.URL) -> httpx.Response:
+        """A write whose answer is lost is sent again; its key makes it take effect once."""
+        in_doubt, pauses = False, iter(_RESEND_PAUSES)
+        while True:
+            try:
+                return await self.http.send(request)
+            except httpx.TransportError as error:
+                in_doubt |= request.method == "POST" and not isinstance(error, _NEVER_SENT)
+                if not (in_doubt and (pause := next(pauses, 0))):
+                    cause = str(error) or type(error).__name__
+                    doubt = " (it may have carried out the command)" if in_doubt else ""
+                    raise CrewgateError(
+                        f"Cannot reach the gateway at {where}: {cause}{doubt}"
+                    ) from None
+            await asyncio.sleep(pause)
 
 
 @asynccontextmanager

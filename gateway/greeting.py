@@ -7,10 +7,10 @@ from gateway.team.starter import REHEARSAL, command_line
 
 _RUNNING = Phrase(
     "crewgate is running at {url} with {agents} on {model}.\n"
-    "Open the console (this link signs you in, for the next hour):\n  {link}\n"
+    "Open the console (this link signs you in once, within an hour):\n  {link}\n"
     'Or talk to the team from another terminal:\n  {command} "@{lead} build a login system"',
     "crewgate 已在 {url} 运行，成员：{agents}，模型：{model}。\n"
-    "打开控制台（此链接一小时内可直接登录）：\n  {link}\n"
+    "打开控制台（此链接一小时内可登录一次）：\n  {link}\n"
     '或在另一个终端和团队对话：\n  {command} "@{lead} 做一个登录系统"',
 )
 _REHEARSING = Phrase(

@@ -21,7 +21,9 @@ from sqlalchemy import (
 )
 
 from store.calls import SLOT_SECONDS, calls, prompt_parts, spend_slots
+from store.console_sessions import console_sessions
 from store.facts import OPENAI_CHATS
+from store.idempotency import idempotency_keys
 from store.notes import notes
 from store.rates import rates
 from store.runs import PROJECT, runs
@@ -153,6 +155,8 @@ LEFTOVERS = [
     Leftovers(sent, ~exists().where(messages.c.id == sent.c.message)),
     Leftovers(facts, (facts.c.at < _cutoff) & _is_passing),
     Leftovers(facts, (facts.c.scope == REFILLS) & ~exists().where(allowances.c.id == facts.c.name)),
+    Leftovers(console_sessions, console_sessions.c.expires_at < _cutoff),
+    Leftovers(idempotency_keys, idempotency_keys.c.at < _cutoff - _DAY),
     Leftovers(rates, rates.c.full_at < _cutoff),
     Leftovers(spend_slots, spend_slots.c.slot < (_cutoff - _DAY) / SLOT_SECONDS),
     Leftovers(

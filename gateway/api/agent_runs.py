@@ -8,6 +8,7 @@ from crewgate.errors import InputError
 from crewgate.message import LOCAL, Address
 from gateway.api import Body, TheGateway
 from gateway.api.chat import LONGEST_TEXT, OPERATOR, find_agent
+from gateway.api.idempotency import Once
 from store import tasks, transcript
 from store.sql import Tx
 from store.tasks import Origin
@@ -27,7 +28,9 @@ class Assignment(Body):
 
 
 @router.post("", status_code=202)
-async def start_run(agent: str, given: Assignment, gateway: TheGateway) -> dict[str, str]:
+async def start_run(
+    agent: str, given: Assignment, gateway: TheGateway, once: Once
+) -> dict[str, str]:
     """Give an agent a task outside any chat. Follow the `request` at its `progress`."""
     agent, text = find_agent(gateway, agent), given.task
     if not text.strip():
@@ -38,7 +41,7 @@ async def start_run(agent: str, given: Assignment, gateway: TheGateway) -> dict[
         raise InputError(f"A task and its context hold at most {LONGEST_TEXT:,} characters.")
     address = Address(LOCAL, agent, f"run:{given.conversation or given.request}")
 
-    def start(tx: Tx) -> None:
+    def start(tx: Tx) -> tuple[str, str]:
         tx.lock(address.room)
         if not tasks.of_request(tx, given.request):
             tasks.start(
@@ -50,7 +53,8 @@ async def start_run(agent: str, given: Assignment, gateway: TheGateway) -> dict[
                 input=text,
                 conversation=transcript.conversation(tx, address.room),
             )
+        return given.request, address.room
 
-    await gateway.store.run(start)
-    gateway.attend(address.room)
-    return {"request": given.request}
+    request, room = await once.run(start)
+    gateway.attend(room)
+    return {"request": request}

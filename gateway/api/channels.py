@@ -5,6 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
 from gateway.api import Before, Limit, Page, RowId, TheGateway
+from gateway.api.idempotency import Once
 from gateway.insight.explain import Explanation, Probe, explain
 from store import history, outbox
 from store.sql import LAST_ID
@@ -59,16 +60,16 @@ async def list_undelivered(
 
 
 @router.post("/undelivered/{post}/retry", status_code=204)
-async def send_again(post: RowId, gateway: TheGateway) -> None:
+async def send_again(post: RowId, once: Once) -> None:
     """Queue a post that was given up."""
-    if not await gateway.store.run(outbox.requeue, post):
+    if not await once.run(outbox.requeue, post):
         raise NotFoundError(_NOT_GIVEN_UP.format(post))
 
 
 @router.post("/undelivered/{post}/dismiss", status_code=204)
-async def dismiss(post: RowId, gateway: TheGateway) -> None:
+async def dismiss(post: RowId, once: Once) -> None:
     """Stop listing a post that was given up. The transcript keeps its text."""
-    if not await gateway.store.run(outbox.dismiss, post):
+    if not await once.run(outbox.dismiss, post):
         raise NotFoundError(_NOT_GIVEN_UP.format(post))
 
 

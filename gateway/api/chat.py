@@ -11,6 +11,7 @@ from crewgate.errors import InputError, NotFoundError
 from crewgate.message import LOCAL, Address, Button, Inbound, Sender
 from crewgate.schema import nearest
 from gateway.api import Before, Body, Limit, Page, TheGateway
+from gateway.api.idempotency import Once
 from gateway.intake import uploads
 from gateway.runtime import Gateway
 from orchestration.questions import QUESTION
@@ -74,7 +75,7 @@ def local_address(agent: str | None, chat: str) -> Address:
 
 
 @router.post("/chat")
-async def say(said: Said, gateway: TheGateway) -> Accepted:
+async def say(said: Said, gateway: TheGateway, once: Once) -> Accepted:
     """Say something in the team room, or to one agent. Returns once it is stored."""
     if not (said.text.strip() or said.files):
         raise InputError("text: say something, or attach a file")
@@ -90,7 +91,7 @@ async def say(said: Said, gateway: TheGateway) -> Accepted:
             history.note_files(tx, arrival.message, [file.ref for file in files])
         return Accepted(request=arrival.request, message=arrival.message)
 
-    accepted = await gateway.store.run(accept)
+    accepted = Accepted(**await once.run(accept))
     gateway.attend(address.room)
     return accepted
 

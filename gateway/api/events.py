@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import lru_cache
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import StringConstraints
 
@@ -15,6 +15,7 @@ from gateway.api import TheGateway
 from gateway.features.drafts import DRAFT, Drafts
 from gateway.runtime import Gateway
 from gateway.work.changes import Interest
+from store.console_sessions import SIGNED_OUT
 
 router = APIRouter(prefix="/api/v1", tags=["events"])
 
@@ -35,6 +36,7 @@ class EventStream(StreamingResponse):
 
 @router.get("/events", response_class=EventStream)
 async def events(
+    request: Request,
     gateway: TheGateway,
     watch: Annotated[
         list[Topic], Query(min_length=1, max_length=20, description="`topic` or `topic:key`.")
@@ -43,7 +45,10 @@ async def events(
     """`ready` first; then `request`, `room`, `receipt`, `sent` and `undelivered` events with the
     `key` that changed. Watch `draft:<room>` for a local room's replies as they are written."""
     parts = (each.partition(":") for each in watch)
-    return EventStream(_stream(gateway, [(topic, key or None) for topic, _, key in parts]))
+    interests = [(topic, key or None) for topic, _, key in parts]
+    if session := request.state.session:
+        interests.append((SIGNED_OUT, session))
+    return EventStream(_stream(gateway, interests))
 
 
 async def _stream(gateway: Gateway, interests: list[Interest]) -> AsyncIterator[str]:
@@ -56,6 +61,8 @@ async def _stream(gateway: Gateway, interests: list[Interest]) -> AsyncIterator[
         while not gateway.changes.closing:
             texts: list[str] = []
             for topic, key in await changed.take_within(LONGEST_SILENCE):
+                if topic == SIGNED_OUT:
+                    return
                 if topic == DRAFT:
                     texts += (_event(DRAFT, asdict(draft)) for draft in drafts.in_room(key))
                 else:

@@ -4,6 +4,7 @@ import asyncio
 import re
 import zlib
 from collections.abc import Sequence
+from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from starlette.requests import Request
@@ -14,6 +15,8 @@ from channels.webhooks import same
 from gateway import passes
 from gateway.api.problems import LARGEST_BODY, TOO_LARGE, is_openai, problem
 from gateway.runtime import Gateway
+from store import console_sessions
+from store.engine import StoreUnavailable
 
 SIGN_IN = "/sign-in"
 POLICY = (
@@ -55,15 +58,21 @@ class Guard:
                 message["headers"] = [*headers, *(h for h in _HEADERS.items() if h[0] not in own)]
             await send(message)
 
-        answer = await self._intercept(Request(scope, receive)) or self._app
+        request = Request(scope, receive)
+        try:
+            answer = await self._intercept(request) or self._app
+        except StoreUnavailable as outage:  # so nobody can tell whether the session has ended
+            answer = problem(request, 503, str(outage))
+            if wants_page(request):
+                answer = await _sign_in_page(request, 503, away=True)
         return await answer(scope, receive, send_with_policy)
 
     async def _intercept(self, request: Request) -> Response | None:
         token, path = self._gateway.token, request.scope["path"]
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         by_header = scheme.lower() == "bearer" and same(given.strip(), token)
-        cookie = request.cookies.get(cookie_name(request), "")
-        known = by_header or passes.is_valid(cookie, token, "session")
+        request.state.session = "" if by_header else await self._session(request)
+        known = by_header or bool(request.state.session)
         signing_in = request.method == "POST" and path == SIGN_IN
 
         if request.method not in _READS and not (by_header and is_openai(request)):
@@ -76,8 +85,9 @@ class Guard:
                 request, form.get("token", "").strip(), form.get("next", "/")
             )
         if request.method == "GET" and path == "/" and "token" in request.query_params:
-            given = token if known else request.query_params["token"]
-            return await self._sign_in(request, given, "/")
+            if known:
+                return RedirectResponse("/", 303)
+            return await self._open_link(request, request.query_params["token"])
         if path == SIGN_IN and wants_page(request):  # where a mistyped token leaves the browser
             return RedirectResponse("/", 303)
         if not known:
@@ -87,15 +97,38 @@ class Guard:
             return problem(request, 413, TOO_LARGE)
         return None
 
+    async def _session(self, request: Request) -> str:
+        """The id of the cookie's session; "" if it has none, or that has ended."""
+        cookie = request.cookies.get(cookie_name(request), "")
+        if not passes.is_valid(cookie, self._gateway.token, "session"):
+            return ""
+        session = passes.digest(cookie)
+        return session if await self._gateway.store.read(console_sessions.is_open, session) else ""
+
+    async def _open_link(self, request: Request, link: str) -> Response:
+        """A link shows a button, since previews and browsers fetch links that nobody has opened."""
+        store = self._gateway.store
+        if not passes.is_valid(link, self._gateway.token, "link"):
+            return await self._sign_in(request, link, "/")  # it may be the token itself
+        if await store.read(console_sessions.is_link_used, passes.digest(link)):
+            return await _refusal(request, "/", tried=True)
+        return await _sign_in_page(request, 200, link=link)
+
     async def _sign_in(self, request: Request, given: str, then: str) -> Response:
-        token = self._gateway.token
-        if not (same(given, token) or passes.is_valid(given, token, "link")):
+        token, lifetime = self._gateway.token, passes.LIFETIME["session"]
+        link = passes.digest(given) if passes.is_valid(given, token, "link") else None
+        cookie = passes.issue(token, "session")
+        if not (link or same(given, token)) or not await self._gateway.store.run(
+            console_sessions.begin, passes.digest(cookie), link, lifetime
+        ):
             return await _refusal(request, then, tried=True)
+        if replaced := request.state.session:
+            await self._gateway.store.run(console_sessions.end, replaced)
         response = RedirectResponse("/" + quote(then.lstrip("/"), safe="/?=&%+"), 303)
         response.set_cookie(
             cookie_name(request),
-            passes.issue(token, "session"),
-            max_age=passes.LIFETIME["session"],
+            cookie,
+            max_age=lifetime,
             httponly=True,
             samesite="lax",
             secure="https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto")),
@@ -103,14 +136,18 @@ class Guard:
         return response
 
 
-async def _refusal(request: Request, then: str, tried: bool) -> Response:
+async def _sign_in_page(request: Request, status: int, **values: Any) -> Response:
     def page() -> Response:
         from gateway.console.rendering import sign_in_page
 
-        return sign_in_page(request, then, tried)
+        return sign_in_page(request, status, **values)
 
+    return await asyncio.to_thread(page)
+
+
+async def _refusal(request: Request, then: str, tried: bool) -> Response:
     if wants_page(request):
-        response = await asyncio.to_thread(page)
+        response = await _sign_in_page(request, 401, then=then, tried=tried)
     elif "authorization" in request.headers:
         response = problem(request, 401, f"That is not the token. {_HOW}")
     else:

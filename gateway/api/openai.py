@@ -20,8 +20,8 @@ from crewgate.message import Attachment
 from gateway.api import TheGateway
 from gateway.api.chat import LONGEST_TEXT, MOST_FILES, find_agent
 from gateway.api.events import LONGEST_SILENCE, EventStream
+from gateway.api.idempotency import Once
 from gateway.api.problems import openai_error, problem
-from gateway.api.requests import stop
 from gateway.features.drafts import Drafts
 from gateway.intake import uploads
 from gateway.intake.completions import Completion, Line
@@ -112,6 +112,7 @@ async def complete(
     asked: ChatRequest,
     request: Request,
     gateway: TheGateway,
+    once: Once,
     stack: Annotated[ExitStack, Depends(_until_answered)],
 ) -> Response:
     """Talk to an agent. The answer holds its posts and those of teammates that it set to work."""
@@ -120,12 +121,14 @@ async def complete(
             "tool_choice: an agent calls only its own tools; for JSON, use `response_format`"
         )
     agent, lines = find_agent(gateway, asked.model), _lines(asked.messages)
-    completion = Completion(gateway, agent, asked.user or "", lines, asked.shape)
+    completion = Completion(
+        gateway, agent, asked.user or "", lines, asked.shape, resumable=bool(once.key)
+    )
     files: tuple[Attachment, ...] = ()
     if any(pictures for *_, pictures in lines):
         unseen = await gateway.store.read(completion.pictures)
         files = await asyncio.to_thread(_save, gateway, unseen[-MOST_FILES:])
-    await gateway.store.run(completion.begin, files)
+    completion.follow(*await once.run(completion.begin, files))
     head = {"id": f"chatcmpl-{completion.request}", "created": int(time.time()), "model": agent}
     headers = {"x-request-id": completion.request}
     if asked.stream:
@@ -157,11 +160,9 @@ def _lines(messages: list[ChatMessage]) -> list[Line]:
 
 
 async def _whole(completion: Completion, request: Request) -> str:
-    """A request whose answer can reach nobody is stopped: its client is likely to ask again."""
-
     async def stop_on_hanging_up() -> None:
         await request.receive()
-        await stop(completion.request, completion.gateway)
+        await completion.abandon()
 
     watcher = asyncio.create_task(stop_on_hanging_up())
     try:
@@ -188,7 +189,7 @@ async def _chunks(
         yield f"data: {json.dumps(openai_error(502, str(error)))}\n\n"
         return
     except (asyncio.CancelledError, GeneratorExit):  # the client has hung up
-        await asyncio.shield(stop(completion.request, completion.gateway))
+        await asyncio.shield(completion.abandon())
         raise
     yield delta("stop")
     if with_usage:

@@ -4,6 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from gateway.api import Body, TheGateway
+from gateway.api.idempotency import Once
 from gateway.intake import admission
 from gateway.intake.admission import Pairing
 
@@ -33,13 +34,13 @@ async def admissions(gateway: TheGateway) -> Admissions:
 
 
 @router.post("/approve")
-async def approve(approval: Approval, gateway: TheGateway) -> Pairing:
+async def approve(approval: Approval, gateway: TheGateway, once: Once) -> Pairing:
     """Admit the person who was given this code."""
     language = gateway.team.config.language
-    return await gateway.store.run(admission.approve, approval.code, approval.admin, language)
+    return Pairing(**await once.run(admission.approve, approval.code, approval.admin, language))
 
 
 @router.post("/revoke")
-async def revoke(revocation: Revocation, gateway: TheGateway) -> list[str]:
+async def revoke(revocation: Revocation, once: Once) -> list[str]:
     """Stop hearing a person or group, or withdraw a code."""
-    return await gateway.store.run(admission.revoke, revocation.who)
+    return list(await once.run(admission.revoke, revocation.who))

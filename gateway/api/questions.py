@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from gateway.api import Body, Limit, TheGateway
 from gateway.api.chat import OPERATOR
+from gateway.api.idempotency import Once
 from gateway.api.workflows import attend
 from orchestration import questions
 from orchestration.graphs.state import Run
@@ -49,18 +50,17 @@ async def one(number: int, gateway: TheGateway) -> Question:
 
 
 @router.post("/{number}/answer", status_code=204)
-async def answer(number: int, given: Answer, gateway: TheGateway) -> None:
+async def answer(number: int, given: Answer, gateway: TheGateway, once: Once) -> None:
     """The first answer wins; a later one gets 409."""
     crew, choice, text = gateway.team.crew, given.choice or "", given.text or ""
 
-    def settle(tx: Tx) -> tuple[str, Run | None]:
+    def settle(tx: Tx) -> tuple[str, str | None]:
         question = questions.find(tx, crew, number, _OPERATOR)
         questions.answer(tx, crew, question, _OPERATOR, choice.upper(), text)
-        key = runs.key_of(tx, question.origin.project)
-        return question.room, Run.read(tx, key) if key else None
+        return question.room, runs.key_of(tx, question.origin.project)
 
-    room, run = await gateway.store.run(settle)
-    if run:
-        attend(gateway, run)
+    room, key = await once.run(settle)
+    if key:
+        attend(gateway, await gateway.store.read(Run.read, key))
     else:  # in a chat, its turn may be queued behind others
         gateway.attend(room, sending=True)

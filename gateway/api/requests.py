@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from crewgate.errors import CrewgateError, InputError
 from gateway.api import Before, Limit, Page, TheGateway
 from gateway.api.chat import Message
+from gateway.api.idempotency import Once
 from gateway.insight import traces
 from gateway.insight.traces import Decision, State, Summary, Trace
 from store import allowances, history, tasks, transcript
@@ -95,14 +96,14 @@ async def stop(request: str, gateway: TheGateway) -> Progress:
 
 
 @router.post("/requests/{request}/retry")
-async def retry(request: str, gateway: TheGateway) -> dict[str, str]:
+async def retry(request: str, gateway: TheGateway, once: Once) -> dict[str, str]:
     """Ask a failed or stopped request again, in its chat. Returns the new `request`, only one."""
     turns = gateway.team.config.limits.turns_per_request
-    return {"request": await gateway.store.run(_ask_again, request, turns)}
+    return {"request": await once.run(_ask_again, request, turns)}
 
 
 @router.post("/requests/{request}/continue", status_code=204)
-async def go_on(request: str, gateway: TheGateway) -> None:
+async def go_on(request: str, gateway: TheGateway, once: Once) -> None:
     """Refill the allowance of a paused request, as `/continue` does."""
 
     def refill(tx: Tx) -> None:
@@ -112,7 +113,7 @@ async def go_on(request: str, gateway: TheGateway) -> None:
             raise CrewgateError(f"Request {request} is not paused.")
         allowances.refill(tx, paused, gateway.team.config.limits.turns_per_request)
 
-    await gateway.store.run(refill)
+    await once.run(refill)
 
 
 @router.get("/paused")

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, JsonValue
 
 from gateway.api import Before, Body, Limit, Page, TheGateway
+from gateway.api.idempotency import Once
 from gateway.runtime import Gateway
 from orchestration.graphs import boards, engine, triggers, views
 from orchestration.graphs.library import workflows
@@ -59,11 +60,11 @@ async def definitions(gateway: TheGateway) -> list[WorkflowInfo]:
 
 
 @router.post("/workflows/{name}/runs")
-async def start(name: str, gateway: TheGateway, body: Start | None = None) -> RunView:
+async def start(name: str, gateway: TheGateway, once: Once, body: Start | None = None) -> RunView:
     body = body or Start()
     given = Given(body.input, body.trigger, started_by="operator")
-    run = await gateway.store.run(triggers.start_workflow, gateway.team.crew, name, given)
-    return await _attend(gateway, run)
+    key = await once.run(lambda tx: triggers.start_workflow(tx, gateway.team.crew, name, given).key)
+    return await _attend(gateway, key)
 
 
 @router.get("/runs")
@@ -98,15 +99,16 @@ async def show_run(
 
 
 @router.post("/runs/{key}/cancel")
-async def cancel(key: str, gateway: TheGateway) -> RunView:
-    await gateway.store.run(engine.cancel, key)
+async def cancel(key: str, gateway: TheGateway, once: Once) -> RunView:
+    await once.run(engine.cancel, key)
     return await gateway.store.read(_view, key)
 
 
 @router.post("/runs/{key}/retry")
-async def retry(key: str, gateway: TheGateway, body: Retry | None = None) -> RunView:
-    run = await gateway.store.run(engine.retry, gateway.team.crew, key, body.step if body else None)
-    return await _attend(gateway, run)
+async def retry(key: str, gateway: TheGateway, once: Once, body: Retry | None = None) -> RunView:
+    step = body.step if body else None
+    await once.run(lambda tx: engine.retry(tx, gateway.team.crew, key, step).key)
+    return await _attend(gateway, key)
 
 
 @router.get("/projects")
@@ -128,8 +130,8 @@ def attend(gateway: Gateway, run: Run) -> None:
     gateway.attend(run.task.room, request=request, sending=True)
 
 
-async def _attend(gateway: Gateway, run: Run) -> RunView:
-    attend(gateway, run)
+async def _attend(gateway: Gateway, key: str) -> RunView:
+    attend(gateway, run := await gateway.store.read(Run.read, key))
     return await gateway.store.read(_view, run.key)
 
 

@@ -10,6 +10,7 @@ from gateway.api import problems
 from gateway.api.guard import cookie_name, wants_page
 from gateway.console import costs, pages, reference, work
 from gateway.console.rendering import ASSETS, STATIC, page, render
+from store import console_sessions
 
 
 class _Assets(StaticFiles):
@@ -29,6 +30,7 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 async def _sign_out(request: Request) -> Response:
+    await request.app.state.gateway.store.run(console_sessions.end, request.state.session)
     (response := RedirectResponse("/", 303)).delete_cookie(cookie_name(request))
     return response
 

@@ -150,10 +150,18 @@ async def page(request: Request, name: str, **values: Any) -> HTMLResponse:
     return await asyncio.to_thread(render, request, name, held=held, faults=faults, **values)
 
 
-def sign_in_page(request: Request, then: str, tried: bool) -> HTMLResponse:
+def sign_in_page(
+    request: Request,
+    status: int,
+    then: str = "/",
+    tried: bool = False,
+    link: str = "",
+    away: bool = False,
+) -> HTMLResponse:
     """It carries its own styles, since even those need the token."""
     nonce = secrets.token_urlsafe(12)
-    response = render(request, "sign_in", status=401, then=then, tried=tried, nonce=nonce)
+    values = {"then": then, "tried": tried, "link": link, "away": away, "nonce": nonce}
+    response = render(request, "sign_in", status=status, **values)
     policy = POLICY.replace("style-src 'self'", f"style-src 'nonce-{nonce}'")
     response.headers["content-security-policy"] = policy
     return response

@@ -37,6 +37,7 @@ class Completion:
     user: str
     lines: Sequence[Line]
     schema: dict[str, Any] | None
+    resumable: bool  # it has an idempotency key, so its client can come back for the answer
     request: str = ""
     usage: dict[str, int] = field(init=False)  # once `pieces` has ended
     _earlier: str = field(init=False)  # the key of all lines but the last
@@ -57,13 +58,14 @@ class Completion:
         goes_on = facts.get(tx, OPENAI_CHATS, self._earlier)
         return [url for *_, urls in self.lines[-1 if goes_on else 0 :] for url in urls]
 
-    def begin(self, tx: Tx, files: tuple[Attachment, ...]) -> None:
+    def begin(self, tx: Tx, files: tuple[Attachment, ...]) -> tuple[str, str, int]:
+        """Returns what `follow` takes."""
         *earlier, (_, text, _) = self.lines
         found = facts.get(tx, OPENAI_CHATS, self._earlier)
         # Taken once, so that asking again from the same point does not see the first answer.
         chat = found if found and facts.drop(tx, OPENAI_CHATS, self._earlier) else ""
-        self._address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
-        message = Inbound(self._address, uuid.uuid4().hex, _SENDER, text, attachments=files)
+        address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
+        message = Inbound(address, uuid.uuid4().hex, _SENDER, text, attachments=files)
         intake, preface = self.gateway.intake, "" if chat else _quoted(earlier)
         arrival = intake.accept_message(tx, message, self.agent, only=True, preface=preface)
         assert arrival
@@ -73,7 +75,19 @@ class Completion:
             if task.message == arrival.message:  # or it answered an earlier task's question
                 task.data["schema"] = self.schema
                 tasks.reassign(tx, task, task.agent, task.kind)
-        self.request, self._after = arrival.request, arrival.message
+        return address.chat, arrival.request, arrival.message
+
+    def follow(self, chat: str, request: str, message: int) -> None:
+        self._address, self.request, self._after = (
+            Address(LOCAL, self.agent, chat),
+            request,
+            message,
+        )
+
+    async def abandon(self) -> None:
+        """A request whose answer can reach nobody is stopped: its client is likely to ask again."""
+        if not self.resumable:
+            await self.gateway.store.run(tasks.stop_request, self.request)
 
     async def pieces(self, patience: float) -> AsyncGenerator[str, None]:
         """Every post of the request, until it ends or waits.
@@ -96,7 +110,7 @@ class Completion:
                 if state != "working":
                     break
                 if self.gateway.changes.closing:
-                    await store.run(tasks.stop_request, self.request)
+                    await self.abandon()
                     raise TaskFailed(f"The gateway shut down during request {self.request}.")
                 while _only_drafts(await changed.take_within(patience)):
                     yield self._from_draft(room)

@@ -41,10 +41,15 @@ async def test_every_route_is_closed_without_the_token(site, visitor):
     assert (await visitor.get("/healthz")).is_success
 
 
-async def test_the_printed_link_signs_in_and_holds_no_token(site, visitor):
+async def test_the_printed_link_signs_in_once_and_holds_no_token(site, visitor):
     text = greeting(site.gateway, site.url)
     assert TOKEN not in text
-    answer = await visitor.get(re.search(r"\S+token=\S+", text)[0])
+    link = re.search(r"\S+token=\S+", text)[0]
+    for _ in ("a preview", "the person"):
+        shown = await visitor.get(link)
+        assert shown.status_code == 200 and not visitor.cookies
+    form = {"token": re.search(r'name="token" value="(.*?)"', shown.text)[1]}
+    answer = await visitor.post(SIGN_IN, data=form)
     assert (answer.status_code, answer.headers["location"]) == (303, "/")
     cookie = answer.headers["set-cookie"]
     assert "HttpOnly" in cookie and "SameSite=lax" in cookie and TOKEN not in cookie
@@ -59,6 +64,24 @@ async def test_the_printed_link_signs_in_and_holds_no_token(site, visitor):
 
     await visitor.post("/sign-out", headers={"origin": site.url})
     assert (await visitor.get("/")).status_code == 401
+    assert "has been used" in (await visitor.get(link, headers=AS_BROWSER)).text
+    assert (await visitor.post(SIGN_IN, data=form)).status_code == 401
+
+
+async def test_signing_out_ends_that_session_and_its_stream_and_no_other(site, visitor):
+    async def sign_in():
+        visitor.cookies.clear()
+        answer = await visitor.post(SIGN_IN, data={"token": TOKEN})
+        return {"cookie": answer.headers["set-cookie"].partition(";")[0], "origin": site.url}
+
+    kept, ended = await sign_in(), await sign_in()
+    async with visitor.stream("GET", "/api/v1/events", headers=ended) as stream:
+        lines = stream.aiter_lines()
+        assert await anext(lines) == "event: ready"
+        await visitor.post("/sign-out", headers=ended)
+        assert (await visitor.get("/api/v1/agents", headers=ended)).status_code == 401
+        assert not [line async for line in lines if line.startswith("event")]
+    assert (await visitor.get("/api/v1/agents", headers=kept)).status_code == 200
 
 
 def test_a_pass_holds_for_one_token_one_purpose_and_a_while(monkeypatch):

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import time
 
 import pytest
 from playwright.async_api import async_playwright, expect
@@ -10,7 +11,7 @@ from gateway.passes import sign_in_link
 from tests.console import scene
 from tests.simulators.model import call
 from tests.support.gateways import TOKEN
-from tests.support.wire import need
+from tests.support.wire import need, until
 
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 SCRIPTED = "<img src=x onerror=alert(1)><script>alert(2)</script>"
@@ -121,6 +122,8 @@ async def test_every_page_fits_a_phone_and_a_workflow_step_is_approved(site, tel
     pages = await scene.play(site, telegram)
     await page.set_viewport_size({"width": 360, "height": 700})
     await page.goto(sign_in_link(site.url, TOKEN))
+    await button(page, "Sign in").click()
+    await page.wait_for_selector("body[data-listening]")
     for name, path in pages.items():
         assert (await page.goto(site.url + path)).status == 200, name
         assert await page.evaluate("document.documentElement.scrollWidth") <= 360, name
@@ -142,3 +145,53 @@ async def test_every_page_fits_a_phone_and_a_workflow_step_is_approved(site, tel
     await button(page, "准入").click()
     await expect(page.get_by_text("申请准入")).to_have_count(0)
     assert list((await site.api.get("/pairing"))["admitted"]) == ["telegram:909"]
+
+
+async def test_a_double_click_acts_on_one_thing_and_a_lost_send_runs_once(site, model, page):
+    model.answer = lambda asked: "ok" if asked.results else call("kv_set", key="k", value="v")
+    await site.configure([{"id": "main", "confirm": "kv_set"}]).start()
+    for chat in "abc":
+        await site.chat("go", chat=chat)
+    await page.goto(f"{site.url}/waiting")
+    await page.get_by_label("Token").fill(TOKEN)
+    await page.keyboard.press("Enter")
+    await page.wait_for_selector("body[data-listening]")
+
+    approve, now = button(page, "Approve"), time.time()
+    await page.clock.set_fixed_time(now)  # so that a slow machine still makes it a double click
+    box = await approve.first.bounding_box()
+    spot = box["x"] + 9, box["y"] + 9
+    await page.mouse.click(*spot)
+    await expect(approve).to_have_count(2)
+    await page.clock.set_fixed_time(now + 0.36)
+    await page.mouse.click(*spot)
+    await page.reload()  # as when the first click opens another page
+    await page.mouse.click(*spot)
+    await page.clock.set_fixed_time(now + 2)
+    await page.mouse.click(*spot)
+    await expect(approve).to_have_count(1)
+    await site.settled()
+    assert site.rows("SELECT COUNT(*) FROM tasks WHERE waits_for = 'person'") == [(1,)]
+
+    async def lose_the_answer(route):
+        await route.fetch()
+        await route.abort()
+
+    def sent():
+        return len(site.rows("SELECT 1 FROM messages WHERE text LIKE 'pay Bob%'"))
+
+    model.answer = lambda _: "paid"
+    await page.goto(site.url)
+    await page.route("**/api/v1/chat", lose_the_answer, times=1)
+    file = {"name": "bill.txt", "mimeType": "text/plain", "buffer": b"12"}
+    await page.locator("#files").set_input_files(file)
+    field = page.get_by_label("Message", exact=True)
+    await field.fill("pay Bob")
+    await field.press("Enter")
+    await expect(page.locator("#toast")).to_be_visible()
+    await field.press("Enter")
+    await expect(page.locator("#attached .chip")).to_have_count(0)
+    assert sent() == 1
+    await field.fill("pay Bob")
+    await field.press("Enter")
+    await until(lambda: sent() == 2)

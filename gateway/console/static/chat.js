@@ -8,6 +8,7 @@ const [composer, field, picker, attached, scroller] = ["composer", "text", "file
   (id) => document.getElementById(id),
 );
 const files = new Map(); // by their chips
+const uploaded = new WeakMap(); // by file, its id: a message that is sent again must be the same
 const drafts = new Map(); // by task
 let following = true;
 let sending = false;
@@ -48,16 +49,20 @@ function detach(chip) {
   chip.remove();
 }
 
+async function upload(file) {
+  if (!uploaded.has(file)) uploaded.set(file, await post(`/api/v1/uploads?name=${encodeURIComponent(file.name)}`, file));
+  return uploaded.get(file).id;
+}
+
 async function send() {
   const [text, chips] = [field.value, [...files.keys()]];
   if (sending || !(text.trim() || chips.length)) return;
   sending = following = true;
   field.value = "";
   try {
-    const upload = (file) => post(`/api/v1/uploads?name=${encodeURIComponent(file.name)}`, file);
     const uploads = await Promise.all([...files.values()].map(upload));
     const { agent, chat } = composer.dataset;
-    await post("/api/v1/chat", { text, agent, chat, files: uploads.map(({ id }) => id) });
+    await post("/api/v1/chat", { text, agent, chat, files: uploads });
     chips.forEach(detach);
     const newest = document.getElementById("newest");
     if (newest) newest.click();

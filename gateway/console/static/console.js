@@ -2,6 +2,7 @@
 
 import { refresh } from "./live.js";
 
+const DOUBLE_CLICK = { ms: 500, pixels: 20 };
 const toast = document.getElementById("toast");
 let toastTimer;
 
@@ -12,16 +13,23 @@ export function complain(error) {
   toastTimer = setTimeout(() => (toast.hidden = true), 6000);
 }
 
-export async function post(path, body) {
-  const isFile = body instanceof Blob;
-  const response = await fetch(path, {
-    method: "POST",
-    headers: { "content-type": isFile ? "application/octet-stream" : "application/json" },
-    body: isFile ? body : JSON.stringify(body),
-  }).catch(() => {
+// By path, the last call whose answer was lost. Sent again, it has the same key, and so runs once.
+const inDoubt = new Map();
+
+export async function post(path, given) {
+  const isFile = given instanceof Blob;
+  const body = isFile ? given : JSON.stringify(given);
+  if (inDoubt.get(path)?.body !== body) {
+    inDoubt.set(path, { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+  }
+  const type = isFile ? "application/octet-stream" : "application/json";
+  const headers = { "content-type": type, "idempotency-key": inDoubt.get(path).key };
+  const offline = () => {
     throw new Error(document.body.dataset.offline);
-  });
-  const answer = await response.json().catch(() => ({}));
+  };
+  const response = await fetch(path, { method: "POST", headers, body }).catch(offline);
+  const answer = response.status === 204 ? {} : await response.json().catch(response.ok ? offline : () => ({}));
+  if (response.status < 500) inDoubt.delete(path);
   if (response.ok) return answer;
   throw new Error(answer.detail ?? `HTTP ${response.status}`);
 }
@@ -54,6 +62,21 @@ function switchTheme() {
   remember("theme", (dataset.theme = dark ? "light" : "dark"));
 }
 
+// The first click of two may move the rows or open another page, and so put something else under
+// the pointer. The last click is kept in the tab's storage, which outlasts the page.
+function dropSecondClick(event) {
+  const click = { at: Date.now(), x: event.clientX, y: event.clientY, acts: !!event.target.closest("[data-post]") };
+  const last = JSON.parse(sessionStorage.getItem("last click")) ?? {};
+  const soon = Math.abs(click.at - last.at) < DOUBLE_CLICK.ms;
+  const near = Math.hypot(click.x - last.x, click.y - last.y) < DOUBLE_CLICK.pixels;
+  if ((event.detail > 1 || (soon && near)) && (click.acts ||= last.acts)) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+  sessionStorage.setItem("last click", JSON.stringify(click));
+}
+
+addEventListener("click", dropSecondClick, { capture: true });
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.dataset.post) press(button);
