@@ -1,4 +1,4 @@
-"""Opens a path without following any link in it.
+"""Opens a path without following any link in it, and leaves no file half written.
 
 A command may swap a folder for a link between a path's check and its use. Each step is therefore
 opened relative to the one before.
@@ -10,6 +10,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -60,10 +61,50 @@ def reading(path: Path) -> BinaryIO:
 
 
 def save(path: Path, data: bytes) -> None:
-    """In place, since replacing a file would lift it out of the mounts of running commands."""
-    with os.fdopen(_regular(open_path(path, os.O_WRONLY | os.O_CREAT)), "wb") as file:
-        file.write(data)
-        file.truncate()
+    """In place, since replacing a file would lift it out of the mounts of running commands.
+
+    If it fails, the file is as it was. The part that needs new space is written first.
+    """
+    with _changing(path) as file:
+        old = file.read(len(data))
+        _write_at(file, len(old), data[len(old) :])
+        try:
+            _write_at(file, 0, data[: len(old)])
+        except OSError:  # a sparse file, or a file system that copies on write
+            written = file.tell()
+            _write_at(file, 0, old[:written])
+            raise
+        file.truncate(len(data))
+
+
+def append(path: Path, data: bytes) -> None:
+    """All of it or none."""
+    with _changing(path, os.O_APPEND) as file:
+        _write_at(file, 0, data)
+
+
+@contextmanager
+def _changing(path: Path, flags: int = 0) -> Iterator[FileIO]:
+    """After a failure the file has its old length, or is gone if it was new."""
+    is_new = not os.path.lexists(path)
+    with FileIO(_regular(open_path(path, os.O_RDWR | os.O_CREAT | flags)), "r+") as file:
+        size = os.fstat(file.fileno()).st_size
+        try:
+            yield file
+        except OSError:
+            file.truncate(size)
+            file.close()
+            if is_new:
+                remove(path)
+            raise
+
+
+def _write_at(file: FileIO, offset: int, data: bytes) -> None:
+    file.seek(offset)
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+    os.close(os.dup(file.fileno()))  # NFS reports a full disk only on closing
 
 
 def remove(path: Path) -> None:

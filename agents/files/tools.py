@@ -7,6 +7,7 @@ import codecs
 import os
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from agents.files import disk
@@ -33,6 +34,30 @@ def _text(files: Files, path: str) -> str:
 def _encoded(path: str, text: str) -> bytes:
     with explained(path):
         return text.encode()
+
+
+def _apply(files: Files, planned: Mapping[Path, tuple[str, str | None]]) -> str:
+    """Write each path's text, or delete it for None. A write that fails takes back the others."""
+    done = []
+    with ExitStack() as undo:
+        for real, (path, text) in planned.items():
+            if text is not None:
+                old = files.read(path) if real.is_file() and not real.is_symlink() else None
+                files.write(path, text.encode())
+                undo.callback(_put_back, path, real, old)
+                done.append(f"Wrote {path}")
+        undo.pop_all()
+    for real, (path, text) in planned.items():
+        if text is None:
+            with explained(path):
+                disk.remove(real)
+            done.append(f"Deleted {path}")
+    return "\n".join(done)
+
+
+def _put_back(path: str, real: Path, old: bytes | None) -> None:
+    with explained(f"the patch failed, and {path} keeps its part of it"):
+        disk.remove(real) if old is None else disk.save(real, old)
 
 
 class FileKit(Kit):
@@ -137,15 +162,7 @@ class FileKit(Kit):
             _encoded(path, text or "")
             if real.is_dir() or any(each.is_file() or each in planned for each in real.parents):
                 raise ToolError(f"{path} is a folder, or lies below a file.")
-        done = []
-        for real, (path, text) in sorted(planned.items(), key=lambda item: item[1][1] is None):
-            if text is None:
-                with explained(path):
-                    disk.remove(real)
-            else:
-                files.write(path, text.encode())
-            done.append(f"{'Deleted' if text is None else 'Wrote'} {path}")
-        return "\n".join(done)
+        return _apply(files, planned)
 
     async def _save(self, files: Files, path: str, text: str) -> Result:
         data = _encoded(path, text)

@@ -1,6 +1,6 @@
 """Memory that people can read and edit: shared files, and an operator's notes in a workspace."""
 
-import os
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -93,10 +93,11 @@ def append(folder: Path, name: str, text: str) -> None:
             return
         if len((present + item).encode(errors="replace")) > LARGEST_FILE:
             raise InputError(f"memory/{path.name} is full (4 MB); a person must shorten it.")
+        added = item if present.endswith("\n") or not present else f"\n{item}"
         try:
-            descriptor = disk.open_path(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+            disk.append(path, added.encode(errors="replace"))
         except OSError as error:
             fault = f"memory/{path.name} must be a plain, writable file: {error.strerror}."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                fault = f"memory/{path.name} was not changed: {error.strerror}."
             raise InputError(fault) from None
-        with os.fdopen(descriptor, "a", encoding="utf-8", errors="replace") as file:
-            file.write(item if present.endswith("\n") or not present else f"\n{item}")

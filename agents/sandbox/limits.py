@@ -10,8 +10,8 @@ from pathlib import Path
 
 from agents.tools.config import Sandbox
 
-KEPT_FREE = 512 << 20
-_GRACE = 16 << 20  # on a disk that is full already, enough to look around and clean up
+KEPT_FREE = 512 << 20  # or a quarter of a small disk
+_SLACK = 1 << 20  # what the gateway itself may write while a command cleans up
 _BLOCK = 512
 _NICENESS = 10
 # A limit fails to be set only if a lower one is in force. The score has the kernel, when memory
@@ -30,9 +30,14 @@ class Limits:
         self._memory = (sandbox.memory_mb or min(4096, half)) << 20
         self.scratch = self._memory // 4  # for /tmp, and again for /dev/shm
         self._sandbox, self._folder = sandbox, folder
-        free = shutil.disk_usage(folder).free
-        self._floor = min(KEPT_FREE, free - _GRACE)
-        self._largest_file = free - self._floor
+        disk = shutil.disk_usage(folder)
+        self._floor = min(KEPT_FREE, disk.total // 4)
+        # Below the floor a command can write to no file, but may look around and delete.
+        self._largest_file = max(0, disk.free - self._floor)
+        self._least_free = self._floor if self._largest_file else disk.free - _SLACK
+
+    def is_disk_full(self) -> bool:
+        return shutil.disk_usage(self._folder).free < self._floor + _SLACK
 
     def around(self, argv: list[str]) -> list[str]:
         amounts = (self._memory >> 10, self._largest_file // _BLOCK)
@@ -51,7 +56,7 @@ class Limits:
 
     def breach(self, root: int) -> str:
         """Why the command must end now, if it must. It reads many files, so run it on a thread."""
-        if shutil.disk_usage(self._folder).free < self._floor:
+        if shutil.disk_usage(self._folder).free < self._least_free:
             return "the disk is nearly full"
         threads = list(islice(threads_under(root), self._sandbox.processes + 1))
         if len(threads) > self._sandbox.processes:

@@ -14,6 +14,7 @@ from agents.sandbox.limits import Limits, put_behind
 MOST_KEPT = 1 << 20  # of the start, and again of the end
 MOST_OUTPUT = 100 << 20
 _WATCH_SECONDS = 0.2
+_DISK_FULL = "\n[The disk is nearly full. Commands can delete files, but not write to them.]"
 
 _waiters = ThreadPoolExecutor(4096, "command")
 
@@ -33,7 +34,7 @@ class Running:
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._head, self._tail, self._size, self._taken = bytearray(), bytearray(), 0, 0
-        self.began, self.ended_by = False, ""
+        self.began, self.ended_by, self._last_words = False, "", ""
         self._child = subprocess.Popen(
             limits.around(argv),
             stdin=subprocess.PIPE,
@@ -75,6 +76,7 @@ class Running:
         gap = f"\n[{dropped} bytes not kept]\n".encode() if dropped else b""
         text = (self._head + gap + self._tail).decode(errors="replace").replace("\0", "\ufffd")
         self._head, self._tail, self._taken = bytearray(), bytearray(), self._size
+        text, self._last_words = text + self._last_words, ""
         return text
 
     @property
@@ -111,6 +113,8 @@ class Running:
                 if why := await self._loop.run_in_executor(_waiters, limits.breach, self.pid):
                     self.kill(why)
             code = ending.result()
+            if code and not self.ended_by and limits.is_disk_full():
+                self._last_words = _DISK_FULL
             return code if code >= 0 else 128 - code
         finally:
             self._kill_group()

@@ -4,9 +4,11 @@ import os
 import shutil
 import stat
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from crewgate.atomic import replacing, write_whole
 from crewgate.errors import InputError
 from crewgate.folders import CONFIG_NAME
 from crewgate.text import read_text
@@ -95,11 +97,9 @@ def _move(staged: Path, target: Path) -> None:
             for parent in reversed([each for each in path.parents if not each.exists()]):
                 parent.mkdir()
                 undo.callback(parent.rmdir)
-            if path.exists():
-                undo.callback(path.write_bytes, path.read_bytes())
-            else:
-                path.touch(mode=0o600, exist_ok=False)
-                undo.callback(path.unlink)
+            old = path.read_bytes() if path.exists() else None
+            with replacing(path, 0o600) as draft:
+                shutil.copyfile(staged / name, draft)
+            undo.callback(path.unlink if old is None else partial(write_whole, path, old))
             shutil.copymode(staged / name, path)
-            shutil.copyfile(staged / name, path)
         undo.pop_all()

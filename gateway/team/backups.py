@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
+from crewgate.atomic import replacing
 from crewgate.errors import CrewgateError, InputError
 from crewgate.folders import STATE_NAME
 from gateway.team.folder import Folder
@@ -218,4 +219,10 @@ def _move_into(source: Path, target: Path) -> None:
             shutil.rmtree(there)
         elif path.is_dir() or there.is_symlink():
             there.unlink(missing_ok=True)
-        shutil.move(path, there)
+        shutil.move(path, there, _copy_whole)
+
+
+def _copy_whole(source: str, target: str) -> None:
+    """For a state folder that is on another disk than the team's."""
+    with replacing(Path(target)) as draft:
+        shutil.copy2(source, draft)

@@ -1,10 +1,9 @@
 """Changes crewgate.yaml and .env for the user, keeping their comments."""
 
 import io
-import os
-import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from dotenv import set_key
@@ -12,6 +11,7 @@ from ruamel.yaml import YAML, ScalarNode
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.resolver import VersionedResolver
 
+from crewgate.atomic import replacing, write_whole
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
 from crewgate.text import read_text
@@ -64,17 +64,15 @@ def _above_next_heading(before: str, after: str) -> str:
     return "".join(old[:at] + new[start:end] + old[at:])
 
 
-def _replace(path: Path, text: str) -> None:
-    """A full disk or a crash must not leave half a file."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.touch(mode=0o600)
-        draft.write_text(text, encoding="utf-8")
-        shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def _set_variables(env: Path, variables: Mapping[str, str]) -> None:
+    with TemporaryDirectory(prefix=".env.", dir=env.resolve().parent) as scratch:
+        draft = Path(scratch, env.name)  # set_key leaves litter beside it if it fails
+        if env.exists():
+            env.chmod(env.stat().st_mode & ~0o007)  # a service may need its group
+            draft.write_text(read_text(env), encoding="utf-8")  # set_key misreads a BOM
+        for name, value in variables.items():
+            set_key(draft, name, value)
+        write_whole(env, draft.read_bytes(), 0o600)
 
 
 def edit_config(
@@ -84,12 +82,8 @@ def edit_config(
     folder.require_team()
     edited = _edited(YamlFile(folder.config_file), change)
     config = edited.load(TeamConfig, folder.variables() | dict(secrets or {}))
-    if secrets:
-        env = folder.env_file.resolve()  # set_key would put a copy in a link's place
-        env.touch(mode=0o600)
-        env.chmod(env.stat().st_mode & ~0o007)  # a service may need its group
-        _replace(env, read_text(env))  # drops a BOM, which set_key misreads
-        for name, value in secrets.items():
-            set_key(env, name, value)
-    _replace(folder.config_file, edited.text)
+    with replacing(folder.config_file) as draft:  # both are written before either is replaced
+        draft.write_text(edited.text, encoding="utf-8")
+        if secrets:
+            _set_variables(folder.env_file, secrets)
     return config

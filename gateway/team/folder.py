@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from crewgate.atomic import write_whole
 from crewgate.errors import CrewgateError, InputError
 from crewgate.folders import CONFIG_NAME as CONFIG_NAME
 from crewgate.folders import ENV_NAME, find_team_folder, state_folder
@@ -69,8 +70,7 @@ class Folder:
         path = self.state / "token"
         with FileLock(self.state / "token.lock"):
             if not (path.is_file() and path.stat().st_size):
-                path.touch(mode=0o600)
-                path.write_text(secrets.token_urlsafe(32))
+                write_whole(path, secrets.token_urlsafe(32).encode(), 0o600)
         return read_text(path).strip()
 
     @contextmanager

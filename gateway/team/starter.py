@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 from agents.config import AgentsConfig
 from agents.models.prices import tariff_of
 from agents.models.providers import SCRIPT, endpoint, first_model_with_a_key
+from crewgate.atomic import write_whole
 from crewgate.errors import CrewgateError, InputError
 from crewgate.phrases import Language
 from crewgate.schema import nearest
@@ -109,19 +110,16 @@ def _write(folder: Path, files: Mapping[Path, str]) -> None:
     for name, text in files.items():
         if not (target := folder / name).exists():
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_text(text, encoding="utf-8", newline="\n")
+            write_whole(target, text.encode())
 
 
 def _ignore(folder: Path, patterns: Iterable[str]) -> None:
     """The folder may be a repository already, and its secrets must stay out of it."""
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".gitignore").open("a+b") as file:
-        file.seek(0)
-        had = file.read()
-        new = [line for line in map(str.encode, patterns) if line not in had.splitlines()]
-        if new and had and not had.endswith(b"\n"):
-            file.write(b"\n")
-        file.writelines(line + b"\n" for line in new)
+    had = path.read_bytes() if (path := folder / ".gitignore").exists() else b""
+    if new := [line for line in map(str.encode, patterns) if line not in had.splitlines()]:
+        gap = b"\n" if had and not had.endswith(b"\n") else b""
+        write_whole(path, had + gap + b"".join(line + b"\n" for line in new))
 
 
 def _make_repository(folder: Path, seed: Mapping[Path, str]) -> None:

@@ -1,7 +1,9 @@
 """Keeps each board and its STATUS.yaml alike, in both directions."""
 
 import asyncio
+import errno
 import hashlib
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -47,6 +49,7 @@ class Mirror:
         self._gateway = gateway
         self._seen: dict[str, tuple[int, int]] = {}  # each file, as it was when last looked at
         self._broken: set[str] = set()
+        self._unwritten: set[str] = set()  # for want of space
 
     async def run(self) -> None:
         changes = self._gateway.changes
@@ -57,6 +60,8 @@ class Mirror:
                 if reloaded.is_set():  # the new team may have the owner that a file named
                     reloaded.clear()
                     owed |= self._broken
+                if self._unwritten and self._has_room():
+                    owed, self._unwritten = owed | self._unwritten, set()
                 if changed.is_set():
                     changed.clear()
                     owed.update(await self._gateway.store.insist(runs.stale_boards))
@@ -70,6 +75,11 @@ class Mirror:
         """Write what has changed, once."""
         for name in await self._gateway.store.run(runs.stale_boards):
             await self._sync(name)
+
+    def _has_room(self) -> bool:
+        projects = self._gateway.folder.path / "projects"
+        free = shutil.disk_usage(projects if projects.is_dir() else projects.parent).free
+        return free > status_file.LARGEST
 
     def _edited(self) -> set[str]:
         paths = (self._gateway.folder.path / "projects").glob(f"[!.]*/{status_file.NAME}")
@@ -95,6 +105,11 @@ class Mirror:
             await store.insist(_mark_written, name)
             self._broken.discard(name)
         except (InputError, OSError) as error:
+            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+                log.warning("a project's file waits for space on the disk", project=name)
+                self._unwritten.add(name)
+                self._seen[name] = _stamp(path)
+                return True
             if not _is_settled(path, stamp, has_shrunk=False):
                 return False
             fault = f"{path}: {error.strerror}" if isinstance(error, OSError) else str(error)

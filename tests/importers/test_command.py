@@ -63,7 +63,7 @@ def test_a_team_that_would_not_load_is_not_written(claw, tmp_path):
 
 def test_a_full_disk_leaves_nothing_half_written(imported, tmp_path, monkeypatch):
     def copy(source, target, real=shutil.copyfile):
-        if target.name == "crewgate.yaml":
+        if source.name == "crewgate.yaml":
             raise OSError(28, "No space left on device")
         real(source, target)
 

@@ -240,7 +240,7 @@ async def test_a_commands_processes_are_limited_together(site, sleep, mode):
 
 
 async def test_a_command_cannot_fill_the_disk(site, monkeypatch, sleep):
-    disk = SimpleNamespace(free=KEPT_FREE + (1 << 20))
+    disk = SimpleNamespace(free=KEPT_FREE + (16 << 20), total=100 << 30)
     await start(site)
     monkeypatch.setattr("shutil.disk_usage", lambda _: disk)
     assert await sh(site, "{ head -c 20M /dev/zero > big; } 2>/dev/null; du -m big") in (
