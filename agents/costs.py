@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from heapq import nlargest
 from itertools import starmap
 from zoneinfo import ZoneInfo
 
 from agents.config import AgentsConfig
+from agents.money import AgentBudget, TeamBudget
 from store import periods
 from store.periods import Span, Sum
-from store.spend import Account
+from store.spend import Account, Unit
 from store.sql import Tx
 from store.tasks import Task
 
@@ -39,18 +40,28 @@ def latest_days(config: AgentsConfig, now: float, count: int) -> list[Span]:
 def caps_on(config: AgentsConfig, task: Task, now: float) -> list[Cap]:
     """The team's first."""
     team, agent = config.budget, config.by_id.get(task.agent)
-    if not team.has_cap and not (agent and agent.budget.has_cap):
+    if not (_is_capped(team) or (agent and _is_capped(agent.budget))):
         return []
     today = day_start(config, now)
-    limits = [(Account("team", since=today), team.daily)]
+    limits = _daily_limits(Account("team", since=today), team)
     if agent:
-        limits.append((Account("agent", agent.id, today), agent.budget.daily))
+        limits += _daily_limits(Account("agent", agent.id, today), agent.budget)
         limits.append((Account("task", task.id, allowance=task.allowance), agent.budget.per_task))
     if task.origin.project and team.per_project is not None:
         limits.append((Account("project", task.origin.project), team.per_project))
     else:
         limits.append((Account("allowance", task.allowance), team.per_request))
     return [Cap(account, limit) for account, limit in limits if limit is not None]
+
+
+def _is_capped(budget: AgentBudget | TeamBudget) -> bool:
+    return budget.has_cap or budget.daily_tokens is not None
+
+
+def _daily_limits(
+    account: Account, budget: AgentBudget | TeamBudget
+) -> list[tuple[Account, float | None]]:
+    return [(account, budget.daily), (replace(account, unit="tokens"), budget.daily_tokens)]
 
 
 @dataclass(slots=True)
@@ -87,6 +98,7 @@ class Costs:
     daily_by_agent: dict[str, dict[str, float]]  # day, then agent
     daily_by_model: dict[str, dict[str, float]]
     caps: list[DailyCap]  # today's
+    token_caps: list[DailyCap]  # likewise, in tokens
 
 
 def report(tx: Tx, config: AgentsConfig, days: int, room: str | None = None) -> Costs:
@@ -116,17 +128,19 @@ def report(tx: Tx, config: AgentsConfig, days: int, room: str | None = None) -> 
         daily("name"),
         daily("model"),
         daily_caps(tx, config) if room is None else [],
+        daily_caps(tx, config, "tokens") if room is None else [],
     )
 
 
-def daily_caps(tx: Tx, config: AgentsConfig) -> list[DailyCap]:
+def daily_caps(tx: Tx, config: AgentsConfig, unit: Unit = "money") -> list[DailyCap]:
     today = day_start(config, tx.now)
-    limits = [(Account("team", since=today), config.budget.daily)]
-    limits += [(Account("agent", each.id, today), each.budget.daily) for each in config.agents]
+    limits = _daily_limits(Account("team", since=today), config.budget)
+    for agent in config.agents:
+        limits += _daily_limits(Account("agent", agent.id, today), agent.budget)
     return [
         DailyCap(str(account.key), limit, *map(_tidy, account.standing(tx)))
         for account, limit in limits
-        if limit is not None
+        if limit is not None and account.unit == unit
     ]
 
 

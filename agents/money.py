@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from crewgate.schema import Invalid, Section
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]  # in the team's currency
+Tokens = Annotated[int, Field(ge=0, le=10**15)]  # input, cached or not, and output
 
 
 class Currency(Section):
@@ -30,6 +31,10 @@ class Currency(Section):
         return f"{whole}.{fraction.rstrip('0'):0<2} {self.code}"
 
 
+def show_tokens(amount: float) -> str:
+    return f"{amount:,.0f} tokens"
+
+
 class Price(Section):
     """Per million tokens."""
 
@@ -50,10 +55,12 @@ class Price(Section):
 class AgentBudget(Section):
     per_task: Amount | None = None
     daily: Amount | None = None
+    daily_tokens: Tokens | None = None
     requests_per_minute: int | None = Field(None, gt=0)
 
     @property
     def has_cap(self) -> bool:
+        """On money, which needs a price."""
         return self.per_task is not None or self.daily is not None
 
 
@@ -61,7 +68,9 @@ class TeamBudget(Section):
     per_request: Amount | None = None
     per_project: Amount | None = None
     daily: Amount | None = None
+    daily_tokens: Tokens | None = None
 
     @property
     def has_cap(self) -> bool:
+        """On money, which needs a price."""
         return (self.per_request, self.per_project, self.daily) != (None, None, None)

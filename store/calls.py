@@ -69,13 +69,14 @@ partial_index("calls_of_allowance", calls.c.allowance, where=PAID)
 partial_index("calls_of_project", calls.c.project, where=PAID)
 partial_index("calls_unsettled", calls.c.fence, where=UNSETTLED)
 
-# The sum of the settled calls' costs, so that a day's total does not take longer as the day goes on.
+# The sum of the settled calls, so that a day's total does not take longer as the day goes on.
 spend_slots = Table(
     "spend_slots",
     metadata,
     Column("slot", Integer, primary_key=True, autoincrement=False),
     text("agent", key=True),
     Column("cost", Double, nullable=False),
+    Column("tokens", BigInteger, nullable=False, server_default="0"),
 )
 
 
@@ -105,7 +106,7 @@ class Call:
     cost: float | None = None
     error: str | None = None
     id: int = 0  # of its row, if that was written before the call began
-    reserved: float = 0.0
+    reserved: bool = False  # its cost and tokens are a worst case, held against the caps
 
 
 _OUTCOME = ("seconds", "input_tokens", "output_tokens", "cached_tokens", "cost", "error")
@@ -127,9 +128,10 @@ _PREFIX = Sql(select(prompt_parts.c.body).where(prompt_parts.c.digest == bindpar
 
 def _add_to_slot(dialect: Dialect) -> ClauseElement:
     new = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(spend_slots)
-    clause: ClauseElement = new.values(bound("slot", "agent", "cost")).on_conflict_do_update(
+    sums = ("cost", "tokens")
+    clause: ClauseElement = new.values(bound("slot", "agent", *sums)).on_conflict_do_update(
         index_elements=spend_slots.primary_key,
-        set_={"cost": spend_slots.c.cost + new.excluded.cost},
+        set_={name: spend_slots.c[name] + new.excluded[name] for name in sums},
     )
     return clause
 
@@ -147,16 +149,16 @@ def record(tx: Tx, task: Task, call: Call) -> None:
         _add(tx, task, call, None)
     elif not tx.run(_SETTLE, call=call.id, **{name: getattr(call, name) for name in _OUTCOME}):
         return
-    charge(tx, slot_of(call.at), task.agent, call.cost)
+    charge(tx, slot_of(call.at), task.agent, call.cost, call.input_tokens + call.output_tokens)
 
 
-def charge(tx: Tx, slot: int, agent: str, cost: float | None) -> None:
-    if cost:
-        tx.run(_CHARGE, slot=slot, agent=agent, cost=cost)
+def charge(tx: Tx, slot: int, agent: str, cost: float | None, tokens: int) -> None:
+    if cost or tokens:
+        tx.run(_CHARGE, slot=slot, agent=agent, cost=cost or 0.0, tokens=tokens)
 
 
 def reserve(tx: Tx, task: Task, call: Call) -> int:
-    """Write a call that is about to begin. Its `cost` stands unless `record` replaces it."""
+    """Write a call that is about to begin. Its cost and tokens stand until `record`."""
     return _add(tx, task, call, task.fence)
 
 

@@ -1,4 +1,4 @@
-"""What has been spent and reserved against each cap, in the team's currency."""
+"""What has been spent and reserved against each cap, in the team's currency or in tokens."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,12 +12,14 @@ from store.sql import Sql, Tx
 from store.tables import tasks
 
 Over = Literal["task", "allowance", "project", "agent", "team"]
+Unit = Literal["money", "tokens"]
 
 BUDGET = "budget"  # the signal that a sum fell, and the facts' scope of the notices given
 REFILLS = "refills"  # the facts' scope: by allowance, what it had spent when it was last refilled
 
 _CUT_OFF = "cut off; its cost is an estimate"
 _c = calls.c
+_TOKENS = _c.input_tokens + _c.output_tokens
 IN_FLIGHT = UNSETTLED & exists().where(
     tasks.c.id == _c.task, tasks.c.fence == _c.fence, tasks.c.state == "running"
 )
@@ -25,7 +27,7 @@ _WRITE_OFF = Sql(
     update(calls)
     .where(UNSETTLED, ~IN_FLIGHT)
     .values(fence=None, error=_CUT_OFF)
-    .returning(_c.slot, _c.agent, _c.cost)
+    .returning(_c.slot, _c.agent, _c.cost, _TOKENS.label("tokens"))
 )
 _NTH_LATEST = Sql(
     select(_c.at)
@@ -37,7 +39,7 @@ _NTH_LATEST = Sql(
 
 
 @cache
-def _sums(over: Over, with_reserved: bool) -> Sql:
+def _sums(over: Over, unit: Unit, with_reserved: bool) -> Sql:
     """In one statement, since calls are settled between two."""
 
     def cost(c: Any, *conditions: Any) -> Any:
@@ -46,9 +48,8 @@ def _sums(over: Over, with_reserved: bool) -> Sql:
             own.append(c.allowance == bindparam("allowance"))  # which has an index
         if over in ("agent", "team"):
             own.append(c.slot >= bindparam("slot"))
-        return (
-            select(func.coalesce(func.sum(c.cost), 0.0)).where(*own, *conditions).scalar_subquery()
-        )
+        amount = c.cost if unit == "money" else _TOKENS if c is _c else c.tokens
+        return select(func.coalesce(func.sum(amount), 0)).where(*own, *conditions).scalar_subquery()
 
     daily = over in ("agent", "team")
     total = cost(spend_slots.c) + cost(_c, UNSETTLED) if daily else cost(_c, PAID)
@@ -63,6 +64,7 @@ class Account:
     key: str | int = ""
     since: float = 0.0  # for an agent or the team: the start of the day
     allowance: str = ""  # for a task: its own
+    unit: Unit = "money"  # tokens are counted only for an agent or the team
 
     def lock(self, tx: Tx) -> None:
         """Keep other reservations out. The room's lock does that for a task or an allowance."""
@@ -71,11 +73,11 @@ class Account:
 
     def total(self, tx: Tx) -> float:
         """What is spent and what is reserved, together."""
-        return float(tx.value(_sums(self.over, False), **self._params))
+        return float(tx.value(_sums(self.over, self.unit, False), **self._params))
 
     def standing(self, tx: Tx) -> tuple[float, float]:
         """What is spent, and what calls in flight have reserved and may give back."""
-        total, reserved = tx.all(_sums(self.over, True), **self._params)[0]
+        total, reserved = map(float, tx.all(_sums(self.over, self.unit, True), **self._params)[0])
         return max(total - reserved, 0.0), reserved
 
     def forgiven(self, tx: Tx) -> float:
@@ -95,7 +97,7 @@ def forgive(tx: Tx, allowance: str) -> None:
 def write_off(tx: Tx) -> None:
     """Settle the calls whose worker died or was stopped, at their reservations."""
     for row in tx.all(_WRITE_OFF):
-        charge(tx, row.slot, row.agent, row.cost)
+        charge(tx, row.slot, row.agent, row.cost, row.tokens)
 
 
 def nth_latest_call(tx: Tx, agent: str, nth: int, since: float) -> float | None:

@@ -3,7 +3,8 @@
 from functools import cached_property
 from typing import Any
 
-from openai import AsyncOpenAI, AsyncStream, NotGiven, Omit, RequestOptions, not_given
+from httpx2 import Request
+from openai import APIError, AsyncOpenAI, AsyncStream, NotGiven, Omit, RequestOptions, not_given
 from openai.resources.chat import AsyncCompletions
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from pydantic_core import to_json
@@ -34,7 +35,7 @@ class PlainCompletions(AsyncCompletions):
         }
         if not isinstance(timeout, NotGiven):
             options["timeout"] = timeout
-        return await self._client.post(
+        answer: Any = await self._client.post(
             self._url,
             content=to_json(body),
             options=options,
@@ -42,6 +43,11 @@ class PlainCompletions(AsyncCompletions):
             stream=bool(body.get("stream")),
             stream_cls=AsyncStream[ChatCompletionChunk],
         )
+        if isinstance(error := getattr(answer, "error", None), dict) and not answer.choices:
+            # Raised as the SDK raises the same error in a stream.
+            words = str(error.get("message", error))
+            raise APIError(words, Request("POST", self._url), body=error)
+        return answer
 
 
 class PlainClient(AsyncOpenAI):

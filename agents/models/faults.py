@@ -1,7 +1,7 @@
 """Reads a failed model call: what to say of it, and what may help."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic_ai import exceptions as errors
@@ -19,12 +19,17 @@ _TOO_LONG = re.compile(
 )
 _ABOUT_STREAMS = re.compile(r"(?<![a-z])stream", re.IGNORECASE)
 _ABOUT_LENGTH = re.compile(r"max_(?:completion_|output_|new_)?tokens", re.IGNORECASE)
-_HOPELESS = (
-    errors.ModelRequestRejectedError,
-    errors.ContentFilterError,
-    errors.UserError,
-    TaskFailed,
-)
+_GEMINI_BAD_KEY = re.compile(r"API key not valid|Please pass a valid API key")
+_SECONDS = re.compile(r"\d{1,9}(\.\d+)?s")
+_REFUSALS = set(range(400, 500)) - {407, 408, 429}  # a proxy's refusal, a timeout, a throttle
+
+
+class BrokenAnswer(Exception):
+    """A stream failed after its first token."""
+
+    def __init__(self, cause: Exception, so_far: ModelResponse) -> None:
+        super().__init__(str(cause))
+        self.cause, self.so_far = cause, so_far
 
 
 class Silence(Exception):
@@ -40,6 +45,7 @@ class Fault:
     empty: bool = False  # it said yes, and sent nothing
     refused: bool = False  # it objects to something in this request
     account: bool = False  # it refuses the key, or the credit is used up
+    status: int = 0  # of HTTP, if the provider gave one
 
     @property
     def unavailable(self) -> bool:
@@ -65,32 +71,42 @@ class Fault:
 
 
 def fault_of(error: Exception, where: Endpoint) -> Fault:
-    said = _words_of(error)
-    reason = " ".join(where.without_secrets(said).split())[:200]
-    if isinstance(error, errors.ModelAuthenticationError):
-        # Its own words often quote a part of the key.
-        status = getattr(error, "status_code", 401)
-        reason = f"the provider refused the API key or its use (HTTP {status})"
-        return Fault(reason, "lasting", account=True)
-    if isinstance(error, errors.ModelQuotaExceededError):
-        return Fault(reason, "lasting", account=True)
-    if isinstance(error, _HOPELESS):
-        refused = isinstance(error, errors.ModelRequestRejectedError)
+    if isinstance(error, BrokenAnswer):
+        return replace(fault_of(error.cause, where), billable=True)
+    status = getattr(error, "status_code", 0)
+    return replace(_classified(error, status, where), status=status)
+
+
+def _classified(error: Exception, status: int, where: Endpoint) -> Fault:
+    said = _Said.of(error)
+    reason = " ".join(where.without_secrets(_words_of(error, said)).split())[:200]
+    if isinstance(error, errors.ModelAuthenticationError) or said.names_a_bad_key:
+        # Only a 403 has more to say: a region, a model or an address that the key may not use.
+        words = reason if status == 403 else f"HTTP {status or 401}"
+        refusal = f"the provider refused the API key or its use ({words})"
+        return Fault(refusal, "lasting", account=True)
+    if isinstance(error, errors.ModelQuotaExceededError) or said.code == "Arrearage":
+        # DashScope reports its limit of tokens a minute in OpenAI's words for no credit.
+        if not (status == 429 and where.is_dashscope):
+            return Fault(reason, "lasting", account=True)
+    elif isinstance(error, errors.ModelRequestRejectedError) or status in _REFUSALS:
         too_long = isinstance(error, errors.ModelContextWindowExceededError) or (
-            refused and (getattr(error, "status_code", 0) == 413 or _TOO_LONG.search(said))
+            status == 413 or _TOO_LONG.search(said.message or str(error))
         )
-        return Fault(reason, "overflow" if too_long else "lasting", refused=refused)
+        return Fault(reason, "overflow" if too_long else "lasting", refused=True)
+    if isinstance(error, errors.ContentFilterError | errors.UserError | TaskFailed):
+        return Fault(reason, "lasting")
     if isinstance(error, errors.ModelInvalidResponseError):
         return Fault(
             "its answer is not in the API's format; check `base_url` and `api`",
             "unusable",
             billable=True,
         )
-    answered = isinstance(error, errors.ModelHTTPError) and not error.in_stream
-    unsent = getattr(error, "phase", None) in ("pool", "connect")
-    wait = getattr(error, "retry_after", None) or 0.0
+    # An error before any token is free, whether it comes as a status or after HTTP 200.
+    declined = status or getattr(error, "in_stream", False)
+    wait = getattr(error, "retry_after", None) or said.retry_delay
     empty = isinstance(error, errors.ModelEmptyResponseError)
-    return Fault(reason, "passing", wait, billable=not (answered or unsent), empty=empty)
+    return Fault(reason, "passing", wait, billable=not (declined or _unsent(error)), empty=empty)
 
 
 def fault_in(response: ModelResponse, max_tokens: int) -> Fault | None:
@@ -105,11 +121,52 @@ def fault_in(response: ModelResponse, max_tokens: int) -> Fault | None:
     return Fault("its answer was empty", "unusable")
 
 
-def _words_of(error: Exception) -> str:
+@dataclass(frozen=True, slots=True)
+class _Said:
+    """The body of a provider's error."""
+
+    message: str = ""
+    code: str = ""
+    retry_delay: float = 0.0
+    names_a_bad_key: bool = False
+
+    @classmethod
+    def of(cls, error: Exception) -> "_Said":
+        """Gemini wraps it in a list, puts the wait in `details`, and gives a bad key a 400."""
+        body = getattr(error, "body", None)
+        body = body[0] if isinstance(body, list) and body else body
+        body = body.get("error", body) if isinstance(body, dict) else body
+        if not isinstance(body, dict):
+            return cls(str(body or ""))
+        message, delay = str(body.get("message", body or "")), 0.0
+        bad_key = bool(_GEMINI_BAD_KEY.match(message))
+        for detail in details if isinstance(details := body.get("details"), list) else ():
+            match detail:
+                case {"retryDelay": str(text)} if _SECONDS.fullmatch(text):
+                    delay = float(text[:-1])
+                case {"reason": "API_KEY_INVALID"}:
+                    bad_key = True
+        return cls(message, str(body.get("code", "")), delay, bad_key)
+
+
+def _words_of(error: Exception, said: _Said) -> str:
     if isinstance(error, errors.ModelHTTPError):
-        body = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
-        words = body.get("message", body) if isinstance(body, dict) else body
-        return f"HTTP {error.status_code}, {words}" if words else f"HTTP {error.status_code}"
-    if isinstance(error, errors.ModelConnectionError) and error.phase == "connect":
+        return f"HTTP {error.status_code}" + (f", {said.message}" if said.message else "")
+    if _unsent(error):
         return "cannot connect to the provider"
+    if _dropped(error):
+        return "the provider dropped the connection"
     return str(error) or type(error).__name__
+
+
+def _unsent(error: Exception) -> bool:
+    return getattr(error, "phase", None) in ("pool", "connect") and not _dropped(error)
+
+
+def _dropped(error: BaseException | None) -> bool:
+    """The SDKs report a connection that ends before the response as one that never opened."""
+    from aiohttp import ClientConnectorError, ClientOSError, ServerDisconnectedError
+
+    while error and not isinstance(error, ClientOSError | ServerDisconnectedError):
+        error = error.__cause__
+    return error is not None and not isinstance(error, ClientConnectorError)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -11,7 +11,8 @@ from agents.config import AgentsConfig
 from agents.costs import Cap, caps_on
 from agents.journal import Journal
 from agents.models.errors import AllowanceSpent, CapReached, Delayed
-from crewgate.message import LOCAL
+from agents.models.prices import Used
+from agents.money import show_tokens
 from crewgate.phrases import Phrase
 from store import calls, facts, outbox, spend
 from store.calls import Call
@@ -26,21 +27,15 @@ NOTE_AFTER = 1.0  # a quicker call without a cap takes no commit of its own
 _WARN_AT = 0.8
 _DUST = 1e-9
 _LOOK_AGAIN = 1.0  # a reservation that ends with its worker sends no signal
-_QUIET_SECONDS = 600.0  # a chat hears of one cap no more often
 
 _CAP_NAMES = {
-    "task": Phrase(
-        "{who}'s cap for one task (budget.per_task)", "{who} 的单任务上限（budget.per_task）"
-    ),
-    "agent": Phrase("{who}'s daily cap (budget.daily)", "{who} 的每日上限（budget.daily）"),
-    "allowance": Phrase(
-        "the cap for one request (budget.per_request)", "单次请求上限（budget.per_request）"
-    ),
-    "project": Phrase(
-        "the cap for one project (budget.per_project)", "项目上限（budget.per_project）"
-    ),
-    "team": Phrase("the team's daily cap (budget.daily)", "团队每日上限（budget.daily）"),
+    "task": Phrase("{who}'s cap for one task ({key})", "{who} 的单任务上限（{key}）"),
+    "agent": Phrase("{who}'s daily cap ({key})", "{who} 的每日上限（{key}）"),
+    "allowance": Phrase("the cap for one request ({key})", "单次请求上限（{key}）"),
+    "project": Phrase("the cap for one project ({key})", "项目上限（{key}）"),
+    "team": Phrase("the team's daily cap ({key})", "团队每日上限（{key}）"),
 }
+_KEYS = {"task": "per_task", "allowance": "per_request", "project": "per_project"}
 _REACHED = Phrase(
     "{cap} is {limit}; {spent} is spent, and the next call could cost {worst}",
     "{cap}为 {limit}，已用 {spent}，下一次调用最多需要 {worst}",
@@ -52,20 +47,45 @@ _NEARLY = Phrase(
 )
 
 
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """What a call comes to, or could."""
+
+    used: Used
+    cost: float | None  # None: the price is not known
+
+    def under(self, cap: Cap) -> float:
+        if cap.account.unit == "tokens":
+            return self.used.input + self.used.output
+        return self.cost or 0.0
+
+    def put_on(self, call: Call) -> None:
+        call.input_tokens, call.output_tokens = self.used.input, self.used.output
+        call.cached_tokens, call.cost = self.used.cache_read, self.cost
+
+
+FREE = Charge(Used(), 0.0)
+
+
 class Meter:
     def __init__(self, config: AgentsConfig) -> None:
         self._config = config
         self._queues: WeakValueDictionary[Cap, asyncio.Lock] = WeakValueDictionary()
 
+    def caps_for(self, task: Task, call: Call, priced: bool) -> list[Cap]:
+        """Those that the call can draw on. A free model passes even a spent cap on money."""
+        caps = caps_on(self._config, task, call.at)
+        return [cap for cap in caps if priced or cap.account.unit == "tokens"]
+
     async def admit(
-        self, journal: Journal, call: Call, costs: Sequence[float], per_minute: int | None = None
+        self, journal: Journal, call: Call, cases: Sequence[Charge], per_minute: int | None = None
     ) -> None:
-        """Reserve the first of `costs` that every cap can pay for.
+        """Reserve the first of the worst `cases` that every cap can pay for.
 
         It waits while only other reservations stand in the way.
         """
         reserve = partial(
-            self._reserve, task=journal.task, call=call, costs=costs, per_minute=per_minute
+            self._reserve, task=journal.task, call=call, cases=cases, per_minute=per_minute
         )
         verdict = await journal.commit(reserve)
         if isinstance(verdict, Cap):
@@ -78,7 +98,7 @@ class Meter:
                         settled.clear()
         if isinstance(verdict, Exception):
             raise verdict
-        call.id, call.reserved = verdict, call.cost or 0.0
+        call.id, call.reserved = verdict, bool(cases)
 
     @asynccontextmanager
     async def noting(
@@ -130,28 +150,30 @@ class Meter:
                 outbox.add(tx, Post(task.origin.address, text), task)
 
     def _reserve(
-        self, tx: Tx, task: Task, call: Call, costs: Sequence[float], per_minute: int | None
+        self, tx: Tx, task: Task, call: Call, cases: Sequence[Charge], per_minute: int | None
     ) -> int | Cap | Delayed | CapReached:
         """The call's row, the cap to wait at, or an error to raise once this has committed."""
-        caps, totals = caps_on(self._config, task, tx.now) if any(costs) else [], {}
+        call.at, totals = tx.now, {}
+        caps = self.caps_for(task, call, any(case.cost for case in cases)) if cases else []
         if per_minute:
             Account("agent", task.agent).lock(tx)
         for cap in reversed(caps):  # the lock that the whole team shares is held the shortest
             cap.account.lock(tx)
             totals[cap] = cap.account.total(tx) - cap.account.forgiven(tx)
         for cap in caps:
-            if not _fits(cap, totals[cap] + costs[0]):
-                spent, least = cap.account.standing(tx)[0] - cap.account.forgiven(tx), costs[-1]
-                if not (costs := [cost for cost in costs if _fits(cap, spent + cost)]):
-                    return self._stop(tx, task, cap, spent, least)
+            if not _fits(cap, totals[cap] + cases[0].under(cap)):
+                spent, least = cap.account.standing(tx)[0] - cap.account.forgiven(tx), cases[-1]
+                if not (cases := [case for case in cases if _fits(cap, spent + case.under(cap))]):
+                    return self._stop(tx, task, cap, spent, least.under(cap))
         for cap in caps:
-            if not _fits(cap, totals[cap] + costs[0]):
+            if not _fits(cap, totals[cap] + cases[0].under(cap)):
                 return cap
         if per_minute and (
             at := spend.nth_latest_call(tx, task.agent, per_minute, tx.now - MINUTE)
         ):
             return Delayed("waiting for budget.requests_per_minute", at + MINUTE - tx.now)
-        call.at, call.cost = tx.now, costs[0] if costs else call.cost
+        if cases:
+            cases[0].put_on(call)
         return calls.reserve(tx, task, call)
 
     def _stop(self, tx: Tx, task: Task, cap: Cap, spent: float, worst: float) -> CapReached:
@@ -160,20 +182,22 @@ class Meter:
             return AllowanceSpent(reason)
         if "step" in task.data:  # its run tells the chat, with how to try again
             return CapReached(reason)
-        # At a terminal, each new command waits for an answer of its own.
-        quiet = 0 if task.origin.address.channel == LOCAL else _QUIET_SECONDS
-        told = facts.get(tx, BUDGET, name := f"told|{task.room}|{_key(cap)}")
-        if not told or (cap.account.since and task.created_at > float(told) + quiet):
-            facts.put(tx, BUDGET, name, str(tx.now))
+        # Each request hears once, however many tasks it has, and again if it is retried.
+        before = facts.get(tx, BUDGET, stopped := f"stopped|{task.id}")
+        facts.put(tx, BUDGET, stopped, str(task.fence))
+        retried = before not in (None, str(task.fence))
+        if facts.mark(tx, BUDGET, f"told|{task.request}|{_key(cap)}") or retried:
             text = _STOPPED(self._config.language, reason=reason, request=task.request)
-            outbox.add(tx, Post(task.origin.address, text), task)
+            outbox.add(tx, Post(task.origin.address, text, reply_to=task.origin.asked_in), task)
         return CapReached(reason)
 
     def _say(self, phrase: Phrase, task: Task, cap: Cap, **amounts: float) -> str:
-        config = self._config
-        name = _CAP_NAMES[cap.account.over](config.language, who=config.label_of(task.agent))
+        config, over, unit = self._config, cap.account.over, cap.account.unit
+        key = "budget." + _KEYS.get(over, "daily_tokens" if unit == "tokens" else "daily")
+        name = _CAP_NAMES[over](config.language, who=config.label_of(task.agent), key=key)
         amounts["limit"] = cap.limit
-        shown = {key: config.currency.show(amount) for key, amount in amounts.items()}
+        show = show_tokens if unit == "tokens" else config.currency.show
+        shown = {key: show(amount) for key, amount in amounts.items()}
         return phrase(config.language, cap=name, **shown)
 
 
@@ -183,7 +207,8 @@ def _fits(cap: Cap, amount: float) -> bool:
 
 def _key(cap: Cap) -> str:
     """A new day or a new limit makes it another cap."""
-    return f"{cap.account.over}|{cap.account.key}|{cap.account.since:.0f}|{cap.limit}"
+    account = cap.account
+    return f"{account.over}|{account.key}|{account.since:.0f}|{cap.limit}|{account.unit}"
 
 
 @contextmanager

@@ -11,14 +11,13 @@ from typing import Any
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 
 from agents.config import Agent, AgentsConfig
-from agents.costs import caps_on
 from agents.journal import Journal
-from agents.models import prices, sizes
+from agents.models import billed_failures, prices, sizes
 from agents.models.clients import open_client
 from agents.models.errors import LONGEST_RETRY_AFTER, Overflow
-from agents.models.faults import Fault, fault_in, fault_of
+from agents.models.faults import BrokenAnswer, Fault, fault_in, fault_of
 from agents.models.messages import as_messages, images_shown
-from agents.models.meter import Meter
+from agents.models.meter import FREE, Charge, Meter
 from agents.models.prices import Tariff, Used
 from agents.models.providers import SCRIPT, Endpoint, endpoint
 from agents.models.question import Answer, Question
@@ -144,18 +143,20 @@ class Models:
         most = Used(tokens, tokens // 2, audio_seconds=audio_seconds) if tokens else _LARGEST_IMAGE
         call, journal = Call(purpose, model, at=time.time()), Journal(store, task, [])
         call.cost = tariff.cost(most, call.at) if tariff else None
-        if call.cost and caps_on(self._config, task, call.at):
-            await self._meter.admit(journal, call, [call.cost])
+        if self._meter.caps_for(task, call, bool(call.cost)):
+            await self._meter.admit(journal, call, [Charge(most, call.cost)])
         try:
             async with self._meter.noting(journal, call, lambda: call.cost):
                 yield call
         except Exception as error:
             call.error = type(error).__name__
             if getattr(error, "status_code", None) or isinstance(error, TaskFailed):
-                call.cost = 0.0  # refused, so not billed
+                FREE.put_on(call)  # refused, so not billed
             raise
         else:
-            if tariff and call.output_tokens:
+            if not (call.input_tokens or call.output_tokens) and call.reserved:
+                Charge(most, call.cost).put_on(call)  # no report does not make it free
+            elif tariff and call.output_tokens:
                 used = replace(most, input=call.input_tokens, output=call.output_tokens)
                 call.cost = tariff.cost(used, call.at)
         finally:
@@ -204,6 +205,8 @@ class Models:
         self, name: str, question: Question, journal: Journal, manner: _Manner
     ) -> ModelResponse | Fault:
         standing, budget, entries = self._standing(name), question.agent.budget, journal.entries
+        if barred := billed_failures.barred(journal.task, name):
+            return barred
         call = Call(
             question.purpose,
             name,
@@ -212,22 +215,25 @@ class Models:
             question.prefix(manner.blind),
             time.time(),
         )
-        costs, length = [], manner.lengths[0]
-        if standing.tariff and (budget.has_cap or self._config.budget.has_cap):
-            given = sizes.most_tokens(question, entries, name, manner.images)
-            costs = [
-                prices.worst_case(standing.tariff, Used(given, each), call.at)
-                for each in manner.lengths
-            ]
+        tariff, length, cases = standing.tariff, manner.lengths[0], []
+
+        def charge_for(used: Used) -> Charge:
+            return Charge(used, tariff.cost(used, call.at) if tariff else None)
 
         def cost_of_input() -> float | None:
-            given = Used(sizes.likely_tokens(question, entries))
-            return standing.tariff.cost(given, call.at) if standing.tariff else None
+            return charge_for(Used(sizes.likely_tokens(question, entries))).cost
 
-        if any(costs) or budget.requests_per_minute:
-            call.cost = None if costs else cost_of_input()
-            await self._meter.admit(journal, call, costs, budget.requests_per_minute)
-            length = manner.lengths[costs.index(call.reserved)] if costs else length
+        caps = self._meter.caps_for(journal.task, call, prices.is_paid(tariff))
+        if caps and (standing.where.name != SCRIPT or name in self._config.prices):
+            given = sizes.most_tokens(question, entries, name, manner.images)
+            most = (Used(given, each) for each in manner.lengths)
+            cases = [
+                Charge(m, prices.worst_case(tariff, m, call.at) if tariff else None) for m in most
+            ]
+        if cases or budget.requests_per_minute:
+            call.cost = None if cases else cost_of_input()
+            await self._meter.admit(journal, call, cases, budget.requests_per_minute)
+            length = call.output_tokens if cases else length
         try:
             call.error = _CUT_OFF  # stands, with the reservation, if we are cancelled
             if standing.where.name == SCRIPT:
@@ -241,13 +247,17 @@ class Models:
         except Exception as error:
             fault = fault_of(error, standing.where)
             call.error = fault.reason
-            call.cost = (call.reserved or cost_of_input()) if fault.billable else 0.0
+            if not fault.billable:
+                FREE.put_on(call)
+            elif not call.reserved:
+                made = sizes.tokens_in(error.so_far) if isinstance(error, BrokenAnswer) else 0
+                charge_for(Used(sizes.likely_tokens(question, entries), made)).put_on(call)
+            if fault.billable and fault.unavailable and (call.reserved or call.cost != 0):
+                return billed_failures.count(journal, name, fault)
             return fault
         else:
-            used = sizes.used_by(response, question, entries, length)
-            call.input_tokens, call.output_tokens = used.input, used.output
-            call.cached_tokens = used.cache_read
-            call.cost = standing.tariff.cost(used, call.at) if standing.tariff else None
+            billed_failures.forget(journal, name)
+            charge_for(sizes.used_by(response, question, entries, length)).put_on(call)
             if response.usage.cost is not None and name not in self._config.prices:
                 call.cost = float(response.usage.cost) * self._config.currency.per_usd
             unusable = fault_in(response, length)

@@ -71,6 +71,13 @@ def flat(amount: float) -> Given:
     return Given(Price(per_call=amount))
 
 
+def is_paid(tariff: Tariff | None) -> bool:
+    if isinstance(tariff, Given):
+        price = tariff.price
+        return any((price.input, price.output, price.cache_read, price.cache_write, price.per_call))
+    return tariff is not None
+
+
 def worst_case(tariff: Tariff, most: Used, at: float) -> float:
     """Writing to a provider's cache can cost more than plain input."""
     return max(tariff.cost(most, at), tariff.cost(replace(most, cache_write=most.input), at))

@@ -1,5 +1,6 @@
 """`providers`, and the well-known ones that need no entry."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -12,6 +13,7 @@ from crewgate.schema import Duration, Section, Url
 
 SCRIPT = "script"  # replies come from `<model>.yaml` in the team folder
 _LOCAL_DOMAINS = (".localhost", ".local", ".lan", ".internal", ".home.arpa")
+_KEY_LIKE = re.compile(r"[\w*.…-]{4,}", re.ASCII)
 
 
 class Provider(Section):
@@ -120,12 +122,25 @@ class Endpoint:
         except ValueError:
             return "." not in host or host.endswith(_LOCAL_DOMAINS)
 
+    @property
+    def is_dashscope(self) -> bool:
+        host = urlsplit(self.base_url).hostname or ""
+        return self.dialect == "alibaba" or host.endswith(".aliyuncs.com")
+
     def without_secrets(self, text: str) -> str:
         secrets = (self.api_key, urlsplit(self.base_url).password or "", *self.headers.values())
         for secret in secrets:
             if len(secret) >= 6:
                 text = text.replace(secret, "***")
-        return text
+        return _KEY_LIKE.sub(lambda word: "***" if self._quotes_key(word[0]) else word[0], text)
+
+    def _quotes_key(self, word: str) -> bool:
+        """Providers quote a key's start or end, as in `sk-abc***wxyz`."""
+        key = self.api_key
+        if len(key) < 12:  # a stand-in such as "ollama" is also a word
+            return False
+        runs = (word[at : at + 8] for at in range(len(word) - 7))
+        return key[:6] in word or key[-4:] in word or any(run in key for run in runs)
 
 
 def endpoint(name: str, entry: Provider | None, variables: Mapping[str, str]) -> Endpoint:

@@ -25,7 +25,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from agents.models.clients import build_model
-from agents.models.faults import Silence
+from agents.models.faults import BrokenAnswer, Silence
 from agents.models.providers import Endpoint
 from agents.models.question import Question
 from agents.models.reasoning import (
@@ -102,6 +102,7 @@ class Remote:
     ) -> ModelResponse:
         text, shown, starts_thinking, apart = "", "", self._starts_thinking, False
         pause, now = 0.0, asyncio.get_running_loop().time
+        stream = None
         try:
             async with asyncio.timeout(patience) as deadline, AsyncExitStack() as stack:
                 opening = model_request_stream(self._model, messages, **options)
@@ -122,6 +123,10 @@ class Remote:
                             if (visible := visible_so_far(text, starts_thinking, apart)) != shown:
                                 on_text(shown := visible)
                 return stream.get()
-        except TimeoutError:
-            what = "its answer stalled for" if pause else "no answer began within"
-            raise Silence(f"{what} {pause or patience or 0:g} s") from None
+        except Exception as error:
+            if isinstance(error, TimeoutError):
+                what = "its answer stalled for" if pause else "no answer began within"
+                error = Silence(f"{what} {pause or patience or 0:g} s")
+            if stream and any(part.has_content() for part in stream.get().parts):
+                raise BrokenAnswer(error, stream.get()) from None
+            raise error

@@ -62,6 +62,10 @@ def used_by(
         return Used(*counts, usage.cache_read_tokens, usage.cache_write_tokens)
     # A server that reports nothing is not free for that.
     given = question.size + sum(size_of(entry, entries[0]) for entry in entries)
+    return Used(given // BYTES_PER_TOKEN, min(tokens_in(response), max_tokens))
+
+
+def tokens_in(response: ModelResponse) -> int:
     written = [response.text, response.thinking, *(call.args for call in response.tool_calls)]
     made = len("".join(map(str, filter(None, written))).encode(errors="replace"))
-    return Used(given // BYTES_PER_TOKEN, min(made // BYTES_PER_TOKEN + 1, max_tokens))
+    return made // BYTES_PER_TOKEN + 1

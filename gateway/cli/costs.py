@@ -21,15 +21,16 @@ def costs(
     found = with_gateway(directory, lambda gateway: gateway.get("/costs", days=days))
     if as_json:
         return print_json(found)
-    from agents.money import Currency
+    from agents.money import Currency, show_tokens
 
     show = Currency(code=found["currency"], per_usd=1).show
     typer.echo(f"{show(found['total'])} in the last {days} day(s), by {found['timezone']} time.")
     if found["unpriced"]:
         typer.echo(f"That leaves out {found['unpriced']} call(s) of models missing from `prices`.")
-    for cap in found["caps"]:
-        who = cap["agent"] or "the team"
-        typer.echo(f"Today {who} has spent {show(cap['spent'])} of {show(cap['limit'])}.")
+    for caps, shown in ((found["caps"], show), (found["token_caps"], show_tokens)):
+        for cap in caps:
+            who = cap["agent"] or "the team"
+            typer.echo(f"Today {who} has spent {shown(cap['spent'])} of {shown(cap['limit'])}.")
     del found["by_request"][_MOST_REQUESTS:]
     counts = ("calls", "input_tokens", "cached_tokens", "output_tokens")
     for by in ("agent", "model", "request", "project", "day"):

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Query, Request, Response
 
+from agents.money import show_tokens
 from crewgate.errors import NotFoundError
 from gateway.api import TheGateway, costs
 from gateway.console.rendering import page
@@ -77,6 +78,7 @@ async def costs_page(
         "costs",
         spent=spent,
         by=by,
+        show_tokens=show_tokens,
         chart=chart,
         top=round_above(max(highest, cap or 0)),
         cap=cap,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from agents.costs import Costs, Line, report
+from agents.money import show_tokens
 from crewgate.phrases import Phrase
 from gateway.features import Feature
 from orchestration.crew import Crew, Kind
@@ -42,9 +43,10 @@ def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
     rows = [
         say(phrase, lines=listed(getattr(found, by))) for by, phrase in _BY.items() if found.by_day
     ]
-    for cap in found.caps:
-        who = config.label_of(cap.agent) or say(_EVERYONE)
-        rows.append(say(_CAP, who=who, spent=show(cap.spent), limit=show(cap.limit)))
+    for caps, shown in ((found.caps, show), (found.token_caps, show_tokens)):
+        for cap in caps:
+            who = config.label_of(cap.agent) or say(_EVERYONE)
+            rows.append(say(_CAP, who=who, spent=shown(cap.spent), limit=shown(cap.limit)))
     heading = say(_TEAM if whole_team else _HERE, days=_DAYS, total=show(found.total))
     missing = say(_UNPRICED, count=found.unpriced) if found.unpriced else ""
     return "\n\n".join(filter(None, (heading, "\n".join(rows), missing)))

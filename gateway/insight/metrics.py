@@ -65,6 +65,11 @@ class Metrics:
         for cap in daily_caps(tx, self._gateway.team.config):
             limit.add_metric([cap.agent], cap.limit)
             spent.add_metric([cap.agent], cap.spent)
+        yield (limit := _gauge("daily_token_cap", "The daily cap on tokens.", "agent"))
+        yield (spent := _gauge("daily_tokens_spent", "Today's tokens against that cap.", "agent"))
+        for cap in daily_caps(tx, self._gateway.team.config, "tokens"):
+            limit.add_metric([cap.agent], cap.limit)
+            spent.add_metric([cap.agent], cap.spent)
 
     def _accounts(self) -> Iterator[Metric]:
         yield (up := _gauge("channel_up", "Whether messages can arrive.", "channel", "account"))

@@ -193,7 +193,7 @@ async def test_a_project_is_capped_across_its_requests(site, model):
     ]
 
 
-async def test_a_chat_hears_of_a_cap_once_and_cost_shows_the_team_only_to_admins(
+async def test_each_message_hears_of_a_spent_cap_and_cost_shows_the_team_only_to_admins(
     site, model, telegram
 ):
     account = telegram.account(allow_from="*")
@@ -209,7 +209,7 @@ async def test_a_chat_hears_of_a_cap_once_and_cost_shows_the_team_only_to_admins
     bobs, anns = [
         (await telegram.wait_for("7 days", who)).text for who in (telegram.BOB, telegram.ANN)
     ]
-    assert sum("Stopped" in text for text in telegram.texts()) == 1
+    assert sum("Stopped" in text for text in telegram.texts()) == 3
     assert "This chat, last 7 days: 0.20 USD" in bobs
     assert "0.30" not in bobs
     assert site.last_request not in bobs
