@@ -1,17 +1,24 @@
 """What follows when a task goes wrong: a retry, another agent, or a line in the chat."""
 
-from agents.models.errors import LONGEST_RETRY_AFTER, AllowanceSpent, CapReached, Delayed
+from agents.models.errors import (
+    LONGEST_RETRY_AFTER,
+    AllowanceSpent,
+    CapReached,
+    Delayed,
+    Unavailable,
+)
 from crewgate.errors import RetryLater, TaskFailed
 from crewgate.pauses import backoff
 from crewgate.phrases import Phrase
+from orchestration import parking
 from orchestration.crew import Crew
 from orchestration.graphs.notices import report_pause
-from store import allowances, journal, outbox, tasks
+from store import allowances, journal, outages, outbox, tasks
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import Task
 
-OUTAGE_PATIENCE = 90.0
+OUTAGE_PATIENCE = 90.0  # for the database or a platform; work waits longer for a provider
 _LONGEST_PAUSE = 8.0
 _MOST_CALLS_TOLD = 100
 
@@ -47,6 +54,11 @@ def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFail
     if isinstance(error, CapReached):
         tasks.end(tx, task, "failed", reason)
         return None
+    if isinstance(error, Unavailable):
+        if outages.PARKED not in claim.data:  # it has got further since it last waited
+            data.pop(outages.PARKED, None)
+        failure = parking.park(tx, crew, task, error)
+        return give_up(tx, crew, task, failure) if failure else None
     if isinstance(error, RetryLater):
         since, tries = claim.data.get("outage", (tx.now, 0))
         if tx.now - since < OUTAGE_PATIENCE and (error.wait or 0) <= LONGEST_RETRY_AFTER:
@@ -57,14 +69,21 @@ def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFail
     failures = data["failures"] = data.get("failures", 0) + 1
     if error.retry and failures <= data.get("retries", crew.config.limits.retries):
         return _retry(tx, task, min(0.5 * failures, _LONGEST_PAUSE), reason)
-    agent = crew.config.by_id.get(task.agent)
+    return give_up(tx, crew, task, error)
+
+
+def give_up(tx: Tx, crew: Crew, task: Task, error: TaskFailed) -> None:
+    """Hand the task to its agent's stand-in, or end it."""
+    agent, data = crew.config.by_id.get(task.agent), task.data
+    if data.pop(outages.PARKED, None):
+        outages.unpark(tx, task)
     tried = data["tried"] = [*data.get("tried", ()), task.agent]
     stand_in = agent.fallback_agent if agent and task.kind == tasks.TURN else None
     if stand_in and stand_in not in tried and not error.final:
         data.update(failures=0, afresh=True)
         task.input += _work_so_far(tx, crew, task)
         return tasks.reassign(tx, task, stand_in)
-    return fail(tx, crew, task, reason)
+    return fail(tx, crew, task, str(error))
 
 
 def fail(tx: Tx, crew: Crew, task: Task, reason: str) -> None:

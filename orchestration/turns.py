@@ -16,11 +16,12 @@ from agents.tools.tool import Defer, ToolContext
 from agents.turn import Confirm, Reply, Suspended, Turn
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase
-from orchestration import briefing, duty, questions
+from orchestration import briefing, duty, parking, questions
 from orchestration.crew import Crew, Work
-from orchestration.failures import fail, notify
+from orchestration.failures import fail, give_up, notify
 from orchestration.graphs.notices import report_pause
 from orchestration.handoffs import post_reply
+from orchestration.waiting import SlowModel
 from store import allowances, journal, tasks
 from store.engine import Store
 from store.journal import Entry
@@ -44,6 +45,8 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
         who = crew.config.label_of(task.agent)
         notify(tx, task, crew.say(_AGENT_STOPPED, who=who, request=task.request))
         return tasks.wait(tx, task, "agent")
+    if (verdict := parking.may_ask(tx, crew, task)) is not True:
+        return give_up(tx, crew, task, verdict) if verdict else None
     if not task.mid_turn and not allowances.draw_turn(tx, task):
         if allowances.pause(tx, task):
             turns = crew.config.limits.turns_per_request
@@ -83,10 +86,11 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> No
     instructions = f"{crew.personas[agent.id]}\n\n{briefing.house_rules(crew, task)}".strip()
     seconds = task.data.get("timeout") or agent.timeout
     preview = crew.preview(task)
+    watcher = SlowModel(crew, task, store, preview.watcher if preview else None)
+    book.asking = watcher.asking
     try:
         async with asyncio.timeout(seconds or None):
             offer = await crew.toolbox.offer(context)
-            watcher = preview.watcher if preview else None
             outcome = await Turn(context, book, crew.models, instructions, offer, watcher).run()
     except TimeoutError:
         await book.flush()

@@ -120,8 +120,13 @@ _HELD_COUNT = Sql(
     .where(_waits, _t.waits_for.in_(["person", "allowance", "agent"]))
 )
 _PAUSED = Sql(
-    select(_t.request, _t.waits_for, func.min(_t.agent).label("agent"))
-    .where(_waits, _t.waits_for.in_(["allowance", "agent"]))
+    select(
+        _t.request,
+        _t.waits_for,
+        func.min(_t.agent).label("agent"),
+        func.min(_t.error).label("error"),
+    )
+    .where(_t.state.in_(["waiting", "ready"]), _t.waits_for.in_(["allowance", "agent", "provider"]))
     .group_by(_t.request.concat(""), _t.request, _t.waits_for)
     .order_by(func.min(_t.id))
     .limit(_most)
@@ -204,7 +209,7 @@ def outbox_load(tx: Tx) -> dict[str, int]:
 
 
 def paused(tx: Tx, most: int) -> list[Row]:
-    """The oldest requests that wait for a refill, or for an agent to be started."""
+    """The oldest requests that wait for a refill, a provider, or an agent to be started."""
     return tx.all(_PAUSED, most=most)
 
 

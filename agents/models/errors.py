@@ -1,8 +1,11 @@
 """The ways in which asking a model ends without an answer, beyond a retry or a plain failure."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 from crewgate.errors import RetryLater, TaskFailed
 
-LONGEST_RETRY_AFTER = 900.0  # a task that is asked to wait longer fails instead
+LONGEST_RETRY_AFTER = 900.0  # a provider that asks for longer is probed after this
 
 
 class CapReached(TaskFailed):
@@ -20,5 +23,27 @@ class Delayed(RetryLater):
     """Our own rate limit. It is no outage, so it may go on for any time."""
 
 
-class Overflow(TaskFailed):
+class Refused(TaskFailed):
+    """The provider objects to something in the request."""
+
+
+class Overflow(Refused):
     """The request does not fit the model's context window."""
+
+
+@dataclass(frozen=True, slots=True)
+class Away:
+    """Why one model serves nobody for now."""
+
+    reason: str
+    wait: float  # its Retry-After
+    throttled: bool
+    account: bool  # the key or the credit, which a person has to mend
+
+
+class Unavailable(RetryLater):
+    """No model answered, and these may come back. The task is parked."""
+
+    def __init__(self, reason: str, models: Mapping[str, Away]) -> None:
+        super().__init__(reason, min(away.wait for away in models.values()))
+        self.models = models

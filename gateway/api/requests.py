@@ -19,7 +19,7 @@ from store.sql import LAST_ID, Tx
 router = APIRouter(prefix="/api/v1", tags=["requests"])
 
 _UNTIL = "`rest`: it has ended or waits for a person. `result`: its first task has ended."
-_OF_THE_LAST_ATTEMPT = ("failures", "tried", "outage", "afresh")
+_OF_THE_LAST_ATTEMPT = ("failures", "tried", "outage", "parked", "billed_failures", "afresh")
 
 
 class Progress(BaseModel):
@@ -31,8 +31,9 @@ class Progress(BaseModel):
 
 class Paused(BaseModel):
     request: Summary
-    waits_for: Literal["allowance", "agent"]
+    waits_for: Literal["allowance", "agent", "provider"]
     agent: str
+    reason: str = Field(description="With `provider`: what it last answered.")
 
 
 @router.get("/requests")
@@ -118,12 +119,15 @@ async def go_on(request: str, gateway: TheGateway, once: Once) -> None:
 
 @router.get("/paused")
 async def list_paused(gateway: TheGateway, limit: Limit = 30) -> list[Paused]:
-    """The oldest requests that have used their allowance, or whose agent is stopped."""
+    """The oldest requests that wait for an allowance, a stopped agent or a provider."""
 
     def read(tx: Tx) -> list[Paused]:
         return [
             Paused(
-                request=traces.summary(tx, row.request), waits_for=row.waits_for, agent=row.agent
+                request=traces.summary(tx, row.request),
+                waits_for=row.waits_for,
+                agent=row.agent,
+                reason=row.error if row.waits_for == "provider" else "",
             )
             for row in history.paused(tx, limit)
         ]

@@ -8,7 +8,7 @@ from crewgate.phrases import Phrase
 from gateway.commands import Command
 from gateway.intake.arrivals import Arrival
 from routing.words import fold
-from store import allowances, metered, tasks
+from store import allowances, metered, outages, tasks
 from store.sql import Tx
 
 _MOST_LISTED = 20
@@ -28,6 +28,7 @@ _STATES = {
     "any child": _FOR_TEAMMATES,
     "person": Phrase("waiting for a person", "等待人工答复"),
     "allowance": Phrase("paused until /continue", "已暂停，等待 /continue"),
+    "provider": Phrase("waiting for its model ({reason})", "等待模型恢复（{reason}）"),
     "agent": Phrase("waiting for the agent to be started", "等待成员启用"),
 }
 
@@ -40,7 +41,9 @@ def _status(tx: Tx, arrival: Arrival, _: str) -> str:
         crew.say(
             _LINE,
             who=crew.config.label_of(task.agent) or task.kind,
-            state=crew.say(_STATES.get(task.waits_for or task.state, _QUEUED)),
+            state=crew.say(
+                _STATES.get(task.waits_for or task.state, _QUEUED), reason=outages.reason_of(task)
+            ),
             request=task.request,
         )
         for task in some

@@ -20,6 +20,7 @@ from gateway.features.drafts import DRAFT, Drafts
 from gateway.insight import traces
 from gateway.runtime import Gateway
 from orchestration.briefing import said
+from orchestration.waiting import WAIT_SLOT
 from store import facts, history, tasks, transcript
 from store.facts import OPENAI_CHATS
 from store.sql import Row, Signal, Tx
@@ -120,7 +121,7 @@ class Completion:
     def _news(self, tx: Tx) -> tuple[traces.State, list[Row]]:
         state = traces.state_of(history.outline(tx, self.request))
         rows = transcript.of_request(tx, self.request, self._after)
-        posts = [row for row in rows if row.role in ("agent", "notice")]
+        posts = [row for row in rows if row.role in ("agent", "notice") and not _is_wait(row)]
         if self.schema is None or state not in ("working", "done"):
             return state, posts
         # The client parses the whole answer, so it gets only the post that was checked.
@@ -166,6 +167,11 @@ def _key(before: str, lines: Iterable[Line]) -> str:
         line = "\0".join((before, role, *pictures, text.strip()))
         before = hashlib.sha256(line.encode(errors="replace")).hexdigest()[:32]
     return before
+
+
+def _is_wait(post: Row) -> bool:
+    slot: str = json.loads(post.extras or "{}").get("slot", "")
+    return slot.startswith(WAIT_SLOT)
 
 
 def _only_drafts(signals: list[Signal]) -> bool:

@@ -25,11 +25,14 @@ def note_chat(tx: Tx, address: Address, sender: Sender) -> None:
 
 def tell_admins(
     tx: Tx, team: Team, text: str, *, about: str, every: float, avoid: tuple[str, str] | None = None
-) -> None:
-    """Once in `every` seconds for each thing it is `about`, if possible not through `avoid`."""
+) -> bool:
+    """Once in `every` seconds for each thing it is `about`, if possible not through `avoid`.
+
+    False if it is too soon.
+    """
     tx.lock(_TOLD)
     if tx.now - float(facts.get(tx, _TOLD, about) or 0) < every:
-        return
+        return False
     facts.put(tx, _TOLD, about, str(tx.now))
     chats: dict[str, list[Address]] = {}
     for admin, address in _ways_to_admins(tx, team):
@@ -37,6 +40,7 @@ def tell_admins(
     for addresses in chats.values():
         best = min(addresses, key=lambda each: (each.channel, each.account) == avoid)
         outbox.add(tx, Post(best, text))
+    return True
 
 
 def _ways_to_admins(tx: Tx, team: Team) -> Iterator[tuple[str, Address]]:

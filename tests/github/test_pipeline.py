@@ -154,13 +154,13 @@ async def test_the_agent_may_delegate_its_advice(team, telegram, model):
 
 
 async def test_the_plain_alert_goes_out_without_logs_or_a_model(team, telegram, github, model):
-    github.log, model.answer = None, lambda _: failure(401)
+    github.log, model.answer = None, lambda _: failure(404)
     await deliver(site := await team().start(), run_event())
     await site.settled()
     [card] = telegram.posted
     assert "CI failed" in card.text
     assert "No log: GitHub answered 410" in card.text
-    assert "401" in card.text.partition("No advice: ")[2]
+    assert "404" in card.text.partition("No advice: ")[2]
 
 
 async def test_a_slow_model_does_not_hold_up_the_alert(team, telegram, model, monkeypatch):

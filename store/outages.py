@@ -1,0 +1,160 @@
+"""The providers that are unavailable, and the tasks that are parked until they are back.
+
+A parked task stays `ready`, so that it keeps its lane, and is due when it should next look.
+"""
+
+from dataclasses import asdict, dataclass, field
+
+from pydantic import TypeAdapter
+from sqlalchemy import bindparam, select, update
+
+from store import facts, tasks
+from store.sql import Sql, Tx, bound
+from store.tables import tasks as table
+from store.tasks import Task
+
+TOPIC = "outage"  # signalled when there is something to tell the admins
+PARKED = "parked"  # in a task's `data`, from its first wait until it gets further
+_OUTAGES, _RETURNED = "outages", "returned providers"
+
+
+@dataclass(slots=True)
+class Outage:
+    provider: str
+    since: float
+    reason: str = ""
+    throttled: bool = False
+    # The tasks that each model has turned away. The model that was probed last comes last.
+    models: dict[str, list[int]] = field(default_factory=dict)
+    probes: int = 0
+    paused_at: float = 0.0
+    pause: float = 0.0
+    lasting: bool = False  # long enough to tell people
+    admins_told: bool = False
+
+    def next_probe(self, now: float) -> float:
+        """At once, if the clock has been set back."""
+        return self.paused_at + self.pause if self.paused_at <= now + 1 else now
+
+
+@dataclass(slots=True)
+class Parked:
+    """A task's wait."""
+
+    since: float
+    models: list[str] = field(default_factory=list)  # it goes on when any of them is back
+    reason: str = ""
+    tries: int = 0
+    relapses: int = 0  # tries that failed though the provider seemed to be back
+    not_before: float = 0.0
+    probing: bool = False
+    told: bool = False
+
+    @property
+    def is_suspect(self) -> bool:
+        """Every few tries it is worth finding out whether only this request fails."""
+        return self.tries % 3 == 2
+
+
+_OUTAGE = TypeAdapter(Outage)
+_c = table.c
+_this = _c.id == bindparam("task")
+_PARK = Sql(
+    update(table).where(_this).values(state="ready", waits_for="provider", **bound("due", "error"))
+)
+_UNPARK = Sql(update(table).where(_this).values(waits_for=None))
+_parked = select(_c.id).where(_c.state == "ready", _c.waits_for == "provider")
+# Without the rooms' locks it must not wait for a row. One that it skips is being claimed.
+_WAKE = Sql(
+    update(table)
+    .where(_c.id.in_(_parked.with_for_update(skip_locked=True).correlate(None)))
+    .values(due=_c.created_at)
+)
+
+
+def provider_of(model: str) -> str:
+    return model.partition("/")[0]
+
+
+def current(tx: Tx) -> dict[str, Outage]:
+    """By provider."""
+    stored = facts.in_scope(tx, _OUTAGES)
+    return {name: _OUTAGE.validate_json(text) for name, text in stored.items()}
+
+
+def held(tx: Tx) -> dict[str, Outage]:
+    """The same, for a transition that will change them."""
+    tx.lock(_OUTAGES)
+    return current(tx)
+
+
+def save(tx: Tx, outage: Outage) -> None:
+    facts.put(tx, _OUTAGES, outage.provider, _OUTAGE.dump_json(outage).decode())
+
+
+def is_news_in(tx: Tx, outage: Outage, room: str, again_after: float) -> bool:
+    """True once for each chat, and again after so many seconds."""
+    scope = _told(outage.provider)
+    if tx.now - float(facts.get(tx, scope, room) or 0) < again_after:
+        return False
+    facts.put(tx, scope, room, str(tx.now))
+    return True
+
+
+def end(tx: Tx, model: str) -> None:
+    """The model has answered. If it was one that had failed, the parked tasks all try again."""
+    provider = provider_of(model)
+    if (outage := held(tx).get(provider)) and model in outage.models:
+        facts.drop(tx, _OUTAGES, provider)
+        facts.clear(tx, _told(provider))
+        if outage.admins_told:
+            facts.mark(tx, _RETURNED, provider)
+            tx.signal(TOPIC)
+        wake(tx)
+
+
+def take_returned(tx: Tx) -> list[str]:
+    """The providers that are back, of those that the admins think are away."""
+    return [name for name in facts.in_scope(tx, _RETURNED) if facts.drop(tx, _RETURNED, name)]
+
+
+def probe_now(tx: Tx) -> None:
+    for outage in held(tx).values():
+        outage.probes, outage.pause = 0, 0.0
+        save(tx, outage)
+    wake(tx)
+
+
+def parked(task: Task) -> Parked | None:
+    return Parked(**task.data[PARKED]) if PARKED in task.data else None
+
+
+def keep(tx: Tx, task: Task, state: Parked) -> None:
+    if task.data.get(PARKED) != asdict(state):
+        task.data[PARKED] = asdict(state)
+        tasks.save(tx, task)
+
+
+def reason_of(task: Task) -> str:
+    """Why the task is parked, if it is."""
+    return state.reason if task.waits_for == "provider" and (state := parked(task)) else ""
+
+
+def park(tx: Tx, task: Task, until: float, reason: str) -> None:
+    tx.run(_PARK, task=task.id, due=until, error=reason)
+    tx.signal(tasks.lanes.topic)
+
+
+def unpark(tx: Tx, task: Task) -> None:
+    tx.run(_UNPARK, task=task.id)
+    tx.signal("request", task.request)
+
+
+def wake(tx: Tx) -> None:
+    """Have every parked task look again, the oldest first."""
+    if tx.run(_WAKE):
+        tx.signal(tasks.lanes.topic)
+
+
+def _told(provider: str) -> str:
+    return f"chats told of an outage|{provider}"
