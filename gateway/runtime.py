@@ -23,7 +23,7 @@ from gateway.work.cancelling import cancel_all
 from gateway.work.changes import Changes
 from gateway.work.pump import Pump, Worker
 from gateway.work.workers import Workers
-from store import crashes, outbox, tasks
+from store import clock, crashes, outbox, tasks
 from store.engine import StoreUnavailable, open_store
 from store.lanes import Lanes, Only
 from store.sql import Signal
@@ -90,6 +90,7 @@ class Gateway:
             migrations.upgrade(self.store.engine)
         except OperationalError as error:
             raise StoreUnavailable(error) from None
+        self.store.clock.set(await self.store.run(clock.resume))
         if self.relay:
             await self.relay.join()
             self._upkeep += map(_keep_running, (self.relay.keep_sending, self.relay.keep_listening))

@@ -91,4 +91,4 @@ def _start_apart(tx: Tx, suspects: list[Row]) -> None:
     scale = 2 ** min(suspects[0].crashes - 2, _MOST_DOUBLINGS)
     gap = min(_HEAD_START, _SPREAD / len(order))
     for place, task in enumerate(order[1:]):
-        tx.run(_DELAY, task=task, due=tx.now + scale * (_HEAD_START + place * gap))
+        tx.run(_DELAY, task=task, due=tx.steady + scale * (_HEAD_START + place * gap))

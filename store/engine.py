@@ -11,6 +11,7 @@ from sqlalchemy import Engine, event, exc, text
 from crewgate.errors import CrewgateError
 from store.databases import POOL_SIZE, parse_url, postgres_engine, sqlite_engine
 from store.sql import Signal, Sql, Tx
+from store.steady import SteadyClock
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,7 +60,7 @@ class Store:
     shared = True  # other processes may be writing too
 
     def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+        self.engine, self.clock = engine, SteadyClock()
         self.listeners: list[Listener] = []  # hear the signals of every node
         self.own_listeners: list[Listener] = []  # hear only this process's
         self.outages = 0  # how many calls have found the database unavailable
@@ -152,7 +153,7 @@ class Store:
     def _transact(self, loop: asyncio.AbstractEventLoop, work: Work) -> Any:
         while True:
             with closing(self.engine.raw_connection()) as connection:
-                tx, committing = Tx(connection.cursor(), self.engine.dialect), False
+                tx, committing = Tx(connection.cursor(), self.engine.dialect, self.clock), False
                 try:
                     result = work(tx)
                     committing = True
@@ -222,7 +223,7 @@ class SqliteStore(Store):
     ) -> None:
         connection = self._connection
         cursor, changes = connection.cursor(), connection.total_changes
-        tx = Tx(cursor, self.engine.dialect)
+        tx = Tx(cursor, self.engine.dialect, self.clock)
         try:
             cursor.execute("BEGIN")
             results = [work(tx) for work, _ in batch]

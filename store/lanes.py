@@ -1,13 +1,15 @@
 """The queue under both tasks and the outbox.
 
 Rows in one lane run one at a time, in order: only the head is `ready` or `running`, the rest are
-`queued`. Workers take ready rows oldest first, so a long lane cannot starve a short one.
+`queued`. A source's ready rows are taken oldest first, so a long lane cannot starve a short one.
 
 A claim is a lease with a fencing number. Its worker renews the lease; when it runs out, any node
 takes the row back, and the next claim's higher number shuts the first worker out.
 """
 
-from typing import Literal, Protocol
+import json
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, Protocol
 
 from sqlalchemy import (
     ARRAY,
@@ -29,6 +31,15 @@ from store.sql import Row, Sql, Tx, bound
 
 Only = tuple[Literal["room", "request"], str]
 
+CHAT = "chat:"  # starts the name of a source that is a person, who is waiting for the answer
+
+
+class Ready(NamedTuple):
+    id: int
+    room: str
+    source: str
+    due: float
+
 
 class Superseded(Exception):
     """The claim is void: the work was stopped, or another worker has it."""
@@ -45,13 +56,21 @@ class Claim(Protocol):
 
 class Lanes:
     def __init__(self, table: Table) -> None:
-        self.topic = table.name  # signalled when a row becomes ready; the key may be "<id> <room>"
+        self.topic = table.name  # signalled when a row becomes ready; the key may be its `Ready`
         c, other = table.c, table.alias("other")
         in_lane = other.c.lane == bindparam("of_lane")
         head = select(func.min(other.c.id)).where(in_lane, other.c.state == "queued")
         busy = exists().where(in_lane, other.c.state.in_(["ready", "running"]))
         this, running = c.id == bindparam("row"), c.state == "running"
-        ready = select(c.id, c.room, c.due).where(c.state == "ready").order_by(c.due)
+        named = [c[name] for name in Ready._fields]
+        ready = select(*named).where(c.state == "ready").order_by(c.due)
+        # "+ 0" keeps the planner off the index of times, where it would read the whole backlog.
+        by_source = (
+            select(*named)
+            .where(c.state == "ready", c.due + 0 <= bindparam("now"))
+            .order_by(c.source, c.due)
+            .limit(bindparam("most"))
+        )
 
         advance = (
             update(table)
@@ -80,13 +99,16 @@ class Lanes:
             return Sql(crashed.returning(table))
 
         self._advance = Sql(advance)
-        self._advance_naming = Sql(advance.returning(c.id, c.room))
+        self._advance_naming = Sql(advance.returning(*named))
         self._busy = Sql(select(busy))
         self._ready = Sql(ready.limit(bindparam("most")))
         self._ready_of = {
             name: Sql(ready.where(c[name] == bindparam("key")).limit(bindparam("most")))
             for name in ("room", "request")
         }
+        self._of_first_sources = Sql(by_source)
+        self._of_next_sources = Sql(by_source.where(c.source > bindparam("after")))
+        self._next_due = Sql(ready.where(c.due > bindparam("now")).limit(1))
         self._claim = Sql(claim)
         self.is_held = this & running & (c.fence == bindparam("of_fence"))
         self._held = Sql(select(c.id).where(self.is_held))
@@ -103,33 +125,60 @@ class Lanes:
         self._lost = Sql(select(c.id).where(listed, (c.state == "stopped") | claimed_since))
         self._recover = take_back(running)
         self._recover_from = take_back(running, owned)
-        self._reap = take_back(unlocked(c.lease_until.is_(None) | (c.lease_until < leases.CLOCK)))
+        self._reap = take_back(
+            unlocked(c.lease_until.is_(None) | leases.has_run_out(c.lease_until))
+        )
 
     def advance(self, tx: Tx, lane: str) -> None:
         """Make the lane's first queued row ready, unless another holds the lane."""
         if lane.startswith("/"):  # not a conversation's, so its rows may be of several rooms
             tx.lock(lane)
         if not tx.shared:
-            if tx.run(self._advance, of_lane=lane, now=tx.now):
+            if tx.run(self._advance, of_lane=lane, now=tx.steady):
                 tx.signal(self.topic)
-        elif row := tx.first(self._advance_naming, of_lane=lane, now=tx.now):
-            tx.signal(self.topic, f"{row.id} {row.room}")
+        elif row := tx.first(self._advance_naming, of_lane=lane, now=tx.steady):
+            tx.signal(self.topic, json.dumps(row))
 
     def is_busy(self, tx: Tx, lane: str) -> bool:
         return bool(tx.value(self._busy, of_lane=lane))
 
-    def ready(self, tx: Tx, most: int, only: Only | None = None) -> list[Row]:
-        """The `id`, `room` and `due` of ready rows, soonest first."""
+    def ready(self, tx: Tx, most: int, only: Only | None = None) -> list[Ready]:
+        """Soonest first."""
         if only is None:
             return tx.all(self._ready, most=most)
         return tx.all(self._ready_of[only[0]], most=most, key=only[1])
 
+    def due_by_source(self, tx: Tx, most: int, after: str) -> Iterator[list[Ready]]:
+        """Pages of the oldest due rows of each source in turn, from the one `after`, once round.
+
+        A page skips the rest of its last source, so a long backlog costs no more than a short one.
+        """
+        last = after
+        while page := tx.all(self._of_next_sources, after=last, now=tx.steady, most=most):
+            yield page
+            if len(page) < most:
+                break
+            last = page[-1].source
+        page = tx.all(self._of_first_sources, now=tx.steady, most=most)
+        while page:
+            yield page
+            if len(page) < most or (last := page[-1].source) >= after:
+                break
+            page = tx.all(self._of_next_sources, after=last, now=tx.steady, most=most)
+
+    def next_due(self, tx: Tx) -> float | None:
+        """The time of the first row that is not due yet."""
+        row = tx.first(self._next_due, now=tx.steady)
+        return row.due if row else None
+
     def is_due(self, tx: Tx) -> bool:
-        return any(row.due <= tx.now for row in self.ready(tx, 1))
+        return any(row.due <= tx.steady for row in self.ready(tx, 1))
 
     def claim(self, tx: Tx, row: int, room: str, owner: str) -> Row | None:
         tx.lock(room)
-        return tx.first(self._claim, row=row, now=tx.now, owner=owner, seconds=leases.LEASE_SECONDS)
+        return tx.first(
+            self._claim, row=row, now=tx.steady, owner=owner, seconds=leases.LEASE_SECONDS
+        )
 
     def hold(self, tx: Tx, claim: Claim, change: Sql | None = None, **params: object) -> None:
         """Begin a worker's transition: lock the room and make sure that the claim still stands.
@@ -143,7 +192,7 @@ class Lanes:
 
     def retry(self, tx: Tx, claim: Claim, delay: float, error: str) -> None:
         """Give up the worker but keep the lane, so that later rows stay behind this one."""
-        tx.run(self._retry, row=claim.id, due=tx.now + delay, error=error)
+        tx.run(self._retry, row=claim.id, due=tx.steady + delay, error=error)
         tx.signal(self.topic)
 
     def release(self, tx: Tx, owner: str) -> None:

@@ -1,11 +1,24 @@
 """Jobs that one node at a time may do. Only PostgreSQL has several nodes, so only it runs these."""
 
-from sqlalchemy import ClauseElement, Dialect, Double, Table, bindparam, cast, delete, extract, func
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    Dialect,
+    Double,
+    Table,
+    bindparam,
+    cast,
+    delete,
+    extract,
+    func,
+    select,
+)
 
 from store.sql import Sql, Tx, bound
 from store.tables import metadata, moment, text
 
 LEASE_SECONDS = 10.0
+_FURTHEST_END = 30.0
 
 # Leases are timed by the database, so that nodes need not agree on the time.
 CLOCK = cast(extract("epoch", func.clock_timestamp()), Double)
@@ -16,6 +29,11 @@ _c = leases.c
 _owned = _c.owner == bindparam("owner")
 
 
+def has_run_out(until: ColumnElement[float]) -> ColumnElement[bool]:
+    """One that ends too far ahead was last renewed before the clock was set back."""
+    return ~until.between(CLOCK, CLOCK + _FURTHEST_END)
+
+
 def _take(_: Dialect) -> ClauseElement:
     from sqlalchemy.dialects.postgresql import insert
 
@@ -23,13 +41,18 @@ def _take(_: Dialect) -> ClauseElement:
     return new.on_conflict_do_update(
         index_elements=[_c.name],
         set_={"owner": new.excluded.owner, "until": new.excluded.until},
-        where=(_c.owner == new.excluded.owner) | (_c.until < CLOCK),
+        where=(_c.owner == new.excluded.owner) | has_run_out(_c.until),
     )
 
 
+_NOW = Sql(select(CLOCK))
 _TAKE = Sql(_take)
 _GIVE_UP = Sql(delete(leases).where(_owned, _c.name == bindparam("name")))
 _GIVE_UP_ALL = Sql(delete(leases).where(_owned))
+
+
+def now(tx: Tx) -> float:
+    return float(tx.value(_NOW))
 
 
 def take(tx: Tx, name: str, owner: str) -> bool:

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 
 from crewgate.message import Address, Bounce, Button
 from store import transcript
-from store.lanes import Lanes
+from store.lanes import CHAT, Lanes
 from store.sql import Row, Sql, Tx, bound, upsert
 from store.tables import outbox, sent
 from store.tasks import Task
@@ -55,7 +55,7 @@ _EXTRAS = ("buttons", "files", "slot", "invites_reply")
 _c = outbox.c
 _this = _c.id == bindparam("row")
 _NEW = ("room", "lane", "key", "message", "request", "post", "due", "created_at", "state", "error")
-_ADD = Sql(insert(outbox).values(bound(*_NEW)))
+_ADD = Sql(insert(outbox).values(bound(*_NEW, "source")))
 _PROGRESS = Sql(update(outbox).where(lanes.is_held).values(**bound("parts_sent"), attempts=0))
 _SENT = upsert(sent, "room", "platform_id", "account", "message", replace=("message",))
 _REMOVE = Sql(delete(outbox).where(lanes.is_held))
@@ -112,23 +112,29 @@ def add(tx: Tx, post: Post, task: Task | None = None, request: str | None = None
         extras=json.dumps(extras) if extras else None,
     )
     if post.address.on_platform:
-        _insert(tx, room, message, request, stored)
+        _insert(tx, post.address, message, request, stored)
         lanes.advance(tx, room)
     return message
 
 
 def _insert(
-    tx: Tx, room: str, message: int, request: str | None, post: object, error: str | None = None
+    tx: Tx,
+    address: Address,
+    message: int,
+    request: str | None,
+    post: object,
+    error: str | None = None,
 ) -> None:
     tx.run(
         _ADD,
-        room=room,
-        lane=room,
+        room=address.room,
+        lane=address.room,
+        source=f"{CHAT}{address.channel}:{address.account}",  # a bot that hangs holds up no other
         key=secrets.token_hex(8),
         message=message,
         request=request,
         post=json.dumps(post, ensure_ascii=False),  # so that `tx` mends half an emoji
-        due=tx.now,
+        due=tx.steady,
         created_at=tx.now,
         state="failed" if error else "queued",
         error=error,
@@ -143,7 +149,7 @@ def mark_bounced(tx: Tx, bounce: Bounce) -> None:
     if row and not tx.first(_FAILED_COPY, room=address.room, message=row.id):
         post = _POST.dump_python(Post(address, row.text, row.author, row.name))
         post |= json.loads(row.extras or "{}")
-        _insert(tx, address.room, row.id, row.request, post, bounce.reason)
+        _insert(tx, address, row.id, row.request, post, bounce.reason)
         tx.signal("undelivered", address.channel)
 
 

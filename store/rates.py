@@ -34,9 +34,9 @@ _REFUSE = Sql(
 
 def spend(tx: Tx, key: str, most: int, per: float) -> bool:
     """Take one token from a bucket that holds `most` and refills in `per` seconds."""
-    return bool(tx.run(_SPEND, key=key, now=tx.now, cost=per / most, per=per))
+    return bool(tx.run(_SPEND, key=key, now=tx.steady, cost=per / most, per=per))
 
 
 def note_refusal(tx: Tx, key: str, per: float) -> bool:
     """True for the first refusal in `per` seconds."""
-    return bool(tx.run(_REFUSE, of_key=key, now=tx.now, per=per))
+    return bool(tx.run(_REFUSE, of_key=key, now=tx.steady, per=per))

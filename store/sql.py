@@ -1,6 +1,5 @@
 """Statements are built with SQLAlchemy Core, compiled once, and run on the driver's cursor."""
 
-import time
 from collections import namedtuple
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +7,8 @@ from importlib import import_module
 from typing import Any
 
 from sqlalchemy import BindParameter, ClauseElement, Dialect, Table, bindparam, func, select
+
+from store.steady import SteadyClock
 
 Row = Any  # a named tuple of the statement's columns
 Signal = tuple[str, str]  # a topic and a key
@@ -83,11 +84,12 @@ def _storable(value: Any) -> Any:
 class Tx:
     """One transaction. A transition may be run again, so all its effects go through here."""
 
-    def __init__(self, cursor: Any, dialect: Dialect) -> None:
+    def __init__(self, cursor: Any, dialect: Dialect, clock: SteadyClock) -> None:
         self._cursor, self._dialect = cursor, dialect
         self._locked: set[str] = set()
         self.shared = dialect.name == "postgresql"  # other transitions run at the same time
-        self.now = time.time()
+        self.clock = clock
+        self.now, self.steady = clock.read()  # for dates; for deadlines and lengths of time
         self.signals: dict[Signal, None] = {}
 
     def run(self, sql: Sql, /, **params: Any) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text, column
 
 metadata = MetaData()
 
@@ -34,8 +34,9 @@ def _lane_columns(table: str) -> list[Any]:
         serial(),
         text("room"),
         text("lane"),
+        Column("source", Text, nullable=False, server_default=""),  # workers are shared by it
         text("state"),
-        moment("due"),
+        moment("due"),  # on the steady clock
         count("fence"),
         count("attempts"),
         count("crashes"),
@@ -45,6 +46,9 @@ def _lane_columns(table: str) -> list[Any]:
         moment("created_at"),
         Index(f"{table}_by_lane", "lane", "state", "id"),
         Index(f"{table}_by_due", "state", "due"),
+        Index(
+            f"{table}_by_source", "state", "source", "due", sqlite_where=column("state") == "ready"
+        ),
     ]
 
 

@@ -11,7 +11,6 @@ from channels.github.runs import Run
 from crewgate.message import Sender
 from gateway.ci import cards
 from gateway.ci.cards import Card
-from gateway.intake.events import LANES
 from orchestration.crew import Crew, Work
 from store import tasks
 from store.engine import Store
@@ -92,9 +91,8 @@ def _open_card(tx: Tx, crew: Crew, claim: Task, evidence: Evidence) -> None:
         tasks.end(tx, task, "done", card.advice, _publish(tx, crew, task, card.advice))
         return
     question = f"{task.input[:800]}\n{evidence.as_text()}\n\n{_ASK}"
-    lane = tasks.shared_lane(f"advice|{account}", LANES, task.id)
-    tasks.spawn(tx, task, agent=task.agent, input=question, lane=lane)
-    seconds = max(task.created_at + CARD_SECONDS - tx.now, min(_LEAST_WAIT, CARD_SECONDS))
+    tasks.spawn(tx, task, agent=task.agent, input=question)
+    seconds = max(CARD_SECONDS - max(tx.now - task.created_at, 0), min(_LEAST_WAIT, CARD_SECONDS))
     tasks.spawn(tx, task, kind=TIMER, data={"seconds": seconds})
     tasks.wait(tx, task, "any child")
 

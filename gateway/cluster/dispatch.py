@@ -1,18 +1,23 @@
-"""A worker's pump in a cluster: rows come from a Redis stream, and the database fills its gaps."""
+"""A worker's pump in a cluster: rows come from a Redis stream, and the database fills its gaps.
+
+The stream is in order of arrival, which is fair only while every row can start. Under a backlog its
+entries merely wake the pump, which chooses from the database as on one node.
+"""
 
 import asyncio
-import time
+import random
 from collections.abc import Callable
 
-from gateway.cluster.relay import Offer, Relay
-from gateway.work.pump import LOOK_SECONDS, Pump, Worker
+from gateway.cluster.relay import Relay
+from gateway.work.cancelling import cancel_all
+from gateway.work.pump import Pump, Worker
 from store.engine import Store
-from store.lanes import Lanes, Only
+from store.lanes import Lanes, Only, Ready
 from store.sql import Signal
 
 _LONGEST_READ = 0.5
-_IN_TRANSIT = 0.25  # a row younger than this may be on its way to another worker
 _LOOK_WITHOUT_REDIS = 0.1
+_MOST_SKIPPED = 1000
 
 
 class StreamPump(Pump):
@@ -21,53 +26,49 @@ class StreamPump(Pump):
     ) -> None:
         super().__init__(store, lanes, work, capacity)
         self._relay = relay
-        self._next_look = 0.0
-        self._read_to = 0.0  # the stream has given out everything that it held before this time
+        self._reads_stream = False
+        self._worker_freed = asyncio.Event()
 
     async def run(self, only: Only | None = None) -> None:
         if only is not None:
             return await super().run(only)
+        self._reads_stream = True
+        jobs = [asyncio.create_task(job) for job in (super().run(), self._read_stream())]
+        try:
+            await asyncio.gather(*jobs)
+        finally:
+            await cancel_all(jobs)
+
+    async def _read_stream(self) -> None:
         while True:
-            self._wake.clear()
-            if (free := self._places()) <= 0:
-                await self._wake.wait()
-            elif (pause := self._next_look - time.time()) <= 0:
-                await self._start_overlooked()
-            else:
-                await self._start_offered(free, min(pause, _LONGEST_READ))
+            self._worker_freed.clear()
+            if (places := self._places()) <= 0:
+                await self._worker_freed.wait()
+                continue
+            most = _MOST_SKIPPED if self._has_backlog else places + 1
+            offers = await self._relay.take(self.lanes.topic, most, _LONGEST_READ)
+            if offers is None:
+                await asyncio.sleep(_LOOK_WITHOUT_REDIS)
+                self._wake.set()
+            elif offers and not self._start_offered(offers):
+                self._has_backlog = True
+                self._store.announce(self.lanes.topic)  # another node may have room for them
 
-    async def _start_offered(self, free: int, seconds: float) -> None:
-        offers = await self._relay.take(self.lanes.topic, free, seconds)
-        if offers is None:
-            await asyncio.sleep(_LOOK_WITHOUT_REDIS)
-            self._read_to, self._next_look = time.time(), 0
-            return
-        self._read_to = (offers[-1].at if len(offers) == free else time.time()) - _IN_TRANSIT
-        for offer in offers:
-            await self._accept(offer)
+    def _start_offered(self, offers: list[Ready]) -> bool:
+        """Whether all of them started."""
+        if self._has_backlog or len(offers) > self._places():
+            return False
+        return self._start_fairly(offers) == len(offers)
 
-    async def _accept(self, offer: Offer) -> None:
-        if ending := self.busy.get(offer.row):  # our own worker has just made it ready again
-            await asyncio.wait([ending], timeout=_IN_TRANSIT)
-        if offer.row not in self.busy:
-            self._start(offer.row, offer.room)
+    def _in_order(self, rows: list[Ready]) -> list[Ready]:
+        """Every node sees the same rows, and in the same order all would claim the same one."""
+        return random.sample(rows, len(rows))
 
-    async def _start_overlooked(self) -> None:
-        """Retries, claims taken back, and whatever Redis forgot or gave to a worker that died."""
-        places, self._next_look = self._places(), time.time() + LOOK_SECONDS
-        for row in await self._store.insist(self.lanes.ready, len(self.busy) + places + 1):
-            if row.due > self._read_to:
-                if row.due > time.time() - _IN_TRANSIT:
-                    self._next_look = min(self._next_look, row.due + 1.5 * _IN_TRANSIT)
-                return
-            if not places:
-                self._next_look = 0  # they are older than the stream's rows, so they go first
-                return
-            if row.id not in self.busy:
-                self._start(row.id, row.room)
-                places -= 1
+    def _on_worker_freed(self) -> None:
+        self._worker_freed.set()
+        if self._has_backlog or not self._reads_stream:
+            self._wake.set()
 
     def _on_signal(self, signal: Signal) -> None:
-        super()._on_signal(signal)
-        if signal == (self.lanes.topic, ""):
-            self._next_look = 0
+        if not (self._reads_stream and signal[1]):  # a row that is named goes by the stream
+            super()._on_signal(signal)

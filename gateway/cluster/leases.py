@@ -1,7 +1,6 @@
 """On a shared store: keep this node's leases, and take over from nodes that let theirs run out."""
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,7 +19,7 @@ _BEATS_BEFORE_REAPING = 3
 
 
 async def keep_leases(store: Store, node: str, pumps: Sequence[Pump]) -> None:
-    steady, last = 0, time.monotonic()
+    steady, last = 0, 0.0
     while True:
         try:
             for pump in pumps:
@@ -28,9 +27,11 @@ async def keep_leases(store: Store, node: str, pumps: Sequence[Pump]) -> None:
                     for row in await store.run_urgently(pump.lanes.renew, node, list(workers)):
                         if not workers[row].cancelling():  # else it is tidying up already
                             workers[row].cancel()
-            # After an outage every lease has run out. Living nodes get time to renew theirs.
-            in_touch = time.monotonic() - last < leases.LEASE_SECONDS / 2
-            steady, last = steady + 1 if in_touch else 0, time.monotonic()
+            # After an outage, or when the database's clock is set, every lease has run out.
+            # Living nodes get time to renew theirs.
+            now = await store.run_urgently(leases.now)
+            in_touch = abs(now - last) < leases.LEASE_SECONDS / 2
+            steady, last = steady + 1 if in_touch else 0, now
             if steady > _BEATS_BEFORE_REAPING and (count := await store.run_urgently(crashes.reap)):
                 log.warning("took back a lost worker's claims", count=count)
         except StoreUnavailable as outage:

@@ -8,13 +8,14 @@ import asyncio
 import json
 import secrets
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import structlog
 
 from crewgate.errors import CrewgateError, InputError
 from store import facts, outbox, tasks
 from store.engine import Store
+from store.lanes import Ready
 from store.sql import Signal, Tx
 
 log = structlog.get_logger()
@@ -26,12 +27,6 @@ _GROUP = "workers"
 _LONGEST_STREAM = 100_000  # the backlog lives in the database
 _TIMEOUT = 3.0
 _RETRY_SECONDS = 0.5
-
-
-class Offer(NamedTuple):
-    row: int
-    room: str
-    at: float
 
 
 def open_relay(url: str, store: Store, node: str) -> "Relay":
@@ -78,7 +73,7 @@ class Relay:
         await self._send()
         await self._redis.aclose()
 
-    async def take(self, queue: str, most: int, seconds: float) -> list[Offer] | None:
+    async def take(self, queue: str, most: int, seconds: float) -> list[Ready] | None:
         """Wait for the queue's next rows. None if Redis is away."""
         stream, block = f"{self._name}:{queue}", max(1, round(1000 * seconds))
         try:
@@ -93,9 +88,10 @@ class Relay:
                     return []
             return None
         return [
-            Offer(int(fields["row"]), fields["room"], int(entry.partition("-")[0]) / 1000)
+            Ready(*json.loads(fields["ready"]))
             for _, entries in answer or ()
-            for entry, fields in entries
+            for _, fields in entries
+            if "ready" in fields  # any other row is found in the database
         ]
 
     def _on_signal(self, signal: Signal) -> None:
@@ -115,9 +111,7 @@ class Relay:
         pipeline = self._redis.pipeline(transaction=False)
         for topic, key in signals:
             if key and topic in _QUEUES:
-                row, _, room = key.partition(" ")
-                fields = {"row": row, "room": room}
-                pipeline.xadd(f"{self._name}:{topic}", fields, maxlen=_LONGEST_STREAM)
+                pipeline.xadd(f"{self._name}:{topic}", {"ready": key}, maxlen=_LONGEST_STREAM)
             else:
                 for_all.append((topic, key))
         if for_all:

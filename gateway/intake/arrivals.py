@@ -10,6 +10,7 @@ from routing.access import Access
 from routing.bindings import Decision, Place
 from routing.config import Person
 from store import outbox, tasks
+from store.lanes import CHAT
 from store.outbox import Post
 from store.sql import Row, Tx
 from store.tasks import ROUTE, Origin
@@ -45,7 +46,9 @@ class Arrival:
     @property
     def origin(self) -> Origin:
         sender = replace(self.inbound.sender, name=self.sender_name)
-        return Origin(self.address, self.address.room, sender, self.inbound.id)
+        by_name = self.person or not self.address.on_platform
+        source = CHAT + (sender.name if by_name else f"{self.address.channel}:{sender.id}")
+        return Origin(self.address, self.address.room, sender, self.inbound.id, source=source)
 
     def answer(self, tx: Tx, text: str) -> None:
         """Reply as the gateway."""
@@ -73,17 +76,17 @@ def start_tasks(
     kind: str,
     data: dict[str, Any],
     in_order: bool,
-    lane: str = "",
     **what: Any,
 ) -> None:
     """One root task per chosen agent. `in_order`, it waits behind a message still being routed."""
     routing_lane = f"/{ROUTE}|{origin.address.room}"
     can_be_busy = origin.address.kind == "group" or team.crew.router.bindings.asks_a_model
     waits = in_order and can_be_busy and tasks.lanes.is_busy(tx, routing_lane)
+    lane = ""
     if decision.llm or waits or "held_until" in data:
         among = decision.llm.among if decision.llm else ()
         data = data | {"then": kind, "among": among, "rule": decision.why}
-        kind, lane = ROUTE, routing_lane if in_order else lane
+        kind, lane = ROUTE, routing_lane if in_order else ""
     turns = team.config.limits.turns_per_request
     for agent in decision.agents:
         tasks.start(

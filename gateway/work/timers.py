@@ -16,11 +16,11 @@ _LONGEST_SLEEP = 60.0  # the loop's clock stands still while the machine sleeps
 
 
 async def on_time(gateway: "Gateway", tick: Callable[[Tx, Crew], float | None]) -> None:
-    """`tick` does what is due and returns when more will be. A reload runs it too."""
-    with gateway.changes.watch("team") as reloaded:
+    """`tick` does what is due and returns when more will be. A reload or a set clock runs it too."""
+    with gateway.changes.watch("team", also=[("clock", None)]) as changed:
         while True:
-            reloaded.clear()
+            changed.clear()
             due = await gateway.store.insist(tick, gateway.team.crew)
             with suppress(TimeoutError):
                 async with asyncio.timeout(due and min(due - time.time(), _LONGEST_SLEEP)):
-                    await reloaded.wait()
+                    await changed.wait()

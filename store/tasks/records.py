@@ -8,10 +8,11 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from crewgate.message import Address, Sender
+from store.lanes import CHAT
 from store.sql import Row
 
 Ending = Literal["done", "failed", "stopped"]
-Wait = Literal["children", "any child", "person", "allowance", "agent"]
+Wait = Literal["children", "any child", "person", "allowance", "agent", "provider"]
 
 TURN = "turn"  # the kind of task in which an agent answers
 ROUTE = "route"  # the kind in which a model chooses that agent
@@ -19,7 +20,7 @@ RUN = "run"  # the kind that carries a workflow or a board, with its steps as ch
 ACTIVE = ("queued", "ready", "running")
 OPEN = (*ACTIVE, "waiting")
 
-SHARED = "/shared|"  # starts the name of a lane in a pool
+API = "api"  # the source of the runs that programs start
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Origin:
     project: str = ""  # the run or project that its spend is charged to
     chain: tuple[str, ...] = ()  # the agents of its ancestors
     depth: int = 0  # how many delegations lie above it
+    source: str = ""  # who started it; see `source_of`
 
 
 @dataclass(slots=True)
@@ -91,6 +93,11 @@ def lane_of(agent: str, conversation: str) -> str:
     return f"{agent}|{conversation.rsplit('#', 1)[0]}"
 
 
+def source_of(origin: Origin) -> str:
+    """Whose share of the workers a task takes. A person's runs do not hold up their messages."""
+    source = origin.source or origin.scope
+    return f"runs:{source}" if origin.project and source.startswith(CHAT) else source
+
+
 def shared_lane(pool: str, size: int, place: int) -> str:
-    """One of `size` lanes in a pool. What its tasks delegate stays in the pool."""
-    return f"{SHARED}{pool}|{size}|{place % size}"
+    return f"/shared|{pool}|{size}|{place % size}"

@@ -10,12 +10,11 @@ from store import runs
 from store.lanes import Lanes
 from store.sql import Sql, Tx, bound, upsert
 from store.tables import allowances, tasks
-from store.tasks.queries import children, get, of_request, open_children
+from store.tasks.queries import children, get, of_request
 from store.tasks.records import (
     OPEN,
     ROUTE,
     RUN,
-    SHARED,
     TURN,
     Ending,
     Origin,
@@ -25,7 +24,7 @@ from store.tasks.records import (
     lane_of,
     new_id,
     origin_text,
-    shared_lane,
+    source_of,
 )
 
 lanes = Lanes(tasks)
@@ -36,6 +35,7 @@ _NEW = ("kind", "agent", "room", "lane", "conversation", "request", "allowance",
 _INSERT = Sql(
     insert(tasks)
     .values(bound(*_NEW, "origin", "data", "message", "state", "waits_for", "due", "created_at"))
+    .values(bound("source"))
     .returning(_c.id)
 )
 _GRANT = upsert(allowances, "id", "turns")
@@ -115,23 +115,10 @@ def spawn(
     origin = origin or parent.origin
     if parent.kind == TURN:
         origin = replace(origin, chain=(*origin.chain, parent.agent))
-        if "conversation" not in what:  # a conversation that others share keeps its own lane
-            what.setdefault("lane", _lane_in_pool(tx, parent))
     allowance = parent.allowance
     if turns is not None:
         tx.run(_GRANT, id=(allowance := new_id()), turns=turns)
     return _add(tx, origin, parent.room, parent.request, allowance, parent.id, **what)
-
-
-def _lane_in_pool(tx: Tx, parent: Task) -> str:
-    """The next lane of the pool that the task, or one above it, is in; "" if there is none."""
-    above: Task | None = parent
-    while above and not above.lane.startswith(SHARED):
-        above = get(tx, above.parent) if above.parent else None
-    if above is None:
-        return ""
-    pool, size, place = above.lane.removeprefix(SHARED).rsplit("|", 2)
-    return shared_lane(pool, int(size), int(place) + len(open_children(tx, parent)))
 
 
 def _add(
@@ -169,7 +156,7 @@ def _add(
         "created_at": tx.now,
     }
     stored = {"origin": origin_text(origin), "data": json.dumps(data or {})}
-    task_id = tx.value(_INSERT, due=tx.now, **values, **stored)
+    task_id = tx.value(_INSERT, due=tx.steady, source=source_of(origin), **values, **stored)
     lanes.advance(tx, values["lane"])
     tx.signal("request", request)
     values |= dict.fromkeys(("turn", "mid_turn", "fence", "attempts", "crashes"), 0)
@@ -191,7 +178,7 @@ def save(tx: Tx, task: Task) -> None:
 
 def reassign(tx: Tx, task: Task, agent: str, kind: str = TURN) -> None:
     """Queue the task, with its present `input` and `data`, for another agent or as another kind."""
-    lane = task.lane if task.lane.startswith(SHARED) else lane_of(agent, task.conversation)
+    lane = lane_of(agent, task.conversation)
     data = json.dumps(task.data)
     tx.run(_REASSIGN, task=task.id, kind=kind, agent=agent, lane=lane, input=task.input, data=data)
     lanes.advance(tx, lane)

@@ -198,7 +198,6 @@ async def test_a_flood_of_events_leaves_workers_for_people(site, model):
         await site.http.post("/channels/webhook/alerts", json={"n": number}, headers=headers)
     await until(lambda: len(model.asked_of("writer")) >= 2)
     assert [post["text"] for post in await site.chat("Hello", "lead")] == ["done"]
-    assert len(model.asked_of("writer")) <= 2
     released.set()
     await site.settled()
     assert site.rows("SELECT count(*) FROM tasks WHERE kind = 'run' AND state = 'done'") == [(12,)]

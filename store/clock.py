@@ -1,0 +1,56 @@
+"""Carries the steady clock over restarts and between nodes, and notes the wall clock's jumps."""
+
+import json
+from typing import NamedTuple
+
+from store import facts, leases
+from store.sql import Tx
+from store.steady import TOLERANCE
+
+_CLOCK, _JUMPS = "clock", "clock jumps"
+
+
+class _Reading(NamedTuple):
+    steady: float
+    wall: float  # the database's, which is the same for every node
+
+
+def resume(tx: Tx) -> float:
+    """The steady time at a start. If the clock was set back since the last reading, none passed."""
+    wall = _wall(tx)
+    if (last := _last(tx)) is None:
+        return wall
+    if wall < last.wall - TOLERANCE:
+        _put(tx, _Reading(last.steady, wall))
+    return last.steady + max(wall - last.wall, 0)
+
+
+def record(tx: Tx, jump: float) -> float:
+    """Store a reading, and a jump if it was forward. Returns how far this node is behind the others."""
+    tx.lock(_CLOCK)
+    last, wall = _last(tx), _wall(tx)
+    steady = max(tx.steady, last.steady) if last else tx.steady
+    _put(tx, _Reading(steady, wall))
+    if jump > 0:
+        facts.put(tx, _JUMPS, repr(steady), repr(jump))
+    return steady - tx.steady
+
+
+def ago(tx: Tx, seconds: float) -> float:
+    """What is dated before this is at least `seconds` old, even if the clock was set forward."""
+    jumps = facts.in_scope(tx, _JUMPS).items()
+    skipped = sum(float(size) for at, size in jumps if float(at) > tx.steady - seconds)
+    return tx.now - seconds - skipped - max(tx.clock.unnoted_jump(), 0)
+
+
+def _wall(tx: Tx) -> float:
+    return leases.now(tx) if tx.shared else tx.now
+
+
+def _last(tx: Tx) -> _Reading | None:
+    stored = facts.get(tx, _CLOCK, "reading")
+    return _Reading(*json.loads(stored)) if stored else None
+
+
+def _put(tx: Tx, reading: _Reading) -> None:
+    facts.put(tx, _CLOCK, "reading", json.dumps(reading))
