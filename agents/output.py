@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from crewgate.json_reader import read_json
+
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL | re.IGNORECASE)
 _OPENING = re.compile(r"[{\[]")
 _MOST_FAULTS = 5
@@ -89,7 +91,7 @@ def _json_in(text: str) -> Any:
         candidates.append(text[opening.start() : max(text.rfind("}"), text.rfind("]")) + 1])
     for candidate in candidates:
         try:
-            return json.loads(candidate, parse_constant=int)  # `int` refuses NaN and Infinity
-        except (ValueError, RecursionError):
+            return read_json(candidate, parse_constant=int)  # `int` refuses NaN and Infinity
+        except ValueError:
             continue
     raise Misshapen("it is not valid JSON")

@@ -2,12 +2,12 @@
 
 import hashlib
 import hmac
-import json
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, SecretStr
 
 from channels.protocol import Refused
+from crewgate.json_reader import TooDeep, read_json
 
 
 def _not_blank(secret: SecretStr) -> SecretStr:
@@ -29,14 +29,17 @@ def is_signed(header: str, secret: SecretStr, body: bytes) -> bool:
     return same(header, f"sha256={digest}")
 
 
-def json_value(body: bytes | str) -> Any:
+def json_value(body: bytes | str, *, prune: bool = False) -> Any:
     try:
-        return json.loads(body)
-    except (ValueError, RecursionError):
+        return read_json(body, prune=prune)
+    except TooDeep as error:
+        raise Refused(400, f"the body is {error}") from None
+    except ValueError:
         raise Refused(400, "the body is not valid JSON") from None
 
 
 def json_object(body: bytes | str) -> dict[str, Any]:
-    if not isinstance(value := json_value(body), dict):
+    """A platform's event."""
+    if not isinstance(value := json_value(body, prune=True), dict):
         raise Refused(400, "the body is not a JSON object")
     return value

@@ -11,6 +11,7 @@ from pydantic_ai.messages import ModelResponse, ModelResponsePart, TextPart, Too
 
 from agents.models.call_markup import calls_in_text
 from agents.models.reasoning import visible_text
+from crewgate.json_reader import TooDeep, well_formed
 
 _NAME_ITSELF = re.compile(r"\s*(?:functions?[.:/]|tools?[.:/])?([\w-]*)", re.ASCII)
 _LONGEST_NAME = 64  # that the three APIs all accept
@@ -38,7 +39,8 @@ def normalized(
         taken.add(call_id := part.tool_call_id if is_new else f"call_{secrets.token_hex(8)}")
         name = _name(part.tool_name, tools)
         call = cast(ToolCallPart[Any], part)
-        return replace(call, tool_name=name, args=_arguments(call.args), tool_call_id=call_id)
+        arguments = _storable(_arguments(call.args))
+        return replace(call, tool_name=name, args=arguments, tool_call_id=call_id)
 
     return replace(response, parts=list(map(in_order, parts)))
 
@@ -50,6 +52,18 @@ def _name(written: str, tools: Collection[str]) -> str:
     found = _NAME_ITSELF.match(written)
     bare = (found[1] if found else "")[:_LONGEST_NAME]
     return next((name for name in tools if name.lower() == bare.lower()), bare or "unnamed")
+
+
+def _storable(arguments: str | dict[str, Any] | None) -> str | dict[str, Any] | None:
+    """What is nested too deeply gives way to text, which the turn refuses as it does broken JSON."""
+    try:
+        value = json.loads(arguments) if isinstance(arguments, str) else arguments
+        mended = well_formed(value)
+    except (TooDeep, RecursionError):
+        return str(TooDeep())
+    except ValueError:
+        return arguments
+    return arguments if mended is value else json.dumps(mended, ensure_ascii=False)
 
 
 def _arguments(written: str | dict[str, Any] | None) -> str | dict[str, Any] | None:

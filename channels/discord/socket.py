@@ -25,6 +25,7 @@ from channels.discord.parse import Json
 from channels.protocol import Port
 from channels.sockets import batches
 from crewgate.errors import CrewgateError
+from crewgate.json_reader import read_json
 
 NEEDS_INTENT = "turn on Message Content Intent on the application's Bot page"
 
@@ -85,7 +86,7 @@ class Socket:
         try:
             async with batches(socket) as take:
                 while frames := await asyncio.wait_for(take(), patience):
-                    messages = list(map(json.loads, frames))
+                    messages = [read_json(frame, prune=True) for frame in frames]
                     if events := [each for each in messages if each["op"] == Op.DISPATCH]:
                         await self._dispatch(events, handle)
                     for message in messages:

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from channels.feishu.events import Events, Heard
 from channels.feishu.sdk import lark_module
 from channels.protocol import Port
 from crewgate.errors import CrewgateError
+from crewgate.json_reader import read_json
 
 log = structlog.get_logger()
 
@@ -103,12 +103,12 @@ class Connection:
         frame, now = Frame.FromString(data), time.monotonic()
         headers = {each.key: each.value for each in frame.headers}
         if frame.method == _CONTROL:
-            self._configure(json.loads(frame.payload or "{}"))
+            self._configure(read_json(frame.payload or "{}"))
             return _Unacknowledged(None, Heard(), now)  # no news, but a sign of life
         if (payload := self._join(headers, frame.payload, now)) is None:
             return None
         try:
-            return _Unacknowledged(frame, self._events.read(json.loads(payload)), now)
+            return _Unacknowledged(frame, self._events.read(read_json(payload, prune=True)), now)
         except ValueError:
             return _Unacknowledged(frame, Heard(), now)
 

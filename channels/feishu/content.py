@@ -1,10 +1,10 @@
 """Reads a message's `content`, of any type, as text and attachments."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from crewgate.json_reader import read_json
 from crewgate.message import Attachment, Mention
 
 _PLACEHOLDER = re.compile(r"@_(?:user_\d+|all)")
@@ -105,8 +105,8 @@ class Content:
 
 def _object(raw: str) -> Mapping[str, Any]:
     try:
-        value = json.loads(raw)
-    except (ValueError, RecursionError):
+        value = read_json(raw, prune=True)
+    except ValueError:
         value = None
     return value if isinstance(value, dict) else {"text": raw}
 

@@ -5,7 +5,6 @@ in order, and acknowledges each only once the gateway has it.
 """
 
 import asyncio
-import json
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -27,6 +26,7 @@ from channels.slack.history import SlackHistory
 from channels.slack.parse import Json, Reader, readable
 from channels.sockets import batches
 from crewgate.errors import CrewgateError, DeliveryError
+from crewgate.json_reader import read_json
 from crewgate.message import Address, Attachment, News, Outbound
 
 _PING_SECONDS = 20
@@ -171,7 +171,7 @@ class Slack:
         async def read(frame: str) -> tuple[Json, News | None]:
             envelope, news = {}, None
             with skipping_unreadable("slack", self._port.account):
-                envelope = dict(json.loads(frame))
+                envelope = dict(read_json(frame, prune=True))
                 news = await reader.read(envelope)
             return envelope, news
 

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
 
 from fastapi import Depends, FastAPI, Path, Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from starlette.types import Receive, Scope, Send
 
+from crewgate.json_reader import well_formed
 from gateway.api import problems
 from gateway.api.guard import Guard
 from gateway.discovery import exported
@@ -29,7 +30,16 @@ Limit = Annotated[int, Query(ge=1, le=200)]
 RowId = Annotated[int, Path(ge=0, le=LAST_ID)]
 
 
-class Body(BaseModel):
+class JsonBody(BaseModel):
+    """The base of every request body: FastAPI parses them itself, not with `read_json`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _well_formed(cls, given: Any) -> Any:
+        return well_formed(given)
+
+
+class Body(JsonBody):
     """What a caller sends. A misspelt field is refused, and so is what JSON cannot hold."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
-from gateway.api import Before, Limit, Page, RowId, TheGateway
+from gateway.api import Before, JsonBody, Limit, Page, RowId, TheGateway
 from gateway.api.idempotency import Once
 from gateway.insight.explain import Explanation, Probe, explain
 from store import history, outbox
@@ -15,7 +15,7 @@ router = APIRouter(prefix="/api/v1", tags=["channels"])
 _NOT_GIVEN_UP = "Post {} is not among those that were given up."
 
 
-class RouteProbe(Probe):
+class RouteProbe(Probe, JsonBody):
     model_config = ConfigDict(defer_build=False)  # FastAPI needs a body's model built
 
 

@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 from agents.output import JsonSchema
 from crewgate.errors import CrewgateError, InputError, TaskFailed
 from crewgate.message import Attachment
-from gateway.api import TheGateway
+from gateway.api import JsonBody, TheGateway
 from gateway.api.chat import LONGEST_TEXT, MOST_FILES, find_agent
 from gateway.api.events import LONGEST_SILENCE, EventStream
 from gateway.api.idempotency import Once
@@ -68,7 +68,7 @@ class ResponseFormat(BaseModel):
     json_schema: NamedSchema | None = None
 
 
-class ChatRequest(BaseModel):
+class ChatRequest(JsonBody):
     """Sampling settings and `tools` are ignored: the agent has its own."""
 
     model: str = Field(description="An agent's id.")

@@ -1,0 +1,49 @@
+"""Reads JSON from outside, so that whatever it gives can be stored, shown and sent on."""
+
+import json
+from typing import Any
+
+MOST_LEVELS = 128  # pydantic reads 200, and what we store wraps a value in a few more
+
+
+class TooDeep(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"nested too deeply: the greatest depth is {MOST_LEVELS} levels")
+
+
+def read_json(raw: str | bytes, *, prune: bool = False, **options: Any) -> Any:
+    """Like `json.loads`, then `well_formed`. Raises only `ValueError`."""
+    try:
+        return well_formed(json.loads(raw, **options), prune=prune)
+    except RecursionError:
+        raise TooDeep from None
+
+
+def well_formed(value: Any, *, prune: bool = False) -> Any:
+    """The parsed value, with `?` for each half of a surrogate pair, which UTF-8 cannot hold.
+
+    Raises `TooDeep`, or with `prune` empties what lies too deep. That is for a platform's events:
+    it would send a refused one again, and hold up all behind it.
+    """
+    level: list[Any] = [[value]]
+    texts = []
+    for _ in range(MOST_LEVELS + 1):
+        parents, level = level, []
+        for parent in parents:
+            for each in (*parent, *parent.values()) if isinstance(parent, dict) else parent:
+                if isinstance(each, str):
+                    if not each.isascii():
+                        texts.append(each)
+                elif isinstance(each, (dict, list)):
+                    level.append(each)
+        if not level:
+            break
+    if level and not prune:
+        raise TooDeep
+    for each in level:
+        each.clear()
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError:
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
