@@ -12,7 +12,7 @@ from gateway.api import Before, Body, Limit, Page, TheGateway
 from gateway.api.idempotency import Once
 from gateway.runtime import Gateway
 from orchestration.graphs import boards, engine, triggers, views
-from orchestration.graphs.library import workflows
+from orchestration.graphs.library import read_library
 from orchestration.graphs.state import Given, Run
 from orchestration.graphs.views import RunSummary, RunView
 from store import runs
@@ -26,10 +26,11 @@ _BETWEEN_LOOKS = 0.05  # so that following a quick run does not slow it
 class WorkflowInfo(BaseModel):
     name: str
     title: str
-    description: str
-    trigger: str
-    steps: int
-    next_run: float | None
+    description: str = ""
+    trigger: str = ""
+    steps: int = 0
+    next_run: float | None = None
+    error: str | None = Field(default=None, description="The fault for which it is out, if any.")
 
 
 class Start(Body):
@@ -44,7 +45,9 @@ class Retry(Body):
 @router.get("/workflows")
 async def definitions(gateway: TheGateway) -> list[WorkflowInfo]:
     crew, now = gateway.team.crew, time.time()
-    return [
+    found = crew.part(read_library)
+    out = [WorkflowInfo(name=name, title=name, error=why) for name, why in found.faults.items()]
+    sound = [
         WorkflowInfo(
             name=name,
             title=graph.workflow.name or name,
@@ -55,8 +58,9 @@ async def definitions(gateway: TheGateway) -> list[WorkflowInfo]:
             if trigger.cron
             else None,
         )
-        for name, graph in crew.part(workflows).items()
+        for name, graph in found.graphs.items()
     ]
+    return [*sound, *out]
 
 
 @router.post("/workflows/{name}/runs")

@@ -96,10 +96,17 @@ def list_workflows(directory: Dir = None, as_json: Json = False) -> None:
     found = with_gateway(directory, lambda gateway: gateway.get("/workflows"))
     if as_json:
         return print_json(found)
-    rows = [(w["name"], w["title"], w["steps"], w["trigger"], when(w["next_run"])) for w in found]
-    if not rows:
+    if not found:
         return typer.echo("There are no files in workflows/.")
-    return print_table(("NAME", "TITLE", "STEPS", "TRIGGER", "NEXT RUN"), rows)
+    rows = [
+        (w["name"], w["title"], w["steps"] or "", w["trigger"] or "(out)", when(w["next_run"]))
+        for w in found
+    ]
+    print_table(("NAME", "TITLE", "STEPS", "TRIGGER", "NEXT RUN"), rows)
+    for each in found:
+        if each["error"]:
+            typer.echo(plain(f"\n{each['name']} is out until its file is mended:\n{each['error']}"))
+    return None
 
 
 @workflow.command()

@@ -7,7 +7,7 @@ from gateway.intake.answers import answerer
 from gateway.intake.arrivals import Arrival
 from orchestration.graphs import engine, triggers
 from orchestration.graphs.graph import Graph
-from orchestration.graphs.library import workflows
+from orchestration.graphs.library import read_library, why_out, workflows
 from orchestration.graphs.state import Given, Run
 from store.sql import Tx
 
@@ -62,9 +62,12 @@ def _workflow(tx: Tx, arrival: Arrival, argument: str) -> str:
     if verb in ("retry", "cancel") and rest:
         return _steer(tx, arrival, verb, rest)
     name, text = _first_word(rest) if verb == "run" else (verb, rest)
+    if name in (faults := crew.part(read_library).faults):
+        return why_out(crew, name, fenced=True)
     if name not in known:
         lines = [f"- `{name}` {graph.workflow.name}".rstrip() for name, graph in known.items()]
-        return "\n".join((crew.say(_USAGE), "", *lines)) if known else crew.say(_NONE)
+        listed = "\n".join((crew.say(_USAGE), "", *lines)) if known else crew.say(_NONE)
+        return "\n\n".join((listed, *(why_out(crew, each, fenced=True) for each in faults)))
     given = Given(text, started_by="chat")
     run = triggers.start_workflow(tx, crew, name, given, arrival.origin, arrival.request)
     return crew.say(_STARTED, title=run.title, run=run.key)

@@ -26,7 +26,12 @@ class Feature:
 
     @classmethod
     def load(cls, team: "Team") -> None:
-        """Read the feature's own files. Raises `InputError` if they are wrong."""
+        """Read the feature's own files. Raises `InputError` if the team cannot run."""
+
+    @classmethod
+    def faults(cls, team: "Team") -> Iterable[str]:
+        """Errors for `crewgate check`, in parts that the team runs without."""
+        return ()
 
     @classmethod
     def lint(cls, team: "Team") -> Iterable[str]:

@@ -12,7 +12,6 @@ from gateway.work.timers import on_time
 from orchestration.crew import Crew, Kind
 from orchestration.graphs import engine, jobs, library, triggers
 from orchestration.graphs.state import Given
-from orchestration.graphs.steps import CHECK
 from routing.bindings import Decision
 from store.sql import Tx
 from store.tasks import RUN
@@ -22,6 +21,11 @@ class Workflows(Feature):
     @classmethod
     def load(cls, team: Team) -> None:
         team.crew.part(library.workflows)
+
+    @classmethod
+    def faults(cls, team: Team) -> Iterator[str]:
+        for name in team.crew.part(library.read_library).faults:
+            yield library.why_out(team.crew, name)
 
     @classmethod
     def lint(cls, team: Team) -> Iterator[str]:
@@ -37,7 +41,7 @@ class Workflows(Feature):
                 yield f"workflows/{name} waits for `{source}`, which is not enabled in `channels`."
 
     def kinds(self) -> Mapping[str, Kind]:
-        return {RUN: engine.advance, CHECK: jobs.begin_check}
+        return {RUN: engine.advance, jobs.CHECK: jobs.begin_check, jobs.COMMAND: jobs.begin_command}
 
     def kits(self, crew: Crew) -> Iterable[Kit]:
         crew.tell_admins = lambda tx, text: tell_admins(

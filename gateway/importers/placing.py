@@ -19,7 +19,7 @@ from gateway.importers.variables import env_line
 from gateway.importers.yaml_text import yaml_text
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
-from orchestration.graphs.library import workflows
+from orchestration.graphs.library import read_library
 
 _ADDED_TO = (".env", ".gitignore")
 
@@ -69,18 +69,14 @@ def _validate(draft: Draft, staged: Folder) -> None:
     except InputError as error:
         message = f"{draft.report.source} gives a team that is not valid; nothing was written."
         raise InputError(f"{message}\n{explained(error)}") from None
-    loading = []
     for name, text in draft.workflows.items():
-        _write(path := staged.path / "workflows" / name, text)
-        try:
-            workflows(crew)
-            loading.append(path)
-        except InputError as error:
-            note = f"Set aside as {name}.off. Mend it, then rename it: {explained(error)}"
+        _write(staged.path / "workflows" / name, text)
+    faults = read_library(crew).faults
+    for name in draft.workflows:
+        if fault := faults.get((path := staged.path / "workflows" / name).stem):
+            note = f"Set aside as {name}.off. Mend it, then rename it: {draft.report.masked(fault)}"
             draft.report.to_do(f"workflows/{name}", note)
-        path.rename(f"{path}.off")  # so that each is judged alone
-    for path in loading:
-        Path(f"{path}.off").rename(path)
+            path.rename(f"{path}.off")
 
 
 def _move(staged: Path, target: Path) -> None:

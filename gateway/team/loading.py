@@ -18,7 +18,7 @@ class Team:
 
 
 def load_team(folder: Folder) -> Team:
-    """Raises `InputError` if any of its files is wrong."""
+    """Raises `InputError` if a file is wrong that the team cannot run without."""
     team = load_agents(folder)
     for feature in feature_classes():
         feature.load(team)

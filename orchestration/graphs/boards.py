@@ -14,13 +14,13 @@ from orchestration.graphs.definition import Question, Workflow, valid_name
 from orchestration.graphs.engine import Engine, add_run
 from orchestration.graphs.graph import Graph
 from orchestration.graphs.library import checked
-from orchestration.graphs.state import GIVEN, Given, Run
+from orchestration.graphs.state import GIVEN, Given, Run, Waiver
 from store import runs
 from store.sql import Tx
 from store.tasks import Origin
 
 _STATUSES = ("pending", "in_progress", "waiting", "completed", "failed", "skipped")
-_OVER = ("completed", "skipped")  # a person who skips a stage lets what it blocks go ahead
+_WAIVERS: dict[str | None, Waiver] = {"completed": "completed", "skipped": "skipped"}
 _OTHER_SPELLINGS = {
     **dict.fromkeys(("done", "complete", "完成", "已完成"), "completed"),
     **dict.fromkeys(("todo", "待办", "未开始"), "pending"),
@@ -44,6 +44,7 @@ class Stage(Section):
     task: str | None = None
     check: str | None = None
     approve: Question | None = None
+    run: str | None = None
     note: str | None = None  # for people, and only kept
     error: str | None = None  # ours, on why it failed; never read back
 
@@ -87,8 +88,9 @@ def create(
     run = add_run(tx, crew, graph, name, origin, given, kind=runs.PROJECT, request=request)
     _keep_notes(run, stages)
     for stage, wanted in stages.items():
-        if wanted and wanted.status in (*_OVER, "failed"):
-            run.steps[stage].status = "completed" if wanted.status in _OVER else "failed"
+        if wanted:
+            run.steps[stage].waived = _WAIVERS.get(wanted.status)
+            run.steps[stage].status = "failed" if wanted.status == "failed" else "pending"
     Engine(tx, crew, run).advance()
     return run
 
@@ -105,7 +107,8 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
     if fault := _upset_order(old, graph):
         edited = [name for name, each in changes.items() if each and each.blocked_by is not None]
         raise Invalid(fault, "stages", *edited[:1])
-    engine = Engine(tx, crew, run)
+    engine, failed, ready = Engine(tx, crew, run), _failed(run), set(run.ready())
+    stopped_by = {name for name in failed if run.steps[name].since}
     for name in old.steps.keys() - graph.steps.keys():
         engine.halt(name)
         _hand_on(run, name, graph)
@@ -116,7 +119,7 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
             progress.called_by = ""
     own = set(run.given.changeable) & graph.steps.keys()
     if by_operator:
-        own -= {name for name, each in changes.items() if each and (each.check or each.approve)}
+        own -= {n for n, s in changes.items() if s and (s.check or s.approve or s.run)}
     else:
         own |= graph.steps.keys() - old.steps.keys()
     run.graph, run.given.changeable = graph, tuple(sorted(own))
@@ -130,9 +133,17 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
         if wanted:
             moved = name in old.steps and graph.steps[name].agent != old.steps[name].agent
             _set_status(engine, name, wanted.status, moved, author)
-    if changes and (run.ready() or run.task.state == "failed"):  # what failed may be gone
+    if run.task.state == "stopped":  # someone decided so, and only undoing that goes on
+        goes_on = stopped_by - _failed(run)
+    else:
+        goes_on = (failed - _failed(run)) | (set(run.ready()) - ready)
+    if goes_on:
         engine.reopen()
     engine.advance()
+
+
+def _failed(run: Run) -> set[str]:
+    return {name for name in run.graph.steps if run.steps[name].status == "failed"}
 
 
 def _upset_order(old: Graph, new: Graph) -> str | None:
@@ -179,8 +190,11 @@ def _set_status(
         if progress.since:
             progress.called_by = ""
         progress.status, progress.error, progress.since = "pending", "", 0
-    if wanted in _OVER and progress.status != "completed":
-        (engine.verify if author else engine.complete)(name)
+    if wanted in _WAIVERS and progress.status != "completed":
+        if author:
+            engine.verify(name)
+        else:
+            engine.waive(name, _WAIVERS[wanted])
     elif wanted == "pending" or (wanted == "in_progress" and progress.status != "in_progress"):
         engine.redo(name)
     elif wanted == "failed" and progress.status != "failed":
@@ -197,7 +211,7 @@ def changed_graph(crew: Crew, workflow: Workflow | None, changes: Changes) -> Gr
             keys = stage.step_keys()
             if stage.owner:
                 keys["agent"] = [crew.router.names.get(each) or each for each in stage.owner]
-            if name not in steps and not (stage.owner or stage.approve):
+            if name not in steps and not (stage.owner or stage.approve or stage.run):
                 raise Invalid("a new stage needs an `owner`", "stages", name)
             steps[name] = steps.get(name, {"id": name, "blocked_by": ()}) | keys
     if not steps:

@@ -26,7 +26,7 @@ MOST_STEPS = 1000
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 _RESERVED = (COMPLETE, "input", "item", "trigger", "project")
 
-StepKind = Literal["agent", "message", "check", "approval"]
+StepKind = Literal["agent", "message", "check", "approval", "run"]
 
 
 def valid_name(name: str) -> str:
@@ -113,6 +113,7 @@ class Step(Section):
     check: str = ""
     approve: Question = ""
     approvers: Many[str] = ()
+    run: str = ""
 
     blocked_by: Many[str] | None = None
     next: str | dict[str, str] | None = None
@@ -140,8 +141,12 @@ class Step(Section):
     def _keys_fit_together(self) -> Self:
         if self.agent and self.message:
             raise Invalid("a step has `agent` or `message`, not both", "message")
-        if not (self.agent or self.message or self.check or self.approve):
-            raise Invalid("add `agent`, `approve`, `message` or `check`")
+        if not (self.agent or self.message or self.check or self.approve or self.run):
+            raise Invalid("add `agent`, `approve`, `message`, `check` or `run`")
+        if self.message and self.run:
+            raise Invalid("a step has `run` or `message`, not both", "message")
+        if self.kind == "run" and self.verdicts:
+            raise Invalid("`run` gives no verdict; branch on a `check` in the next step", "next")
         for key, needed in _NEEDS:
             if getattr(self, key) and not getattr(self, needed):
                 name = type(self).model_fields[key].alias or key
@@ -175,11 +180,13 @@ class Step(Section):
     def kind(self) -> StepKind:
         if self.agent:
             return "agent"
-        return "message" if self.message else "check" if self.check else "approval"
+        if self.message:
+            return "message"
+        return "check" if self.check else "approval" if self.approve else "run"
 
     def templates(self) -> Iterator[tuple[str, Any]]:
         """The keys in which `${...}` is filled in, with their values."""
-        for key in ("task", "input", "for_each", "message", "target", "check", "approve"):
+        for key in ("task", "input", "for_each", "message", "target", "check", "approve", "run"):
             yield key, getattr(self, key)
         yield "mention", list(self.mention)
 

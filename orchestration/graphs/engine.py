@@ -12,7 +12,7 @@ from orchestration.graphs.graph import Graph, reach
 from orchestration.graphs.notices import Notices
 from orchestration.graphs.outputs import Outputs
 from orchestration.graphs.references import as_text
-from orchestration.graphs.state import GIVEN, Given, Progress, Run
+from orchestration.graphs.state import GIVEN, Given, Progress, Run, Waiver
 from orchestration.graphs.steps import REFUSED, StepRunner
 from orchestration.graphs.views import open_below
 from orchestration.verdicts import REJECTED, first_line
@@ -95,7 +95,7 @@ class Engine:
             for child in tasks.collect(tx, run.task):
                 self._take_back(child)
             while not self._ending and (ready := [run.graph.steps[n] for n in run.ready()]):
-                self._notices.started(ready)
+                self._notices.started([each for each in ready if not run.steps[each.id].waived])
                 for step in ready:
                     if not self._ending and run.steps[step.id].status == "pending":
                         self._begin(step)
@@ -114,9 +114,11 @@ class Engine:
 
     def redo(self, name: str) -> None:
         """A failed step goes on from where it was; any other starts over, with all that follows."""
-        self.reopen()
         step, progress = self.run.graph.steps[name], self.run.steps[name]
+        if progress.since or progress.status == "completed" or name in self.run.ready():
+            self.reopen()
         progress.loops = progress.failed_checks = progress.unclear = 0
+        progress.waived = None
         if progress.status == "failed" and not progress.since:  # marked so before it had begun
             progress.status, progress.error = "pending", ""
         elif progress.status == "failed":
@@ -134,13 +136,15 @@ class Engine:
         self._enter(self.run.steps[name])
         self._move(self.run.graph.steps[name], StepRunner.verify)
 
-    def complete(self, name: str) -> None:
-        """The operator's word, which needs no check."""
-        self.reopen()
+    def waive(self, name: str, word: Waiver) -> None:
+        """The operator's word, which needs no check. It is no word on the steps before this one."""
         self.halt(name)
-        graph, step = self.run.graph, self.run.graph.steps[name]
-        self.run.steps[name].error = ""
-        self._leave(step, graph.passing_verdict(step))
+        progress = self.run.steps[name]
+        if progress.since:
+            self.reopen()
+            self._pass(self.run.graph.steps[name])
+        else:
+            progress.status, progress.error, progress.waived = "pending", "", word
 
     def give_up(self, name: str, author: str | None) -> None:
         """An agent's word is announced; the operator knows already."""
@@ -150,6 +154,7 @@ class Engine:
             reason += f" by {self._crew.config.label_of(author)}"
             self._notices.failed(self.run.graph.steps[name], reason)
         progress.status, progress.phase, progress.error = "failed", "work", reason
+        progress.waived = None
 
     def halt(self, name: str) -> None:
         progress = self.run.steps[name]
@@ -181,7 +186,12 @@ class Engine:
             progress.sources = list(dict.fromkeys(filter(None, sources)))
         progress.round += 1
         self._enter(progress)
-        return self._move(step, StepRunner.begin)
+        return self._pass(step) if progress.waived else self._move(step, StepRunner.begin)
+
+    def _pass(self, step: Step) -> None:
+        progress = self.run.steps[step.id]
+        progress.error, progress.waived, progress.command = "", None, None
+        self._leave(step, self.run.graph.passing_verdict(step))
 
     def _branches_into(self, step: Step) -> list[str]:
         graph = self.run.graph

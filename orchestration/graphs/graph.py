@@ -96,7 +96,7 @@ class Graph:
         return self.steps.keys() - reach(self.all_edges, starts)
 
     def checker(self, step: Step) -> str | None:
-        """The agent in whose sandbox a step's check runs: its own, or the last before it."""
+        """The agent in whose sandbox a step's commands run: its own, or the last before it."""
         before = reversed(self.workflow.steps[: self.index[step.id] + 1])
         blockers = (self.steps[each] for each in step.blocked_by or ())
         return next((each.agent[0] for each in (step, *blockers, *before) if each.agent), None)

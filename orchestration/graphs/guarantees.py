@@ -12,6 +12,10 @@ def keep_template(run: Run, new: Graph) -> None:
     for name in fixed:
         if fault := _weakening(run.graph.steps[name], new.steps.get(name)):
             raise Invalid(f"only a person can {fault}", "stages", name)
+        if (step := run.graph.steps[name]).run and run.graph.checker(step) != new.checker(
+            new.steps[name]
+        ):
+            raise Invalid("only a person can change whose sandbox its `run` uses", "stages", name)
     for source in fixed:
         for name in run.graph.forward[source].intersection(fixed):
             if not _still_follows(run.graph, new, source, name):
@@ -23,7 +27,7 @@ def _weakening(old: Step, new: Step | None) -> str | None:
         return "remove this stage"
     if (old.check and new.check != old.check) or (old.approve and new.approve != old.approve):
         return "change its check or approval"
-    is_gate = old.check or old.approve or old.verdicts
+    is_gate = old.check or old.approve or old.run or old.verdicts
     if (is_gate and new.agent != old.agent) or (old.verdicts and new.task != old.task):
         return "change who does it, or how"
     return None
@@ -53,6 +57,6 @@ def allow_status(run: Run, step: Step, status: str) -> None:
     elif not step.agent or (step.verdicts and not step.approve):
         fault = "only its verdict, check or approval can complete it"
     elif progress.status == "in_progress" and progress.phase != "work":
-        fault = "it is already waiting for its check or approval"
+        fault = "it is already waiting for its check, approval or command"
     if fault:
         raise Invalid(fault, "stages", step.id)

@@ -1,12 +1,15 @@
 """The team's workflow files, read and checked."""
 
+import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from crewgate.errors import InputError, NotFoundError
+from crewgate.errors import CrewgateError, InputError, NotFoundError
 from crewgate.files import YamlFile
 from crewgate.message import Sender
+from crewgate.phrases import Phrase
 from crewgate.schema import Destination, Invalid, nearest
 from orchestration.crew import Crew
 from orchestration.graphs.definition import Step, Workflow
@@ -18,31 +21,53 @@ _RUN_AS_CODE = (
     "the value of a reference would be run as code here. Pass it as an argument instead, as in "
     """sh -c 'test -s "$1"' sh ${input}"""
 )
+_OUT = Phrase(
+    "The workflow `{name}` is out until its file is mended:",
+    "工作流 `{name}` 的文件有误，修正前暂停使用：",
+)
 
 
-def workflows(crew: Crew) -> dict[str, Graph]:
-    """By the file's stem. Use it as `crew.part(workflows)`."""
-    found: dict[str, Graph] = {}
-    faults = []
+@dataclass(frozen=True)
+class Library:
+    """By the file's stem. A fault puts its own workflow out, and no other."""
+
+    graphs: dict[str, Graph]
+    faults: dict[str, str]
+
+
+def read_library(crew: Crew) -> Library:
+    """Use it as `crew.part(read_library)`."""
+    found = Library({}, {})
     for path in sorted((crew.folder / "workflows").glob("[!.]*")):
         if path.suffix.lower() not in (".yaml", ".yml"):
             continue
         try:
-            if path.stem in found:
+            if found.graphs.pop(path.stem, None) or path.stem in found.faults:
                 raise InputError(f"{path}: another workflow file has this name; rename one")
-            found[path.stem] = _read(crew, path)
+            found.graphs[path.stem] = _read(crew, path)
         except InputError as error:
-            faults.append(str(error))
-    if faults:
-        raise InputError("\n".join(faults))
+            found.faults[path.stem] = str(error).replace(f"{crew.folder}{os.sep}", "")
     return found
 
 
+def workflows(crew: Crew) -> dict[str, Graph]:
+    """Those that can run."""
+    return crew.part(read_library).graphs
+
+
+def why_out(crew: Crew, name: str, *, fenced: bool = False) -> str:
+    """`fenced` for a chat, where the file's own text must not be taken for Markdown."""
+    fault = crew.part(read_library).faults[name]
+    return crew.say(_OUT, name=name) + (f"\n\n````\n{fault}\n````" if fenced else f"\n{fault}")
+
+
 def find_workflow(crew: Crew, name: str) -> Graph:
-    known = crew.part(workflows)
-    if name not in known:
-        raise NotFoundError(f"There is no workflow `{name}`. {nearest(name, known)}")
-    return known[name]
+    found = crew.part(read_library)
+    if name in found.faults:
+        raise CrewgateError(why_out(crew, name))
+    if name not in found.graphs:
+        raise NotFoundError(f"There is no workflow `{name}`. {nearest(name, found.graphs)}")
+    return found.graphs[name]
 
 
 def _read(crew: Crew, path: Path) -> Graph:
@@ -98,8 +123,9 @@ def _check_step(crew: Crew, graph: Graph, step: Step) -> None:
     for name in step.mention:
         if not (any(paths_in(name)) or person_called(crew, name)):
             raise Invalid(_nobody(crew, name), "mention")
-    if any(path != ["project"] for path in paths_in_code(step.check)):
-        raise Invalid(_RUN_AS_CODE, "check")
+    for key, command in (("check", step.check), ("run", step.run)):
+        if any(path != ["project"] for path in paths_in_code(command)):
+            raise Invalid(_RUN_AS_CODE, key)
     if step.channel:
         require_place(
             crew, Destination(channel=step.channel, chat=step.target, account=step.account)
@@ -123,7 +149,8 @@ def _fault_in(graph: Graph, step: Step, key: str, path: list[str]) -> str | None
         if head.isupper():
             return f"workflows do not read the environment. For the text itself write $${{{head}}}."
         return f"no step has this id. {nearest(head, [*graph.steps, 'input', 'trigger'])}"
-    if step.id not in graph.forward[head] and not (source is step and key in ("check", "approve")):
+    is_own_answer = source is step and key in ("check", "approve", "run")
+    if step.id not in graph.forward[head] and not is_own_answer:
         edges = graph.all_edges
         if step.id not in reach(edges, edges[head]):
             return f"`{head}` does not run before this step; move it, or add `blocked_by`"

@@ -88,7 +88,8 @@ class Notices:
         """A stage's owners tell the chat what they did. Their mentions are only text."""
         if not (self._run.is_board and step.agent):
             return
-        if self._run.steps[step.id].phase == "approve" and not self._run.given.deliver_to:
+        was_asked = step.approve and self._run.steps[step.id].phase in ("approve", "run", "rerun")
+        if was_asked and not self._run.given.deliver_to:
             return  # the question has shown it here
         for part in self._run.steps[step.id].parts.values():
             if (task := tasks.get(self._tx, part)) and task.result:

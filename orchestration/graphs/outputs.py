@@ -132,14 +132,18 @@ class Outputs:
                     sections.append(f"[Output of {name}]\n{as_text(lookup([name]))}")
         sections.append(progress.note)
         if step.check:
-            sections.append(f"When you have answered, this must pass: `{self.shown_check(step)}`")
+            sections.append(f"When you have answered, this must pass: `{self.shown(step.check)}`")
+        if step.run:
+            sections.append(
+                f"The gateway runs this afterwards, so do not: `{self.shown(step.run)}`"
+            )
         if (choices := self.choices(step)) and not step.reply_schema:
             sections.append(verdict_request(choices, self._authors(step)))
         return "\n\n".join(filter(None, sections)) or f"Do your part of {run.title}: {step.id}."
 
-    def shown_check(self, step: Step) -> str:
+    def shown(self, command: str) -> str:
         """Other references stay as written: they may be long, or stand for the coming answer."""
-        return step.check.replace("${project}", self._run.name)
+        return references.shown(command, self._run.name)
 
     def choices(self, step: Step) -> list[str]:
         """The verdicts open to the step's agents. With `approve`, the verdict is a person's."""

@@ -1,7 +1,6 @@
 """The tools with which agents create, read and change boards."""
 
-import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -10,13 +9,14 @@ from agents.config import Agent
 from agents.sandbox.shell import may_run
 from agents.tools.tool import Commit, Kit, Tool, ToolContext, ToolError, make_tool
 from crewgate.errors import InputError
+from crewgate.json_reader import read_json
 from crewgate.schema import Invalid, Many, nearest
 from orchestration.crew import Crew
 from orchestration.graphs import boards, status_file, views
 from orchestration.graphs.boards import Stage
-from orchestration.graphs.definition import Question
-from orchestration.graphs.library import workflows
-from orchestration.graphs.references import escape
+from orchestration.graphs.definition import Question, Step
+from orchestration.graphs.library import read_library, workflows
+from orchestration.graphs.references import escape, paths_in, shown
 from orchestration.graphs.state import Given, Run
 from store import allowances, runs, tasks
 from store.sql import Tx
@@ -54,7 +54,7 @@ class NewStage(BaseModel):
 
 def _listed(stages: Any) -> Any:
     """Models also send the list as JSON text, or by id as in STATUS.yaml."""
-    stages = json.loads(stages) if isinstance(stages, str) else stages
+    stages = read_json(stages) if isinstance(stages, str) else stages
     if isinstance(stages, dict) and all(isinstance(each, dict) for each in stages.values()):
         return [{"id": name} | each for name, each in stages.items()]
     return stages
@@ -72,18 +72,32 @@ def _explained(change: Callable[[Tx], str]) -> Commit:
     return Commit(attempt)
 
 
-def _stage(author: Agent, **keys: object) -> Stage:
-    """An agent's text is only text: it holds no references."""
-    if keys.get("check") and not may_run(author, str(keys["check"])):
-        raise ToolError("a `check` must be a command that you may run yourself.")
-    return Stage.model_validate(
-        {k: escape(v) if isinstance(v, str) else v for k, v in keys.items()}
-    )
+def _named(text: str, project: str) -> str:
+    return text.replace("${project}", project)
+
+
+def _stage(
+    author: Agent, project: str, steps: Iterable[Step], old: Step | None, **keys: object
+) -> Stage:
+    """An agent's text is only text, but for references that it may have copied from the `steps`."""
+    known = [path for step in steps for _, text in step.templates() for path in paths_in(text)]
+    for key in ("task", "check", "approve"):
+        if not isinstance(text := keys.get(key), str):
+            continue
+        text = _named(text, project)
+        if old and text == shown(getattr(old, key), project):
+            keys[key] = None
+        elif key == "check" and text and not may_run(author, text):
+            raise ToolError("a `check` must be a command that you may run yourself.")
+        else:
+            keys[key] = escape(text, but=known)
+    return Stage.model_validate(keys)
 
 
 def _describe(tx: Tx, run: Run) -> str:
     state = views.state_of(tx, run.task)
-    return f"Project {run.name}: {state}\n{status_file.render_stages(tx, run)}"
+    stages = status_file.render_stages(tx, run, lambda text: shown(text, run.name))
+    return f"Project {run.name}: {state}\n{stages}"
 
 
 def _is_within(tx: Tx, task: Task | None, run: Run, stage: str) -> bool:
@@ -133,16 +147,19 @@ class Projects(Kit):
         if len({stage.id for stage in stages}) < len(stages):
             raise ToolError("two stages have the same id.")
         if (workflow := self._templates.get(template)) is None and template:
+            if fault := self._crew.part(read_library).faults.get(template):
+                raise ToolError(f"that template is out until a person mends its file: {fault}")
             raise ToolError(f"there is no such template. {nearest(template, self._templates)}")
         if clash := workflow and {s.id for s in stages} & {s.id for s in workflow.steps}:
             raise ToolError(f"the template already has {', '.join(sorted(clash))}.")
         own: boards.Changes = {}
         for each in stages:
             owner = self._owner(agent, each.owner)
-            own[each.id] = _stage(agent, owner=owner, **each.model_dump(exclude={"id", "owner"}))
+            keys = each.model_dump(exclude={"id"}) | {"owner": owner}
+            own[each.id] = _stage(agent, name, workflow.steps if workflow else (), None, **keys)
 
         def create(tx: Tx) -> str:
-            given = Given(goal or task.input, started_by=agent.id)
+            given = Given(_named(goal, name) or task.input, started_by=agent.id)
             run = boards.create(
                 tx, self._crew, name, own, task.origin, given, workflow, task.request
             )
@@ -191,7 +208,10 @@ class Projects(Kit):
                 self._require_say_over(agent, step.agent, bool(reshapes))
             if not reshapes and status != "failed" and _is_within(tx, context.task, run, stage):
                 return _AT_THE_END
-            wanted = _stage(agent, owner=new_owner or None, status=status, **keys)
+            steps = run.graph.steps.values()
+            wanted = _stage(
+                agent, name, steps, step, owner=new_owner or None, status=status, **keys
+            )
             # Every stage brings turns of its own, so stages that start stages must run out.
             if context.task.origin.project and not allowances.draw_turn(tx, run.task):
                 raise ToolError("this board has been changed too often from within; ask a person.")

@@ -3,10 +3,11 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from crewgate.errors import TaskFailed
+from crewgate.json_reader import read_json, well_formed
 
 Lookup = Callable[[list[str]], Any]
 
@@ -65,9 +66,16 @@ def paths_in_code(command: str) -> Iterator[list[str]]:
     return paths_in([list(groups) for groups in _CODE.findall(command)])
 
 
-def escape(text: str) -> str:
-    """A template that stands for exactly this text."""
-    return _REFERENCE.sub(lambda match: f"${match[1]}${{{match[2]}}}", text)
+def escape(text: str, but: Collection[list[str]] = ()) -> str:
+    """A template that stands for exactly this text, except for the references with these paths."""
+    return _REFERENCE.sub(lambda m: m[0] if not m[1] and _path(m[2]) in but else f"${m[0]}", text)
+
+
+def shown(template: str, project: str) -> str:
+    """As people and agents read it: the project's name filled in, other references as written."""
+    return _REFERENCE.sub(
+        lambda m: m[0][1:] if m[1] else project if _path(m[2]) == ["project"] else m[0], template
+    )
 
 
 def fill(template: str, lookup: Lookup) -> str:
@@ -119,9 +127,9 @@ def as_data(value: Any) -> Any:
     if isinstance(value, str):
         for candidate in (value, *_FENCED.findall(value)):
             try:
-                if isinstance(parsed := json.loads(candidate), dict | list):
+                if isinstance(parsed := read_json(candidate), dict | list):
                     return parsed
-            except (ValueError, RecursionError):
+            except ValueError:
                 continue
     return value
 
@@ -165,7 +173,7 @@ def _json_among_words(text: str) -> Any:
     try:
         while not found or text.startswith("{", at):  # or one object on each line
             value, at = decoder.raw_decode(text, at)
-            found.append(value)
+            found.append(well_formed(value))
             while text[at : at + 1].isspace():
                 at += 1
     except (ValueError, RecursionError) as error:

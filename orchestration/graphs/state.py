@@ -14,7 +14,8 @@ from store import runs, tasks
 from store.sql import Row, Tx
 
 Status = Literal["pending", "in_progress", "completed", "failed"]
-Phase = Literal["work", "check", "approve", "decide"]
+Phase = Literal["work", "check", "approve", "decide", "run", "rerun"]  # "rerun" asks whether to
+Waiver = Literal["completed", "skipped"]
 
 
 @dataclass
@@ -46,6 +47,8 @@ class Progress:
     parts: dict[str, int] = field(default_factory=dict)  # by part, the task with its result
     text: str = ""  # the output of a step that has no parts
     remark: str = ""  # a person's `note` in STATUS.yaml
+    waived: Waiver | None = None  # a person's word before its turn; it passes when that comes
+    command: int | None = None  # the task of its `run`, until it is known how that went
     verdict: str = ""
     error: str = ""
     round: int = 0

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from pydantic import Field
@@ -91,7 +91,8 @@ def _mapping(fields: dict[str, str]) -> str:
     return "{" + ", ".join(f"{key}: {value}" for key, value in fields.items()) + "}"
 
 
-def render_stages(tx: Tx, run: Run) -> str:
+def render_stages(tx: Tx, run: Run, shown: Callable[[str], str] = str) -> str:
+    """`shown` gives the form of a text that may hold references."""
     graph, status = run.graph, statuses(tx, run)
     follows: dict[str, list[str]] = {}
     for source, targets in graph.forward.items():
@@ -105,7 +106,8 @@ def render_stages(tx: Tx, run: Run) -> str:
         fields["status"] = status[name]
         if blockers := follows.get(name) if step.blocked_by is None else list(step.blocked_by):
             fields["blocked_by"] = _list(blockers)
-        texts = {"task": step.task, "check": step.check, "approve": step.approve}
+        texts = {"task": step.task, "check": step.check, "approve": step.approve, "run": step.run}
+        texts = {key: shown(text) for key, text in texts.items()}
         texts |= {"note": run.steps[name].remark, "error": run.steps[name].error[:300]}
         fields |= {key: _scalar(text) for key, text in texts.items() if text}
         lines.append(f"  {_scalar(name)}: {_mapping(fields)}")

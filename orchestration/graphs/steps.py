@@ -1,4 +1,4 @@
-"""One step on its way: the work, its verdict, the check, then a person's approval."""
+"""One step on its way: the work, its verdict, the check, a person's approval, its `run`."""
 
 import zlib
 from typing import Any
@@ -8,8 +8,9 @@ from crewgate.phrases import Phrase
 from crewgate.schema import Destination, Invalid
 from orchestration import questions
 from orchestration.crew import Crew
-from orchestration.graphs import references
+from orchestration.graphs import jobs, references
 from orchestration.graphs.definition import Step
+from orchestration.graphs.jobs import CHECK, COMMAND
 from orchestration.graphs.library import person_called
 from orchestration.graphs.notices import Notices
 from orchestration.graphs.outputs import Outputs, verdict_request
@@ -20,9 +21,9 @@ from store.outbox import Post
 from store.sql import Tx
 from store.tasks import Task
 
-CHECK = "check"  # a kind of task
 REFUSED = "(refused)"  # a person ended the run, whatever its branches say
 
+_SKIP = "SKIP"
 _MOST_UNCLEAR = 2
 _LONGEST_SHOWN = 20_000
 _OUT_OF_ROUNDS = Phrase(
@@ -32,6 +33,13 @@ _OUT_OF_ROUNDS = Phrase(
 )
 _UNCLEAR = Phrase(
     "`{step}` gave no clear verdict. Please decide.", "`{step}` 没有给出明确结论，请你决定。"
+)
+_CUT_OFF = Phrase(
+    "The command of `{step}` was cut off, and may or may not have taken effect: `{command}`. "
+    "Find out which. Then approve to run it again, choose SKIP to go on without running it, "
+    "or reject to fail the step.",
+    "`{step}` 的命令被中断，可能已生效，也可能没有：`{command}`。"
+    "请先核实。批准则再执行一次，选 SKIP 则不再执行并继续，拒绝则该步骤失败。",
 )
 
 
@@ -66,6 +74,8 @@ class StepRunner:
         if done and progress.phase != "work":  # a check that passed, or a person's decision
             return self.returned(*done.popitem())
         progress.open = {}
+        if progress.phase in ("run", "rerun"):
+            return self._run_command()
         if progress.phase != "work":
             return self.begin() if progress.phase == "decide" else self.verify()
         progress.parts |= {part: task.id for part, task in done.items()}
@@ -83,11 +93,13 @@ class StepRunner:
                 who = self._crew.config.label_of(child.agent)
                 progress.error = progress.error or f"{who}: {child.result}"
             return self._go_on()
+        if progress.phase == "run":
+            return self._ran(child)
         if progress.phase == "check" and "output" in child.data:
             return self._checked(child)
         if child.state != "done":
             raise TaskFailed(child.result or child.state)
-        return self._decided(child)
+        return self._rerun_decided(child) if progress.phase == "rerun" else self._decided(child)
 
     def verify(self) -> str | None:
         """The work is said to be done."""
@@ -96,10 +108,13 @@ class StepRunner:
             return self._seek_approval()
         command = references.fill_command(step.check, self._outputs.lookup)
         author = self._run.given.checkers.get(step.id)  # its check has only its own rights
-        agent = author or self._run.graph.checker(step) or self._crew.config.default_agent.id
+        agent = author or self._sandbox_owner()
         check = self._spawn(CHECK, {"own": bool(author)}, kind=CHECK, agent=agent, input=command)
         self._wait("check", check)
         return None
+
+    def _sandbox_owner(self) -> str:
+        return self._run.graph.checker(self._step) or self._crew.config.default_agent.id
 
     def _go_on(self) -> str | None:
         step, progress = self._step, self._progress
@@ -198,7 +213,7 @@ class StepRunner:
         if check.state == "done":
             progress.failed_checks = 0
             return self._seek_approval()
-        command = self._outputs.shown_check(step)
+        command = self._outputs.shown(step.check)
         report = f"`{command}` failed: {check.result}\n\n{check.data['output']}".strip()
         back = next((each for each in (REVISE, REJECTED) if each in self._branches), None)
         if back and step.kind == "check":
@@ -214,7 +229,8 @@ class StepRunner:
     def _seek_approval(self) -> str | None:
         step, progress = self._step, self._progress
         if not step.approve:
-            return progress.verdict or (APPROVED if APPROVED in self._branches else "")
+            progress.verdict = progress.verdict or (APPROVED if APPROVED in self._branches else "")
+            return self._run_command()
         choices = [APPROVED, REJECTED, *self._branches, *([REVISE] if step.agent else [])]
         return self._ask("approve", self._outputs.fill(step.approve), choices)
 
@@ -225,7 +241,7 @@ class StepRunner:
             work = references.as_text(references.fill_value(step.input, self._outputs.lookup))
         else:
             work = self._outputs.text_of([step.id] if step.agent else progress.sources)
-        if work not in text and not (self._run.is_board and not step.agent):
+        if phase != "rerun" and work not in text and not (self._run.is_board and not step.agent):
             cut = " …" if len(work) > _LONGEST_SHOWN else ""
             text += f"\n\n{work[:_LONGEST_SHOWN]}{cut}"
         asked = questions.ask(
@@ -244,13 +260,46 @@ class StepRunner:
         if progress.phase == "approve":
             if verdict == REVISE and REVISE not in self._branches:
                 return self._send_back(f"[Sent back]\n{progress.text}")
-        elif verdict == APPROVED or graph.passes(step, verdict):
+            return self._run_command()
+        if verdict == APPROVED or graph.passes(step, verdict):
             if verdict not in self._branches:
                 progress.verdict = graph.passing_verdict(step)
             return self.verify()
-        elif verdict == REJECTED and progress.loops >= step.max_loop:
+        if verdict == REJECTED and progress.loops >= step.max_loop:
             progress.verdict = REFUSED
         return progress.verdict
+
+    def _run_command(self) -> str | None:
+        """The last part of a step that passes. If the last try was cut off, a person decides."""
+        step, progress = self._step, self._progress
+        if not (step.run and self._run.graph.passes(step, progress.verdict)):
+            return progress.verdict
+        last = tasks.get(self._tx, progress.command) if progress.command else None
+        if last and jobs.was_cut_off(last):
+            text = self._crew.say(_CUT_OFF, step=step.id, command=self._outputs.shown(step.run))
+            return self._ask("rerun", text, [APPROVED, _SKIP, REJECTED])
+        command = references.fill_command(step.run, self._outputs.lookup)
+        task = self._spawn(COMMAND, kind=COMMAND, agent=self._sandbox_owner(), input=command)
+        progress.command = task.id
+        return self._wait("run", task)
+
+    def _ran(self, command: Task) -> str | None:
+        if jobs.was_cut_off(command):
+            return self._run_command()
+        output = command.data.get("output", "")
+        if command.state != "done":
+            shown = self._outputs.shown(self._step.run)
+            raise TaskFailed(f"`{shown}`: {command.result}. {output[-300:]}")
+        if self._step.kind == "run":
+            self._progress.text = output
+        return self._progress.verdict
+
+    def _rerun_decided(self, question: Task) -> str | None:
+        choice, by = question.data["choice"], question.data["by"]
+        if choice == REJECTED:
+            raise TaskFailed(f"its command was cut off, and {by} chose not to run it again")
+        self._progress.command = None
+        return self._progress.verdict if choice == _SKIP else self._run_command()
 
     def _audience(self) -> dict[str, Any]:
         approvers = self._step.approvers or self._run.graph.workflow.approvers

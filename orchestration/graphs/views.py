@@ -84,6 +84,8 @@ def statuses(tx: Tx, run: Run) -> dict[str, StepStatus]:
         if progress.status == "in_progress":
             if not any(_is_working(tx, tasks.get(tx, each)) for each in progress.open.values()):
                 found[name] = "waiting"
+        elif progress.waived:
+            found[name] = progress.waived
         elif progress.status == "pending" and run.task.state == "done":
             found[name] = "skipped"
     return found
@@ -104,7 +106,7 @@ def summary(tx: Tx, run: Run) -> RunSummary:
         request=run.task.request,
         state=state_of(tx, run.task),
         started_by=run.given.started_by,
-        done=sum(each.status == "completed" for each in run.steps.values()),
+        done=sum("completed" in (each.status, each.waived) for each in run.steps.values()),
         total=len(run.graph.steps),
         created_at=run.row.created_at,
         updated_at=run.row.updated_at,

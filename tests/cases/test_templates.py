@@ -35,6 +35,7 @@ REHEARSALS = {
 def checked(folder):
     team = load_team(folder)
     assert [warning for feature in feature_classes() for warning in feature.lint(team)] == []
+    assert [fault for feature in feature_classes() for fault in feature.faults(team)] == []
     return team
 
 

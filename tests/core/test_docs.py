@@ -21,6 +21,7 @@ from gateway.team.loading import load_team
 from gateway.team.settings import ProcessSettings
 from orchestration.graphs import status_file
 from orchestration.graphs.definition import Workflow
+from orchestration.graphs.library import read_library
 from tests.support.wire import ROOT
 
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
@@ -75,6 +76,7 @@ def test_an_example_loads(site, text):
     names = re.findall(r"\$\{(\w+)\}", text)
     site.write(".env", "".join(f"{n}={'123:abc' if 'TOKEN' in n else 'abc'}\n" for n in names))
     crew = load_team(Folder(site.path)).crew
+    assert not read_library(crew).faults
     if "stages" in data:
         status_file.validate(crew, Path("STATUS.yaml"), text)
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crewgate.errors import InputError, TaskFailed
+from crewgate.errors import TaskFailed
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
 from orchestration.graphs import library, references, status_file
@@ -45,6 +45,9 @@ PATHS = st.lists(st.sampled_from(["plan", "a-b", "草稿", "0", "12"]), min_size
         ("{id: b, agent: writer, for_each: [北京，上海]}", "plain commas"),
         ("{id: b, agent: writer, next: Complete}", "Did you mean `complete`"),
         ("{id: b}", "add `agent`"),
+        ("{id: b, run: \"sh -c 'ls ${a}'\"}", "would be run as code"),
+        ("{id: b, run: ls, next: {REVISE: a}}", "gives no verdict"),
+        ("{id: b, run: ls, message: hi}", "not both"),
         ("{id: b, agent: writer, approve: no}", "write the question"),
         ("{id: b, agent: writer, approve: true}", "write the question"),
         ("{id: b, agent: writer, next: {FAIL: a}}", "no choice"),
@@ -59,8 +62,8 @@ PATHS = st.lists(st.sampled_from(["plan", "a-b", "草稿", "0", "12"]), min_size
 def test_a_fault_is_reported_with_its_file_and_line(site, step, message):
     steps = ["{id: a, agent: lead, output: outline}", step, "{id: c, agent: lead}"]
     site.write("workflows/bad.yaml", "steps:\n" + "".join(f"  - {each}\n" for each in steps))
-    with pytest.raises(InputError, match=rf"bad\.yaml:3: .*{re.escape(message)}"):
-        load_team(Folder(site.configure(TEAM).path))
+    faults = library.read_library(load_team(Folder(site.configure(TEAM).path)).crew).faults
+    assert re.search(rf"bad\.yaml:3: .*{re.escape(message)}", faults["bad"])
 
 
 def test_the_manuals_workflows_load(site):
@@ -68,8 +71,8 @@ def test_the_manuals_workflows_load(site):
     examples = re.findall(r"```yaml\n# (workflows/\S+)\n(.*?)```", manual, re.DOTALL)
     for name, text in examples:
         site.write(name, text)
-    assert load_team(Folder(site.configure(TEAM).path))
-    assert len(examples) == 2
+    crew = load_team(Folder(site.configure(TEAM).path)).crew
+    assert len(library.workflows(crew)) == len(examples) == 3
 
 
 @given(TRICKY, TRICKY)

@@ -1,4 +1,4 @@
-# «The gateway runs each `check` and waits at each `approve`. No agent can skip either.¦每个 `check` 都由网关执行，每个 `approve` 都会等人确认，任何成员都无法跳过。»
+# «The gateway runs each `check` and `run`, and waits at each `approve`. No agent can skip one.¦每个 `check` 和 `run` 都由网关执行，每个 `approve` 都会等人确认，任何成员都无法跳过。»
 name: «Feature¦功能开发»
 description: «Takes a site or a change to it from requirements to production¦把一个站点或一项改动从需求做到上线»
 # approvers: [«Ann¦张三»]   # «names in `people`; by default whoever asked, and admins¦`people` 中的名字；默认是提出需求的人和管理员»
@@ -31,7 +31,8 @@ steps:
     agent: qa
     blocked_by: [backend, frontend]
     task: «In work/${project}/qa, test the branches dev/${project}/backend and dev/${project}/frontend together against shared/prd/${project}.md. Write shared/test-results/${project}.md.¦在 work/${project}/qa 中合并 dev/${project}/backend 和 dev/${project}/frontend 两个分支，对照 shared/prd/${project}.md 测试，结果写入 shared/test-results/${project}.md。»
-    check: test -s shared/test-results/${project}.md && sh scripts/build-branches.sh dev/${project}/backend dev/${project}/frontend && sh scripts/tested.sh note ${project}
+    check: test -s shared/test-results/${project}.md && sh scripts/build-branches.sh dev/${project}/backend dev/${project}/frontend
+    run: sh scripts/tested.sh note ${project}
     next: {APPROVED: review, FIX_BACKEND: backend, FIX_FRONTEND: frontend}
 
   - id: review
@@ -48,8 +49,8 @@ steps:
   - id: merge
     agent: lead
     blocked_by: [approval]
-    task: «Say in a line what is to be merged. The gateway merges it when you have answered. If it reports a conflict or a failed build, say which files and stop.¦用一句话说明将要合并的内容。你答复后由网关执行合并；若它报告冲突或构建失败，说明涉及哪些文件后停下。»
-    check: sh scripts/merge.sh ${project}
+    task: «Say in a line what is to be merged. The gateway merges it when you have answered.¦用一句话说明将要合并的内容。你答复后由网关执行合并。»
+    run: sh scripts/merge.sh ${project}
 
   - id: deploy
     agent: ops

@@ -1,0 +1,42 @@
+"""Tells the admins of each workflow that a fault in its file has put out."""
+
+import structlog
+
+from gateway.features import Feature
+from gateway.platforms.admins import tell_admins
+from gateway.team.loading import Team
+from orchestration.graphs.library import read_library, why_out
+from store import facts
+from store.sql import Tx
+
+log = structlog.get_logger()
+
+_REPORTED = "workflow faults"
+
+
+def _report(tx: Tx, team: Team) -> None:
+    """Once for each fault, through restarts and on any number of nodes."""
+    tx.lock(_REPORTED)
+    reported = facts.in_scope(tx, _REPORTED)
+    for name, fault in team.crew.part(read_library).faults.items():
+        if reported.pop(name, None) != fault:
+            facts.put(tx, _REPORTED, name, fault)
+            tell_admins(tx, team, why_out(team.crew, name, fenced=True), about=_REPORTED, every=0)
+    for name in reported:
+        facts.drop(tx, _REPORTED, name)
+
+
+class WorkflowFaults(Feature):
+    async def run(self) -> None:
+        seen = None
+        with self.gateway.changes.watch("team") as reloaded:
+            while True:
+                reloaded.clear()
+                if (team := self.gateway.team) is not seen:  # else it was another node's reload
+                    for name, fault in team.crew.part(read_library).faults.items():
+                        log.error("a workflow is out", workflow=name, problem=fault)
+                    await self.gateway.store.insist(_report, seen := team)
+                await reloaded.wait()
+
+
+FEATURE = WorkflowFaults
