@@ -14,6 +14,7 @@ from agents.models.reasoning import visible_text
 from crewgate.json_reader import TooDeep, well_formed
 
 _NAME_ITSELF = re.compile(r"\s*(?:functions?[.:/]|tools?[.:/])?([\w-]*)", re.ASCII)
+_AS_TOOL_RESULT = re.compile(r"<tool_response>\s*+(.+)</tool_response>", re.DOTALL)
 _LONGEST_NAME = 64  # that the three APIs all accept
 
 
@@ -21,15 +22,17 @@ def normalized(
     response: ModelResponse, tools: Collection[str], used_ids: Iterable[str]
 ) -> ModelResponse:
     """Calls written as text become calls. Each has its own id, a valid name and plain arguments."""
-    parts = list(response.parts)
-    if found := calls_in_text(visible_text(response)):
+    parts, answer = list(response.parts), visible_text(response)
+    if found := calls_in_text(answer):
         # Some servers parse a call and leave its text in place too.
         written = [] if response.tool_calls else [ToolCallPart(*call) for call in found.calls]
         others = [part for part in parts if not isinstance(part, TextPart | ToolCallPart)]
         text = [TextPart(found.text)] if found.text else []
         parts = [*others, *text, *response.tool_calls, *written]
     elif not response.tool_calls:
-        return response
+        # A small model may answer in the wrapping that its chat template gave the tool's result.
+        echoed = _AS_TOOL_RESULT.fullmatch(answer)
+        return replace(response, parts=[TextPart(echoed[1].strip())]) if echoed else response
     taken = set(used_ids)
 
     def in_order(part: ModelResponsePart) -> ModelResponsePart:

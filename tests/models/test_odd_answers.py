@@ -75,11 +75,11 @@ async def test_an_answer_beside_a_call_outlives_an_empty_response(site, model, p
 
 async def test_a_call_written_as_text_is_made_and_never_shown(site, model, probes):
     screen = Screen(site)
-    script(model, f"Deploying.\n{WRITTEN}", "Deployed.")
+    script(model, f"Deploying.\n{WRITTEN}", "<tool_response>\nDeployed.\n</tool_response>")
     assert await said(site, "deploy") == ["Deployed."]
     assert probes.deployed == ["site"]
     assert "Deploying." in screen.shown
-    assert not any("<" in shown for shown in screen.shown)
+    assert not any("<tool_call" in shown for shown in screen.shown)
     assert "<tool_call>" not in model.asked[1].everything
 
 

@@ -71,7 +71,7 @@ async def test_an_answer_comes_from_a_tool_call(site, start):
     ]
     assert "7319" in results[0]["text"]
     assert "7319" in answer
-    assert not any("tool_call" in text for text in group.shown())
+    assert not any("<tool_" in text for text in group.shown())
     assert all(
         given and made for given, made in site.rows("SELECT input_tokens, output_tokens FROM calls")
     )
