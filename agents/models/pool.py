@@ -16,7 +16,8 @@ from agents.models import billed_failures, prices, sizes
 from agents.models.clients import open_client
 from agents.models.errors import LONGEST_RETRY_AFTER, Overflow
 from agents.models.faults import BrokenAnswer, Fault, fault_in, fault_of
-from agents.models.messages import as_messages, images_shown
+from agents.models.images import Shown, images_to_send
+from agents.models.messages import as_messages
 from agents.models.meter import FREE, Charge, Meter
 from agents.models.prices import Tariff, Used
 from agents.models.providers import SCRIPT, Endpoint, endpoint
@@ -53,7 +54,7 @@ class _Standing:
 class _Manner:
     """The way in which one model is being asked."""
 
-    images: Sequence[str]
+    images: Sequence[Shown]
     stream: bool
     patience: float | None
     lengths: list[int]  # for `max_tokens`: the first, or the next if a cap cannot pay for that
@@ -175,7 +176,7 @@ class Models:
         stream = (
             bool(patience or question.on_text) if standing.streams is None else standing.streams
         )
-        agent, images = question.agent, images_shown(journal.entries)
+        agent, images = question.agent, await images_to_send(journal.entries, self._folder)
         lengths = agent.answer_lengths(standing.longest_answer)
         manner = _Manner(images, stream, patience, lengths)
         call = partial(self._call, name, question, journal, manner)
