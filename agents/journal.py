@@ -3,11 +3,14 @@
 | kind     | body                                                                |
 |----------|---------------------------------------------------------------------|
 | input    | `text`; `seen`, the last room message in it; `images`; `results`    |
+|          | `spans`, where each message lies in the text                        |
 | response | a model's response, whole, with the reasoning that it may need back |
 |          | and `step`, `model`, `blind` (it refused the images before it)      |
 | repair   | `text`: what was wrong with the last response; `fault`, in a word   |
 | summary  | `text`, `seen`; `from`, the first entry that it does not stand for; |
 |          | `clip`, the most that is shown of each result before it             |
+| omission | `out`: the parts that later prompts lack; `told`, their names       |
+| trial    | `out`: the parts that one call lacked                               |
 | started  | `call`: a tool with side effects has begun                          |
 | approved | `call`: a person has allowed it                                     |
 | result   | `call`, `text`, `images`; `waited`, if the call polled              |
@@ -42,9 +45,15 @@ class Journal:
         The two journals hold their writes together, so that either commits them all.
         """
         entry = Entry(self.task.id, journal.ASIDE, "input", {"text": text})
-        book = Journal(self.store, self.task, [entry])
-        book.history, book._pending = f"/{purpose}|{tasks.new_id()}", self._pending
+        book = self.showing([entry])
+        book.history = f"/{purpose}|{tasks.new_id()}"
         await book.commit(journal.add, book.history, entry)
+        return book
+
+    def showing(self, entries: list[Entry]) -> "Journal":
+        """This journal as one call is to see it. The two hold their writes together."""
+        book = Journal(self.store, self.task, entries)
+        book.history, book._pending = self.history, self._pending
         return book
 
     @property

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 import structlog
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
-from agents.compaction import ask_within_window
 from agents.journal import Journal
 from agents.models.call_markup import before_call_markup, has_call_markup
 from agents.models.messages import response_body, response_of
@@ -18,6 +17,7 @@ from agents.models.providers import SCRIPT
 from agents.models.question import Answer, Question
 from agents.models.reasoning import visible_text
 from agents.output import Misshapen, Shape
+from agents.refusals import ask_past_refusals
 from agents.repetition import END_AT, repetition_in
 from agents.silence import is_silence, without_silence_so_far
 from agents.tools.tool import Commit, Defer, Result, Seen, Tool, ToolContext, ToolError, Waited
@@ -131,9 +131,10 @@ class Turn:
 
         A model that has said its piece has nothing to add, however often it is asked.
         """
+        language = self.context.config.language
         for last_try in (False, True):
             try:
-                return await ask_within_window(self.models, question, self.journal)
+                return await ask_past_refusals(self.models, question, self.journal, language)
             except TaskFailed as failure:
                 if not failure.retry or not (said := self._said_beside_calls(shape)):
                     raise

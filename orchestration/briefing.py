@@ -1,19 +1,24 @@
 """What an agent is told at the start of a turn: what it missed, then what is asked of it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from agents.compaction import bytes_in, room_of, shortened
+from agents.models.omissions import Kind, Span, shown
+from agents.models.sizes import BYTES_PER_TOKEN
 from orchestration.crew import Crew
 from store import tasks, transcript
 from store.journal import Entry
-from store.sql import Tx
+from store.sql import Row, Tx
 from store.tasks import Task
 
 MOST_MISSED = 50
 _MOST_JOINED = 50
 _LONGEST_MISSED = 8000
+_SHARES = 4  # missed messages may fill one such share of the window, and joined ones another
 
 _GROUP_RULES = (
     "Several people and agents share this chat. Each message that you are shown starts with its "
@@ -41,29 +46,53 @@ def said(name: str, text: str) -> str:
     return f"{name}: " + "\n  ".join(text.splitlines())
 
 
+@dataclass(slots=True)
+class _Input:
+    """A text, and where each message lies in it, so that one can be left out later."""
+
+    text: str = ""
+    spans: list[Span] = field(default_factory=list)
+
+    def section(self, heading: str = "") -> None:
+        self.text += ("\n\n" if self.text else "") + heading
+
+    def add(self, kind: Kind, text: str, who: str = "", images: int = 0) -> None:
+        self.text += "\n" if self.text and not self.text.endswith("\n\n") else ""
+        self.spans.append(Span(kind, len(self.text), len(self.text) + len(text), who, images))
+        self.text += text
+
+
 def opening_input(
-    tx: Tx, crew: Crew, task: Task, entries: Sequence[Entry], results: Sequence[Task]
+    tx: Tx, crew: Crew, task: Task, entries: list[Entry], results: Sequence[Task]
 ) -> dict[str, Any]:
-    """The body of a turn's `input` entry. Messages that join this turn end their own tasks."""
+    """The body of a turn's `input` entry. Messages that join this turn will end with its task."""
+    share = room_of(crew.models, crew.config.by_id[task.agent]) * BYTES_PER_TOKEN // _SHARES
     behind = tasks.queued_behind(tx, task, _MOST_JOINED)
     asking = [] if results else [task]
     while asking and behind and _joins(task, behind[0]):
-        asking.append(joined := behind.pop(0))
-        tasks.end(tx, joined, "done", f"answered with request {task.request}")
+        if bytes_in([each.input for each in (*asking, behind[0])]) > share:
+            break
+        asking.append(behind.pop(0))
+        tasks.end(tx, asking[-1], "done", f"answered with request {task.request}")
     given = {each.message for each in asking} | {each.reply for each in results}
     before = min((each.message for each in behind if each.message), default=None)
     missed, seen = _missed(tx, task, entries, given, before)
 
     today = datetime.fromtimestamp(tx.now, ZoneInfo(crew.config.timezone)).strftime("%a %Y-%m-%d")
-    told = next((e.body["today"] for e in reversed(entries) if e.kind == "input"), None)
-    sections = [f"[Today is {today}]"] if told != today else []
+    told = next((e.body["today"] for e in reversed(shown(entries)) if "today" in e.body), None)
+    opening = _Input(f"[Today is {today}]" if told != today else "")
     if missed:
-        sections += ["[Said in this chat meanwhile]\n" + "\n".join(missed), "[Now, for you]"]
+        _add_missed(opening, missed, share)
     if results:
-        answers = (_answer(crew, each) for each in results)
-        sections.append("[Answers to what you asked]\n" + "\n".join(answers))
-    sections += [each.input for each in asking]
-    body = {"text": "\n\n".join(sections), "seen": seen, "today": today}
+        opening.section("[Answers to what you asked]")
+    for child in results:
+        name = crew.config.label_of(child.agent)
+        opening.add("answer", said(name, outcome_text(child)), name)
+    for each in asking:
+        opening.section()
+        kind: Kind = "message" if each is task else "joined"
+        opening.add(kind, each.input, images=len(each.data.get("images", ())))
+    body = {"text": opening.text, "spans": opening.spans, "seen": seen, "today": today}
     if images := [image for each in asking for image in each.data.get("images", ())]:
         body["images"] = images
     return body | {"results": True} if results else body
@@ -79,21 +108,24 @@ def _joins(task: Task, later: Task) -> bool:
 
 def _missed(
     tx: Tx, task: Task, entries: Sequence[Entry], given: set[int | None], before: int | None
-) -> tuple[list[str], int]:
+) -> tuple[list[Row], int]:
     if (start := transcript.start_of(task.conversation)) is None:
         return [], 0
     seen = max((entry.body.get("seen", 0) for entry in entries), default=start)
     rows = transcript.spoken(tx, task.room, after=seen, before=before, most=MOST_MISSED)
-    lines = [
-        said(row.name, row.text[:_LONGEST_MISSED])
-        for row in rows
-        if row.id not in given and row.history != task.history
-    ]
-    return lines, rows[-1].id if rows else seen
+    missed = [row for row in rows if row.id not in given and row.history != task.history]
+    return missed, rows[-1].id if rows else seen
 
 
-def _answer(crew: Crew, child: Task) -> str:
-    return said(crew.config.label_of(child.agent), outcome_text(child))
+def _add_missed(opening: _Input, missed: Sequence[Row], most_bytes: int) -> None:
+    """Long messages are shortened, and then the oldest give way."""
+    texts = shortened([row.text[:_LONGEST_MISSED] for row in missed], most_bytes)
+    first = next((n for n in range(len(texts)) if bytes_in(texts[n:]) <= most_bytes), len(texts))
+    unshown = f", without the first {first} message(s)" if first else ""
+    opening.section(f"[Said in this chat meanwhile{unshown}]")
+    for row, text in zip(missed[first:], texts[first:], strict=True):
+        opening.add("remark", said(row.name, text), row.name)
+    opening.section("[Now, for you]")
 
 
 def outcome_text(child: Task) -> str:

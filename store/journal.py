@@ -10,6 +10,8 @@ from store.sql import LAST_ID, Row, Sql, Tx, bound
 from store.tables import journal
 
 SUMMARY = "summary"  # the kind of entry that stands for all those before its body's `from`
+OMISSION = "omission"  # the kind that keeps parts of earlier entries out of later prompts
+TRIAL = "trial"  # the same for one call, whose trace alone loads it
 ASIDE = -1  # the turn of an entry that belongs to none
 _MOST_LOADED = 1000  # far above the point at which a history is summarised
 
@@ -31,7 +33,7 @@ _entries = select(_c.task, _c.turn, _c.kind, _c.body, _c.id)
 _so_far = _c.history == bindparam("history"), _c.id <= bindparam("last")
 _SUMMARY = Sql(_entries.where(*_so_far, _c.kind == SUMMARY).order_by(_c.id.desc()).limit(1))
 _SINCE = Sql(
-    _entries.where(*_so_far, _c.id >= bindparam("first"), _c.kind != SUMMARY)
+    _entries.where(*_so_far, _c.id >= bindparam("first"), _c.kind.not_in([SUMMARY, TRIAL]))
     .order_by(_c.id.desc())
     .limit(_MOST_LOADED)
 )
@@ -58,11 +60,11 @@ def load_for_turn(tx: Tx, history: str, task: int, turn: int, last: int = LAST_I
     entries = load(tx, history, last)
     if not entries or entries[0].kind != SUMMARY:
         return entries
-    own = [e for e in of_task(tx, task) if e.turn == turn and e.id <= last and e.kind != SUMMARY]
+    own = [e for e in of_task(tx, task) if e.turn == turn and e.id <= last]
+    own = [e for e in own if e.kind not in (SUMMARY, TRIAL)]
     last_step = max((e.id for e in own if e.kind == "response" and e.id < entries[0].id), default=0)
-    kept = {
-        e.id: e for e in (*entries, *(e for e in own if e.kind == "input" or e.id >= last_step))
-    }
+    pinned = (e for e in own if e.kind in ("input", OMISSION) or e.id >= last_step)
+    kept = {e.id: e for e in (*entries, *pinned)}
     return sorted(kept.values(), key=lambda entry: (entry.kind != SUMMARY, entry.id))
 
 
@@ -71,7 +73,8 @@ def as_of(tx: Tx, history: str, last: int) -> list[Entry]:
     row = tx.first(_ENTRY, entry=last)
     if row is None or row.turn == ASIDE:
         return load(tx, history, last)
-    return load_for_turn(tx, history, row.task, row.turn, last)
+    entries = load_for_turn(tx, history, row.task, row.turn, last)
+    return entries + _parsed([row]) if row.kind == TRIAL else entries
 
 
 def of_task(tx: Tx, task: int) -> list[Entry]:

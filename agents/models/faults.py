@@ -95,7 +95,7 @@ def _classified(error: Exception, status: int, where: Endpoint) -> Fault:
         )
         return Fault(reason, "overflow" if too_long else "lasting", refused=True)
     if isinstance(error, errors.ContentFilterError | errors.UserError | TaskFailed):
-        return Fault(reason, "lasting")
+        return Fault(reason, "lasting", refused=isinstance(error, errors.ContentFilterError))
     if isinstance(error, errors.ModelInvalidResponseError):
         return Fault(
             "its answer is not in the API's format; check `base_url` and `api`",
@@ -117,7 +117,7 @@ def fault_in(response: ModelResponse, max_tokens: int) -> Fault | None:
     if response.finish_reason == "length":
         return Fault(f"it ran out of `max_tokens` ({max_tokens}) before it answered", "lasting")
     if response.finish_reason == "content_filter":
-        return Fault("the provider's content filter held the answer back", "lasting")
+        return Fault("the provider's content filter held the answer back", "lasting", refused=True)
     return Fault("its answer was empty", "unusable")
 
 

@@ -14,7 +14,7 @@ from agents.config import Agent, AgentsConfig
 from agents.journal import Journal
 from agents.models import billed_failures, prices, sizes
 from agents.models.clients import open_client
-from agents.models.errors import LONGEST_RETRY_AFTER, Overflow
+from agents.models.errors import LONGEST_RETRY_AFTER, Overflow, Refused
 from agents.models.faults import BrokenAnswer, Fault, fault_in, fault_of
 from agents.models.images import Shown, images_to_send
 from agents.models.messages import as_messages
@@ -122,6 +122,8 @@ class Models:
             raise Overflow(reason)
         if "passing" in kinds:
             raise RetryLater(reason, min(f.wait for f in faults.values() if f.kind == "passing"))
+        if "unusable" not in kinds and any(fault.refused for fault in faults.values()):
+            raise Refused(reason)
         raise TaskFailed(reason, retry="unusable" in kinds)
 
     @asynccontextmanager

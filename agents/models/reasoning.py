@@ -48,6 +48,15 @@ def replayed(response: ModelResponse, author: str, reader: str, mark: int) -> Mo
     """An earlier response of the model `author`, in the form that the model `reader` accepts."""
     if author.partition("/")[0] != reader.partition("/")[0]:
         response = _translated(response, reader, mark)
+    ids = [call.tool_call_id for call in response.tool_calls]
+    if len(set(ids)) < len(ids):  # stored as the model wrote it, and refused by most
+        parts = (
+            replace(part, tool_call_id=f"call_{mark}_{n}")
+            if isinstance(part, ToolCallPart)
+            else part
+            for n, part in enumerate(response.parts)
+        )
+        response = replace(response, parts=list(parts))
     name = reader.lower()
     wants_field = "deepseek" in name or "kimi" in name or "moonshot" in name
     if wants_field and response.tool_calls and not response.thinking:

@@ -1,0 +1,196 @@
+"""When a provider refuses a request, asks again with less to find what it objects to.
+
+A provider's words are not trusted to say why. A part is left out for good only once the provider
+has been seen to accept a request without it.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agents.compaction import ask_within_window, check_model, probe, shrink
+from agents.journal import Journal
+from agents.models.errors import Refused
+from agents.models.omissions import Kind, Part, parts_shown, shown
+from agents.models.pool import Models
+from agents.models.question import Answer, Question
+from crewgate.errors import TaskFailed
+from crewgate.phrases import Language, Phrase
+from store import journal as stored
+from store import outbox, tasks
+from store.journal import OMISSION, TRIAL, Entry
+from store.outbox import Post
+
+_MOST_PROBES = 40  # past that, a refused group of parts is left out whole
+_MOST_SHRINKS = 4
+
+_GOES_ON = Phrase(
+    "The model's provider refused a request, so {who} goes on without: {what}.",
+    "模型服务商拒绝了请求，{who} 将略去以下内容后继续：{what}。",
+)
+_MESSAGE_REFUSED = Phrase(
+    "this message was refused, and is left out from now on ({reason})",
+    "这条消息被拒绝，之后不再发给模型（{reason}）",
+)
+_EARLIER = Phrase("an earlier message", "一条较早的消息")
+_OLDER_HISTORY = Phrase("the full text of its history", "历史记录的全文")
+_NAMES: dict[Kind, Phrase] = {
+    "message": _EARLIER,
+    "joined": _EARLIER,
+    "remark": Phrase("a message from `{who}`", "`{who}` 的一条消息"),
+    "answer": Phrase("an answer from `{who}`", "`{who}` 的一条答复"),
+    "response": Phrase("one of its own responses", "它自己的一条回复"),
+    "result": Phrase("a tool's result", "一条工具结果"),
+    "repair": Phrase("a correction of its answer", "一条对其回答的纠正"),
+    "summary": Phrase("a line of its summary", "摘要中的一行"),
+}
+
+
+async def ask_past_refusals(
+    models: Models, question: Question, journal: Journal, language: Language
+) -> Answer:
+    """Raises `TaskFailed` if the turn's own message is refused, or if every request is."""
+    search = _Search(models, question, journal, language)
+    if not search.has_begun:
+        try:
+            return await ask_within_window(models, question, journal)
+        except Refused:
+            pass
+    return await search.run()
+
+
+@dataclass(slots=True)
+class _Search:
+    models: Models
+    question: Question
+    journal: Journal
+    language: Language
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.journal.task.data.get("probed_at") == self.journal.last_id)
+
+    @property
+    def _verdicts(self) -> dict[str, str]:
+        """Why each probe was refused, or "". Kept with the task, which may have to wait midway."""
+        verdicts: dict[str, str] = self.journal.task.data["probes"]
+        return verdicts
+
+    async def run(self) -> Answer:
+        journal = self.journal
+        if not self.has_begun:
+            await check_model(self.models, self.question, journal)
+            journal.task.data.update(probed_at=journal.last_id, probes={})
+            journal.later(tasks.save, journal.task)
+        own, others = self._parts()
+        if reason := await self._refusal(others):
+            return await self._refuse_message(own, reason)
+
+        # What came since the last accepted request is the likeliest cause.
+        accepted = max((e.id for e in journal.entries if e.kind == "response"), default=0)
+        found = await self._culprits([part for part in others if part.entry.id >= accepted])
+        if found and (answer := await self._answer_without(found)):
+            return answer
+        found += await self._culprits([part for part in others if part.entry.id < accepted])
+        return await self._answer_without(found) or await self._answer_with_less(found)
+
+    def _parts(self) -> tuple[list[Part], list[Part]]:
+        """The messages that this turn is to answer, and all the rest."""
+        ours = {entry.id for entry in self.journal.this_turn()}
+        own: list[Part] = []
+        others: list[Part] = []
+        for part in parts_shown(self.journal.entries):
+            is_own = part.entry.id in ours and part.span.kind in ("message", "joined")
+            (own if is_own else others).append(part)
+        return own, others
+
+    async def _culprits(self, group: list[Part]) -> list[Part]:
+        """Those of the group that are refused with nothing beside them but the turn's message."""
+        keys = {part.key for part in group}
+        if not group or not await self._refusal([p for p in self._parts()[1] if p.key not in keys]):
+            return []
+        if len(group) == 1 or len(self._verdicts) > _MOST_PROBES:
+            return group
+        half = len(group) // 2
+        return await self._culprits(group[:half]) + await self._culprits(group[half:])
+
+    async def _refuse_message(self, own: list[Part], reason: str) -> Answer:
+        journal = self.journal
+        await check_model(self.models, self.question, journal)  # it may refuse everything by now
+        self._leave_out(own)
+        await journal.flush()
+        raise TaskFailed(_MESSAGE_REFUSED(self.language, reason=reason) if own else reason)
+
+    async def _answer_with_less(self, culprits: list[Part]) -> Answer:
+        """No one part is left to blame, as when there is too much: summarise, then drop parts."""
+        models, question, journal = self.models, self.question, self.journal
+        await check_model(models, question, journal)
+        self._leave_out(culprits, self._names(culprits))
+        await journal.flush()
+        shortened: list[str] = []
+        for _ in range(_MOST_SHRINKS):
+            if not await shrink(models, question, journal):
+                break
+            shortened = [_OLDER_HISTORY(self.language)]
+            if answer := await self._answer_without([], shortened):
+                return answer
+        others = sorted(self._parts()[1], key=lambda part: part.span.kind != "remark")
+        kept = len(others)
+        while kept := kept // 2:
+            if answer := await self._answer_without(others[:-kept], shortened):
+                return answer
+        answer = await models.ask(question, await self._trial(others))
+        self._leave_out(others, shortened + self._names(others))
+        return answer
+
+    async def _answer_without(self, parts: list[Part], also: Sequence[str] = ()) -> Answer | None:
+        if self._verdicts.get(name := f"answer {self._digest(parts)}"):
+            return None
+        try:
+            answer = await self.models.ask(self.question, await self._trial(parts))
+        except Refused as error:
+            self._note(name, str(error))
+            return None
+        self._leave_out(parts, [*also, *self._names(parts)])
+        return answer
+
+    async def _refusal(self, without: list[Part]) -> str:
+        """Why a request without these parts is refused; "" if it is not."""
+        if (name := self._digest(without)) not in self._verdicts:
+            reason = ""
+            try:
+                await probe(self.models, self.question, await self._trial(without))
+            except Refused as error:
+                reason = str(error)
+            self._note(name, reason)
+        return self._verdicts[name]
+
+    async def _trial(self, without: list[Part]) -> Journal:
+        """The history for one call. What it lacks is stored, for the trace."""
+        journal, task = self.journal, self.journal.task
+        trial = Entry(task.id, task.turn, TRIAL, {"out": [part.key for part in without]})
+        await journal.commit(stored.add, journal.history, trial)
+        return journal.showing(shown([*journal.entries, trial]))
+
+    def _digest(self, parts: list[Part]) -> str:
+        keys = (self.journal.last_id, *sorted(part.key for part in parts))
+        return hashlib.sha256(repr(keys).encode()).hexdigest()[:16]
+
+    def _note(self, name: str, reason: str) -> None:
+        self._verdicts[name] = reason
+        self.journal.later(tasks.save, self.journal.task)
+
+    def _names(self, parts: list[Part]) -> list[str]:
+        spans = (part.span for part in parts)
+        return [_NAMES[s.kind](self.language, who=s.who.replace("`", "'")) for s in spans]
+
+    def _leave_out(self, parts: list[Part], names: Sequence[str] = ()) -> None:
+        """For good. The chat is told the names, unless this turn has told it the same."""
+        journal, task = self.journal, self.journal.task
+        what = ", ".join(name + (f" ×{n}" if n > 1 else "") for name, n in Counter(names).items())
+        if what and all(entry.body.get("told") != what for entry in journal.this_turn()):
+            text = _GOES_ON(self.language, who=self.question.agent.label, what=what)
+            journal.later(outbox.add, Post(task.origin.address, text), task)
+        if parts or what:
+            journal.add(OMISSION, {"out": [part.key for part in parts], "told": what})
