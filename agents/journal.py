@@ -19,9 +19,10 @@
 """
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from store import journal, tasks
+from store import journal, outages, tasks
 from store.engine import Store
 from store.journal import Entry
 from store.sql import Tx
@@ -37,6 +38,8 @@ class Journal:
     def __init__(self, store: Store, task: Task, entries: list[Entry]) -> None:
         self.store, self.task, self.entries = store, task, entries
         self.history = task.history
+        # Entered for as long as a model is being asked.
+        self.asking: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
         self._pending: list[Callable[[Tx], object]] = []
 
     async def aside(self, purpose: str, text: str) -> "Journal":
@@ -53,7 +56,7 @@ class Journal:
     def showing(self, entries: list[Entry]) -> "Journal":
         """This journal as one call is to see it. The two hold their writes together."""
         book = Journal(self.store, self.task, entries)
-        book.history, book._pending = self.history, self._pending
+        book.history, book._pending, book.asking = self.history, self._pending, self.asking
         return book
 
     @property
@@ -72,6 +75,7 @@ class Journal:
     def add(self, kind: str, body: dict[str, Any]) -> None:
         self.entries.append(entry := Entry(self.task.id, self.task.turn, kind, body))
         self.task.data.pop("outage", None)  # progress: a later outage gets its own patience
+        self.task.data.pop(outages.PARKED, None)
         self.later(journal.add, self.history, entry)
 
     def later(

@@ -1,7 +1,7 @@
 """Asks an agent's models in order, until one answers. Every call is metered and recorded."""
 
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +14,7 @@ from agents.config import Agent, AgentsConfig
 from agents.journal import Journal
 from agents.models import billed_failures, prices, sizes
 from agents.models.clients import open_client
-from agents.models.errors import LONGEST_RETRY_AFTER, Overflow, Refused
+from agents.models.errors import LONGEST_RETRY_AFTER, Away, Overflow, Refused, Unavailable
 from agents.models.faults import BrokenAnswer, Fault, fault_in, fault_of
 from agents.models.images import Shown, images_to_send
 from agents.models.messages import as_messages
@@ -24,7 +24,8 @@ from agents.models.providers import SCRIPT, Endpoint, endpoint
 from agents.models.question import Answer, Question
 from agents.models.remote import Remote
 from agents.models.script import load_script
-from crewgate.errors import RetryLater, TaskFailed
+from crewgate.errors import TaskFailed
+from store import outages
 from store.calls import Call
 from store.engine import Store
 from store.journal import Entry
@@ -33,6 +34,7 @@ from store.tasks import Task
 _REST_SECONDS = 30.0  # a model that was away goes to the back of the line for this long
 _LARGEST_IMAGE = Used(input=2000, output=8400)
 _TOKENS_PER_SECOND = 32  # of audio
+_CROSS_CHECKS = 4  # so many, that a provider which fails at random seldom passes them all
 _CUT_OFF = "cut off before it answered"
 
 
@@ -67,6 +69,11 @@ def _asked_too_much(fault: Fault, question: Question, journal: Journal, manner: 
     if not shorter or not fault.blames_length(longest):
         return False
     return fault.kind != "overflow" or sizes.likely_tokens(question, journal.entries) < longest
+
+
+def _may_blame_request(fault: Fault) -> bool:
+    """A server can crash on one request, and a firewall or a guardrail can block one."""
+    return fault.unavailable and not fault.wait and (fault.status == 403 or fault.status >= 500)
 
 
 class Models:
@@ -104,13 +111,20 @@ class Models:
             await client.close()
 
     async def ask(self, question: Question, journal: Journal) -> Answer:
-        """Answer the journal's entries. Raises `RetryLater` if a model may come back."""
+        """Answer the journal's entries. Raises `Unavailable` if a model may come back."""
         now = time.monotonic()
         names = sorted(question.agent.models, key=lambda n: self._standing(n).resting_until > now)
         faults: dict[str, Fault] = {}
+        parked = outages.parked(journal.task)
         for name in names:
-            outcome = await self._try(name, question, journal, has_fallback=name != names[-1])
+            attempt = partial(self._try, name, question, journal, name != names[-1])
+            async with journal.asking():
+                outcome = await attempt()
+                if parked and parked.is_suspect:
+                    outcome = await self._cross_check(name, question, journal, outcome, attempt)
             if isinstance(outcome, Answer):
+                if parked:
+                    journal.later(outages.end, name)
                 return outcome
             faults[name] = outcome
             if outcome.kind == "overflow":
@@ -120,8 +134,14 @@ class Models:
         kinds = {fault.kind for fault in faults.values()}
         if "overflow" in kinds:
             raise Overflow(reason)
-        if "passing" in kinds:
-            raise RetryLater(reason, min(f.wait for f in faults.values() if f.kind == "passing"))
+        away = {
+            name: Away(f.reason, f.wait, f.status == 429 or f.wait > 0, f.account)
+            for name, f in faults.items()
+            if f.unavailable
+        }
+        # A fallback with a bad key is no reason to wait, if another model is there.
+        if "passing" in kinds or len(away) == len(faults):
+            raise Unavailable(reason, away)
         if "unusable" not in kinds and any(fault.refused for fault in faults.values()):
             raise Refused(reason)
         raise TaskFailed(reason, retry="unusable" in kinds)
@@ -165,6 +185,29 @@ class Models:
         finally:
             call.seconds = time.time() - call.at
             await journal.commit(self._meter.settle, task, call)
+
+    async def _cross_check(
+        self,
+        name: str,
+        question: Question,
+        journal: Journal,
+        outcome: Answer | Fault,
+        attempt: Callable[[], Awaitable[Answer | Fault]],
+    ) -> Answer | Fault:
+        """A request that keeps failing, while a tiny one is served in between, is refused."""
+        tiny = Question(question.agent, "Answer in one word.", purpose="probe")
+        for _ in range(_CROSS_CHECKS):
+            if not (isinstance(outcome, Fault) and _may_blame_request(outcome)):
+                return outcome
+            aside = await journal.aside(tiny.purpose, "Hello")
+            control = await self._try(name, tiny, aside, has_fallback=True)
+            if isinstance(control, Fault):
+                return outcome
+            outcome = await attempt()
+        if isinstance(outcome, Fault) and _may_blame_request(outcome):
+            journal.later(outages.end, name)
+            return replace(outcome, kind="lasting", refused=True, account=False)
+        return outcome
 
     async def _try(
         self, name: str, question: Question, journal: Journal, has_fallback: bool

@@ -108,11 +108,12 @@ async def test_retry_after_is_obeyed_even_while_a_fallback_is_retried(site, mode
 
 
 async def test_an_outage_is_ridden_out_and_one_without_end_is_reported(site, model, monkeypatch):
-    monkeypatch.setattr("orchestration.failures._LONGEST_PAUSE", 0.01)
-    model.answer = lambda _: "back" if len(model.asked) == 12 else failure(502, "bad gateway")
+    monkeypatch.setattr("orchestration.parking.LONGEST_PAUSE", 0.01)
+    model.answer = lambda _: "back" if len(model.asked) >= 12 else failure(502, "bad gateway")
     await site.configure().start()
     assert await said(site, "hello") == ["back"]
-    monkeypatch.setattr("orchestration.failures.OUTAGE_PATIENCE", 0.1)
+    monkeypatch.setattr("orchestration.parking.CALLER_SECONDS", 0.1)
+    model.answer = lambda _: failure(502, "bad gateway")
     assert await said(site, "again") == [
         f"main could not finish: fake/main: HTTP 502, bad gateway (request {site.last_request})"
     ]
@@ -136,7 +137,9 @@ async def test_a_permanent_error_fails_at_once_in_one_line_without_the_key(
     assert shown in line
     assert "\n" not in line
     assert KEY[:9] not in line + str(site.rows("SELECT error FROM calls"))
-    assert len(model.asked) == 1
+    assert len(model.asked) == (
+        1 if status in (401, 402) else 2
+    )  # a refusal is tried with a greeting
 
 
 async def test_a_400_does_not_rest_the_model(site, model):
