@@ -1,4 +1,4 @@
-"""What adapters share when they call a platform: proxies, failures, and files both ways."""
+"""What adapters share when they call a platform: sessions, failures, and files both ways."""
 
 import asyncio
 import json
@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from pydantic import SecretStr
@@ -16,45 +14,30 @@ from pydantic import SecretStr
 from channels.protocol import MEGABYTE, Fetched
 from crewgate.errors import DeliveryError
 from crewgate.message import Attachment
+from crewgate.network.connector import NEVER_SENT, Connector, cause_of
+from crewgate.network.proxies import ProxyRule
 from crewgate.phrases import Language, Phrase
 
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)  # a timeout is an OSError
 TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10, sock_read=30)
 
-_NEVER_SENT = (
-    aiohttp.ClientConnectorError,
-    aiohttp.ConnectionTimeoutError,
-    aiohttp.ClientHttpProxyError,
-)
 _UNREADABLE = Phrase(
     "this kind of attachment cannot be read ({what})", "无法读取这类附件（{what}）"
 )
 _TOO_LARGE = Phrase("the file is larger than {size} MB", "文件超过 {size} MB")
 
 
-def proxy_for(url: str, configured: SecretStr | None) -> str | None:
-    """The account's proxy, else the environment's; aiohttp would look that up at every call."""
-    if configured:
-        return configured.get_secret_value()
-    parts = urlsplit(url)
-    if parts.hostname in ("localhost", "127.0.0.1", "::1") or proxy_bypass(parts.hostname or ""):
-        return None
-    return getproxies().get(parts.scheme)
-
-
-def new_session(proxy: str | None) -> aiohttp.ClientSession:
+def new_session(proxy: SecretStr | None) -> aiohttp.ClientSession:
+    """`proxy` is the account's own. Without one, the environment's applies."""
+    rule = ProxyRule(proxy.get_secret_value() if proxy else None)
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        proxy=proxy,
-        timeout=TIMEOUT,
+        connector=Connector(rule, limit=0), cookie_jar=aiohttp.DummyCookieJar(), timeout=TIMEOUT
     )
 
 
 def network_failure(platform: str, error: Exception) -> DeliveryError:
-    """Names only the error's type, since its text may quote a URL that holds a secret."""
-    cause = type(error).__name__
-    if isinstance(error, _NEVER_SENT):
+    cause = cause_of(error)
+    if isinstance(error, NEVER_SENT):
         reason = f"cannot reach {platform} ({cause}); check the network, `proxy` and `base_url`"
         return DeliveryError(reason, outcome="retry")
     return DeliveryError(f"{platform} did not answer ({cause})", outcome="uncertain")

@@ -12,6 +12,7 @@ from typing import Any
 import httpx
 
 from crewgate.errors import CrewgateError, InputError
+from crewgate.network.proxies import ProxyRule
 from gateway.team.folder import NODE_HEADER, Folder, FolderBusy
 
 _PATIENCE = 10.0  # for a server that is starting, or another command that is ending
@@ -90,6 +91,7 @@ async def connect(folder: Folder) -> AsyncIterator[Connection]:
                 if time.monotonic() > deadline:
                     raise
         http = httpx.AsyncClient(
+            proxy=await _proxy_for(variables.get("CREWGATE_URL")),
             base_url=url or "http://crewgate",
             transport=transport,
             headers={"Authorization": f"Bearer {folder.token()}"},
@@ -98,6 +100,16 @@ async def connect(folder: Folder) -> AsyncIterator[Connection]:
             verify=(url or "").startswith("https"),  # loading certificates takes 30 ms
         )
         yield Connection(await stack.enter_async_context(http), is_own=transport is not None)
+
+
+async def _proxy_for(url: str | None) -> str | None:
+    """Only for a gateway that was given by its URL: the folder's own server needs none."""
+    if not (url and (proxy := ProxyRule().for_url(url))):
+        return None
+    from crewgate.network.tunnels import require_tunnel
+
+    await require_tunnel(proxy, url)
+    return proxy.secret_url
 
 
 @asynccontextmanager

@@ -11,6 +11,7 @@ from typing import Any
 import uvicorn
 
 from crewgate.errors import CrewgateError
+from crewgate.network.proxies import ProxyRule
 from gateway.runtime import Gateway, open_gateway
 from gateway.team.folder import Folder
 from gateway.team.settings import Role
@@ -92,6 +93,7 @@ def _advertised(gateway: Gateway, url: str, port: int) -> Iterator[None]:
 @contextlib.asynccontextmanager
 async def serving(folder: Folder, role: Role = "all") -> AsyncIterator[tuple[Gateway, str]]:
     """The running gateway and its URL. Leaving the block drains it."""
+    ProxyRule().check()
     async with open_gateway(folder, role, DATABASE_PATIENCE) as gateway:
         host = gateway.settings.host
         with _bind(host, gateway.settings.port) as listener:

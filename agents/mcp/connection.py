@@ -3,18 +3,22 @@
 import asyncio
 import shlex
 import shutil
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 import structlog
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from agents.services import McpServer
 from agents.tools.tool import ToolError
 from crewgate.folders import STATE_NAME, state_folder
+from crewgate.network.transport import Transport
 
 log = structlog.get_logger()
 
@@ -25,6 +29,7 @@ _CALL_SECONDS = 300.0
 _REFRESH_SECONDS = 60.0
 _MOST_PAGES = 50
 _LARGEST_LOG = 1 << 20
+_OTHER_TRANSPORT = (400, 404, 405)  # the statuses after which the protocol says to try it
 
 
 class Connection:
@@ -100,7 +105,7 @@ class Connection:
         structlog.contextvars.clear_contextvars()  # it outlives the request that started it
         try:
             async with asyncio.timeout(_CONNECT_SECONDS) as limit, AsyncExitStack() as stack:
-                client = await stack.enter_async_context(Client(await self._transport(stack)))
+                client = await self._connect(stack)
                 limit.reschedule(None)
                 while not self._broken.is_set():  # listing again finds new tools, and a death
                     self.tools = await _list_tools(client)
@@ -115,17 +120,53 @@ class Connection:
             self._client = None
             self._settled.set()
 
-    async def _transport(self, stack: AsyncExitStack) -> Any:
+    async def _connect(self, stack: AsyncExitStack) -> Client:
+        """A URL speaks streamable HTTP or the older SSE. Its path says only which to try first."""
+        if not (url := self.settings.url):
+            return await stack.enter_async_context(Client(self._process(stack)))
+        first, second = self._sse, self._streamable
+        if not urlsplit(url).path.rstrip("/").endswith("/sse"):
+            first, second = second, first
+        self._status = 0
+        try:
+            return await stack.enter_async_context(first(url))
+        except Exception:
+            if (status := self._status) in _OTHER_TRANSPORT:
+                with suppress(Exception):
+                    return await stack.enter_async_context(second(url))
+                if self._status not in (401, 403):
+                    self._status = status
+            raise
+
+    @asynccontextmanager
+    async def _streamable(self, url: str) -> AsyncIterator[Client]:
+        async with (
+            self._http("POST") as http,
+            Client(streamable_http_client(url, http_client=http)) as client,
+        ):
+            yield client
+
+    def _sse(self, url: str) -> AbstractAsyncContextManager[Client]:
+        def http(*_: Any, **__: Any) -> httpx2.AsyncClient:
+            return self._http("GET", "POST")
+
+        return Client(sse_client(url, httpx_client_factory=http), mode="legacy")
+
+    def _http(self, *vital_methods: str) -> httpx2.AsyncClient:
+        async def note_status(response: httpx2.Response) -> None:
+            if response.request.method in vital_methods:
+                self._status = response.status_code
+
+        return httpx2.AsyncClient(
+            transport=Transport(),
+            headers={k: v.get_secret_value() for k, v in self.settings.headers.items()},
+            timeout=httpx2.Timeout(30, read=_CALL_SECONDS),
+            event_hooks={"response": [note_status]},
+        )
+
+    def _process(self, stack: AsyncExitStack) -> Any:
         settings = self.settings
-        secrets = {k: v.get_secret_value() for k, v in (settings.env | settings.headers).items()}
-        if settings.url:
-            http = httpx2.AsyncClient(
-                headers=secrets,
-                timeout=httpx2.Timeout(30, read=_CALL_SECONDS),
-                event_hooks={"response": [self._note_status]},
-            )
-            await stack.enter_async_context(http)
-            return streamable_http_client(settings.url, http_client=http)
+        secrets = {k: v.get_secret_value() for k, v in settings.env.items()}
         program, *arguments = settings.command
         if not arguments and not shutil.which(program):  # written as one line
             program, *arguments = shlex.split(program)
@@ -136,19 +177,16 @@ class Connection:
         how = StdioServerParameters(command=program, args=arguments, env=secrets, cwd=self._folder)
         return stdio_client(how, errors)
 
-    async def _note_status(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            self._status = response.status_code
-
     def _describe(self, error: BaseException) -> str:
         """Other errors' words may quote the URL, which may hold a key."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, FileNotFoundError):
             return "its command was not found"
-        said = str(error) if isinstance(error, MCPError) else type(error).__name__
+        is_safe = isinstance(error, MCPError | httpx2.ConnectError)
+        said = str(error) if is_safe else type(error).__name__
         said = self.without_secrets(said.replace(self.settings.url or "\0", "its URL"))[:500]
-        if isinstance(error, MCPError) and self._status >= 400:
+        if isinstance(error, MCPError | httpx2.HTTPStatusError) and self._status >= 400:
             return f"{said} (HTTP {self._status})"
         ended = isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED
         if ended and self.settings.command:

@@ -33,7 +33,8 @@ def open_client(endpoint: Endpoint) -> Any:
     """The SDK's client, on aiohttp. Retries are ours, so that they are stored."""
     import httpx2
 
-    limits = httpx2.Limits(max_connections=10_000, keepalive_expiry=30)
+    from crewgate.network.transport import Transport
+
     sdk = "anthropic" if endpoint.api == "anthropic" else "openai"
     return resolve_name(_CLIENTS[sdk])(
         base_url=endpoint.base_url,
@@ -41,7 +42,7 @@ def open_client(endpoint: Endpoint) -> Any:
         default_headers=endpoint.headers,
         max_retries=0,
         timeout=httpx2.Timeout(endpoint.timeout or None, connect=_CONNECT_SECONDS),
-        http_client=resolve_name(f"{sdk}:DefaultAioHttpClient")(limits=limits),
+        http_client=httpx2.AsyncClient(transport=Transport(), follow_redirects=True),
     )
 
 

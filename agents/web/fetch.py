@@ -2,11 +2,14 @@
 
 import asyncio
 import socket
+from contextlib import suppress
 from dataclasses import dataclass
 from subprocess import TimeoutExpired
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.connector import Connection
+from aiohttp.tracing import Trace
 from bs4 import UnicodeDammit
 from yarl import URL
 
@@ -14,6 +17,7 @@ from agents import documents
 from agents.documents import formats
 from agents.tools.tool import ToolError
 from agents.web import guard
+from crewgate.network.connector import Connector, ProxyFailure
 
 LARGEST_DOWNLOAD = 20 << 20
 USER_AGENT = "Mozilla/5.0 (compatible; crewgate)"
@@ -62,19 +66,11 @@ async def _converted(suffix: str, data: bytes, *details: str) -> str:
         raise ToolError(f"converting it took more than {documents.SECONDS:g} s.") from None
 
 
-class _Vetted(AbstractResolver):
-    """As middleware it vets each hop, addresses in figures too; as resolver it gives the result."""
+class _Pinned(AbstractResolver):
+    """Gives the addresses that were vetted, in place of a second look-up."""
 
-    def __init__(self, hosts: tuple[str, ...]) -> None:
-        self._hosts = hosts
-        self._addresses: list[str] = []
-
-    async def __call__(
-        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        url = request.url
-        self._addresses = await guard.vet(self._hosts, url.raw_host or "", url.port or 0)
-        return await send(request)
+    def __init__(self) -> None:
+        self.addresses: list[str] = []
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
@@ -88,21 +84,50 @@ class _Vetted(AbstractResolver):
                 proto=0,
                 flags=socket.AI_NUMERICHOST,
             )
-            for each in self._addresses
+            for each in self.addresses
         ]
 
     async def close(self) -> None:
         pass
 
 
+class _Vetting(Connector):
+    """Vets each hop, addresses in figures too. It serves one request at a time."""
+
+    def __init__(self, hosts: tuple[str, ...]) -> None:
+        self._hosts, self._pinned = hosts, _Pinned()
+        super().__init__(resolver=self._pinned, use_dns_cache=False)
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        url, host = req.url, req.url.raw_host or ""
+        routes = await guard.routes(self._hosts, self.rule, url.scheme, host, url.port or 0)
+        self._pinned.addresses = [each.address for each in routes if not each.proxy]
+        if self._pinned.addresses:
+            return await self.connect_by(None, req, traces, timeout)
+
+        async def tunnel(route: guard.Route) -> Connection:
+            # The Host header and the certificate's check keep the name.
+            req.url, req.server_hostname = url.with_host(route.address), host
+            try:
+                return await self.connect_by(route.proxy, req, traces, timeout, tunnel=True)
+            finally:
+                req.url = url
+
+        for route in routes[:-1]:
+            with suppress(ProxyFailure):
+                return await tunnel(route)
+        return await tunnel(routes[-1])
+
+
 async def download(hosts: tuple[str, ...], address: str) -> Download:
     """Each call has a session of its own, so no cookie or connection passes between agents."""
-    url, vetted = guard.web_url(address), _Vetted(hosts)
+    url = guard.web_url(address)
     try:
         async with (
             aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(resolver=vetted, use_dns_cache=False),
-                middlewares=[vetted],
+                connector=_Vetting(hosts),
                 headers={"User-Agent": USER_AGENT},
                 timeout=TIMEOUT,
             ) as session,

@@ -1,9 +1,10 @@
-"""Which addresses an agent's web tools may connect to. They use only what `vet` returns."""
+"""Which addresses an agent's web tools may connect to. They use only what `routes` gives."""
 
 import asyncio
 import re
 import socket
 from collections.abc import Iterable
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -11,11 +12,18 @@ from yarl import URL
 
 from agents.services import host_and_port
 from agents.tools.tool import ToolError
+from crewgate.network.proxies import Proxy, ProxyRule
 
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 # Python calls these global: protocol assignments, and a cloud's service for its own machines.
 _ALSO_PRIVATE = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    address: str
+    proxy: Proxy | None
 
 
 def is_public(address: str) -> bool:
@@ -50,7 +58,21 @@ async def look_up(host: str, port: int) -> list[str]:
     return list(dict.fromkeys(str(each[4][0]) for each in found))
 
 
-async def vet(hosts: Iterable[str], host: str, port: int) -> list[str]:
+async def routes(
+    hosts: Iterable[str], rule: ProxyRule, scheme: str, host: str, port: int
+) -> list[Route]:
+    """A proxy is given vetted addresses. It may look up only a listed name, which may be anywhere."""
+    proxy = rule.for_host(scheme, host, port)
+    if proxy and is_listed(hosts, host, port):
+        return [Route(host, proxy)]
+    addresses = await _vet(hosts, host, port)
+    if proxy is None:
+        return [Route(each, None) for each in addresses]
+    addresses.sort(key=lambda each: ":" in each)  # many proxies accept IPv6, and then fail
+    return [Route(each, rule.for_host(scheme, each, port)) for each in addresses]
+
+
+async def _vet(hosts: Iterable[str], host: str, port: int) -> list[str]:
     """The host's addresses. A second look-up could answer differently, so none is made."""
     try:
         addresses = await look_up(host, port)

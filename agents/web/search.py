@@ -10,6 +10,7 @@ from yarl import URL
 from agents.services import SearchService
 from agents.tools.tool import ToolError
 from agents.web.fetch import TIMEOUT, USER_AGENT
+from crewgate.network.connector import Connector, cause_of
 
 _REMEDIES = {
     ("tavily", 401): "it refused the API key",
@@ -30,7 +31,9 @@ async def search(service: SearchService, key: str, query: str, count: int) -> li
     if name == "tavily" and not key:
         raise ToolError("search is not set up: TAVILY_API_KEY is missing from .env.")
     try:
-        async with aiohttp.ClientSession(headers=headers, timeout=TIMEOUT, trust_env=True) as http:
+        async with aiohttp.ClientSession(
+            connector=Connector(), headers=headers, timeout=TIMEOUT
+        ) as http:
             if name == "tavily":
                 body = {"query": query, "max_results": count}
                 asking = http.post(f"{base or 'https://api.tavily.com'}/search", json=body)
@@ -46,7 +49,7 @@ async def search(service: SearchService, key: str, query: str, count: int) -> li
                     raise ToolError(f"the search at {name} failed: {why}.")
                 text = await response.text(errors="replace")
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise ToolError(f"{name} could not be reached ({type(error).__name__}).") from None
+        raise ToolError(f"{name} could not be reached ({cause_of(error)}).") from None
     try:
         return (_from_page(text) if name == "duckduckgo" else _from_json(text))[:count]
     except (ValueError, LookupError, TypeError, AttributeError):

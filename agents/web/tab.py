@@ -12,6 +12,8 @@ from agents.sandbox.shell import open_port
 from agents.tools.tool import ToolContext, ToolError
 from agents.web import guard
 from agents.web.proxy import Proxy
+from crewgate.network.proxies import ProxyRule
+from crewgate.network.tunnels import open_tunnel
 
 _LOCALHOST = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _REF = re.compile(r"\[?(?:ref=)?((?:f\d+)?e\d+)\]?")
@@ -29,6 +31,7 @@ class Tab:
         self.closed = False
         self._console: deque[str] = deque(maxlen=100)
         self._news: deque[str] = deque(maxlen=10)  # told with the next result
+        self._rule = ProxyRule()
         self._proxy = Proxy(self._dial, lambda why: self._tell(f"Not loaded: {why}"))
 
     async def open(self, browser: Browser) -> "Tab":
@@ -122,11 +125,16 @@ class Tab:
     async def _dial(self, host: str, port: int) -> Streams:
         if host in _LOCALHOST and (own_server := await open_port(self.context, port)):
             return own_server
-        for address in await guard.vet(self.context.agent.hosts, host, port):
-            with suppress(OSError):
+        scheme, why = "http" if port == 80 else "https", ""  # the browser tells us only the port
+        for route in await guard.routes(self.context.agent.hosts, self._rule, scheme, host, port):
+            try:
+                if route.proxy:
+                    return await open_tunnel(route.proxy, route.address, port)
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    return await asyncio.open_connection(address, port)
-        raise ToolError(f"{host}:{port} does not answer.")
+                    return await asyncio.open_connection(route.address, port)
+            except OSError as error:
+                why = f" ({error})" if route.proxy else ""
+        raise ToolError(f"{host}:{port} does not answer{why}.")
 
     def _on_console(self, message: ConsoleMessage) -> None:
         if not message.location.get("url", "").endswith("/favicon.ico"):

@@ -28,7 +28,7 @@ class Refusal(DeliveryError):
 
 class Client:
     def __init__(self, settings: Settings) -> None:
-        self.session = http.new_session(http.proxy_for(settings.base_url, settings.proxy))
+        self.session = http.new_session(settings.proxy)
         self._url = f"{settings.base_url}/api/v{INTERNAL_API_VERSION}"
         self._headers = {
             "Authorization": f"Bot {settings.token.get_secret_value()}",

@@ -13,7 +13,7 @@ import aiohttp
 
 from channels.feishu import Settings
 from channels.feishu.errors import STALE_TOKEN, FeishuError
-from channels.http import NETWORK_ERRORS, network_failure, new_session, proxy_for, refuse_if_larger
+from channels.http import NETWORK_ERRORS, network_failure, new_session, refuse_if_larger
 from channels.protocol import MEGABYTE, Fetched
 from crewgate.errors import DeliveryError
 from crewgate.phrases import Language
@@ -37,7 +37,7 @@ class Client:
         self._settings, self._count = settings, count
         self._token, self._good_until = "", 0.0
         self._renewing = asyncio.Lock()
-        self.session = new_session(proxy_for(settings.base_url, settings.proxy))
+        self.session = new_session(settings.proxy)
 
     async def close(self) -> None:
         await self.session.close()

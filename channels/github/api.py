@@ -39,7 +39,7 @@ class Api:
         self._headers = {"Accept": "application/vnd.github+json", "User-Agent": "crewgate"}
         if settings.token:
             self._headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
-        self._session = http.new_session(http.proxy_for(settings.base_url, None))
+        self._session = http.new_session(proxy=None)
 
     async def close(self) -> None:
         await self._session.close()

@@ -21,15 +21,14 @@ _MOST_NAMES = 10_000
 
 class Client:
     def __init__(self, settings: Settings) -> None:
-        proxy = http.proxy_for(settings.base_url, settings.proxy)
-        self.session = http.new_session(proxy)
+        self.session = http.new_session(settings.proxy)
         self.web = AsyncWebClient(
             settings.bot_token.get_secret_value(),
             base_url=f"{settings.base_url.removesuffix('/api')}/api/",
             session=self.session,
             retry_handlers=[],  # the outbox retries
         )
-        self.web.proxy = proxy  # else it takes the environment's, whatever NO_PROXY says
+        self.web.proxy = None  # the session chooses; the SDK would ignore NO_PROXY
         self._app_token = settings.app_token.get_secret_value()
         self._names: dict[str, asyncio.Task[str]] = {}
 

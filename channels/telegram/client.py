@@ -82,7 +82,7 @@ class Client:
     def __init__(self, settings: Settings) -> None:
         self._token = settings.token.get_secret_value()
         self._files_url = f"{settings.base_url}/file/bot{self._token}"
-        self._session = http.new_session(http.proxy_for(settings.base_url, settings.proxy))
+        self._session = http.new_session(settings.proxy)
         self._request = _AiohttpRequest(self._session)
         self._bot = telegram.Bot(
             self._token,

@@ -20,7 +20,7 @@ _PAIR_SECONDS = 6.0  # after a burst, one person may get one message in this tim
 
 class Client:
     def __init__(self, settings: Settings) -> None:
-        self.session = http.new_session(http.proxy_for(settings.base_url, settings.proxy))
+        self.session = http.new_session(settings.proxy)
         self.headers = {"Authorization": f"Bearer {settings.token.get_secret_value()}"}
         self._url = f"{settings.base_url}/v{Version.GRAPH_API.value}"
 

@@ -34,6 +34,7 @@ def check(
 ) -> None:
     """Validate the team folder, and warn of what looks unintended."""
     from crewgate.errors import InputError
+    from crewgate.network.proxies import ProxyRule
     from gateway.features import feature_classes
     from gateway.team.extras import missing_extras
     from gateway.team.folder import Folder
@@ -43,6 +44,7 @@ def check(
     try:
         team = load_team(folder := Folder.find(directory))
         (settings := ProcessSettings.of(folder)).require_cluster_for("all")
+        ProxyRule().check()
     except InputError as error:
         if as_json:
             print_json(

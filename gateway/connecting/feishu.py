@@ -14,6 +14,7 @@ from channels.feishu.scopes import NEEDS, check_scopes
 from channels.feishu.sdk import lark_module
 from channels.protocol import Finding
 from crewgate.errors import CrewgateError, DeliveryError
+from crewgate.network.proxies import ProxyRule
 from gateway.connecting.bots import NewBot, listed, refuse_twin, save_bot
 from gateway.team.folder import Folder
 
@@ -40,6 +41,8 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
     import httpx  # the SDK's
     import segno
 
+    from crewgate.network.tunnels import require_tunnel
+
     def show(code: dict[str, Any]) -> None:
         say(f"Scan this with Feishu or Lark to create the bot {bot.name}, or open the link.")
         symbol = segno.make(code["url"], error="l")
@@ -53,21 +56,27 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
     # A scan starts on either edition's page; the scanner's tenant says where the app lives.
     editions = {"feishu": FEISHU, "lark": LARK} if base_url in (FEISHU, LARK) else {}
     abroad, statuses = editions.get("lark", base_url), list[dict[str, Any]]()
+    own_proxy = bot.kept.get("proxy")
+    rule = ProxyRule(own_proxy.get_secret_value() if own_proxy else None)
+    page, page_abroad = _accounts(base_url), _accounts(abroad)
+    if proxy := rule.for_url(page):
+        await require_tunnel(proxy, page)
     try:
-        made = await sdk.aregister_app(
-            show,
-            statuses.append,
-            source="crewgate",
-            domain=_accounts(base_url),
-            lark_domain=_accounts(abroad),
-            app_preset={"name": bot.name},  # with a description, the code would outgrow 80 columns
-            addons=_ADDONS,
-        )
+        with rule.as_environment(page, page_abroad):
+            made = await sdk.aregister_app(
+                show,
+                statuses.append,
+                source="crewgate",
+                domain=page,
+                lark_domain=page_abroad,
+                app_preset={"name": bot.name},  # with a description, the code outgrows 80 columns
+                addons=_ADDONS,
+            )
     except sdk.RegisterAppError as error:
         raise CrewgateError(_FAILURES.get(error.code, f"Feishu refused: {error}")) from None
     except (httpx.HTTPError, ValueError, KeyError) as error:
         raise CrewgateError(
-            f"{_accounts(base_url)} did not answer as expected ({type(error).__name__}). "
+            f"{page} did not answer as expected ({type(error).__name__}). "
             "Try again, or make the app by hand and give its --app-id."
         ) from None
     who = made.get("user_info", {})

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import requests
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -18,6 +19,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from opentelemetry.util.re import parse_env_headers
 
+from crewgate.network.proxies import ProxyRule
 from gateway.insight import traces
 from gateway.insight.traces import Step
 from gateway.runtime import Gateway
@@ -40,6 +42,19 @@ class _Activity(NamedTuple):
     kind: SpanKind = SpanKind.INTERNAL
 
 
+class _Session(requests.Session):
+    """Takes our proxy rule in place of its own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rule = ProxyRule()
+
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        proxy = self._rule.for_url(request.url or "")
+        options["proxies"] = {"all": proxy.secret_url} if proxy else {}
+        return super().send(request, **options)
+
+
 class SpanSender:
     def __init__(self, gateway: Gateway, endpoint: str, variables: Mapping[str, str]) -> None:
         self._gateway, self._sent_to = gateway, time.time()
@@ -47,7 +62,10 @@ class SpanSender:
             "OTEL_EXPORTER_OTLP_HEADERS", ""
         )
         self._exporter = OTLPSpanExporter(
-            endpoint, headers=dict(parse_env_headers(headers, liberal=True)), timeout=3
+            endpoint,
+            headers=dict(parse_env_headers(headers, liberal=True)),
+            timeout=3,
+            session=_Session(),
         )
         name = variables.get("OTEL_SERVICE_NAME") or "crewgate"
         self._resource = Resource.create({"service.name": name})

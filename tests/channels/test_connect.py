@@ -19,7 +19,6 @@ from gateway.team.loading import load_team
 from tests.channels.conftest import TEAM
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.simulators.feishu_api import CONTACTS, NAMES
-from tests.support.wire import free_port
 
 
 async def connect(site, platform, *arguments, typed=None, url=None):
@@ -121,7 +120,7 @@ async def test_an_account_is_replaced_only_when_asked_and_keeps_its_settings(
 
 
 async def test_new_credentials_are_tried_through_the_accounts_proxy(site, telegram):
-    account, nowhere = telegram.account(proxy=telegram.url), f"http://127.0.0.1:{free_port()}"
+    account, nowhere = telegram.account(proxy=telegram.url), "http://telegram.test"
     site.configure(channels={"telegram": {"main": account | {"token": "1:old"}}})
     await connect(site, telegram, "--replace", account["token"], url=nowhere)
     assert config(site).account("telegram", "main").token.get_secret_value() == account["token"]

@@ -14,7 +14,7 @@ from gateway.team.loading import load_team
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.simulators.feishu_cards import Refusal
 from tests.simulators.feishu_push import sealed, signed
-from tests.support.wire import ROOT, LocalServer, free_port, sample, until
+from tests.support.wire import ROOT, LocalServer, sample, until
 
 GROUP, ANN = FakeFeishu.GROUP, FakeFeishu.ANN
 
@@ -173,7 +173,7 @@ async def test_calls_go_through_the_accounts_proxy(feishu, join):
         return web.json_response({"code": 99991543})
 
     proxy.app.router.add_route("*", "/{path:.*}", answer)
-    origin = f"http://127.0.0.1:{free_port()}"
+    origin = "http://feishu.test"
     async with proxy:
         await join(feishu, base_url=origin, proxy=proxy.url)
         await until(lambda: asked)

@@ -259,7 +259,7 @@ async def test_a_refused_connection_is_retried_and_names_no_token(join, telegram
 
 async def test_calls_go_through_the_proxy(join, telegram):
     # The simulator takes a proxy's absolute URLs too, and nothing listens at `base_url`.
-    await join(telegram, base_url=f"http://127.0.0.1:{free_port()}", proxy=telegram.url)
+    await join(telegram, base_url="http://telegram.test", proxy=telegram.url)
     await telegram.say("/id")
     await telegram.wait_for(telegram.ANN)
 

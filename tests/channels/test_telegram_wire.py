@@ -125,7 +125,7 @@ def test_joining_leaving_and_moving_are_changes_and_a_promotion_is_none():
     [
         ({"mode": "webhook"}, "needs `secret`"),
         ({"mode": "webhook", "secret": "a b"}, "letters, digits"),
-        ({"proxy": "socks5://127.0.0.1:1080"}, "HTTP proxy"),
+        ({"proxy": "ftp://127.0.0.1:1080"}, "write a proxy as"),
     ],
 )
 def test_wrong_settings_name_the_remedy(wrong, remedy):

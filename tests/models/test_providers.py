@@ -13,7 +13,7 @@ from agents.models.providers import PRESETS, endpoint
 from tests.models.helpers import PROBES, Probes, Screen, said
 from tests.simulators.anthropic import blocks_of, thinking, tool_use
 from tests.simulators.model import call, failure
-from tests.support.wire import LocalServer, free_port
+from tests.support.wire import LocalServer
 
 NAMED = [
     "deepseek",
@@ -296,16 +296,6 @@ async def test_a_stream_that_breaks_off_is_not_taken_for_the_answer(site, model)
     model.answer = lambda _: next(script)
     await start(site, "fake/main", streamed=True)
     assert await said(site, "hello") == ["whole"]
-
-
-async def test_proxy_variables_are_honoured(site, model, monkeypatch):
-    nobody = f"localhost:{free_port()}"
-    monkeypatch.setenv("HTTP_PROXY", model.url)  # it answers whatever host is asked for
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    far = {"far": {"base_url": f"http://{nobody}/v1"}}
-    await site.configure([{"id": "main", "model": "far/m"}], providers=far).start()
-    assert await said(site, "hello") == ["echo: Operator: hello"]
-    assert model.asked[0].headers["Host"] == nobody
 
 
 async def test_a_model_can_be_tried_outside_any_task(site, model):

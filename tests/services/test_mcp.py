@@ -71,17 +71,20 @@ async def test_sessions_are_bounded_and_end_when_idle(tmp_path, monkeypatch):
     await until(lambda: "shut down" in anns.fault and "shut down" in bobs.fault)
 
 
-async def test_an_http_server_gets_its_headers(site, use):
-    port, heard, app = free_port(), set(), server.streamable_http_app()
+@pytest.mark.parametrize("path", ["/mcp", "/sse", "/old"])
+async def test_an_http_server_gets_its_headers_by_either_transport(site, use, path):
+    port, heard = free_port(), set()
+    app = server.streamable_http_app() if path == "/mcp" else server.sse_app(sse_path=path)
 
     async def listening(scope, receive, send):
         heard.update(value for name, value in scope.get("headers", ()) if name == b"x-key")
         await app(scope, receive, send)
 
-    http = uvicorn.Server(uvicorn.Config(listening, port=port, log_config=None, ws="none"))
+    options = {"port": port, "log_config": None, "ws": "none", "timeout_graceful_shutdown": 0}
+    http = uvicorn.Server(uvicorn.Config(listening, **options))
     running = asyncio.create_task(http.serve())
     await until(lambda: http.started)
-    calc = {"url": f"http://127.0.0.1:{port}/mcp", "headers": {"X-Key": "k"}}
+    calc = {"url": f"http://127.0.0.1:{port}{path}", "headers": {"X-Key": "k"}}
     await site.configure([{"id": "main", "mcp": "calc"}], mcp={"calc": calc}).start()
     assert await use("calc__add", a=2, b=3) == "5"
     assert heard == {b"k"}
@@ -104,6 +107,7 @@ async def test_dead_and_silent_servers_do_not_stop_a_turn(site, model, monkeypat
 
 async def test_a_server_that_fails_is_told_apart_by_its_cause(tmp_path, model):
     causes = {"mcp/s.log": {"command": "sh -c 'exit 1'"}, "HTTP 404": {"url": f"{model.url}/mcp"}}
+    causes["(HTTP 404)"] = {"url": f"{model.url}/sse"}
     for cause, settings in causes.items():
         connection = Connection("s", McpServer(**settings), tmp_path)
         await connection.settle()

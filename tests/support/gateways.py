@@ -107,7 +107,9 @@ class Site:
     async def _connect(self, url):
         self.url = url
         headers = {"Authorization": f"Bearer {TOKEN}"}
-        http = httpx.AsyncClient(base_url=url, headers=headers, timeout=90, verify=False)
+        http = httpx.AsyncClient(
+            base_url=url, headers=headers, timeout=90, verify=False, trust_env=False
+        )
         self.http = await self._stack.enter_async_context(http)
         self.api = Connection(self.http)
         return self

@@ -1,0 +1,1 @@
+"""The way out: which proxy a call takes, and HTTP clients that take it."""

@@ -1,0 +1,101 @@
+"""aiohttp under the proxy rule, which is applied to each request, redirect and WebSocket."""
+
+import ssl
+from typing import Any
+
+import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.tracing import Trace
+from yarl import URL
+
+from crewgate.network.proxies import Proxy, ProxyRule
+
+NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+
+
+class ProxyFailure(aiohttp.ClientConnectorError):
+    """Its text is safe to show: it has no password and no URL."""
+
+    def __str__(self) -> str:
+        return str(self.os_error)
+
+
+def cause_of(error: Exception) -> str:
+    """Other errors give only their type, since their text may quote a URL that holds a secret."""
+    return str(error) if isinstance(error, ProxyFailure) else type(error).__name__
+
+
+class Connector(aiohttp.TCPConnector):
+    def __init__(self, rule: ProxyRule | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.rule, self._options = rule or ProxyRule(), options
+        self._tunnels: dict[Proxy, aiohttp.TCPConnector] = {}
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        url = req.url
+        proxy = self.rule.for_host(url.scheme, url.raw_host or "", url.port or 0)
+        return await self.connect_by(proxy, req, traces, timeout)
+
+    async def connect_by(
+        self,
+        proxy: Proxy | None,
+        req: aiohttp.ClientRequest,
+        traces: list[Trace],
+        timeout: aiohttp.ClientTimeout,
+        *,
+        tunnel: bool = False,
+    ) -> Connection:
+        """Without `tunnel`, an HTTP proxy is handed a plain http:// request to make itself."""
+        if proxy is None:
+            return await super().connect(req, traces, timeout)
+
+        from aiohttp_socks import (
+            ProxyConnectionError,
+            ProxyConnector,
+            ProxyError,
+            ProxyTimeoutError,
+        )
+
+        from crewgate.network.tunnels import proxy_failure, tunnel_options
+
+        try:
+            if proxy.is_socks or tunnel:
+                if proxy not in self._tunnels:
+                    self._tunnels[proxy] = ProxyConnector(**tunnel_options(proxy), **self._options)
+                return await self._tunnels[proxy].connect(req, traces, timeout)
+            _address_to(proxy, req)
+            return await super().connect(req, traces, timeout)
+        except aiohttp.ClientSSLError:
+            raise
+        except ssl.SSLError as error:
+            raise aiohttp.ClientConnectorSSLError(req.connection_key, error) from error
+        except aiohttp.ClientResponseError as error:  # its own text holds the URL
+            reason = proxy_failure(proxy, OSError(f"HTTP {error.status}"))
+        except aiohttp.ClientConnectorError as error:
+            reason = proxy_failure(proxy, error.os_error)
+        except (
+            aiohttp.ClientConnectionError,
+            OSError,
+            ProxyError,
+            ProxyConnectionError,
+            ProxyTimeoutError,
+        ) as error:
+            reason = proxy_failure(proxy, error)
+        raise ProxyFailure(req.connection_key, OSError(reason))
+
+    async def close(self, *, abort_ssl: bool = False) -> None:
+        for each in self._tunnels.values():
+            await each.close(abort_ssl=abort_ssl)
+        await super().close(abort_ssl=abort_ssl)
+
+
+def _address_to(proxy: Proxy, request: aiohttp.ClientRequest) -> None:
+    """The password goes in a header, since aiohttp's errors quote the proxy's URL."""
+    login = {}
+    if proxy.user:
+        login["Proxy-Authorization"] = aiohttp.encode_basic_auth(proxy.user, proxy.password)
+    request.update_proxy(URL(str(proxy)), None, login)
+    if not request.is_ssl():  # else only the CONNECT has it, and the far end must not
+        request.headers.update(login)

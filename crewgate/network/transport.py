@@ -1,0 +1,77 @@
+"""httpx2, which the model and MCP SDKs use, on aiohttp and so under the proxy rule."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+
+import aiohttp
+import httpx2
+from yarl import URL
+
+from crewgate.network.connector import NEVER_SENT, Connector, cause_of
+
+_IDLE_SECONDS = 30
+
+
+@contextmanager
+def _as_httpx_errors() -> Iterator[None]:
+    """`ConnectError` means that nothing was sent, and so that nothing is owed."""
+    try:
+        yield
+    except (*NEVER_SENT, aiohttp.InvalidURL) as error:
+        raise httpx2.ConnectError(cause_of(error)) from error
+    except TimeoutError as error:
+        raise httpx2.ReadTimeout(cause_of(error)) from error
+    except aiohttp.ClientError as error:
+        raise httpx2.ReadError(cause_of(error)) from error
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        with _as_httpx_errors():
+            async for chunk in self._response.content.iter_chunked(1 << 14):
+                yield chunk
+
+    async def aclose(self) -> None:
+        self._response.release()
+
+
+class Transport(httpx2.AsyncBaseTransport):
+    """Redirects, cookies and compression are left to httpx2."""
+
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+
+    def _open(self) -> aiohttp.ClientSession:
+        trust = httpx2.create_ssl_context()
+        connector = Connector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust)
+        return aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False
+        )
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        self._session = self._session or self._open()
+        limits, body = request.extensions.get("timeout", {}), await request.aread()
+        request.headers.pop("transfer-encoding", None)
+        with _as_httpx_errors():
+            response = await self._session.request(
+                request.method,
+                URL(str(request.url), encoded=True).with_user(None),  # httpx2 made it a header
+                headers=request.headers.multi_items(),
+                data=body or None,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(
+                    sock_connect=limits.get("connect"),
+                    connect=limits.get("pool"),
+                    sock_read=limits.get("read"),
+                ),
+            )
+        return httpx2.Response(
+            response.status, headers=response.raw_headers, stream=_Body(response), request=request
+        )
+
+    async def aclose(self) -> None:
+        if self._session:
+            await self._session.close()

@@ -1,0 +1,54 @@
+"""Connections through a proxy, by SOCKS or HTTP's CONNECT."""
+
+import asyncio
+import ssl
+from typing import Any
+
+from python_socks import ProxyError, ProxyType
+from python_socks.async_.asyncio import v2
+from yarl import URL
+
+from crewgate.errors import CrewgateError
+from crewgate.network.proxies import Proxy
+
+_CONNECT_SECONDS = 10
+
+
+def tunnel_options(proxy: Proxy) -> dict[str, Any]:
+    """As python-socks and aiohttp-socks both take them."""
+    return {
+        "proxy_type": ProxyType.SOCKS5 if proxy.is_socks else ProxyType.HTTP,
+        "host": proxy.host,
+        "port": proxy.port,
+        "username": proxy.user,
+        "password": proxy.password,
+        "rdns": True,
+        "proxy_ssl": ssl.create_default_context() if proxy.scheme == "https" else None,
+    }
+
+
+def proxy_failure(proxy: Proxy, error: Exception) -> str:
+    return f"the proxy {proxy} failed: {str(error)[:200] or type(error).__name__}"
+
+
+async def open_tunnel(
+    proxy: Proxy, host: str, port: int
+) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """Raises `ConnectionError`."""
+    try:
+        opening = v2.Proxy(**tunnel_options(proxy)).connect(host, port, timeout=_CONNECT_SECONDS)
+        stream = await opening
+    except (ProxyError, OSError, ValueError) as error:
+        raise ConnectionError(proxy_failure(proxy, error)) from None
+    return stream.reader, stream.writer
+
+
+async def require_tunnel(proxy: Proxy, url: str) -> None:
+    """Call it before httpx uses SOCKS: its handshake has no time limit and no errors of its own."""
+    if proxy.is_socks:
+        target = URL(url)
+        try:
+            _, writer = await open_tunnel(proxy, target.raw_host or "", target.port or 0)
+        except ConnectionError as error:
+            raise CrewgateError(f"Cannot reach {target.host}: {error}") from None
+        writer.close()
