@@ -46,6 +46,9 @@ class Port(Protocol):
 
     async def remember(self, name: str, value: str) -> None: ...
 
+    def now(self) -> float:
+        """Seconds for measuring time, across restarts and nodes. Setting the clock changes none."""
+
     def count_call(self) -> None:
         """Note one API call that the platform meters."""
 

@@ -14,7 +14,7 @@ from orchestration.graphs.engine import Engine
 from orchestration.graphs.notices import Notices
 from orchestration.graphs.state import Progress, Run
 from orchestration.graphs.views import open_below
-from store import facts, runs, tasks
+from store import clock, facts, runs, tasks
 from store.sql import Tx
 from store.tasks import Origin
 
@@ -43,15 +43,15 @@ def beat(tx: Tx, crew: Crew) -> float | None:
             continue
         tx.lock(_BEATS)
         every, stored = max(agent.heartbeat.every, _SHORTEST), facts.get(tx, _BEATS, agent.id)
-        last, task = json.loads(stored) if stored else (tx.now, None)
-        if due := last + every <= tx.now:
+        last, task = json.loads(stored) if stored else (tx.steady, None)
+        if due := last + every <= tx.steady:
             place = agent.heartbeat.deliver_to
             address = crew.reach(tx, place) if place else None
             watchers[agent.id] = every, address
-            last, task = tx.now, _run_checklist(tx, crew, agent, address, task)
+            last, task = tx.steady, _run_checklist(tx, crew, agent, address, task)
         if due or not stored:
             facts.put(tx, _BEATS, agent.id, json.dumps([last, task]))
-        coming.append(last + every)
+        coming.append(tx.now + (last + every - tx.steady))
     for key in runs.open_of(tx, runs.PROJECT) if watchers else ():
         _watch(tx, crew, Run.held(tx, key), watchers)
     return min(coming, default=None)
@@ -70,7 +70,7 @@ def _watch(tx: Tx, crew: Crew, run: Run, watchers: dict[str, tuple[float, Addres
                     title=run.title,
                     step=name,
                     who=", ".join(map(crew.config.label_of, step.agent)),
-                    minutes=round((tx.now - progress.since) / 60),
+                    minutes=round((tx.steady - progress.since) / 60),
                     request=run.task.request,
                 )
                 Notices(tx, crew, run).alert(text, also=address)
@@ -81,7 +81,7 @@ def _watch(tx: Tx, crew: Crew, run: Run, watchers: dict[str, tuple[float, Addres
 
 def _is_stalled(tx: Tx, crew: Crew, progress: Progress, every: float) -> bool:
     """Paused for a whole beat, or at work for longer than a turn may take. People take their time."""
-    if progress.status != "in_progress" or progress.reported or tx.now - progress.since < every:
+    if progress.status != "in_progress" or progress.reported or tx.steady - progress.since < every:
         return False
     parts = filter(None, (tasks.get(tx, each) for each in progress.open.values()))
     below = [each for part in parts for each in open_below(tx, part)]
@@ -94,7 +94,7 @@ def _is_stalled(tx: Tx, crew: Crew, progress: Progress, every: float) -> bool:
         if each.state == "running" and each.agent in agents
     )
     # A wide `for_each` or a long exchange of delegations keeps starting tasks, and is no stall.
-    since_last_start = tx.now - max((each.created_at for each in below), default=tx.now)
+    since_last_start = clock.age(tx, max((each.created_at for each in below), default=tx.now))
     return since_last_start > max([every, *patience])
 
 

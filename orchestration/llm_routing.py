@@ -31,7 +31,7 @@ _INSTRUCTIONS = (
 
 
 def begin_routing(tx: Tx, crew: Crew, task: Task) -> Work | None:
-    if (wait := task.data.get("held_until", 0) - tx.now) > 0:
+    if (wait := task.data.get("held_until", 0) - tx.steady) > 0:
         return tasks.lanes.retry(tx, task, wait, "")
     among = [agent for agent in task.data.get("among", ()) if agent in crew.config.by_id]
     if not among or task.agent not in crew.config.by_id:

@@ -14,7 +14,7 @@ from crewgate.phrases import Phrase
 from orchestration.crew import Crew
 from orchestration.graphs.state import Run
 from orchestration.waiting import tell_of_wait
-from store import outages, runs
+from store import clock, outages, runs
 from store.outages import Outage, Parked, provider_of
 from store.sql import Tx
 from store.tasks import Task
@@ -42,32 +42,32 @@ _WAITING_BRIEFLY = Phrase(
 
 def park(tx: Tx, crew: Crew, task: Task, error: Unavailable) -> TaskFailed | None:
     """The task's models have just failed it. Returns the failure, if it is not to wait."""
-    known, parked = outages.held(tx), outages.parked(task) or Parked(tx.now)
+    known, parked = outages.held(tx), outages.parked(task) or Parked(tx.steady)
     for model, away in error.models.items():
-        outage = known.setdefault(name := provider_of(model), Outage(name, tx.now))
-        if outage.next_probe(tx.now) < tx.now - _UNWATCHED_SECONDS:
-            outage.since = tx.now  # nobody waited, so it may have been back meanwhile
+        outage = known.setdefault(name := provider_of(model), Outage(name, tx.steady))
+        if outage.next_probe < tx.steady - _UNWATCHED_SECONDS:
+            outage.since = tx.steady  # nobody waited, so it may have been back meanwhile
         outage.reason, outage.throttled = f"{model}: {away.reason}", away.throttled
         witnesses = outage.models.setdefault(model, [])
         if task.id not in witnesses and len(witnesses) < _WITNESSES:
             witnesses.append(task.id)
         wait = min(away.wait, LONGEST_RETRY_AFTER) or backoff(outage.probes, LONGEST_PAUSE)
-        if not outage.paused_at or (away.wait and tx.now + wait > outage.next_probe(tx.now)):
-            outage.paused_at, outage.pause = tx.now, wait
+        if not outage.paused_at or (away.wait and tx.steady + wait > outage.next_probe):
+            outage.paused_at, outage.pause = tx.steady, wait
         outages.save(tx, outage)
 
     parked.models, parked.reason = list(error.models), str(error)
     if not parked.tries:
-        parked.since = min(parked.since, _waiting_since(task, known, parked.models, tx.now))
+        parked.since = min(parked.since, _waiting_since(tx, task, known, parked.models))
     if not parked.probing:  # or each answer to one task would set off all the others again
-        parked.not_before = tx.now + backoff(parked.relapses, LONGEST_PAUSE)
+        parked.not_before = tx.steady + backoff(parked.relapses, LONGEST_PAUSE)
         parked.relapses += 1
     elif all(away.throttled and not away.wait for away in error.models.values()):
         # This request may be too large for the rate, where another is not.
         parked.not_before = _next_probe(tx, known, parked.models)[0] + _MOMENT
     parked.tries, parked.probing = parked.tries + 1, False
 
-    left = _deadline(tx, task, parked) - tx.now
+    left = _deadline(tx, task, parked) - tx.steady
     needs_a_person = all(away.account for away in error.models.values())
     if _has_stand_in(crew, task, known) and needs_a_person:
         return TaskFailed(parked.reason)
@@ -85,30 +85,30 @@ def may_ask(tx: Tx, crew: Crew, task: Task) -> bool | TaskFailed:
     known = outages.held(tx)
     away = _away(known, models)
     if parked is None:
-        parked = outages.parked(task) or Parked(tx.now)
+        parked = outages.parked(task) or Parked(tx.steady)
         confirmed = [m for m in away if len(known[provider_of(m)].models[m]) >= _WITNESSES]
         # A turn that is under way may have tools to run first.
         if len(confirmed) < len(set(models)) or task.mid_turn or _has_caller(tx, task):
             return _go_on(tx, task, parked)
         parked.models, parked.reason = confirmed, known[provider_of(confirmed[0])].reason
-        parked.since = _waiting_since(task, known, confirmed, tx.now)
-    if tx.now >= _deadline(tx, task, parked):
+        parked.since = _waiting_since(tx, task, known, confirmed)
+    if tx.steady >= _deadline(tx, task, parked):
         return TaskFailed(parked.reason, final=True)
-    if tx.now < parked.not_before <= tx.now + LONGEST_PAUSE + 1:
+    if tx.steady < parked.not_before:
         return _sleep(tx, crew, task, parked, known) or False
     parked.not_before = 0.0
     if not set(parked.models) <= set(away):  # one is back, or the agent has other models now
         return _go_on(tx, task, parked)
     due, model = _next_probe(tx, known, parked.models)
-    if due > tx.now:
+    if due > tx.steady:
         return _sleep(tx, crew, task, parked, known) or False
     outage = known[provider_of(model)]
     outage.models[model] = outage.models.pop(model)
     for each in {provider_of(name) for name in parked.models}:  # it will ask them all
         outage = known[each]
-        if outage.next_probe(tx.now) <= tx.now:
+        if outage.next_probe <= tx.steady:
             outage.probes += 1
-            outage.paused_at, outage.pause = tx.now, backoff(outage.probes, LONGEST_PAUSE)
+            outage.paused_at, outage.pause = tx.steady, backoff(outage.probes, LONGEST_PAUSE)
             outages.save(tx, outage)
     parked.probing = True
     return _go_on(tx, task, parked)
@@ -125,16 +125,16 @@ def _sleep(
     tx: Tx, crew: Crew, task: Task, parked: Parked, known: Mapping[str, Outage]
 ) -> TaskFailed | None:
     deadline, notice = _deadline(tx, task, parked), parked.since + NOTICE_SECONDS
-    if tx.now >= deadline or (tx.now >= notice and _has_stand_in(crew, task, known)):
+    if tx.steady >= deadline or (tx.steady >= notice and _has_stand_in(crew, task, known)):
         return TaskFailed(parked.reason)
     away = _away(known, parked.models)
-    if away and tx.now >= notice and not parked.told:
+    if away and tx.steady >= notice and not parked.told:
         parked.told = True
         _tell(
             tx, crew, task, parked, [known[name] for name in dict.fromkeys(map(provider_of, away))]
         )
-    probe = _next_probe(tx, known, away)[0] if away == parked.models else tx.now
-    until = min(max(probe, parked.not_before), deadline, notice if notice > tx.now else deadline)
+    probe = _next_probe(tx, known, away)[0] if away == parked.models else tx.steady
+    until = min(max(probe, parked.not_before), deadline, notice if notice > tx.steady else deadline)
     outages.keep(tx, task, parked)
     outages.park(tx, task, until, parked.reason)
     return None
@@ -166,15 +166,15 @@ def _next_probe(tx: Tx, known: Mapping[str, Outage], models: Iterable[str]) -> t
 
     def due(model: str) -> float:
         outage = known[provider_of(model)]
-        return outage.next_probe(tx.now) + _MOMENT * list(outage.models).index(model)
+        return outage.next_probe + _MOMENT * list(outage.models).index(model)
 
     return min((due(model), model) for model in models)
 
 
-def _waiting_since(task: Task, known: Mapping[str, Outage], models: list[str], now: float) -> float:
+def _waiting_since(tx: Tx, task: Task, known: Mapping[str, Outage], models: list[str]) -> float:
     """The time in the queue behind a parked task counts, or a backlog's waits would add up."""
     began = max(known[provider_of(model)].since for model in models)
-    return max(began, task.created_at) if task.turn <= 1 else now
+    return max(began, tx.steady - clock.age(tx, task.created_at)) if task.turn <= 1 else tx.steady
 
 
 def _deadline(tx: Tx, task: Task, parked: Parked) -> float:

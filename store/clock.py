@@ -12,12 +12,12 @@ _CLOCK, _JUMPS = "clock", "clock jumps"
 
 class _Reading(NamedTuple):
     steady: float
-    wall: float  # the database's, which is the same for every node
+    wall: float
 
 
 def resume(tx: Tx) -> float:
     """The steady time at a start. If the clock was set back since the last reading, none passed."""
-    wall = _wall(tx)
+    wall = shared_wall(tx)
     if (last := _last(tx)) is None:
         return wall
     if wall < last.wall - TOLERANCE:
@@ -28,7 +28,7 @@ def resume(tx: Tx) -> float:
 def record(tx: Tx, jump: float) -> float:
     """Store a reading, and a jump if it was forward. Returns how far this node is behind the others."""
     tx.lock(_CLOCK)
-    last, wall = _last(tx), _wall(tx)
+    last, wall = _last(tx), shared_wall(tx)
     steady = max(tx.steady, last.steady) if last else tx.steady
     _put(tx, _Reading(steady, wall))
     if jump > 0:
@@ -38,12 +38,24 @@ def record(tx: Tx, jump: float) -> float:
 
 def ago(tx: Tx, seconds: float) -> float:
     """What is dated before this is at least `seconds` old, even if the clock was set forward."""
+    return tx.now - seconds - _skipped(tx, seconds)
+
+
+def age(tx: Tx, date: float) -> float:
+    """How old something with this date is. If the clock was set meanwhile, it may be older."""
+    seconds = tx.now - date
+    return max(seconds - _skipped(tx, seconds), 0)
+
+
+def _skipped(tx: Tx, within: float) -> float:
+    """How far the wall clock was set forward in the last so many seconds."""
     jumps = facts.in_scope(tx, _JUMPS).items()
-    skipped = sum(float(size) for at, size in jumps if float(at) > tx.steady - seconds)
-    return tx.now - seconds - skipped - max(tx.clock.unnoted_jump(), 0)
+    noted = sum(float(size) for at, size in jumps if float(at) > tx.steady - within)
+    return noted + max(tx.clock.unnoted_jump(), 0)
 
 
-def _wall(tx: Tx) -> float:
+def shared_wall(tx: Tx) -> float:
+    """The wall clock that is the same for every node."""
     return leases.now(tx) if tx.shared else tx.now
 
 

@@ -6,7 +6,7 @@ A parked task stays `ready`, so that it keeps its lane, and is due when it shoul
 from dataclasses import asdict, dataclass, field
 
 from pydantic import TypeAdapter
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import bindparam, case, select, update
 
 from store import facts, tasks
 from store.sql import Sql, Tx, bound
@@ -32,9 +32,9 @@ class Outage:
     lasting: bool = False  # long enough to tell people
     admins_told: bool = False
 
-    def next_probe(self, now: float) -> float:
-        """At once, if the clock has been set back."""
-        return self.paused_at + self.pause if self.paused_at <= now + 1 else now
+    @property
+    def next_probe(self) -> float:
+        return self.paused_at + self.pause
 
 
 @dataclass(slots=True)
@@ -68,7 +68,7 @@ _parked = select(_c.id).where(_c.state == "ready", _c.waits_for == "provider")
 _WAKE = Sql(
     update(table)
     .where(_c.id.in_(_parked.with_for_update(skip_locked=True).correlate(None)))
-    .values(due=_c.created_at)
+    .values(due=case((_c.created_at < bindparam("now"), _c.created_at), else_=bindparam("now")))
 )
 
 
@@ -95,9 +95,9 @@ def save(tx: Tx, outage: Outage) -> None:
 def is_news_in(tx: Tx, outage: Outage, room: str, again_after: float) -> bool:
     """True once for each chat, and again after so many seconds."""
     scope = _told(outage.provider)
-    if tx.now - float(facts.get(tx, scope, room) or 0) < again_after:
+    if tx.steady - float(facts.get(tx, scope, room) or 0) < again_after:
         return False
-    facts.put(tx, scope, room, str(tx.now))
+    facts.put(tx, scope, room, str(tx.steady))
     return True
 
 
@@ -152,7 +152,7 @@ def unpark(tx: Tx, task: Task) -> None:
 
 def wake(tx: Tx) -> None:
     """Have every parked task look again, the oldest first."""
-    if tx.run(_WAKE):
+    if tx.run(_WAKE, now=tx.steady):
         tx.signal(tasks.lanes.topic)
 
 

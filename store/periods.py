@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from store import facts
+from store import clock, facts
 from store.calls import UNSETTLED, calls
 from store.spend import IN_FLIGHT
 from store.sql import Sql, Tx
@@ -73,7 +73,8 @@ def of(tx: Tx, span: Span, room: str | None = None) -> Period:
 
 def settled_until(tx: Tx) -> float:
     """The calls that began before this can change no more."""
-    return float(tx.value(_UNSETTLED_SINCE) or tx.now) - _LATE_SECONDS
+    unsettled = float(tx.value(_UNSETTLED_SINCE) or tx.now)
+    return min(unsettled - _LATE_SECONDS, clock.ago(tx, _LATE_SECONDS))
 
 
 def to_close(tx: Tx, spans: list[Span]) -> dict[Span, Period]:

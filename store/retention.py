@@ -20,6 +20,7 @@ from sqlalchemy import (
     select,
 )
 
+from store import clock
 from store.calls import SLOT_SECONDS, calls, prompt_parts, spend_slots
 from store.console_sessions import console_sessions
 from store.facts import OPENAI_CHATS
@@ -119,7 +120,7 @@ def _drop(page: Sql, drop: Sql, tx: Tx, after: int, cutoff: float) -> int | None
 
 
 def _receipts(tx: Tx, after: int, cutoff: float) -> int | None:
-    return _drop(_RECEIPTS, _DROP_RECEIPTS, tx, after, min(cutoff, tx.now - _RECEIPT_SECONDS))
+    return _drop(_RECEIPTS, _DROP_RECEIPTS, tx, after, min(cutoff, clock.ago(tx, _RECEIPT_SECONDS)))
 
 
 # Each deletes a few rows after an id, and returns the id after which to go on.

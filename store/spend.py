@@ -18,6 +18,8 @@ BUDGET = "budget"  # the signal that a sum fell, and the facts' scope of the not
 REFILLS = "refills"  # the facts' scope: by allowance, what it had spent when it was last refilled
 
 _CUT_OFF = "cut off; its cost is an estimate"
+_CLOCKS_DIFFER = 10.0  # between nodes, or between transitions that run at once
+_LONGEST_DAY = 25 * 3600  # what is booked later dates from a clock that was ahead
 _c = calls.c
 _TOKENS = _c.input_tokens + _c.output_tokens
 IN_FLIGHT = UNSETTLED & exists().where(
@@ -31,7 +33,7 @@ _WRITE_OFF = Sql(
 )
 _NTH_LATEST = Sql(
     select(_c.at)
-    .where(_c.at > bindparam("since"), _c.agent == bindparam("agent"))
+    .where(_c.at > bindparam("since"), _c.at < bindparam("until"), _c.agent == bindparam("agent"))
     .order_by(_c.at.desc())
     .limit(1)
     .offset(bindparam("skip"))
@@ -47,7 +49,7 @@ def _sums(over: Over, unit: Unit, with_reserved: bool) -> Sql:
         if over == "task":
             own.append(c.allowance == bindparam("allowance"))  # which has an index
         if over in ("agent", "team"):
-            own.append(c.slot >= bindparam("slot"))
+            own.append(c.slot.between(bindparam("slot"), bindparam("last_slot")))
         amount = c.cost if unit == "money" else _TOKENS if c is _c else c.tokens
         return select(func.coalesce(func.sum(amount), 0)).where(*own, *conditions).scalar_subquery()
 
@@ -86,7 +88,8 @@ class Account:
 
     @property
     def _params(self) -> dict[str, Any]:
-        return {"key": self.key, "slot": slot_of(self.since), "allowance": self.allowance}
+        day = {"slot": slot_of(self.since), "last_slot": slot_of(self.since + _LONGEST_DAY)}
+        return {"key": self.key, "allowance": self.allowance, **day}
 
 
 def forgive(tx: Tx, allowance: str) -> None:
@@ -102,5 +105,6 @@ def write_off(tx: Tx) -> None:
 
 def nth_latest_call(tx: Tx, agent: str, nth: int, since: float) -> float | None:
     """When the agent began its nth call from last, if that was after `since`."""
-    at: float | None = tx.value(_NTH_LATEST, agent=agent, since=since, skip=nth - 1)
+    until = tx.now + _CLOCKS_DIFFER  # later calls date from before the clock was set back
+    at: float | None = tx.value(_NTH_LATEST, agent=agent, since=since, until=until, skip=nth - 1)
     return at

@@ -29,7 +29,7 @@ class Feishu:
     def __init__(self, settings: Settings, port: Port) -> None:
         self._settings, self._port = settings, port
         self._client = Client(settings, port.count_call)
-        self._sending = Sending(self._client)
+        self._sending = Sending(self._client, port.now)
         self._events: Events | None = None
         self._identifying = asyncio.Lock()
 

@@ -1,6 +1,5 @@
 """A reply in the making: a reaction on the question, then a CardKit card that streams."""
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -70,9 +69,12 @@ class LiveCard:
         path = f"/cardkit/v1/cards/{self.entity}{below}"
         await self.sending.client.call(method, path, body | {"sequence": sequence})
 
+    def nanoseconds(self) -> int:
+        return int(self.sending.now() * 1e9)
+
     def _now(self) -> int:
         """A sequence number that rises whoever asks, so that none has to be stored."""
-        return _STREAMED + max(time.time_ns() - int(self.born), 0) // _TICK
+        return _STREAMED + max(self.nanoseconds() - int(self.born), 0) // _TICK
 
 
 class CardDraft:
@@ -117,7 +119,7 @@ class CardDraft:
         except FeishuError as error:
             if error.code != NO_SCOPE:  # better no preview than one that may never be replaced
                 raise
-        self._card.born, self._streaming = str(time.time_ns()), bool(self._card.entity)
+        self._card.born, self._streaming = str(self._card.nanoseconds()), bool(self._card.entity)
         return self._card.handle
 
     async def show(self, text: str) -> None:

@@ -1,7 +1,7 @@
 """Puts messages in chats and topics."""
 
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from channels.feishu.client import MOST_FILE_BYTES, Client, as_json, message_path
@@ -18,8 +18,8 @@ _MOST_IMAGE_BYTES = 10 * MEGABYTE
 
 
 class Sending:
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, now: Callable[[], float]) -> None:
+        self.client, self.now = client, now
         self._open_ids: dict[str, str] = {}  # by union id
 
     async def card(self, address: Address, card: Card, key: str) -> str:

@@ -66,13 +66,13 @@ class Poller:
     async def note_webhook(self, repository: str) -> None:
         """`catch_up` is to start from now, unless there is a gap. The run itself may be old."""
         if repository not in await self._gaps():
-            await self._port.remember(_HEARD + repository, _ago(_WEBHOOK_SECONDS))
+            await self._port.remember(_HEARD + repository, self._heard_until())
 
     async def catch_up(self) -> None:
         """GitHub does not repeat a webhook that found the gateway down."""
         gaps = await self._gaps()
         for repository, heard in list(gaps.items()):
-            since, until = max(heard, _ago(_FURTHEST_BACK)), _ago(_WEBHOOK_SECONDS)
+            since, until = max(heard, _written(time.time() - _FURTHEST_BACK)), self._heard_until()
             missed: list[Json] = []
             try:
                 async for page in self._pages(repository):
@@ -88,6 +88,10 @@ class Poller:
             await self._announce(repository, missed[::-1])
             await self._port.remember(_HEARD + repository, until)
             del gaps[repository]
+
+    def _heard_until(self) -> str:
+        """If the clock has been set, too early is safe: receipts stop a repeat."""
+        return _written(min(time.time(), self._port.now()) - _WEBHOOK_SECONDS)
 
     async def _gaps(self) -> dict[str, str]:
         if self._behind is None:
@@ -116,9 +120,9 @@ class Poller:
             raise
 
 
-def _ago(seconds: float) -> str:
+def _written(moment: float) -> str:
     """As GitHub writes a time."""
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds))
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
 def _finished(run: Json) -> int:

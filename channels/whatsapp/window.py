@@ -1,7 +1,5 @@
 """Whether a person may be written to. Meta takes a late post, and only later reports it failed."""
 
-import time
-
 from channels.protocol import Port
 
 WINDOW_SECONDS = 24 * 3600
@@ -15,7 +13,7 @@ class Window:
         self._stored: dict[str, float] = {}  # by person: the last time that this node stored
 
     async def open(self, person: str) -> None:
-        now = time.time()
+        now = self._port.now()
         if now - self._stored.get(person, 0) > _SLACK_SECONDS:
             await self._port.remember(f"heard:{person}", str(now))
             if len(self._stored) >= _MOST_CACHED:
@@ -24,7 +22,7 @@ class Window:
 
     async def is_closed(self, person: str) -> bool:
         """False for someone who has never written here; they may have written before."""
-        earliest = time.time() - WINDOW_SECONDS - _SLACK_SECONDS
+        earliest = self._port.now() - WINDOW_SECONDS - _SLACK_SECONDS
         if self._stored.get(person, 0) > earliest:
             return False
         heard = await self._port.recall(f"heard:{person}")

@@ -46,7 +46,7 @@ async def start_run(
         if not tasks.of_request(tx, given.request):
             tasks.start(
                 tx,
-                Origin(address, address.room, OPERATOR),
+                Origin(address, address.room, OPERATOR, source=tasks.API),
                 turns=gateway.team.config.limits.turns_per_request,
                 request=given.request,
                 agent=agent,

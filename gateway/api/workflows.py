@@ -129,9 +129,7 @@ async def show_project(name: str, gateway: TheGateway) -> RunView:
 
 def attend(gateway: Gateway, run: Run) -> None:
     """Without a server, a command carries on this run and no other."""
-    # A webhook's runs share lanes, so another's task may stand before this one's.
-    request = "" if run.given.started_by == "webhook" else run.task.request
-    gateway.attend(run.task.room, request=request, sending=True)
+    gateway.attend(run.task.room, request=run.task.request, sending=True)
 
 
 async def _attend(gateway: Gateway, key: str) -> RunView:

@@ -85,9 +85,9 @@ class Money(Feature):
         store, closed_at = self.gateway.store, 0.0
         while True:
             await store.insist(spend.write_off)
-            if time.time() > closed_at + _CLOSE_SECONDS:
+            if store.clock.now() > closed_at + _CLOSE_SECONDS:
                 await self.close_days()
-                closed_at = time.time()
+                closed_at = store.clock.now()
             await asyncio.sleep(_WRITE_OFF_SECONDS)
 
     async def close_days(self) -> float:

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import time
 from contextlib import suppress
 
 from agents.memory.notes import LONGEST_NOTE, conversation_space, forget
@@ -10,7 +9,7 @@ from agents.scopes import drop_old_files
 from gateway.features import Feature
 from gateway.features.money import Money
 from gateway.team.folder import Folder
-from store import facts, notes
+from store import clock, facts, notes
 from store.sql import Tx
 
 _ROUND_SECONDS = 60.0
@@ -20,9 +19,9 @@ _SWEEP_SECONDS = 3600.0
 def _take_turn(tx: Tx) -> bool:
     """One node sweeps in each period."""
     tx.lock("retention")
-    if tx.now - float(facts.get(tx, "retention", "swept") or 0) < _SWEEP_SECONDS:
+    if tx.steady - float(facts.get(tx, "retention", "swept") or 0) < _SWEEP_SECONDS:
         return False
-    facts.put(tx, "retention", "swept", str(tx.now))
+    facts.put(tx, "retention", "swept", str(tx.steady))
     return True
 
 
@@ -45,7 +44,8 @@ class Retention(Feature):
             period = self.gateway.team.config.retention
             if period and await self.gateway.store.insist(_take_turn):
                 summed_until = await self.gateway.feature(Money).close_days()
-                await self.sweep(min(time.time() - period, summed_until))
+                cutoff = await self.gateway.store.insist(clock.ago, period)
+                await self.sweep(min(cutoff, summed_until))
             await asyncio.sleep(_ROUND_SECONDS)
 
     async def sweep(self, cutoff: float) -> None:

@@ -1,13 +1,13 @@
 """Tells admins when an account stays down, sends keep failing, or a monthly quota runs low."""
 
 import asyncio
-import time
+from functools import cached_property
 
 from channels.protocol import ChatAccount
 from crewgate.phrases import Phrase
 from gateway.features import Feature
 from gateway.platforms.admins import tell_admins
-from store import metered, outbox
+from store import clock, metered, outbox
 from store.sql import Tx
 
 ROUND_SECONDS = 10.0
@@ -33,6 +33,11 @@ _QUOTA = Phrase(
 
 
 class Watchdog(Feature):
+    @cached_property
+    def _down_since(self) -> dict[tuple[str, str], float]:
+        """By account, on the steady clock."""
+        return {}
+
     async def run(self) -> None:
         while True:
             await asyncio.sleep(ROUND_SECONDS)
@@ -65,9 +70,13 @@ class Watchdog(Feature):
             tell_admins(tx, team, text, about=f"{about}:{via}", every=_AGAIN_SECONDS, avoid=via)
 
         for key, line in list(self.gateway.accounts.lines.items()):
-            if line.error and not line.up and (down := time.time() - line.since) > DOWN_SECONDS:
+            if line.up or not line.error:
+                self._down_since.pop(key, None)
+                continue
+            since = self._down_since.setdefault(key, tx.steady - clock.age(tx, line.since))
+            if (down := tx.steady - since) > DOWN_SECONDS:
                 alert(_DOWN, key, "down", minutes=round(down / 60), reason=line.error)
-        for post, error in outbox.in_trouble(tx, _FAILED_ATTEMPTS, tx.now - 3 * ROUND_SECONDS):
+        for post, error in outbox.in_trouble(tx, _FAILED_ATTEMPTS, tx.steady - 3 * ROUND_SECONDS):
             alert(_UNSENT, (post.address.channel, post.address.account), "unsent", reason=error)
 
 

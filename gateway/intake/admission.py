@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from crewgate.errors import NotFoundError
 from crewgate.message import Address, Inbound, Sender
@@ -73,18 +73,18 @@ def revoke(tx: Tx, who: str) -> list[str]:
 
 def pending(tx: Tx) -> list[Pairing]:
     stored = (Pairing(**json.loads(value)) for value in facts.in_scope(tx, _PENDING).values())
-    return sorted(
-        (p for p in stored if tx.now - p.asked_at < CODE_SECONDS), key=lambda p: p.asked_at
-    )
+    valid = (p for p in stored if tx.steady - p.asked_at < CODE_SECONDS)
+    dated = (replace(p, asked_at=p.asked_at + (tx.now - tx.steady)) for p in valid)  # to be shown
+    return sorted(dated, key=lambda p: p.asked_at)
 
 
 def offer_code(tx: Tx, message: Inbound, language: Language) -> None:
     address, sender = message.address, message.sender
     key = f"{address.channel}:{sender.id}"
-    code, asked_at = "".join(secrets.choice(_ALPHABET) for _ in range(8)), tx.now
+    code, asked_at = "".join(secrets.choice(_ALPHABET) for _ in range(8)), tx.steady
     stored = facts.get(tx, _PENDING, key)
-    if stored and tx.now - (last := Pairing(**json.loads(stored))).asked_at < CODE_SECONDS:
-        if tx.now - last.told_at < _REMINDER_SECONDS and last.account == address.account:
+    if stored and tx.steady - (last := Pairing(**json.loads(stored))).asked_at < CODE_SECONDS:
+        if tx.steady - last.told_at < _REMINDER_SECONDS and last.account == address.account:
             return
         code, asked_at = last.code, last.asked_at
     else:
@@ -92,7 +92,7 @@ def offer_code(tx: Tx, message: Inbound, language: Language) -> None:
         for stale in facts.in_scope(tx, _PENDING).keys() - kept:
             facts.drop(tx, _PENDING, stale)
     where = (address.channel, address.account, address.chat)
-    pairing = Pairing(code, *where, sender.id, sender.name, asked_at, tx.now)
+    pairing = Pairing(code, *where, sender.id, sender.name, asked_at, tx.steady)
     facts.put(tx, _PENDING, key, json.dumps(asdict(pairing)))
     outbox.add(tx, Post(address, _CODE(language, code=code)))
 

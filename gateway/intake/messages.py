@@ -248,7 +248,7 @@ def _start(tx: Tx, arrival: Arrival, decision: Decision, text: str, delay: float
     address = arrival.inbound.address
     data: dict[str, Any] = {"speaks": True, "joins": address.on_platform}
     if delay:
-        data["held_until"] = tx.now + delay
+        data["held_until"] = tx.steady + delay
     offered = arrival.inbound.attachments
     if attached := [a for a in offered if a.kind != "quote" or _needs_quote(tx, arrival)]:
         data |= {"attachments": list(map(asdict, attached)), "fetch_with": address.account}

@@ -91,6 +91,9 @@ class Line:
     async def remember(self, name: str, value: str) -> None:
         await self.gateway.store.run(facts.put, self._scope, name, value)
 
+    def now(self) -> float:
+        return self.gateway.store.clock.now()
+
     def count_call(self) -> None:
         self.uncounted_calls += 1
 

@@ -31,9 +31,9 @@ def tell_admins(
     False if it is too soon.
     """
     tx.lock(_TOLD)
-    if tx.now - float(facts.get(tx, _TOLD, about) or 0) < every:
+    if tx.steady - float(facts.get(tx, _TOLD, about) or 0) < every:
         return False
-    facts.put(tx, _TOLD, about, str(tx.now))
+    facts.put(tx, _TOLD, about, str(tx.steady))
     chats: dict[str, list[Address]] = {}
     for admin, address in _ways_to_admins(tx, team):
         chats.setdefault(admin, []).append(address)

@@ -24,7 +24,9 @@ def bots(tx: Tx, channel: str) -> dict[str, Bot]:
 
 
 def note_presence(tx: Tx, address: Address, present: bool) -> None:
-    facts.put(tx, f"bots in:{address.chat_key}", address.account, _IN if present else str(tx.now))
+    facts.put(
+        tx, f"bots in:{address.chat_key}", address.account, _IN if present else str(tx.steady)
+    )
 
 
 def presence(tx: Tx, address: Address) -> dict[str, bool]:
@@ -32,7 +34,7 @@ def presence(tx: Tx, address: Address) -> dict[str, bool]:
     return {
         account: value == _IN
         for account, value in facts.in_scope(tx, f"bots in:{address.chat_key}").items()
-        if value == _IN or tx.now - float(value) < _ABSENCE_SECONDS
+        if value == _IN or tx.steady - float(value) < _ABSENCE_SECONDS
     }
 
 

@@ -204,7 +204,7 @@ class Engine:
 
     def _enter(self, progress: Progress) -> None:
         progress.status, progress.called_by, progress.error = "in_progress", None, ""
-        progress.since, progress.reported = self._tx.now, False
+        progress.since, progress.reported = self._tx.steady, False
 
     def _move(self, step: Step, move: Move) -> None:
         try:

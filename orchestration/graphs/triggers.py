@@ -13,12 +13,13 @@ from orchestration.graphs.engine import add_run
 from orchestration.graphs.library import find_workflow, workflows
 from orchestration.graphs.references import as_text, descend
 from orchestration.graphs.state import Given, Run
-from store import facts, tasks
+from store import clock, facts, tasks
 from store.sql import Tx
 from store.tasks import Origin
 
 TEAM_ROOM = Address(LOCAL, "main", "team", "group")
 _SCHEDULES = "schedules"
+_SMALL_CORRECTION = 60.0  # a clock that is set back by less repeats no tick
 
 
 def start_workflow(
@@ -30,7 +31,10 @@ def start_workflow(
     if origin is None:
         own_room = replace(TEAM_ROOM, chat=f"run-{request}")
         scope = f"workflow:{name}" if workflow.trigger.cron else f"run:{request}"
-        origin = Origin(TEAM_ROOM if given.started_by == "cron" else own_room, scope)
+        if given.started_by == "cron":
+            origin = Origin(TEAM_ROOM, scope, source=f"schedule:{name}")
+        else:
+            origin = Origin(own_room, scope, source=tasks.API)
     if workflow.deliver_to:
         given = replace(given, deliver_to=(address := crew.reach(tx, workflow.deliver_to)))
         if given.started_by != "chat":
@@ -85,19 +89,28 @@ def next_tick(cron: str, zone: str, after: float) -> float:
     return next(tick.timestamp() for tick in ticks if tick.timestamp() > after)
 
 
+def _is_too_far(cron: str, zone: str, now: float, due: float) -> bool:
+    """Whether the clock was set back past a tick. One tick at a fixed hour is not repeated."""
+    tick = next_tick(cron, zone, now + _SMALL_CORRECTION)
+    if tick < due and not cron.split()[-4].startswith("*"):
+        tick = next_tick(cron, zone, tick)
+    return tick < due
+
+
 def fire_schedules(tx: Tx, crew: Crew) -> float | None:
     """Start what is due, once however many ticks were missed. Returns the next tick's time."""
     tx.lock(_SCHEDULES)
     stored, zone, coming = facts.in_scope(tx, _SCHEDULES), crew.config.timezone, []
+    now = clock.shared_wall(tx)
     for name, graph in crew.part(workflows).items():
         if cron := graph.workflow.trigger.cron:
             *schedule, due = json.loads(stored.pop(name, "[0]"))
-            if schedule != [cron, zone] or due <= tx.now:
-                if schedule == [cron, zone]:
+            if schedule != [cron, zone] or due <= now or _is_too_far(cron, zone, now, due):
+                if schedule == [cron, zone] and due <= now:
                     start_workflow(tx, crew, name, Given(started_by="cron"))
-                due = next_tick(cron, zone, tx.now)
+                due = next_tick(cron, zone, now)
                 facts.put(tx, _SCHEDULES, name, json.dumps([cron, zone, due]))
-            coming.append(due)
+            coming.append(due + (tx.now - now))
     for name in stored:
         facts.drop(tx, _SCHEDULES, name)
     return min(coming, default=None)

@@ -13,7 +13,7 @@ async def test_a_bucket_gives_out_exactly_its_tokens_and_refills(database_url):
     migrations.upgrade(store.engine)
 
     def spend(tx, at):
-        tx.now = 1_800_000_000 + at
+        tx.steady = 1_800_000_000 + at
         return rates.spend(tx, "key", 7, 70)
 
     async def granted(at):
