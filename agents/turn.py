@@ -234,7 +234,9 @@ class Turn:
         try:
             arguments = call.args_as_dict(raise_if_invalid=True)
         except (ValueError, AssertionError):
-            return "Error: the arguments are not a JSON object. If they were cut short, send less."
+            return (
+                "Error: the arguments are not a JSON object, or are cut short or nested too deeply."
+            )
         if asks:
             return Confirm(tool.name, arguments)
         if self.watcher:

@@ -1,7 +1,6 @@
 """What adapters share when they call a platform: sessions, failures, and files both ways."""
 
 import asyncio
-import json
 import mimetypes
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pydantic import SecretStr
 
 from channels.protocol import MEGABYTE, Fetched
 from crewgate.errors import DeliveryError
+from crewgate.json_reader import read_json
 from crewgate.message import Attachment
 from crewgate.network.connector import NEVER_SENT, Connector, cause_of
 from crewgate.network.proxies import ProxyRule
@@ -58,7 +58,7 @@ async def call(
     except NETWORK_ERRORS as error:
         raise network_failure(platform, error) from None
     try:
-        return response, json.loads(body or b"{}")
+        return response, read_json(body or b"{}", prune=True)
     except ValueError:
         raise outage(platform, response.status) from None
 

@@ -1,6 +1,5 @@
 """Asks the team's search service. Its address is the operator's choice, so it is not vetted."""
 
-import json
 from typing import NamedTuple
 
 import aiohttp
@@ -10,6 +9,7 @@ from yarl import URL
 from agents.services import SearchService
 from agents.tools.tool import ToolError
 from agents.web.fetch import TIMEOUT, USER_AGENT
+from crewgate.json_reader import read_json
 from crewgate.network.connector import Connector, cause_of
 
 _REMEDIES = {
@@ -59,7 +59,7 @@ async def search(service: SearchService, key: str, query: str, count: int) -> li
 def _from_json(text: str) -> list[Found]:
     return [
         Found(each.get("title") or "", each["url"], each.get("content") or "")
-        for each in json.loads(text)["results"]
+        for each in read_json(text, prune=True)["results"]
     ]
 
 

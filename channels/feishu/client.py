@@ -16,6 +16,7 @@ from channels.feishu.errors import STALE_TOKEN, FeishuError
 from channels.http import NETWORK_ERRORS, network_failure, new_session, refuse_if_larger
 from channels.protocol import MEGABYTE, Fetched
 from crewgate.errors import DeliveryError
+from crewgate.json_reader import read_json
 from crewgate.phrases import Language
 
 MOST_FILE_BYTES = 30 * MEGABYTE
@@ -130,7 +131,7 @@ class Client:
 
 async def _answer(response: aiohttp.ClientResponse) -> dict[str, Any]:
     try:
-        answer = dict(json.loads(await response.read()))
+        answer = dict(read_json(await response.read(), prune=True))
     except (ValueError, TypeError):
         if response.ok:  # a proxy's page, perhaps
             raise DeliveryError("Feishu's answer was not JSON", outcome="uncertain") from None

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -10,6 +11,7 @@ import aiohttp
 from channels import http
 from channels.github import Settings
 from crewgate.errors import CrewgateError
+from crewgate.json_reader import read_json
 from crewgate.phrases import Phrase
 
 _LIMITED = Phrase("GitHub's rate limit was reached", "已达到 GitHub 的调用频率上限")
@@ -53,7 +55,7 @@ class Api:
                 self._base_url + path, params=query, headers=self._headers
             ) as response:
                 _require_success(response)
-                return await response.json(content_type=None)
+                return await response.json(content_type=None, loads=partial(read_json, prune=True))
         except (*http.NETWORK_ERRORS, ValueError) as error:
             raise GitHubError(_UNREADABLE, type(error).__name__) from None
 

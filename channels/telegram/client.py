@@ -7,12 +7,14 @@ from typing import Any
 import aiohttp
 import telegram
 from telegram import error
+from telegram.error import TelegramError
 from telegram.request import BaseRequest, RequestData
 
 from channels import http
 from channels.protocol import MEGABYTE
 from channels.telegram import Settings
 from crewgate.errors import DeliveryError
+from crewgate.json_reader import read_json
 from crewgate.phrases import Language
 
 POLL_SECONDS = 25  # under the session's limit on silence
@@ -53,6 +55,13 @@ class _AiohttpRequest(BaseRequest):
 
     async def shutdown(self) -> None:
         await self._session.close()
+
+    @staticmethod
+    def parse_json_payload(payload: bytes) -> dict[str, Any]:
+        try:
+            return dict(read_json(payload.decode(errors="replace"), prune=True))
+        except ValueError:
+            raise TelegramError("Invalid server response") from None
 
     async def do_request(  # type: ignore[override]
         self, url: str, method: str, request_data: RequestData, **timeouts: Any

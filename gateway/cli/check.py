@@ -44,6 +44,8 @@ def check(
     try:
         team = load_team(folder := Folder.find(directory))
         (settings := ProcessSettings.of(folder)).require_cluster_for("all")
+        if faults := [fault for feature in feature_classes() for fault in feature.faults(team)]:
+            raise InputError("\n".join(faults))
         ProxyRule().check()
     except InputError as error:
         if as_json:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from crewgate.json_reader import MOST_LEVELS, read_json
 from gateway.api import JsonBody
 from gateway.discovery import exported
-from tests.flows.support import last_run, run_flow, script, write_flow
+from tests.flows.support import in_group, last_run, run_flow, script, write_flow
 from tests.simulators.model import call
 
 HOOK = {"webhook": {"alerts": {"secret": "a-secret-of-some-length"}}}
@@ -105,3 +105,11 @@ async def test_a_tools_arguments_are_mended_or_refused_and_the_turn_goes_on(site
     await site.configure().start()
     assert (await site.chat("go"))[-1]["text"] == "done"
     assert "a?" in model.asked[2].last and model.asked[3].last.startswith("Error: the arguments")
+
+
+async def test_a_platforms_odd_event_is_answered(site, telegram):
+    await in_group(site, telegram).start()
+    sender = {"id": int(telegram.EVE), "is_bot": False, "first_name": "Eve \ud83d"}
+    odd = {"from": sender, "unknown": json.loads(nested(400))}
+    await telegram.say("hello", chat=telegram.GROUP, at=["main"], **odd)
+    assert "hello" in (await telegram.wait_for("echo:")).text
