@@ -13,19 +13,14 @@ from crewgate.phrases import Phrase
 from orchestration import parking
 from orchestration.crew import Crew
 from orchestration.graphs.notices import report_pause
-from store import allowances, journal, outages, outbox, tasks
+from store import allowances, outages, outbox, tasks
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import Task
 
 OUTAGE_PATIENCE = 90.0  # for the database or a platform; work waits longer for a provider
 _LONGEST_PAUSE = 8.0
-_MOST_CALLS_TOLD = 100
 
-_TAKING_OVER = (
-    "\n\n[You take over from {who}, who made these tool calls already. "
-    "Do not repeat one that changes something without checking first.]"
-)
 _OUT_OF_MONEY = Phrase(
     "Paused: {reason} (request {request}). Send /continue to allow as much again, or /stop.",
     "已暂停：{reason}（请求 {request}）。发送 /continue 再给同样的额度，或 /stop 结束。",
@@ -81,7 +76,6 @@ def give_up(tx: Tx, crew: Crew, task: Task, error: TaskFailed) -> None:
     stand_in = agent.fallback_agent if agent and task.kind == tasks.TURN else None
     if stand_in and stand_in not in tried and not error.final:
         data.update(failures=0, afresh=True)
-        task.input += _work_so_far(tx, crew, task)
         return tasks.reassign(tx, task, stand_in)
     return fail(tx, crew, task, str(error))
 
@@ -93,29 +87,6 @@ def fail(tx: Tx, crew: Crew, task: Task, reason: str) -> None:
         who, line = crew.config.label_of(task.agent) or "crewgate", " ".join(reason.split())
         notice = notify(tx, task, crew.say(_FAILED, who=who, reason=line, request=task.request))
     tasks.end(tx, task, "failed", reason, notice)
-
-
-def _work_so_far(tx: Tx, crew: Crew, task: Task) -> str:
-    """The calls, but not their results: a stand-in may not be allowed to read the same things."""
-    entries = journal.of_task(tx, task.id)
-    marks = {(entry.turn, entry.body.get("call")): entry for entry in entries}
-    lines = []
-    for entry in entries:
-        parts = entry.body["parts"] if entry.kind == "response" else ()
-        for index, call in enumerate(part for part in parts if part["part_kind"] == "tool-call"):
-            mark = marks.get((entry.turn, f"{entry.body['step']}.{index}"))
-            if mark and mark.kind != "approved" and entry.turn > task.data.get("told_up_to", 0):
-                arguments = " ".join(str(call.get("args", "")).split())[:200]
-                lines.append(f"- {call['tool_name']} {arguments}: {_how_it_went(mark)}")
-    task.data["told_up_to"] = task.turn
-    opening = _TAKING_OVER.format(who=crew.config.label_of(task.agent))
-    return "\n".join([opening, *lines[-_MOST_CALLS_TOLD:]]) if lines else ""
-
-
-def _how_it_went(mark: journal.Entry) -> str:
-    if mark.kind == "started" or mark.body["text"].startswith("Interrupted:"):
-        return "cut off; it may have taken effect"
-    return "failed" if mark.body["text"].startswith("Error:") else "done"
 
 
 def _retry(tx: Tx, task: Task, delay: float, reason: str) -> None:

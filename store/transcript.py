@@ -31,6 +31,8 @@ _OF_REQUEST = Sql(
     .where(_c.request == bindparam("request"), _c.id > bindparam("after"))
     .order_by(_c.id)
 )
+_BY_ID = Sql(select(messages).where(_c.id == bindparam("message")))
+_FIRST = Sql(select(messages).where(_c.request == bindparam("request")).order_by(_c.id).limit(1))
 _LAST = Sql(select(func.max(_c.id)).where(_in_room))
 _FORGET_IDS = Sql(delete(sent).where(sent.c.room == bindparam("room")))
 _POSTED_AS = Sql(
@@ -75,6 +77,11 @@ def spoken(tx: Tx, room: str, *, after: int, before: int | None, most: int) -> l
 
 def of_request(tx: Tx, request: str, after: int = 0) -> list[Row]:
     return tx.all(_OF_REQUEST, request=request, after=after)
+
+
+def asking(tx: Tx, request: str, message: int | None) -> Row | None:
+    """The message that asked for a task: its own, or else its request's first."""
+    return tx.first(_BY_ID, message=message) if message else tx.first(_FIRST, request=request)
 
 
 def posted_as(tx: Tx, room: str, platform_id: str, account: str | None) -> Row | None:

@@ -39,7 +39,10 @@ async def process(
         return "\n".join(lines) or "No processes."
     if id not in known:
         raise ToolError(f"you have no process `{id[:40]}`. A restart of the gateway ends them all.")
-    running = known[id].running
+    running, owner = known[id].running, known[id].context.task.origin
+    if action in ("write", "kill") and not context.task.origin.controls(owner):
+        who = f"{owner.sender.name} or an admin" if owner.sender else "an admin"
+        raise ToolError(f"{id} was started for someone else. Only {who} may ask for that.")
     if action == "write":
         if context.agent.commands is not None and "*" not in context.agent.commands:
             raise ToolError("input cannot be matched against `commands`, so it is not allowed.")

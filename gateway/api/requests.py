@@ -13,13 +13,13 @@ from gateway.api.chat import Message
 from gateway.api.idempotency import Once
 from gateway.insight import traces
 from gateway.insight.traces import Decision, State, Summary, Trace
+from orchestration.attempts import data_for_retry
 from store import allowances, history, tasks, transcript
 from store.sql import LAST_ID, Tx
 
 router = APIRouter(prefix="/api/v1", tags=["requests"])
 
 _UNTIL = "`rest`: it has ended or waits for a person. `result`: its first task has ended."
-_OF_THE_LAST_ATTEMPT = ("failures", "tried", "outage", "parked", "billed_failures", "afresh")
 
 
 class Progress(BaseModel):
@@ -182,7 +182,7 @@ def _ask_again(tx: Tx, request: str, turns: int) -> str:
             input=task.input,
             conversation=task.conversation,
             message=task.message,
-            data={k: v for k, v in task.data.items() if k not in _OF_THE_LAST_ATTEMPT},
+            data=data_for_retry(task),
         )
         task.data["retried_as"] = again
         tasks.save(tx, task)

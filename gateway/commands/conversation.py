@@ -6,7 +6,7 @@ from crewgate.phrases import Phrase
 from gateway.commands import Command, all_commands
 from gateway.intake.arrivals import Arrival
 from routing.words import fold
-from store import awaited, facts, receipts, transcript
+from store import awaited, facts, receipts, stops, transcript
 from store.sql import Tx
 
 _BACK_TO_RULES = ("auto", "default", "off", "none", "自动")
@@ -18,6 +18,15 @@ _CHOSEN = Phrase(
 _UNCHOSEN = Phrase("Your messages here are routed as usual.", "你在这里的消息按规则分派。")
 _WHICH = Phrase("Send `/agent NAME` with one of: {team}.", "请发送 `/agent 名字`，可选：{team}。")
 _AFRESH = Phrase("Started a new conversation.", "已开始新的对话。")
+_OTHERS_AT_WORK = Phrase(
+    "Work for {who} is under way here, so the conversation goes on. "
+    "Send /new once that has ended, or ask an admin.",
+    "{who} 的任务还在进行，因此没有开始新的对话。请等任务结束后再发送 /new，或请管理员操作。",
+)
+_STILL_RUNNING = Phrase(
+    "Earlier work is still running: /status shows it, and /stop ends it.",
+    "之前的任务仍在进行：/status 可查看，/stop 可停止。",
+)
 _REST_UNREAD = Phrase(
     "What followed /new went to nobody; please send it on its own.",
     "/new 后面的内容没有交给任何成员，请单独发送。",
@@ -61,8 +70,16 @@ def _agent(tx: Tx, arrival: Arrival, name: str) -> str:
 
 
 def _new(tx: Tx, arrival: Arrival, rest: str) -> str:
-    transcript.start_afresh(tx, arrival.address.room)
-    return " ".join(map(arrival.team.crew.say, (_AFRESH, _REST_UNREAD) if rest else (_AFRESH,)))
+    say, room = arrival.team.crew.say, arrival.address.room
+    # Schedules and events have no sender, and conversations of their own.
+    asked = [task.origin for task in stops.one_open_per_sender(tx, room) if task.origin.sender]
+    if others := [
+        each.sender.name for each in asked if each.sender and not arrival.may_control(each)
+    ]:
+        return say(_OTHERS_AT_WORK, who=", ".join(others))
+    transcript.start_afresh(tx, room)
+    notes = {_AFRESH: True, _STILL_RUNNING: asked, _REST_UNREAD: rest}
+    return " ".join(say(note) for note, applies in notes.items() if applies)
 
 
 def _why(tx: Tx, arrival: Arrival, _: str) -> str:

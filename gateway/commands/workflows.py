@@ -9,6 +9,7 @@ from orchestration.graphs import engine, triggers
 from orchestration.graphs.graph import Graph
 from orchestration.graphs.library import read_library, why_out, workflows
 from orchestration.graphs.state import Given, Run
+from orchestration.ownership import refusal
 from store.sql import Tx
 
 _USAGE = Phrase(
@@ -19,7 +20,10 @@ _NONE = Phrase("No workflow can be started from here.", "这里没有可以启�
 _NO_RUN = Phrase("There is no run `{run}` here.", "这里没有 `{run}` 这次运行。")
 _STARTED = Phrase("Started {title} (run {run}).", "已启动 {title}（运行 {run}）。")
 _RETRYING = Phrase("Going on with {title}.", "继续 {title}。")
-_CANCELLED = Phrase("Stopped {title}.", "已停止 {title}。")
+_CANCELLED = Phrase(
+    "Stopped {title}. To go on, send `/workflow retry {run}`.",
+    "已停止 {title}。如需继续，请发送 `/workflow retry {run}`。",
+)
 
 
 def _within_reach(arrival: Arrival) -> dict[str, Graph]:
@@ -45,6 +49,8 @@ def _steer(tx: Tx, arrival: Arrival, verb: str, key: str) -> str:
     crew = arrival.team.crew
     try:
         run = _run_here(tx, arrival, key)
+        if not arrival.may_control(run.task.origin):
+            return refusal(crew, run.task.origin)
         if verb == "retry":
             engine.retry(tx, crew, key)
         else:
@@ -53,7 +59,7 @@ def _steer(tx: Tx, arrival: Arrival, verb: str, key: str) -> str:
         return crew.say(_NO_RUN, run=key[:40].replace("`", ""))
     except CrewgateError as error:
         return str(error)
-    return crew.say(_RETRYING if verb == "retry" else _CANCELLED, title=run.title)
+    return crew.say(_RETRYING if verb == "retry" else _CANCELLED, title=run.title, run=key)
 
 
 def _workflow(tx: Tx, arrival: Arrival, argument: str) -> str:

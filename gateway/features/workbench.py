@@ -95,15 +95,19 @@ class Workbench(Feature):
         return await self.board_writer(context, project, text)
 
     def _on_signal(self, signal: Signal) -> None:
-        """Ends what a stopped task started, or all in a room that was told to stop."""
-        if signal[0] in ("stop", "stop room"):
-            shell.end_processes(
-                lambda c: (
-                    c.store is self.gateway.store
-                    and str(signal[1]) in (str(c.task.id), c.task.room)
-                ),
-                "stopped",
+        """Ends what was started for a stopped task, request, person or room."""
+
+        def is_stopped(context: ToolContext) -> bool:
+            task, sender = context.task, context.task.origin.sender
+            return context.store is self.gateway.store and signal in (
+                ("stop", str(task.id)),
+                ("stop request", task.request),
+                ("stop sender", f"{task.room} {sender and sender.id}"),
+                ("stop room", task.room),
             )
+
+        if signal[0].startswith("stop"):
+            shell.end_processes(is_stopped, "stopped")
 
 
 def _lint_tools(team: Team, agent: Agent) -> Iterator[str]:

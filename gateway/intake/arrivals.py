@@ -6,6 +6,7 @@ from typing import Any
 
 from crewgate.message import Address, Event, Inbound
 from gateway.team.loading import Team
+from orchestration.ownership import may_control
 from routing.access import Access
 from routing.bindings import Decision, Place
 from routing.config import Person
@@ -48,7 +49,24 @@ class Arrival:
         sender = replace(self.inbound.sender, name=self.sender_name)
         by_name = self.person or not self.address.on_platform
         source = CHAT + (sender.name if by_name else f"{self.address.channel}:{sender.id}")
-        return Origin(self.address, self.address.room, sender, self.inbound.id, source=source)
+        return Origin(
+            self.address,
+            self.address.room,
+            sender,
+            self.inbound.id,
+            admin=self.access.admin,
+            source=source,
+        )
+
+    @property
+    def controls_all_here(self) -> bool:
+        """A direct chat is its person's own, with whatever is delivered there."""
+        return self.access.admin or self.address.kind == "direct"
+
+    def may_control(self, work: Origin) -> bool:
+        if self.controls_all_here and work.address.room in self.rooms:
+            return True
+        return may_control(self.team.crew, self.origin, work)
 
     def answer(self, tx: Tx, text: str) -> None:
         """Reply as the gateway."""

@@ -18,6 +18,7 @@ from orchestration.graphs.definition import Question, Step
 from orchestration.graphs.library import read_library, workflows
 from orchestration.graphs.references import escape, paths_in, shown
 from orchestration.graphs.state import Given, Run
+from orchestration.ownership import may_control, refusal
 from store import allowances, runs, tasks
 from store.sql import Tx
 from store.tasks import Task
@@ -199,7 +200,7 @@ class Projects(Kit):
         reshapes = remove or new_owner or any(value is not None for value in keys.values())
 
         def update(tx: Tx) -> str:
-            run = Run.held(tx, boards.key_of(tx, name))
+            run = self._held_for(tx, context, name)
             step = run.graph.steps.get(stage)
             if step is None and (remove or not new_owner):
                 hint = nearest(stage, run.graph.steps)
@@ -226,7 +227,7 @@ class Projects(Kit):
 
         def ask(tx: Tx) -> str:
             written = status_file.parse(path, text).stages
-            run = Run.held(tx, boards.key_of(tx, name))
+            run = self._held_for(tx, context, name)
             claimed = [
                 stage
                 for stage, step in run.graph.steps.items()
@@ -246,6 +247,15 @@ class Projects(Kit):
             return f"Completion was asked for.\n{_describe(tx, run)}"
 
         return _explained(ask)
+
+    def _held_for(self, tx: Tx, context: ToolContext, name: str) -> Run:
+        """The project, if the person that this turn serves may change it."""
+        run = Run.held(tx, boards.key_of(tx, name))
+        if not may_control(self._crew, context.task.origin, run.task.origin):
+            raise ToolError(
+                f"this project is someone else's. {refusal(self._crew, run.task.origin)}"
+            )
+        return run
 
     def _owner(self, agent: Agent, name: str) -> tuple[str, ...]:
         if not name:

@@ -45,6 +45,7 @@ class Progress:
     todo: list[str] = field(default_factory=list)
     open: dict[str, int] = field(default_factory=dict)  # by part, the task at work on it
     parts: dict[str, int] = field(default_factory=dict)  # by part, the task with its result
+    attempts: dict[str, list[int]] = field(default_factory=dict)  # by part, those unfinished
     text: str = ""  # the output of a step that has no parts
     remark: str = ""  # a person's `note` in STATUS.yaml
     waived: Waiver | None = None  # a person's word before its turn; it passes when that comes

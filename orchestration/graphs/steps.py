@@ -7,6 +7,7 @@ from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase
 from crewgate.schema import Destination, Invalid
 from orchestration import questions
+from orchestration.attempts import EARLIER_ATTEMPTS
 from orchestration.crew import Crew
 from orchestration.graphs import jobs, references
 from orchestration.graphs.definition import Step
@@ -80,12 +81,15 @@ class StepRunner:
             return self.begin() if progress.phase == "decide" else self.verify()
         progress.parts |= {part: task.id for part, task in done.items()}
         progress.todo[:0] = [part for part in left if part not in done]
+        for part, task in left.items():
+            self._note_attempt(part, task)
         return self._go_on() if left or progress.todo else self.begin()
 
     def returned(self, part: str, child: Task) -> str | None:
         progress = self._progress
         del progress.open[part]
         if progress.phase == "work":
+            self._note_attempt(part, child)
             if child.state == "done":
                 progress.parts[part] = child.id
             else:
@@ -139,7 +143,15 @@ class StepRunner:
         agent = part if step.for_each is None else step.agent[0]
         if (reader := self._crew.config.by_id.get(agent)) is None:
             raise TaskFailed(f"the agent `{agent}` is no longer in crewgate.yaml")
-        return self._spawn(part, agent=agent, input=self._outputs.prompt(step, reader, item))
+        earlier = {EARLIER_ATTEMPTS: ids} if (ids := self._progress.attempts.get(part)) else None
+        return self._spawn(
+            part, earlier, agent=agent, input=self._outputs.prompt(step, reader, item)
+        )
+
+    def _note_attempt(self, part: str, task: Task | None) -> None:
+        earlier = self._progress.attempts.pop(part, [])
+        if task and task.state != "done":
+            self._progress.attempts[part] = [*earlier, task.id]
 
     def _spawn(self, part: str, more: dict[str, Any] | None = None, **what: Any) -> Task:
         step = self._step

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from crewgate.message import Address, Sender
+from crewgate.message import LOCAL, Address, Sender
 from store.lanes import CHAT
 from store.sql import Row
 
@@ -34,7 +34,15 @@ class Origin:
     project: str = ""  # the run or project that its spend is charged to
     chain: tuple[str, ...] = ()  # the agents of its ancestors
     depth: int = 0  # how many delegations lie above it
+    admin: bool = False  # whether the sender was one when they asked
     source: str = ""  # who started it; see `source_of`
+
+    def controls(self, work: "Origin") -> bool:
+        """Whether its sender may stop or change that work. What has none, the operator set up."""
+        if self.admin or self.sender is None or self.address.channel == LOCAL:
+            return True
+        same_platform = self.address.channel == work.address.channel
+        return bool(same_platform and work.sender and work.sender.id in self.sender.ids)
 
 
 @dataclass(slots=True)

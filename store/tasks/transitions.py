@@ -229,6 +229,7 @@ def stop_request(tx: Tx, request: str) -> None:
         tx.lock(task.room)  # so that none is added meanwhile
     for task in of_request(tx, request):
         stop(tx, task)
+    tx.signal("stop request", request)  # for background processes, whose turns may be over
 
 
 def stop_unstarted(tx: Tx, room: str) -> int:

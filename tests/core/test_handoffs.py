@@ -21,6 +21,7 @@ def has_results(asked):
 
 def in_group(site, telegram, agents=TEAM, **config):
     account = telegram.account(groups=[telegram.GROUP])
+    config.setdefault("people", [{"name": "Ann", "admin": True, "telegram": telegram.ANN}])
     return site.configure(agents, channels={"telegram": {"main": account}}, **config)
 
 
@@ -163,10 +164,8 @@ async def test_stop_ends_a_running_turn_and_what_is_queued(site, model, telegram
     await telegram.say("/stop", chat=telegram.GROUP)
     await telegram.say("@Lead third", chat=telegram.GROUP)
     await site.settled()
-    assert [text.splitlines()[-1] for text in telegram.texts()] == [
-        "Stopped 2 task(s).",
-        "only this",
-    ]
+    stopped, answered = telegram.texts()
+    assert stopped.startswith("Stopped 2 task(s)") and answered.endswith("only this")
 
 
 async def test_stop_with_a_request_that_is_not_here_stops_nothing_else(site, model, telegram):
@@ -203,7 +202,7 @@ async def test_status_and_stop_do_not_read_a_backlog(
     await telegram.wait_for("Nothing is running")
     status, _, stopped, _ = telegram.texts()
     assert all(part in status for part in ("PM: working", "+180"))
-    assert (stopped, len(read) < 30) == ("Stopped 200 task(s).", True)
+    assert stopped.startswith("Stopped 200 task(s)") and len(read) < 30
 
 
 async def test_a_command_for_somebody_elses_bot_is_not_ours(site, feishu):
@@ -220,4 +219,4 @@ async def test_a_command_after_an_agents_name_bypasses_its_queue(site, model, te
     for text in ("@Lead work", "@Lead /status returns 500", "＠Lead，\u200b/Stop。"):
         await telegram.say(text, chat=telegram.GROUP, user=telegram.BOB if "500" in text else None)
     await site.settled()
-    assert telegram.texts() == ["Stopped 2 task(s)."]
+    assert [text.splitlines()[0] for text in telegram.texts()] == ["Stopped 2 task(s):"]

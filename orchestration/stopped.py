@@ -1,0 +1,49 @@
+"""Finds the stopped requests that an agent has seen, so that it does not carry them out."""
+
+from collections.abc import Sequence
+
+from store import stops, tasks, transcript
+from store.journal import Entry
+from store.sql import Row, Tx
+from store.tasks import Task
+
+HEADING = (
+    "[These were stopped. Do not carry them out or go on with them, unless you are asked again]"
+)
+_MOST = 200
+_EXCERPT = 200
+
+
+def newly_stopped(
+    tx: Tx, task: Task, entries: Sequence[Entry], seen: int
+) -> tuple[list[str], list[int]]:
+    """A line for each that the agent has not been told of, and the ids to keep as `stopped`.
+
+    `seen` is the last of the room's messages that this turn shows.
+    """
+    told = next((e.body.get("stopped", ()) for e in reversed(entries) if e.kind == "input"), ())
+    begun = {entry.task for entry in entries}
+    start = transcript.start_of(task.conversation)
+    lines, settled = [], []
+    for row in stops.latest_stopped(tx, task.room, _MOST):
+        if row.id in told:
+            settled.append(row.id)
+            continue
+        asked = _asking_message(tx, row) if start is not None else None
+        if asked and asked.id > seen and row.id not in begun:
+            continue  # a later turn will show it
+        settled.append(row.id)
+        is_shown = asked and start is not None and asked.id > start
+        if (is_shown or row.id in begun) and (stopped := tasks.get(tx, row.id)):
+            text = f"{asked.name}: {asked.text}" if asked else stopped.input
+            if not stopped.data.keys() & {"retried_as", "step"}:  # these are being asked again
+                lines.append("- " + " ".join(text[:_EXCERPT].split()))
+    return list(dict.fromkeys(lines)), settled
+
+
+def _asking_message(tx: Tx, stopped: Row) -> Row | None:
+    """For a root task, what a person wrote in the chat to ask for it."""
+    if stopped.parent is not None:
+        return None
+    first = transcript.asking(tx, stopped.request, stopped.message)
+    return first if first and first.role == "person" else None

@@ -1,0 +1,67 @@
+"""Whose work is open in a room, and what has been stopped there."""
+
+from typing import Any
+
+from sqlalchemy import Dialect, bindparam, exists, func, select
+
+from store import tables
+from store.sql import Row, Sql, Tx
+from store.tasks import OPEN, Task, from_row
+
+_c, _other = tables.tasks.c, tables.tasks.alias("other").c
+_in_room = _c.room == bindparam("room")
+_open = _in_room, _c.state.in_(OPEN)
+
+
+def _sender(dialect: Dialect) -> Any:
+    if dialect.name == "sqlite":
+        return func.coalesce(func.json_extract(_c.origin, "$.sender.id"), "")
+    return func.coalesce(func.json_extract_path_text(func.json(_c.origin), "sender", "id"), "")
+
+
+_ONE_PER_SENDER = Sql(
+    lambda dialect: (
+        select(tables.tasks)
+        .where(
+            _c.id.in_(
+                select(func.min(_c.id)).where(*_open).group_by(_sender(dialect)).correlate(None)
+            )
+        )
+        .order_by(_c.id)
+    )
+)
+_OF_SENDER = Sql(
+    lambda dialect: (
+        select(tables.tasks).where(*_open, _sender(dialect) == bindparam("sender")).order_by(_c.id)
+    )
+)
+_STOPPED = Sql(
+    select(_c.id, _c.request, _c.parent, _c.message)
+    .where(_in_room, _c.state == "stopped")
+    # A run that has been taken up again has a later root in the same request.
+    .where(
+        ~exists().where(
+            _other.request == _c.request,
+            _other.id > _c.id,
+            _other.kind == "run",
+            _other.state != "stopped",
+            _c.kind == "run",
+        )
+    )
+    .order_by(_c.ended_at.desc(), _c.id)
+    .limit(bindparam("most"))
+)
+
+
+def one_open_per_sender(tx: Tx, room: str) -> list[Task]:
+    """The oldest open task of each person, and of work that no person asked for."""
+    return list(map(from_row, tx.all(_ONE_PER_SENDER, room=room)))
+
+
+def open_of_same_sender(tx: Tx, task: Task) -> list[Task]:
+    sender = task.origin.sender.id if task.origin.sender else ""
+    return list(map(from_row, tx.all(_OF_SENDER, room=task.room, sender=sender)))
+
+
+def latest_stopped(tx: Tx, room: str, most: int) -> list[Row]:
+    return tx.all(_STOPPED, room=room, most=most)
