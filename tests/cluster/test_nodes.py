@@ -4,14 +4,17 @@ import asyncio
 import contextlib
 
 import aiohttp
+import httpx
 import pytest
 
+from gateway import passes
 from gateway.connection import server_url
 from gateway.platforms.delivery import Courier
 from gateway.team.folder import Folder
 from gateway.work.cancelling import cancel_all
 from store import leases, outbox
 from tests.cluster.nodes import Cluster, Held
+from tests.support.gateways import TOKEN
 from tests.support.wire import until
 
 
@@ -101,7 +104,23 @@ async def test_stop_reaches_another_nodes_turn(cluster, site, model, telegram, r
     await telegram.say("/stop")
     await until(lambda: not held.waiting)  # the worker has hung up on the model
     await cluster.settled()
-    assert telegram.texts() == ["Stopped 1 task(s)."]
+    assert [text.splitlines()[0] for text in telegram.texts()] == ["Stopped 1 task(s):"]
+
+
+async def test_a_link_works_once_and_signing_out_holds_on_every_node(cluster, site):
+    site.configure()
+    one, other = await cluster.start("all", "all")
+    form = {"token": passes.issue(TOKEN, "link")}
+    async with httpx.AsyncClient(headers={"host": "team.test"}, verify=False) as http:
+        answers = await asyncio.gather(
+            *(http.post(f"{n.url}/sign-in", data=form) for n in (one, other))
+        )
+        assert sorted(answer.status_code for answer in answers) == [303, 401]
+        cookie = "".join(answer.headers.get("set-cookie", "") for answer in answers).split(";")[0]
+        http.headers.update({"cookie": cookie, "origin": "http://team.test"})
+        assert (await http.get(f"{other.url}/api/v1/agents")).status_code == 200
+        await http.post(f"{one.url}/sign-out")
+        assert (await http.get(f"{other.url}/api/v1/agents")).status_code == 401
 
 
 async def test_a_backlog_that_redis_forgot_is_done(cluster, site, model, redis):
