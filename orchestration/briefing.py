@@ -9,7 +9,9 @@ from zoneinfo import ZoneInfo
 from agents.compaction import bytes_in, room_of, shortened
 from agents.models.omissions import Kind, Span, shown
 from agents.models.sizes import BYTES_PER_TOKEN
+from orchestration.attempts import work_so_far
 from orchestration.crew import Crew
+from orchestration.stopped import newly_stopped
 from store import tasks, transcript
 from store.journal import Entry
 from store.sql import Row, Tx
@@ -20,6 +22,9 @@ _MOST_JOINED = 50
 _LONGEST_MISSED = 8000
 _SHARES = 4  # missed messages may fill one such share of the window, and joined ones another
 
+_STOPPED = (
+    "[These were stopped. Do not carry them out or go on with them, unless you are asked again]"
+)
 _GROUP_RULES = (
     "Several people and agents share this chat. Each message that you are shown starts with its "
     "speaker's name; do not start yours with one. If you have nothing to add, answer only NO_REPLY."
@@ -83,6 +88,13 @@ def opening_input(
     opening = _Input(f"[Today is {today}]" if told != today else "")
     if missed:
         _add_missed(opening, missed, share)
+    stopped, stops_told = newly_stopped(tx, task, entries, seen)
+    if stopped:
+        opening.section(_STOPPED)
+    for who, text in stopped:
+        opening.add("remark", f"- {said(who, text)}", who)
+    if missed or stopped:
+        opening.section("[Now, for you]")
     if results:
         opening.section("[Answers to what you asked]")
     for child in results:
@@ -91,8 +103,12 @@ def opening_input(
     for each in asking:
         opening.section()
         kind: Kind = "message" if each is task else "joined"
-        opening.add(kind, each.input, images=len(each.data.get("images", ())))
+        opening.add(
+            kind, each.input + work_so_far(tx, crew, each), images=len(each.data.get("images", ()))
+        )
     body = {"text": opening.text, "spans": opening.spans, "seen": seen, "today": today}
+    if stops_told:
+        body["stopped"] = stops_told
     if images := [image for each in asking for image in each.data.get("images", ())]:
         body["images"] = images
     return body | {"results": True} if results else body
@@ -125,7 +141,6 @@ def _add_missed(opening: _Input, missed: Sequence[Row], most_bytes: int) -> None
     opening.section(f"[Said in this chat meanwhile{unshown}]")
     for row, text in zip(missed[first:], texts[first:], strict=True):
         opening.add("remark", said(row.name, text), row.name)
-    opening.section("[Now, for you]")
 
 
 def outcome_text(child: Task) -> str:

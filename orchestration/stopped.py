@@ -7,17 +7,14 @@ from store.journal import Entry
 from store.sql import Row, Tx
 from store.tasks import Task
 
-HEADING = (
-    "[These were stopped. Do not carry them out or go on with them, unless you are asked again]"
-)
 _MOST = 200
 _EXCERPT = 200
 
 
 def newly_stopped(
     tx: Tx, task: Task, entries: Sequence[Entry], seen: int
-) -> tuple[list[str], list[int]]:
-    """A line for each that the agent has not been told of, and the ids to keep as `stopped`.
+) -> tuple[list[tuple[str, str]], list[int]]:
+    """Who asked what, for each that is news to the agent; and the ids to keep as `stopped`.
 
     `seen` is the last of the room's messages that this turn shows.
     """
@@ -35,9 +32,9 @@ def newly_stopped(
         settled.append(row.id)
         is_shown = asked and start is not None and asked.id > start
         if (is_shown or row.id in begun) and (stopped := tasks.get(tx, row.id)):
-            text = f"{asked.name}: {asked.text}" if asked else stopped.input
+            who, text = (asked.name, asked.text) if asked else ("Earlier", stopped.input)
             if not stopped.data.keys() & {"retried_as", "step"}:  # these are being asked again
-                lines.append("- " + " ".join(text[:_EXCERPT].split()))
+                lines.append((who, " ".join(text[:_EXCERPT].split())))
     return list(dict.fromkeys(lines)), settled
 
 

@@ -35,7 +35,7 @@ def team(site, telegram, github, model):
             language=language,
             bindings=[{"agent": "ci", "match": {"channel": "github"}}],
             people=[
-                {"name": "Ann", "telegram": telegram.ANN, "github": "ann"},
+                {"name": "Ann", "admin": True, "telegram": telegram.ANN, "github": "ann"},
                 {"name": "Bob", "telegram": telegram.BOB, "github": "BOB"},
             ],
         )

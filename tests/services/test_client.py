@@ -9,6 +9,7 @@ import pytest
 
 from crewgate import AgentPool, RunFailed, SharedMemory
 from crewgate.errors import CrewgateError, InputError, NotFoundError
+from gateway.api.idempotency import IdempotentCall
 from store.engine import StoreUnavailable
 from tests.simulators.model import call, failure
 from tests.support.wire import ROOT, until
@@ -103,17 +104,16 @@ async def test_a_timeout_or_a_cancellation_stops_the_run(pool, site, model):
 
 async def test_a_run_that_is_cancelled_as_it_starts_is_stopped(pool, site, model, monkeypatch):
     model.answer = lambda _: asyncio.Event().wait()
-    run, arrived, stored = site.gateway.store.run, asyncio.Event(), asyncio.Event()
+    run, arrived, stored = IdempotentCall.run, asyncio.Event(), asyncio.Event()
 
-    async def slow_to_start(transition, *arguments, **named):
-        if transition.__name__ != "start":
-            return await run(transition, *arguments, **named)
+    async def slow_to_start(call, transition):
         arrived.set()
         await asyncio.sleep(0.2)
-        await run(transition)
-        return stored.set()
+        result = await run(call, transition)
+        stored.set()
+        return result
 
-    monkeypatch.setattr(site.gateway.store, "run", slow_to_start)
+    monkeypatch.setattr(IdempotentCall, "run", slow_to_start)
     running = asyncio.create_task(pool.run("main", "go"))
     await arrived.wait()
     running.cancel()
