@@ -21,5 +21,10 @@ def may_control(crew: Crew, actor: Origin, work: Origin) -> bool:
 
 def refusal(crew: Crew, *works: Origin) -> str:
     """Names who may."""
-    names = dict.fromkeys(work.sender.name for work in works if work.sender)
-    return crew.say(_ONLY_THEY, who=", ".join(names)) if names else crew.say(_ONLY_ADMINS)
+    return crew.say(_ONLY_THEY, who=who) if (who := askers(*works)) else crew.say(_ONLY_ADMINS)
+
+
+def askers(*works: Origin) -> str:
+    """Their names, as code: people choose their own, which may hold Markdown."""
+    names = (" ".join(work.sender.name.replace("`", "'").split()) for work in works if work.sender)
+    return ", ".join(f"`{name}`" for name in dict.fromkeys(names))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from crewgate.phrases import Phrase
 from gateway.commands import Command, all_commands
 from gateway.intake.arrivals import Arrival
+from orchestration.ownership import askers
 from routing.words import fold
 from store import awaited, facts, receipts, stops, transcript
 from store.sql import Tx
@@ -73,10 +74,8 @@ def _new(tx: Tx, arrival: Arrival, rest: str) -> str:
     say, room = arrival.team.crew.say, arrival.address.room
     # Schedules and events have no sender, and conversations of their own.
     asked = [task.origin for task in stops.one_open_per_sender(tx, room) if task.origin.sender]
-    if others := [
-        each.sender.name for each in asked if each.sender and not arrival.may_control(each)
-    ]:
-        return say(_OTHERS_AT_WORK, who=", ".join(others))
+    if others := [each for each in asked if not arrival.may_control(each)]:
+        return say(_OTHERS_AT_WORK, who=askers(*others))
     transcript.start_afresh(tx, room)
     notes = {_AFRESH: True, _STILL_RUNNING: asked, _REST_UNREAD: rest}
     return " ".join(say(note) for note, applies in notes.items() if applies)

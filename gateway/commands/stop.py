@@ -19,8 +19,8 @@ from store.tasks import Task
 _MOST_NAMED, _EXCERPT = 5, 60
 _REQUEST = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{6,}\b")  # an id, or a mistyped one
 _NONE_OF_YOURS = Phrase(
-    "Nothing of yours is running here. To stop the rest: {refusal}",
-    "这里没有你的任务。如要停止其他任务：{refusal}",
+    "Nothing of yours is running here, and the rest was not stopped. {refusal}",
+    "这里没有你的任务，其他任务没有停止。{refusal}",
 )
 _STOPPED = Phrase("Stopped {count} task(s):", "已停止 {count} 个任务：")
 _STOPPED_REQUEST = Phrase(
