@@ -17,6 +17,7 @@ from channels.feishu.names import Names
 from channels.feishu.render import Card, File, render
 from channels.feishu.scopes import check_scopes
 from channels.feishu.sending import Sending
+from channels.feishu.topics import TopicGroups
 from channels.feishu.webhook import HANDSHAKE, open_envelope
 from channels.protocol import MEGABYTE, Bot, Draft, Fetched, Finding, Port, Refused, Webhook
 from crewgate.errors import DeliveryError
@@ -30,6 +31,7 @@ class Feishu:
         self._settings, self._port = settings, port
         self._client = Client(settings, port.count_call)
         self._sending = Sending(self._client, port.now)
+        self._topic_groups = TopicGroups(self._client, port)
         self._events: Events | None = None
         self._identifying = asyncio.Lock()
 
@@ -42,6 +44,7 @@ class Feishu:
             await self._port.connected(events.bot)
 
     async def close(self) -> None:
+        await self._topic_groups.close()
         await self._client.close()
 
     async def receive(self, request: Webhook) -> Mapping[str, Any]:
@@ -53,7 +56,7 @@ class Feishu:
         except DeliveryError:
             raise Refused(503, "this account is not connected yet") from None
         if (heard := events.read(envelope)).news:
-            await events.accept(heard.news)
+            await events.accept(heard)
         return heard.answer
 
     def render(self, post: Outbound) -> Sequence[Card | File]:
@@ -101,7 +104,7 @@ class Feishu:
                     if not (known := await self._port.recall(name)):
                         raise
                     bot = Bot(*json.loads(known))
-                self._events = Events(self._port, bot, Names(self._client))
+                self._events = Events(self._port, bot, Names(self._client), self._topic_groups)
             return self._events
 
     async def _ask_identity(self) -> Bot:

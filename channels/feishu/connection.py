@@ -130,7 +130,7 @@ class Connection:
             while len(batch) < _MOST_AT_ONCE and not self._waiting.empty():
                 batch.append(self._waiting.get_nowait())
             try:
-                await self._events.accept(*(each.heard.news for each in batch if each.heard.news))
+                await self._events.accept(*(each.heard for each in batch))
                 code = 200
             except Exception as error:
                 log.warning("left events for Feishu to send again", reason=type(error).__name__)

@@ -1,11 +1,13 @@
 """Turns Feishu's events into the gateway's news."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from channels.feishu.content import Content
 from channels.feishu.names import Names
+from channels.feishu.topics import TopicGroups
 from channels.incoming import skipping_unreadable
 from channels.protocol import Bot, Port
 from crewgate.message import Address, Attachment, ChatChange, Inbound, News, Sender
@@ -22,6 +24,7 @@ _PRESSED = Phrase("Received", "已收到")
 class Heard:
     news: Inbound | ChatChange | None = None
     answer: Mapping[str, Any] = field(default_factory=dict)  # what Feishu is told
+    topic: str = ""  # of a group's message that names none, if that group is made of topics
 
 
 def button_value(command: str, address: Address) -> dict[str, str]:
@@ -36,11 +39,25 @@ def message_of(inbound_id: str) -> str:
 
 
 class Events:
-    def __init__(self, port: Port, bot: Bot, names: Names) -> None:
-        self._port, self.bot, self._names = port, bot, names
+    def __init__(self, port: Port, bot: Bot, names: Names, topic_groups: TopicGroups) -> None:
+        self._port, self.bot, self._names, self._topic_groups = port, bot, names, topic_groups
 
-    async def accept(self, *news: News) -> None:
-        await self._port.accept(*await self._names.added_to(news))
+    async def accept(self, *events: Heard) -> None:
+        heard = [(each.news, each.topic) for each in events if each.news]
+        for news, topic in heard:
+            if topic:
+                self._topic_groups.notice(news.address.chat)
+            elif isinstance(news, Inbound) and news.address.thread == news.id:
+                self._topic_groups.notice(news.address.chat, opens_topic=True)
+        since = time.monotonic()  # those look-ups run beside this one, and share its time
+        named = await self._names.added_to([news for news, _ in heard])
+        await self._topic_groups.wait_for((n.address.chat for n, topic in heard if topic), since)
+        await self._port.accept(*map(self._placed, named, (topic for _, topic in heard)))
+
+    def _placed(self, news: News, topic: str) -> News:
+        if topic and news.address.chat in self._topic_groups:
+            return replace(news, address=replace(news.address, thread=topic))
+        return news
 
     def read(self, envelope: Any) -> Heard:
         """An event that we do not know or cannot read is dropped: it would only come again."""
@@ -48,7 +65,7 @@ class Events:
             header, event = envelope.get("header", {}), envelope.get("event")
             kind = header.get("event_type")
             if kind == MESSAGE:
-                return Heard(self._message(header, event))
+                return self._message(header, event)
             if kind == PRESS:
                 toast = {"type": "info", "content": _PRESSED(self._port.language)}
                 return Heard(self._press(header, event), {"toast": toast})
@@ -58,17 +75,18 @@ class Events:
                 return Heard(ChatChange(address, "joined" if kind == JOINED else "left", by))
         return Heard()
 
-    def _message(self, header: Mapping[str, Any], event: Mapping[str, Any]) -> Inbound | None:
+    def _message(self, header: Mapping[str, Any], event: Mapping[str, Any]) -> Heard:
         message, sender = event["message"], event["sender"]
         own_id, kind = message["message_id"], message["message_type"]
         if kind == "system":
-            return None
+            return Heard()
         content = Content(own_id, kind, message["content"], message.get("mentions"))
         # A topic goes by its first message: any bot can reply to that, and none to a thread_id.
-        thread = (message.get("root_id") or own_id) if message.get("thread_id") else ""
+        first = message.get("root_id") or own_id
+        thread = first if message.get("thread_id") else ""
         direct, parent = message["chat_type"] == "p2p", message.get("parent_id") or ""
         who = _sender(sender["sender_id"], is_bot=sender.get("sender_type", "user") != "user")
-        return Inbound(
+        news = Inbound(
             self._address(message["chat_id"], thread, who.id if direct else ""),
             own_id,
             who,
@@ -80,6 +98,7 @@ class Events:
             team=header.get("tenant_key") or "",
             attachments=(*content.attachments, *([Attachment("quote", parent)] if parent else [])),
         )
+        return Heard(news, topic="" if direct or thread else first)
 
     def _press(self, header: Mapping[str, Any], event: Mapping[str, Any]) -> Inbound:
         value, context = event["action"]["value"], event["context"]

@@ -1,11 +1,13 @@
 """Fetches what a message only points to: files, a quoted message, a forwarded bundle."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from channels.feishu.client import Client, message_path
 from channels.feishu.content import Content
+from channels.feishu.errors import FeishuError
 from channels.protocol import Fetched
 from crewgate.errors import DeliveryError
 from crewgate.message import Attachment
@@ -13,6 +15,9 @@ from crewgate.phrases import Language, Phrase
 
 Item = Mapping[str, Any]
 
+_WHOLE_CARDS = {"card_msg_content_type": "user_card_content"}  # else a card may be a placeholder
+_INTERNAL_ERROR = 2200
+_MOST_CARDS = 10
 _UNREADABLE = Phrase("I cannot read a message of the type {kind}", "无法读取 {kind} 类型的消息")
 _RECALLED = Phrase("the message was recalled", "消息已被撤回")
 
@@ -26,11 +31,7 @@ async def fetch(client: Client, attachment: Attachment, language: Language) -> F
         return replace(file, name=attachment.name, media_type=media_type)
     if attachment.kind == "other":
         raise DeliveryError(_UNREADABLE(language, kind=attachment.name), outcome="rejected")
-    # Without this parameter a card comes back as a placeholder.
-    found = await client.call(
-        "GET", message_path(message), card_msg_content_type="user_card_content"
-    )
-    items = [each for each in found.get("items") or () if not each.get("deleted")]
+    items = await _read(client, message)
     if bundle := "\n".join(_forwarded(items, message, {})):
         return Fetched(text=bundle)
     if not items:
@@ -39,6 +40,30 @@ async def fetch(client: Client, attachment: Attachment, language: Language) -> F
     if not content.text and (files := [each for each in content.attachments if "/" in each.ref]):
         return await fetch(client, files[0], language)  # "what is in this?", in reply to a file
     return Fetched(text=_text(content))
+
+
+async def _read(client: Client, message: str) -> list[Item]:
+    """The message and, for a bundle, all that it holds."""
+    try:
+        return await _items(client, message, **_WHOLE_CARDS)
+    except FeishuError as error:
+        if error.code != _INTERNAL_ERROR:
+            raise
+        # Many bundles always fail that way. They can be read plainly, and their cards singly.
+        items = await _items(client, message)
+        if items and items[0].get("msg_type") == "interactive":
+            raise
+    cards = [place for place, item in enumerate(items) if item.get("msg_type") == "interactive"]
+    for place in cards[:_MOST_CARDS]:
+        with suppress(DeliveryError, LookupError):  # as for another tenant's card
+            whole = await _items(client, items[place]["message_id"], **_WHOLE_CARDS)
+            items[place] = {**items[place], "body": whole[0]["body"]}
+    return items
+
+
+async def _items(client: Client, message: str, **query: str) -> list[Item]:
+    found = await client.call("GET", message_path(message), **query)
+    return [each for each in found.get("items") or () if not each.get("deleted")]
 
 
 def _forwarded(items: Sequence[Item], upper: str, speakers: dict[str, int]) -> Iterator[str]:

@@ -49,6 +49,7 @@ NEEDS = (
         "notice being added to a group",
         ("im:chat.members:bot_access", "im:chat:readonly", "im:chat:read", "im:chat"),
     ),
+    Need("keep a topic group's topics apart", ("im:chat:read", "im:chat:readonly", "im:chat")),
     Need("know people's names", ("contact:user.basic_profile:readonly",)),
     Need("mention people in cards before they have written", ("contact:contact.base:readonly",)),
 )

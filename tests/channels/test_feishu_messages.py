@@ -11,10 +11,7 @@ from hypothesis import strategies as st
 
 from channels.feishu.client import as_json
 from channels.feishu.drafts import CardDraft
-from channels.feishu.events import Events
-from channels.feishu.names import Names
 from channels.feishu.render import render
-from channels.protocol import Bot
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Button, Mention, Outbound
 from tests.channels.documents import documents, words
@@ -285,9 +282,9 @@ async def test_slow_name_lookups_do_not_queue_past_the_deadline(feishu, join, mo
     asked, people = [], [f"on_{number}" for number in range(10)]
     monkeypatch.setattr("channels.feishu.names.names_of", slow)
     monkeypatch.setattr("channels.feishu.names._PATIENCE", 0.05)
-    events = Events(await join(feishu), Bot("ou_bot", "@bot"), Names(None))
+    await join(feishu, mode="webhook")
     copies = (feishu.copies("text", {"text": "hi"}, chat=GROUP, user=each) for each in people)
-    await asyncio.gather(*(events.accept(events.read(c[1][0][1]).news) for c in copies))
+    await asyncio.gather(*(feishu.deliver(each) for _, each in copies))
     assert 0 < len(asked) < len(people)
 
 
@@ -319,6 +316,19 @@ async def test_a_forwarded_bundle_is_read_in_order_with_its_nesting(feishu, hear
     feishu.store("om_c", "oc_x", "image", '{"image_key": "img"}', "ou_1", upper_message_id="om_b")
     fetched = await channel.fetch(THERE, *news[0].attachments)
     assert fetched.text == "Speaker 1: first\nSpeaker 2: [forward]\n  Speaker 1: [image]"
+
+
+async def test_a_bundle_that_feishu_fails_to_give_whole_is_read_in_parts(feishu, join, model):
+    await join(feishu)
+    feishu.fails_on_bundles = True
+    top, copies = feishu.copies("merge_forward", "Merged and Forwarded Message")
+    card = json.dumps({"body": {"elements": [{"tag": "markdown", "content": "disk 97% full"}]}})
+    feishu.store("om_a", "oc_x", "text", '{"text": "first"}', "ou_1", upper_message_id=top)
+    feishu.store("om_b", "oc_x", "interactive", card, "cli_monitor", upper_message_id=top)
+    await feishu.deliver(copies)
+    await feishu.wait_for("echo")
+    assert "Speaker 1: first\n  Speaker 2: disk 97% full" in model.asked[0].last
+    assert feishu.calls.count("read") == 3
 
 
 async def test_a_bot_that_hears_only_mentions_is_shown_a_file_by_a_reply_to_it(feishu, join, model):

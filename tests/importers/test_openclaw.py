@@ -233,3 +233,11 @@ def test_teammates_and_heartbeats(claw):
     assert (first.every, first.deliver_to.chat) == (2700, "oc_1")
     assert result.agent("b").heartbeat is None
     assert (result.folder.path / "agents/a/HEARTBEAT.md").read_text() == "Look around."
+
+
+def test_the_report_says_to_stop_openclaw_and_a_socks_proxy_is_carried(claw):
+    telegram = {"botToken": "12:s3cret-of-the-bot", "proxy": "socks5://127.0.0.1:7890"}
+    result = claw(channels={"feishu": APP, "telegram": telegram})
+    assert "only one of an app's connections" in result.notes("to_do", "channels.feishu")
+    assert "Stop OpenClaw" in result.notes("to_do", "channels.telegram")
+    assert result.written["channels"]["telegram"]["default"]["proxy"] == telegram["proxy"]

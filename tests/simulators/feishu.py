@@ -8,6 +8,7 @@ from aiohttp import web
 
 from tests.simulators.feishu_api import (
     CARDKIT,
+    CHATS,
     CONTACTS,
     NAMES,
     REACT,
@@ -20,7 +21,9 @@ from tests.simulators.feishu_push import App
 
 DIRECT, MENTIONS = "im:message.p2p_msg:readonly", "im:message.group_at_msg:readonly"
 EVERYTHING = "im:message.group_msg.include_bot:read"
-MENTION_ONLY = frozenset({DIRECT, MENTIONS, SEND, READ, CARDKIT, REACT, UPLOAD, CONTACTS, NAMES})
+MENTION_ONLY = frozenset(
+    {DIRECT, MENTIONS, SEND, READ, CARDKIT, REACT, UPLOAD, CONTACTS, NAMES, CHATS}
+)
 
 
 class FakeFeishu(FeishuApi):
@@ -86,7 +89,7 @@ class FakeFeishu(FeishuApi):
         }
         if parent := thread or getattr(reply_to, "id", reply_to):
             message |= {"root_id": parent, "parent_id": parent}
-        if thread:
+        if thread and chat not in self.modes:  # a topic group's events may lack it
             message["thread_id"] = f"omt_{thread[3:]}"
         hearers = [self.apps[bot]] if direct else self._hearers(chat, at, is_bot)
         return message_id, [

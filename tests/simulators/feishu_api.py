@@ -15,6 +15,7 @@ from tests.simulators.platform import Platform, Posted
 SEND, READ, CARDKIT = "im:message:send_as_bot", "im:message:readonly", "cardkit:card:write"
 REACT, UPLOAD = "im:message.reactions:write_only", "im:resource"
 CONTACTS, NAMES = "contact:contact.base:readonly", "contact:user.basic_profile:readonly"
+CHATS = "im:chat:read"
 
 
 @dataclass
@@ -39,6 +40,9 @@ class FeishuApi(Platform):
         self.repeat_gets = "the id"  # or "no id" or "a refusal": a repeated uuid is undocumented
         self.tokens, self.token_life = {}, 7200
         self.messages = {}  # by id, as the REST API gives them
+        self.modes = {}  # by chat: how it differs from an ordinary group
+        self.chat_gate = None  # an event that looking a chat up waits for
+        self.fails_on_bundles = False  # when they are read with whole cards
         self.resources, self.cards, self.reactions = {}, {}, {}
         self._uuids, self._sent_at = {}, defaultdict(list)
         self._numbers = itertools.count(1)
@@ -51,6 +55,7 @@ class FeishuApi(Platform):
             ("GET", "/application/v6/scopes", self._scopes, None),
             ("GET", "/contact/v3/users/{id}", self._user, CONTACTS),
             ("POST", "/contact/v3/users/basic_batch", self._names, NAMES),
+            ("GET", "/im/v1/chats/{id}", self._chat, CHATS),
             ("POST", "/im/v1/messages", self._send, SEND),
             ("POST", f"{message}/reply", self._send, SEND),
             ("PATCH", message, self._patch, SEND),
@@ -147,6 +152,12 @@ class FeishuApi(Platform):
         if not 1 <= len(ids := (await request.json())["user_ids"]) <= 10:
             raise Refusal(40001, "param is invalid")
         return {"users": [{"user_id": i, "name": i[3:].partition("-")[0].title()} for i in ids]}
+
+    async def _chat(self, request, app):
+        if self.chat_gate:
+            await self.chat_gate.wait()
+        ordinary = {"chat_mode": "group", "group_message_type": "chat"}
+        return ordinary | self.modes.get(request.match_info["id"], {})
 
     async def _send(self, request, app):
         fault, given = self.next_fault(), await request.json()
@@ -252,6 +263,8 @@ class FeishuApi(Platform):
         if request.query.get("card_msg_content_type") != "user_card_content":
             reduced = {"body": {"content": '{"title": "Upgrade to see this card"}'}}
             items = [m | reduced if m["msg_type"] == "interactive" else m for m in items]
+        elif self.fails_on_bundles and items[0]["msg_type"] == "merge_forward":
+            raise Refusal(2200, "Internal Error", 500)
         return {"items": items}
 
     async def _download(self, request, app):

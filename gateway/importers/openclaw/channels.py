@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from crewgate.network.proxies import Proxy
 from gateway.importers.accounts import add_account
 from gateway.importers.openclaw.access import Access
 from gateway.importers.openclaw.reading import Installation
@@ -22,6 +23,12 @@ CREDENTIALS = {
     "whatsapp": tuple(
         (key, key, "") for key in ("phone_number_id", "token", "app_secret", "verify_token")
     ),
+}
+_IF_BOTH_RUN = {
+    "feishu": "Feishu gives each event to only one of an app's connections, so messages go missing",
+    "telegram": "Telegram lets only one program receive a bot's messages",
+    "slack": "Slack gives each event to only one of an app's connections, so messages go missing",
+    "discord": "Discord gives each message to both, so it is answered twice",
 }
 _DOMAINS = {"feishu": "", "lark": "https://open.larksuite.com"}
 
@@ -49,6 +56,9 @@ def carry_channels(claw: Installation) -> list[TopicAgent]:
                 settings = {"enabled": False} | settings
             add_account(claw.draft, channel, name, own, credentials, settings)
             topic_agents += [(name, *each) for each in access.topic_agents]
+        if trouble := _IF_BOTH_RUN.get(channel):
+            note = f"Stop OpenClaw (`openclaw gateway stop`) before `crewgate serve`: {trouble}."
+            claw.report.to_do(root, note)
         if channel == "whatsapp":
             note = "OpenClaw links a phone; crewgate uses Meta's Cloud API, in direct chats only."
             claw.report.changed(root, note)
@@ -117,10 +127,14 @@ def _transport(
         if get("webhookUrl").word():
             note = f"The bot polls now. For a webhook, set `mode`, `secret` and `webhook_url`. {moved}."
             claw.report.changed(get("webhookUrl"), note)
-    if (proxy := get("proxy").text()).startswith("http"):
-        settings["proxy"] = claw.draft.address(f"{channel}_PROXY", proxy)
-    elif proxy:
-        claw.report.to_do(get("proxy"), "Only an HTTP proxy works here. Set the bot's `proxy`.")
+    if proxy := get("proxy").text():
+        try:
+            Proxy.parse(proxy)
+            settings["proxy"] = (
+                claw.draft.secret(f"{channel}_PROXY", proxy) if "@" in proxy else proxy
+            )
+        except ValueError as error:
+            claw.report.to_do(get("proxy"), f"Set the bot's `proxy`: {error}.")
     streaming = get("streaming")
     mode = (streaming["mode"] if isinstance(streaming.value, dict) else streaming).take()
     return settings | ({"streaming": False} if mode in (False, "off") else {})

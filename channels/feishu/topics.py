@@ -1,0 +1,84 @@
+"""Which groups are made of topics. Their events do not always say so."""
+
+import asyncio
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from urllib.parse import quote
+
+import structlog
+
+from channels.feishu.client import Client
+from channels.protocol import Port
+from crewgate.errors import CrewgateError, DeliveryError
+
+log = structlog.get_logger()
+
+PATIENCE = 1.0  # of the three seconds in which an event must be acknowledged
+# An owner can switch a group's mode. Each look-up is metered, so doubt decides how often we ask.
+SECONDS_IN_DOUBT, SECONDS_OTHERWISE = 600.0, 86400.0
+_SECONDS_AFTER_FAILURE = 60.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Mode:
+    has_topics: bool
+    asked_at: float
+
+
+class TopicGroups:
+    """Only a group's first message waits for the answer. It is stored, and renewed on the side."""
+
+    def __init__(self, client: Client, port: Port) -> None:
+        self._client, self._port = client, port
+        self._modes: dict[str, _Mode] = {}
+        self._paused_until: dict[str, float] = {}
+        self._asking: dict[str, asyncio.Task[None]] = {}
+
+    def __contains__(self, chat: str) -> bool:
+        return chat in self._modes and self._modes[chat].has_topics
+
+    def notice(self, chat: str, *, opens_topic: bool = False) -> None:
+        """Start a look-up, if one is due. `opens_topic`: the event looks like a topic group's."""
+        if chat in self._asking or time.monotonic() < self._paused_until.get(chat, 0):
+            return
+        if mode := self._modes.get(chat):
+            life = SECONDS_IN_DOUBT if mode.has_topics != opens_topic else SECONDS_OTHERWISE
+            if self._port.now() - mode.asked_at < life:
+                return
+        self._asking[chat] = task = asyncio.create_task(self._learn(chat))
+        task.add_done_callback(lambda _: self._asking.pop(chat))
+
+    async def wait_for(self, chats: Iterable[str], since: float) -> None:
+        """A look-up that takes longer goes on, for later messages."""
+        unknown = {chat for chat in chats if chat in self._asking and chat not in self._modes}
+        if unknown:
+            left = max(since + PATIENCE - time.monotonic(), 0)
+            await asyncio.wait([self._asking[chat] for chat in unknown], timeout=left)
+            for chat in unknown:
+                self._modes.setdefault(chat, _Mode(False, 0))
+
+    async def close(self) -> None:
+        for task in self._asking.values():
+            task.cancel()
+        await asyncio.gather(*self._asking.values(), return_exceptions=True)
+
+    async def _learn(self, chat: str) -> None:
+        name = f"topics:{chat}"
+        try:
+            if chat not in self._modes and (stored := await self._port.recall(name)):
+                self._modes[chat] = _Mode(*json.loads(stored))
+                return
+            group = await self._client.call("GET", f"/im/v1/chats/{quote(chat, safe='')}")
+            # The first is how the group was made; the second, how its owner has set it since.
+            has_topics = (
+                group.get("chat_mode") == "topic" or group.get("group_message_type") == "thread"
+            )
+            self._modes[chat] = mode = _Mode(has_topics, self._port.now())
+            await self._port.remember(name, json.dumps(astuple(mode)))
+        except CrewgateError as error:
+            refused = isinstance(error, DeliveryError) and error.outcome == "rejected"
+            pause = SECONDS_OTHERWISE if refused else _SECONDS_AFTER_FAILURE
+            self._paused_until[chat] = time.monotonic() + pause
+            log.warning("could not learn whether a group has topics", chat=chat, reason=str(error))
