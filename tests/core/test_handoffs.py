@@ -31,7 +31,8 @@ async def test_requests_run_together_and_the_asker_gets_one_turn_with_every_resu
     async def answer(asked):
         if asked.agent == "lead":
             return "PM and Dev are done" if has_results(asked) else "@PM spec it, @dev build it"
-        await both_asked.wait()
+        if "build it" in asked.last:  # not the probe that follows a refusal
+            await both_asked.wait()
         return "the spec, @Lead" if asked.agent == "pm" else failure(400, "bad prompt")
 
     model.answer = answer
