@@ -136,7 +136,7 @@ async def workers(postgres, redis):
             return places * waves / (fmean(answered[-places:]) - fmean(answered[:places]))
 
         cluster.site.model.answer = slowly
-        cluster.site.configure(limits={"concurrency": CONCURRENCY})
+        cluster.site.configure(limits={"concurrency": CONCURRENCY + 2})  # two stay in reserve
         ingress, _ = await cluster.spawn("ingress", "worker")
         one = await rate(1, WAVES)
         await cluster.spawn("worker", "worker", "worker")

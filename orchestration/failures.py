@@ -55,8 +55,8 @@ def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFail
         failure = parking.park(tx, crew, task, error)
         return give_up(tx, crew, task, failure) if failure else None
     if isinstance(error, RetryLater):
-        since, tries = claim.data.get("outage", (tx.now, 0))
-        if tx.now - since < OUTAGE_PATIENCE and (error.wait or 0) <= LONGEST_RETRY_AFTER:
+        since, tries = claim.data.get("outage", (tx.steady, 0))
+        if tx.steady - since < OUTAGE_PATIENCE and (error.wait or 0) <= LONGEST_RETRY_AFTER:
             data["outage"] = since, tries + 1
             return _retry(tx, task, error.wait or backoff(tries, _LONGEST_PAUSE), reason)
         error = TaskFailed(reason)

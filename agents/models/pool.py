@@ -183,7 +183,7 @@ class Models:
                 used = replace(most, input=call.input_tokens, output=call.output_tokens)
                 call.cost = tariff.cost(used, call.at)
         finally:
-            call.seconds = time.time() - call.at
+            call.seconds = max(time.time() - call.at, 0)
             await journal.commit(self._meter.settle, task, call)
 
     async def _cross_check(
@@ -310,7 +310,7 @@ class Models:
             call.error = unusable.reason if unusable else None
             return unusable or response
         finally:
-            call.seconds = time.time() - call.at
+            call.seconds = max(time.time() - call.at, 0)
             journal.later(self._meter.settle, journal.task, call)
 
     def _rehearse(self, name: str, agent: Agent, last: Entry) -> ModelResponse:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -15,6 +14,7 @@ from channels.feishu import Settings
 from channels.feishu.errors import STALE_TOKEN, FeishuError
 from channels.http import NETWORK_ERRORS, network_failure, new_session, refuse_if_larger
 from channels.protocol import MEGABYTE, Fetched
+from crewgate.clock import uptime
 from crewgate.errors import DeliveryError
 from crewgate.json_reader import read_json
 from crewgate.phrases import Language
@@ -81,7 +81,7 @@ class Client:
 
     async def token(self) -> str:
         async with self._renewing:
-            if time.time() >= self._good_until:
+            if uptime() >= self._good_until:
                 app, path = self._settings, "/open-apis/auth/v3/tenant_access_token/internal"
                 body = {"app_id": app.app_id, "app_secret": app.app_secret.get_secret_value()}
                 try:
@@ -91,7 +91,7 @@ class Client:
                     error.outcome = "retry"  # no fault of the message that needed it
                     raise
                 self._token, life = answer["tenant_access_token"], answer.get("expire", 7200)
-                self._good_until = time.time() + max(life - _TOKEN_MARGIN, life / 2)
+                self._good_until = uptime() + max(life - _TOKEN_MARGIN, life / 2)
             return self._token
 
     async def _authorized(

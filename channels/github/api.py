@@ -1,7 +1,7 @@
 """GitHub's REST API, as far as we read it."""
 
-import time
 from collections.abc import Callable
+from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -76,7 +76,10 @@ def _require_success(response: aiohttp.ClientResponse) -> None:
     if status in (403, 429) and (retry_after := headers.get("retry-after", "")).isdecimal():
         raise GitHubError(_LIMITED, wait=int(retry_after))
     if status in (403, 429) and headers.get("x-ratelimit-remaining") == "0":
-        wait = float(headers.get("x-ratelimit-reset", 0)) - time.time()
+        now = parsedate_to_datetime(
+            headers.get("date", "")
+        ).timestamp()  # our own clock may be wrong
+        wait = float(headers.get("x-ratelimit-reset", 0)) - now
         raise GitHubError(_LIMITED, wait=wait)
     if status >= 400:
         raise GitHubError(_FINAL.get(status, _ANSWERED), status)

@@ -82,7 +82,7 @@ class SpanSender:
     async def _send(self, until: float) -> None:
         """What a collector does not take is dropped; the console still has it."""
         spans = await self._gateway.store.read(self._ended, self._sent_to, until)
-        self._sent_to = max(until, self._sent_to)
+        self._sent_to = min(max(until, self._sent_to), time.time())  # it may have been set back
         for start in range(0, len(spans), _BATCH):
             await asyncio.to_thread(self._exporter.export, spans[start : start + _BATCH])
 

@@ -1,6 +1,5 @@
 """One step on its way: the work, its verdict, the check, a person's approval, its `run`."""
 
-import zlib
 from typing import Any
 
 from crewgate.errors import TaskFailed
@@ -124,7 +123,7 @@ class StepRunner:
         step, progress = self._step, self._progress
         if progress.todo and not progress.error:
             items = self._outputs.items(step) if step.for_each is not None else None
-            room = len(progress.todo) if items is None else self._width() - len(progress.open)
+            room = len(progress.todo) if items is None else step.concurrency - len(progress.open)
             for part in progress.todo[:room]:
                 progress.open[part] = self._start(part, items[int(part)] if items else None).id
                 progress.todo.remove(part)
@@ -133,10 +132,6 @@ class StepRunner:
         if progress.error:
             raise TaskFailed(progress.error)
         return self._judge() if progress.parts and self._outputs.choices(step) else self.verify()
-
-    def _width(self) -> int:
-        """A long list leaves workers for everyone else."""
-        return min(self._step.concurrency, max(1, self._crew.config.limits.concurrency * 3 // 4))
 
     def _start(self, part: str, item: Any) -> Task:
         step = self._step
@@ -161,21 +156,10 @@ class StepRunner:
             self._run.task,
             turns=self._crew.config.limits.turns_per_request,
             conversation=f"run:{self._run.key}:{step.id}:{part}",
-            lane=self._lane(part),
             data={key: value for key, value in data.items() if value is not None}
             | {"step": step.id, "asks": self._audience(), **(more or {})},
             **what,
         )
-
-    def _lane(self, part: str) -> str:
-        """A chat's runs that events started get a quarter of the workers, however many come."""
-        if self._run.given.started_by != "webhook":
-            return ""
-        agents = self._step.agent
-        place = agents.index(part) if part in agents else int(part) if part.isdecimal() else 0
-        place += zlib.crc32(self._run.key.encode()) + self._run.graph.index[self._step.id]
-        pool = f"runs|{self._run.task.room}"  # a lane is kept under its room's lock
-        return tasks.shared_lane(pool, max(1, self._crew.config.limits.concurrency // 4), place)
 
     def _ask_again(self, parts: list[str], text: str) -> None:
         """Each goes on in its own conversation, with whoever did the work."""

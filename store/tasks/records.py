@@ -105,7 +105,3 @@ def source_of(origin: Origin) -> str:
     """Whose share of the workers a task takes. A person's runs do not hold up their messages."""
     source = origin.source or origin.scope
     return f"runs:{source}" if origin.project and source.startswith(CHAT) else source
-
-
-def shared_lane(pool: str, size: int, place: int) -> str:
-    return f"/shared|{pool}|{size}|{place % size}"

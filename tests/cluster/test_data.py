@@ -82,6 +82,20 @@ async def test_the_first_revision_opens_whole_at_the_latest(site, model, telegra
     assert "记住 the code is 42" in model.asked[0].everything
 
 
+async def test_tasks_stored_in_a_shared_lane_each_get_their_own(site, telegram, database_url):
+    with transfer.opened(database_url) as engine:
+        migrations.upgrade(engine, to="0001")
+        script = Path(__file__).with_name("first_revision.sql").read_text(encoding="utf-8")
+        execute(database_url, *script.split(";\n")[:-1])
+        migrations.upgrade(engine, to="0008")
+    pooled = "lane = '/shared|events|webhook:alerts|8|3', conversation = 'task:1', state = 'queued'"
+    execute(database_url, f"UPDATE tasks SET {pooled} WHERE state = 'ready'")
+    on(site, database_url).configure(channels={"telegram": {"main": telegram.account()}})
+    await site.start()
+    await telegram.wait_for("What is the code?")
+    assert "main|task:1" in {row["lane"] for row in contents(database_url)["tasks"]}
+
+
 async def test_a_read_sees_one_moment(database_url):
     store, loop = open_store(database_url), asyncio.get_running_loop()
     migrations.upgrade(store.engine)

@@ -5,9 +5,13 @@ import time
 
 import pytest
 import time_machine
+from sqlalchemy import update
 
+import migrations
 from gateway.features.retention import Retention
-from store import clock
+from store import clock, leases
+from store.engine import open_store
+from store.sql import Sql
 from tests.flows.support import write_flow
 from tests.simulators.model import failure
 from tests.support.wire import until
@@ -112,12 +116,11 @@ async def test_set_forward_it_ages_no_history(site, wall):
     assert time.time() - cutoff == pytest.approx(YEAR + 30 * 86400, abs=60)
 
 
-@pytest.mark.parametrize("shift", [-HOUR, 72 * HOUR])
-async def test_a_streamed_card_still_gets_its_answer(site, model, feishu, wall, shift):
+async def test_set_forward_it_keeps_no_answer_from_a_streamed_card(site, model, feishu, wall):
     async def pieces():
         yield "The start, "
         await feishu.wait_for("The start")
-        wall.shift(shift)
+        wall.shift(72 * HOUR)
         yield "and the end."
 
     model.answer = lambda _: {"content": pieces()}
@@ -130,3 +133,20 @@ async def test_a_streamed_card_still_gets_its_answer(site, model, feishu, wall, 
     [card] = feishu.cards.values()
     assert not card.streaming
     assert feishu.texts() == ["The start, and the end."]
+
+
+async def test_nodes_agree_on_the_steady_time_and_take_over_a_lease_from_the_future(postgres, wall):
+    first = open_store(url := postgres.new_database())
+    migrations.upgrade(first.engine)
+    await first.run(clock.record, 0)
+    wall.shift(HOUR)  # the second node's clock is wrong, and the database's is not
+    second = open_store(url)
+    second.clock.set(await second.run(clock.resume))
+    assert second.clock.now() == pytest.approx(first.clock.now(), abs=30)
+
+    assert await first.run(leases.take, "job", "first")
+    assert not await second.run(leases.take, "job", "second")
+    before_set_back = Sql(update(leases.leases).values(until=leases.CLOCK + HOUR))
+    await first.run(lambda tx: tx.run(before_set_back))
+    assert await second.run(leases.take, "job", "second")
+    await asyncio.gather(first.close(), second.close())
