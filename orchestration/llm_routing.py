@@ -9,14 +9,16 @@ import re
 from functools import partial
 
 from agents.journal import Journal
-from agents.models.errors import Delayed
+from agents.models.errors import Delayed, Unavailable
 from agents.models.question import Question
 from agents.models.reasoning import visible_text
 from crewgate.errors import RetryLater, TaskFailed
+from orchestration import parking
 from orchestration.briefing import said
 from orchestration.crew import Crew, Work
+from orchestration.failures import give_up
 from routing.mentions import Names
-from store import receipts, tasks, transcript
+from store import outages, receipts, tasks, transcript
 from store.engine import Store
 from store.sql import Tx
 from store.tasks import ROUTE, Task
@@ -36,6 +38,8 @@ def begin_routing(tx: Tx, crew: Crew, task: Task) -> Work | None:
     among = [agent for agent in task.data.get("among", ()) if agent in crew.config.by_id]
     if not among or task.agent not in crew.config.by_id:
         return tasks.reassign(tx, task, task.agent, task.data["then"])
+    if task.waits_for == "provider" and (verdict := parking.may_ask(tx, crew, task)) is not True:
+        return give_up(tx, crew, task, verdict) if verdict else None
     start = transcript.start_of(task.conversation)
     rows = []
     if start is not None:
@@ -69,6 +73,10 @@ async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: St
     except Delayed:
         raise
     except (RetryLater, TaskFailed, TimeoutError) as error:
+        if isinstance(error, Unavailable) and all(
+            set(each.models) <= set(error.models) for each in config.agents
+        ):
+            raise  # no agent could answer meanwhile, so the choice may as well wait
         agent, why = task.agent, f"the router's model failed ({str(error) or 'no answer in time'})"
     else:
         chosen = _named(crew.router.names, answer) & set(among)
@@ -91,4 +99,5 @@ def _named(names: Names, answer: str) -> set[str]:
 def _hand_over(tx: Tx, task: Task, agent: str, why: str) -> None:
     if task.message:
         receipts.amend(tx, task.message, agent, why)
+    task.data.pop(outages.PARKED, None)
     tasks.reassign(tx, task, agent, task.data["then"])

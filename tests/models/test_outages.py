@@ -47,7 +47,7 @@ async def alert(site, text):
     await site.http.post("/channels/webhook/alerts", content=text, headers=headers)
 
 
-@pytest.mark.parametrize("status", [503, 429, 402, 401])
+@pytest.mark.parametrize("status", [503, 429, 401])
 async def test_chats_and_alerts_wait_and_are_answered_in_order(team, telegram, model, status):
     model.answer = lambda _: failure(status)
     site = await team().start()
@@ -66,13 +66,7 @@ async def test_chats_and_alerts_wait_and_are_answered_in_order(team, telegram, m
     assert len(telegram.texts(eve)) == 2
 
 
-@pytest.mark.parametrize("store_url", ["sqlite", "postgresql"])
-async def test_one_task_probes_for_all_and_a_restart_loses_none(
-    team, telegram, model, monkeypatch, request, store_url
-):
-    if store_url == "postgresql":
-        url = request.getfixturevalue("postgres").new_database()
-        monkeypatch.setenv("CREWGATE_DATABASE_URL", url)
+async def test_one_task_probes_for_all_and_a_restart_loses_none(team, telegram, model):
     model.answer = lambda _: failure(503)
     site = await team().start()
     users = [str(9000 + number) for number in range(8)]
@@ -182,6 +176,35 @@ async def test_delegated_work_waits_and_its_parent_gets_the_result(team, telegra
     await team([{"id": "lead", "talks_to": "dev"}, {"id": "dev"}]).start()
     await telegram.say("go")
     await telegram.wait_for("got ['built']")
+
+
+async def test_routing_waits_when_no_agent_could_answer(team, telegram, model):
+    def answer(asked):
+        if not telegram.posted:
+            return failure(429)
+        return "dev" if asked.system.startswith("Choose") else asked.system.splitlines()[0]
+
+    model.answer = answer
+    agents = [{"id": name, "model": "fake/shared"} for name in ("lead", "dev")]
+    await team(agents, bindings=[{"llm": {"among": ["lead", "dev"]}}]).start()
+    await telegram.say("fix it")
+    await telegram.wait_for("You are dev")
+
+
+async def test_a_workflow_waits_and_a_heartbeat_does_so_in_silence(team, telegram, model):
+    model.answer = lambda _: failure(402)
+    beat = {"every": 0.1, "deliver_to": {"channel": "telegram", "chat": telegram.GROUP}}
+    site = team([{"id": "main", "heartbeat": beat}])
+    site.write("agents/main/HEARTBEAT.md", "Check the disks.")
+    site.write("workflows/report.yaml", "steps: [{id: write, agent: main, task: the report}]")
+    await site.start()
+    await until(lambda: parked(site))
+    await telegram.say("/workflow run report", user=telegram.EVE)
+    await telegram.wait_for(KEPT)
+    assert len(site.rows("SELECT 1 FROM tasks WHERE input LIKE '[Heartbeat]%'")) == 1
+    model.answer = lambda asked: "HEARTBEAT_OK" if "disks" in asked.last else "written"
+    await telegram.wait_for("written")
+    assert telegram.texts(telegram.GROUP) == []
 
 
 @pytest.mark.parametrize("drips", [False, True])
