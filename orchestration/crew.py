@@ -59,7 +59,7 @@ class Crew:
         self.personas = {agent.id: persona(folder, agent) for agent in config.agents}
         self.toolbox = Toolbox()
         self.preview: Callable[[Task], Preview | None] = lambda _: None
-        self.tell_admins: Callable[[Tx, str], None] = lambda tx, text: None
+        self.tell_admins: Callable[[Tx, str], object] = lambda tx, text: None
         self._parts: dict[Any, Any] = {}
 
     @cached_property

@@ -57,6 +57,7 @@ def park(tx: Tx, crew: Crew, task: Task, error: Unavailable) -> TaskFailed | Non
         outages.save(tx, outage)
 
     parked.models, parked.reason = list(error.models), str(error)
+    parked.choices = list(crew.config.by_id[task.agent].models)
     if not parked.tries:
         parked.since = min(parked.since, _waiting_since(tx, task, known, parked.models))
     if not parked.probing:  # or each answer to one task would set off all the others again
@@ -91,13 +92,15 @@ def may_ask(tx: Tx, crew: Crew, task: Task) -> bool | TaskFailed:
         if len(confirmed) < len(set(models)) or task.mid_turn or _has_caller(tx, task):
             return _go_on(tx, task, parked)
         parked.models, parked.reason = confirmed, known[provider_of(confirmed[0])].reason
-        parked.since = _waiting_since(tx, task, known, confirmed)
+        parked.since, parked.choices = _waiting_since(tx, task, known, confirmed), list(models)
     if tx.steady >= _deadline(tx, task, parked):
         return TaskFailed(parked.reason, final=True)
+    if parked.choices != list(models):
+        return _go_on(tx, task, parked)
     if tx.steady < parked.not_before:
         return _sleep(tx, crew, task, parked, known) or False
     parked.not_before = 0.0
-    if not set(parked.models) <= set(away):  # one is back, or the agent has other models now
+    if not set(parked.models) <= set(away):  # one is back
         return _go_on(tx, task, parked)
     due, model = _next_probe(tx, known, parked.models)
     if due > tx.steady:

@@ -43,6 +43,7 @@ class Parked:
 
     since: float
     models: list[str] = field(default_factory=list)  # it goes on when any of them is back
+    choices: list[str] = field(default_factory=list)  # all that its agent had then
     reason: str = ""
     tries: int = 0
     relapses: int = 0  # tries that failed though the provider seemed to be back

@@ -102,6 +102,22 @@ async def test_a_long_retry_after_is_kept_until_a_reload(team, telegram, model, 
     await telegram.wait_for("echo: hello")
 
 
+async def test_a_fallback_added_during_an_outage_serves_all_at_once(
+    team, telegram, model, monkeypatch
+):
+    monkeypatch.setattr("gateway.features.reload.POLL_SECONDS", 0.02)
+    away = {"status": 429, "retry_after": 600}
+    model.answer = lambda asked: echo(asked) if asked.agent == "spare" else failure(**away)
+    site = await team().start()
+    for user in ("9001", "9002", "9003"):
+        await telegram.say("hello", user=user)
+    await until(lambda: parked(site) == 3)
+    team([{"id": "main", "fallbacks": "fake/spare"}])
+    await until(lambda: telegram.texts().count("echo: hello") == 3)
+    outage = site.rows("SELECT value FROM facts WHERE scope = 'outages'")[0][0]
+    assert json.loads(outage)["probes"] == 0, "none had to wait for its turn as the probe"
+
+
 async def test_parked_work_fails_after_a_day(team, telegram, model, monkeypatch):
     monkeypatch.setattr("orchestration.parking.PARK_SECONDS", 0.3)
     model.answer = lambda _: failure(402, "Insufficient Balance")
@@ -186,7 +202,7 @@ async def test_routing_waits_when_no_agent_could_answer(team, telegram, model):
 
     model.answer = answer
     agents = [{"id": name, "model": "fake/shared"} for name in ("lead", "dev")]
-    await team(agents, bindings=[{"llm": {"among": ["lead", "dev"]}}]).start()
+    await team(agents, bindings=[{"llm": {"router": "lead", "among": ["lead", "dev"]}}]).start()
     await telegram.say("fix it")
     await telegram.wait_for("You are dev")
 
