@@ -118,6 +118,10 @@ class _Search:
     async def _refuse_message(self, own: list[Part], reason: str) -> Answer:
         journal = self.journal
         await check_model(self.models, self.question, journal)  # it may refuse everything by now
+        if joined := [part for part in own if part.span.kind == "joined"]:
+            self._leave_out(joined)
+            await journal.commit(tasks.release_joined, journal.task)
+            return await ask_past_refusals(self.models, self.question, journal, self.language)
         self._leave_out(own)
         await journal.flush()
         raise TaskFailed(_MESSAGE_REFUSED(self.language, reason=reason) if own else reason)

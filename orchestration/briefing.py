@@ -73,12 +73,12 @@ def opening_input(
     """The body of a turn's `input` entry. Messages that join this turn will end with its task."""
     share = room_of(crew.models, crew.config.by_id[task.agent]) * BYTES_PER_TOKEN // _SHARES
     behind = tasks.queued_behind(tx, task, _MOST_JOINED)
-    asking = [] if results else [task]
+    asking = [] if results else [task, *tasks.joined_to(tx, task)]
     while asking and behind and _joins(task, behind[0]):
         if bytes_in([each.input for each in (*asking, behind[0])]) > share:
             break
         asking.append(behind.pop(0))
-        tasks.end(tx, asking[-1], "done", f"answered with request {task.request}")
+        tasks.join(tx, asking[-1], task)
     given = {each.message for each in asking} | {each.reply for each in results}
     before = min((each.message for each in behind if each.message), default=None)
     missed, seen = _missed(tx, task, entries, given, before)

@@ -154,7 +154,7 @@ def progress(tx: Tx, request: str, after: int) -> Progress:
         traces.summary(tx, request)  # raises if there is no such request
     first = tree[0] if tree and tree[0].state not in tasks.OPEN else None
     return Progress(
-        state=traces.state_of(tree),
+        state=traces.state_in(tx, tree),
         ending=cast(tasks.Ending, first.state) if first else None,
         result=task.result if first and (task := tasks.get(tx, first.id)) else None,
         messages=[*map(Message.of, rows)],
@@ -168,7 +168,8 @@ def _ask_again(tx: Tx, request: str, turns: int) -> str:
     if not unfinished:
         raise CrewgateError("Only a message or event that failed or was stopped can be retried.")
     again = tasks.new_id()
-    for task in unfinished:
+    leaders = {each.id: each for each in (tasks.leader_of(tx, task) for task in unfinished)}
+    for task in (t for each in leaders.values() for t in (each, *tasks.joined_to(tx, each))):
         if "retried_as" in task.data:
             again = task.data["retried_as"]
             continue

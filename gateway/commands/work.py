@@ -16,6 +16,7 @@ _QUEUED = Phrase("queued", "排队中")
 _FOR_TEAMMATES = Phrase("waiting for teammates", "等待队友")
 _STATES = {
     "running": Phrase("working", "工作中"),
+    "joined": Phrase("joined to an earlier message", "已并入前一条消息"),
     "children": _FOR_TEAMMATES,
     "any child": _FOR_TEAMMATES,
     "person": Phrase("waiting for a person", "等待人工答复"),

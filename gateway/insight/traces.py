@@ -107,6 +107,15 @@ def state_of(tree: Sequence[Row]) -> State:
     return next((state for state in worst if state in states), "done")
 
 
+def state_in(tx: Tx, tree: Sequence[Row]) -> State:
+    """Like `state_of`, but a message that joined another's turn stands as that turn does."""
+    state = state_of(tree)
+    for row in tree if state == "waiting" else ():
+        if row.parent is None and (task := tasks.get(tx, row.id)) and task.waits_for == "joined":
+            return state_of(history.outline(tx, tasks.leader_of(tx, task).request))
+    return state
+
+
 def summary(tx: Tx, request: str) -> Summary:
     if tree := history.outline(tx, request):
         opening = history.opening(tx, tree[0].id)
@@ -121,7 +130,7 @@ def summary(tx: Tx, request: str) -> Summary:
         raise NotFoundError(f"There is no request `{request}`.")
     return Summary(
         id=request,
-        state=state_of(tree),
+        state=state_in(tx, tree),
         room=room,
         sender=opening.name or "" if opening else "",
         text=opening.text[: history.EXCERPT] if opening else "",

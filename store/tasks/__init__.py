@@ -7,9 +7,12 @@
 A tree lives in one room, and its transitions hold that room's lock.
 """
 
+from store.tasks.joining import join, release_joined
 from store.tasks.queries import (
     children,
     get,
+    joined_to,
+    leader_of,
     load_by_agent,
     of_request,
     open_children,
@@ -51,8 +54,8 @@ from store.tasks.transitions import (
 
 __all__ = [
     "ACTIVE", "API", "OPEN", "ROUTE", "RUN", "TURN", "Ending", "Origin", "Task", "children",
-    "collect", "end", "from_row", "get", "held", "lanes", "load_by_agent", "new_id", "of_request",
-    "open_children", "open_in", "paused_in", "queued_behind", "reassign", "resume", "save",
-    "some_open_in", "spawn", "start", "stop", "stop_request", "stop_unstarted", "wait",
-    "waiting_for", "waiting_for_people",
+    "collect", "end", "from_row", "get", "held", "join", "joined_to", "lanes", "leader_of",
+    "load_by_agent", "new_id", "of_request", "open_children", "open_in", "paused_in",
+    "queued_behind", "reassign", "release_joined", "resume", "save", "some_open_in", "spawn",
+    "start", "stop", "stop_request", "stop_unstarted", "wait", "waiting_for", "waiting_for_people",
 ]  # fmt: skip

@@ -85,6 +85,16 @@ def load_by_agent(tx: Tx) -> Counter[tuple[str, str]]:
     return Counter({(agent, state): count for agent, state, count in tx.all(_LOAD)})
 
 
+def joined_to(tx: Tx, leader: Task) -> list[Task]:
+    """The tasks whose messages joined this one's turn."""
+    return [task for each in leader.data.get("joined", ()) if (task := get(tx, each))]
+
+
+def leader_of(tx: Tx, task: Task) -> Task:
+    """The task whose turn this one's message joined, or else itself."""
+    return ("joined_to" in task.data and get(tx, task.data["joined_to"])) or task
+
+
 def children(tx: Tx, task: Task) -> list[Task]:
     return list(map(from_row, tx.all(_CHILDREN, task=task.id)))
 

@@ -10,7 +10,7 @@ from store import runs
 from store.lanes import Lanes
 from store.sql import Sql, Tx, bound, upsert
 from store.tables import allowances, tasks
-from store.tasks.queries import children, get, of_request
+from store.tasks.queries import children, get, leader_of, of_request
 from store.tasks.records import (
     OPEN,
     ROUTE,
@@ -75,7 +75,7 @@ _END = Sql(
     update(tasks)
     .where(_this, _c.state.in_(OPEN))
     .values(**bound("state", "result", "reply", "ended_at"), waits_for=None)
-    .returning(_c.lane)  # the caller's copy may date from before the room was locked
+    .returning(_c.lane, _c.data)  # the caller's copy may date from before the room was locked
 )
 _STOP_UNSTARTED = Sql(
     update(tasks)
@@ -204,18 +204,22 @@ def resume(tx: Tx, task: Task) -> None:
 def end(tx: Tx, task: Task, state: Ending, result: str, reply: int | None = None) -> bool:
     """End an open task and wake its parent. The first ending wins; a later one returns False."""
     tx.lock(task.room)
-    lane = tx.value(_END, task=task.id, state=state, result=result, reply=reply, ended_at=tx.now)
-    if lane is None:
+    row = tx.first(_END, task=task.id, state=state, result=result, reply=reply, ended_at=tx.now)
+    if row is None:
         return False
+    for each in json.loads(row.data).get("joined", ()):
+        if joined := get(tx, each):
+            end(tx, joined, state, result, reply)
     if task.parent is not None:
         _unblock(tx, task.parent)
-    lanes.advance(tx, lane)
+    lanes.advance(tx, row.lane)
     tx.signal("request", task.request)
     return True
 
 
 def stop(tx: Tx, task: Task) -> None:
     """End the task and everything below it. Their workers are told, and can commit no more."""
+    task = leader_of(tx, task)  # a joined message is in the model's hands with the others
     if end(tx, task, "stopped", "stopped"):
         tx.signal("stop", str(task.id))
         if task.kind == RUN:

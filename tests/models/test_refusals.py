@@ -1,5 +1,6 @@
 """A provider that refuses some requests, in words that the gateway does not know."""
 
+import asyncio
 import json
 import sqlite3
 from contextlib import closing
@@ -214,3 +215,67 @@ async def test_a_short_question_after_many_long_remarks_is_answered(model, group
     assert "remark 44" in model.asked[-1].last
     assert (len(posts), len(model.asked) == 1) == ((1, True) if window else (2, False))
     assert await group.ask("thanks") == ["ok"]
+
+
+@pytest.fixture
+def joined(site, model, telegram):
+    """Send messages that join one turn, which `answer` answers. Returns their requests."""
+
+    async def send(texts, answer):
+        release = asyncio.Event()
+
+        async def first(_):
+            await release.wait()
+            return "first"
+
+        model.answer = lambda asked: first(asked) if len(model.asked) == 1 else answer(asked)
+        channels = {"telegram": {"main": telegram.account(allow_from="*")}}
+        await site.configure(channels=channels).start()
+        await telegram.say("wait")
+        await until(lambda: model.asked)
+        for text in texts:
+            await telegram.say(text)
+        release.set()
+        await until(lambda: model.asked[1:])
+        return [request for (request,) in site.rows("SELECT request FROM tasks ORDER BY id")[1:]]
+
+    return send
+
+
+def states(site):
+    return [state for (state,) in site.rows("SELECT state FROM tasks ORDER BY id")[1:]]
+
+
+@pytest.mark.parametrize("retried", [0, 1], ids=["the first", "a later one"])
+async def test_joined_messages_fail_together_and_retry_asks_them_all(site, model, joined, retried):
+    requests = await joined(["one", "two", "three"], lambda _: failure(404, "no such model"))
+    await site.settled()
+    assert states(site) == ["failed"] * 3
+    model.answer = lambda _: "all three"
+    again = [await site.api.post(f"/requests/{requests[n]}/retry") for n in (retried, 2)]
+    await site.settled()
+    assert again[0] == again[1]
+    assert model.asked[-1].last == "one\n\ntwo\n\nthree"
+    assert site.rows("SELECT state, result FROM tasks WHERE id > 4") == [("done", "all three")] * 3
+
+
+async def test_a_joined_message_is_at_work_until_its_turn_ends_and_stops_with_it(
+    site, telegram, joined
+):
+    requests = await joined(["one", "two", "three"], lambda _: asyncio.Event().wait())
+    progress = await site.api.get(f"/requests/{requests[1]}/progress")
+    assert (progress["state"], progress["ending"]) == ("working", None)
+    await telegram.say(f"/stop {requests[1]}")
+    await site.settled()
+    assert states(site) == ["stopped"] * 3
+
+
+@pytest.mark.parametrize("place", [0, 1])
+async def test_one_refused_message_among_joined_ones_fails_alone(site, model, joined, place):
+    texts, endings = ["one", "two", "three"], ["done"] * 3
+    texts[place], endings[place] = BANNED, "failed"
+    await joined(texts, censor(lambda asked: f"re {asked.last.split()[-1]}"))
+    await site.settled()
+    assert states(site) == endings
+    assert model.asked[-1].last == "three"
+    assert model.asked[-1].everything.count("three") == 1
