@@ -10,17 +10,29 @@ from crewgate.errors import TaskFailed
 from store.journal import Entry
 
 
-async def check_model(models: Models, name: str) -> str | None:
-    """Make one tiny call, outside any task. Returns what is wrong, if anything is."""
+async def check_model(models: Models, name: str, agent: Agent | None = None) -> str | None:
+    """Ask one short question with the agent's settings, outside any task. Returns what is wrong.
+
+    It gives way where a turn would: on streaming, and on a `max_tokens` that was not set.
+    """
     if name.startswith(f"{SCRIPT}/"):
         return None
-    question = Question(Agent(id="check"), "Answer in one word.")
+    question = Question(agent or Agent(id="check"), "Answer in one word.")
     messages = as_messages([Entry(0, 0, "input", {"text": "Hello"})], name, ())
-    try:
-        await models.remote(name).request(question, messages, 16, stream=True, patience=30)
-    except Exception as error:
-        return fault_of(error, models.endpoint(name)).reason
-    return None
+    lengths, stream = question.agent.answer_lengths(), True
+    while True:
+        try:
+            await models.remote(name).request(question, messages, lengths[0], stream, patience=30)
+        except Exception as error:
+            fault = fault_of(error, models.endpoint(name))
+            if stream and fault.blames_streaming:
+                stream = False
+            elif lengths[1:] and fault.blames_length(lengths[0]):
+                del lengths[0]
+            else:
+                return fault.reason
+        else:
+            return None
 
 
 async def check_key(models: Models, name: str) -> str | None:

@@ -15,6 +15,7 @@ _CLIENTS = {
 }
 _NO_KEY = "none"  # the SDKs insist on one, and would otherwise read it from the environment
 _CHAT = "pydantic_ai.models.openai:OpenAIChatModel"
+_CACHE_MARKS = {"openrouter_cache_instructions": True, "openrouter_cache_messages": True}
 _DIALECTS = {
     "alibaba": ("alibaba:AlibabaProvider", _CHAT),
     "deepseek": ("deepseek:DeepSeekProvider", _CHAT),
@@ -36,6 +37,7 @@ def open_client(endpoint: Endpoint) -> Any:
     from crewgate.network.transport import Transport
 
     sdk = "anthropic" if endpoint.api == "anthropic" else "openai"
+    regions = {"other_regions": endpoint.other_regions} if sdk == "openai" else {}
     return resolve_name(_CLIENTS[sdk])(
         base_url=endpoint.base_url,
         api_key=endpoint.api_key or _NO_KEY,
@@ -43,6 +45,7 @@ def open_client(endpoint: Endpoint) -> Any:
         max_retries=0,
         timeout=httpx2.Timeout(endpoint.timeout or None, connect=_CONNECT_SECONDS),
         http_client=httpx2.AsyncClient(transport=Transport(), follow_redirects=True),
+        **regions,
     )
 
 
@@ -92,11 +95,17 @@ def _chat(endpoint: Endpoint, client: Any, name: str, profile: ModelProfile) -> 
         openai_chat_function_tools_require_reasoning_off=False,  # a relay may well translate
         # Nearly every other server reads `max_tokens`; many ignore the newer name, and so the cap.
         openai_chat_supports_max_completion_tokens=endpoint.dialect == "openai",
+        # Usage is a total wherever it stands. Gemini and others send it with every chunk.
+        openai_chat_streaming_repeats_usage_totals=True,
+        openai_chat_completion_tokens_omit_reasoning="gemini" in name.lower(),
     )
     if endpoint.dialect in _DIALECTS:
         provider_class, model_class = _DIALECTS[endpoint.dialect]
         provider = resolve_name(f"pydantic_ai.providers.{provider_class}")(openai_client=client)
     else:
         provider, model_class = OpenAICompatibleProvider(endpoint.name, openai_client=client), _CHAT
-    model: Model = resolve_name(model_class)(name, provider=provider, profile={**ours, **profile})
+    caching = _CACHE_MARKS if endpoint.dialect == "openrouter" and "claude" in name else None
+    model: Model = resolve_name(model_class)(
+        name, provider=provider, profile={**ours, **profile}, settings=caching
+    )
     return model

@@ -65,6 +65,10 @@ class Fault:
         )
 
     @property
+    def blames_temperature(self) -> bool:
+        return self.refused and "temperature" in self.reason.lower()
+
+    @property
     def may_blame_images(self) -> bool:
         """Refusals of images share no code or wording, and some come as a server's error."""
         return self.refused or "image" in self.reason.lower()
@@ -153,20 +157,16 @@ def _words_of(error: Exception, said: _Said) -> str:
     if isinstance(error, errors.ModelHTTPError):
         return f"HTTP {error.status_code}" + (f", {said.message}" if said.message else "")
     if _unsent(error):
-        return "cannot connect to the provider"
-    if _dropped(error):
+        from crewgate.network.connector import ProxyFailure
+
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, ProxyFailure):
+            cause = cause.__cause__
+        return "cannot connect to the provider" + (f": {cause}" if cause else "")
+    if type(error) is errors.ModelConnectionError:
         return "the provider dropped the connection"
     return str(error) or type(error).__name__
 
 
 def _unsent(error: Exception) -> bool:
-    return getattr(error, "phase", None) in ("pool", "connect") and not _dropped(error)
-
-
-def _dropped(error: BaseException | None) -> bool:
-    """The SDKs report a connection that ends before the response as one that never opened."""
-    from aiohttp import ClientConnectorError, ClientOSError, ServerDisconnectedError
-
-    while error and not isinstance(error, ClientOSError | ServerDisconnectedError):
-        error = error.__cause__
-    return error is not None and not isinstance(error, ClientConnectorError)
+    return getattr(error, "phase", None) in ("pool", "connect")

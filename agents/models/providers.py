@@ -33,6 +33,7 @@ class Preset:
     api: str = "openai"
     dialect: str = ""  # whose quirks pydantic-ai should apply
     fallback_after: float = 8.0
+    other_regions: tuple[str, ...] = ()  # the same company's, tried if `base_url` refuses the key
 
 
 _QWEN = Preset(
@@ -40,15 +41,21 @@ _QWEN = Preset(
     ("DASHSCOPE_API_KEY", "QWEN_API_KEY"),
     "qwen-plus",
     dialect="alibaba",
+    other_regions=(
+        "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+        "https://dashscope-us.aliyuncs.com/compatible-mode/v1",
+    ),
 )
 _KIMI = Preset(
     "https://api.moonshot.ai/v1",
     ("MOONSHOT_API_KEY", "KIMI_API_KEY"),
     "kimi-k2.6",
     dialect="moonshotai",
+    other_regions=("https://api.moonshot.cn/v1",),
 )
 _GLM_KEYS = ("ZHIPU_API_KEY", "ZHIPUAI_API_KEY", "GLM_API_KEY")
-_GLM = Preset("https://open.bigmodel.cn/api/paas/v4", _GLM_KEYS, "glm-4.7", dialect="zai")
+_BIGMODEL, _ZAI = "https://open.bigmodel.cn/api/paas/v4", "https://api.z.ai/api/paas/v4"
+_GLM = Preset(_BIGMODEL, _GLM_KEYS, "glm-4.7", dialect="zai", other_regions=(_ZAI,))
 _DOUBAO = Preset(
     "https://ark.cn-beijing.volces.com/api/v3",
     ("ARK_API_KEY", "DOUBAO_API_KEY"),
@@ -79,7 +86,12 @@ PRESETS = {
     "kimi": _KIMI,
     "glm": _GLM,
     "doubao": _DOUBAO,
-    "minimax": Preset("https://api.minimax.io/v1", ("MINIMAX_API_KEY",), "MiniMax-M2.7"),
+    "minimax": Preset(
+        "https://api.minimax.io/v1",
+        ("MINIMAX_API_KEY",),
+        "MiniMax-M2.7",
+        other_regions=("https://api.minimaxi.com/v1",),
+    ),
     "openrouter": Preset(
         "https://openrouter.ai/api/v1",
         ("OPENROUTER_API_KEY",),
@@ -87,7 +99,7 @@ PRESETS = {
         dialect="openrouter",
     ),
     "gemini": _GEMINI,
-    "zai": Preset("https://api.z.ai/api/paas/v4", ("ZAI_API_KEY",), "glm-4.7", dialect="zai"),
+    "zai": Preset(_ZAI, ("ZAI_API_KEY",), "glm-4.7", dialect="zai", other_regions=(_BIGMODEL,)),
     "ollama": Preset("http://localhost:11434/v1", (), "", dialect="ollama", fallback_after=30),
     "dashscope": _QWEN,
     "moonshot": _KIMI,
@@ -110,6 +122,7 @@ class Endpoint:
     timeout: float
     fallback_after: float
     missing_variable: str  # the key variable that is needed and not set
+    other_regions: tuple[str, ...] = ()
 
     @property
     def is_local(self) -> bool:
@@ -157,6 +170,7 @@ def endpoint(name: str, entry: Provider | None, variables: Mapping[str, str]) ->
         entry.timeout,
         preset.fallback_after if entry.fallback_after is None else entry.fallback_after,
         "" if key or entry.base_url else "".join(preset.key_variables[:1]),
+        () if entry.base_url else preset.other_regions,
     )
 
 

@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
+import structlog
 from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -25,7 +28,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from agents.models.clients import build_model
-from agents.models.faults import BrokenAnswer, Silence
+from agents.models.faults import BrokenAnswer, Silence, fault_of
 from agents.models.providers import Endpoint
 from agents.models.question import Question
 from agents.models.reasoning import (
@@ -34,6 +37,7 @@ from agents.models.reasoning import (
     sifted_text,
     visible_so_far,
 )
+from agents.models.temperatures import settings_for, takes_temperature
 from agents.tools.tool import Tool
 
 # How many times its patience a stream may pause. Many servers hold a tool call back until it is
@@ -48,6 +52,8 @@ class Remote:
             build_model(where, client, name.partition("/")[2], profile)
             for profile in (ModelProfile(), ModelProfile(json_schema_transformer=None))
         )
+        self._name, self._where = name, where
+        self.dropped_temperatures: set[float] = set()
         self._fitted: dict[str, ToolDefinition] = {}
         self._starts_thinking = may_start_thinking(name)  # with no opening tag
         self._caught_thinking = False
@@ -61,10 +67,39 @@ class Remote:
         patience: float | None,
     ) -> ModelResponse:
         """`patience` is the time that a stream may take to begin. It may later pause for longer."""
-        agent = question.agent
-        settings = ModelSettings(max_tokens=max_tokens)
-        if agent.temperature is not None:
-            settings["temperature"] = agent.temperature
+        ask = partial(self._request, question, history, stream=stream, patience=patience)
+        settings, temperature = ModelSettings(max_tokens=max_tokens), question.agent.temperature
+        if temperature is None or temperature in self.dropped_temperatures:
+            return await ask(settings)
+        if self._takes_temperature:
+            try:
+                return await ask(settings | settings_for(temperature, self._where))
+            except ModelAPIError as error:
+                if not fault_of(error, self._where).blames_temperature:
+                    raise
+        response = await ask(settings)
+        if temperature not in self.dropped_temperatures:
+            self.dropped_temperatures.add(temperature)
+            structlog.get_logger().warning(
+                "the model does not take this temperature, and uses its own",
+                model=self._name,
+                agent=question.agent.id,
+                temperature=temperature,
+            )
+        return response
+
+    @cached_property
+    def _takes_temperature(self) -> bool:
+        return takes_temperature(self._model, self._where)
+
+    async def _request(
+        self,
+        question: Question,
+        history: list[ModelMessage],
+        settings: ModelSettings,
+        stream: bool,
+        patience: float | None,
+    ) -> ModelResponse:
         tools = ModelRequestParameters(function_tools=list(map(self._fit, question.tools)))
         options: dict[str, Any] = {"model_settings": settings, "model_request_parameters": tools}
         messages = [ModelRequest([SystemPromptPart(question.instructions)]), *history]

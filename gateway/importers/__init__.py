@@ -6,6 +6,7 @@ from pathlib import Path
 from crewgate.errors import InputError
 from gateway.importers import agent_folders, hagicode, openclaw
 from gateway.importers.draft import Draft
+from gateway.importers.models import cap_tokens
 from gateway.importers.placing import place
 from gateway.importers.report import Report
 from gateway.team.folder import Folder
@@ -27,6 +28,7 @@ def import_team(path: Path, folder: Folder) -> Report:
             raise InputError(f"{folder.path} is part of the source. Choose another with --dir.")
         draft = Draft(Report(dialect, source, folder.path), Folder(root), folder)
         translate(source, draft)
+        cap_tokens(draft)
         draft.finish()
         place(draft, folder)
     except RecursionError:

@@ -1,6 +1,7 @@
 """Model names, and the keys of the providers that they use."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from agents.config import AgentsConfig
@@ -11,6 +12,7 @@ from gateway.importers.source import Setting, given
 from gateway.importers.variables import is_placeholder
 from gateway.team.starter import REHEARSAL
 
+_DAILY_TOKENS = 5_000_000
 _MAKERS = {
     r"gpt|chatgpt|o\d": "openai",
     "claude": "anthropic",
@@ -60,20 +62,36 @@ def model_keys(draft: Draft, names: list[str], place: Setting) -> dict[str, Any]
 
 def ask_for_prices(draft: Draft) -> None:
     """A cap does not load without a price. To drop it, or to guess, would widen what may be spent."""
-    agents = draft.config["agents"]
-    models = (model for each in agents for model in (each["model"], *each.get("fallbacks", ())))
-    for model in dict.fromkeys(models):
+    for model in _unpriced(draft):
+        draft.unpriced.append(model)
+        draft.report.to_do(
+            model,
+            "The caps need its price, which is not known. The team starts once `prices` has "
+            f"`{model}: {{input: 1.0, output: 2.0}}`, with the real price of a million tokens "
+            "in the team's currency.",
+        )
+
+
+def cap_tokens(draft: Draft) -> None:
+    """What a model with no price spends shows in no sum of money, so its tokens are capped."""
+    for model in _unpriced(draft):
+        draft.config["budget"] = draft.config.get("budget", {}) | {"daily_tokens": _DAILY_TOKENS}
+        note = f"Its price is not known, so the team has `budget.daily_tokens: {_DAILY_TOKENS}`."
+        draft.report.changed(model, note)
+
+
+def _unpriced(draft: Draft) -> Iterator[str]:
+    holders = (draft.config.get("defaults", {}), *draft.config["agents"])
+    models = (
+        model for each in holders for model in (each.get("model"), *each.get("fallbacks", ()))
+    )
+    for model in dict.fromkeys(filter(None, models)):
         provider = model.partition("/")[0]
         url = draft.config.get("providers", {}).get(provider, {}).get("base_url")
         where = endpoint(provider, Provider.model_construct(base_url=url), {})
-        if tariff_of(AgentsConfig.model_construct(agents=()), where, model) is None:
-            draft.unpriced.append(model)
-            draft.report.to_do(
-                model,
-                "The caps need its price, which is not known. The team starts once `prices` has "
-                f"`{model}: {{input: 1.0, output: 2.0}}`, with the real price of a million tokens "
-                "in the team's currency.",
-            )
+        priced = model in draft.config.get("prices", ())
+        if not (priced or tariff_of(AgentsConfig.model_construct(agents=()), where, model)):
+            yield model
 
 
 def _carry_key(draft: Draft, provider: str) -> None:

@@ -1,10 +1,13 @@
 """Tries every credential, model and service of a team, without listening or posting."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections import defaultdict
+from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import dataclass
 
+from agents.config import Agent
 from agents.models.checks import check_key, check_model
+from agents.models.providers import SCRIPT
 from channels.protocol import Account, Bot, Checker, Finding
 from crewgate.errors import CrewgateError
 from crewgate.message import News
@@ -60,9 +63,27 @@ async def _try_account(team: Team, channel: str, name: str, account: Account) ->
     return [Finding(each.ok, f"{channel}.{name}: {each.text}") for each in findings]
 
 
-async def _try_model(team: Team, model: str) -> Finding:
-    problem = await check_model(team.crew.models, model)
-    return Finding(problem is None, f"{model}: {problem or 'answers'}")
+def _model_trials(team: Team) -> Iterator[Awaitable[Finding]]:
+    """One for each model and each set of settings that it is asked with."""
+    for model in sorted({model for agent in team.config.agents for model in agent.models}):
+        alike = defaultdict(list)
+        for agent in team.config.agents:
+            if model in agent.models:
+                alike[agent.temperature, *agent.answer_lengths()].append(agent)
+        for agents in alike.values():
+            who = f" ({', '.join(agent.id for agent in agents)})" if len(alike) > 1 else ""
+            yield _try_model(team, model, agents[0], model + who)
+
+
+async def _try_model(team: Team, model: str, agent: Agent, label: str) -> Finding:
+    models = team.crew.models
+    if problem := await check_model(models, model, agent):
+        return Finding(False, f"{label}: {problem}")
+    if not model.startswith(f"{SCRIPT}/") and (
+        agent.temperature in models.remote(model).dropped_temperatures
+    ):
+        return Finding(True, f"{label}: answers, but without `temperature: {agent.temperature}`")
+    return Finding(True, f"{label}: answers")
 
 
 async def _try_service(team: Team, name: str, model: str) -> Finding:
@@ -73,8 +94,7 @@ async def _try_service(team: Team, name: str, model: str) -> Finding:
 
 
 async def probe(team: Team) -> list[Finding]:
-    models = sorted({model for agent in team.config.agents for model in agent.models})
-    trials: list[Awaitable[Finding]] = [_try_model(team, model) for model in models]
+    trials = list(_model_trials(team))
     for name in ("image", "transcription"):
         if service := getattr(team.config.services, name):
             trials.append(_try_service(team, name, service.model))

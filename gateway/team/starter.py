@@ -30,11 +30,13 @@ REHEARSAL = f"{SCRIPT}/rehearsal"
 _PARTS = TEMPLATES / "parts"
 _BOTH = re.compile(r"«(?P<en>[^«¦»]*?)(?:\n¦\n|¦)(?P<zh>[^«¦»]*)»")
 _INCLUDE = re.compile(r"^#include (\S+)\n", re.MULTILINE)
-_CAP = re.compile(r"^( *)(?=budget:)", re.MULTILINE)
+_BUDGET = re.compile(r"^( *)(budget: .*\bdaily: ([\d.]+).*)$", re.MULTILINE)
+_TEMPERATURE = re.compile(r"^( *)(?=temperature:)", re.MULTILINE)
 _SEED = "repository"  # a template's folder that becomes the first commit of origin.git
-_UNCAPPED = (
-    "Its price is not known, so nothing caps what it spends. In crewgate.yaml, add it to "
-    "`prices` and uncomment the `budget` lines."
+_TOKENS_PER_USD = 500_000  # for a cap where the price is not known
+_BY_TOKENS = (
+    "Its price is not known, so its caps count tokens (`daily_tokens`). To cap money, add it to "
+    "`prices` in crewgate.yaml and use the `budget` lines that are commented out."
 )
 
 
@@ -43,12 +45,12 @@ class Written:
     folder: Folder
     template: str
     model: str
-    capped: bool  # a cap needs the model's price
+    priced: bool  # a cap on money needs the model's price
 
     def __str__(self) -> str:
         """What to tell the user, whichever command wrote it."""
         wrote = f"Wrote the {self.template} team to {self.folder.path}, on {self.model}."
-        return wrote if self.capped else f"{wrote}\n{_UNCAPPED}"
+        return wrote if self.priced else f"{wrote}\n{_BY_TOKENS}"
 
 
 def template_names() -> list[str]:
@@ -70,7 +72,7 @@ def write_team(folder: Folder, template: str = "starter", language: Language = "
     config = files.pop(Path(CONFIG_NAME)).replace(REHEARSAL, model)
     ignored = [".env", ".crewgate/", *files.pop(Path(".gitignore"), "").splitlines()]
     # Last, so that a folder with a configuration is a whole one.
-    files[Path(CONFIG_NAME)] = config if written.capped else _CAP.sub(r"\1# ", config)
+    files[Path(CONFIG_NAME)] = _fitted(config, written)
     try:
         if seed:
             _make_repository(folder.path, seed)
@@ -87,6 +89,23 @@ def command_line(folder: Folder, command: str) -> str:
     program = "crewgate" if found else str(Path(sys.executable).with_name("crewgate"))
     where = [] if Folder.find() == folder else ["--dir", str(folder.path)]
     return shlex.join([program, command, *where])
+
+
+def _fitted(config: str, written: Written) -> str:
+    """With what the model cannot follow commented out."""
+
+    def in_tokens(line: re.Match[str]) -> str:
+        indent, budget, daily = line.groups()
+        tokens = int(float(daily) * _TOKENS_PER_USD)
+        return f"{indent}budget: {{daily_tokens: {tokens}}}\n{indent}# {budget}"
+
+    where = endpoint(written.model.partition("/")[0], None, {})
+    if _TEMPERATURE.search(config) and where.name != SCRIPT:
+        from agents.models.temperatures import ignores_temperature
+
+        if ignores_temperature(written.model, where):
+            config = _TEMPERATURE.sub(r"\1# ", config)
+    return config if written.priced else _BUDGET.sub(in_tokens, config)
 
 
 def _is_priced(model: str) -> bool:

@@ -75,13 +75,15 @@ async def test_it_checks_cleanly_and_plays_its_rehearsal_through(site, name, lan
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize(("provider", "priced"), [("anthropic", True), ("qwen", False)])
-def test_a_key_brings_its_model_and_caps_where_the_price_is_known(site, name, provider, priced):
+@pytest.mark.parametrize(
+    ("provider", "priced"), [("anthropic", True), ("kimi", True), ("qwen", False)]
+)
+def test_a_key_brings_its_model_and_caps_on_money_or_else_tokens(site, name, provider, priced):
     site.write(".env", f"{PRESETS[provider].key_variables[0]}=sk-test\n")
-    assert write_team(Folder(site.path), name).capped == priced
+    assert write_team(Folder(site.path), name).priced == priced
     config = checked(Folder(site.path)).config
     assert {agent.model.partition("/")[0] for agent in config.agents} == {provider}
-    assert bool(config.budget.daily) == priced
+    assert (bool(config.budget.daily), bool(config.budget.daily_tokens)) == (priced, not priced)
 
 
 def test_secrets_are_ignored_in_a_folder_that_is_a_repository_already(site):

@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+import migrations
+from migrations import transfer
 from tests.models.helpers import PROBES, Probes, forever, said
 from tests.models.test_money import all_ended, crowd
 from tests.simulators.model import call
@@ -75,6 +77,8 @@ async def test_it_counts_a_free_model_from_before_it_was_set_and_every_report_sh
     line = "1,234 tokens of 2,000 tokens"
     assert line in (await said(site, "/cost"))[0]
     assert line in (await site.cli("costs")).out
+    assert "1,234 tokens <small>/ 2,000 tokens" in (await site.http.get("/costs")).text
+    assert 'daily_tokens_spent{agent=""} 1234' in (await site.http.get("/metrics")).text
 
 
 async def test_the_default_max_tokens_shrinks_to_what_is_left(site, model):
@@ -83,3 +87,20 @@ async def test_the_default_max_tokens_shrinks_to_what_is_left(site, model):
     ).start()
     await site.chat("hello")
     assert model.asked[0].body["max_tokens"] == 4096
+
+
+def test_an_upgrade_counts_the_tokens_already_used_today(database_url):
+    call = (
+        "INSERT INTO calls (task, request, agent, history, purpose, model, prefix, last_entry, at, "
+        "seconds, slot, input_tokens, output_tokens) VALUES (1, '', '{}', '', '', '', '', 0, 9, 1, 5, 70, 7)"
+    )
+    with transfer.opened(database_url) as engine:
+        migrations.upgrade(engine, to="0008")
+        with engine.begin() as connection:
+            connection.exec_driver_sql("INSERT INTO spend_slots VALUES (5, 'paid', 0.5)")
+            for agent in ("paid", "paid", "free"):
+                connection.exec_driver_sql(call.format(agent))
+        migrations.upgrade(engine)
+        with engine.connect() as connection:
+            rows = connection.exec_driver_sql("SELECT agent, cost, tokens FROM spend_slots").all()
+    assert sorted(rows) == [("free", 0, 77), ("paid", 0.5, 154)]
