@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-from contextlib import suppress
 from dataclasses import dataclass
 from subprocess import TimeoutExpired
 
@@ -17,6 +16,8 @@ from agents import documents
 from agents.documents import formats
 from agents.tools.tool import ToolError
 from agents.web import guard
+from agents.web.proxy import Proxy
+from crewgate.network import proxies
 from crewgate.network.connector import Connector, ProxyFailure
 
 LARGEST_DOWNLOAD = 20 << 20
@@ -96,29 +97,33 @@ class _Vetting(Connector):
 
     def __init__(self, hosts: tuple[str, ...]) -> None:
         self._hosts, self._pinned = hosts, _Pinned()
+        self._relays: list[Proxy] = []
         super().__init__(resolver=self._pinned, use_dns_cache=False)
 
     async def connect(
         self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
     ) -> Connection:
-        url, host = req.url, req.url.raw_host or ""
-        routes = await guard.routes(self._hosts, self.rule, url.scheme, host, url.port or 0)
+        host, port = req.url.raw_host or "", req.url.port or 0
+        routes = await guard.routes(self._hosts, self.rule, req.url.scheme, host, port)
         self._pinned.addresses = [each.address for each in routes if not each.proxy]
         if self._pinned.addresses:
             return await self.connect_by(None, req, traces, timeout)
+        # By way of our own relay, so that TLS sees the name while the proxy sees only the address.
+        refusals: list[str] = []
+        self._relays.append(
+            relay := Proxy(lambda *_: guard.dial(routes, host, port), refusals.append)
+        )
+        try:
+            return await self.connect_by(
+                proxies.Proxy.parse(await relay.start()), req, traces, timeout
+            )
+        except ProxyFailure:
+            raise ToolError(refusals[0] if refusals else f"{host}:{port} hung up.") from None
 
-        async def tunnel(route: guard.Route) -> Connection:
-            # The Host header and the certificate's check keep the name.
-            req.url, req.server_hostname = url.with_host(route.address), host
-            try:
-                return await self.connect_by(route.proxy, req, traces, timeout, tunnel=True)
-            finally:
-                req.url = url
-
-        for route in routes[:-1]:
-            with suppress(ProxyFailure):
-                return await tunnel(route)
-        return await tunnel(routes[-1])
+    async def close(self, *, abort_ssl: bool = False) -> None:
+        for relay in self._relays:
+            relay.close()
+        await super().close(abort_ssl=abort_ssl)
 
 
 async def download(hosts: tuple[str, ...], address: str) -> Download:

@@ -10,10 +10,12 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from yarl import URL
 
+from agents.sandbox.network import Streams
 from agents.services import host_and_port
 from agents.tools.tool import ToolError
 from crewgate.network.proxies import Proxy, ProxyRule
 
+_CONNECT_SECONDS = 10
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 # Python calls these global: protocol assignments, and a cloud's service for its own machines.
@@ -70,6 +72,21 @@ async def routes(
         return [Route(each, None) for each in addresses]
     addresses.sort(key=lambda each: ":" in each)  # many proxies accept IPv6, and then fail
     return [Route(each, rule.for_host(scheme, each, port)) for each in addresses]
+
+
+async def dial(vetted: Iterable[Route], host: str, port: int) -> Streams:
+    why = ""
+    for route in vetted:
+        try:
+            if route.proxy:
+                from crewgate.network.tunnels import open_tunnel
+
+                return await open_tunnel(route.proxy, route.address, port)
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                return await asyncio.open_connection(route.address, port)
+        except OSError as error:
+            why = f" ({error})" if route.proxy else ""
+    raise ToolError(f"{host}:{port} does not answer{why}.")
 
 
 async def _vet(hosts: Iterable[str], host: str, port: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""A SOCKS5 server through which one browser session makes every connection.
+"""A SOCKS5 server through which one browser session, or a proxied fetch, makes every connection.
 
 Pages, redirects, subresources, workers and WebSockets all pass here by name, so one check
 covers them, and the address that was vetted is the one that is dialled.

@@ -13,13 +13,11 @@ from agents.tools.tool import ToolContext, ToolError
 from agents.web import guard
 from agents.web.proxy import Proxy
 from crewgate.network.proxies import ProxyRule
-from crewgate.network.tunnels import open_tunnel
 
 _LOCALHOST = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _REF = re.compile(r"\[?(?:ref=)?((?:f\d+)?e\d+)\]?")
 _ACTION_MS, _LOAD_MS, _SETTLE_MS = 8_000, 30_000, 150
 _LONGEST_ACTION = 60
-_CONNECT_SECONDS = 10
 _LONGEST_LINE = 500
 
 
@@ -125,16 +123,9 @@ class Tab:
     async def _dial(self, host: str, port: int) -> Streams:
         if host in _LOCALHOST and (own_server := await open_port(self.context, port)):
             return own_server
-        scheme, why = "http" if port == 80 else "https", ""  # the browser tells us only the port
-        for route in await guard.routes(self.context.agent.hosts, self._rule, scheme, host, port):
-            try:
-                if route.proxy:
-                    return await open_tunnel(route.proxy, route.address, port)
-                async with asyncio.timeout(_CONNECT_SECONDS):
-                    return await asyncio.open_connection(route.address, port)
-            except OSError as error:
-                why = f" ({error})" if route.proxy else ""
-        raise ToolError(f"{host}:{port} does not answer{why}.")
+        scheme = "http" if port == 80 else "https"  # the browser tells us only the port
+        routes = await guard.routes(self.context.agent.hosts, self._rule, scheme, host, port)
+        return await guard.dial(routes, host, port)
 
     def _on_console(self, message: ConsoleMessage) -> None:
         if not message.location.get("url", "").endswith("/favicon.ico"):

@@ -44,10 +44,7 @@ class Connector(aiohttp.TCPConnector):
         req: aiohttp.ClientRequest,
         traces: list[Trace],
         timeout: aiohttp.ClientTimeout,
-        *,
-        tunnel: bool = False,
     ) -> Connection:
-        """Without `tunnel`, an HTTP proxy is handed a plain http:// request to make itself."""
         if proxy is None:
             return await super().connect(req, traces, timeout)
 
@@ -61,7 +58,7 @@ class Connector(aiohttp.TCPConnector):
         from crewgate.network.tunnels import proxy_failure, tunnel_options
 
         try:
-            if proxy.is_socks or tunnel:
+            if proxy.is_socks:
                 if proxy not in self._tunnels:
                     self._tunnels[proxy] = ProxyConnector(**tunnel_options(proxy), **self._options)
                 return await self._tunnels[proxy].connect(req, traces, timeout)

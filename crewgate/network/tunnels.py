@@ -44,9 +44,9 @@ async def open_tunnel(
 
 
 async def require_tunnel(proxy: Proxy, url: str) -> None:
-    """Call it before httpx uses SOCKS: its handshake has no time limit and no errors of its own."""
-    if proxy.is_socks:
-        target = URL(url)
+    """Try it before httpx does, whose errors name no proxy and whose SOCKS handshake may hang."""
+    target = URL(url)
+    if proxy.is_socks or target.scheme == "https":
         try:
             _, writer = await open_tunnel(proxy, target.raw_host or "", target.port or 0)
         except ConnectionError as error:

@@ -186,7 +186,11 @@ async def test_a_proxy_gets_only_vetted_addresses_and_listed_names(
     )
     assert "http://far.test/" in far and "at far.test" in far and "at wiki.test" in listed
     assert "private address" in near and "could not be resolved" in unknown
-    assert set(proxy.asked) == {ELSEWHERE, "wiki.test"}
+    proxy.certify("far.test")
+    assert "CERTIFICATE_VERIFY_FAILED" in await use("web_fetch", url="https://far.test")
+    assert (set(proxy.asked), proxy.greeted) == ({ELSEWHERE, "wiki.test"}, ["far.test"])
+    proxy.ports.clear()
+    assert f"{proxy.address} failed" in await use("web_fetch", url="http://far.test")
 
 
 async def test_the_browser_too(site, use, proxy, pages, monkeypatch):

@@ -22,6 +22,7 @@ class FakeProxy:
         self.authority = folder / "authority.pem"
         self.ports = {}  # of loopback servers, by made-up host
         self.asked = []  # hosts, in order
+        self.greeted = []  # the names that TLS asked for
         self._serving = set()
 
     async def __aenter__(self):
@@ -53,6 +54,7 @@ class FakeProxy:
             + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
         )
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.sni_callback = lambda _, name, __: self.greeted.append(name)
         self._tls.load_cert_chain(self.authority)
 
     async def _serve(self, reader, writer):
