@@ -1,6 +1,7 @@
 """Tries every credential, model and service of a team, without listening or posting."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import dataclass
@@ -44,6 +45,9 @@ class _ClosedPort:
 
     async def remember(self, name: str, value: str) -> None:
         pass
+
+    def now(self) -> float:
+        return time.time()
 
     def count_call(self) -> None:
         pass

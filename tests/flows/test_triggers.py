@@ -79,6 +79,7 @@ async def test_missed_ticks_fire_once_in_all_however_many_nodes_look(
     site, database_url, monkeypatch
 ):
     monkeypatch.setenv("CREWGATE_DATABASE_URL", database_url)
+    monkeypatch.setattr("store.leases.now", lambda tx: tx.now)  # the database's clock
     write_flow(site, [{"id": "a", "agent": "writer"}], trigger={"cron": "0 8 * * *"})
     site.configure(TEAM, timezone="Asia/Shanghai")
     async with open_gateway(Folder(site.path)) as gateway:
