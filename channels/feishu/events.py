@@ -55,7 +55,7 @@ class Events:
         await self._port.accept(*map(self._placed, named, (topic for _, topic in heard)))
 
     def _placed(self, news: News, topic: str) -> News:
-        if topic and news.address.chat in self._topic_groups:
+        if topic and isinstance(news, Inbound) and news.address.chat in self._topic_groups:
             return replace(news, address=replace(news.address, thread=topic))
         return news
 

@@ -230,5 +230,5 @@ async def test_a_proxy_that_refuses_is_named_and_costs_nothing(site, proxy, monk
     [(error, tokens), *_] = await until(
         lambda: site.rows("SELECT error, input_tokens FROM calls WHERE error != ''")
     )
-    assert "cannot connect" in error and not tokens
+    assert "cannot connect" in error and proxy.address in error and not tokens
     assert "hunter2" not in f"{raised.value} {error}"
