@@ -2,6 +2,7 @@
 
 import json
 
+from tests.simulators.model import failure
 from tests.support.wire import until
 
 TEAM = [
@@ -65,6 +66,8 @@ def script(model, **replies):
     left = {agent: list(each) for agent, each in replies.items()}
 
     def reply(asked):
+        if asked.last == "Answer only: OK":  # the probe after a scripted refusal uses up no reply
+            return failure(400)
         queue = left.get(asked.agent, [f"{asked.agent} did it"])
         return queue.pop(0) if len(queue) > 1 else queue[0]
 

@@ -83,6 +83,8 @@ class FakeModel(LocalServer):
             return failure(400, fault)
         answer = self.answer(asked)
         answer = await answer if inspect.isawaitable(answer) else answer
+        if isinstance(answer, web.Response):  # a test may give one twice; aiohttp sends it once
+            return web.Response(body=answer.body, status=answer.status, headers=answer.headers)
         if isinstance(answer, web.StreamResponse):
             return answer
         message = self._message(answer)
