@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from httpx2 import URL, ConnectError, ConnectTimeout, Request
+from httpx2 import URL, Request
 from openai import (
     APIConnectionError,
     APIError,
@@ -21,6 +21,7 @@ from pydantic_core import to_json
 
 from agents.models.call_indexes import ReindexedStream
 from agents.models.deltas import JoiningDecoder
+from agents.models.faults import unsent
 
 _CHAT = "/chat/completions"
 
@@ -81,7 +82,7 @@ class PlainClient(AsyncOpenAI):
                 failures.append(error)
             except APIConnectionError as error:
                 # A region may be out of reach from here. A request that was sent is not repeated.
-                if not isinstance(error.__cause__, ConnectError | ConnectTimeout):
+                if not unsent(error):
                     raise
                 failures.append(error)
             else:

@@ -110,7 +110,7 @@ def _classified(error: Exception, status: int, where: Endpoint) -> Fault:
     declined = status or getattr(error, "in_stream", False)
     wait = getattr(error, "retry_after", None) or said.retry_delay
     empty = isinstance(error, errors.ModelEmptyResponseError)
-    return Fault(reason, "passing", wait, billable=not (declined or _unsent(error)), empty=empty)
+    return Fault(reason, "passing", wait, billable=not (declined or unsent(error)), empty=empty)
 
 
 def fault_in(response: ModelResponse, max_tokens: int) -> Fault | None:
@@ -156,7 +156,7 @@ class _Said:
 def _words_of(error: Exception, said: _Said) -> str:
     if isinstance(error, errors.ModelHTTPError):
         return f"HTTP {error.status_code}" + (f", {said.message}" if said.message else "")
-    if _unsent(error):
+    if unsent(error):
         from crewgate.network.connector import ProxyFailure
 
         cause: BaseException | None = error
@@ -168,5 +168,11 @@ def _words_of(error: Exception, said: _Said) -> str:
     return str(error) or type(error).__name__
 
 
-def _unsent(error: Exception) -> bool:
-    return getattr(error, "phase", None) in ("pool", "connect")
+def unsent(error: Exception) -> bool:
+    """For pydantic-ai's errors, and for the SDKs' own."""
+    from httpx2 import ConnectError, ConnectTimeout
+
+    phase = getattr(error, "phase", None)
+    return phase in ("pool", "connect") or isinstance(
+        error.__cause__, ConnectError | ConnectTimeout
+    )

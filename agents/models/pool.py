@@ -15,7 +15,7 @@ from agents.journal import Journal
 from agents.models import billed_failures, prices, sizes
 from agents.models.clients import open_client
 from agents.models.errors import LONGEST_RETRY_AFTER, Away, Overflow, Refused, Unavailable
-from agents.models.faults import BrokenAnswer, Fault, fault_in, fault_of
+from agents.models.faults import BrokenAnswer, Fault, fault_in, fault_of, unsent
 from agents.models.images import Shown, images_to_send
 from agents.models.messages import as_messages
 from agents.models.meter import FREE, Charge, Meter
@@ -173,8 +173,12 @@ class Models:
                 yield call
         except Exception as error:
             call.error = type(error).__name__
-            if getattr(error, "status_code", None) or isinstance(error, TaskFailed):
-                FREE.put_on(call)  # refused, so not billed
+            if (
+                getattr(error, "status_code", None)
+                or isinstance(error, TaskFailed)
+                or unsent(error)
+            ):
+                FREE.put_on(call)  # refused or never sent, so not billed
             raise
         else:
             if not (call.input_tokens or call.output_tokens) and call.reserved:

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from tests.models.helpers import Screen, said
-from tests.simulators.model import failure
+from tests.simulators.model import call, failure
 from tests.support.wire import LocalServer, free_port, until
 
 PRICES = {"own/main": {"input": 1, "output": 1000}}
@@ -94,6 +94,16 @@ async def test_a_provider_that_cannot_be_reached_is_free(site):
     nobody = f"http://127.0.0.1:{free_port()}"
     await own(site, nobody, {"daily": 5}, fallbacks="fake/spare").start()
     await site.chat("hello")
+    assert charged(site) == [(0, 0)]
+
+
+async def test_an_image_that_was_never_asked_for_is_free(site, model):
+    model.answer = lambda asked: "ok" if asked.results else call("image_generate", prompt="a cat")
+    providers = {"own": {"base_url": f"http://127.0.0.1:{free_port()}"}}
+    services = {"image": {"model": "own/main", "price": 0.5}}
+    agents = [{"id": "main", "tools": {"allow": ["*"]}}]
+    await site.configure(agents, providers=providers, services=services).start()
+    await site.chat("draw")
     assert charged(site) == [(0, 0)]
 
 
