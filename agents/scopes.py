@@ -10,6 +10,7 @@ from pathlib import Path
 from agents.files import disk
 from crewgate.folders import STATE_NAME
 
+CONVERSATIONS = f"{STATE_NAME}/conversations"
 INBOX = "inbox"
 KEPT = "kept"  # in an agent's folder: long outputs, pictures that it saw and files that it posted
 
@@ -57,4 +58,4 @@ def _drop_from(folder: Path, cutoff: float) -> None:
 
 
 def _all_scopes(team_folder: Path) -> Path:
-    return (team_folder / STATE_NAME / "conversations").resolve()
+    return (team_folder / CONVERSATIONS).resolve()

@@ -6,12 +6,14 @@ import shutil
 import time
 
 from aiohttp import web
+from PIL import Image
 
 from agents.web import guard
 from benchmarks.harness import median_ms, report, run, scratch_site
 from tests.services.test_mcp import SERVER
 from tests.services.test_web import FORM, Pages, look_up
 from tests.support.documents import pdf, spreadsheet
+from tests.support.pictures import encoded, phone_photo
 from tests.tools.calling import last_context
 
 SENTENCE = "The quarterly figures were reviewed, and the launch was moved to spring."
@@ -29,8 +31,8 @@ def sales(rows):
     return spreadsheet([n, f"item {n}", n * 1.25, "north", n % 7] for n in range(rows))
 
 
-def picture(size):
-    return b"\x89PNG\r\n\x1a\n" + random.Random(0).randbytes(size)
+def screenshot():
+    return encoded(Image.frombytes("L", (220, 220), random.Random(0).randbytes(220 * 220)))
 
 
 async def once(what, action):
@@ -91,8 +93,8 @@ async def tools():
 async def attachments():
     """From the upload to the reply."""
     files = {
-        "a picture of 50 kB": ("a.png", picture(50_000)),
-        "a picture of 4 MB": ("a.png", picture(4_000_000)),
+        "a picture of 50 kB": ("a.png", screenshot()),
+        "a photo of 3 MB": ("a.jpg", phone_photo(80)),
         "a text of 1 kB": ("a.txt", SENTENCE.encode() * 14),
         "a text of 15 MB": ("a.txt", SENTENCE.encode() * 210_000),
         "a PDF of 1 page": ("a.pdf", pdf([[SENTENCE] * 50])),

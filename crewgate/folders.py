@@ -16,3 +16,12 @@ def state_folder(team_folder: Path) -> Path:
     """Made for its owner alone, since it holds the token and every conversation."""
     (state := team_folder / STATE_NAME).mkdir(mode=0o700, exist_ok=True)
     return state
+
+
+def stored_path(team_folder: Path, name: str) -> Path:
+    """The database names a file from the team folder, which may be moved or restored elsewhere.
+
+    An operator may have made `.crewgate/` or a folder in it a link. No deeper link is followed.
+    """
+    parts = Path(name).parts
+    return team_folder.joinpath(*parts[:2]).resolve().joinpath(*parts[2:])

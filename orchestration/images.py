@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agents.files.view import Files
-from agents.media import file_name, image_suffix
+from agents.media import file_name
+from agents.pictures import image_suffix
 from agents.services import ImageService
 from agents.tools.tool import Commit, Kit, Tool, ToolContext, ToolError, make_tool
 from orchestration.crew import Crew
@@ -35,7 +36,7 @@ class Images(Kit):
         files.write(name, data)
         if not context.task.data.get("speaks"):
             return f"Saved as {name}"
-        copy = str(files.keep(name, data))
+        copy = files.keep(name, data)
 
         def post(tx: Tx) -> str:
             post_now(tx, self._crew, context, context.task.origin.address, "", [copy])

@@ -35,7 +35,7 @@ def post_now(
 def _copies(context: ToolContext, paths: Sequence[str]) -> list[str]:
     """They are sent later, by when the originals may have changed or become links."""
     files = Files(context)
-    return [str(files.keep(PurePath(each).name, files.read(each, _LARGEST_FILE))) for each in paths]
+    return [files.keep(PurePath(each).name, files.read(each, _LARGEST_FILE)) for each in paths]
 
 
 class Messaging(Kit):

@@ -3,6 +3,7 @@
 Nothing here awaits between reading a file and writing it, so calls that run together lose no edit.
 """
 
+import asyncio
 import codecs
 import os
 import re
@@ -14,7 +15,8 @@ from agents.files import disk
 from agents.files.patch import LINE_END, added_text, line_end_of, parse_patch, updated_text
 from agents.files.policy import describe_paths, project_of
 from agents.files.view import Files, explained
-from agents.media import LARGEST_IMAGE, image_suffix
+from agents.media import keep_picture
+from agents.pictures import BadPicture, image_suffix
 from agents.tools.output import LONGEST, cut
 from agents.tools.tool import Kit, Result, Seen, Tool, ToolContext, ToolError, make_tool
 
@@ -22,6 +24,7 @@ from agents.tools.tool import Kit, Result, Seen, Tool, ToolContext, ToolError, m
 BoardWriter = Callable[[ToolContext, str, str], Awaitable[Result]]
 
 _PAGE = 2 * LONGEST
+_LARGEST_PICTURE = 50 << 20
 
 
 def _text(files: Files, path: str) -> str:
@@ -34,6 +37,15 @@ def _text(files: Files, path: str) -> str:
 def _encoded(path: str, text: str) -> bytes:
     with explained(path):
         return text.encode()
+
+
+async def _see(files: Files, path: str) -> Seen:
+    data = await asyncio.to_thread(files.read, path, _LARGEST_PICTURE)
+    try:
+        with explained(path):
+            return Seen(f"The image {path}:", (await keep_picture(files.policy.context, data),))
+    except BadPicture as why:
+        raise ToolError(f"{path} cannot be shown: {why}.") from None
 
 
 def _apply(files: Files, planned: Mapping[Path, tuple[str, str | None]]) -> str:
@@ -95,9 +107,8 @@ class FileKit(Kit):
                     raise ToolError(f"{path} has {size} bytes, so there is no offset {offset}.")
                 file.seek(offset)
                 page = file.read(_PAGE)
-        if suffix := image_suffix(start):
-            kept = files.keep(f"image{suffix}", files.read(path, LARGEST_IMAGE))
-            return Seen(f"The image {path}:", (str(kept),))
+        if image_suffix(start):
+            return await _see(files, path)
         if b"\0" in page or start.startswith(b"%PDF-"):
             raise ToolError(f"{path} is a binary file of {size} bytes, not UTF-8 text.")
         decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")

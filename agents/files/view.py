@@ -13,8 +13,9 @@ from agents.files import disk
 from agents.files.policy import TEAM_NAMES, Policy
 from agents.files.rules import Access
 from agents.persona import PERSONA_FILES
-from agents.scopes import KEPT
+from agents.scopes import CONVERSATIONS, KEPT
 from agents.tools.tool import ToolContext, ToolError
+from crewgate.folders import stored_path
 
 LARGEST = 20 << 20
 # The agents in a conversation share its folder, so the links there that lead to a workspace go
@@ -77,12 +78,18 @@ class Files:
             disk.save(path, data)
         return path
 
-    def keep(self, name: str, data: bytes) -> Path:
+    def keep(self, name: str, data: bytes) -> str:
         """A copy that the agent can read and no agent can change, so it is safe to open later."""
-        path = self.policy.own / KEPT / hashlib.sha256(data).hexdigest()[:12] / Path(name).name
+        kept = self.kept_name(name, data)
         with explained(name):
-            disk.save(path, data)
-        return path
+            disk.save(stored_path(self.policy.team, kept), data)
+        return kept
+
+    def kept_name(self, name: str, data: bytes) -> str:
+        """As the database holds it, for `stored_path`."""
+        own = self.policy.own.relative_to(self.policy.home.parent)
+        digest = hashlib.sha256(data).hexdigest()[:12]
+        return Path(CONVERSATIONS, own, KEPT, digest, Path(name).name).as_posix()
 
     def readable(self, name: str) -> Path:
         """Open it through `disk`, or use `read`: by then a command may have put a link there."""

@@ -15,7 +15,7 @@ from mcp import types
 
 from agents.config import AgentsConfig
 from agents.mcp.server import Server
-from agents.media import keep
+from agents.media import save_and_show
 from agents.tools.output import cut
 from agents.tools.tool import Kit, Result, Seen, Tool, ToolContext, ToolError, Waited
 
@@ -105,9 +105,9 @@ async def _call(
         else:
             coded = part.blob if isinstance(part, types.BlobResourceContents) else part.data
             data = base64.b64decode(coded)
-            kept = keep(context, connection.name, part.mime_type or "", data)
-            lines.append(f"Saved as {kept.name}")
-            images += kept.images
+            saved = await save_and_show(context, connection.name, part.mime_type or "", data)
+            lines.append(saved.text)
+            images += saved.images
     if not lines and result.structured_content is not None:
         lines.append(json.dumps(result.structured_content, ensure_ascii=False))
     text = cut(context, connection.without_secrets("\n".join(lines))) or "(no output)"

@@ -1,13 +1,62 @@
 """Which of a history's pictures go to the model."""
 
+import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from agents.models.messages import images_shown
+from agents.pictures import BadPicture, parts_of, save_parts
+from crewgate.folders import stored_path
 from store.journal import Entry
 
-Shown = str
+_MOST_PICTURES = 8
+_MOST_PARTS = 20
+
+_left_whole: set[Path] = set()  # these could not be shrunk, so the provider judges them
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """One image in a request: a picture, or a part of a long one."""
+
+    place: tuple[int, int, str]  # `place_of` its entry
+    number: int  # of the picture in its entry
+    file: Path
+
+
+def place_of(entry: Entry) -> tuple[int, int, str]:
+    """An entry has no id until it is committed."""
+    return entry.task, entry.turn, entry.body.get("call", entry.kind)
+
+
+def images_shown(entries: Sequence[Entry], team_folder: Path) -> list[Shown]:
+    shown: list[Shown] = []
+    for entry, number, picture in reversed(_latest(entries, team_folder)):
+        files = parts_of(picture) or ([picture] if picture.is_file() else [])
+        if len(shown) + len(files) > _MOST_PARTS:
+            break
+        shown[:0] = (Shown(place_of(entry), number, file) for file in files)
+    return shown
 
 
 async def images_to_send(entries: Sequence[Entry], team_folder: Path) -> list[Shown]:
-    return images_shown(entries)
+    """`images_shown`, after shrinking those that were stored at their full size."""
+    for _, _, picture in _latest(entries, team_folder):
+        if picture.is_file() and picture not in _left_whole and not parts_of(picture):
+            try:
+                data = await asyncio.to_thread(picture.read_bytes)
+                await save_parts(picture, data, picture.stat().st_mtime)
+            except (BadPicture, OSError):
+                _left_whole.add(picture)
+    return images_shown(entries, team_folder)
+
+
+def _latest(entries: Sequence[Entry], team_folder: Path) -> list[tuple[Entry, int, Path]]:
+    """The last few, and none from before a model refused them."""
+    found: list[tuple[Entry, int, str]] = []
+    for entry in entries:
+        if "blind" in entry.body:
+            found.clear()
+        if names := entry.body.get("images"):
+            found += ((entry, number, name) for number, name in enumerate(names))
+    return [(e, n, stored_path(team_folder, name)) for e, n, name in found[-_MOST_PICTURES:]]

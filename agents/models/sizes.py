@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic_ai.messages import ModelResponse
 
+from agents.models.images import Shown
 from agents.models.messages import text_of
 from agents.models.prices import Used
 from agents.models.providers import SCRIPT
@@ -44,7 +45,7 @@ def likely_tokens(question: Question, entries: Sequence[Entry]) -> int:
 
 
 def most_tokens(
-    question: Question, entries: Sequence[Entry], model: str, images: Sequence[str]
+    question: Question, entries: Sequence[Entry], model: str, images: Sequence[Shown]
 ) -> int:
     """A bound on a request's input: a token for each byte that this model has not counted yet."""
     counted, later = _last_count(entries, model)

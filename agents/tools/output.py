@@ -1,6 +1,7 @@
 """Cuts long output, and says how to read the rest."""
 
 from agents.files.view import Files
+from agents.scopes import CONVERSATIONS
 from agents.tools.tool import ToolContext, ToolError
 
 LONGEST = 16_000
@@ -12,7 +13,8 @@ def cut(context: ToolContext, text: str, most: int = LONGEST) -> str:
         return text
     head, tail = text[: most // 2], text[-(most // 2) :]
     try:
-        path = Files(context).keep("output.txt", text.encode(errors="replace"))
+        kept = Files(context).keep("output.txt", text.encode(errors="replace"))
+        path = f"..{kept.removeprefix(CONVERSATIONS)}"  # from the conversation's folder
         rest = f'read(path="{path}", offset={len(head.encode(errors="replace"))})'
     except ToolError as error:  # the tool has run, so its result must still be given
         rest = f"they could not be kept. {error}"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal
 
-from agents.media import keep
+from agents.media import save, save_and_show
 from agents.tools.output import cut
 from agents.tools.tool import Kit, Seen, Tool, ToolContext, ToolError, make_tool
 
@@ -57,8 +57,8 @@ class Web(Kit):
             raise ToolError(f"HTTP {got.status} from {got.url}\n{(text or '')[:500]}")
         parts = [] if text is None else [f"{_UNTRUSTED} {got.url}", text]
         if text is None or got.is_pdf:
-            kept = await asyncio.to_thread(keep, context, "download", got.media_type, got.body)
-            parts.insert(0, f"Saved as {kept.name} ({got.media_type}, {len(got.body)} bytes).")
+            name = await save(context, "download", got.media_type, got.body)
+            parts.insert(0, f"Saved as {name} ({got.media_type}, {len(got.body)} bytes).")
         return await asyncio.to_thread(cut, context, "\n\n".join(parts))
 
     async def web_search(self, context: ToolContext, query: str, count: int = 8) -> str:
@@ -84,5 +84,5 @@ class Web(Kit):
             report, picture = await tab.act(action, url, target, text)
         if picture is None:
             return cut(context, f"{_UNTRUSTED}\n{report}")
-        kept = keep(context, "screenshot", "image/png", picture)
-        return Seen(f"Saved as {kept.name}\n{_UNTRUSTED}\n{report}", kept.images)
+        saved = await save_and_show(context, "screenshot", "image/png", picture)
+        return Seen(f"{saved.text}\n{_UNTRUSTED}\n{report}", saved.images)

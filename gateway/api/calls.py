@@ -1,6 +1,7 @@
 """Exactly what one model call was given."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 from fastapi import APIRouter
@@ -32,15 +33,15 @@ class Given(ModelCall):
 @router.get("/calls/{call}")
 async def read_call(call: RowId, gateway: TheGateway) -> Given:
     """The instructions, tools and messages that a model call was sent."""
-    return await gateway.store.read(_given, call)
+    return await gateway.store.read(_given, call, gateway.folder.path)
 
 
-def _given(tx: Tx, call: int) -> Given:
+def _given(tx: Tx, call: int, team_folder: Path) -> Given:
     from agents.models.messages import given_to
 
     if (row := history.call(tx, call)) is None:
         raise NotFoundError(f"There is no model call {call}.")
-    prefix, messages = given_to(tx, row)
+    prefix, messages = given_to(tx, row, team_folder)
     parts = [shown for message in messages for part in message.parts for shown in _shown(part)]
     return Given.model_validate(call_fields(row) | prefix | {"messages": parts})
 

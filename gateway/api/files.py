@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, BinaryIO
 from urllib.parse import quote
 
@@ -11,6 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from agents.files import disk
 from crewgate.errors import InputError, NotFoundError
+from crewgate.folders import stored_path
 from gateway.api import RowId, TheGateway
 from gateway.api.webhooks import read_body
 from gateway.intake import uploads
@@ -44,7 +44,7 @@ async def download(message: RowId, number: RowId, gateway: TheGateway) -> Stream
     """One of a message's files, counting from 0."""
     files = await gateway.store.read(history.files_of, message)
     try:
-        path = Path(files[number])
+        path = stored_path(gateway.folder.path, files[number])
         file = disk.reading(path)  # follows no link that a command may have left there
     except (IndexError, OSError):
         raise NotFoundError("That file is no longer there.") from None

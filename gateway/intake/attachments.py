@@ -2,21 +2,23 @@
 
 import asyncio
 import codecs
+import errno
 import mimetypes
 import re
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from subprocess import TimeoutExpired
 from typing import TYPE_CHECKING
 
 from agents import documents
-from agents.files.view import Files
-from agents.media import LARGEST_IMAGE, image_suffix
+from agents.media import keep_picture
+from agents.pictures import BadPicture, image_suffix
 from agents.scopes import INBOX, receive
 from agents.tools.tool import ToolContext
 from channels.protocol import MEGABYTE, Fetched, Fetcher
 from crewgate.errors import DeliveryError, RetryLater
+from crewgate.folders import stored_path
 from crewgate.message import LOCAL, Attachment
 from crewgate.phrases import Phrase
 from orchestration.briefing import said
@@ -37,6 +39,11 @@ _LONGEST_SHOWN = 8000
 _UNREAD = Phrase("I could not read `{name}`: {why}", "无法读取 `{name}`：{why}")
 _UNSUPPORTED = Phrase("I take text, images, files and voice.", "我只能处理文字、图片、文件和语音。")
 _TOO_LARGE = Phrase("it is larger than {most} MB.", "超过了 {most} MB。")
+_TOO_MANY_PIXELS = Phrase(
+    "it has too many pixels. Please send a smaller one.", "像素过多。请发送小一些的图片。"
+)
+_DAMAGED = Phrase("the picture is damaged.", "图片已损坏。")
+_NO_ROOM = Phrase("the gateway's disk is full.", "网关的磁盘已满。")
 _NO_TRANSCRIBER = Phrase(
     "voice needs a model under `services.transcription`. Please type it instead.",
     "语音需要在 `services.transcription` 中配置模型。请改用文字。",
@@ -78,7 +85,10 @@ async def _unpack_all(gateway: "Gateway", crew: Crew, task: Task, store: Store) 
         try:
             fetched = await _fetch(gateway, crew, task, attachment)
             unpacked.append(await _read(crew, context, attachment, fetched, number))
-        except Unreadable as why:
+        except (Unreadable, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            why = error if isinstance(error, Unreadable) else crew.say(_NO_ROOM)
             name = _safe_name(attachment.name or attachment.kind)
             problem = "" if attachment.kind == "quote" else crew.say(_UNREAD, name=name, why=why)
             unpacked.append(
@@ -109,7 +119,8 @@ async def _fetch(gateway: "Gateway", crew: Crew, task: Task, attachment: Attachm
     if attachment.size > LARGEST_FILE:
         raise too_large
     if address.channel == LOCAL:  # an upload that the gateway itself has saved
-        return Fetched(await asyncio.to_thread(Path(attachment.ref).read_bytes))
+        upload = stored_path(crew.folder, attachment.ref)
+        return Fetched(await asyncio.to_thread(upload.read_bytes))
     channel = gateway.accounts.channel(address.channel, task.data["fetch_with"])
     if attachment.kind == "other" or not isinstance(channel, Fetcher):
         raise Unreadable(crew.say(_UNSUPPORTED))
@@ -141,11 +152,11 @@ async def _read(
     saved = f"{context.task.message}-{number}-{name}"
     path = f"{INBOX}/{saved}"
     await asyncio.to_thread(receive, context.home, saved, data)
-    if picture and len(data) <= LARGEST_IMAGE:
-        kept = await asyncio.to_thread(Files(context).keep, f"image{picture}", data)
-        return Unpacked(f"[Image: {path}]", image=str(kept))
     if picture:
-        raise Unreadable(crew.say(_TOO_LARGE, most=LARGEST_IMAGE // MEGABYTE))
+        try:
+            return Unpacked(f"[Image: {path}]", image=await keep_picture(context, data))
+        except BadPicture as bad:
+            raise Unreadable(crew.say(_TOO_MANY_PIXELS if bad.too_large else _DAMAGED)) from None
     if PurePath(name).suffix.lower() in documents.SUFFIXES:
         text = await _document_text(crew, name, data)
         await asyncio.to_thread(receive, context.home, f"{saved}.md", text.encode())

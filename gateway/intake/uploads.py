@@ -3,10 +3,11 @@
 import mimetypes
 import re
 import secrets
+import shutil
 from pathlib import Path
 from typing import Literal
 
-from crewgate.errors import NotFoundError
+from crewgate.errors import CrewgateError, NotFoundError
 from crewgate.message import Attachment
 from gateway.team.folder import Folder
 
@@ -21,7 +22,11 @@ def save(folder: Folder, name: str, data: bytes) -> str:
     tail = _UNSAFE.sub("_", name).encode(errors="ignore")[-200:]  # the end holds the suffix
     upload = secrets.token_hex(12)
     (home := _home(folder, upload)).mkdir(parents=True)
-    (home / (tail.decode(errors="ignore").strip(". ") or "file")).write_bytes(data)
+    try:
+        (home / (tail.decode(errors="ignore").strip(". ") or "file")).write_bytes(data)
+    except OSError as error:
+        shutil.rmtree(home)
+        raise CrewgateError(f"The file could not be stored: {error.strerror}.") from None
     return upload
 
 
@@ -31,7 +36,8 @@ def attachment(folder: Folder, upload: str) -> Attachment:
         raise NotFoundError("There is no such upload. Send the file to /api/v1/uploads first.")
     media_type = mimetypes.guess_type(path)[0] or ""
     kind = _KINDS.get(media_type.partition("/")[0]) if "svg" not in media_type else None
-    return Attachment(kind or "file", str(path), path.name, media_type, path.stat().st_size)
+    stored = path.relative_to(folder.path).as_posix()
+    return Attachment(kind or "file", stored, path.name, media_type, path.stat().st_size)
 
 
 def _home(folder: Folder, upload: str) -> Path:

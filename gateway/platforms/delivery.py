@@ -12,6 +12,7 @@ import structlog
 
 from channels.protocol import ChatAccount, Editor, Speaker
 from crewgate.errors import DeliveryError
+from crewgate.folders import stored_path
 from crewgate.message import Address, Mention, Outbound
 from crewgate.pauses import backoff
 from crewgate.phrases import Phrase
@@ -86,7 +87,7 @@ def plan(tx: Tx, team: Team, post: Post, broken: Collection[tuple[str, str]] = (
         mentions=tuple(mentions),
         reply_to=post.reply_to if address.chat == post.address.chat else "",
         buttons=post.buttons,
-        files=post.files,
+        files=tuple(str(stored_path(team.crew.folder, name)) for name in post.files),
         icon=agent.icon if agent else "",
     )
     return Plan(outbound, replaces)

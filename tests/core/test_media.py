@@ -12,9 +12,8 @@ from agents.documents import as_markdown
 from agents.scopes import drop_old_files
 from tests.simulators.model import call
 from tests.support.documents import pdf, spreadsheet
+from tests.support.pictures import PNG
 from tests.support.wire import LocalServer, until
-
-PNG = b"\x89PNG\r\n\x1a\n" + b"pixels"
 
 
 @pytest.fixture

@@ -89,7 +89,9 @@ async def rebuilt_texts(site, since=0):
     """For each recorded call, the texts of its instructions and messages, as traces rebuild them."""
 
     def rebuild(tx):
-        return [given_to(tx, row) for row in tx.all(Sql(calls.select().order_by(calls.c.id)))]
+        return [
+            given_to(tx, row, site.path) for row in tx.all(Sql(calls.select().order_by(calls.c.id)))
+        ]
 
     return sorted(
         [

@@ -8,6 +8,7 @@ from gateway.team.folder import Folder
 from gateway.team.loading import load_team
 from tests.models.helpers import PROBES, Probes, rebuilt_texts, said, sent_texts
 from tests.simulators.model import call, failure
+from tests.support.pictures import PNG
 
 SCHEMA = {"type": "object", "properties": {"score": {"type": "integer"}}, "required": ["score"]}
 
@@ -73,7 +74,8 @@ async def test_an_image_reaches_a_model_that_sees_and_spoils_nothing_for_one_tha
 
     model.answer = answer
     await site.configure([{"id": "main", **PROBES}]).start()
-    Probes(site).picture = str(site.write("cat.png", "pixels"))
+    (site.path / "cat.png").write_bytes(PNG)
+    Probes(site).picture = "cat.png"
     replies = await said(site, "what is it?") + await said(site, "and now?")
     assert replies == ["a cat" if sees else "no eyes"] * 2
     assert len(model.asked) == (3 if sees else 4)

@@ -1,5 +1,6 @@
 """An MCP server on the official SDK."""
 
+import io
 import os
 
 from mcp.server import MCPServer
@@ -29,7 +30,10 @@ def remember(text: str) -> str:
 
 @server.tool()
 def picture() -> Image:
-    return Image(data=b"\x89PNG\r\n\x1a\n", format="png")
+    from PIL.Image import new
+
+    new("RGB", (2100, 900)).save(saved := io.BytesIO(), "PNG")
+    return Image(data=saved.getvalue(), format="png")
 
 
 @server.tool()

@@ -2,7 +2,6 @@
 
 import base64
 import json
-from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -22,7 +21,7 @@ PNG = b"\x89PNG\r\n\x1a\npicture"
 
 def files_posted(site):
     extras = (json.loads(each) for (each,) in site.rows("SELECT extras FROM messages") if each)
-    return [Path(path).read_bytes() for each in extras for path in each.get("files", ())]
+    return [(site.path / path).read_bytes() for each in extras for path in each.get("files", ())]
 
 
 async def test_messages_to_a_teammate_continue_one_session_outside_the_chat(site, use, model):

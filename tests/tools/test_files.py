@@ -11,6 +11,7 @@ from gateway.features.workbench import Workbench
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
 from tests.simulators.model import call
+from tests.support.pictures import PNG
 from tests.tools.calling import one, passed, sh, start, use
 
 FILE_TOOLS = ["read", "write", "edit", "apply_patch"]
@@ -101,7 +102,7 @@ async def test_what_cannot_be_read_or_written_says_why(site):
 
 async def test_an_image_is_shown_as_it_was_when_it_was_read(site, model):
     image = site.write("shared/picture", "")
-    image.write_bytes(data := b"\x89PNG\r\n\x1a\nfirst")
+    image.write_bytes(PNG)
     await start(site, paths={"shared": "read"})
     model.answer = lambda _: (
         call("read", path="shared/picture") if len(model.asked) == 1 else "seen"
@@ -109,7 +110,7 @@ async def test_an_image_is_shown_as_it_was_when_it_was_read(site, model):
     await site.chat("look")
     image.write_bytes(b"changed")
     await site.chat("again")
-    assert f"image/png;base64,{base64.b64encode(data).decode()}" in model.asked[-1].everything
+    assert f"image/png;base64,{base64.b64encode(PNG).decode()}" in model.asked[-1].everything
 
 
 @pytest.mark.parametrize(
