@@ -63,7 +63,7 @@ class Images(Kit):
         except openai.AuthenticationError:
             raise ToolError(f"{model} refused the API key.") from None  # its words quote the key
         except openai.APIError as error:
-            reason = error.message.replace(where.api_key or "\0", "***")
+            reason = where.without_secrets(error.message)
             raise ToolError(f"{model}: {reason[:300]}") from None
         if not (images := getattr(answer, "data", None)):
             raise ToolError(f"{model} returned no image.")
