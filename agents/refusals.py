@@ -55,8 +55,13 @@ async def ask_past_refusals(
     if not search.has_begun:
         try:
             return await ask_within_window(models, question, journal)
-        except Refused:
-            pass
+        except Refused as refusal:
+            try:
+                await check_model(models, question, journal)
+            except Refused:
+                raise refusal from None
+        journal.task.data.update(probed_at=journal.last_id, probes={})
+        journal.later(tasks.save, journal.task)
     return await search.run()
 
 
@@ -79,10 +84,6 @@ class _Search:
 
     async def run(self) -> Answer:
         journal = self.journal
-        if not self.has_begun:
-            await check_model(self.models, self.question, journal)
-            journal.task.data.update(probed_at=journal.last_id, probes={})
-            journal.later(tasks.save, journal.task)
         own, others = self._parts()
         if reason := await self._refusal(others):
             return await self._refuse_message(own, reason)

@@ -237,7 +237,7 @@ async def test_errors_are_the_clients_own_and_a_failure_is_not_run_twice(site, c
     model.answer = lambda asked: failure(400, "bad prompt")
     with pytest.raises(openai.InternalServerError, match="bad prompt"):
         await ask(client, user("hi"))
-    assert len(model.asked) == 1
+    assert [asked.is_greeting for asked in model.asked] == [False, True]
     with pytest.raises(openai.APIError, match="bad prompt"):
         stream = await client.chat.completions.create(model="pm", messages=[user("x")], stream=True)
         [chunk async for chunk in stream]

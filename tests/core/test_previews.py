@@ -38,7 +38,7 @@ def previewed(site, platform, model):
         shown = []
 
         async def answer(asked):
-            if not asked.results:
+            if not (asked.results or asked.is_greeting):
                 return call("kv_get", key="k")
             if not shown:
                 shown.append(await platform.wait_for("kv_get"))

@@ -58,7 +58,7 @@ def statuses(run):
 
 
 def order(model):
-    return [asked.agent for asked in model.asked]
+    return [asked.agent for asked in model.asked if not asked.is_greeting]
 
 
 def script(model, **replies):
@@ -66,7 +66,7 @@ def script(model, **replies):
     left = {agent: list(each) for agent, each in replies.items()}
 
     def reply(asked):
-        if asked.last == "Answer only: OK":  # the probe after a scripted refusal uses up no reply
+        if asked.is_greeting:  # a scripted refusal stands, and uses up one reply
             return failure(400)
         queue = left.get(asked.agent, [f"{asked.agent} did it"])
         return queue.pop(0) if len(queue) > 1 else queue[0]

@@ -201,7 +201,7 @@ async def test_a_search_goes_on_where_an_outage_broke_it_off(site, model):
     await site.chat("hello")
     await until(lambda: site.rows("SELECT 1 FROM tasks WHERE id = 3 AND state = 'done'"))
     assert "my name is Ann" in model.asked[-1].everything
-    assert sum(asked.last == "Answer only: OK" for asked in model.asked) == 1
+    assert sum(asked.is_greeting for asked in model.asked) == 1
 
 
 @pytest.mark.parametrize("window", [{"context_window": 8000}, {}], ids=["known", "unknown"])
@@ -221,7 +221,7 @@ async def test_a_short_question_after_many_long_remarks_is_answered(model, group
 def joined(site, model, telegram):
     """Send messages that join one turn, which `answer` answers. Returns their requests."""
 
-    async def send(texts, answer):
+    async def send(texts, answer, team=({"id": "main"},)):
         release = asyncio.Event()
 
         async def first(_):
@@ -230,7 +230,7 @@ def joined(site, model, telegram):
 
         model.answer = lambda asked: first(asked) if len(model.asked) == 1 else answer(asked)
         channels = {"telegram": {"main": telegram.account(allow_from="*")}}
-        await site.configure(channels=channels).start()
+        await site.configure(team, channels=channels).start()
         await telegram.say("wait")
         await until(lambda: model.asked)
         for text in texts:
@@ -279,3 +279,11 @@ async def test_one_refused_message_among_joined_ones_fails_alone(site, model, jo
     assert states(site) == endings
     assert model.asked[-1].last == "three"
     assert model.asked[-1].everything.count("three") == 1
+
+
+async def test_a_stand_in_is_given_every_joined_message(site, model, joined):
+    team = [{"id": "main", "fallback_agent": "spare"}, {"id": "spare"}]
+    await joined(["one", "two"], lambda a: "both" if a.agent == "spare" else failure(404), team)
+    await site.settled()
+    assert model.asked[-1].last.endswith("one\n\ntwo")
+    assert site.rows("SELECT state, result FROM tasks WHERE id > 1") == [("done", "both")] * 2
