@@ -11,6 +11,7 @@ import structlog
 from sqlalchemy.exc import OperationalError
 
 import migrations
+from crewgate.atomic import write_whole
 from gateway.cluster.leases import keep_leases
 from gateway.features import Feature, feature_classes
 from gateway.intake.accepting import Intake
@@ -99,7 +100,7 @@ class Gateway:
             last = self.folder.state / "node"
             if last.is_file() and (dead := last.read_text()):
                 await self.store.run(crashes.recover, dead)
-            last.write_text(self.node)
+            write_whole(last, self.node.encode())
         else:
             await self.store.run(crashes.recover)
         if self.store.shared:
