@@ -18,7 +18,7 @@ from crewgate.pauses import backoff
 from crewgate.phrases import Phrase
 from gateway.platforms import roster
 from gateway.team.loading import Team
-from store import facts, leases, moves, outbox
+from store import clock, facts, leases, moves, outbox
 from store.lanes import Superseded
 from store.outbox import Delivery, Post
 from store.sql import Tx
@@ -185,7 +185,10 @@ class Courier:
             if via.account != post.address.account:  # the bot that was asked speaks instead
                 facts.drop(tx, f"slots:{via.room}", post.slot)
                 return outbox.lanes.retry(tx, delivery, 0, reason)
-        if error.outcome in ("retry", "uncertain") and tx.now - delivery.created_at < PATIENCE:
+        if (
+            error.outcome in ("retry", "uncertain")
+            and clock.age(tx, delivery.created_at) < PATIENCE
+        ):
             pause = backoff(delivery.attempts, _LONGEST_PAUSE)
             return outbox.lanes.retry(tx, delivery, error.wait or pause, reason)
         outbox.mark_failed(tx, delivery, reason)
