@@ -225,7 +225,7 @@ async def test_a_person_completes_retries_and_reassigns_stages_in_the_file(site,
     await site.stop()
     await edit("b", "writer, status: completed", "reviewer, status: pending")
     await site.start()
-    await until(lambda: len(model.asked) == 5)
+    await until(lambda: len(order(model)) == 5)
     assert order(model) == ["writer", "artist", "artist", "reviewer", "artist"]
 
 

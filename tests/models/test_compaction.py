@@ -44,7 +44,7 @@ async def test_one_long_turn_is_compacted_between_its_steps(site, model, window)
         return (
             "done"
             if len(probes.deployed) == 12
-            else [call("look", size=500), call("deploy", what="x")]
+            else [call("look", size=500), call("deploy", what=f"v{len(probes.deployed)}")]
         )
 
     model.answer = answer
