@@ -44,7 +44,7 @@ class _Desk:
     starting: int = 0
 
     def alive(self) -> list[Process]:
-        return [each for each in self.processes.values() if not each.running.done.done()]
+        return [each for each in list(self.processes.values()) if not each.running.done.done()]
 
 
 _desks: dict[tuple[Path, str, str], _Desk] = {}
@@ -154,11 +154,14 @@ def _tidy(context: ToolContext) -> None:
             del _desks[_key(context)]
 
 
+def live_processes(chosen: Callable[[ToolContext], bool]) -> list[Process]:
+    """Those that were started in a chosen context. A transition's thread may ask too."""
+    return [each for desk in list(_desks.values()) for each in desk.alive() if chosen(each.context)]
+
+
 def end_processes(chosen: Callable[[ToolContext], bool], why: str) -> list[Running]:
     """Kill the processes that were started in a chosen context."""
-    ending = [
-        each.running for desk in _desks.values() for each in desk.alive() if chosen(each.context)
-    ]
+    ending = [each.running for each in live_processes(chosen)]
     for running in ending:
         running.kill(why)
     return ending

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import structlog
 
 from channels.feishu.client import Client
+from channels.feishu.errors import NO_SCOPE, FeishuError
 from channels.protocol import Port
 from crewgate.errors import CrewgateError, DeliveryError
 
@@ -19,6 +20,7 @@ PATIENCE = 1.0  # of the three seconds in which an event must be acknowledged
 # An owner can switch a group's mode. Each look-up is metered, so doubt decides how often we ask.
 SECONDS_IN_DOUBT, SECONDS_OTHERWISE = 600.0, 86400.0
 _SECONDS_AFTER_FAILURE = 60.0
+_EVERY_CHAT = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,8 @@ class TopicGroups:
 
     def notice(self, chat: str, *, opens_topic: bool = False) -> None:
         """Start a look-up, if one is due. `opens_topic`: the event looks like a topic group's."""
-        if chat in self._asking or time.monotonic() < self._paused_until.get(chat, 0):
+        paused_until = max(self._paused_until.get(each, 0) for each in (chat, _EVERY_CHAT))
+        if chat in self._asking or time.monotonic() < paused_until:
             return
         if mode := self._modes.get(chat):
             life = SECONDS_IN_DOUBT if mode.has_topics != opens_topic else SECONDS_OTHERWISE
@@ -80,5 +83,6 @@ class TopicGroups:
         except CrewgateError as error:
             refused = isinstance(error, DeliveryError) and error.outcome == "rejected"
             pause = SECONDS_OTHERWISE if refused else _SECONDS_AFTER_FAILURE
-            self._paused_until[chat] = time.monotonic() + pause
+            lacks_scope = isinstance(error, FeishuError) and error.code == NO_SCOPE
+            self._paused_until[_EVERY_CHAT if lacks_scope else chat] = time.monotonic() + pause
             log.warning("could not learn whether a group has topics", chat=chat, reason=str(error))

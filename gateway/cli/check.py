@@ -44,8 +44,6 @@ def check(
     try:
         team = load_team(folder := Folder.find(directory))
         (settings := ProcessSettings.of(folder)).require_cluster_for("all")
-        if faults := [fault for feature in feature_classes() for fault in feature.faults(team)]:
-            raise InputError("\n".join(faults))
         ProxyRule().check()
     except InputError as error:
         if as_json:
@@ -53,11 +51,13 @@ def check(
                 {"ok": False, "errors": str(error).splitlines(), "warnings": [], "passed": []}
             )
         raise
+    faults = "\n".join(fault for feature in feature_classes() for fault in feature.faults(team))
     warnings = [warning for feature in feature_classes() for warning in feature.lint(team)]
     findings = _try_online(team) if online else []
     passed, errors = ([each.text for each in findings if each.ok is ok] for ok in (True, False))
     errors += [each for each in missing_extras(team, settings) if each not in errors]
     if as_json:
+        errors = [*faults.splitlines(), *errors]
         print_json({"ok": not errors, "errors": errors, "warnings": warnings, "passed": passed})
     else:
         config = team.config
@@ -68,5 +68,7 @@ def check(
         for label, lines in (("warning", warnings), ("ok", passed), ("FAILED", errors)):
             for line in lines:
                 typer.echo(plain(f"{label}: {line}"))
+    if faults:
+        raise InputError(faults)
     if errors:
         raise typer.Exit(1)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from agents.sandbox import shell
+from agents.tools.tool import ToolContext
 from channels.github.runs import CI_FAILURE
 from crewgate.phrases import Phrase
 from gateway.commands import Command
-from gateway.commands.work import IDLE
 from gateway.intake.arrivals import Arrival
 from orchestration.crew import Crew
 from orchestration.graphs.state import Run
@@ -19,7 +20,7 @@ from store.tasks import Task
 _MOST_NAMED, _EXCERPT = 5, 60
 _REQUEST = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{6,}\b")  # an id, or a mistyped one
 _NONE_OF_YOURS = Phrase(
-    "Nothing of yours is running here, and the rest was not stopped. {refusal}",
+    "No task of yours is running here, and the rest was not stopped. {refusal}",
     "这里没有你的任务，其他任务没有停止。{refusal}",
 )
 _STOPPED = Phrase("Stopped {count} task(s):", "已停止 {count} 个任务：")
@@ -27,6 +28,9 @@ _STOPPED_REQUEST = Phrase(
     "- {who}: `{text}` (request {request}). To go on, {how}.",
     "- {who}：`{text}`（请求 {request}）。如需继续，{how}。",
 )
+_ENDED = Phrase("Ended the background process `{command}`.", "已结束后台进程 `{command}`。")
+# Of tasks only: another node may have had a process to end.
+_NO_TASK = Phrase("No task is running here.", "这里没有进行中的任务。")
 _ASK_AGAIN = Phrase("ask again", "请重新提出")
 _RETRY_RUN = Phrase("send `/workflow retry {run}`", "请发送 `/workflow retry {run}`")
 _OTHERS_GO_ON = Phrase("Work that is not yours goes on.", "不属于你的任务照常进行。")
@@ -54,13 +58,27 @@ def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
                 stopping += stops.open_of_same_sender(tx, task)
             else:
                 others.append(task)
+    notices = [crew.say(_ENDED, command=_excerpt(each)) for each in _ending_commands(arrival)]
     # A failed build is still announced, without the agent's advice.
     if stopping := [task for task in stopping if task.kind != CI_FAILURE]:
-        notice = _end(tx, crew, stopping, backlog)
-        return f"{notice}\n\n{crew.say(_OTHERS_GO_ON)}" if others else notice
+        notices.insert(0, _end(tx, crew, stopping, backlog))
+    if notices:
+        return "\n\n".join([*notices, crew.say(_OTHERS_GO_ON)] if others else notices)
     if others:
         return crew.say(_NONE_OF_YOURS, refusal=refusal(crew, *(each.origin for each in others)))
-    return crew.say(IDLE)
+    return crew.say(_NO_TASK)
+
+
+def _ending_commands(arrival: Arrival) -> list[str]:
+    """Of the background processes on this node that the signals of `/stop` reach."""
+
+    def is_reached(context: ToolContext) -> bool:
+        task, sender = context.task, context.task.origin.sender
+        is_own = bool(sender and sender.id == arrival.inbound.sender.id)
+        is_here = context.folder == arrival.team.crew.folder and task.room in arrival.rooms
+        return is_here and (is_own or arrival.controls_all_here)
+
+    return [each.command for each in shell.live_processes(is_reached)]
 
 
 def _stop_request(tx: Tx, arrival: Arrival, request: str) -> str:
@@ -93,11 +111,14 @@ def _describe(tx: Tx, crew: Crew, task: Task) -> str:
         who, how = run.title, crew.say(_RETRY_RUN, run=run.key)
     elif task.message and (asked := transcript.asking(tx, task.request, task.message)):
         text = asked.text
-    line = " ".join(text[:1000].replace("`", "'").split())
-    line = line if 0 < len(line) <= _EXCERPT else line[:_EXCERPT] + "…"
     return crew.say(
-        _STOPPED_REQUEST, who=who or task.kind, text=line, request=task.request, how=how
+        _STOPPED_REQUEST, who=who or task.kind, text=_excerpt(text), request=task.request, how=how
     )
+
+
+def _excerpt(text: str) -> str:
+    line = " ".join(text[:1000].replace("`", "'").split())
+    return line if 0 < len(line) <= _EXCERPT else line[:_EXCERPT] + "…"
 
 
 def _continue(tx: Tx, arrival: Arrival, rest: str) -> str:

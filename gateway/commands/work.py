@@ -9,7 +9,7 @@ from store import metered, outages, tasks
 from store.sql import Tx
 
 _MOST_LISTED = 20
-IDLE = Phrase("Nothing is running here.", "这里没有进行中的任务。")
+_IDLE = Phrase("Nothing is running here.", "这里没有进行中的任务。")
 _LINE = Phrase("- {who}: {state} (request {request})", "- {who}：{state}（请求 {request}）")
 _CALLS = Phrase("{channel} API calls this month: {used}", "{channel} 本月 API 调用：{used} 次")
 _QUEUED = Phrase("queued", "排队中")
@@ -22,6 +22,7 @@ _STATES = {
     "person": Phrase("waiting for a person", "等待人工答复"),
     "allowance": Phrase("paused until /continue", "已暂停，等待 /continue"),
     "provider": Phrase("waiting for its model ({reason})", "等待模型恢复（{reason}）"),
+    "workflow": Phrase("waiting for its workflow's file to be mended", "等待工作流文件修正"),
     "agent": Phrase("waiting for the agent to be started", "等待成员启用"),
 }
 
@@ -43,7 +44,7 @@ def _status(tx: Tx, arrival: Arrival, _: str) -> str:
     )
     listed = [line + (f" ×{count}" if count > 1 else "") for line, count in lines.items()]
     more = [f"- … +{total - len(some)}"] if total > len(some) else []
-    status = "\n".join(listed + more) or crew.say(IDLE)
+    status = "\n".join(listed + more) or crew.say(_IDLE)
     calls = metered.this_month(tx).items() if arrival.access.admin else ()
     return "\n\n".join([status, *(crew.say(_CALLS, channel=c, used=used) for c, used in calls)])
 

@@ -1,4 +1,4 @@
-"""Tells the admins of each workflow that a fault in its file has put out."""
+"""Tells the admins of each workflow that a fault in its file has put out, and wakes held events."""
 
 import structlog
 
@@ -6,7 +6,8 @@ from gateway.features import Feature
 from gateway.platforms.admins import tell_admins
 from gateway.team.loading import Team
 from orchestration.graphs.library import read_library, why_out
-from store import facts
+from orchestration.graphs.triggers import remember_triggers
+from store import facts, tasks
 from store.sql import Tx
 
 log = structlog.get_logger()
@@ -24,6 +25,9 @@ def _report(tx: Tx, team: Team) -> None:
             tell_admins(tx, team, why_out(team.crew, name, fenced=True), about=_REPORTED, every=0)
     for name in reported:
         facts.drop(tx, _REPORTED, name)
+    remember_triggers(tx, team.crew)
+    for task in sorted(tasks.waiting_for(tx, "workflow"), key=lambda task: task.room):
+        tasks.resume(tx, task)
 
 
 class WorkflowFaults(Feature):

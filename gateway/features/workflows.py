@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from agents.tools.tool import Kit
 from channels.protocol import EventAccount
 from gateway.features import Feature
+from gateway.intake import workflow_events
 from gateway.intake.arrivals import EventArrival
 from gateway.platforms.admins import tell_admins
 from gateway.team.loading import Team
 from gateway.work.timers import on_time
 from orchestration.crew import Crew, Kind
 from orchestration.graphs import engine, jobs, library, triggers
-from orchestration.graphs.state import Given
 from routing.bindings import Decision
 from store.sql import Tx
 from store.tasks import RUN
@@ -41,7 +41,14 @@ class Workflows(Feature):
                 yield f"workflows/{name} waits for `{source}`, which is not enabled in `channels`."
 
     def kinds(self) -> Mapping[str, Kind]:
-        return {RUN: engine.advance, jobs.CHECK: jobs.begin_check, jobs.COMMAND: jobs.begin_command}
+        return {
+            RUN: engine.advance,
+            jobs.CHECK: jobs.begin_check,
+            jobs.COMMAND: jobs.begin_command,
+            workflow_events.HELD_EVENT: lambda tx, _, task: workflow_events.offer_again(
+                tx, self.gateway.team, task
+            ),
+        }
 
     def kits(self, crew: Crew) -> Iterable[Kit]:
         crew.tell_admins = lambda tx, text: tell_admins(
@@ -50,13 +57,7 @@ class Workflows(Feature):
         return ()
 
     def take_event(self, tx: Tx, arrival: EventArrival) -> Decision | None:
-        crew, event = arrival.team.crew, arrival.event
-        if not (names := triggers.wanted_by(crew, arrival.channel, arrival.account, event)):
-            return None
-        for name in names:
-            given = Given(event.text, event.payload, started_by="webhook")
-            triggers.start_workflow(tx, crew, name, given, arrival.origin, arrival.request)
-        return Decision((), "workflow", f"it matches the trigger of {', '.join(names)}")
+        return workflow_events.take(tx, arrival)
 
     async def run(self) -> None:
         await on_time(self.gateway, triggers.fire_schedules)

@@ -79,7 +79,6 @@ class EventArrival:
     channel: str
     account: str
     event: Event
-    place: Place
     origin: Origin  # its address is the account's `deliver_to`
     request: str
 

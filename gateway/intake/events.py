@@ -26,14 +26,11 @@ def accept(
         rates.count_event(tx, channel, account, team.config.rates.webhook)
     deliver_to = settings.deliver_to if isinstance(settings, EventAccount) else None
     address = team.crew.reach(tx, deliver_to) if deliver_to else Address(INTERNAL, channel, account)
-    person = team.config.person(channel, Sender(event.sender))
-    senders = (event.sender, *([person.name] if person else []))
-    place = Place(channel, account, peers=(event.source,), senders=senders)
     request = tasks.new_id()
     origin = Origin(address, scope=f"event:{request}", source=f"events:{channel}:{account}")
-    arrival = EventArrival(team, channel, account, event, place, origin, request)
+    arrival = EventArrival(team, channel, account, event, origin, request)
     taken = next(filter(None, (feature.take_event(tx, arrival) for feature in features)), None)
-    decision = taken or _route(tx, arrival)
+    decision = taken or route(tx, arrival)
     receipts.add(
         tx,
         source,
@@ -47,11 +44,15 @@ def accept(
     )
 
 
-def _route(tx: Tx, arrival: EventArrival) -> Decision:
+def route(tx: Tx, arrival: EventArrival) -> Decision:
+    """Give the event to the agent that the bindings choose."""
     event, account = arrival.event, f"{arrival.channel}:{arrival.account}"
     if not event.wanted:
         return Decision((), "ignored", f"the account's `events` do not include this {event.name}")
-    decision = arrival.team.crew.router.bindings.choose(arrival.place, event.text)
+    person = arrival.team.config.person(arrival.channel, Sender(event.sender))
+    senders = (event.sender, *([person.name] if person else []))
+    place = Place(arrival.channel, arrival.account, peers=(event.source,), senders=senders)
+    decision = arrival.team.crew.router.bindings.choose(place, event.text)
     start_tasks(
         tx,
         arrival.team,

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from crewgate.message import Sender
 from crewgate.phrases import Phrase
 from crewgate.schema import Destination, Invalid, nearest
 from orchestration.crew import Crew
-from orchestration.graphs.definition import Step, Workflow
+from orchestration.graphs.definition import Step, Trigger, Workflow
 from orchestration.graphs.graph import NEGATIVE, Graph, reach
 from orchestration.graphs.references import look_alikes, paths_in, paths_in_code
 from orchestration.verdicts import APPROVED
@@ -33,11 +34,12 @@ class Library:
 
     graphs: dict[str, Graph]
     faults: dict[str, str]
+    triggers: dict[str, Trigger]  # of the faulty files in which that much can be read
 
 
 def read_library(crew: Crew) -> Library:
     """Use it as `crew.part(read_library)`."""
-    found = Library({}, {})
+    found = Library({}, {}, {})
     for path in sorted((crew.folder / "workflows").glob("[!.]*")):
         if path.suffix.lower() not in (".yaml", ".yml"):
             continue
@@ -47,6 +49,8 @@ def read_library(crew: Crew) -> Library:
             found.graphs[path.stem] = _read(crew, path)
         except InputError as error:
             found.faults[path.stem] = str(error).replace(f"{crew.folder}{os.sep}", "")
+            with suppress(InputError, LookupError, TypeError, ValueError):
+                found.triggers[path.stem] = Trigger.model_validate(YamlFile(path).data()["trigger"])
     return found
 
 

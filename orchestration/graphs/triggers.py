@@ -10,7 +10,7 @@ from crewgate.message import LOCAL, Address, Event
 from orchestration.crew import Crew
 from orchestration.graphs.definition import NO, YES, Trigger
 from orchestration.graphs.engine import add_run
-from orchestration.graphs.library import find_workflow, workflows
+from orchestration.graphs.library import find_workflow, read_library, workflows
 from orchestration.graphs.references import as_text, descend
 from orchestration.graphs.state import Given, Run
 from store import clock, facts, tasks
@@ -19,6 +19,7 @@ from store.tasks import Origin
 
 TEAM_ROOM = Address(LOCAL, "main", "team", "group")
 _SCHEDULES = "schedules"
+_LAST_SOUND = "workflow triggers"
 _SMALL_CORRECTION = 60.0  # a clock that is set back by less repeats no tick
 
 
@@ -47,9 +48,35 @@ def wanted_by(crew: Crew, channel: str, account: str, event: Event) -> list[str]
     return [
         name
         for name, graph in crew.part(workflows).items()
-        if (trigger := graph.workflow.trigger).webhook in source_names(channel, account)
-        and all(_matches(event, key, wanted) for key, wanted in trigger.filter.items())
+        if _wants(graph.workflow.trigger, channel, account, event)
     ]
+
+
+def wanted_by_faulty(tx: Tx, crew: Crew, channel: str, account: str, event: Event) -> list[str]:
+    """The same of those that are out. A trigger that cannot be read is taken as it last was."""
+    library, names = crew.part(read_library), []
+    for name in library.faults:
+        trigger = library.triggers.get(name) or Trigger.model_validate_json(
+            facts.get(tx, _LAST_SOUND, name) or "{}"
+        )
+        if _wants(trigger, channel, account, event):
+            names.append(name)
+    return names
+
+
+def remember_triggers(tx: Tx, crew: Crew) -> None:
+    library = crew.part(read_library)
+    for name in facts.in_scope(tx, _LAST_SOUND).keys() - library.faults.keys():
+        facts.drop(tx, _LAST_SOUND, name)
+    for name, graph in library.graphs.items():
+        if (trigger := graph.workflow.trigger).webhook:
+            facts.put(tx, _LAST_SOUND, name, trigger.model_dump_json(exclude_defaults=True))
+
+
+def _wants(trigger: Trigger, channel: str, account: str, event: Event) -> bool:
+    return trigger.webhook in source_names(channel, account) and all(
+        _matches(event, key, wanted) for key, wanted in trigger.filter.items()
+    )
 
 
 def source_names(channel: str, account: str) -> tuple[str, ...]:

@@ -12,7 +12,9 @@ from store.lanes import CHAT
 from store.sql import Row
 
 Ending = Literal["done", "failed", "stopped"]
-Wait = Literal["children", "joined", "any child", "person", "allowance", "agent", "provider"]
+Wait = Literal[
+    "children", "joined", "any child", "person", "allowance", "agent", "provider", "workflow"
+]
 
 TURN = "turn"  # the kind of task in which an agent answers
 ROUTE = "route"  # the kind in which a model chooses that agent

@@ -70,3 +70,11 @@ async def test_a_group_that_is_switched_back_is_one_conversation_again(feishu, j
 
     await until(relearned)
     assert not (await ask(feishu, "three"))[1]
+
+
+async def test_an_app_without_the_scope_asks_once_for_all_its_groups(feishu, join):
+    await join(feishu, scopes=MENTION_ONLY - {CHATS})
+    await ask(feishu, "one")
+    await feishu.say("two", chat="oc_another", at=["main"])
+    await ask(feishu, "three")
+    assert feishu.calls.count("chat") == 1

@@ -105,12 +105,12 @@ async def test_an_agent_does_not_end_a_project_or_process_for_a_colleague(
     model.answer, say = answer, await group(defaults={"sandbox": {"mode": "off"}})
     await say("@Lead begin")
     await telegram.wait_for("[running]")
-    await say("/stop", telegram.BOB)
+    assert "sleep" not in await say("/stop", telegram.BOB)
     await say("@Lead end it", telegram.BOB)
     told = await telegram.wait_for("sleep 600")
     assert told.text.count("Ann or an admin") == 2 and "[running]" in told.text
     assert (await site.api.get("/projects/shop"))["state"] == "working"
-    await say("/stop")
+    assert "Ended the background process sleep 600" in await say("/stop")
     await say("@Lead end it")
     await telegram.wait_for("[ended: stopped] sleep 600")
 
