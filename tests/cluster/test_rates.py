@@ -34,7 +34,7 @@ async def test_a_sender_past_the_rate_is_told_once_and_can_still_stop(site, mode
     await telegram.say("from Bob", chat=telegram.GROUP, user=telegram.BOB, at=["main"])
     await site.settled()
     await telegram.say("/stop", chat=telegram.GROUP)
-    await until(lambda: "Nothing is running" in telegram.texts()[-1])
+    await until(lambda: "No task is running" in telegram.texts()[-1])
     assert [asked.last.split()[-1] for asked in model.asked] == ["n0", "n1", "Bob"]
     assert sum("more than 2 messages in 3600 s" in text for text in telegram.texts()) == 1
 
