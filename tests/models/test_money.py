@@ -68,7 +68,7 @@ async def test_a_hundred_requests_at_once_use_most_of_a_cap_that_pays_for_ten(
 async def test_the_cap_holds_across_a_kill_and_cut_off_calls_cost_their_reservation(site, model):
     killed = False
     model.answer = lambda _: "ok" if killed or len(model.asked) <= 3 else forever()
-    await priced(site, budget={"daily": 1}, limits={"concurrency": 4}).spawn()
+    await priced(site, budget={"daily": 1}, limits={"concurrency": 5}).spawn()
     await crowd(site)
     await until(lambda: len(model.asked) == 7)
     await site.kill()
@@ -135,7 +135,9 @@ async def test_a_cap_warns_then_stops_a_loop_and_no_stand_in_goes_on(
 
 
 async def test_a_request_out_of_money_pauses_until_a_person_continues_it(site, model):
-    model.answer = lambda _: "finished" if len(model.asked) == 7 else call("deploy", what="x")
+    model.answer = lambda _: (
+        "finished" if len(model.asked) == 7 else call("deploy", what=str(len(model.asked)))
+    )
     main = {"id": "main", "fallback_agent": "spare", **PROBES}
     await priced(site, [main, {"id": "spare"}], budget={"per_request": 0.3}).start()
     probes = Probes(site)
