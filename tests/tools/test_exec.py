@@ -250,6 +250,7 @@ async def test_a_command_cannot_fill_the_disk(site, monkeypatch, sleep):
     await until(lambda: sleepers(sleep))
     disk.free = 0
     assert "the disk is nearly full" in await running
+    assert "disk is nearly full" in await sh(site, "head -c 1 big > more")
     assert passed(await sh(site, "rm big"))
 
 
