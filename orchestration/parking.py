@@ -14,7 +14,7 @@ from crewgate.phrases import Phrase
 from orchestration.crew import Crew
 from orchestration.graphs.state import Run
 from orchestration.waiting import tell_of_wait
-from store import clock, outages, runs
+from store import clock, outages, runs, tasks
 from store.outages import Outage, Parked, provider_of
 from store.sql import Tx
 from store.tasks import Task
@@ -80,7 +80,12 @@ def park(tx: Tx, crew: Crew, task: Task, error: Unavailable) -> TaskFailed | Non
 def may_ask(tx: Tx, crew: Crew, task: Task) -> bool | TaskFailed:
     """Whether a claimed turn may call its models now. If not it is parked, or it must fail."""
     known, models = outages.current(tx), crew.config.by_id[task.agent].models
-    parked = outages.parked(task) if task.waits_for == "provider" else None
+    parked = outages.parked(task)
+    if parked and task.waits_for != "provider":
+        if parked.tried_at < tx.steady - _UNWATCHED_SECONDS:  # it has waited for something else
+            del task.data[outages.PARKED]
+            tasks.save(tx, task)
+        parked = None
     if not (parked or _away(known, models)):
         return True
     known = outages.held(tx)
@@ -119,6 +124,7 @@ def may_ask(tx: Tx, crew: Crew, task: Task) -> bool | TaskFailed:
 
 def _go_on(tx: Tx, task: Task, parked: Parked) -> bool:
     """It keeps its mark, by which an answer to it ends the outage."""
+    parked.tried_at = tx.steady
     outages.keep(tx, task, parked)
     outages.unpark(tx, task)
     return True

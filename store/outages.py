@@ -48,6 +48,7 @@ class Parked:
     tries: int = 0
     relapses: int = 0  # tries that failed though the provider seemed to be back
     not_before: float = 0.0
+    tried_at: float = 0.0
     probing: bool = False
     told: bool = False
 

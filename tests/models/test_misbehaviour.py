@@ -129,10 +129,19 @@ def unanswered(site, telegram):
         "SELECT text, request, room FROM messages WHERE text LIKE '%tag%' AND role = 'person'"
     )
     assert len(admitted) > MESSAGES
+    # Messages that share a turn share its notice.
+    leaders = dict(
+        site.rows(
+            "SELECT t.request, leader.request FROM tasks t JOIN tasks leader "
+            "ON leader.id = json_extract(t.data, '$.joined_to')"
+        )
+    )
     for text, request, room in admitted:
         posts = [p.text for p in telegram.posted if p.chat in room and not WAITING.search(p.text)]
         seen = " ".join(posts)
-        if request not in seen and TAG.search(text)[0] not in TAG.findall(seen):
+        if leaders.get(request, request) not in seen and TAG.search(text)[0] not in TAG.findall(
+            seen
+        ):
             missing.append((request, text[:40]))
     return missing
 
