@@ -123,7 +123,7 @@ def write_files(site):
     site.write(".env", "BOT_TOKEN=9000:secret\n")
     site.write("agents/lead/SOUL.md", "You are calm. 你很冷静。\n")
     site.write("agents/lead/memory/old.md", "The harbour code is 77.\n")
-    site.write("agents/pulse/HEARTBEAT.md", "HOLD and take the pulse\n")
+    site.write("agents/pulse/HEARTBEAT.md", use("kv_get", key="k") + "HOLD and take the pulse\n")
     site.write("agents/watch/HEARTBEAT.md", "Look at the disk\n")
     site.write("skills/sum/SKILL.md", "---\nname: sum\ndescription: Adds numbers up.\n---\nAdd.\n")
     site.write("shared/plan.md", "A shared plan\n")
@@ -135,10 +135,14 @@ class Story:
     def __init__(self, site, world):
         self.site, self.world, self.telegram = site, world, world.telegram
         self.notes, self.held = {"requests": {}, "runs": {}}, []
+        self.has_crashed = False
         world.model.answer = self._answer
 
     async def _answer(self, asked):
         answer, (text, _) = w.reply(asked), w.last_said(asked)
+        # Held turns get further after the first crash, or the second would delay every restart.
+        if "HOLD" in text and not self.has_crashed:
+            answer = ""
         if not isinstance(answer, str) or answer.startswith("@"):
             return answer
         if asked.agent == "brief" and not asked.tools:
@@ -287,7 +291,14 @@ class Story:
         await self.begin("crashed", "behind the crash")
         await self.world.feishu.say("HOLD on Feishu")
         await self.say(use("kv_get", key="k") + "HOLD live", "kv_get", chat=w.STREAMED, at=["live"])
-        for words in ("and count", "second item", "the part", "handed work", "take the pulse"):
+        for words in (
+            "and count",
+            "second item",
+            "the part",
+            "handed work",
+            "the pulse",
+            "a crash",
+        ):
             await self.holding(words)
         await telegram.wait_for("slow-published", w.BUILDS)
         await self.stored("facts", "scope = 'admins were told'")
@@ -394,10 +405,11 @@ async def play(site, world, release):
     await story.admit()
     await story.remember()
     await story.get_stuck()
-    await story.begin("crashed", "HOLD through a crash")
+    await story.begin("crashed", use("kv_get", key="k") + "HOLD through a crash")
     await story.holding("through a crash")
     await site.kill()
 
+    story.has_crashed, story.held = True, []
     await site.spawn()
     await story.leave_at_work()
     await story.leave_queued()

@@ -6,6 +6,7 @@ they hold however the data is kept. They share one gateway, and run side by side
 
 import asyncio
 import re
+from base64 import b64encode
 from datetime import UTC, datetime
 
 import pytest
@@ -159,6 +160,7 @@ async def attachments_and_uploads_open(team):
     assert "unused upload" in await team.chat("new", "see", files=[team.notes["upload"]])
     assert "late upload" in await team.result("queued")
     await team.posted("late file", w.READER)
+    assert b64encode(w.PICTURE).decode() in team.asked("late file")[0].everything
     await team.telegram.say(use("read", path="inbox") + "list", user=w.READER)
     await team.posted("photo.jpg", w.READER)
 
@@ -224,7 +226,7 @@ async def turns_in_flight_end(team):
     assert "Interrupted" in interrupted
     assert ran.split() == ["once"]
     assert await team.result("crashed") == "lead heard: behind the crash"
-    assert "heard: HOLD through a crash" in team.asked("behind the crash")[0].everything
+    assert "lead got:" in team.asked("behind the crash")[0].everything  # the turn before it
     assert "writer heard: lead: HOLD the part" in await team.result("delegated")
     assert "the handed work" in await team.result("handed")
     assert await team.result("busy") == "careful heard: BUSY provider"
@@ -320,7 +322,7 @@ async def ci_cards_go_on(team):
 
 @check
 async def what_fell_due_meanwhile_happens(team):
-    for text in ("The tick came", "watch heard", "pulse heard"):
+    for text in ("The tick came", "watch heard", "pulse got"):
         await team.posted(text, w.BUILDS)
 
 
@@ -360,9 +362,16 @@ async def test_a_released_team_goes_on(world, site, source, database_url, tmp_pa
         else:
             stored.write_sqlite(site.path / ".crewgate/crewgate.db")
 
-    team = Team(site, world)
+    team, compared = Team(site, world), asyncio.Event()
+
+    async def reply(asked):
+        await compared.wait()  # or work that goes on would change the API's answers
+        return w.reply(asked)
+
+    world.model.answer = reply
     await site.start()
     await the_api_answers_as_the_release_did(team)
+    compared.set()
     ends = await asyncio.gather(*(each(team) for each in CHECKS), return_exceptions=True)
     faults = {each.__name__: end for each, end in zip(CHECKS, ends, strict=True) if end}
     if faults:
