@@ -17,6 +17,7 @@ _TOO_LONG = re.compile(
     r"|exceed max message tokens",
     re.IGNORECASE,
 )
+_LARGER_THAN_THE_RATE = "Request too large"  # OpenAI's 429 that no wait will end
 _ABOUT_STREAMS = re.compile(r"(?<![a-z])stream", re.IGNORECASE)
 _ABOUT_LENGTH = re.compile(r"max_(?:completion_|output_|new_)?tokens", re.IGNORECASE)
 _GEMINI_BAD_KEY = re.compile(r"API key not valid|Please pass a valid API key")
@@ -46,6 +47,7 @@ class Fault:
     refused: bool = False  # it objects to something in this request
     account: bool = False  # it refuses the key, or the credit is used up
     status: int = 0  # of HTTP, if the provider gave one
+    in_stream: bool = False  # an error event after HTTP 200, with no status and before any token
 
     @property
     def unavailable(self) -> bool:
@@ -76,9 +78,10 @@ class Fault:
 
 def fault_of(error: Exception, where: Endpoint) -> Fault:
     if isinstance(error, BrokenAnswer):
-        return replace(fault_of(error.cause, where), billable=True)
+        return replace(fault_of(error.cause, where), billable=True, in_stream=False)
     status = getattr(error, "status_code", 0)
-    return replace(_classified(error, status, where), status=status)
+    in_stream = not status and getattr(error, "in_stream", False)
+    return replace(_classified(error, status, where), status=status, in_stream=in_stream)
 
 
 def _classified(error: Exception, status: int, where: Endpoint) -> Fault:
@@ -89,6 +92,8 @@ def _classified(error: Exception, status: int, where: Endpoint) -> Fault:
         words = reason if status == 403 else f"HTTP {status or 401}"
         refusal = f"the provider refused the API key or its use ({words})"
         return Fault(refusal, "lasting", account=True)
+    if status == 429 and said.message.startswith(_LARGER_THAN_THE_RATE):
+        return Fault(reason, "overflow", refused=True)
     if isinstance(error, errors.ModelQuotaExceededError) or said.code == "Arrearage":
         # DashScope reports its limit of tokens a minute in OpenAI's words for no credit.
         if not (status == 429 and where.is_dashscope):

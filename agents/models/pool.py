@@ -73,7 +73,8 @@ def _asked_too_much(fault: Fault, question: Question, journal: Journal, manner: 
 
 def _may_blame_request(fault: Fault) -> bool:
     """A server can crash on one request, and a firewall or a guardrail can block one."""
-    return fault.unavailable and not fault.wait and (fault.status == 403 or fault.status >= 500)
+    blocked = fault.status == 403 or fault.status >= 500 or fault.in_stream
+    return fault.unavailable and blocked and not fault.wait
 
 
 class Models:
@@ -120,7 +121,9 @@ class Models:
             attempt = partial(self._try, name, question, journal, name != names[-1])
             async with journal.asking():
                 outcome = await attempt()
-                if parked and parked.is_suspect:
+                # A 403 cannot wait for later tries: a caller gets none if the key is blamed.
+                forbidden = isinstance(outcome, Fault) and outcome.status == 403
+                if (parked and parked.is_suspect) or (forbidden and name == names[-1]):
                     outcome = await self._cross_check(name, question, journal, outcome, attempt)
             if isinstance(outcome, Answer):
                 if parked:
@@ -200,7 +203,8 @@ class Models:
     ) -> Answer | Fault:
         """A request that keeps failing, while a tiny one is served in between, is refused."""
         tiny = Question(question.agent, "Answer in one word.", purpose="probe")
-        for _ in range(_CROSS_CHECKS):
+        # A 403 does not come at random, and a guardrail may count each one against the account.
+        for _ in range(1 if isinstance(outcome, Fault) and outcome.account else _CROSS_CHECKS):
             if not (isinstance(outcome, Fault) and _may_blame_request(outcome)):
                 return outcome
             aside = await journal.aside(tiny.purpose, "Hello")
