@@ -16,6 +16,17 @@ _LEADING = re.compile(rf"\A{_ALONE}(?:[.。!,，:：]|\s+[-–—]| *\n|(?= [A-Z
 _TRAILING = re.compile(
     rf"(?:(?<=[^\w\s:：,，=*`\"'“(（-])(?<!\.(?=\S))|(?<=\n))\s*{_ALONE}[.。!]?\Z"
 )
+# Or tacked on with no full stop, unless the words before it lead up to it.
+_BARE = rf"(?:{'|'.join(_WORDS)})"
+_TACKED_ON = re.compile(
+    rf"""(?:\n\s*[\["“(]{_BARE}[]"”)]|(?:[,，]| [-–—])\s*{_BARE}"""
+    rf"|(?<=\w) {_BARE}|(?<=[一-鿿]){_BARE})\Z"
+)
+_LEADS_UP = re.compile(
+    r"(?:\b(?:is|was|word|token|with|as|or|only|just|say|says|said|use|write|send|answer|reply"
+    r"|return)|[是用为写说答复回])\Z",
+    re.IGNORECASE,
+)
 _TAIL = 40  # longer than a word in any dressing
 
 
@@ -23,7 +34,11 @@ def without_silence(text: str, *, heartbeat: bool = False) -> str:
     """What is left to say: nothing, or the text without a word of silence at either end."""
     if is_silence(text, heartbeat=heartbeat):
         return ""
-    if word := _TRAILING.search(text, max(len(text) - _TAIL, 0)):
+    tail = max(len(text) - _TAIL, 0)
+    word = _TRAILING.search(text, tail)
+    if not word and (last := _TACKED_ON.search(text, tail)):
+        word = None if _LEADS_UP.search(text, tail, last.start()) else last
+    if word:
         text = text[: word.start()].rstrip()
     return _LEADING.sub("", text)
 
