@@ -276,7 +276,7 @@ async def runs_go_on_and_repeat_nothing(team):
     for name in team.runs:
         assert (await team.run(name))["state"] == "done", name
     counting = team.asked("count as JSON")[0]
-    assert "count" in counting.system + str(counting.body.get("response_format"))  # its schema
+    assert "integer" in counting.system + str(counting.body.get("response_format"))  # its schema
     assert team.asked("Use 3 of lead heard: Plan the tides")
     items = [len(team.asked(f"Do {item} item")) for item in ("first", "HOLD second", "third")]
     assert items == [0, 1, 1]
