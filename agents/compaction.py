@@ -10,10 +10,10 @@ from agents.config import Agent
 from agents.journal import Journal
 from agents.models.errors import CapReached, Overflow, Refused
 from agents.models.messages import clipped, response_of
+from agents.models.model_call import ModelAnswer, ModelCall
 from agents.models.omissions import shown
 from agents.models.pool import Models
 from agents.models.providers import SCRIPT
-from agents.models.question import Answer, Question
 from agents.models.reasoning import visible_text
 from agents.models.sizes import BYTES_PER_TOKEN, likely_tokens, size_of
 from crewgate.errors import TaskFailed
@@ -54,7 +54,7 @@ def room_of(models: Models, agent: Agent) -> int:
     return window - min(agent.max_tokens, window // 4)
 
 
-async def ask_within_window(models: Models, question: Question, journal: Journal) -> Answer:
+async def ask_within_window(models: Models, question: ModelCall, journal: Journal) -> ModelAnswer:
     """Ask, compacting first if the history is long, and again if the model finds it too long."""
     entries, room = journal.entries, room_of(models, question.agent)
     is_long = len(entries) > _MOST_ENTRIES or sum(e.kind == "input" for e in entries) > MOST_TURNS
@@ -70,19 +70,19 @@ async def ask_within_window(models: Models, question: Question, journal: Journal
     return await models.ask(question, journal.showing(shown(journal.entries)))
 
 
-async def shrink(models: Models, question: Question, journal: Journal) -> bool:
+async def shrink(models: Models, question: ModelCall, journal: Journal) -> bool:
     """Compact a history that the model will not take. False if there is nothing to gain."""
     room = likely_tokens(question, shown(journal.entries)) * 2 // 3
     return await _compact(models, question, journal, room)
 
 
-async def check_model(models: Models, question: Question, journal: Journal) -> None:
+async def check_model(models: Models, question: ModelCall, journal: Journal) -> None:
     """Raises `Refused` if a harmless request is refused too, so that no history is to blame."""
     aside = await journal.aside(PROBE, _HARMLESS)
     await probe(models, question, aside)
 
 
-async def probe(models: Models, question: Question, journal: Journal) -> None:
+async def probe(models: Models, question: ModelCall, journal: Journal) -> None:
     """Ask only to see whether the request is `Refused`. The answer is not shown or acted on."""
     try:
         await models.ask(replace(question, purpose=PROBE, on_text=None), journal)
@@ -92,7 +92,7 @@ async def probe(models: Models, question: Question, journal: Journal) -> None:
         pass  # a useless answer, but the request was accepted
 
 
-async def _compact(models: Models, question: Question, journal: Journal, room: int) -> bool:
+async def _compact(models: Models, question: ModelCall, journal: Journal, room: int) -> bool:
     """False if there is nothing to gain."""
     entries, task = [e for e in shown(journal.entries) if e.kind != OMISSION], journal.task
     budget = max(room * BYTES_PER_TOKEN - question.size, room)  # in bytes, for the history
@@ -154,12 +154,12 @@ def _lines(entry: Entry) -> Iterator[str]:
 
 
 async def _summarise(
-    models: Models, question: Question, journal: Journal, record: list[str], room: int
+    models: Models, question: ModelCall, journal: Journal, record: list[str], room: int
 ) -> str:
     """If no model will, an excerpt has to do: a history that cannot shrink ends the chat."""
     longest = max(room // 4, _SHORTEST_CLIP)  # in characters, each of which may be a token
     instructions = _INSTRUCTIONS.format(words=min(longest // 8, 800))
-    asking = Question(question.agent, instructions, purpose=COMPACTION)
+    asking = ModelCall(question.agent, instructions, purpose=COMPACTION)
     rehearsed = question.agent.models[0].startswith(f"{SCRIPT}/")
     for attempt in range(0 if rehearsed else _TRIES):
         text = _fitted(record, int(room * _FULL * BYTES_PER_TOKEN) >> attempt)

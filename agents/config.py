@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from agents.budget.config import AgentBudget, Currency, Price, TeamBudget
 from agents.models.providers import PRESETS, SCRIPT, Provider
-from agents.money import AgentBudget, Currency, Price, TeamBudget
 from agents.output import JsonSchema
 from agents.services import AgentServices, TeamServices
 from agents.tools.config import ToolSettings

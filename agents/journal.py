@@ -99,4 +99,4 @@ class Journal:
                 write(tx)
             return transition(tx, *args, **kwargs)
 
-        return await self.store.run_patiently(together)
+        return await self.store.run_retrying(together)

@@ -32,7 +32,7 @@ def _is_schema(schema: dict[str, Any]) -> dict[str, Any]:
 JsonSchema = Annotated[dict[str, Any], AfterValidator(_is_schema)]
 
 
-class Misshapen(Exception):
+class SchemaMismatch(Exception):
     """What is wrong with an answer, in words that the model can act on."""
 
     def __init__(self, fault: str, unquoted: str = "") -> None:
@@ -41,12 +41,12 @@ class Misshapen(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class OutputFormat:
     format: str = ""
     schema: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, format: str, schema: dict[str, Any] | None) -> "Shape":
+    def of(cls, format: str, schema: dict[str, Any] | None) -> "OutputFormat":
         """The format `json` is the schema that any JSON fits."""
         return cls(format, {} if schema is None and format.lower() == "json" else schema)
 
@@ -59,7 +59,7 @@ class Shape:
         return f"Write your final answer in this format: {self.format}" if self.format else ""
 
     def fit(self, text: str) -> str:
-        """The answer to pass on: under a schema, the JSON alone. Raises `Misshapen`."""
+        """The answer to pass on: under a schema, the JSON alone. Raises `SchemaMismatch`."""
         if self.schema is None:
             return text
         from jsonschema import Draft202012Validator, validators
@@ -72,9 +72,11 @@ class Shape:
         try:
             faults = list(islice(errors, _MOST_FAULTS))
         except Unresolvable as error:
-            raise Misshapen(f"the schema refers to `{error.ref}`, which it does not hold") from None
+            raise SchemaMismatch(
+                f"the schema refers to `{error.ref}`, which it does not hold"
+            ) from None
         if faults:
-            raise Misshapen(
+            raise SchemaMismatch(
                 "; ".join(f"{e.json_path}: {e.message[:200]}" for e in faults),
                 "; ".join(
                     f"{e.json_path} misses `{e.validator}: {e.validator_value}`"[:200]
@@ -94,4 +96,4 @@ def _json_in(text: str) -> Any:
             return read_json(candidate, parse_constant=int)  # `int` refuses NaN and Infinity
         except ValueError:
             continue
-    raise Misshapen("it is not valid JSON")
+    raise SchemaMismatch("it is not valid JSON")

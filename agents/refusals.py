@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from agents.compaction import ask_within_window, check_model, probe, shrink
 from agents.journal import Journal
 from agents.models.errors import Refused
+from agents.models.model_call import ModelAnswer, ModelCall
 from agents.models.omissions import Kind, Part, parts_shown, shown
 from agents.models.pool import Models
-from agents.models.question import Answer, Question
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Language, Phrase
 from store import journal as stored
@@ -48,8 +48,8 @@ _NAMES: dict[Kind, Phrase] = {
 
 
 async def ask_past_refusals(
-    models: Models, question: Question, journal: Journal, language: Language
-) -> Answer:
+    models: Models, question: ModelCall, journal: Journal, language: Language
+) -> ModelAnswer:
     """Raises `TaskFailed` if the turn's own message is refused, or if every request is."""
     search = _Search(models, question, journal, language)
     if not search.has_begun:
@@ -68,7 +68,7 @@ async def ask_past_refusals(
 @dataclass(slots=True)
 class _Search:
     models: Models
-    question: Question
+    question: ModelCall
     journal: Journal
     language: Language
 
@@ -82,7 +82,7 @@ class _Search:
         verdicts: dict[str, str] = self.journal.task.data["probes"]
         return verdicts
 
-    async def run(self) -> Answer:
+    async def run(self) -> ModelAnswer:
         journal = self.journal
         own, others = self._parts()
         if reason := await self._refusal(others):
@@ -116,7 +116,7 @@ class _Search:
         half = len(group) // 2
         return await self._culprits(group[:half]) + await self._culprits(group[half:])
 
-    async def _refuse_message(self, own: list[Part], reason: str) -> Answer:
+    async def _refuse_message(self, own: list[Part], reason: str) -> ModelAnswer:
         journal = self.journal
         await check_model(self.models, self.question, journal)  # it may refuse everything by now
         if joined := [part for part in own if part.span.kind == "joined"]:
@@ -127,7 +127,7 @@ class _Search:
         await journal.flush()
         raise TaskFailed(_MESSAGE_REFUSED(self.language, reason=reason) if own else reason)
 
-    async def _answer_with_less(self, culprits: list[Part]) -> Answer:
+    async def _answer_with_less(self, culprits: list[Part]) -> ModelAnswer:
         """No one part is left to blame, as when there is too much: summarise, then drop parts."""
         models, question, journal = self.models, self.question, self.journal
         await check_model(models, question, journal)
@@ -149,7 +149,9 @@ class _Search:
         self._leave_out(others, shortened + self._names(others))
         return answer
 
-    async def _answer_without(self, parts: list[Part], also: Sequence[str] = ()) -> Answer | None:
+    async def _answer_without(
+        self, parts: list[Part], also: Sequence[str] = ()
+    ) -> ModelAnswer | None:
         if self._verdicts.get(name := f"answer {self._digest(parts)}"):
             return None
         try:

@@ -11,17 +11,26 @@ from pydantic_ai.messages import ModelResponse, ToolCallPart
 from agents.journal import Journal
 from agents.models.call_markup import before_call_markup, has_call_markup
 from agents.models.messages import response_body, response_of
+from agents.models.model_call import ModelAnswer, ModelCall
 from agents.models.normalize import normalized
 from agents.models.pool import Models
 from agents.models.providers import SCRIPT
-from agents.models.question import Answer, Question
 from agents.models.reasoning import visible_text
-from agents.output import Misshapen, Shape
+from agents.output import OutputFormat, SchemaMismatch
 from agents.refusals import ask_past_refusals
 from agents.repetition import END_AT, repetition_in
 from agents.silence import is_silence, without_silence_so_far
-from agents.tools.tool import Commit, Defer, Result, Seen, Tool, ToolContext, ToolError, Waited
-from agents.tools.toolbox import Offer, follows, needs_approval
+from agents.tools.tool import (
+    Commit,
+    Defer,
+    ImageResult,
+    PollResult,
+    Result,
+    Tool,
+    ToolContext,
+    ToolError,
+)
+from agents.tools.toolbox import OfferedTools, follows, needs_approval
 from crewgate.errors import RetryLater, TaskFailed
 from crewgate.phrases import Phrase
 from store import journal as stored
@@ -48,7 +57,7 @@ _MISFIT = "[Your answer does not fit the schema: {fault}. Answer again, with onl
 _CUT_SHORT = Phrase("*(Cut short at `max_tokens`.)*", "*（已达到 `max_tokens`，回答被截断。）*")
 
 
-class Watcher(Protocol):
+class TurnWatcher(Protocol):
     """Shows someone a turn while it runs. It never blocks and never raises."""
 
     @property
@@ -67,7 +76,7 @@ class Reply:
 
 
 @dataclass(frozen=True, slots=True)
-class Confirm:
+class NeedsApproval:
     """A call that runs only once a person has approved it."""
 
     tool: str
@@ -76,7 +85,7 @@ class Confirm:
 
 @dataclass(frozen=True, slots=True)
 class Suspended:
-    calls: dict[str, Defer | Confirm]
+    calls: dict[str, Defer | NeedsApproval]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,19 +94,19 @@ class Turn:
     journal: Journal
     models: Models
     instructions: str
-    offer: Offer
-    watcher: Watcher | None = None
+    offer: OfferedTools
+    watcher: TurnWatcher | None = None
 
     async def run(self) -> Reply | Suspended:
         """The last response is left for the caller to commit with what follows from it."""
         if not any(entry.kind == "input" for entry in self.journal.this_turn()):
             await self.journal.reload()  # it was summarised while this turn waited
         agent, limit = self.context.agent, self.context.config.limits.steps_per_turn
-        shape = Shape.of(
+        shape = OutputFormat.of(
             agent.output_format, self.context.task.data.get("schema", agent.output_schema)
         )
         streams = self.watcher and self.watcher.streams and shape.schema is None
-        question = Question(
+        question = ModelCall(
             agent,
             "\n\n".join(filter(None, (self.instructions, self.offer.brief, shape.brief))),
             tuple(self.offer.tools.values()),
@@ -126,7 +135,7 @@ class Turn:
         if self.watcher:
             self.watcher.text(without_silence_so_far(before_call_markup(so_far)))
 
-    async def _ask(self, question: Question, shape: Shape) -> Answer | str:
+    async def _ask(self, question: ModelCall, shape: OutputFormat) -> ModelAnswer | str:
         """The next response, or the answer that the model gave beside its tool calls.
 
         A model that has said its piece has nothing to add, however often it is asked.
@@ -142,12 +151,12 @@ class Turn:
                     break
         return said
 
-    def _said_beside_calls(self, shape: Shape) -> str:
+    def _said_beside_calls(self, shape: OutputFormat) -> str:
         responses = (response_of(e) for e in self.journal.this_turn() if e.kind == "response")
         texts = [visible_text(response) for response in responses if response.tool_calls]
         try:
             return shape.fit("\n\n".join(dict.fromkeys(filter(None, texts))))
-        except Misshapen:
+        except SchemaMismatch:
             return ""
 
     def _call_ids(self) -> Iterator[str]:
@@ -167,7 +176,7 @@ class Turn:
         self.journal.add("repair", {"text": text, "fault": "repetition"})
         await self.journal.flush()
 
-    async def _reply(self, response: ModelResponse, shape: Shape) -> Reply | None:
+    async def _reply(self, response: ModelResponse, shape: OutputFormat) -> Reply | None:
         """None if the model has been asked to repair its answer."""
         data, text = self.context.task.data, visible_text(response)
         if has_call_markup(text):
@@ -176,7 +185,7 @@ class Turn:
         may_pass = is_silence(text) and "schema" not in data
         try:
             text = text if may_pass else shape.fit(text)
-        except Misshapen as error:
+        except SchemaMismatch as error:
             reason = f"its answer does not fit the schema: {error.unquoted}"
             return await self._ask_for_repair("schema", _MISFIT.format(fault=error), reason)
         if response.finish_reason == "length" and shape.schema is None:
@@ -191,10 +200,12 @@ class Turn:
             await self.journal.flush()
             raise TaskFailed(reason, retry=bool(self.context.task.data.get("retries")))
 
-    async def _run_tools(self, step: int, response: ModelResponse) -> dict[str, Defer | Confirm]:
+    async def _run_tools(
+        self, step: int, response: ModelResponse
+    ) -> dict[str, Defer | NeedsApproval]:
         marks = {(entry.kind, entry.body.get("call")) for entry in self.journal.this_turn()}
         calls = {f"{step}.{index}": call for index, call in enumerate(response.tool_calls)}
-        waiting: dict[str, Defer | Confirm] = {}
+        waiting: dict[str, Defer | NeedsApproval] = {}
         agent, places = self.context.agent, asyncio.Semaphore(_MOST_AT_ONCE)
 
         async def settle(key: str, tool: Tool | None, earlier: list[asyncio.Task[bool]]) -> bool:
@@ -203,11 +214,11 @@ class Turn:
             if not all([await each for each in earlier]) and not asks:
                 return False  # it runs once a person has decided on the earlier call
             if ("started", key) in marks:
-                result: Result | Confirm = _INTERRUPTED
+                result: Result | NeedsApproval = _INTERRUPTED
             else:
                 async with places:
                     result = await self._call(key, calls[key], tool, bool(asks))
-            if isinstance(result, Defer | Confirm):
+            if isinstance(result, Defer | NeedsApproval):
                 waiting[key] = result
                 return False
             await self._record(key, result)
@@ -228,7 +239,7 @@ class Turn:
 
     async def _call(
         self, key: str, call: ToolCallPart, tool: Tool | None, asks: bool
-    ) -> Result | Confirm:
+    ) -> Result | NeedsApproval:
         if tool is None:
             return f"Error: you have no tool `{call.tool_name}`."
         try:
@@ -238,7 +249,7 @@ class Turn:
                 "Error: the arguments are not a JSON object, or are cut short or nested too deeply."
             )
         if asks:
-            return Confirm(tool.name, arguments)
+            return NeedsApproval(tool.name, arguments)
         if self.watcher:
             self.watcher.tool(tool.name)
         if not tool.repeatable:
@@ -254,14 +265,14 @@ class Turn:
             log.exception("tool failed", tool=tool.name)
             return f"Error: the tool failed ({type(error).__name__})."
 
-    async def _record(self, key: str, result: str | Seen | Waited | Commit) -> None:
+    async def _record(self, key: str, result: str | ImageResult | PollResult | Commit) -> None:
         task = self.context.task
 
         def write(tx: Tx) -> Entry:
             body: dict[str, Any] = {"call": key, "text": result}
-            if isinstance(result, Seen):
+            if isinstance(result, ImageResult):
                 body.update(text=result.text, images=result.images)
-            elif isinstance(result, Waited):
+            elif isinstance(result, PollResult):
                 body.update(text=result.text, waited=True)
             elif isinstance(result, Commit):
                 try:

@@ -11,9 +11,9 @@ import time
 from contextlib import closing
 
 from benchmarks.harness import median_ms, report, run, scratch_site
-from gateway.insight.logs import set_up_logging
+from gateway.observability.logs import set_up_logging
 from store.calls import SLOT_SECONDS
-from tests.console import scene
+from tests.gateway.web import scene
 from tests.simulators.telegram import FakeTelegram
 
 SPAN = 90 * 86400

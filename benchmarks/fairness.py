@@ -8,11 +8,11 @@ import sys
 import time
 
 from benchmarks.harness import median_ms, report, run, scratch_site
-from tests.cluster.nodes import Held
-from tests.cluster.test_shares import ACCOUNTS, SECRET, send_events
-from tests.flows.support import write_flow
+from tests.gateway.core.test_shares import ACCOUNTS, SECRET, send_events
 from tests.simulators.telegram import FakeTelegram
+from tests.support.nodes import Held
 from tests.support.wire import until
+from tests.support.workflows import write_flow
 
 FLOOD = int(sys.argv[1]) if sys.argv[1:] else 10_000
 CHATS, SENDERS = 200, 10

@@ -8,9 +8,9 @@ import sys
 import time
 
 from benchmarks.harness import report, run, scratch_site
-from tests.cluster.faults import ROLES, Trial, Verdict
-from tests.cluster.nodes import Cluster
 from tests.simulators.feishu import FakeFeishu
+from tests.support.faults import ROLES, Trial, Verdict
+from tests.support.nodes import Cluster
 from tests.support.postgres import Postgres
 from tests.support.redis import Redis
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from gateway.insight.logs import set_up_logging
+from gateway.observability.logs import set_up_logging
 from tests.simulators.model import FakeModel
 from tests.support.gateways import TOKEN, Site
 

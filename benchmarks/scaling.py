@@ -13,8 +13,8 @@ import psutil
 import psycopg
 
 from benchmarks.harness import report, run, scratch_site
-from tests.cluster.nodes import Cluster, Held
 from tests.simulators.telegram import FakeTelegram
+from tests.support.nodes import Cluster, Held
 from tests.support.postgres import Postgres
 from tests.support.redis import Redis
 from tests.support.wire import until

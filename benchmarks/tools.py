@@ -3,7 +3,7 @@
 from agents.sandbox import shell
 from agents.sandbox.commands import permitted
 from benchmarks.harness import median_ms, report, run, scratch_site
-from tests.tools.calling import EVERYTHING, last_context, one, start
+from tests.support.tool_calls import EVERYTHING, last_context, one, start
 
 
 async def measure(agents, entries):

@@ -7,8 +7,8 @@ from functools import partial
 from itertools import pairwise
 
 from benchmarks.harness import median_ms, report, run, scratch_site
-from tests.flows.support import TEAM, run_flow, write_flow
 from tests.support.wire import until
+from tests.support.workflows import TEAM, run_flow, write_flow
 
 SIZES = (5, 500)
 MANY = 300

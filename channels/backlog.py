@@ -12,7 +12,7 @@ import structlog
 from channels.incoming import skipping_unreadable
 from channels.protocol import Port
 from crewgate.errors import DeliveryError
-from crewgate.message import Inbound, News
+from crewgate.message import Inbound, InboundEvent
 
 log = structlog.get_logger()
 
@@ -94,7 +94,7 @@ class Backlog:
             self._behind.clear()
         self._connected.set()
 
-    async def accept(self, news: Sequence[News]) -> None:
+    async def accept(self, news: Sequence[InboundEvent]) -> None:
         """For live news, which follows what its chats have missed if that can be had now."""
         if not news:
             return

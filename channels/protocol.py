@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from crewgate.errors import CrewgateError
-from crewgate.message import Address, Attachment, ChatKind, News, Outbound
+from crewgate.message import Address, Attachment, ChatKind, InboundEvent, Outbound
 from crewgate.phrases import Language, Phrase
 from crewgate.schema import Destination, Many, Section
 
@@ -33,7 +33,7 @@ class Port(Protocol):
     def commands(self) -> Mapping[str, Phrase]:
         """The chat commands and what each does, for the platform's menu."""
 
-    async def accept(self, *news: News) -> None:
+    async def accept(self, *news: InboundEvent) -> None:
         """Returns once all are committed, in order. Acknowledge then, and not if it raises."""
 
     async def connected(self, bot: Bot | None = None) -> None:
@@ -81,7 +81,7 @@ class Editor(Protocol):
         """
 
 
-class Draft(Protocol):
+class PreviewMessage(Protocol):
     """The platform's way to show a reply in the making. A failure here loses only the preview."""
 
     @property
@@ -113,7 +113,7 @@ class Draft(Protocol):
 
 @runtime_checkable
 class Drafter(Protocol):
-    def draft(self, post: Outbound, message_id: str) -> Draft:
+    def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
         """For the reply `post`, as yet without text. `message_id` is an earlier attempt's."""
 
 

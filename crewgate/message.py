@@ -136,7 +136,7 @@ class Bounce:
     reason: str
 
 
-News = Inbound | Event | ChatChange | Bounce
+InboundEvent = Inbound | Event | ChatChange | Bounce
 
 
 @dataclass(frozen=True, slots=True)

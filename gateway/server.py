@@ -12,7 +12,7 @@ import uvicorn
 
 from crewgate.errors import CrewgateError
 from crewgate.network.proxies import ProxyRule
-from gateway.runtime import Gateway, open_gateway
+from gateway.core.runtime import Gateway, open_gateway
 from gateway.team.folder import Folder
 from gateway.team.settings import Role
 
@@ -42,7 +42,7 @@ class _App:
 
     @cached_property
     def built(self) -> Any:
-        from gateway.api import build_app
+        from gateway.web.api import build_app
 
         return build_app(self._gateway)
 

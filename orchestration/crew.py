@@ -13,14 +13,14 @@ from crewgate.schema import Destination
 from orchestration.config import CrewConfig
 from routing.mentions import Names
 from routing.router import Router
-from store import moves
+from store import moved_groups
 from store.engine import Store
 from store.sql import Tx
 from store.tasks import Task
 
 if TYPE_CHECKING:
     from agents.models.pool import Models
-    from agents.turn import Watcher
+    from agents.turn import TurnWatcher
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Preview(Protocol):
     """A turn's watcher, for as long as the turn runs."""
 
     @property
-    def watcher(self) -> "Watcher": ...
+    def watcher(self) -> "TurnWatcher": ...
 
     async def close(self) -> str:
         """Stop showing. Returns the slot of a message that the reply should replace, if any."""
@@ -81,7 +81,7 @@ class Crew:
 
     def reach(self, tx: Tx, place: Destination) -> Address:
         """Like `address_of`, and in the room that the chat has had all along."""
-        return moves.as_first_known(tx, self.address_of(place))
+        return moved_groups.original_address(tx, self.address_of(place))
 
     def say(self, phrase: Phrase, **values: object) -> str:
         return phrase(self.config.language, **values)

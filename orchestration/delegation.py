@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agents.tools.tool import Defer, Kit, Tool, ToolContext, ToolError, make_tool
-from orchestration.briefing import said
+from agents.tools.tool import Defer, Tool, ToolContext, ToolError, Toolset, make_tool
 from orchestration.crew import Crew
+from orchestration.turn_input import with_speaker
 from store import tasks
 from store.tasks import Origin
 
 
-def teammate_called(crew: Crew, context: ToolContext, name: str) -> str:
+def find_teammate(crew: Crew, context: ToolContext, name: str) -> str:
     teammates = context.config.teammates[context.agent.id]
     target = crew.router.names.get(name)
     if target is None or target not in teammates:
@@ -18,14 +18,14 @@ def teammate_called(crew: Crew, context: ToolContext, name: str) -> str:
     return target
 
 
-def one_deeper(context: ToolContext) -> Origin:
+def origin_for_delegate(context: ToolContext) -> Origin:
     origin = context.task.origin
     if origin.depth >= context.config.limits.delegation_depth:
         raise ToolError("delegation may go no deeper; do this yourself.")
     return replace(origin, depth=origin.depth + 1)
 
 
-class Delegation(Kit):
+class DelegationTools(Toolset):
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
         self._tools = [make_tool(self.delegate, "group:sessions", repeatable=True)]
@@ -35,7 +35,7 @@ class Delegation(Kit):
 
     async def delegate(self, context: ToolContext, agent: str, task: str) -> Defer:
         """Have a teammate do a task out of sight, and get the answer. They see only `task`."""
-        target = teammate_called(self._crew, context, agent)
-        asker, origin = context.task, one_deeper(context)
-        text = said(context.agent.label, task)
+        target = find_teammate(self._crew, context, agent)
+        asker, origin = context.task, origin_for_delegate(context)
+        text = with_speaker(context.agent.label, task)
         return Defer(lambda tx: tasks.spawn(tx, asker, origin=origin, agent=target, input=text))

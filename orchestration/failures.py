@@ -4,15 +4,15 @@ from agents.models.errors import (
     LONGEST_RETRY_AFTER,
     AllowanceSpent,
     CapReached,
-    Delayed,
+    RateLimited,
     Unavailable,
 )
+from crewgate.backoff import backoff
 from crewgate.errors import RetryLater, TaskFailed
-from crewgate.pauses import backoff
 from crewgate.phrases import Phrase
 from orchestration import parking
 from orchestration.crew import Crew
-from orchestration.graphs.notices import report_pause
+from orchestration.workflows.notices import report_pause
 from store import allowances, outages, outbox, tasks
 from store.outbox import Post
 from store.sql import Tx
@@ -39,7 +39,7 @@ def notify(tx: Tx, task: Task, text: str) -> int:
 def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFailed) -> None:
     task = tasks.held(tx, claim)
     reason, data = str(error), task.data
-    if isinstance(error, Delayed):
+    if isinstance(error, RateLimited):
         return _retry(tx, task, error.wait or 0, reason)
     if isinstance(error, AllowanceSpent):
         if allowances.pause(tx, task):

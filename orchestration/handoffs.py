@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from agents.turn import Reply
 from crewgate.phrases import Phrase
-from orchestration.briefing import said
 from orchestration.crew import Crew
-from store import facts, outbox, tasks, transcript
+from orchestration.turn_input import with_speaker
+from store import kv, outbox, tasks, transcript
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import Task
@@ -39,7 +39,7 @@ def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple
     )
     message = outbox.add(tx, post, task)
     if slot:
-        facts.drop(tx, outbox.PREVIEWS, str(task.id))
+        kv.drop(tx, outbox.PREVIEWS, str(task.id))
     for agent in dict.fromkeys(each.id for each in requests):
         # The teammate answers in the room's conversation, so it has the room's notes and files.
         tasks.spawn(
@@ -47,7 +47,7 @@ def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple
             task,
             origin=replace(origin, scope=task.room),
             agent=agent,
-            input=said(name, reply.text),
+            input=with_speaker(name, reply.text),
             conversation=transcript.conversation(tx, task.room),
             message=message,
             data={"speaks": True},

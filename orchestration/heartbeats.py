@@ -8,13 +8,13 @@ from agents.persona import workspace_file, workspace_of
 from crewgate.errors import InputError
 from crewgate.message import INTERNAL, Address
 from crewgate.phrases import Phrase
-from orchestration import duty
+from orchestration import agent_pause
 from orchestration.crew import Crew
-from orchestration.graphs.engine import Engine
-from orchestration.graphs.notices import Notices
-from orchestration.graphs.state import Progress, Run
-from orchestration.graphs.views import open_below
-from store import clock, facts, runs, tasks
+from orchestration.workflows.engine import Engine
+from orchestration.workflows.notices import Notices
+from orchestration.workflows.state import Run, StepProgress
+from orchestration.workflows.views import open_below
+from store import clock, kv, runs, tasks
 from store.sql import Tx
 from store.tasks import Origin
 
@@ -35,14 +35,14 @@ _STALLED = Phrase(
 )
 
 
-def beat(tx: Tx, crew: Crew) -> float | None:
+def fire_heartbeats(tx: Tx, crew: Crew) -> float | None:
     """Beat for each agent that is due, once however many beats it missed. Returns the next time."""
     coming, watchers = [], {}
     for agent in crew.config.agents:
         if not (agent.heartbeat and agent.heartbeat.every):
             continue
         tx.lock(_BEATS)
-        every, stored = max(agent.heartbeat.every, _SHORTEST), facts.get(tx, _BEATS, agent.id)
+        every, stored = max(agent.heartbeat.every, _SHORTEST), kv.get(tx, _BEATS, agent.id)
         last, task = json.loads(stored) if stored else (tx.steady, None)
         if due := last + every <= tx.steady:
             place = agent.heartbeat.deliver_to
@@ -50,7 +50,7 @@ def beat(tx: Tx, crew: Crew) -> float | None:
             watchers[agent.id] = every, address
             last, task = tx.steady, _run_checklist(tx, crew, agent, address, task)
         if due or not stored:
-            facts.put(tx, _BEATS, agent.id, json.dumps([last, task]))
+            kv.put(tx, _BEATS, agent.id, json.dumps([last, task]))
         coming.append(tx.now + (last + every - tx.steady))
     for key in runs.open_of(tx, runs.PROJECT) if watchers else ():
         _watch(tx, crew, Run.held(tx, key), watchers)
@@ -79,7 +79,7 @@ def _watch(tx: Tx, crew: Crew, run: Run, watchers: dict[str, tuple[float, Addres
         Engine(tx, crew, run).advance()
 
 
-def _is_stalled(tx: Tx, crew: Crew, progress: Progress, every: float) -> bool:
+def _is_stalled(tx: Tx, crew: Crew, progress: StepProgress, every: float) -> bool:
     """Paused for a whole beat, or at work for longer than a turn may take. People take their time."""
     if progress.status != "in_progress" or progress.reported or tx.steady - progress.since < every:
         return False
@@ -103,7 +103,7 @@ def _run_checklist(
 ) -> int | None:
     """Each beat has a conversation of its own, so that its context never grows."""
     earlier = tasks.get(tx, previous) if previous else None
-    if (earlier and earlier.state in tasks.OPEN) or duty.is_stopped(tx, agent.id):
+    if (earlier and earlier.state in tasks.OPEN) or agent_pause.is_stopped(tx, agent.id):
         return previous
     try:
         checklist = workspace_file(workspace_of(crew.folder, agent), "HEARTBEAT.md")

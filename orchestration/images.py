@@ -9,13 +9,13 @@ from agents.files.view import Files
 from agents.media import file_name
 from agents.pictures import image_suffix
 from agents.services import ImageService
-from agents.tools.tool import Commit, Kit, Tool, ToolContext, ToolError, make_tool
+from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
 from orchestration.crew import Crew
 from orchestration.messaging import post_now
 from store.sql import Tx
 
 
-class Images(Kit):
+class ImageTools(Toolset):
     def __init__(self, crew: Crew, service: ImageService) -> None:
         self._crew, self._service = crew, service
         self._tools = [make_tool(self.image_generate, "group:media")]

@@ -9,14 +9,14 @@ import re
 from functools import partial
 
 from agents.journal import Journal
-from agents.models.errors import Delayed, Unavailable
-from agents.models.question import Question
+from agents.models.errors import RateLimited, Unavailable
+from agents.models.model_call import ModelCall
 from agents.models.reasoning import visible_text
 from crewgate.errors import RetryLater, TaskFailed
 from orchestration import parking
-from orchestration.briefing import said
 from orchestration.crew import Crew, Work
 from orchestration.failures import give_up
+from orchestration.turn_input import with_speaker
 from routing.mentions import Names
 from store import outages, receipts, tasks, transcript
 from store.engine import Store
@@ -44,7 +44,7 @@ def begin_routing(tx: Tx, crew: Crew, task: Task) -> Work | None:
     rows = []
     if start is not None:
         rows = transcript.spoken(tx, task.room, after=start, before=task.message, most=_RECENT)
-    recent = [said(r.author if r.role == "agent" else r.name, r.text[:500]) for r in rows]
+    recent = [with_speaker(r.author if r.role == "agent" else r.name, r.text[:500]) for r in rows]
     if last := _last_choice(tx, task):
         recent.append(f"(The last message went to {last}.)")
     text = "\n".join([*recent, "", "New message:", task.input[:4000]]).strip()
@@ -63,14 +63,14 @@ def _last_choice(tx: Tx, task: Task) -> str:
 async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: Store) -> None:
     config = crew.config
     listing = (f"- {a}: {config.by_id[a].description or config.label_of(a)}" for a in among)
-    question = Question(
+    question = ModelCall(
         config.by_id[task.agent], _INSTRUCTIONS.format(agents="\n".join(listing)), purpose=ROUTE
     )
     book = await Journal(store, task, []).aside(ROUTE, text)
     try:
         async with asyncio.timeout(_PATIENCE):
             answer = visible_text((await crew.models.ask(question, book)).response)
-    except Delayed:
+    except RateLimited:
         raise
     except (RetryLater, TaskFailed, TimeoutError) as error:
         if isinstance(error, Unavailable) and all(

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePath
 
 from agents.files.view import Files
-from agents.tools.tool import Commit, Kit, Tool, ToolContext, ToolError, make_tool
+from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
 from crewgate.message import Address
 from crewgate.schema import Many
 from orchestration.crew import Crew
 from orchestration.sessions import AGENT_ADDRESS, send_and_go_on
-from store import moves, outbox, sessions
+from store import moved_groups, outbox, sessions
 from store.outbox import Post
 from store.sql import Tx
 
@@ -38,7 +38,7 @@ def _copies(context: ToolContext, paths: Sequence[str]) -> list[str]:
     return [files.keep(PurePath(each).name, files.read(each, _LARGEST_FILE)) for each in paths]
 
 
-class Messaging(Kit):
+class MessageTool(Toolset):
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
         self._tools = [make_tool(self.message, "group:messaging", repeatable=True)]
@@ -66,7 +66,9 @@ class Messaging(Kit):
         copies = await asyncio.to_thread(_copies, context, files) if files else []
 
         def post(tx: Tx) -> str:
-            post_now(tx, self._crew, context, moves.as_first_known(tx, address), text, copies)
+            post_now(
+                tx, self._crew, context, moved_groups.original_address(tx, address), text, copies
+            )
             return "Posted."
 
         return Commit(post)

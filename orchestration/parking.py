@@ -7,13 +7,13 @@ the others sleep again. So nothing is lost with a node, or with a task that is s
 from collections.abc import Iterable, Mapping
 
 from agents.models.errors import LONGEST_RETRY_AFTER, Unavailable
+from crewgate.backoff import backoff
 from crewgate.errors import TaskFailed
 from crewgate.message import LOCAL
-from crewgate.pauses import backoff
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
-from orchestration.graphs.state import Run
-from orchestration.waiting import tell_of_wait
+from orchestration.wait_notices import tell_of_wait
+from orchestration.workflows.state import Run
 from store import clock, outages, runs, tasks
 from store.outages import Outage, Parked, provider_of
 from store.sql import Tx

@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from agents.tools.tool import Defer, Kit, Tool, ToolContext, ToolError, make_tool
+from agents.tools.tool import Defer, Tool, ToolContext, ToolError, Toolset, make_tool
 from crewgate.errors import CrewgateError, InputError, NotFoundError
 from crewgate.message import INTERNAL, LOCAL, Address, Button, Sender
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
 from orchestration.verdicts import APPROVED, FROM_PEOPLE, REJECTED, REVISE, read_verdict
-from store import awaited, outbox, runs, tasks
+from store import awaited_questions, outbox, runs, tasks
 from store.outbox import Post
 from store.sql import LAST_ID, Tx
 from store.tasks import Task
@@ -121,7 +121,9 @@ def ask(
     if address.channel == INTERNAL or (data.get("unattended") and not address.on_platform):
         crew.tell_admins(tx, crew.say(_UNSEEN, id=question.id, text=" ".join(text.split())[:200]))
     elif address.channel == LOCAL or not choices:  # in a terminal, one cannot reply to a post
-        awaited.add(tx, address.room, question.id)  # a group's too: its id may be a direct chat's
+        awaited_questions.add(
+            tx, address.room, question.id
+        )  # a group's too: its id may be a direct chat's
     return question
 
 
@@ -214,7 +216,7 @@ def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text:
     said = f"{choice} by {who.name}" if choice else who.name
     tasks.end(tx, question, "done", f"{said}: {text}" if text else said)
     runs.touch(tx, question.origin.project)
-    awaited.drop(tx, address_of(question).room, question.id)
+    awaited_questions.drop(tx, address_of(question).room, question.id)
     if data["choices"] and len(question.input) <= _ONE_MESSAGE:
         _post(tx, crew, question, _outcome(crew, question))  # in place, without its buttons
     return _outcome(crew, question)
@@ -234,7 +236,7 @@ def is_approval(question: Task) -> bool:
     return question.state == "done" and question.data.get("choice") == APPROVED
 
 
-class Asking(Kit):
+class AskHumanTool(Toolset):
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
         self._tools = [make_tool(self.ask_human, "group:sessions", repeatable=True)]

@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Sequence
 
-from agents.tools.tool import Commit, Defer, Kit, Tool, ToolContext, ToolError, make_tool
-from orchestration.briefing import said
+from agents.tools.tool import Commit, Defer, Tool, ToolContext, ToolError, Toolset, make_tool
 from orchestration.crew import Crew
-from orchestration.delegation import one_deeper, teammate_called
+from orchestration.delegation import find_teammate, origin_for_delegate
+from orchestration.turn_input import with_speaker
 from store import sessions, tasks, transcript
 from store.sql import Tx
 from store.tasks import Task
@@ -25,7 +25,7 @@ def _between(tx: Tx, sender: Task, target: str) -> str:
 
 def send_and_go_on(crew: Crew, context: ToolContext, agent: str, message: str) -> Commit:
     """The message joins the sender's request: its allowance, its budget and its `/stop`."""
-    sender, target = context.task, teammate_called(crew, context, agent.removeprefix(AGENT_ADDRESS))
+    sender, target = context.task, find_teammate(crew, context, agent.removeprefix(AGENT_ADDRESS))
 
     def send(tx: Tx) -> str:
         conversation = _between(tx, sender, target)
@@ -36,7 +36,7 @@ def send_and_go_on(crew: Crew, context: ToolContext, agent: str, message: str) -
             request=sender.request,
             allowance=sender.allowance,
             agent=target,
-            input=said(context.agent.label, message),
+            input=with_speaker(context.agent.label, message),
             conversation=conversation,
         )
         return f"Sent. Any answer will be in the session {conversation}."
@@ -44,7 +44,7 @@ def send_and_go_on(crew: Crew, context: ToolContext, agent: str, message: str) -
     return Commit(send)
 
 
-class Sessions(Kit):
+class SessionTools(Toolset):
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
         self._tools = [
@@ -62,15 +62,15 @@ class Sessions(Kit):
         With `wait` you get their answer."""
         if not wait:
             return send_and_go_on(self._crew, context, agent, message)
-        target = teammate_called(self._crew, context, agent.removeprefix(AGENT_ADDRESS))
-        sender, origin = context.task, one_deeper(context)
+        target = find_teammate(self._crew, context, agent.removeprefix(AGENT_ADDRESS))
+        sender, origin = context.task, origin_for_delegate(context)
         return Defer(
             lambda tx: tasks.spawn(
                 tx,
                 sender,
                 origin=origin,
                 agent=target,
-                input=said(context.agent.label, message),
+                input=with_speaker(context.agent.label, message),
                 conversation=_between(tx, sender, target),
             )
         )
@@ -95,9 +95,9 @@ class Sessions(Kit):
             # A workflow or an event may post in a chat without being part of its conversation.
             if session == CHAT and scope == room:
                 posts = transcript.spoken(tx, room, after=0, before=None, most=most)
-                return [said(post.name, post.text[:_LONGEST_ENTRY]) for post in posts]
+                return [with_speaker(post.name, post.text[:_LONGEST_ENTRY]) for post in posts]
             return [
-                said(name, text[:_LONGEST_ENTRY])
+                with_speaker(name, text[:_LONGEST_ENTRY])
                 for turn in sessions.turns(tx, room, scope, session, most)
                 for name, text in (
                     ("[Asked]", turn.input),

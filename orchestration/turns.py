@@ -13,15 +13,15 @@ from agents.journal import Journal
 from agents.memory.references import condense
 from agents.silence import without_silence
 from agents.tools.tool import Defer, ToolContext
-from agents.turn import Confirm, Reply, Suspended, Turn
+from agents.turn import NeedsApproval, Reply, Suspended, Turn
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase
-from orchestration import briefing, duty, parking, questions
+from orchestration import agent_pause, parking, questions, turn_input
 from orchestration.crew import Crew, Work
 from orchestration.failures import fail, give_up, notify
-from orchestration.graphs.notices import report_pause
 from orchestration.handoffs import post_reply
-from orchestration.waiting import SlowModel
+from orchestration.wait_notices import SlowModel
+from orchestration.workflows.notices import report_pause
 from store import allowances, journal, tasks
 from store.engine import Store
 from store.journal import Entry
@@ -41,13 +41,13 @@ _AGENT_STOPPED = Phrase(
 def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
     if task.agent not in crew.config.by_id:
         return fail(tx, crew, task, "this agent is no longer in crewgate.yaml")
-    if duty.is_stopped(tx, task.agent):
+    if agent_pause.is_stopped(tx, task.agent):
         who = crew.config.label_of(task.agent)
         notify(tx, task, crew.say(_AGENT_STOPPED, who=who, request=task.request))
         return tasks.wait(tx, task, "agent")
     if (verdict := parking.may_ask(tx, crew, task)) is not True:
         return give_up(tx, crew, task, verdict) if verdict else None
-    if not task.mid_turn and not allowances.draw_turn(tx, task):
+    if not task.mid_turn and not allowances.use_turn(tx, task):
         if allowances.pause(tx, task):
             turns = crew.config.limits.turns_per_request
             notify(tx, task, crew.say(_OUT_OF_TURNS, request=task.request, turns=turns))
@@ -62,7 +62,7 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
     else:
         task.turn, task.mid_turn = task.turn + 1, 1
         results = [] if task.data.pop("afresh", False) else ended
-        added = [("input", briefing.opening_input(tx, crew, task, entries, results))]
+        added = [("input", turn_input.opening_input(tx, crew, task, entries, results))]
         tasks.save(tx, task)
     for kind, body in added:
         entries.append(Entry(task.id, task.turn, kind, body))
@@ -75,7 +75,7 @@ def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> tuple[str, dic
     call = child.data["call"]
     if child.data.get("confirms") and questions.is_approval(child):
         return "approved", {"call": call}
-    reader, text = crew.config.by_id[task.agent], briefing.outcome_text(child)
+    reader, text = crew.config.by_id[task.agent], turn_input.outcome_text(child)
     return "result", {"call": call, "text": condense(tx, reader, task.origin.scope, text)}
 
 
@@ -83,7 +83,9 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> No
     agent = crew.config.by_id[task.agent]
     context = ToolContext(crew.config, crew.folder, agent, task, store)
     book = Journal(store, task, entries)
-    instructions = f"{crew.personas[agent.id]}\n\n{briefing.house_rules(crew, task)}".strip()
+    instructions = (
+        f"{crew.personas[agent.id]}\n\n{turn_input.chat_instructions(crew, task)}".strip()
+    )
     seconds = task.data.get("timeout") or agent.timeout
     preview = crew.preview(task)
     watcher = SlowModel(crew, task, store, preview.watcher if preview else None)
@@ -104,13 +106,13 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> No
         await book.commit(finish_turn, crew, task, outcome, slot)
 
 
-def _suspend(tx: Tx, crew: Crew, task: Task, calls: dict[str, Defer | Confirm]) -> None:
+def _suspend(tx: Tx, crew: Crew, task: Task, calls: dict[str, Defer | NeedsApproval]) -> None:
     for key, call in calls.items():
         if isinstance(call, Defer):
             child = call.spawn(tx)
         else:
             child = questions.confirm_call(tx, crew, task, call.tool, call.arguments)
-        child.data.update(call=key, confirms=isinstance(call, Confirm))
+        child.data.update(call=key, confirms=isinstance(call, NeedsApproval))
         tasks.save(tx, child)
     tasks.save(tx, task)
     tasks.wait(tx, task, "children")

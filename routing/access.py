@@ -8,7 +8,7 @@ from routing.config import Person
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class SenderAccess:
     heard: bool
     why: str
     admin: bool = False
@@ -37,22 +37,26 @@ def check_access(
     groups: Collection[str],
     paired_as: str | None,
     group_admitted: bool,
-) -> Access:
+) -> SenderAccess:
     address, sender = message.address, message.sender
     admin = paired_as == "admin" or bool(person and person.admin)
     if address.channel == LOCAL:
-        return Access(True, "holds the gateway's token", admin=True)
+        return SenderAccess(True, "holds the gateway's token", admin=True)
     if sender.is_bot:
-        return Access(False, "sent by a bot; hand-offs happen inside the gateway")
+        return SenderAccess(False, "sent by a bot; hand-offs happen inside the gateway")
     if person or paired_as:
-        return Access(True, "listed in `people`" if person else "paired", admin)
+        return SenderAccess(True, "listed in `people`" if person else "paired", admin)
     if any(each in allow_from for each in ("*", *sender.ids)):
-        return Access(True, "listed in `allow_from`")
+        return SenderAccess(True, "listed in `allow_from`")
     places = _places(message)
     if any(f"{who} in {where}" in allow_from for who in ("*", *sender.ids) for where in places):
-        return Access(True, "listed in `allow_from` for this chat")
+        return SenderAccess(True, "listed in `allow_from` for this chat")
     if address.kind == "direct":
-        return Access(False, "the sender is not in `people` or `allow_from`, and is not paired")
+        return SenderAccess(
+            False, "the sender is not in `people` or `allow_from`, and is not paired"
+        )
     if group_admitted or any(each in groups for each in ("*", *places)):
-        return Access(True, "the group is admitted")
-    return Access(False, "neither the sender nor the group is admitted; an admin can send /allow")
+        return SenderAccess(True, "the group is admitted")
+    return SenderAccess(
+        False, "neither the sender nor the group is admitted; an admin can send /allow"
+    )

@@ -13,7 +13,7 @@ from routing.words import in_word
 
 
 @dataclass(frozen=True, slots=True)
-class Situation:
+class MessageContext:
     """What the gateway knows about a message beyond its text."""
 
     woken: bool = True  # it is meant for us even if it names no agent
@@ -96,7 +96,7 @@ class Router:
             entries |= self.bindings.could_choose(replace(place, account=account))
         return self.reachable_from(entries)
 
-    def decide(self, place: Place, text: str, situation: Situation) -> Decision:
+    def decide(self, place: Place, text: str, situation: MessageContext) -> Decision:
         named = [mention.id for mention in self.names.mentioned_in(text)]
         replied, choice = situation.replied_agent, situation.choice
         team = self.team(place, situation.other_accounts) if named or replied or choice else ()

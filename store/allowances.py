@@ -14,7 +14,7 @@ _EXHAUST = Sql(update(allowances).where(_this, _c.exhausted == 0).values(exhaust
 _REFILL = Sql(update(allowances).where(_this).values(**bound("turns"), exhausted=0))
 
 
-def draw_turn(tx: Tx, task: Task) -> bool:
+def use_turn(tx: Tx, task: Task) -> bool:
     return bool(tx.run(_DRAW, allowance=task.allowance))
 
 
@@ -28,7 +28,7 @@ def pause(tx: Tx, task: Task) -> bool:
 def refill(tx: Tx, paused: list[Task], turns: int) -> None:
     for allowance in {task.allowance for task in paused}:
         tx.run(_REFILL, allowance=allowance, turns=turns)
-        spend.forgive(tx, allowance)
+        spend.refill(tx, allowance)
     for task in paused:
         tasks.resume(tx, task)
         runs.touch(tx, task.origin.project)

@@ -3,9 +3,9 @@
 import json
 from typing import NamedTuple
 
-from store import facts, leases
+from store import kv, leases
 from store.sql import Tx
-from store.steady import TOLERANCE
+from store.steady_clock import TOLERANCE
 
 _CLOCK, _JUMPS = "clock", "clock jumps"
 
@@ -32,7 +32,7 @@ def record(tx: Tx, jump: float) -> float:
     steady = max(tx.steady, last.steady) if last else tx.steady
     _put(tx, _Reading(steady, wall))
     if jump > 0:
-        facts.put(tx, _JUMPS, repr(steady), repr(jump))
+        kv.put(tx, _JUMPS, repr(steady), repr(jump))
     return steady - tx.steady
 
 
@@ -49,7 +49,7 @@ def age(tx: Tx, date: float) -> float:
 
 def _skipped(tx: Tx, within: float) -> float:
     """How far the wall clock was set forward in the last so many seconds."""
-    jumps = facts.in_scope(tx, _JUMPS).items()
+    jumps = kv.in_scope(tx, _JUMPS).items()
     noted = sum(float(size) for at, size in jumps if float(at) > tx.steady - within)
     return noted + max(tx.clock.unnoted_jump(), 0)
 
@@ -60,9 +60,9 @@ def shared_wall(tx: Tx) -> float:
 
 
 def _last(tx: Tx) -> _Reading | None:
-    stored = facts.get(tx, _CLOCK, "reading")
+    stored = kv.get(tx, _CLOCK, "reading")
     return _Reading(*json.loads(stored)) if stored else None
 
 
 def _put(tx: Tx, reading: _Reading) -> None:
-    facts.put(tx, _CLOCK, "reading", json.dumps(reading))
+    kv.put(tx, _CLOCK, "reading", json.dumps(reading))

@@ -11,7 +11,7 @@ from collections import defaultdict
 
 from sqlalchemy import bindparam, func, select, update
 
-from store import facts, leases, outbox, tasks
+from store import kv, leases, outbox, tasks
 from store.sql import Row, Sql, Tx, bound
 from store.tables import journal
 from store.tables import tasks as table
@@ -51,12 +51,12 @@ def reap(tx: Tx) -> int:
     return len(posts) + len(crashed)
 
 
-def convict(tx: Tx, task: Task) -> bool:
+def has_crashed_too_often(tx: Tx, task: Task) -> bool:
     """Whether the task is out of strikes. If so its record is cleared, for a person's retry."""
-    record = facts.get(tx, _RECORDS, str(task.id))
+    record = kv.get(tx, _RECORDS, str(task.id))
     if record is None or json.loads(record)["strikes"] < STRIKES:
         return False
-    facts.drop(tx, _RECORDS, str(task.id))
+    kv.drop(tx, _RECORDS, str(task.id))
     tx.run(_COUNT, task=task.id, crashes=0)
     return True
 
@@ -64,7 +64,7 @@ def convict(tx: Tx, task: Task) -> bool:
 def _judge(tx: Tx, crashed: list[Row]) -> None:
     if not crashed:
         return
-    records = {int(task): json.loads(text) for task, text in facts.in_scope(tx, _RECORDS).items()}
+    records = {int(task): json.loads(text) for task, text in kv.in_scope(tx, _RECORDS).items()}
     repeaters: dict[str, list[Row]] = defaultdict(list)
     for row in crashed:
         progress = [row.turn, tx.value(_STEPS, task=row.id), zlib.crc32(row.data.encode())]
@@ -72,14 +72,14 @@ def _judge(tx: Tx, crashed: list[Row]) -> None:
             repeaters[row.owner].append(row)
         else:
             tx.run(_COUNT, task=row.id, crashes=1)
-            facts.put(tx, _RECORDS, str(row.id), json.dumps({"progress": progress, "strikes": 1}))
+            kv.put(tx, _RECORDS, str(row.id), json.dumps({"progress": progress, "strikes": 1}))
     for first, *others in repeaters.values():
         if not others:
             records[first.id]["strikes"] += 1
-            facts.put(tx, _RECORDS, str(first.id), json.dumps(records[first.id]))
+            kv.put(tx, _RECORDS, str(first.id), json.dumps(records[first.id]))
     for task in records:
         if tx.value(_STATE, task=task) not in tasks.OPEN:
-            facts.drop(tx, _RECORDS, str(task))
+            kv.drop(tx, _RECORDS, str(task))
     if suspects := [row for rows in repeaters.values() for row in rows]:
         _start_apart(tx, suspects)
 

@@ -11,7 +11,7 @@ from sqlalchemy import Engine, event, exc, text
 from crewgate.errors import CrewgateError
 from store.databases import POOL_SIZE, parse_url, postgres_engine, sqlite_engine
 from store.sql import Signal, Sql, Tx
-from store.steady import SteadyClock
+from store.steady_clock import SteadyClock
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -75,7 +75,7 @@ class Store:
         """Return once the transition has committed. Cancelling the wait does not undo it."""
         return await self._outcome(self._submit(lambda tx: transition(tx, *args, **kwargs)))
 
-    async def insist(
+    async def retry_idempotent(
         self, transition: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Like `run`, but waits for a database that is away. The transition may commit twice."""
@@ -85,7 +85,7 @@ class Store:
             except StoreUnavailable:
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def run_patiently(
+    async def run_retrying(
         self, transition: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Like `insist`, but raises rather than risk a second commit."""

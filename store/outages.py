@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pydantic import TypeAdapter
 from sqlalchemy import bindparam, case, select, update
 
-from store import facts, tasks
+from store import kv, tasks
 from store.sql import Sql, Tx, bound
 from store.tables import tasks as table
 from store.tasks import Task
@@ -80,7 +80,7 @@ def provider_of(model: str) -> str:
 
 def current(tx: Tx) -> dict[str, Outage]:
     """By provider."""
-    stored = facts.in_scope(tx, _OUTAGES)
+    stored = kv.in_scope(tx, _OUTAGES)
     return {name: _OUTAGE.validate_json(text) for name, text in stored.items()}
 
 
@@ -91,15 +91,15 @@ def held(tx: Tx) -> dict[str, Outage]:
 
 
 def save(tx: Tx, outage: Outage) -> None:
-    facts.put(tx, _OUTAGES, outage.provider, _OUTAGE.dump_json(outage).decode())
+    kv.put(tx, _OUTAGES, outage.provider, _OUTAGE.dump_json(outage).decode())
 
 
 def is_news_in(tx: Tx, outage: Outage, room: str, again_after: float) -> bool:
     """True once for each chat, and again after so many seconds."""
     scope = _told(outage.provider)
-    if tx.steady - float(facts.get(tx, scope, room) or 0) < again_after:
+    if tx.steady - float(kv.get(tx, scope, room) or 0) < again_after:
         return False
-    facts.put(tx, scope, room, str(tx.steady))
+    kv.put(tx, scope, room, str(tx.steady))
     return True
 
 
@@ -107,17 +107,17 @@ def end(tx: Tx, model: str) -> None:
     """The model has answered. If it was one that had failed, the parked tasks all try again."""
     provider = provider_of(model)
     if (outage := held(tx).get(provider)) and model in outage.models:
-        facts.drop(tx, _OUTAGES, provider)
-        facts.clear(tx, _told(provider))
+        kv.drop(tx, _OUTAGES, provider)
+        kv.clear(tx, _told(provider))
         if outage.admins_told:
-            facts.mark(tx, _RETURNED, provider)
+            kv.mark(tx, _RETURNED, provider)
             tx.signal(TOPIC)
         wake(tx)
 
 
 def take_returned(tx: Tx) -> list[str]:
     """The providers that are back, of those that the admins think are away."""
-    return [name for name in facts.in_scope(tx, _RETURNED) if facts.drop(tx, _RETURNED, name)]
+    return [name for name in kv.in_scope(tx, _RETURNED) if kv.drop(tx, _RETURNED, name)]
 
 
 def probe_now(tx: Tx) -> None:

@@ -23,8 +23,8 @@ from sqlalchemy import (
 from store import clock
 from store.calls import SLOT_SECONDS, calls, prompt_parts, spend_slots
 from store.console_sessions import console_sessions
-from store.facts import OPENAI_CHATS
 from store.idempotency import idempotency_keys
+from store.kv import OPENAI_CHATS
 from store.notes import notes
 from store.rates import rates
 from store.runs import PROJECT, runs

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sqlalchemy import bindparam, exists, func, select, update
 
-from store import facts
+from store import kv
 from store.calls import PAID, UNSETTLED, calls, charge, slot_of, spend_slots
 from store.sql import Sql, Tx
 from store.tables import tasks
@@ -84,7 +84,7 @@ class Account:
 
     def forgiven(self, tx: Tx) -> float:
         """After a person refills an allowance, what it had spent no longer counts."""
-        return float((self.over == "allowance" and facts.get(tx, REFILLS, str(self.key))) or 0)
+        return float((self.over == "allowance" and kv.get(tx, REFILLS, str(self.key))) or 0)
 
     @property
     def _params(self) -> dict[str, Any]:
@@ -92,9 +92,9 @@ class Account:
         return {"key": self.key, "allowance": self.allowance, **day}
 
 
-def forgive(tx: Tx, allowance: str) -> None:
+def refill(tx: Tx, allowance: str) -> None:
     if spent := Account("allowance", allowance).standing(tx)[0]:
-        facts.put(tx, REFILLS, allowance, repr(spent))
+        kv.put(tx, REFILLS, allowance, repr(spent))
 
 
 def write_off(tx: Tx) -> None:

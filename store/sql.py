@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import BindParameter, ClauseElement, Dialect, Table, bindparam, func, select
 
-from store.steady import SteadyClock
+from store.steady_clock import SteadyClock
 
 Row = Any  # a named tuple of the statement's columns
 Signal = tuple[str, str]  # a topic and a key

@@ -4,7 +4,7 @@ from typing import Literal
 
 from sqlalchemy import bindparam, delete, func, insert, select
 
-from store import facts
+from store import kv
 from store.sql import LAST_ID, Row, Sql, Tx, bound
 from store.tables import messages, sent
 
@@ -92,12 +92,12 @@ def posted_as(tx: Tx, room: str, platform_id: str, account: str | None) -> Row |
 
 def forget_platform_ids(tx: Tx, room: str) -> None:
     tx.run(_FORGET_IDS, room=room)
-    facts.clear(tx, f"slots:{room}")
+    kv.clear(tx, f"slots:{room}")
 
 
 def conversation(tx: Tx, room: str) -> str:
     """The room's present conversation: `room#n` holds the messages after id n."""
-    return f"{room}#{facts.get(tx, room, 'since') or 0}"
+    return f"{room}#{kv.get(tx, room, 'since') or 0}"
 
 
 def start_of(conversation: str) -> int | None:
@@ -106,5 +106,5 @@ def start_of(conversation: str) -> int | None:
     return int(since) if mark else None
 
 
-def start_afresh(tx: Tx, room: str) -> None:
-    facts.put(tx, room, "since", str(tx.value(_LAST, room=room) or 0))
+def start_new_conversation(tx: Tx, room: str) -> None:
+    kv.put(tx, room, "since", str(tx.value(_LAST, room=room) or 0))

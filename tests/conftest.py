@@ -5,10 +5,13 @@ from hypothesis import settings
 
 import migrations
 from store.engine import open_store
+from tests.simulators.anthropic import FakeAnthropic
 from tests.simulators.model import FakeModel
 from tests.simulators.telegram import FakeTelegram
 from tests.support.gateways import KEY_VARIABLES, TOKEN, Site
 from tests.support.postgres import Postgres
+
+pytest_plugins = ["tests.support.cluster_fixtures", "tests.support.puppet"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -37,6 +40,12 @@ async def model():
 
 
 @pytest.fixture
+async def claude():
+    async with FakeAnthropic() as server:
+        yield server
+
+
+@pytest.fixture
 async def telegram():
     async with FakeTelegram() as server:
         yield server
@@ -52,7 +61,7 @@ async def feishu():
 
 @pytest.fixture
 async def site(tmp_path, model, monkeypatch):
-    monkeypatch.setattr("gateway.runtime.DRAIN_SECONDS", 0.1)
+    monkeypatch.setattr("gateway.core.runtime.DRAIN_SECONDS", 0.1)
     made = Site(tmp_path / "team", model)
     yield made
     await made.kill()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agents.config import Agent
 from agents.files import rules
-from agents.files.rules import Access, Rule, ceiling, decide, fixed, grant
+from agents.files.rules import PathAccess, Rule, ceiling, decide, fixed, grant
 from agents.persona import PERSONA_FILES, workspace_of
 from agents.scopes import INBOX, agent_folder
 from agents.skills import skill_folders
@@ -60,12 +60,12 @@ class Policy:
             (*split_entry(self.team, text), access) for text, access in self.agent.paths.items()
         ]
         self.entries = [
-            rules.entry(self.settle(base), rest, Access[access.upper()])
+            rules.entry(self.settle(base), rest, PathAccess[access.upper()])
             for base, rest, access in self._written
         ]
         self.rules = [*self.entries, *self._grants(), *self._ceilings(), *self._secrets()]
 
-    def access(self, path: Path) -> Access:
+    def access(self, path: Path) -> PathAccess:
         return decide(self.rules, path.parts)
 
     def shows(self, path: Path) -> bool:
@@ -121,40 +121,44 @@ class Policy:
         texts = {text for each in agents for text, how in each.paths.items() if how == "write"}
         split = [split_entry(self.team, text) for text in (*texts, "projects/*")]
         return [
-            rules.entry(Path(os.path.realpath(base)), rest or ("*",), Access.WRITE)
+            rules.entry(Path(os.path.realpath(base)), rest or ("*",), PathAccess.WRITE)
             for base, rest in split
         ]
 
     def _grants(self) -> Iterator[Rule]:
-        yield fixed(self.home, Access.WRITE)
-        yield fixed(self.own, Access.READ)
-        yield fixed(self.own / "home", Access.WRITE)
-        yield fixed(self.copies, Access.WRITE)
-        yield from (grant(path, Access.READ) for path in (self.workspace, *self.skills.values()))
+        yield fixed(self.home, PathAccess.WRITE)
+        yield fixed(self.own, PathAccess.READ)
+        yield fixed(self.own / "home", PathAccess.WRITE)
+        yield fixed(self.copies, PathAccess.WRITE)
+        yield from (
+            grant(path, PathAccess.READ) for path in (self.workspace, *self.skills.values())
+        )
         if project := project_of(self.context):
-            yield grant(self.projects / project, Access.WRITE)
+            yield grant(self.projects / project, PathAccess.WRITE)
 
     def _ceilings(self) -> Iterator[Rule]:
         for other in self.context.config.agents:
             workspace = self.settle(workspace_of(self.team, other))
-            yield ceiling(workspace, Access.READ, _OWN_RULES)
+            yield ceiling(workspace, PathAccess.READ, _OWN_RULES)
             if workspace != self.workspace:
-                yield ceiling(workspace, Access.NONE)
-        yield ceiling(self.settle(self.team / "agents"), Access.NONE, rules.ANY)  # former ones too
-        yield ceiling(self.settle(self.team / "skills"), Access.READ)
-        yield ceiling(self.settle(self.team / "workflows"), Access.NONE)
-        yield ceiling(self.team / ".git", Access.NONE)  # it holds all the rest, and runs hooks
+                yield ceiling(workspace, PathAccess.NONE)
+        yield ceiling(
+            self.settle(self.team / "agents"), PathAccess.NONE, rules.ANY
+        )  # former ones too
+        yield ceiling(self.settle(self.team / "skills"), PathAccess.READ)
+        yield ceiling(self.settle(self.team / "workflows"), PathAccess.NONE)
+        yield ceiling(self.team / ".git", PathAccess.NONE)  # it holds all the rest, and runs hooks
         if self.team.is_relative_to(self.workspace):
-            yield from (ceiling(self.team / name, Access.NONE) for name in TEAM_NAMES)
+            yield from (ceiling(self.team / name, PathAccess.NONE) for name in TEAM_NAMES)
 
     def _secrets(self) -> Iterator[Rule]:
         closed = [self.team / name for name in ALWAYS_CLOSED]
         closed += [path.resolve() for path in closed if path.is_symlink()]
         closed.append(self.home.parent)
         closed += map(Path, ("/proc", "/sys", "/dev"))
-        yield from (fixed(path, Access.NONE) for path in closed)
-        yield fixed(self.team, Access.NONE, _COPIES)
+        yield from (fixed(path, PathAccess.NONE) for path in closed)
+        yield fixed(self.team, PathAccess.NONE, _COPIES)
         url = self.context.store.engine.url
         if url.get_backend_name() == "sqlite" and url.database:
             database = Path(url.database).resolve()
-            yield fixed(database.parent, Access.NONE, rules.segment_of(f"{database.name}*"))
+            yield fixed(database.parent, PathAccess.NONE, rules.segment_of(f"{database.name}*"))

@@ -13,13 +13,13 @@ ANY = re.compile(".*", re.DOTALL)
 _FOLDS_CASE = sys.platform in ("darwin", "win32")
 
 
-class Access(IntEnum):
+class PathAccess(IntEnum):
     NONE = 0
     READ = 1
     WRITE = 2
 
 
-class Standing(IntEnum):
+class RuleKind(IntEnum):
     """Settles a tie between rules that are equally deep."""
 
     PATTERN = 0
@@ -32,7 +32,7 @@ class Rule:
     """Covers a path and all below it. A `ceiling` grants nothing: it lowers what others grant."""
 
     segments: tuple[Segment, ...]
-    access: Access
+    access: PathAccess
     rank: tuple[int, ...]
     ceiling: bool = False
 
@@ -57,34 +57,34 @@ def segment_of(text: str) -> Segment:
     return ANY if text == "*" else re.compile(pattern, re.DOTALL | (re.I if _FOLDS_CASE else 0))
 
 
-def entry(base: Path, rest: tuple[str, ...], access: Access) -> Rule:
+def entry(base: Path, rest: tuple[str, ...], access: PathAccess) -> Rule:
     """An operator's entry; only `rest` may hold `*`. At a full tie the stricter one wins."""
     segments = (*base.parts, *map(segment_of, rest))
-    standing = Standing.NAMED if isinstance(segments[-1], str) else Standing.PATTERN
+    standing = RuleKind.NAMED if isinstance(segments[-1], str) else RuleKind.PATTERN
     letters = len("".join((*base.parts, *rest)).replace("*", ""))
     return Rule(segments, access, (len(segments), standing, letters, -access))
 
 
-def grant(path: Path, access: Access) -> Rule:
-    return Rule(path.parts, access, (len(path.parts), Standing.BUILT_IN, 1))
+def grant(path: Path, access: PathAccess) -> Rule:
+    return Rule(path.parts, access, (len(path.parts), RuleKind.BUILT_IN, 1))
 
 
-def ceiling(path: Path, access: Access, *below: Segment) -> Rule:
+def ceiling(path: Path, access: PathAccess, *below: Segment) -> Rule:
     """Gives way to an entry that names this path or one inside it."""
     segments = (*path.parts, *below)
-    return Rule(segments, access, (len(segments), Standing.BUILT_IN, 0), ceiling=True)
+    return Rule(segments, access, (len(segments), RuleKind.BUILT_IN, 0), ceiling=True)
 
 
-def fixed(path: Path, access: Access, *below: Segment, lowers: bool = False) -> Rule:
+def fixed(path: Path, access: PathAccess, *below: Segment, lowers: bool = False) -> Rule:
     """Gives way to no entry."""
     segments = (*path.parts, *below)
     return Rule(segments, access, (sys.maxsize, len(segments)), ceiling=lowers)
 
 
-def decide(rules: Iterable[Rule], parts: tuple[str, ...]) -> Access:
-    most = Access.WRITE
+def decide(rules: Iterable[Rule], parts: tuple[str, ...]) -> PathAccess:
+    most = PathAccess.WRITE
     for rule in sorted((r for r in rules if r.covers(parts)), key=lambda r: r.rank, reverse=True):
         most = min(most, rule.access)
         if not rule.ceiling:
             return most
-    return Access.NONE
+    return PathAccess.NONE

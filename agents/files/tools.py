@@ -14,11 +14,11 @@ from pathlib import Path
 from agents.files import disk
 from agents.files.patch import LINE_END, added_text, line_end_of, parse_patch, updated_text
 from agents.files.policy import describe_paths, project_of
-from agents.files.view import Files, explained
+from agents.files.view import Files, as_tool_errors
 from agents.media import keep_picture
 from agents.pictures import BadPicture, image_suffix
 from agents.tools.output import LONGEST, cut
-from agents.tools.tool import Kit, Result, Seen, Tool, ToolContext, ToolError, make_tool
+from agents.tools.tool import ImageResult, Result, Tool, ToolContext, ToolError, Toolset, make_tool
 
 # Given the context, the project's name and the new text of its STATUS.yaml.
 BoardWriter = Callable[[ToolContext, str, str], Awaitable[Result]]
@@ -35,15 +35,17 @@ def _text(files: Files, path: str) -> str:
 
 
 def _encoded(path: str, text: str) -> bytes:
-    with explained(path):
+    with as_tool_errors(path):
         return text.encode()
 
 
-async def _see(files: Files, path: str) -> Seen:
+async def _see(files: Files, path: str) -> ImageResult:
     data = await asyncio.to_thread(files.read, path, _LARGEST_PICTURE)
     try:
-        with explained(path):
-            return Seen(f"The image {path}:", (await keep_picture(files.policy.context, data),))
+        with as_tool_errors(path):
+            return ImageResult(
+                f"The image {path}:", (await keep_picture(files.policy.context, data),)
+            )
     except BadPicture as why:
         raise ToolError(f"{path} cannot be shown: {why}.") from None
 
@@ -61,18 +63,18 @@ def _apply(files: Files, planned: Mapping[Path, tuple[str, str | None]]) -> str:
         undo.pop_all()
     for real, (path, text) in planned.items():
         if text is None:
-            with explained(path):
+            with as_tool_errors(path):
                 disk.remove(real)
             done.append(f"Deleted {path}")
     return "\n".join(done)
 
 
 def _put_back(path: str, real: Path, old: bytes | None) -> None:
-    with explained(f"the patch failed, and {path} keeps its part of it"):
+    with as_tool_errors(f"the patch failed, and {path} keeps its part of it"):
         disk.remove(real) if old is None else disk.save(real, old)
 
 
-class FileKit(Kit):
+class FileTools(Toolset):
     def __init__(self, skills: Mapping[str, str], board_writer: BoardWriter | None = None) -> None:
         """`skills` holds each agent's index."""
         self._skills, self._board_writer = skills, board_writer
@@ -98,7 +100,7 @@ class FileKit(Kit):
     async def read(self, context: ToolContext, path: str, offset: int = 0) -> Result:
         """Read a text file (from byte `offset`), see an image, or list a folder."""
         files = Files(context)
-        with explained(path):
+        with as_tool_errors(path):
             if (real := files.readable(path)).is_dir() or real == files.policy.home:
                 return cut(context, "\n".join(files.listing(path))) or "(empty folder)"
             with disk.reading(real) as file:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from agents.files import disk
 from agents.files.policy import TEAM_NAMES, Policy
-from agents.files.rules import Access
+from agents.files.rules import PathAccess
 from agents.persona import PERSONA_FILES
 from agents.scopes import CONVERSATIONS, KEPT
 from agents.tools.tool import ToolContext, ToolError
@@ -29,7 +29,7 @@ lent: dict[object, set[Path]] = {}
 
 
 @contextmanager
-def explained(name: str) -> Iterator[None]:
+def as_tool_errors(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -60,7 +60,7 @@ class Files:
         self.policy = Policy(context)
 
     def read(self, name: str, most: int = LARGEST) -> bytes:
-        with explained(name), disk.reading(self.readable(name)) as file:
+        with as_tool_errors(name), disk.reading(self.readable(name)) as file:
             if os.fstat(file.fileno()).st_size > most:
                 raise ToolError(f"{name} is larger than {most / (1 << 20):g} MB.")
             return file.read(most)
@@ -69,7 +69,7 @@ class Files:
         path = self.writable(name)
         if self.policy.board_of(path):
             raise ToolError(f"{name} is kept by the gateway. Use project_update.")
-        with explained(name):
+        with as_tool_errors(name):
             if path.is_relative_to(self.policy.copies):
                 folder = self.policy.home / path.parent.relative_to(self.policy.copies)
                 _unlink_workspace(folder)
@@ -81,7 +81,7 @@ class Files:
     def keep(self, name: str, data: bytes) -> str:
         """A copy that the agent can read and no agent can change, so it is safe to open later."""
         kept = self.kept_name(name, data)
-        with explained(name):
+        with as_tool_errors(name):
             disk.save(stored_path(self.policy.team, kept), data)
         return kept
 
@@ -114,7 +114,7 @@ class Files:
                 return behind
             if _is_plain_file(copy) or self._is_private(behind, path):
                 return copy
-        if (access := self.policy.access(path)) < Access.WRITE:
+        if (access := self.policy.access(path)) < PathAccess.WRITE:
             raise ToolError(
                 f"{name} is {'read-only for' if access else 'closed to'} you (`paths`)."
             )
@@ -145,7 +145,7 @@ class Files:
     def _is_opened(self, behind: Path, path: Path) -> bool:
         """Whether a write goes through to the workspace. A name that it lacks stays in the chat."""
         policy = self.policy
-        if policy.access(behind) < Access.WRITE:
+        if policy.access(behind) < PathAccess.WRITE:
             return False
         top = policy.workspace.joinpath(*path.relative_to(policy.home).parts[:1])
         named = (rule for rule in policy.entries if len(rule.segments) >= len(top.parts))
@@ -158,7 +158,7 @@ class Files:
             raise ToolError("the path is too long.")
         if name.startswith("~"):
             raise ToolError("write the path without `~`.")
-        with explained(name):
+        with as_tool_errors(name):
             given = Path(os.path.normpath(name))
             first, second, *_ = (*given.parts, "", "")
             if first == "skills" and second in policy.skills:

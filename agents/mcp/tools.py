@@ -17,7 +17,7 @@ from agents.config import AgentsConfig
 from agents.mcp.server import Server
 from agents.media import save_and_show
 from agents.tools.output import cut
-from agents.tools.tool import Kit, Result, Seen, Tool, ToolContext, ToolError, Waited
+from agents.tools.tool import ImageResult, PollResult, Result, Tool, ToolContext, ToolError, Toolset
 
 _LONGEST_NAME = 64
 _LONG_POLL_SECONDS = 1.0  # a call that lasts this long may be waiting for something
@@ -31,7 +31,7 @@ def tool_name(server: str, tool: str) -> str:
     return f"{safe[: _LONGEST_NAME - 9]}_{zlib.crc32(name.encode()):08x}"
 
 
-class McpTools(Kit):
+class McpTools(Toolset):
     """It outlives readings of the team folder, so an unchanged server is not started again."""
 
     def __init__(self, folder: Path) -> None:
@@ -114,5 +114,5 @@ async def _call(
     if result.is_error:
         raise ToolError(text)
     if images:
-        return Seen(text, tuple(images))
-    return Waited(text) if waited else text
+        return ImageResult(text, tuple(images))
+    return PollResult(text) if waited else text

@@ -13,7 +13,7 @@ from agents.memory import files, notes
 from agents.memory.search import search
 from agents.memory.values import Values, as_text, shared_values
 from agents.services import CONTEXT
-from agents.tools.tool import Commit, Kit, Tool, ToolContext, ToolError, make_tool
+from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
 from crewgate.errors import InputError
 from store.sql import Tx
 
@@ -152,7 +152,7 @@ def memory_tools() -> dict[str, Tool]:
     return {each.__name__: make_tool(each, "group:memory", repeatable=True) for each in functions}
 
 
-class Memory(Kit):
+class MemoryTools(Toolset):
     async def tools(self, context: ToolContext) -> Sequence[Tool]:
         return tuple(memory_tools().values())
 

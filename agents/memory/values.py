@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from agents.services import CONTEXT, TeamContext
 from crewgate.errors import InputError
-from store import facts
+from store import kv
 from store.sql import Tx
 
 LONGEST_KEY = 200
@@ -27,10 +27,10 @@ class Values:
     space: str
 
     def get(self, tx: Tx, key: str) -> Any:
-        return json.loads(facts.get(tx, self._scope, key) or "null")
+        return json.loads(kv.get(tx, self._scope, key) or "null")
 
     def all(self, tx: Tx) -> dict[str, Any]:
-        return {key: json.loads(text) for key, text in facts.in_scope(tx, self._scope).items()}
+        return {key: json.loads(text) for key, text in kv.in_scope(tx, self._scope).items()}
 
     def put(self, tx: Tx, key: str, value: Any) -> None:
         if not 0 < len(key) <= LONGEST_KEY or not key.isprintable():
@@ -38,9 +38,9 @@ class Values:
         if len(text := json.dumps(value, ensure_ascii=False)) > LONGEST_VALUE:
             raise InputError(f"a value holds at most {LONGEST_VALUE:,} characters.")
         if value is None:
-            facts.drop(tx, self._scope, key)
+            kv.drop(tx, self._scope, key)
         else:
-            facts.put(tx, self._scope, key, text)
+            kv.put(tx, self._scope, key, text)
 
     @property
     def _scope(self) -> str:

@@ -3,9 +3,9 @@
 from agents.config import Agent
 from agents.models.faults import fault_of
 from agents.models.messages import as_messages
+from agents.models.model_call import ModelCall
 from agents.models.pool import Models
 from agents.models.providers import SCRIPT
-from agents.models.question import Question
 from crewgate.errors import TaskFailed
 from store.journal import Entry
 
@@ -17,7 +17,7 @@ async def check_model(models: Models, name: str, agent: Agent | None = None) -> 
     """
     if name.startswith(f"{SCRIPT}/"):
         return None
-    question = Question(agent or Agent(id="check"), "Answer in one word.")
+    question = ModelCall(agent or Agent(id="check"), "Answer in one word.")
     messages = as_messages([Entry(0, 0, "input", {"text": "Hello"})], name, ())
     lengths, stream = question.agent.answer_lengths(), True
     while True:

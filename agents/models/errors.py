@@ -19,7 +19,7 @@ class AllowanceSpent(CapReached):
     """The request's money is used up. Its tasks wait for a person to refill it."""
 
 
-class Delayed(RetryLater):
+class RateLimited(RetryLater):
     """Our own rate limit. It is no outage, so it may go on for any time."""
 
 

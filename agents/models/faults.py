@@ -33,7 +33,7 @@ class BrokenAnswer(Exception):
         self.cause, self.so_far = cause, so_far
 
 
-class Silence(Exception):
+class StreamTimeout(Exception):
     """The model did not begin, or go on, in the time that it was given."""
 
 

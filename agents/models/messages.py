@@ -107,7 +107,9 @@ def as_messages(
     return [message for turn in turns.values() for message in messages_of(turn)]
 
 
-def given_to(tx: Tx, call: Row, team_folder: Path) -> tuple[dict[str, Any], list[ModelMessage]]:
+def rebuild_prompt(
+    tx: Tx, call: Row, team_folder: Path
+) -> tuple[dict[str, Any], list[ModelMessage]]:
     """Exactly what a row of `calls` was sent: its `instructions` and `tools`, and its messages."""
     prefix = json.loads(calls.prefix_of(tx, call.prefix) or "{}")
     entries = shown(journal.as_of(tx, call.history, call.last_entry))

@@ -10,19 +10,20 @@ from typing import Any
 
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 
+from agents.budget import billed_failures, prices
+from agents.budget.meter import FREE, Charge, Meter
+from agents.budget.prices import Pricing, TokenUsage
 from agents.config import Agent, AgentsConfig
 from agents.journal import Journal
-from agents.models import billed_failures, prices, sizes
+from agents.models import sizes
 from agents.models.clients import open_client
 from agents.models.errors import LONGEST_RETRY_AFTER, Away, Overflow, Refused, Unavailable
 from agents.models.faults import BrokenAnswer, Fault, fault_in, fault_of, unsent
 from agents.models.images import Shown, images_to_send
 from agents.models.messages import as_messages
-from agents.models.meter import FREE, Charge, Meter
-from agents.models.prices import Tariff, Used
+from agents.models.model_call import ModelAnswer, ModelCall
 from agents.models.providers import SCRIPT, Endpoint, endpoint
-from agents.models.question import Answer, Question
-from agents.models.remote import Remote
+from agents.models.remote import RemoteModel
 from agents.models.script import load_script
 from crewgate.errors import TaskFailed
 from store import outages
@@ -32,20 +33,20 @@ from store.journal import Entry
 from store.tasks import Task
 
 _REST_SECONDS = 30.0  # a model that was away goes to the back of the line for this long
-_LARGEST_IMAGE = Used(input=2000, output=8400)
+_LARGEST_IMAGE = TokenUsage(input=2000, output=8400)
 _TOKENS_PER_SECOND = 32  # of audio
 _CROSS_CHECKS = 4  # so many, that a provider which fails at random seldom passes them all
 _CUT_OFF = "cut off before it answered"
 
 
 @dataclass(slots=True)
-class _Standing:
+class ModelState:
     """What is known of one model."""
 
     where: Endpoint
-    tariff: Tariff | None
+    pricing: Pricing | None
     window: int | None
-    remote: Remote | None = None
+    remote: RemoteModel | None = None
     streams: bool | None = None  # set if the server allows only one of the two ways
     longest_answer: int | None = None  # set if the server refused a longer `max_tokens`
     resting_until: float = 0.0
@@ -53,7 +54,7 @@ class _Standing:
 
 
 @dataclass(slots=True)
-class _Manner:
+class CallOptions:
     """The way in which one model is being asked."""
 
     images: Sequence[Shown]
@@ -63,7 +64,9 @@ class _Manner:
     blind: bool = False
 
 
-def _asked_too_much(fault: Fault, question: Question, journal: Journal, manner: _Manner) -> bool:
+def _asked_too_much(
+    fault: Fault, question: ModelCall, journal: Journal, manner: CallOptions
+) -> bool:
     """Whether a shorter `max_tokens` may help. A long history is compacted instead."""
     longest, *shorter = manner.lengths
     if not shorter or not fault.blames_length(longest):
@@ -82,7 +85,7 @@ class Models:
         self._config, self._folder, self._variables = config, folder, variables
         self._meter = Meter(config)
         self._clients: dict[str, Any] = {}
-        self._standings: dict[str, _Standing] = {}
+        self._standings: dict[str, ModelState] = {}
 
     def endpoint(self, model: str) -> Endpoint:
         provider = model.partition("/")[0]
@@ -111,7 +114,7 @@ class Models:
         for client in self._clients.values():
             await client.close()
 
-    async def ask(self, question: Question, journal: Journal) -> Answer:
+    async def ask(self, question: ModelCall, journal: Journal) -> ModelAnswer:
         """Answer the journal's entries. Raises `Unavailable` if a model may come back."""
         now = time.monotonic()
         names = sorted(question.agent.models, key=lambda n: self._standing(n).resting_until > now)
@@ -125,7 +128,7 @@ class Models:
                 forbidden = isinstance(outcome, Fault) and outcome.status == 403
                 if (parked and parked.is_suspect) or (forbidden and name == names[-1]):
                     outcome = await self._cross_check(name, question, journal, outcome, attempt)
-            if isinstance(outcome, Answer):
+            if isinstance(outcome, ModelAnswer):
                 if parked:
                     journal.later(outages.end, name)
                 return outcome
@@ -164,11 +167,15 @@ class Models:
 
         Set the call's token counts if the provider reports them. Raises `CapReached`.
         """
-        tariff = self._standing(model).tariff if cost is None else prices.flat(cost)
+        pricing = self._standing(model).pricing if cost is None else prices.flat(cost)
         tokens = int(audio_seconds * _TOKENS_PER_SECOND)
-        most = Used(tokens, tokens // 2, audio_seconds=audio_seconds) if tokens else _LARGEST_IMAGE
+        most = (
+            TokenUsage(tokens, tokens // 2, audio_seconds=audio_seconds)
+            if tokens
+            else _LARGEST_IMAGE
+        )
         call, journal = Call(purpose, model, at=time.time()), Journal(store, task, [])
-        call.cost = tariff.cost(most, call.at) if tariff else None
+        call.cost = pricing.cost(most, call.at) if pricing else None
         if self._meter.caps_for(task, call, bool(call.cost)):
             await self._meter.admit(journal, call, [Charge(most, call.cost)])
         try:
@@ -186,9 +193,9 @@ class Models:
         else:
             if not (call.input_tokens or call.output_tokens) and call.reserved:
                 Charge(most, call.cost).put_on(call)  # no report does not make it free
-            elif tariff and call.output_tokens:
+            elif pricing and call.output_tokens:
                 used = replace(most, input=call.input_tokens, output=call.output_tokens)
-                call.cost = tariff.cost(used, call.at)
+                call.cost = pricing.cost(used, call.at)
         finally:
             call.seconds = max(time.time() - call.at, 0)
             await journal.commit(self._meter.settle, task, call)
@@ -196,13 +203,13 @@ class Models:
     async def _cross_check(
         self,
         name: str,
-        question: Question,
+        question: ModelCall,
         journal: Journal,
-        outcome: Answer | Fault,
-        attempt: Callable[[], Awaitable[Answer | Fault]],
-    ) -> Answer | Fault:
+        outcome: ModelAnswer | Fault,
+        attempt: Callable[[], Awaitable[ModelAnswer | Fault]],
+    ) -> ModelAnswer | Fault:
         """A request that keeps failing, while a tiny one is served in between, is refused."""
-        tiny = Question(question.agent, "Answer in one word.", purpose="probe")
+        tiny = ModelCall(question.agent, "Answer in one word.", purpose="probe")
         # A 403 does not come at random, and a guardrail may count each one against the account.
         for _ in range(1 if isinstance(outcome, Fault) and outcome.account else _CROSS_CHECKS):
             if not (isinstance(outcome, Fault) and _may_blame_request(outcome)):
@@ -218,8 +225,8 @@ class Models:
         return outcome
 
     async def _try(
-        self, name: str, question: Question, journal: Journal, has_fallback: bool
-    ) -> Answer | Fault:
+        self, name: str, question: ModelCall, journal: Journal, has_fallback: bool
+    ) -> ModelAnswer | Fault:
         """One model, asked again in another way if it objects to streaming, length or images."""
         standing = self._standing(name)
         if (wait := standing.barred_until - time.monotonic()) > 0:
@@ -231,7 +238,7 @@ class Models:
         )
         agent, images = question.agent, await images_to_send(journal.entries, self._folder)
         lengths = agent.answer_lengths(standing.longest_answer)
-        manner = _Manner(images, stream, patience, lengths)
+        manner = CallOptions(images, stream, patience, lengths)
         call = partial(self._call, name, question, journal, manner)
 
         outcome = await call()
@@ -248,7 +255,7 @@ class Models:
             manner.images, manner.blind = (), True
             outcome = await call()
         if not isinstance(outcome, Fault):
-            return Answer(outcome, name, manner.blind)
+            return ModelAnswer(outcome, name, manner.blind)
         if outcome.kind == "passing":
             bar = outcome.wait if outcome.wait <= LONGEST_RETRY_AFTER else 0
             standing.barred_until = max(standing.barred_until, time.monotonic() + bar)
@@ -256,7 +263,7 @@ class Models:
         return outcome
 
     async def _call(
-        self, name: str, question: Question, journal: Journal, manner: _Manner
+        self, name: str, question: ModelCall, journal: Journal, manner: CallOptions
     ) -> ModelResponse | Fault:
         standing, budget, entries = self._standing(name), question.agent.budget, journal.entries
         if barred := billed_failures.barred(journal.task, name):
@@ -269,20 +276,20 @@ class Models:
             question.prefix(manner.blind),
             time.time(),
         )
-        tariff, length, cases = standing.tariff, manner.lengths[0], []
+        pricing, length, cases = standing.pricing, manner.lengths[0], []
 
-        def charge_for(used: Used) -> Charge:
-            return Charge(used, tariff.cost(used, call.at) if tariff else None)
+        def charge_for(used: TokenUsage) -> Charge:
+            return Charge(used, pricing.cost(used, call.at) if pricing else None)
 
         def cost_of_input() -> float | None:
-            return charge_for(Used(sizes.likely_tokens(question, entries))).cost
+            return charge_for(TokenUsage(sizes.likely_tokens(question, entries))).cost
 
-        caps = self._meter.caps_for(journal.task, call, prices.is_paid(tariff))
+        caps = self._meter.caps_for(journal.task, call, prices.is_paid(pricing))
         if caps and (standing.where.name != SCRIPT or name in self._config.prices):
             given = sizes.most_tokens(question, entries, name, manner.images)
-            most = (Used(given, each) for each in manner.lengths)
+            most = (TokenUsage(given, each) for each in manner.lengths)
             cases = [
-                Charge(m, prices.worst_case(tariff, m, call.at) if tariff else None) for m in most
+                Charge(m, prices.worst_case(pricing, m, call.at) if pricing else None) for m in most
             ]
         if cases or budget.requests_per_minute:
             call.cost = None if cases else cost_of_input()
@@ -305,7 +312,7 @@ class Models:
                 FREE.put_on(call)
             elif not call.reserved:
                 made = sizes.tokens_in(error.so_far) if isinstance(error, BrokenAnswer) else 0
-                charge_for(Used(sizes.likely_tokens(question, entries), made)).put_on(call)
+                charge_for(TokenUsage(sizes.likely_tokens(question, entries), made)).put_on(call)
             if fault.billable and fault.unavailable and (call.reserved or call.cost != 0):
                 return billed_failures.count(journal, name, fault)
             return fault
@@ -329,16 +336,16 @@ class Models:
         tool_calls = [ToolCallPart(tool, arguments) for tool, arguments in line.call.items()]
         return ModelResponse([TextPart(line.say), *tool_calls], provider_name=SCRIPT)
 
-    def _standing(self, name: str) -> _Standing:
+    def _standing(self, name: str) -> ModelState:
         if name not in self._standings:
             where = self.endpoint(name)
             listed = None if where.is_local else prices.listing(self._config, where, name)
-            tariff = prices.tariff_of(self._config, where, name)
+            pricing = prices.pricing_of(self._config, where, name)
             window = listed.model.context_window if listed else None
-            self._standings[name] = _Standing(where, tariff, window)
+            self._standings[name] = ModelState(where, pricing, window)
         return self._standings[name]
 
-    def remote(self, name: str) -> Remote:
+    def remote(self, name: str) -> RemoteModel:
         standing = self._standing(name)
-        standing.remote = standing.remote or Remote(name, standing.where, self.client(name))
+        standing.remote = standing.remote or RemoteModel(name, standing.where, self.client(name))
         return standing.remote

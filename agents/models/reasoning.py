@@ -11,7 +11,7 @@ from pydantic_ai.messages import (
     ToolCallPart,
 )
 
-from agents.models.think_tags import Sifted, sift
+from agents.models.think_tags import SeparatedAnswer, strip_reasoning
 
 # Families whose chat templates may open the reasoning for them.
 _OPENS_UNSEEN = re.compile(
@@ -24,8 +24,8 @@ def raw_text(response: ModelResponse) -> str:
     return "".join(part.content for part in response.parts if isinstance(part, TextPart))
 
 
-def sifted_text(response: ModelResponse) -> Sifted:
-    return sift(raw_text(response), reasoned_apart=response.thinking is not None)
+def sifted_text(response: ModelResponse) -> SeparatedAnswer:
+    return strip_reasoning(raw_text(response), reasoned_apart=response.thinking is not None)
 
 
 def visible_text(response: ModelResponse) -> str:
@@ -34,7 +34,7 @@ def visible_text(response: ModelResponse) -> str:
 
 def visible_so_far(text: str, starts_thinking: bool, reasoned_apart: bool) -> str:
     """Of an answer that is still being written."""
-    sifted = sift(text, finished=False, reasoned_apart=reasoned_apart)
+    sifted = strip_reasoning(text, finished=False, reasoned_apart=reasoned_apart)
     unsure = starts_thinking and not (reasoned_apart or sifted.opened or sifted.unopened)
     return "" if unsure else sifted.answer
 

@@ -28,9 +28,9 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from agents.models.clients import build_model
-from agents.models.faults import BrokenAnswer, Silence, fault_of
+from agents.models.faults import BrokenAnswer, StreamTimeout, fault_of
+from agents.models.model_call import ModelCall
 from agents.models.providers import Endpoint
-from agents.models.question import Question
 from agents.models.reasoning import (
     may_start_thinking,
     raw_text,
@@ -45,7 +45,7 @@ from agents.tools.tool import Tool
 _PAUSE, _PAUSE_UNSEEN = 3, 15
 
 
-class Remote:
+class RemoteModel:
     def __init__(self, name: str, where: Endpoint, client: Any) -> None:
         # The first fits tool schemas to the provider, once; the second sends them as they are.
         self._fitter, self._model = (
@@ -60,7 +60,7 @@ class Remote:
 
     async def request(
         self,
-        question: Question,
+        question: ModelCall,
         history: list[ModelMessage],
         max_tokens: int,
         stream: bool,
@@ -94,7 +94,7 @@ class Remote:
 
     async def _request(
         self,
-        question: Question,
+        question: ModelCall,
         history: list[ModelMessage],
         settings: ModelSettings,
         stream: bool,
@@ -161,7 +161,7 @@ class Remote:
         except Exception as error:
             if isinstance(error, TimeoutError):
                 what = "its answer stalled for" if pause else "no answer began within"
-                error = Silence(f"{what} {pause or patience or 0:g} s")
+                error = StreamTimeout(f"{what} {pause or patience or 0:g} s")
             if stream and any(part.has_content() for part in stream.get().parts):
                 raise BrokenAnswer(error, stream.get()) from None
             raise error

@@ -8,7 +8,7 @@ from crewgate.files import YamlFile
 from crewgate.schema import Many, Regex, Section
 
 
-class Line(Section):
+class ScriptedReply(Section):
     agent: Many[str] = ()
     when: Regex = ""  # searched for in any case in what the agent was just told
     after: Literal["message", "results", "tool"] = "message"
@@ -17,14 +17,14 @@ class Line(Section):
 
 
 class Script(Section):
-    replies: Many[Line] = ()
+    replies: Many[ScriptedReply] = ()
 
-    def line_for(self, agent: str, after: str, heard: str) -> Line:
+    def line_for(self, agent: str, after: str, heard: str) -> ScriptedReply:
         for line in self.replies:
             speaks = not line.agent or agent in line.agent
             if speaks and line.after == after and re.search(line.when, heard, re.IGNORECASE):
                 return line
-        return Line(say="The script has no reply for this.")
+        return ScriptedReply(say="The script has no reply for this.")
 
 
 def load_script(folder: Path, name: str) -> Script:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pydantic_ai.messages import ModelResponse
 
+from agents.budget.prices import TokenUsage
 from agents.models.images import Shown
 from agents.models.messages import text_of
-from agents.models.prices import Used
+from agents.models.model_call import ModelCall
 from agents.models.providers import SCRIPT
-from agents.models.question import Question
 from store.journal import Entry
 
 BYTES_PER_TOKEN = 3  # about right for Chinese and code, and cautious for English
@@ -38,14 +38,14 @@ def _last_count(entries: Sequence[Entry], model: str | None = None) -> tuple[int
     return 0, entries
 
 
-def likely_tokens(question: Question, entries: Sequence[Entry]) -> int:
+def likely_tokens(question: ModelCall, entries: Sequence[Entry]) -> int:
     counted, later = _last_count(entries)
     uncounted = sum(size_of(entry, entries[0]) for entry in later)
     return counted + (uncounted + (0 if counted else question.size)) // BYTES_PER_TOKEN
 
 
 def most_tokens(
-    question: Question, entries: Sequence[Entry], model: str, images: Sequence[Shown]
+    question: ModelCall, entries: Sequence[Entry], model: str, images: Sequence[Shown]
 ) -> int:
     """A bound on a request's input: a token for each byte that this model has not counted yet."""
     counted, later = _last_count(entries, model)
@@ -55,15 +55,15 @@ def most_tokens(
 
 
 def used_by(
-    response: ModelResponse, question: Question, entries: Sequence[Entry], max_tokens: int
-) -> Used:
+    response: ModelResponse, question: ModelCall, entries: Sequence[Entry], max_tokens: int
+) -> TokenUsage:
     usage = response.usage
     if usage.input_tokens or response.provider_name == SCRIPT:
         counts = (usage.input_tokens, usage.output_tokens)
-        return Used(*counts, usage.cache_read_tokens, usage.cache_write_tokens)
+        return TokenUsage(*counts, usage.cache_read_tokens, usage.cache_write_tokens)
     # A server that reports nothing is not free for that.
     given = question.size + sum(size_of(entry, entries[0]) for entry in entries)
-    return Used(given // BYTES_PER_TOKEN, min(tokens_in(response), max_tokens))
+    return TokenUsage(given // BYTES_PER_TOKEN, min(tokens_in(response), max_tokens))
 
 
 def tokens_in(response: ModelResponse) -> int:

@@ -17,13 +17,15 @@ _AS_A_WORD = re.compile(
 _BETWEEN_NAMES = {"...", "…", "……", "and", "or", "to", "/", "和", "与"}  # both tags, spoken of
 
 
-class Sifted(NamedTuple):
+class SeparatedAnswer(NamedTuple):
     answer: str
     opened: bool  # a tag began some reasoning
     unopened: bool  # reasoning ended that no tag had begun: the chat template held the opening
 
 
-def sift(text: str, *, finished: bool = True, reasoned_apart: bool = False) -> Sifted:
+def strip_reasoning(
+    text: str, *, finished: bool = True, reasoned_apart: bool = False
+) -> SeparatedAnswer:
     """Of an unfinished text, whatever may yet prove to be reasoning is left out too.
 
     A model that `reasoned_apart`, in a field of its own, opens no reasoning once it is answering.
@@ -61,7 +63,7 @@ def sift(text: str, *, finished: bool = True, reasoned_apart: bool = False) -> S
             kept += tag[0]
         else:
             at = len(text)
-    return Sifted((kept + text[at:]).strip(), opened, unopened)
+    return SeparatedAnswer((kept + text[at:]).strip(), opened, unopened)
 
 
 def _fences_in(text: str) -> int:

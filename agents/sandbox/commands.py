@@ -22,7 +22,7 @@ _PIECE = re.compile(rf"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|{_VARIABLE}|[*?]|[^'"\\$*
 _QUOTED_PIECE = re.compile(rf"""\\[$`"\\\n]|{_VARIABLE}|[^\\$]+|.""", re.DOTALL)
 
 
-class Refused(ValueError):
+class CommandRefused(ValueError):
     pass
 
 
@@ -34,7 +34,7 @@ class Word:
 
 
 @dataclass(frozen=True, slots=True)
-class Simple:
+class SimpleCommand:
     words: list[Word]
     ending: list[str]  # harmless redirections, then what joins it to the next
 
@@ -64,11 +64,11 @@ def _word(raw: str) -> Word:
     return Word("".join(text for text, _ in pieces), source or "''", any(e for _, e in pieces))
 
 
-def parse(line: str) -> list[Simple]:
-    commands, at = [Simple([], [])], 0
+def parse(line: str) -> list[SimpleCommand]:
+    commands, at = [SimpleCommand([], [])], 0
     while at < len(line):
         if not (token := _TOKEN.match(line, at)):
-            raise Refused(
+            raise CommandRefused(
                 f"`{line[at : at + 20]}` is not allowed here: no substitutions, redirections, "
                 "subshells, `&` or open quotes."
             )
@@ -79,9 +79,9 @@ def parse(line: str) -> list[Simple]:
             current.ending.append(token[0])
         elif token.lastgroup == "joint" and current.words:
             current.ending.append(token[0])
-            commands.append(Simple([], []))
+            commands.append(SimpleCommand([], []))
         elif token.lastgroup == "joint" and token[0] != "\n":
-            raise Refused(f"a command is missing before `{token[0]}`.")
+            raise CommandRefused(f"a command is missing before `{token[0]}`.")
     return [each for each in commands if each.words]
 
 
@@ -108,7 +108,7 @@ def pattern_of(entry: str) -> list[str] | None:
 
 
 def permitted(line: str, entries: Sequence[str] | None) -> str:
-    """The script to run for this line. Raises `Refused`."""
+    """The script to run for this line. Raises `CommandRefused`."""
     if entries is None or "*" in entries:
         return line
     if line.strip() in entries and pattern_of(line) is None:
@@ -118,7 +118,7 @@ def permitted(line: str, entries: Sequence[str] | None) -> str:
     for command in commands:
         if not any(_matches(pattern, command.words) for pattern in patterns):
             shown = shlex.join(word.text for word in command.words)
-            raise Refused(f"`{shown[:200]}` is not allowed.")
+            raise CommandRefused(f"`{shown[:200]}` is not allowed.")
     return " ".join(
         part for each in commands for part in (*(word.source for word in each.words), *each.ending)
     )

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from agents.files import disk
 from agents.files.policy import Policy, split_entry
-from agents.files.view import BEHIND, Files, explained, lent
-from agents.sandbox.limits import Limits
+from agents.files.view import BEHIND, Files, as_tool_errors, lent
+from agents.sandbox.limits import ResourceLimits
 from agents.sandbox.links import (
     aliases,
     claim,
@@ -19,7 +19,7 @@ from agents.sandbox.links import (
 )
 from agents.sandbox.mounts import Mounts
 from agents.sandbox.programs import program
-from agents.sandbox.running import Running
+from agents.sandbox.running import RunningCommand
 from agents.tools.tool import ToolContext, ToolError
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -46,7 +46,7 @@ _SED = (
 
 def launch(
     context: ToolContext, script: str, cwd: str, seconds: float, entrance: Sequence[str] = ()
-) -> Running:
+) -> RunningCommand:
     """`entrance` leads into a network that the command shares with others."""
     confined = context.agent.sandbox.mode != "off"
     bwrap = program("bwrap") if confined else ""
@@ -54,10 +54,13 @@ def launch(
         raise ToolError("commands need a POSIX shell. On Windows, use WSL or Docker.")
     files = Files(context)
     policy = files.policy
-    with explained("the command's folders"), ExitStack() as held:
+    with as_tool_errors("the command's folders"), ExitStack() as held:
         for each in (policy.home, policy.own / "home", policy.copies):
             disk.make_folder(each)
-        limits, mounts = Limits(context.agent.sandbox, policy.home.parent), Mounts(policy, held)
+        limits, mounts = (
+            ResourceLimits(context.agent.sandbox, policy.home.parent),
+            Mounts(policy, held),
+        )
         bash = shutil.which("bash", path=_PATH) or "/bin/sh"
         wrappers = _GIT * ("clone" in script) + _SED * ("sed" in script)
         shell = [bash, "-c", _OPENING, "sh", limits.within(wrappers + script)]
@@ -83,7 +86,7 @@ def launch(
         hidden.write(b"".join(os.fsencode(each) + b"\0" for each in arguments))
         hidden.seek(0)
         argv = [*entrance, bwrap, "--args", str(hidden.fileno()), *shell]
-        running = Running(
+        running = RunningCommand(
             argv, seconds, limits, env={}, descriptors=[hidden.fileno(), *mounts.descriptors]
         )
     lent[running] = links
@@ -92,12 +95,12 @@ def launch(
 
 
 def _unconfined(
-    shell: list[str], folder: Path, env: dict[str, str], seconds: float, limits: Limits
-) -> Running:
+    shell: list[str], folder: Path, env: dict[str, str], seconds: float, limits: ResourceLimits
+) -> RunningCommand:
     theirs, ours = os.pipe()
     try:
         argv = ["/bin/sh", "-c", _WATCHED, str(theirs), *shell]
-        running = Running(argv, seconds, limits, env=env, cwd=folder, descriptors=[theirs])
+        running = RunningCommand(argv, seconds, limits, env=env, cwd=folder, descriptors=[theirs])
     except BaseException:
         os.close(ours)
         raise

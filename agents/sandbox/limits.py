@@ -22,7 +22,7 @@ _LIMITED = (
 )
 
 
-class Limits:
+class ResourceLimits:
     """The kernel holds those on one process. `breach` watches those on all of them together."""
 
     def __init__(self, sandbox: Sandbox, folder: Path) -> None:
@@ -68,7 +68,7 @@ class Limits:
         return ""
 
 
-def put_behind(group: int) -> None:
+def lower_priority(group: int) -> None:
     """Have a process group yield the processors to the gateway."""
     with suppress(OSError):
         os.setpriority(os.PRIO_PGRP, group, os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS)

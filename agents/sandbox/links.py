@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agents.files import disk
 from agents.files.policy import TEAM_NAMES, Policy
-from agents.files.rules import Access
+from agents.files.rules import PathAccess
 from agents.files.view import BEHIND, ORIGINAL, SKILLS, Files
 from agents.persona import PERSONA_FILES
 from agents.tools.tool import ToolError
@@ -39,7 +39,7 @@ def link_workspace(policy: Policy) -> set[Path]:
     for skill in policy.skills:
         with suppress(OSError), disk.inside(policy.home / "skills", create=True) as skills:
             _link(skills, skill, SKILLS / skill)
-    if (notes := policy.workspace / "memory").is_dir() and policy.access(notes) is Access.READ:
+    if (notes := policy.workspace / "memory").is_dir() and policy.access(notes) is PathAccess.READ:
         with suppress(OSError):
             disk.make_folder(policy.home / "memory")  # not a link, so that a command can add to it
     return set(_mirror(policy, Path()))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agents.files import disk
 from agents.files.policy import STATUS, Policy, split_entry
-from agents.files.rules import ANY, Access, Rule, ceiling, decide, fits, fixed, grant
+from agents.files.rules import ANY, PathAccess, Rule, ceiling, decide, fits, fixed, grant
 from agents.tools.tool import ToolError
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
@@ -40,10 +40,10 @@ class Mounts:
         system = [*map(Path, _SYSTEM), *(Path("/etc", name) for name in _ETC.split())]
         extra = [split_entry(policy.team, each)[0] for each in policy.agent.sandbox.mounts]
         lent = {path: policy.settle(path) for path in (*system, *extra) if path.exists()}
-        rules = [*policy.rules, fixed(policy.projects, Access.READ, ANY, STATUS, lowers=True)]
-        rules += (grant(real, Access.READ) for real in lent.values() if not policy.access(real))
+        rules = [*policy.rules, fixed(policy.projects, PathAccess.READ, ANY, STATUS, lowers=True)]
+        rules += (grant(real, PathAccess.READ) for real in lent.values() if not policy.access(real))
         if not policy.access(policy.team):  # it may lie inside something that is lent
-            rules.append(ceiling(policy.team, Access.NONE))
+            rules.append(ceiling(policy.team, PathAccess.NONE))
 
         self._visit(Path("/"), rules, None)
         named = [split_entry(policy.team, each)[0] for each in (*policy.agent.paths, "projects")]
@@ -55,7 +55,7 @@ class Mounts:
         sealing = [word for path in self._sealed for word in ("--remount-ro", str(path))]
         return [*in_memory, str(_TMP), *self._arguments, *special, *sealing]
 
-    def _visit(self, path: Path, rules: list[Rule], around: Access | None) -> None:
+    def _visit(self, path: Path, rules: list[Rule], around: PathAccess | None) -> None:
         """`around` is what the mount above already gives here, or None if that is an empty one."""
         depth = len(path.parts)
         rules = [rule for rule in rules if rule.leads_to(path.parts)]
@@ -72,7 +72,7 @@ class Mounts:
                 self._symlink(path)
             return
         if not stat.S_ISDIR(mode):
-            if (own := decide(rules, path.parts)) != (around or Access.NONE):
+            if (own := decide(rules, path.parts)) != (around or PathAccess.NONE):
                 self._bind(path, own)
             return
 
@@ -84,7 +84,7 @@ class Mounts:
             if around is not None or path == self._policy.team or (names and self._in_tmp(path)):
                 self._arguments += ["--tmpfs", str(path)]
                 self._sealed.append(path)
-        elif access != around or (deeper and access is Access.WRITE):
+        elif access != around or (deeper and access is PathAccess.WRITE):
             self._bind(path, access)  # also pins it: a mount point cannot be renamed
         for name in names:
             self._visit(path / name, rules, None if rebuilt or not access else access)
@@ -97,9 +97,9 @@ class Mounts:
         self,
         path: Path,
         rules: list[Rule],
-        access: Access,
+        access: PathAccess,
         deeper: list[Rule],
-        around: Access | None,
+        around: PathAccess | None,
     ) -> int:
         """Makes what is missing, if a command may write there or must be kept from doing so."""
         try:
@@ -108,8 +108,9 @@ class Mounts:
             if around is not None and error.errno != errno.ENOENT:
                 raise _unguarded(path, error) from None
         ahead = [rule.access for rule in deeper if not rule.ceiling]
-        opens = Access.WRITE in (access, *ahead) and any(
-            rule.access is Access.WRITE and len(rule.segments) >= len(path.parts) for rule in rules
+        opens = PathAccess.WRITE in (access, *ahead) and any(
+            rule.access is PathAccess.WRITE and len(rule.segments) >= len(path.parts)
+            for rule in rules
         )
         if not opens and (around is None or (access >= around and not deeper)):
             return 0
@@ -122,11 +123,11 @@ class Mounts:
             disk.make_folder(path)
             return stat.S_IFDIR
         except OSError as error:
-            if around is Access.WRITE and error.errno != errno.EROFS:
+            if around is PathAccess.WRITE and error.errno != errno.EROFS:
                 raise _unguarded(path, error) from None
             return 0
 
-    def _bind(self, path: Path, access: Access) -> None:
+    def _bind(self, path: Path, access: PathAccess) -> None:
         if not access:
             # The mount allows no devices, so this cannot even be opened.
             self._arguments += ["--ro-bind", os.devnull, str(path)]
@@ -141,7 +142,7 @@ class Mounts:
             raise ToolError(f"{path} changed while the sandbox was being set up. Try again.")
         self.descriptors.append(descriptor)
         self._bound.append(path)
-        option = "--bind-fd" if access is Access.WRITE else "--ro-bind-fd"
+        option = "--bind-fd" if access is PathAccess.WRITE else "--ro-bind-fd"
         self._arguments += [option, str(descriptor), str(path)]
 
     def _link(self, path: Path) -> None:
@@ -160,7 +161,7 @@ def _unguarded(path: Path, error: OSError) -> ToolError:
     return ToolError(f"nothing was run: the sandbox cannot guard {path} ({error.strerror}).")
 
 
-def _outruns(deeper: list[Rule], depth: int, access: Access) -> bool:
+def _outruns(deeper: list[Rule], depth: int, access: PathAccess) -> bool:
     """Whether a pattern takes access away from names that may yet appear in this folder.
 
     No mount can cover those, so the folder is rebuilt from what is in it now, and takes no more.

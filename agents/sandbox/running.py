@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from agents.sandbox.limits import Limits, put_behind
+from agents.sandbox.limits import ResourceLimits, lower_priority
 
 MOST_KEPT = 1 << 20  # of the start, and again of the end
 MOST_OUTPUT = 100 << 20
@@ -19,14 +19,14 @@ _DISK_FULL = "\n[The disk is nearly full. Commands can delete files, but not wri
 _waiters = ThreadPoolExecutor(4096, "command")
 
 
-class Running:
+class RunningCommand:
     """Start it on the event loop's thread: the sandbox dies with the thread that started it."""
 
     def __init__(
         self,
         argv: list[str],
         seconds: float,
-        limits: Limits,
+        limits: ResourceLimits,
         *,
         env: Mapping[str, str],
         cwd: Path | None = None,
@@ -46,7 +46,7 @@ class Running:
             pass_fds=descriptors,
             start_new_session=True,
         )
-        put_behind(self._child.pid)
+        lower_priority(self._child.pid)
         assert self._child.stdin and self._child.stdout
         self.pid, self._input, self._output = self._child.pid, self._child.stdin, self._child.stdout
         for pipe in (self._input, self._output):
@@ -106,7 +106,7 @@ class Running:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
 
-    async def _finish(self, limits: Limits) -> int:
+    async def _finish(self, limits: ResourceLimits) -> int:
         try:
             ending = self._loop.run_in_executor(_waiters, self._child.wait)
             while not (await asyncio.wait([ending], timeout=_WATCH_SECONDS))[0]:

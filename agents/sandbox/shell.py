@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents.config import Agent
-from agents.sandbox.commands import Refused, permitted
+from agents.sandbox.commands import CommandRefused, permitted
 from agents.sandbox.launch import launch
 from agents.sandbox.network import Network, Streams, dial_listener
 from agents.sandbox.programs import CANNOT_START
-from agents.sandbox.running import Running
+from agents.sandbox.running import RunningCommand
 from agents.tools.output import cut
 from agents.tools.tool import ToolContext, ToolError
 from agents.tools.toolbox import is_denied, may_use_unasked
@@ -23,7 +23,7 @@ _KEEP_ENDED_SECONDS = 3600
 
 
 @dataclass(frozen=True, slots=True)
-class Ran:
+class CommandResult:
     code: int
     output: str  # cut; it says so if a limit ended the command
 
@@ -32,11 +32,11 @@ class Ran:
 class Process:
     command: str
     context: ToolContext
-    running: Running
+    running: RunningCommand
 
 
 @dataclass
-class _Desk:
+class _ShellSession:
     """One agent's background processes in one conversation."""
 
     processes: dict[str, Process] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class _Desk:
         return [each for each in list(self.processes.values()) if not each.running.done.done()]
 
 
-_desks: dict[tuple[Path, str, str], _Desk] = {}
+_desks: dict[tuple[Path, str, str], _ShellSession] = {}
 _numbers = itertools.count(1)
 
 
@@ -73,14 +73,14 @@ def script_for(agent: Agent, command: str) -> str:
         raise ToolError(f"give a command of at most {_LONGEST_COMMAND} bytes, with no NUL in it.")
     try:
         return permitted(command, agent.commands)
-    except Refused as refusal:
+    except CommandRefused as refusal:
         allowed = ", ".join(agent.commands or ()) or "nothing"
         raise ToolError(f"{refusal} Nothing was run. `commands` allows: {allowed}") from None
 
 
 async def run_command(
     context: ToolContext, command: str, cwd: str = "", seconds: float | None = None
-) -> Ran:
+) -> CommandResult:
     """In the agent's sandbox, whatever its `commands` and `tools`. `ToolError` if it cannot start."""
     desk = _desks.get(_key(context))
     entrance = await desk.network.entrance() if desk and desk.network else ()
@@ -93,10 +93,10 @@ async def run_command(
     output = new_output(context, running)
     if running.ended_by:
         output = f"{output}\n[{running.state}]".lstrip()
-    return Ran(running.done.result(), output)
+    return CommandResult(running.done.result(), output)
 
 
-def new_output(context: ToolContext, running: Running) -> str:
+def new_output(context: ToolContext, running: RunningCommand) -> str:
     output = running.take().rstrip()
     if running.done.done() and not running.began and not running.ended_by:
         raise ToolError(CANNOT_START.format(why=output[:300]))
@@ -104,7 +104,7 @@ def new_output(context: ToolContext, running: Running) -> str:
 
 
 def processes(context: ToolContext) -> dict[str, Process]:
-    return _desks.get(_key(context), _Desk()).processes
+    return _desks.get(_key(context), _ShellSession()).processes
 
 
 async def start_process(context: ToolContext, command: str, cwd: str) -> str:
@@ -134,8 +134,8 @@ async def start_process(context: ToolContext, command: str, cwd: str) -> str:
 
 
 @contextmanager
-def _starting(context: ToolContext) -> Iterator[_Desk]:
-    desk = _desks.setdefault(_key(context), _Desk())
+def _starting(context: ToolContext) -> Iterator[_ShellSession]:
+    desk = _desks.setdefault(_key(context), _ShellSession())
     desk.starting += 1
     try:
         yield desk
@@ -159,7 +159,7 @@ def live_processes(chosen: Callable[[ToolContext], bool]) -> list[Process]:
     return [each for desk in list(_desks.values()) for each in desk.alive() if chosen(each.context)]
 
 
-def end_processes(chosen: Callable[[ToolContext], bool], why: str) -> list[Running]:
+def end_processes(chosen: Callable[[ToolContext], bool], why: str) -> list[RunningCommand]:
     """Kill the processes that were started in a chosen context."""
     ending = [each.running for each in live_processes(chosen)]
     for running in ending:

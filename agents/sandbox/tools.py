@@ -5,18 +5,18 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 from agents.sandbox import shell
-from agents.tools.tool import Kit, Tool, ToolContext, ToolError, Waited, make_tool
+from agents.tools.tool import PollResult, Tool, ToolContext, ToolError, Toolset, make_tool
 
 _FIRST_OUTPUT_SECONDS = 1.0
 _LONGEST_WAIT = 120
 _SLEEPS = re.compile(r"\bsleep\s+\d")
 
 
-async def exec(context: ToolContext, command: str, cwd: str = "") -> str | Waited:
+async def exec(context: ToolContext, command: str, cwd: str = "") -> str | PollResult:
     """Run a shell command and wait for it. Whatever it leaves running is ended."""
     ran = await shell.run_command(context, shell.script_for(context.agent, command), cwd)
     text = f"{ran.output}\n[exit code {ran.code}]".lstrip("\n")
-    return Waited(text) if _SLEEPS.search(command) else text
+    return PollResult(text) if _SLEEPS.search(command) else text
 
 
 async def process(
@@ -27,7 +27,7 @@ async def process(
     id: str = "",
     input: str = "",
     wait: float = _FIRST_OUTPUT_SECONDS,
-) -> str | Waited:
+) -> str | PollResult:
     """Background commands. `start` one; by `id`, `poll` its new output, `write` it `input`, or
     `kill` it. Waits up to `wait` seconds. Your commands and browser reach its ports on localhost.
     """
@@ -52,10 +52,10 @@ async def process(
         running.kill("killed")
     await running.wait(None if action == "kill" else min(max(0, wait), _LONGEST_WAIT))
     text = f"{id} [{running.state}]\n{shell.new_output(context, running)}".rstrip()
-    return Waited(text) if action == "poll" and not running.done.done() else text
+    return PollResult(text) if action == "poll" and not running.done.done() else text
 
 
-class CommandKit(Kit):
+class CommandTools(Toolset):
     def __init__(self) -> None:
         self._tools = [
             make_tool(exec, "group:runtime", exact=True),

@@ -39,7 +39,7 @@ class ToolContext:
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class ImageResult:
     """A result with pictures, as paths, for models that see."""
 
     text: str
@@ -47,7 +47,7 @@ class Seen:
 
 
 @dataclass(frozen=True, slots=True)
-class Waited:
+class PollResult:
     """The result of a call that waited for something to change. To repeat it is to poll."""
 
     text: str
@@ -70,12 +70,12 @@ class Defer:
     spawn: Callable[[Tx], Task]
 
 
-Result = str | Seen | Waited | Commit | Defer
+Result = str | ImageResult | PollResult | Commit | Defer
 Function = Callable[..., Awaitable[Result]]
 
 _ARGUMENTS: dict[
     object, tuple[type[BaseModel], dict[str, Any]]
-] = {}  # kits are made at each reload
+] = {}  # toolsets are made at each reload
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Tool:
         return json.dumps(fields)
 
 
-class Kit:
+class Toolset:
     """A family of tools. The toolbox applies the agent's policy to what it lists."""
 
     async def tools(self, context: ToolContext) -> Sequence[Tool]:

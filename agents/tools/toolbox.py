@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from agents.config import Agent
-from agents.tools.tool import Kit, Tool, ToolContext
+from agents.tools.tool import Tool, ToolContext, Toolset
 
 GROUPS = {
     "group:fs": ("read", "write", "edit", "apply_patch"),
@@ -34,7 +34,7 @@ _DOES_THE_SAME_AS = {"process": "exec", "edit": "write", "apply_patch": "write"}
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class OfferedTools:
     tools: dict[str, Tool]
     brief: str
 
@@ -91,15 +91,15 @@ def is_known(pattern: str) -> bool:
 
 
 class Toolbox:
-    def __init__(self, kits: Sequence[Kit] = ()) -> None:
-        self.kits = list(kits)
+    def __init__(self, toolsets: Sequence[Toolset] = ()) -> None:
+        self.toolsets = list(toolsets)
 
-    async def offer(self, context: ToolContext) -> Offer:
+    async def offer(self, context: ToolContext) -> OfferedTools:
         tools = {
             tool.name: tool
-            for kit in self.kits
-            for tool in await kit.tools(context)
+            for toolset in self.toolsets
+            for tool in await toolset.tools(context)
             if is_allowed(context.agent, tool)
         }
-        briefs = [await kit.brief(context, tools) for kit in self.kits]
-        return Offer(tools, "\n\n".join(filter(None, briefs)))
+        briefs = [await toolset.brief(context, tools) for toolset in self.toolsets]
+        return OfferedTools(tools, "\n\n".join(filter(None, briefs)))

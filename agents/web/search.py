@@ -19,13 +19,13 @@ _REMEDIES = {
 }
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     title: str
     url: str
     snippet: str
 
 
-async def search(service: SearchService, key: str, query: str, count: int) -> list[Found]:
+async def search(service: SearchService, key: str, query: str, count: int) -> list[SearchResult]:
     name, base = service.provider, service.base_url
     headers = {"User-Agent": USER_AGENT} | ({"Authorization": f"Bearer {key}"} if key else {})
     if name == "tavily" and not key:
@@ -56,18 +56,20 @@ async def search(service: SearchService, key: str, query: str, count: int) -> li
         raise ToolError(f"the answer from {name} is not a list of results.") from None
 
 
-def _from_json(text: str) -> list[Found]:
+def _from_json(text: str) -> list[SearchResult]:
     return [
-        Found(each.get("title") or "", each["url"], each.get("content") or "")
+        SearchResult(each.get("title") or "", each["url"], each.get("content") or "")
         for each in read_json(text, prune=True)["results"]
     ]
 
 
-def _from_page(html: str) -> list[Found]:
+def _from_page(html: str) -> list[SearchResult]:
     found = []
     for result in BeautifulSoup(html, "html.parser").select(".result:not(.result--ad)"):
         if link := result.select_one("a.result__a[href]"):
             snippet, href = result.select_one(".result__snippet"), str(link["href"])
             target = URL(href).query.get("uddg", href)  # links may go by way of DuckDuckGo
-            found.append(Found(link.get_text(), target, snippet.get_text() if snippet else ""))
+            found.append(
+                SearchResult(link.get_text(), target, snippet.get_text() if snippet else "")
+            )
     return found

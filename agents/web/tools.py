@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from agents.media import save, save_and_show
 from agents.tools.output import cut
-from agents.tools.tool import Kit, Seen, Tool, ToolContext, ToolError, make_tool
+from agents.tools.tool import ImageResult, Tool, ToolContext, ToolError, Toolset, make_tool
 
 if TYPE_CHECKING:
     from agents.web.chromium import Chromium
@@ -28,7 +28,7 @@ def new_chromium() -> "Chromium":
     return Chromium()
 
 
-class Web(Kit):
+class WebTools(Toolset):
     """It outlives readings of the team folder, so that open tabs do."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class Web(Kit):
 
     async def browser(
         self, context: ToolContext, action: Action, url: str = "", target: str = "", text: str = ""
-    ) -> str | Seen:
+    ) -> str | ImageResult:
         """Drive a headless browser. `open` takes `url`. `click`, `type` and `select` take `target`:
         a ref from the page's outline, visible text or a CSS selector. `text` is what to type,
         the option to select or the key to press."""
@@ -85,4 +85,4 @@ class Web(Kit):
         if picture is None:
             return cut(context, f"{_UNTRUSTED}\n{report}")
         saved = await save_and_show(context, "screenshot", "image/png", picture)
-        return Seen(f"{saved.text}\n{_UNTRUSTED}\n{report}", saved.images)
+        return ImageResult(f"{saved.text}\n{_UNTRUSTED}\n{report}", saved.images)

@@ -21,7 +21,7 @@ from channels.http import Upload
 from channels.incoming import skipping_unreadable
 from channels.parts import Part
 from channels.previews import EditedMessage
-from channels.protocol import MEGABYTE, Bot, Draft, Fetched, Finding, Port
+from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, PreviewMessage
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Outbound
 
@@ -74,7 +74,7 @@ class Discord:
             message = render.text_message(part, labelled=True)
             await self._client.write("PATCH", f"{_path(address)}/messages/{message_id}", message)
 
-    def draft(self, post: Outbound, message_id: str) -> Draft:
+    def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
         typing = partial(self._client.call, "POST", f"{_path(post.address)}/typing")
         return EditedMessage(
             typing,

@@ -19,7 +19,16 @@ from channels.feishu.scopes import check_scopes
 from channels.feishu.sending import Sending
 from channels.feishu.topics import TopicGroups
 from channels.feishu.webhook import HANDSHAKE, open_envelope
-from channels.protocol import MEGABYTE, Bot, Draft, Fetched, Finding, Port, Refused, Webhook
+from channels.protocol import (
+    MEGABYTE,
+    Bot,
+    Fetched,
+    Finding,
+    Port,
+    PreviewMessage,
+    Refused,
+    Webhook,
+)
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Outbound
 
@@ -74,7 +83,7 @@ class Feishu:
         await card.finish(await self._sending.content_of(address, part), part.reply_to)
         return card.message
 
-    def draft(self, post: Outbound, message_id: str) -> Draft:
+    def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
         return CardDraft(self._sending, post, message_id)
 
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:

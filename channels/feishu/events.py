@@ -10,7 +10,7 @@ from channels.feishu.names import Names
 from channels.feishu.topics import TopicGroups
 from channels.incoming import skipping_unreadable
 from channels.protocol import Bot, Port
-from crewgate.message import Address, Attachment, ChatChange, Inbound, News, Sender
+from crewgate.message import Address, Attachment, ChatChange, Inbound, InboundEvent, Sender
 from crewgate.phrases import Phrase
 
 MESSAGE, PRESS = "im.message.receive_v1", "card.action.trigger"
@@ -54,7 +54,7 @@ class Events:
         await self._topic_groups.wait_for((n.address.chat for n, topic in heard if topic), since)
         await self._port.accept(*map(self._placed, named, (topic for _, topic in heard)))
 
-    def _placed(self, news: News, topic: str) -> News:
+    def _placed(self, news: InboundEvent, topic: str) -> InboundEvent:
         if topic and isinstance(news, Inbound) and news.address.chat in self._topic_groups:
             return replace(news, address=replace(news.address, thread=topic))
         return news

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from channels.feishu.client import Client
 from crewgate.errors import DeliveryError
-from crewgate.message import Inbound, News
+from crewgate.message import Inbound, InboundEvent
 
 _MOST_AT_ONCE = 10
 _PATIENCE = 1  # of the three seconds in which an event must be acknowledged
@@ -29,7 +29,7 @@ class Names:
         self._not_before = 0.0
         self._asking = asyncio.Lock()
 
-    async def added_to(self, news: Sequence[News]) -> list[News]:
+    async def added_to(self, news: Sequence[InboundEvent]) -> list[InboundEvent]:
         if self._unknown(news):
             await self._ask(news)
         return [
@@ -39,7 +39,7 @@ class Names:
             for each in news
         ]
 
-    def _unknown(self, news: Sequence[News]) -> list[str]:
+    def _unknown(self, news: Sequence[InboundEvent]) -> list[str]:
         if time.monotonic() < self._not_before:
             return []
         writers = (
@@ -49,7 +49,7 @@ class Names:
         )
         return [each for each in dict.fromkeys(writers) if each not in self._known]
 
-    async def _ask(self, news: Sequence[News]) -> None:
+    async def _ask(self, news: Sequence[InboundEvent]) -> None:
         try:
             async with asyncio.timeout(_PATIENCE), self._asking:
                 if open_ids := self._unknown(news)[:_MOST_AT_ONCE]:

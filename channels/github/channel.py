@@ -14,8 +14,8 @@ from channels.github.polling import Json, Poller
 from channels.github.runs import event_of, is_finished_run
 from channels.protocol import MEGABYTE, Finding, Port, Refused, Webhook
 from channels.webhooks import is_signed, json_object
+from crewgate.backoff import backoff
 from crewgate.message import Event
-from crewgate.pauses import backoff
 
 log = structlog.get_logger()
 

@@ -19,7 +19,7 @@ from channels.http import Upload
 from channels.incoming import skipping_unreadable
 from channels.parts import Part
 from channels.previews import EditedMessage
-from channels.protocol import MEGABYTE, Bot, Draft, Fetched, Finding, Port
+from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, PreviewMessage
 from channels.slack import Settings, render
 from channels.slack.client import Client, lacking
 from channels.slack.history import SlackHistory
@@ -27,7 +27,7 @@ from channels.slack.parse import Json, Reader, readable
 from channels.sockets import batches
 from crewgate.errors import CrewgateError, DeliveryError
 from crewgate.json_reader import read_json
-from crewgate.message import Address, Attachment, News, Outbound
+from crewgate.message import Address, Attachment, InboundEvent, Outbound
 
 _PING_SECONDS = 20
 _LARGEST_FILE = 50 * MEGABYTE
@@ -95,7 +95,7 @@ class Slack:
         web, channel = self._client.web, await self._conversation(address)
         await self._client.answer(web.chat_update(channel=channel, ts=message_id, **message))
 
-    def draft(self, post: Outbound, message_id: str) -> Draft:
+    def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
         async def eyes(method: Any) -> None:  # an app cannot show that it is typing
             where = {"channel": post.address.chat, "timestamp": post.reply_to}
             await self._client.answer(method(name="eyes", **where))
@@ -168,7 +168,7 @@ class Slack:
     ) -> None:
         """Returns when Slack asks for a fresh connection, as it does every few hours."""
 
-        async def read(frame: str) -> tuple[Json, News | None]:
+        async def read(frame: str) -> tuple[Json, InboundEvent | None]:
             envelope, news = {}, None
             with skipping_unreadable("slack", self._port.account):
                 envelope = dict(read_json(frame, prune=True))

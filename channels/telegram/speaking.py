@@ -12,7 +12,7 @@ from telegram import InputFile
 from channels.http import Upload, refuse_if_unreadable
 from channels.parts import Part
 from channels.previews import EditedMessage
-from channels.protocol import MEGABYTE, Draft, Fetched, Port
+from channels.protocol import MEGABYTE, Fetched, Port, PreviewMessage
 from channels.telegram.client import LARGEST_DOWNLOAD, Client, Moved
 from channels.telegram.parse import message_to_answer
 from channels.telegram.render import formatted, keyboard, plain, render
@@ -51,7 +51,7 @@ class Voice:
         chat = _place(address)["chat_id"]
         await self._write("editMessageText", part, chat_id=chat, message_id=int(message_id))
 
-    def draft(self, post: Outbound, message_id: str) -> Draft:
+    def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
         client = self._client
         typing = partial(client.call, "sendChatAction", action="typing", **_place(post.address))
         reply: dict[str, Any] = {"writer": self, "post": post, "message_id": message_id}

@@ -13,7 +13,16 @@ from channels.http import Upload
 from channels.incoming import skipping_unreadable
 from channels.parts import Part
 from channels.previews import Typing
-from channels.protocol import MEGABYTE, Bot, Draft, Fetched, Finding, Port, Refused, Webhook
+from channels.protocol import (
+    MEGABYTE,
+    Bot,
+    Fetched,
+    Finding,
+    Port,
+    PreviewMessage,
+    Refused,
+    Webhook,
+)
 from channels.webhooks import is_signed, json_object, same
 from channels.whatsapp import WINDOW_CLOSED, Settings, messages
 from channels.whatsapp.client import Client
@@ -73,7 +82,7 @@ class WhatsApp:
         to = {"recipient_type": "individual", "to" if chat.isdecimal() else "recipient": chat}
         return str((await self._post(to | {"type": kind, kind: content}))["messages"][0]["id"])
 
-    def draft(self, post: Outbound, message_id: str) -> Draft:
+    def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
         sign = {"status": "read", "message_id": post.reply_to, "typing_indicator": {"type": "text"}}
         return Typing(partial(self._post, sign), _TYPING_SECONDS)
 

@@ -9,7 +9,7 @@ from channels.github.runs import Run
 from crewgate.message import Address
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
-from store import facts, outbox
+from store import kv, outbox
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import Task
@@ -69,13 +69,13 @@ def signature(key_line: str) -> str:
 
 
 def load(tx: Tx, account: str, run: Run) -> Series:
-    stored = facts.get(tx, f"ci:{account}", run.series)
+    stored = kv.get(tx, f"ci:{account}", run.series)
     return _SERIES.validate_json(stored) if stored else Series()
 
 
 def save(tx: Tx, account: str, run: Run, series: Series) -> None:
     series.cards = dict(list(series.cards.items())[-_MOST_OPEN:])
-    facts.put(tx, f"ci:{account}", run.series, _SERIES.dump_json(series).decode())
+    kv.put(tx, f"ci:{account}", run.series, _SERIES.dump_json(series).decode())
 
 
 def is_fixed(series: Series, card: Card) -> bool:

@@ -35,7 +35,7 @@ def begin_timer(tx: Tx, crew: Crew, task: Task) -> None:
         tasks.lanes.retry(tx, task, task.data["seconds"], "")
 
 
-def begin_inquiry(api_of: Callable[[str], Api], tx: Tx, crew: Crew, task: Task) -> Work | None:
+def begin_ci_analysis(api_of: Callable[[str], Api], tx: Tx, crew: Crew, task: Task) -> Work | None:
     if "card" not in task.data:
         return partial(_gather, api_of(task.data["account"]), crew, task)
     analysis = next((child for child in tasks.collect(tx, task) if child.kind == TURN), None)

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import typer
 
 if TYPE_CHECKING:
-    from gateway.connection import Connection
+    from gateway.cli.connection import Connection
     from gateway.team.loading import Team
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ def with_gateway(directory: Path | None, use: Callable[["Connection"], Awaitable
     """Use the folder's running server, or a gateway of our own if there is none."""
     import asyncio
 
-    from gateway.connection import connect
+    from gateway.cli.connection import connect
     from gateway.team.folder import Folder
 
     async def run() -> T:

@@ -10,7 +10,7 @@ from crewgate.errors import InputError
 from gateway.cli.common import path_of, plain, print_json
 
 if TYPE_CHECKING:
-    from gateway.connection import Connection
+    from gateway.cli.connection import Connection
 
 Run = dict[str, Any]
 

@@ -10,7 +10,7 @@ from gateway.importers.names import Names, as_id
 from gateway.importers.repairs import read_yaml
 from gateway.importers.source import Setting, given
 from gateway.importers.yaml_text import yaml_text
-from orchestration.graphs.definition import COMPLETE
+from orchestration.workflows.definition import COMPLETE
 
 _USER = "user"
 _ENDS = (COMPLETE, "end", "done", "finish")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from agents.budget.prices import pricing_of
 from agents.config import AgentsConfig
-from agents.models.prices import tariff_of
 from agents.models.providers import PRESETS, Provider, endpoint
 from gateway.importers.draft import Draft
 from gateway.importers.source import Setting, given
@@ -90,7 +90,7 @@ def _unpriced(draft: Draft) -> Iterator[str]:
         url = draft.config.get("providers", {}).get(provider, {}).get("base_url")
         where = endpoint(provider, Provider.model_construct(base_url=url), {})
         priced = model in draft.config.get("prices", ())
-        if not (priced or tariff_of(AgentsConfig.model_construct(agents=()), where, model)):
+        if not (priced or pricing_of(AgentsConfig.model_construct(agents=()), where, model)):
             yield model
 
 

@@ -19,7 +19,7 @@ from gateway.importers.variables import env_line
 from gateway.importers.yaml_text import yaml_text
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
-from orchestration.graphs.library import read_library
+from orchestration.workflows.library import read_library
 
 _ADDED_TO = (".env", ".gitignore")
 

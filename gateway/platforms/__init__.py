@@ -1,1 +1,1 @@
-"""Our accounts on the chat platforms, and what goes out through them."""
+"""The accounts' webhooks and health, and posts that did not get through."""

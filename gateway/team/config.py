@@ -10,7 +10,7 @@ from channels import account_class, channel_names
 from channels.protocol import Account, ChatAccount, EventAccount
 from crewgate.message import INTERNAL, LOCAL, Address
 from crewgate.schema import Destination, Duration, Invalid, is_switched_off, nearest
-from gateway.intake.config import Rates
+from gateway.team.rates import Rates
 from orchestration.config import CrewConfig
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from channels.protocol import ChatAccount
 from crewgate.files import YamlFile
-from gateway.features import feature_classes
+from gateway.core.capability import capability_classes
 from gateway.team.config import TeamConfig
 from gateway.team.folder import Folder
 from orchestration.crew import Crew
@@ -20,7 +20,7 @@ class Team:
 def load_team(folder: Folder) -> Team:
     """Raises `InputError` if a file is wrong that the team cannot run without."""
     team = load_agents(folder)
-    for feature in feature_classes():
+    for feature in capability_classes():
         feature.load(team)
     return team
 

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from agents.budget.prices import pricing_of
 from agents.config import AgentsConfig
-from agents.models.prices import tariff_of
 from agents.models.providers import SCRIPT, endpoint, first_model_with_a_key
 from crewgate.atomic import write_whole
 from crewgate.errors import CrewgateError, InputError
@@ -110,7 +110,7 @@ def _fitted(config: str, written: Written) -> str:
 
 def _is_priced(model: str) -> bool:
     config = AgentsConfig.model_validate({"agents": [{"id": "any", "model": model}]})
-    return tariff_of(config, endpoint(model.partition("/")[0], None, {}), model) is not None
+    return pricing_of(config, endpoint(model.partition("/")[0], None, {}), model) is not None
 
 
 def _render(source: Path, language: Language) -> dict[Path, str]:

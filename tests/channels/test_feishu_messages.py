@@ -355,7 +355,9 @@ async def test_a_quoted_card_gives_its_text_not_a_placeholder(feishu, join, mode
 
 async def test_without_streaming_a_reply_costs_one_counted_call(feishu, join, monkeypatch):
     counted = []
-    monkeypatch.setattr("gateway.platforms.accounts.Line.count_call", lambda _: counted.append(1))
+    monkeypatch.setattr(
+        "gateway.core.accounts.AccountConnection.count_call", lambda _: counted.append(1)
+    )
     await join(feishu, streaming=False)
     await feishu.say("hello")
     await feishu.wait_for("hello")

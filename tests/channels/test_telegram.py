@@ -148,7 +148,7 @@ async def test_another_poller_is_explained(join, telegram):
 
 
 async def test_a_reload_never_runs_two_pollers(join, site, telegram, monkeypatch):
-    monkeypatch.setattr("gateway.features.reload.POLL_SECONDS", 0.02)
+    monkeypatch.setattr("gateway.reload.POLL_SECONDS", 0.02)
     first = await join(telegram)
     await telegram.say("/id")
     config = json.loads((site.path / "crewgate.yaml").read_text())

@@ -5,8 +5,8 @@ import json
 import pytest
 from aiohttp import web
 
-from tests.models.helpers import is_summary, said
 from tests.simulators.model import failure
+from tests.support.models import is_summary, said
 
 
 @pytest.mark.parametrize("how", ["403", "error event"])

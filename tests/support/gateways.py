@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import httpx
 
 from agents.models.providers import PRESETS
-from gateway.connection import Connection
+from gateway.cli.connection import Connection
 from gateway.server import serving
 from gateway.team.folder import Folder
 from tests.support.wire import ROOT, until

@@ -341,7 +341,7 @@ async def nothing_is_left_or_said_again(team):
 
 @pytest.fixture
 async def world(monkeypatch):
-    monkeypatch.setattr("gateway.platforms.signs.SWEEP_SECONDS", 0.05)
+    monkeypatch.setattr("gateway.streaming.typing_indicators.SWEEP_SECONDS", 0.05)
     async with w.simulated() as made:
         for name, value in made.variables.items():
             monkeypatch.setenv(name, value)

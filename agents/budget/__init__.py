@@ -1,0 +1,1 @@
+"""Prices, caps, and the meter that holds each model call to them."""

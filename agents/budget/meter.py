@@ -1,0 +1,226 @@
+"""Holds model calls to their caps. A call reserves its worst case first, and settles after."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from weakref import WeakValueDictionary
+
+from agents.budget.caps import Cap, caps_on
+from agents.budget.config import show_tokens
+from agents.budget.prices import TokenUsage
+from agents.config import AgentsConfig
+from agents.journal import Journal
+from agents.models.errors import AllowanceSpent, CapReached, RateLimited
+from crewgate.phrases import Phrase
+from store import calls, kv, outbox, spend
+from store.calls import Call
+from store.engine import Store, StoreUnavailable
+from store.outbox import Post
+from store.spend import BUDGET, Account
+from store.sql import Signal, Tx
+from store.tasks import Task
+
+MINUTE = 60.0
+NOTE_AFTER = 1.0  # a quicker call without a cap takes no commit of its own
+_WARN_AT = 0.8
+_DUST = 1e-9
+_LOOK_AGAIN = 1.0  # a reservation that ends with its worker sends no signal
+
+_CAP_NAMES = {
+    "task": Phrase("{who}'s cap for one task ({key})", "{who} 的单任务上限（{key}）"),
+    "agent": Phrase("{who}'s daily cap ({key})", "{who} 的每日上限（{key}）"),
+    "allowance": Phrase("the cap for one request ({key})", "单次请求上限（{key}）"),
+    "project": Phrase("the cap for one project ({key})", "项目上限（{key}）"),
+    "team": Phrase("the team's daily cap ({key})", "团队每日上限（{key}）"),
+}
+_KEYS = {"task": "per_task", "allowance": "per_request", "project": "per_project"}
+_REACHED = Phrase(
+    "{cap} is {limit}; {spent} is spent, and the next call could cost {worst}",
+    "{cap}为 {limit}，已用 {spent}，下一次调用最多需要 {worst}",
+)
+_STOPPED = Phrase("Stopped: {reason} (request {request})", "已停止：{reason}（请求 {request}）")
+_NEARLY = Phrase(
+    "Warning: spend has reached 80% of {cap}: {spent} of {limit}.",
+    "提醒：花费已达到{cap}的 80%：已用 {spent}，共 {limit}。",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """What a call comes to, or could."""
+
+    used: TokenUsage
+    cost: float | None  # None: the price is not known
+
+    def under(self, cap: Cap) -> float:
+        if cap.account.unit == "tokens":
+            return self.used.input + self.used.output
+        return self.cost or 0.0
+
+    def put_on(self, call: Call) -> None:
+        call.input_tokens, call.output_tokens = self.used.input, self.used.output
+        call.cached_tokens, call.cost = self.used.cache_read, self.cost
+
+
+FREE = Charge(TokenUsage(), 0.0)
+
+
+class Meter:
+    def __init__(self, config: AgentsConfig) -> None:
+        self._config = config
+        self._queues: WeakValueDictionary[Cap, asyncio.Lock] = WeakValueDictionary()
+
+    def caps_for(self, task: Task, call: Call, priced: bool) -> list[Cap]:
+        """Those that the call can draw on. A free model passes even a spent cap on money."""
+        caps = caps_on(self._config, task, call.at)
+        return [cap for cap in caps if priced or cap.account.unit == "tokens"]
+
+    async def admit(
+        self, journal: Journal, call: Call, cases: Sequence[Charge], per_minute: int | None = None
+    ) -> None:
+        """Reserve the first of the worst `cases` that every cap can pay for.
+
+        It waits while only other reservations stand in the way.
+        """
+        reserve = partial(
+            self._reserve, task=journal.task, call=call, cases=cases, per_minute=per_minute
+        )
+        verdict = await journal.commit(reserve)
+        if isinstance(verdict, Cap):
+            # Only the first in line looks again, or each settlement would wake them all.
+            async with self._queues.setdefault(verdict, asyncio.Lock()):
+                with _settlements(journal.store) as settled:
+                    while isinstance(verdict := await journal.commit(reserve), Cap):
+                        with suppress(TimeoutError):
+                            await asyncio.wait_for(settled.wait(), _LOOK_AGAIN)
+                        settled.clear()
+        if isinstance(verdict, Exception):
+            raise verdict
+        call.id, call.reserved = verdict, bool(cases)
+
+    @asynccontextmanager
+    async def noting(
+        self, journal: Journal, call: Call, estimate: Callable[[], float | None]
+    ) -> AsyncIterator[None]:
+        """Write down a call that reserved nothing once it lasts, or is cancelled.
+
+        After a stop or a crash its worker commits no more, and the row is all that is left of it.
+        """
+        writing: asyncio.Task[int] | None = None
+
+        def note() -> None:
+            nonlocal writing
+            if not (call.id or writing):
+                call.cost = estimate()
+                if call.cost != 0:
+                    so_far = replace(call, error=None)
+                    write = journal.store.run(calls.reserve, journal.task, so_far)
+                    writing = asyncio.create_task(write)
+
+        timer = asyncio.get_running_loop().call_later(NOTE_AFTER, note)
+        try:
+            yield
+        except asyncio.CancelledError:
+            note()
+            raise
+        finally:
+            timer.cancel()
+            if writing:
+                with suppress(StoreUnavailable):
+                    call.id = await writing
+
+    def settle(self, tx: Tx, task: Task, call: Call) -> None:
+        """It takes no account's lock: at worst a reservation waits for what is already free."""
+        calls.record(tx, task, call)
+        if not call.reserved:
+            return
+        tx.signal(BUDGET)
+        for cap in caps_on(self._config, task, tx.now):
+            before = cap.account.forgiven(tx)
+            mark = before + cap.limit * _WARN_AT - _DUST
+            if (
+                cap.account.total(tx) >= mark
+                and not kv.get(tx, BUDGET, warned := f"warned|{_key(cap)}|{before}")
+                and (spent := cap.account.standing(tx)[0]) >= mark
+                and kv.mark(tx, BUDGET, warned)
+            ):
+                text = self._say(_NEARLY, task, cap, spent=spent - before)
+                outbox.add(tx, Post(task.origin.address, text), task)
+
+    def _reserve(
+        self, tx: Tx, task: Task, call: Call, cases: Sequence[Charge], per_minute: int | None
+    ) -> int | Cap | RateLimited | CapReached:
+        """The call's row, the cap to wait at, or an error to raise once this has committed."""
+        call.at, totals = tx.now, {}
+        caps = self.caps_for(task, call, any(case.cost for case in cases)) if cases else []
+        if per_minute:
+            Account("agent", task.agent).lock(tx)
+        for cap in reversed(caps):  # the lock that the whole team shares is held the shortest
+            cap.account.lock(tx)
+            totals[cap] = cap.account.total(tx) - cap.account.forgiven(tx)
+        for cap in caps:
+            if not _fits(cap, totals[cap] + cases[0].under(cap)):
+                spent, least = cap.account.standing(tx)[0] - cap.account.forgiven(tx), cases[-1]
+                if not (cases := [case for case in cases if _fits(cap, spent + case.under(cap))]):
+                    return self._stop(tx, task, cap, spent, least.under(cap))
+        for cap in caps:
+            if not _fits(cap, totals[cap] + cases[0].under(cap)):
+                return cap
+        if per_minute and (
+            at := spend.nth_latest_call(tx, task.agent, per_minute, tx.now - MINUTE)
+        ):
+            return RateLimited("waiting for budget.requests_per_minute", at + MINUTE - tx.now)
+        if cases:
+            cases[0].put_on(call)
+        return calls.reserve(tx, task, call)
+
+    def _stop(self, tx: Tx, task: Task, cap: Cap, spent: float, worst: float) -> CapReached:
+        reason = self._say(_REACHED, task, cap, spent=spent, worst=worst)
+        if cap.account.over == "allowance" and _fits(cap, worst):
+            return AllowanceSpent(reason)
+        if "step" in task.data:  # its run tells the chat, with how to try again
+            return CapReached(reason)
+        # Each request hears once, however many tasks it has, and again if it is retried.
+        before = kv.get(tx, BUDGET, stopped := f"stopped|{task.id}")
+        kv.put(tx, BUDGET, stopped, str(task.fence))
+        retried = before not in (None, str(task.fence))
+        if kv.mark(tx, BUDGET, f"told|{task.request}|{_key(cap)}") or retried:
+            text = _STOPPED(self._config.language, reason=reason, request=task.request)
+            outbox.add(tx, Post(task.origin.address, text, reply_to=task.origin.asked_in), task)
+        return CapReached(reason)
+
+    def _say(self, phrase: Phrase, task: Task, cap: Cap, **amounts: float) -> str:
+        config, over, unit = self._config, cap.account.over, cap.account.unit
+        key = "budget." + _KEYS.get(over, "daily_tokens" if unit == "tokens" else "daily")
+        name = _CAP_NAMES[over](config.language, who=config.label_of(task.agent), key=key)
+        amounts["limit"] = cap.limit
+        show = show_tokens if unit == "tokens" else config.currency.show
+        shown = {key: show(amount) for key, amount in amounts.items()}
+        return phrase(config.language, cap=name, **shown)
+
+
+def _fits(cap: Cap, amount: float) -> bool:
+    return amount <= cap.limit + _DUST
+
+
+def _key(cap: Cap) -> str:
+    """A new day or a new limit makes it another cap."""
+    account = cap.account
+    return f"{account.over}|{account.key}|{account.since:.0f}|{cap.limit}|{account.unit}"
+
+
+@contextmanager
+def _settlements(store: Store) -> Iterator[asyncio.Event]:
+    settled = asyncio.Event()
+
+    def listen(signal: Signal) -> None:
+        if signal[0] == BUDGET:
+            settled.set()
+
+    store.listeners.append(listen)
+    try:
+        yield settled
+    finally:
+        store.listeners.remove(listen)

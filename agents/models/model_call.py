@@ -1,0 +1,46 @@
+"""What is put to an agent's models, and what comes back."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from pydantic_ai.messages import ModelResponse
+
+from agents.config import Agent
+from agents.tools.tool import Tool
+from store.calls import Prefix
+
+
+@dataclass(frozen=True)
+class ModelCall:
+    agent: Agent
+    instructions: str
+    tools: tuple[Tool, ...] = ()
+    purpose: str = "turn"
+    on_text: Callable[[str], None] | None = None  # given, the answer is streamed to it
+
+    @cached_property
+    def tools_as_json(self) -> tuple[str, ...]:
+        return tuple(tool.as_json for tool in self.tools)
+
+    @cached_property
+    def size(self) -> int:
+        """Of the instructions and tools, in bytes."""
+        return len(self.instructions.encode(errors="replace")) + sum(map(len, self.tools_as_json))
+
+    def prefix(self, blind: bool) -> Prefix:
+        return _prefix(self.instructions, self.tools_as_json, blind)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelAnswer:
+    response: ModelResponse
+    model: str
+    blind: bool = False  # it refused the images, and answered without them
+
+
+@lru_cache(256)
+def _prefix(instructions: str, tools: tuple[str, ...], blind: bool) -> Prefix:
+    fields = [f'"instructions":{json.dumps(instructions)}', f'"tools":[{",".join(tools)}]']
+    return Prefix("{" + ",".join([*fields, '"blind":true'] if blind else fields) + "}")

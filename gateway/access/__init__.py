@@ -1,0 +1,1 @@
+"""Admitting people and groups, and taking admission away."""

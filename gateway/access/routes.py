@@ -1,0 +1,46 @@
+"""Admit people, and take admission away."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from gateway.core.intake import admission
+from gateway.core.intake.admission import Pairing
+from gateway.web.api import Body, TheGateway
+from gateway.web.idempotency import Once
+
+router = APIRouter(prefix="/api/v1/pairing", tags=["pairing"])
+
+
+class Admissions(BaseModel):
+    pending: list[Pairing]
+    admitted: dict[str, str]
+
+
+class Approval(Body):
+    code: str
+    admin: bool = False
+
+
+class Revocation(Body):
+    who: str
+
+
+@router.get("")
+async def admissions(gateway: TheGateway) -> Admissions:
+    """Who is waiting with a code, and who has been admitted."""
+    return await gateway.store.run(
+        lambda tx: Admissions(pending=admission.pending(tx), admitted=admission.admitted(tx))
+    )
+
+
+@router.post("/approve")
+async def approve(approval: Approval, gateway: TheGateway, once: Once) -> Pairing:
+    """Admit the person who was given this code."""
+    language = gateway.team.config.language
+    return Pairing(**await once.run(admission.approve, approval.code, approval.admin, language))
+
+
+@router.post("/revoke")
+async def revoke(revocation: Revocation, once: Once) -> list[str]:
+    """Stop hearing a person or group, or withdraw a code."""
+    return list(await once.run(admission.revoke, revocation.who))

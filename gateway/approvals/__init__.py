@@ -1,0 +1,1 @@
+"""Questions to people, and their approvals and answers."""

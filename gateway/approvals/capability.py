@@ -1,0 +1,34 @@
+"""`ask_human`, and replies to questions."""
+
+from collections.abc import Iterable
+
+from agents.tools.tool import Toolset
+from gateway.approvals import answers
+from gateway.core.capability import Capability
+from gateway.core.intake.arrivals import Arrival
+from orchestration.crew import Crew
+from orchestration.questions import AskHumanTool
+from routing.bindings import Decision
+from store.sql import Tx
+
+_ANSWER = "answer"
+
+
+class Approvals(Capability):
+    def toolsets(self, crew: Crew) -> Iterable[Toolset]:
+        return [AskHumanTool(crew)]
+
+    def take_message(self, tx: Tx, arrival: Arrival) -> Decision | None:
+        if awaited := answers.awaited_question(tx, arrival):
+            answers.answer(tx, arrival, awaited.id, "", arrival.text)  # the agent will respond
+            return Decision((), _ANSWER, f"it follows question {awaited.id}")
+        if (question := answers.replied_question(tx, arrival)) is None:
+            return None
+        if all(copy.tier != _ANSWER for copy in arrival.copies):
+            if question.state != "waiting" and not question.data["choices"]:
+                return None  # an afterthought, for the agent that asked
+            arrival.answer(tx, answers.answer(tx, arrival, question.id, "", arrival.text))
+        return Decision((), _ANSWER, f"it replies to question {question.id}")
+
+
+FEATURE = Approvals

@@ -1,0 +1,66 @@
+"""What waits for a person, and the operator's answers."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from gateway.chat.routes import OPERATOR
+from gateway.web.api import Body, Limit, TheGateway
+from gateway.web.idempotency import Once
+from gateway.workflows.routes import attend
+from orchestration import questions
+from orchestration.questions import Answerer, Question
+from orchestration.workflows.state import Run
+from store import runs, tasks
+from store.sql import LAST_ID, Tx
+
+router = APIRouter(prefix="/api/v1/questions", tags=["questions"])
+
+_OPERATOR = Answerer(OPERATOR.name)
+
+
+class Questions(BaseModel):
+    items: list[Question]
+    next: int | None
+
+
+class QuestionAnswer(Body):
+    choice: str | None = Field(None, description="Default: the choice that `text` starts with.")
+    text: str | None = Field(None, max_length=100_000, description="The answer, or the reasons.")
+
+
+@router.get("")
+async def waiting(
+    gateway: TheGateway,
+    after: Annotated[int, Query(ge=0, lt=LAST_ID)] = 0,
+    limit: Limit = 50,
+) -> Questions:
+    """Oldest first. Pass `next` as `after` for the next page."""
+    found = await gateway.store.read(tasks.waiting_for_people, after, limit)
+    items = [questions.view(each) for each in found if each.kind == questions.QUESTION]
+    return Questions(items=items, next=found[-1].id if len(found) == limit else None)
+
+
+@router.get("/{number}")
+async def one(number: int, gateway: TheGateway) -> Question:
+    """One question, open or answered."""
+    found = await gateway.store.run(questions.find, gateway.team.crew, number, _OPERATOR)
+    return questions.view(found)
+
+
+@router.post("/{number}/answer", status_code=204)
+async def answer(number: int, given: QuestionAnswer, gateway: TheGateway, once: Once) -> None:
+    """The first answer wins; a later one gets 409."""
+    crew, choice, text = gateway.team.crew, given.choice or "", given.text or ""
+
+    def settle(tx: Tx) -> tuple[str, str | None]:
+        question = questions.find(tx, crew, number, _OPERATOR)
+        questions.answer(tx, crew, question, _OPERATOR, choice.upper(), text)
+        return question.room, runs.key_of(tx, question.origin.project)
+
+    room, key = await once.run(settle)
+    if key:
+        attend(gateway, await gateway.store.read(Run.read, key))
+    else:  # in a chat, its turn may be queued behind others
+        gateway.attend(room, sending=True)

@@ -1,0 +1,1 @@
+"""Images, files, voice, and quoted or forwarded messages."""

@@ -1,0 +1,18 @@
+"""Images, files, voice, and quoted or forwarded messages."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from gateway.core.capability import Capability
+from gateway.core.intake.arrivals import FETCH_ATTACHMENTS
+from orchestration.crew import Kind
+
+
+class Attachments(Capability):
+    def kinds(self) -> Mapping[str, Kind]:
+        from gateway.attachments.fetching import begin_fetching_attachments
+
+        return {FETCH_ATTACHMENTS: partial(begin_fetching_attachments, self.gateway)}
+
+
+FEATURE = Attachments

@@ -1,0 +1,63 @@
+"""Files for a message, and a message's files."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO
+from urllib.parse import quote
+
+from fastapi import APIRouter, HTTPException, Query, Request
+from fastapi.responses import StreamingResponse
+
+from agents.files import disk
+from crewgate.errors import InputError, NotFoundError
+from crewgate.folders import stored_path
+from gateway.attachments import uploads
+from gateway.platforms.webhooks import read_body
+from gateway.web.api import RowId, TheGateway
+from store import history
+
+router = APIRouter(prefix="/api/v1", tags=["chat"])
+
+# These are shown in place. Any other file is a download, since it might hold a script.
+PICTURES = {".jpg": "image/jpeg"} | {f".{t}": f"image/{t}" for t in ("jpeg", "png", "gif", "webp")}
+
+
+@router.post(
+    "/uploads",
+    openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}, "required": True}},
+)
+async def upload(
+    name: Annotated[str, Query(max_length=1000)], request: Request, gateway: TheGateway
+) -> dict[str, str]:
+    """Store a file of up to 20 MB, sent as the body. Its `id` goes in a message's `files`."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise InputError("Send the file itself as the body, as `curl --data-binary @FILE` does.")
+    try:
+        data = await read_body(request, uploads.LARGEST)
+    except HTTPException:
+        raise HTTPException(413, f"{name} is larger than {uploads.LARGEST >> 20} MB.") from None
+    return {"id": await asyncio.to_thread(uploads.save, gateway.folder, name, data)}
+
+
+@router.get("/messages/{message}/files/{number}", response_class=StreamingResponse)
+async def download(message: RowId, number: RowId, gateway: TheGateway) -> StreamingResponse:
+    """One of a message's files, counting from 0."""
+    files = await gateway.store.read(history.files_of, message)
+    try:
+        path = stored_path(gateway.folder.path, files[number])
+        file = disk.reading(path)  # follows no link that a command may have left there
+    except (IndexError, OSError):
+        raise NotFoundError("That file is no longer there.") from None
+    media_type = PICTURES.get(path.suffix.lower())
+    manner = f"{'inline' if media_type else 'attachment'}; filename*=utf-8''{quote(path.name)}"
+    return StreamingResponse(
+        _chunks(file),
+        media_type=media_type or "application/octet-stream",
+        headers={"content-disposition": manner},
+    )
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(1 << 20):
+            yield chunk

@@ -1,0 +1,1 @@
+"""Caps on spending, and cost reports."""

@@ -1,0 +1,105 @@
+"""Makes sure that every cap can be enforced, and keeps the books up to date."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+
+from agents.budget.caps import latest_days
+from agents.budget.prices import TokenUsage, as_relayed, pricing_of, worst_case
+from agents.models.providers import Endpoint, endpoint
+from crewgate.errors import InputError
+from crewgate.schema import KeyPath
+from gateway.core.capability import Capability
+from gateway.team.loading import Team
+from store import spend, spend_reports
+
+_DAYS_LOOKED_AT = 90
+_CLOSE_SECONDS = 3600
+_WRITE_OFF_SECONDS = 10
+_BY_TOKEN, _BY_CALL = "{input: 1.0, output: 2.0}", "{per_call: 0.04}"
+
+
+def _endpoint(team: Team, model: str) -> Endpoint:
+    provider = model.partition("/")[0]
+    return endpoint(provider, team.config.providers.get(provider), team.crew.variables)
+
+
+def _capped_models(team: Team) -> Iterator[tuple[str, KeyPath, str]]:
+    """Each with the cap that covers it, and the form that its price takes."""
+    config = team.config
+    services = config.services
+    image = services.image if services.image and services.image.price is None else None
+    for index, agent in enumerate(config.agents):
+        if config.budget.has_cap or agent.budget.has_cap:
+            at: KeyPath = ("agents", index, "budget")
+            if config.budget.has_cap or agent.budget is config.defaults.budget:
+                at = ("budget",) if config.budget.has_cap else ("defaults", "budget")
+            yield from ((model, at, _BY_TOKEN) for model in agent.models)
+            yield from (
+                (each.model, at, _BY_CALL) for each in (image, services.transcription) if each
+            )
+
+
+class Budget(Capability):
+    @classmethod
+    def load(cls, team: Team) -> None:
+        faults = {
+            model: team.file.point_at(
+                at,
+                f"a cap cannot hold, because the price of {model} is not known. Add this, with the "
+                f"real price in {team.config.currency.code}"
+                f"{' per million tokens' if form == _BY_TOKEN else ''}:\n"
+                f"prices:\n  {model}: {form}",
+            )
+            for model, at, form in _capped_models(team)
+            if pricing_of(team.config, _endpoint(team, model), model) is None
+        }
+        if faults:
+            raise InputError("\n".join(faults.values()))
+
+    @classmethod
+    def lint(cls, team: Team) -> Iterator[str]:
+        config, show = team.config, team.config.currency.show
+        of_team = (config.budget.per_request, config.budget.per_project, config.budget.daily)
+        for agent in config.agents:
+            caps = [
+                c for c in (*of_team, agent.budget.per_task, agent.budget.daily) if c is not None
+            ]
+            shortest = agent.answer_lengths()[-1]
+            for model in agent.models if caps else ():
+                pricing = pricing_of(config, where := _endpoint(team, model), model)
+                if model not in config.prices and as_relayed(config, where, model):
+                    yield (
+                        f"{model} is at a local address, but {agent.id}'s caps count it at its "
+                        "maker's price. If it costs you less, or nothing, add it to `prices`."
+                    )
+                worst = (
+                    worst_case(pricing, TokenUsage(output=shortest), time.time()) if pricing else 0
+                )
+                if worst > min(caps):
+                    yield (
+                        f"{agent.id} can never call {model}: an answer of {shortest} tokens "
+                        f"costs {show(worst)}, above a cap of {show(min(caps))}. "
+                        "Lower `max_tokens`, or raise the cap."
+                    )
+
+    async def run(self) -> None:
+        store, closed_at = self.gateway.store, 0.0
+        while True:
+            await store.retry_idempotent(spend.write_off)
+            if store.clock.now() > closed_at + _CLOSE_SECONDS:
+                await self.close_days()
+                closed_at = store.clock.now()
+            await asyncio.sleep(_WRITE_OFF_SECONDS)
+
+    async def close_days(self) -> float:
+        """Sum each day once it is over, so that no report has to. Returns where the sums end."""
+        store = self.gateway.store
+        settled = await store.retry_idempotent(spend_reports.settled_until)
+        still_open, *days = latest_days(self.gateway.team.config, settled, _DAYS_LOOKED_AT)
+        for day, period in (await store.read(spend_reports.to_close, days)).items():
+            await store.retry_idempotent(spend_reports.close, day, period)
+        return still_open[0]
+
+
+FEATURE = Budget

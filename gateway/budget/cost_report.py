@@ -1,0 +1,72 @@
+"""Answers /cost. It is a task, because summing a week of calls is too slow for a commit."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from agents.budget.caps import CostLine, Costs, report
+from agents.budget.config import show_tokens
+from crewgate.phrases import Phrase
+from gateway.core.capability import Capability
+from orchestration.crew import Crew, Kind
+from store import outbox, tasks
+from store.engine import Store
+from store.outbox import Post
+from store.sql import Tx
+from store.tasks import Task
+
+COST_REPORT = "cost report"  # its `data` holds `whole_team`
+
+_DAYS = 7
+_MOST_LISTED = 7
+_HERE = Phrase("**This chat, last {days} days: {total}**", "**本会话最近 {days} 天：{total}**")
+_TEAM = Phrase(
+    "**The whole team, last {days} days: {total}**", "**整个团队最近 {days} 天：{total}**"
+)
+_UNPRICED = Phrase("{count} call(s) have no known price.", "另有 {count} 次调用价格未知。")
+_CAP = Phrase("- Today, {who}: {spent} of {limit}", "- 今日{who}：{spent}，上限 {limit}")
+_EVERYONE = Phrase("the team", "团队")
+_BY = {
+    "by_agent": Phrase("- By agent: {lines}", "- 按成员：{lines}"),
+    "by_model": Phrase("- By model: {lines}", "- 按模型：{lines}"),
+    "by_request": Phrase("- By request: {lines}", "- 按请求：{lines}"),
+    "by_day": Phrase("- By day: {lines}", "- 按日期：{lines}"),
+}
+
+
+def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
+    config, say, show = crew.config, crew.say, crew.config.currency.show
+
+    def listed(lines: list[CostLine]) -> str:
+        shown = [f"`{line.name}` {show(line.cost)}" for line in lines[:_MOST_LISTED]]
+        return ", ".join([*shown, "…"] if len(lines) > _MOST_LISTED else shown)
+
+    rows = [
+        say(phrase, lines=listed(getattr(found, by))) for by, phrase in _BY.items() if found.by_day
+    ]
+    for caps, shown in ((found.caps, show), (found.token_caps, show_tokens)):
+        for cap in caps:
+            who = config.label_of(cap.agent) or say(_EVERYONE)
+            rows.append(say(_CAP, who=who, spent=shown(cap.spent), limit=shown(cap.limit)))
+    heading = say(_TEAM if whole_team else _HERE, days=_DAYS, total=show(found.total))
+    missing = say(_UNPRICED, count=found.unpriced) if found.unpriced else ""
+    return "\n\n".join(filter(None, (heading, "\n".join(rows), missing)))
+
+
+async def _answer(crew: Crew, task: Task, store: Store) -> None:
+    whole_team = task.data["whole_team"]
+    found = await store.read(report, crew.config, _DAYS, None if whole_team else task.room)
+    await store.run(_post, task, _text(crew, found, whole_team))
+
+
+def _post(tx: Tx, task: Task, text: str) -> None:
+    tasks.lanes.hold(tx, task)
+    post = Post(task.origin.address, text, reply_to=task.origin.asked_in)
+    tasks.end(tx, task, "done", text, outbox.add(tx, post, task))
+
+
+class CostReports(Capability):
+    def kinds(self) -> Mapping[str, Kind]:
+        return {COST_REPORT: lambda tx, crew, task: partial(_answer, crew, task)}
+
+
+FEATURE = CostReports

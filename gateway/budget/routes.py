@@ -1,0 +1,16 @@
+"""What the team has spent."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from agents.budget.caps import MOST_DAYS, Costs, report
+from gateway.web.api import TheGateway
+
+router = APIRouter(prefix="/api/v1/costs", tags=["costs"])
+
+
+@router.get("")
+async def spent(gateway: TheGateway, days: Annotated[int, Query(ge=1, le=MOST_DAYS)] = 30) -> Costs:
+    """By agent, model, request, project and day, with today's standing against the daily caps."""
+    return await gateway.store.read(report, gateway.team.config, days)

@@ -1,0 +1,1 @@
+"""Talking to the team: turns, the console's and terminal's chats, and chat commands."""

@@ -1,0 +1,52 @@
+"""Turns, routing by a model, and delegation."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from agents.models.providers import SCRIPT, endpoint
+from agents.models.script import load_script
+from agents.tools.tool import Toolset
+from gateway.core.capability import Capability
+from gateway.team.loading import Team
+from orchestration.crew import Crew, Kind
+from orchestration.delegation import DelegationTools
+from store.tasks import ROUTE, TURN
+
+_LONGEST_PERSONA = 2000
+
+
+def _models(team: Team) -> list[tuple[str, str]]:
+    names = {name for agent in team.config.agents for name in agent.models}
+    return [(name.partition("/")[0], name.partition("/")[2]) for name in sorted(names)]
+
+
+class Conversation(Capability):
+    @classmethod
+    def load(cls, team: Team) -> None:
+        for provider, model in _models(team):
+            if provider == SCRIPT:
+                load_script(team.crew.folder, model)
+
+    @classmethod
+    def lint(cls, team: Team) -> Iterator[str]:
+        for provider, model in _models(team):
+            where = endpoint(provider, team.config.providers.get(provider), team.crew.variables)
+            if where.missing_variable:
+                yield f"{provider}/{model} has no key. Add {where.missing_variable}=... to .env."
+        for agent, persona in team.crew.personas.items():
+            if len(persona) > _LONGEST_PERSONA:
+                yield (
+                    f"{agent}'s persona has {len(persona):,} characters, and is sent with every "
+                    f"call. Keep it within {_LONGEST_PERSONA:,}; move the detail into skills."
+                )
+
+    def kinds(self) -> Mapping[str, Kind]:
+        from orchestration.llm_routing import begin_routing
+        from orchestration.turns import begin_turn
+
+        return {TURN: begin_turn, ROUTE: begin_routing}
+
+    def toolsets(self, crew: Crew) -> Iterable[Toolset]:
+        return [DelegationTools(crew)]
+
+
+FEATURE = Conversation

@@ -1,0 +1,112 @@
+"""Talk to the team, and read a local chat."""
+
+import json
+import uuid
+from pathlib import Path
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from crewgate.errors import InputError, NotFoundError
+from crewgate.message import LOCAL, Address, Button, Inbound, Sender
+from crewgate.schema import nearest
+from gateway.attachments import uploads
+from gateway.core.runtime import Gateway
+from gateway.web.api import Before, Body, Limit, Page, TheGateway
+from gateway.web.idempotency import Once
+from orchestration.questions import QUESTION
+from store import history
+from store.sql import LAST_ID, Row, Tx
+
+router = APIRouter(prefix="/api/v1", tags=["chat"])
+
+OPERATOR = Sender("operator", "Operator")
+LONGEST_TEXT = 1_000_000
+MOST_FILES = 10
+
+
+class ChatInput(Body):
+    text: str = Field("", max_length=LONGEST_TEXT)
+    agent: str | None = Field(
+        None, description="A direct chat with this agent; else the team room."
+    )
+    chat: str = Field("", max_length=200, description="Names a separate conversation.")
+    files: list[str] = Field([], max_length=MOST_FILES, description="Ids of uploads.")
+
+
+class Accepted(BaseModel):
+    request: str
+    message: int
+
+
+class Message(BaseModel):
+    id: int
+    role: str
+    author: str
+    name: str
+    text: str
+    at: float
+    request: str | None
+    task: int | None = Field(description="In the request's trace, the one that wrote it.")
+    buttons: list[Button] = Field(description="To press one, say its command.")
+    files: list[str] = Field(description="Their names, in the order of their numbers.")
+    slot: str = Field(description="A later message with the same slot replaces this one.")
+    question: int | None = Field(None, description="In a chat: the open question that it asks.")
+
+    @classmethod
+    def of(cls, row: Row) -> "Message":
+        extras = json.loads(row.extras or "{}")
+        return cls(
+            **row._asdict(),
+            buttons=extras.get("buttons", []),
+            files=[Path(path).name for path in extras.get("files", ())],
+            slot=extras.get("slot", ""),
+        )
+
+
+def find_agent(gateway: Gateway, name: str) -> str:
+    if agent := gateway.team.crew.router.names.get(name):
+        return agent
+    raise NotFoundError(f"No agent is called `{name}`. {nearest(name, gateway.team.config.by_id)}")
+
+
+def local_address(agent: str | None, chat: str) -> Address:
+    return Address(LOCAL, agent or "main", chat or "team", "direct" if agent else "group")
+
+
+@router.post("/chat")
+async def say(said: ChatInput, gateway: TheGateway, once: Once) -> Accepted:
+    """Say something in the team room, or to one agent. Returns once it is stored."""
+    if not (said.text.strip() or said.files):
+        raise InputError("text: say something, or attach a file")
+    agent = find_agent(gateway, said.agent) if said.agent else None
+    address = local_address(agent, said.chat)
+    files = tuple(uploads.attachment(gateway.folder, upload) for upload in said.files)
+    message = Inbound(address, uuid.uuid4().hex, OPERATOR, said.text, attachments=files)
+
+    def accept(tx: Tx) -> Accepted:
+        arrival = gateway.intake.accept_message(tx, message, agent)
+        assert arrival
+        if files:
+            history.note_files(tx, arrival.message, [file.ref for file in files])
+        return Accepted(request=arrival.request, message=arrival.message)
+
+    accepted = Accepted(**await once.run(accept))
+    gateway.attend(address.room)
+    return accepted
+
+
+@router.get("/chat")
+async def read_chat(
+    gateway: TheGateway, agent: str = "", chat: str = "", before: Before = 0, limit: Limit = 40
+) -> Page[Message]:
+    """The messages of the team room, or of the direct chat with an agent."""
+    room = local_address(find_agent(gateway, agent) if agent else None, chat).room
+    rows = await gateway.store.read(history.room_messages, room, before or LAST_ID, limit + 1)
+    page = Page[Message].of(rows, limit, Message.of)
+    for message, row in zip(page.items, rows, strict=False):
+        if row.task_kind == QUESTION and row.task_state == "waiting":
+            message.question = row.task
+        elif row.task_kind == QUESTION:
+            message.buttons = []
+    return page

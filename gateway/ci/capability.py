@@ -1,0 +1,83 @@
+"""Failed GitHub runs, and the `ci_failure` tool for agents that look into one themselves."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agents.tools.tool import Tool, ToolContext, ToolError, Toolset, make_tool
+from channels.github import REPOSITORY
+from channels.github.runs import CI_FAILURE, Run, is_finished_run
+from crewgate.errors import TaskFailed
+from gateway.core.capability import Capability
+from gateway.core.intake.arrivals import EventArrival
+from orchestration.crew import Crew, Kind
+from store.sql import Tx
+
+if TYPE_CHECKING:
+    from channels.github.api import Api
+
+
+class CiTools(Toolset):
+    def __init__(self, feature: "Ci", crew: Crew, account: str) -> None:
+        self._feature, self._crew, self._account = feature, crew, account
+        self._tools = [make_tool(self.ci_failure, "group:ci", repeatable=True)]
+
+    async def tools(self, context: ToolContext) -> Sequence[Tool]:
+        return self._tools
+
+    async def ci_failure(self, context: ToolContext, repository: str, run: int) -> str:
+        """A failed GitHub Actions run's jobs, the telling part of its log, and the likely commit."""
+        from channels.github.api import GitHubError
+        from channels.github.evidence import gather_evidence
+        from gateway.ci.pipeline import author_of
+
+        if not REPOSITORY.fullmatch(repository):
+            raise ToolError("write the repository as owner/name.")
+        api = self._feature.api(self._account)
+        try:
+            found = await api.get(repository, f"/actions/runs/{run}")
+        except GitHubError as error:
+            raise ToolError(str(error)) from None
+        payload = {"workflow_run": found, "repository": {"full_name": repository}}
+        evidence = await gather_evidence(api, Run.of(payload))
+        author, known = author_of(self._crew, evidence.suspect)
+        return f"Likely author: {'@' if known else ''}{author}\n{evidence.as_text()}"
+
+
+class Ci(Capability):
+    def api(self, account: str) -> "Api":
+        from channels.github.channel import GitHub
+
+        if not isinstance(channel := self.gateway.accounts.channel("github", account), GitHub):
+            raise TaskFailed(f"the account github.{account} is no longer in crewgate.yaml")
+        return channel.api
+
+    def kinds(self) -> Mapping[str, Kind]:
+        from gateway.ci.pipeline import TIMER, begin_ci_analysis, begin_timer
+
+        return {CI_FAILURE: partial(begin_ci_analysis, self.api), TIMER: begin_timer}
+
+    def toolsets(self, crew: Crew) -> Iterable[Toolset]:
+        accounts = getattr(crew.config, "channels", {}).get("github", {})
+        return [CiTools(self, crew, name) for name, each in accounts.items() if each.enabled][:1]
+
+    def take_event(self, tx: Tx, arrival: EventArrival) -> None:
+        """A run that passes marks the cards before it as fixed, whoever else takes the event."""
+        event = arrival.event
+        if arrival.channel != "github" or not is_finished_run(event):
+            return
+        if (run := Run.of(event.payload)).conclusion != "success":
+            return
+        from gateway.ci import cards
+
+        tx.lock(arrival.origin.address.room)
+        series = cards.load(tx, arrival.account, run)
+        shown = [c for c in series.cards.values() if c.posted and not cards.is_fixed(series, c)]
+        series.passed = max(series.passed, (run.id, run.attempt))
+        for card in shown:
+            if cards.is_fixed(series, card):
+                cards.post(tx, arrival.team.crew, card, fixed=True)
+        cards.save(tx, arrival.account, run, series)
+
+
+FEATURE = Ci

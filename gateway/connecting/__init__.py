@@ -1,1 +1,0 @@
-"""Adds a bot to the team folder: `crewgate connect`."""

@@ -1,0 +1,1 @@
+"""What every capability stands on: intake, dispatch, workers, the outbox and accounts."""

@@ -1,0 +1,189 @@
+"""Keeps each account's adapter running. One that fails is retried alone, for ever."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+import structlog
+
+from channels.protocol import Account, Bot, Channel
+from crewgate.backoff import backoff
+from crewgate.errors import CrewgateError
+from crewgate.message import Inbound, InboundEvent
+from crewgate.phrases import Language, Phrase
+from gateway.core import roster
+from gateway.core.cancelling import cancel_all
+from gateway.core.chat_commands import all_commands
+from gateway.core.cluster.leases import exclusively
+from store import kv
+
+if TYPE_CHECKING:
+    from gateway.core.runtime import Gateway
+
+log = structlog.get_logger()
+
+_LONGEST_PAUSE = 30.0
+
+
+@dataclass
+class AccountConnection:
+    """One account: its adapter, its health, and the adapter's port into the gateway."""
+
+    gateway: "Gateway"
+    channel: str
+    account: str
+    settings: Account
+    adapter: Channel | None = None
+    listener: asyncio.Task[None] | None = None
+    up: bool = False
+    since: float = field(default_factory=time.time)  # when `up` last changed
+    error: str = ""
+    last_heard: float | None = None
+    uncounted_calls: int = 0
+    standby: bool = False  # listening is another node's job, so `up` says nothing
+    _chats: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+
+    @property
+    def language(self) -> Language:
+        return self.gateway.team.config.language
+
+    @property
+    def commands(self) -> Mapping[str, Phrase]:
+        return {name: command.help for name, command in all_commands().items()}
+
+    async def accept(self, *news: InboundEvent) -> None:
+        self.last_heard = time.time()
+        if not self.gateway.store.shared:
+            return await self.gateway.intake.accept(self.channel, self.account, news)
+        # A commit for each chat: one that locked several rooms would deadlock with other nodes'.
+        by_chat: dict[str, list[InboundEvent]] = {}
+        only_messages = all(isinstance(each, Inbound) for each in news)
+        for each in news:
+            chat = each.address.chat if only_messages and isinstance(each, Inbound) else ""
+            by_chat.setdefault(chat, []).append(each)
+        commits = (self._accept_in_turn(*pair) for pair in by_chat.items())
+        for failure in filter(None, await asyncio.gather(*commits, return_exceptions=True)):
+            raise failure
+        return None
+
+    async def _accept_in_turn(self, chat: str, news: list[InboundEvent]) -> None:
+        """Transitions race on a shared store, and a chat's must commit in the order they came."""
+        async with self._chats.setdefault(chat, asyncio.Lock()) if chat else nullcontext():
+            await self.gateway.intake.accept(self.channel, self.account, news)
+
+    async def connected(self, bot: Bot | None = None) -> None:
+        if bot:
+            await self.gateway.store.run(roster.note_bot, self.channel, self.account, bot)
+        if not self.up:
+            self.up, self.since, self.error = True, time.time(), ""
+            log.info("connected", account=f"{self.channel}.{self.account}")
+
+    async def recall(self, name: str) -> str | None:
+        return await self.gateway.store.run(kv.get, self._scope, name)
+
+    async def recall_all(self) -> dict[str, str]:
+        return await self.gateway.store.read(kv.in_scope, self._scope)
+
+    async def remember(self, name: str, value: str) -> None:
+        await self.gateway.store.run(kv.put, self._scope, name, value)
+
+    def now(self) -> float:
+        return self.gateway.store.clock.now()
+
+    def count_call(self) -> None:
+        self.uncounted_calls += 1
+
+    def open(self) -> Channel | None:
+        if self.adapter is None:
+            try:
+                self.adapter = self.settings.open(self)
+            except Exception as error:
+                self._note_failure(error)
+        return self.adapter
+
+    async def listen(self) -> None:
+        store = self.gateway.store
+        if not (store.shared and self.settings.exclusive):
+            return await self._keep_listening()
+
+        async def take_over() -> None:
+            self.standby, self.since = False, time.time()
+            try:
+                await self._keep_listening()
+            finally:
+                self.standby, self.up = True, False
+
+        self.standby = True
+        return await exclusively(store, self._scope, self.gateway.node, take_over)
+
+    async def _keep_listening(self) -> None:
+        tries = 0
+        while True:
+            started = time.monotonic()
+            try:
+                if adapter := self.open():
+                    return await adapter.listen()
+            except Exception as error:
+                self._note_failure(error)
+            tries = 0 if time.monotonic() - started > _LONGEST_PAUSE else tries
+            await asyncio.sleep(backoff(tries, _LONGEST_PAUSE))
+            tries += 1
+
+    async def stop_listening(self) -> None:
+        if self.listener:
+            await cancel_all([self.listener])
+            self.listener = None
+
+    async def close(self) -> None:
+        await self.stop_listening()
+        if self.adapter:
+            await self.adapter.close()
+
+    @property
+    def _scope(self) -> str:
+        return f"account:{self.channel}:{self.account}"
+
+    def _note_failure(self, error: Exception) -> None:
+        if self.up:
+            self.up, self.since = False, time.time()
+        # An SDK's own words may quote a URL that holds the token.
+        self.error = str(error) if isinstance(error, CrewgateError) else type(error).__name__
+        log.warning("account is down", account=f"{self.channel}.{self.account}", reason=self.error)
+
+
+class Accounts:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self.lines: dict[tuple[str, str], AccountConnection] = {}
+
+    def channel(self, channel: str, account: str) -> Channel | None:
+        line = self.lines.get((channel, account))
+        return line.open() if line else None
+
+    async def follow_config(self) -> None:
+        """Match the team's accounts, leaving alone those whose settings are unchanged."""
+        wanted = {(c, name): each for c, name, each in self._gateway.team.config.accounts()}
+        for key, line in list(self.lines.items()):
+            if wanted.get(key) != line.settings:
+                await self.lines.pop(key).close()
+        standby = self._gateway.role == "worker"
+        for key, settings in wanted.items():
+            self.lines.setdefault(
+                key, AccountConnection(self._gateway, *key, settings, standby=standby)
+            )
+
+    def listen(self) -> None:
+        if self._gateway.role == "worker":
+            return
+        for line in self.lines.values():
+            line.listener = line.listener or asyncio.create_task(line.listen())
+
+    async def stop_listening(self) -> None:
+        await asyncio.gather(*(line.stop_listening() for line in self.lines.values()))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(line.close() for line in self.lines.values()))

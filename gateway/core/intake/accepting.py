@@ -1,0 +1,86 @@
+"""Accepts what adapters bring: the receipt, the decision and the tasks, in one commit."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import structlog
+
+from crewgate.message import Bounce, Event, Inbound, InboundEvent
+from gateway.core.intake import events, groups, messages
+from gateway.core.intake.arrivals import Arrival
+from store import outbox
+from store.engine import StoreUnavailable
+from store.sql import Tx
+
+if TYPE_CHECKING:
+    from gateway.core.runtime import Gateway
+
+log = structlog.get_logger()
+
+_CROWD = 4
+_LULL_SECONDS = 0.05
+
+
+class Intake:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._accepting, self._crowded_until = 0, 0.0
+
+    def is_crowded(self) -> bool:
+        """Whether many senders are waiting for their acknowledgements."""
+        return self._accepting >= _CROWD or time.monotonic() < self._crowded_until
+
+    async def accept(self, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
+        settings = self._gateway.team.config.account(channel, account)
+        waiting = 0 if settings and settings.exclusive else len(news)  # a poller has no deadline
+        self._accepting += waiting
+        try:
+            await self._accept(channel, account, news)
+        finally:
+            if self._accepting >= _CROWD:
+                self._crowded_until = time.monotonic() + _LULL_SECONDS
+            self._accepting -= waiting
+
+    async def _accept(self, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
+        """A message that breaks us is set aside, so that it cannot block those behind it."""
+        store = self._gateway.store
+        try:
+            await store.run(self._accept_all, channel, account, news)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            if len(news) > 1:
+                for one in news:
+                    await self.accept(channel, account, [one])
+            elif isinstance(news[0], Event):
+                raise  # its sender is told, and can deliver it again
+            else:
+                log.exception("could not accept a message", account=f"{channel}.{account}")
+                if isinstance(news[0], Inbound):
+                    await store.run(messages.set_aside, self._gateway.team, news[0], error)
+
+    def accept_message(
+        self,
+        tx: Tx,
+        message: Inbound,
+        choice: str | None = None,
+        *,
+        only: bool = False,
+        preface: str = "",
+    ) -> Arrival | None:
+        """None for a redelivery. The rest is for API clients; see `messages.RoutingOverride`."""
+        wish = messages.RoutingOverride(choice, only, preface)
+        return messages.accept(tx, self._gateway.team, self._gateway.features, message, wish)
+
+    def _accept_all(self, tx: Tx, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
+        team, features = self._gateway.team, self._gateway.features
+        for each in news:
+            if isinstance(each, Inbound):
+                self.accept_message(tx, each)
+            elif isinstance(each, Event):
+                events.accept(tx, team, features, channel, account, each)
+            elif isinstance(each, Bounce):
+                outbox.mark_bounced(tx, each)
+            else:
+                groups.accept_change(tx, team, each)

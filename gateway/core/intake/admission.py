@@ -1,0 +1,108 @@
+"""People and groups that were admitted while the gateway ran, and the pairing codes."""
+
+import json
+import secrets
+from dataclasses import asdict, dataclass, replace
+
+from crewgate.errors import NotFoundError
+from crewgate.message import Address, Inbound, Sender
+from crewgate.phrases import Language, Phrase
+from store import kv, outbox
+from store.outbox import Post
+from store.sql import Tx
+
+CODE_SECONDS = 3600
+_REMINDER_SECONDS = 60
+_MOST_PENDING = 200
+_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
+_PENDING, _PEOPLE, _GROUPS = "pairing", "admitted people", "admitted groups"
+
+_CODE = Phrase(
+    "I don't know you yet. Ask whoever runs this bot to run `crewgate pair approve {code}`. "
+    "The code is good for an hour.",
+    "我还不认识你。请让管理员运行 `crewgate pair approve {code}`。配对码一小时内有效。",
+)
+_WELCOME = Phrase("You are in. Please send your message again.", "配对成功，请重新发送你的消息。")
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    code: str
+    channel: str
+    account: str
+    chat: str
+    sender: str
+    name: str
+    asked_at: float
+    told_at: float
+
+
+def paired_as(tx: Tx, channel: str, sender: Sender) -> str | None:
+    """ "admin" or "member". One pairing holds on all of a channel's bots."""
+    return next(filter(None, (kv.get(tx, _PEOPLE, f"{channel}:{i}") for i in sender.ids)), None)
+
+
+def admit_person(tx: Tx, channel: str, sender: str, admin: bool) -> None:
+    kv.put(tx, _PEOPLE, f"{channel}:{sender}", "admin" if admin else "member")
+
+
+def is_group_admitted(tx: Tx, address: Address) -> bool:
+    return any(kv.get(tx, _GROUPS, f"{address.channel}:{chat}") for chat in address.chat_ids)
+
+
+def admit_group(tx: Tx, address: Address) -> None:
+    kv.put(tx, _GROUPS, f"{address.channel}:{address.chat}", "group")
+
+
+def admitted(tx: Tx) -> dict[str, str]:
+    """`channel:id`, and whether it is an admin, a member or a group."""
+    return kv.in_scope(tx, _PEOPLE) | kv.in_scope(tx, _GROUPS)
+
+
+def revoke(tx: Tx, who: str) -> list[str]:
+    """By `channel:id`, a bare id, or a pending code."""
+    keys = [key for key in admitted(tx) if who in (key, key.partition(":")[2])]
+    keys += [f"{p.channel}:{p.sender}" for p in pending(tx) if p.code == who.upper()]
+    if not keys:
+        raise NotFoundError(f"Nobody is admitted as `{who}`. See `crewgate pair list`.")
+    for key in keys:
+        for scope in (_PEOPLE, _GROUPS, _PENDING):
+            kv.drop(tx, scope, key)
+    return keys
+
+
+def pending(tx: Tx) -> list[Pairing]:
+    stored = (Pairing(**json.loads(value)) for value in kv.in_scope(tx, _PENDING).values())
+    valid = (p for p in stored if tx.steady - p.asked_at < CODE_SECONDS)
+    dated = (replace(p, asked_at=p.asked_at + (tx.now - tx.steady)) for p in valid)  # to be shown
+    return sorted(dated, key=lambda p: p.asked_at)
+
+
+def offer_code(tx: Tx, message: Inbound, language: Language) -> None:
+    address, sender = message.address, message.sender
+    key = f"{address.channel}:{sender.id}"
+    code, asked_at = "".join(secrets.choice(_ALPHABET) for _ in range(8)), tx.steady
+    stored = kv.get(tx, _PENDING, key)
+    if stored and tx.steady - (last := Pairing(**json.loads(stored))).asked_at < CODE_SECONDS:
+        if tx.steady - last.told_at < _REMINDER_SECONDS and last.account == address.account:
+            return
+        code, asked_at = last.code, last.asked_at
+    else:
+        kept = {f"{p.channel}:{p.sender}" for p in pending(tx)[1 - _MOST_PENDING :]}
+        for stale in kv.in_scope(tx, _PENDING).keys() - kept:
+            kv.drop(tx, _PENDING, stale)
+    where = (address.channel, address.account, address.chat)
+    pairing = Pairing(code, *where, sender.id, sender.name, asked_at, tx.steady)
+    kv.put(tx, _PENDING, key, json.dumps(asdict(pairing)))
+    outbox.add(tx, Post(address, _CODE(language, code=code)))
+
+
+def approve(tx: Tx, code: str, admin: bool, language: Language) -> Pairing:
+    pairing = next((each for each in pending(tx) if each.code == code.strip().upper()), None)
+    if pairing is None or not kv.drop(tx, _PENDING, f"{pairing.channel}:{pairing.sender}"):
+        raise NotFoundError(f"No pairing code `{code}` is waiting. Codes last an hour.")
+    admit_person(tx, pairing.channel, pairing.sender, admin)
+    outbox.add(
+        tx, Post(Address(pairing.channel, pairing.account, pairing.chat), _WELCOME(language))
+    )
+    return pairing

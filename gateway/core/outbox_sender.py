@@ -1,0 +1,245 @@
+"""Sends the outbox: in order in each chat, at once, and again until the platform has it."""
+
+import json
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import structlog
+
+from channels.protocol import ChatAccount, Editor, Speaker
+from crewgate.backoff import backoff
+from crewgate.errors import DeliveryError
+from crewgate.folders import stored_path
+from crewgate.message import Address, Mention, Outbound
+from crewgate.phrases import Phrase
+from gateway.core import roster
+from gateway.team.loading import Team
+from store import clock, kv, leases, moved_groups, outbox
+from store.lanes import Superseded
+from store.outbox import Delivery, Post
+from store.sql import Tx
+
+if TYPE_CHECKING:
+    from gateway.core.runtime import Gateway
+
+log = structlog.get_logger()
+
+PREVIEW = "preview:"  # starts the name of a slot that is replaced only once
+PATIENCE = 24 * 3600
+_LONGEST_PAUSE = 30.0
+_TRIES = 3  # before an internal error counts as a refusal, or a group's bot as broken
+_BENCH_SECONDS = 120.0  # how long a broken bot leaves its groups to the others
+_REFUSED = Phrase(
+    "{who}'s reply was refused by the platform: {reason} (request {request})",
+    "{who} 的回复被平台拒绝：{reason}（请求 {request}）",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    outbound: Outbound
+    replaces: str = ""  # the platform's id of the message in the post's slot
+
+
+def plan(tx: Tx, team: Team, post: Post, broken: Collection[tuple[str, str]] = ()) -> Plan:
+    """Settle which bot speaks, under what name, and who is really mentioned."""
+    config, router, address = (
+        team.config,
+        team.crew.router,
+        moved_groups.current_address(tx, post.address),
+    )
+    known = roster.presence(tx, address) if address.kind == "group" else None
+
+    def own_bot(agent: str) -> str | None:
+        account = router.own_account(address.channel, agent)
+        return account if account and known is not None and known.get(account, True) else None
+
+    def can_stand_in(account: str) -> bool:
+        settings = config.account(address.channel, account)
+        return isinstance(settings, ChatAccount) and (address.channel, account) not in broken
+
+    filled = in_slot(tx, address, post.slot) if post.slot else None
+    account, replaces = filled or (own_bot(post.agent) or address.account, "")
+    if known and (address.channel, account) in broken:  # the group's other posts wait behind this
+        present = (each for each in (address.account, *known) if known.get(each))
+        if stand_in := next(filter(can_stand_in, present), None):
+            account, replaces = stand_in, ""
+    speaking = replace(address, account=account)
+    mentions = [
+        Mention(label, target)
+        for label, name in post.people
+        if (target := roster.mention_id(tx, config, speaking, name))
+    ]
+    bots = roster.bots(tx, address.channel) if post.agents else {}
+    mentions += [
+        Mention(label, bot.id)
+        for label, agent in post.agents
+        if (bot := bots.get(own_bot(agent) or ""))
+    ]
+    as_itself = (
+        len(config.agents) == 1 or router.owners.get((address.channel, account)) == post.agent
+    )
+    agent = config.by_id.get(post.agent)
+    outbound = Outbound(
+        speaking,
+        post.text,
+        speaker="" if as_itself else post.name,
+        mentions=tuple(mentions),
+        reply_to=post.reply_to if address.chat == post.address.chat else "",
+        buttons=post.buttons,
+        files=tuple(str(stored_path(team.crew.folder, name)) for name in post.files),
+        icon=agent.icon if agent else "",
+    )
+    return Plan(outbound, replaces)
+
+
+def in_slot(tx: Tx, address: Address, slot: str) -> list[str] | None:
+    """The account and the platform's id of the message that is there."""
+    filled = kv.get(tx, f"slots:{address.room}", slot)
+    return json.loads(filled) if filled else None
+
+
+def fill_slot(tx: Tx, address: Address, slot: str, platform_id: str) -> None:
+    kv.put(tx, f"slots:{address.room}", slot, json.dumps([address.account, platform_id]))
+
+
+class OutboxSender:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._broken: dict[tuple[str, str], float] = {}  # by channel and account: until when
+
+    async def work(self, row: int, room: str) -> None:
+        store, checked = self._gateway.store, time.monotonic()
+        try:
+            claimed = await store.retry_idempotent(self._claim, row, room)
+        except Exception as error:  # a post that cannot even be planned must not block its chat
+            log.exception("post set aside", row=row)
+            await store.retry_idempotent(outbox.set_aside, row, room, _internal(error))
+            return
+        if claimed is None:
+            return
+        delivery, planned = claimed
+        try:
+            await self._send(delivery, planned, checked)
+        except Superseded:
+            raise
+        except Exception as error:
+            if not isinstance(error, DeliveryError):
+                log.exception("adapter failed", request=delivery.request)
+                again = delivery.attempts < _TRIES  # a reload may have closed the adapter under us
+                error = DeliveryError(
+                    _internal(error), outcome="uncertain" if again else "rejected"
+                )
+            elif error.outcome == "retry" and not error.wait and delivery.attempts >= _TRIES:
+                self._bench(planned.outbound.address)
+            log.warning(
+                "send failed", request=delivery.request, outcome=error.outcome, reason=str(error)
+            )
+            await store.retry_idempotent(
+                self._after_failure, delivery, planned.outbound.address, error
+            )
+
+    def _bench(self, via: Address) -> None:
+        """Unless the whole platform is away, when no other bot would do better."""
+        bot, lines = (via.channel, via.account), self._gateway.accounts.lines
+        others = (line for key, line in lines.items() if key[0] == via.channel and key != bot)
+        if via.kind == "group" and any(line.up or line.standby for line in others):
+            log.warning("other bots speak for this one in its groups", account=".".join(bot))
+            self._broken[bot] = time.monotonic() + _BENCH_SECONDS
+
+    def _claim(self, tx: Tx, row: int, room: str) -> tuple[Delivery, Plan] | None:
+        if (claimed := outbox.lanes.claim(tx, row, room, self._gateway.node)) is None:
+            return None
+        delivery = outbox.from_row(claimed)
+        broken = [bot for bot, until in self._broken.copy().items() if until > time.monotonic()]
+        return delivery, plan(tx, self._gateway.team, delivery.post, broken)
+
+    async def _send(self, delivery: Delivery, planned: Plan, checked: float) -> None:
+        """`checked` is when the claim was last known to stand."""
+        address, store = planned.outbound.address, self._gateway.store
+        channel = self._gateway.accounts.channel(address.channel, address.account)
+        if not isinstance(channel, Speaker):
+            reason = f"the account {address.channel}.{address.account} is not running"
+            raise DeliveryError(reason, outcome="retry")
+        parts = list(channel.render(outbound := planned.outbound))
+        if outbound.mentions and delivery.post.people and delivery.post.slot.startswith(PREVIEW):
+            # A mention that arrives by an edit notifies nobody.
+            labels = " ".join(label for label, _ in delivery.post.people)
+            parts += channel.render(_only(outbound, f"{labels} ↑"))
+        if len(parts) <= delivery.parts_sent:
+            await store.retry_idempotent(outbox.mark_sent, delivery)
+        for index in range(delivery.parts_sent, len(parts)):
+            if store.shared and time.monotonic() - checked > leases.LEASE_SECONDS / 2:
+                await store.retry_idempotent(
+                    outbox.lanes.hold, delivery
+                )  # a frozen node is replaced
+            edited = "" if index else await _edit(channel, delivery.post, planned, parts[0])
+            key = f"{delivery.key}-{index}"
+            platform_id = edited or await channel.send(address, parts[index], key)
+            checked = time.monotonic()
+            await store.retry_idempotent(_record, delivery, address, index, len(parts), platform_id)
+
+    def _after_failure(
+        self, tx: Tx, delivery: Delivery, via: Address, error: DeliveryError
+    ) -> None:
+        outbox.lanes.hold(tx, delivery)
+        post, reason = delivery.post, str(error)
+        if error.outcome == "absent" and via.kind == "group":
+            roster.note_presence(tx, via, False)
+            if via.account != post.address.account:  # the bot that was asked speaks instead
+                kv.drop(tx, f"slots:{via.room}", post.slot)
+                return outbox.lanes.retry(tx, delivery, 0, reason)
+        if (
+            error.outcome in ("retry", "uncertain")
+            and clock.age(tx, delivery.created_at) < PATIENCE
+        ):
+            pause = backoff(delivery.attempts, _LONGEST_PAUSE)
+            return outbox.lanes.retry(tx, delivery, error.wait or pause, reason)
+        outbox.mark_failed(tx, delivery, reason)
+        if error.outcome == "rejected" and post.agent:
+            say = self._gateway.team.crew.say
+            text = say(_REFUSED, who=post.name, reason=reason, request=delivery.request)
+            slot = post.slot if post.slot.startswith(PREVIEW) else ""
+            outbox.add(tx, Post(post.address, text, slot=slot), request=delivery.request)
+        return None
+
+
+async def _edit(channel: Speaker, post: Post, planned: Plan, part: object) -> str:
+    """The message's id, or "" to post anew: the slot is empty, or its message too old or gone."""
+    if not (planned.replaces and isinstance(channel, Editor)):
+        return ""
+    edit = partial(channel.edit, planned.outbound.address, planned.replaces)
+    try:
+        return await edit(part) or planned.replaces
+    except DeliveryError as error:
+        if error.outcome != "rejected":
+            raise
+        if post.slot.startswith(PREVIEW):  # it may be only this content that was refused
+            with suppress(DeliveryError):
+                await edit(channel.render(_only(planned.outbound, "↓"))[0])
+        return ""
+
+
+def _only(outbound: Outbound, text: str) -> Outbound:
+    return replace(outbound, text=text, buttons=(), files=())
+
+
+def _internal(error: Exception) -> str:
+    return f"an internal error ({type(error).__name__})"
+
+
+def _record(
+    tx: Tx, delivery: Delivery, via: Address, index: int, parts: int, platform_id: str
+) -> None:
+    last = index + 1 == parts
+    outbox.mark_part_sent(tx, delivery, index + 1, via.account, platform_id, last=last)
+    if (slot := delivery.post.slot).startswith(PREVIEW):
+        kv.drop(tx, f"slots:{via.room}", slot)
+    elif slot and index == 0:
+        fill_slot(tx, via, slot, platform_id)
+    if via.account != delivery.post.address.account:
+        roster.note_presence(tx, via, True)

@@ -1,0 +1,92 @@
+"""Claims a task and runs it as its kind says. Whatever goes wrong, the task moves on."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import structlog
+
+from crewgate.errors import CrewgateError, RetryLater, TaskFailed
+from crewgate.phrases import Phrase
+from orchestration.crew import Crew, Kind, Work
+from orchestration.failures import fail, handle_failure
+from store import crashes, tasks
+from store.engine import StoreUnavailable
+from store.lanes import Superseded
+from store.sql import Tx
+from store.tasks import Task
+
+if TYPE_CHECKING:
+    from gateway.core.runtime import Gateway
+
+log = structlog.get_logger()
+
+_SET_ASIDE = Phrase(
+    "it crashed its worker {times} times, and was set aside",
+    "该任务已 {times} 次导致进程崩溃，已被搁置",
+)
+
+
+def _as_failure(error: Exception) -> RetryLater | TaskFailed:
+    if isinstance(error, RetryLater | TaskFailed):
+        return error
+    if isinstance(error, StoreUnavailable):
+        return RetryLater("the database was away")
+    if isinstance(error, CrewgateError):
+        return TaskFailed(str(error))
+    log.error("task crashed", exc_info=error)
+    return TaskFailed(f"an internal error ({type(error).__name__}); see the log", retry=True)
+
+
+class Workers:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+
+    @cached_property
+    def kinds(self) -> Mapping[str, Kind]:
+        return {
+            name: kind for each in self._gateway.features for name, kind in each.kinds().items()
+        }
+
+    async def work(self, row: int, room: str) -> None:
+        store, crew = self._gateway.store, self._gateway.team.crew
+        try:
+            claimed = await store.retry_idempotent(self._begin, crew, row, room)
+        except Exception as error:
+            return await store.retry_idempotent(
+                self._refuse, crew, row, room, str(_as_failure(error))
+            )
+        if claimed is None:
+            return None
+        task, work = claimed
+        structlog.contextvars.bind_contextvars(request=task.request, agent=task.agent)
+        try:
+            await work(store)
+        except Superseded:
+            raise
+        except Exception as error:
+            failure = _as_failure(error)
+            log.warning("task did not finish", reason=str(failure))
+            await store.retry_idempotent(handle_failure, crew, task, failure)
+        else:
+            log.info("task ran", task=task.id, kind=task.kind)
+        return None
+
+    def _claim(self, tx: Tx, row: int, room: str) -> Task | None:
+        claimed = tasks.lanes.claim(tx, row, room, self._gateway.node)
+        return tasks.from_row(claimed) if claimed else None
+
+    def _begin(self, tx: Tx, crew: Crew, row: int, room: str) -> tuple[Task, Work] | None:
+        if (task := self._claim(tx, row, room)) is None:
+            return None
+        if task.crashes and crashes.has_crashed_too_often(tx, task):
+            log.error("task set aside", request=task.request, task=task.id)
+            fail(tx, crew, task, crew.say(_SET_ASIDE, times=crashes.STRIKES))
+            return None
+        work = self.kinds[task.kind](tx, crew, task)
+        return (task, work) if work else None
+
+    def _refuse(self, tx: Tx, crew: Crew, row: int, room: str, reason: str) -> None:
+        """A task that cannot even begin must not block its lane."""
+        if task := self._claim(tx, row, room):
+            fail(tx, crew, task, reason)

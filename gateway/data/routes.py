@@ -1,0 +1,14 @@
+"""`restore` writes to the database from another process, which sends no signals."""
+
+from fastapi import APIRouter
+
+from gateway.web.api import TheGateway
+from store import outbox, tasks
+
+router = APIRouter(prefix="/api/v1", include_in_schema=False)
+
+
+@router.post("/restored", status_code=204)
+async def restored(gateway: TheGateway) -> None:
+    for topic in (tasks.lanes.topic, outbox.lanes.topic, "missed"):
+        gateway.store.announce(topic)

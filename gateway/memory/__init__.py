@@ -1,0 +1,1 @@
+"""Notes, key-values, shared memory and the team context."""

@@ -1,0 +1,85 @@
+"""Shared memories, and the team context under the name `context`."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, Field, JsonValue
+
+from agents.memory import files
+from agents.memory.notes import LONGEST_NOTE
+from agents.memory.search import search
+from agents.memory.values import shared_values
+from agents.services import CONTEXT, memory_name
+from crewgate.errors import InputError
+from gateway.web.api import Body, TheGateway
+
+router = APIRouter(prefix="/api/v1/memory/{name}", tags=["memory"])
+
+
+async def _valid_name(name: str) -> str:
+    try:
+        return memory_name(name)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+Name = Annotated[str, Depends(_valid_name)]
+
+
+class Value(Body):
+    key: str
+    value: JsonValue = Field(description="Null removes the key.")
+
+
+class Stored(BaseModel):
+    ref: str
+
+
+class Note(Body):
+    text: str = Field(pattern=r"\S", max_length=LONGEST_NOTE)
+
+
+@router.get("/values")
+async def all_values(memory: Name, gateway: TheGateway) -> dict[str, Any]:
+    """Every key, with its value."""
+    return await gateway.store.read(shared_values(gateway.team.config.context, memory).all)
+
+
+@router.get("/value")
+async def get_value(memory: Name, key: str, gateway: TheGateway) -> dict[str, Any]:
+    """The `key` and its `value`, which is null if it has none."""
+    values = shared_values(gateway.team.config.context, memory)
+    return {"key": key, "value": await gateway.store.run(values.get, key)}
+
+
+@router.put("/value")
+async def put_value(memory: Name, given: Value, gateway: TheGateway) -> Stored:
+    """Store a value. An agent reads its `ref` with `memory_get`."""
+    values = shared_values(gateway.team.config.context, memory)
+    await gateway.store.run(values.put, given.key, given.value)
+    return Stored(ref=f"{files.SHARED}{memory}/{given.key}")
+
+
+@router.get("/notes")
+async def read_notes(memory: Name, gateway: TheGateway) -> str:
+    """The memory's file."""
+    return await asyncio.to_thread(files.text_of, files.shared_file(gateway.folder.path, memory))
+
+
+@router.post("/notes", status_code=204)
+async def add_note(memory: Name, note: Note, gateway: TheGateway) -> None:
+    """Add a note to the memory's file."""
+    if memory == CONTEXT:
+        raise InputError("The team context holds values, not notes.")
+    await asyncio.to_thread(files.append, gateway.folder.path, memory, note.text)
+
+
+@router.get("/search")
+async def search_notes(
+    memory: Name, query: Annotated[str, Query(max_length=1000)], gateway: TheGateway
+) -> list[str]:
+    """The notes that match best."""
+    path = files.shared_file(gateway.folder.path, memory)
+    hits = await gateway.store.read(search, (), {memory: path} if path.is_file() else {}, query)
+    return [hit.text for hit in hits]

@@ -1,0 +1,230 @@
+"""A request as people read it: its summary, and its tree of tasks with every model and tool call."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from crewgate.errors import NotFoundError
+from store import history, receipts, tasks, transcript
+from store.sql import Row, Tx
+
+State = Literal["working", "waiting", "done", "failed", "stopped"]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(from_attributes=True, defer_build=True)
+
+
+class Usage(Shape):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = Field(None, description="In the team's currency; null with no price.")
+
+
+class Summary(Usage):
+    id: str
+    state: State
+    room: str
+    sender: str
+    text: str = Field(description="The start of what was asked.")
+    agents: list[str]
+    at: float
+    seconds: float
+
+
+class Decision(Shape):
+    """What the gateway did with one message that reached it."""
+
+    id: int
+    at: float
+    account: str
+    room: str
+    sender: str
+    request: str | None
+    agents: list[str] = Field(description="Empty if it woke nobody.")
+    tier: str
+    why: str
+    text: str = Field("", description="Its start. A stranger's words are not kept.")
+
+
+class TracedModelCall(Usage):
+    id: int
+    agent: str
+    model: str
+    purpose: str
+    cached_tokens: int
+    open: bool = Field(description="In flight or cut off: `cost` is an estimate.")
+    error: str | None
+    at: float
+    seconds: float
+
+
+class TracedToolCall(Shape):
+    name: str
+    arguments: str
+    result: str | None = Field(description="Null while it runs or waits, or if it was cut off.")
+    at: float
+    seconds: float | None
+
+
+class Step(Usage):
+    """One task."""
+
+    id: int
+    parent: int | None
+    depth: int
+    kind: str
+    sender: str = Field(description="A person's name, an agent's id, or the kind of its parent.")
+    agent: str
+    state: str
+    waits_for: str | None
+    input: str
+    result: str | None
+    error: str | None = Field(description="Why its last attempt failed.")
+    attempts: int
+    created_at: float
+    started_at: float | None
+    ended_at: float | None
+    calls: list[TracedModelCall]
+    tools: list[TracedToolCall]
+
+
+class Trace(Summary):
+    currency: str
+    decisions: list[Decision]
+    undelivered: list[str] = Field(description="For each post that is stuck, the reason.")
+    tasks: list[Step] = Field(description="Each task is followed by those below it.")
+
+
+def state_of(tree: Sequence[Row]) -> State:
+    if any(task.state in tasks.ACTIVE for task in tree):
+        return "working"
+    states = {task.state for task in tree if task.parent is None}
+    worst: tuple[State, ...] = ("waiting", "failed", "stopped")
+    return next((state for state in worst if state in states), "done")
+
+
+def state_in(tx: Tx, tree: Sequence[Row]) -> State:
+    """Like `state_of`, but a message that joined another's turn stands as that turn does."""
+    state = state_of(tree)
+    for row in tree if state == "waiting" else ():
+        if row.parent is None and (task := tasks.get(tx, row.id)) and task.waits_for == "joined":
+            return state_of(history.outline(tx, tasks.leader_of(tx, task).request))
+    return state
+
+
+def summary(tx: Tx, request: str) -> Summary:
+    if tree := history.outline(tx, request):
+        opening = history.opening(tx, tree[0].id)
+        room, began = tree[0].room, tree[0].created_at
+        ended = max(task.ended_at or tx.now for task in tree)
+    elif messages := transcript.of_request(tx, request):  # a command, or it woke nobody
+        opening = messages[0]
+        room, began, ended = opening.room, opening.at, opening.at
+    elif copies := history.event_receipts(tx, request):
+        opening, room, began, ended = None, copies[0].room, copies[0].at, copies[0].at
+    else:
+        raise NotFoundError(f"There is no request `{request}`.")
+    return Summary(
+        id=request,
+        state=state_in(tx, tree),
+        room=room,
+        sender=opening.name or "" if opening else "",
+        text=opening.text[: history.EXCERPT] if opening else "",
+        agents=list(dict.fromkeys(task.agent for task in tree if task.agent)),
+        at=began,
+        seconds=ended - began,
+        **history.usage(tx, request)._asdict(),
+    )
+
+
+def decision(row: Row) -> Decision:
+    fields = row._asdict()
+    return Decision.model_validate(
+        fields
+        | {
+            "agents": list(filter(None, row.agents.split(","))),
+            "sender": fields.get("name") or row.sender,
+            "text": fields.get("text") or "",
+        }
+    )
+
+
+def trace(tx: Tx, request: str, currency: str) -> Trace:
+    head = summary(tx, request)
+    copies = history.event_receipts(tx, request) + [
+        copy
+        for message in transcript.of_request(tx, request)
+        if message.role not in ("agent", "notice")
+        for copy in receipts.of_message(tx, message.id)
+    ]
+    return Trace(
+        **dict(head),
+        currency=currency,
+        decisions=list(map(decision, copies)),
+        undelivered=history.why_unsent(tx, request),
+        tasks=steps(tx, request),
+    )
+
+
+def steps(tx: Tx, request: str) -> list[Step]:
+    children: dict[int | None, list[Row]] = defaultdict(list)
+    for row in history.tasks_of(tx, request):
+        children[row.parent].append(row)
+    calls: dict[int, list[TracedModelCall]] = defaultdict(list)
+    for row in history.calls_of(tx, request):
+        calls[row.task].append(TracedModelCall.model_validate(call_fields(row)))
+
+    found = []
+    stack = [(row, 0, _asker(row)) for row in reversed(children[None])]
+    while stack:
+        row, depth, sender = stack.pop()
+        own = calls[row.id]
+        costs = [call.cost for call in own if call.cost is not None]
+        fields = row._asdict() | {
+            "depth": depth,
+            "sender": sender,
+            "calls": own,
+            "tools": list(_tool_calls(tx, row.id)) if own else [],
+            "input_tokens": sum(call.input_tokens for call in own),
+            "output_tokens": sum(call.output_tokens for call in own),
+            "cost": sum(costs) if costs else None,
+        }
+        found.append(Step.model_validate(fields))
+        stack += [(child, depth + 1, row.agent or row.kind) for child in reversed(children[row.id])]
+    return found
+
+
+def call_fields(row: Row) -> dict[str, Any]:
+    return {**row._asdict(), "open": row.fence is not None}
+
+
+def _asker(root: Row) -> str:
+    name: str = (json.loads(root.origin).get("sender") or {}).get("name", "")
+    return name
+
+
+def _tool_calls(tx: Tx, task: int) -> Iterator[TracedToolCall]:
+    """Pairs the calls in the task's journal with their results, as `agents.journal` keys them."""
+    asked: dict[tuple[int, str], tuple[dict[str, Any], float]] = {}
+    results: dict[tuple[int, str], tuple[str, float]] = {}
+    for entry in history.responses_and_results(tx, task):
+        body = json.loads(entry.body)
+        if entry.kind == "result":
+            results[entry.turn, body["call"]] = body["text"], entry.at
+            continue
+        parts = (part for part in body["parts"] if part["part_kind"] == "tool-call")
+        for index, part in enumerate(parts):
+            asked[entry.turn, f"{body['step']}.{index}"] = part, entry.at
+    for key, (part, at) in asked.items():
+        arguments = part.get("args") or "{}"
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments, ensure_ascii=False)
+        result, ended = results.get(key, (None, None))
+        seconds = None if ended is None else ended - at
+        yield TracedToolCall(
+            name=part["tool_name"], arguments=arguments, result=result, at=at, seconds=seconds
+        )

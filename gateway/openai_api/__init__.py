@@ -1,0 +1,1 @@
+"""OpenAI's chat API, in which each agent is a model."""

@@ -1,0 +1,1 @@
+"""Model providers' outages, and settings that a model ignores."""

@@ -1,0 +1,45 @@
+"""Tells admins when a provider stays unavailable, and when it is back."""
+
+from crewgate.phrases import Phrase
+from gateway.core.admins import tell_admins
+from gateway.core.capability import Capability
+from store import outages
+from store.sql import Tx
+
+_THROTTLED_AGAIN_SECONDS = 600.0  # under load, a throttle comes and goes every minute
+
+_AWAY = Phrase(
+    "The provider `{provider}` is unavailable ({reason}). Work that needs it is kept for up to a "
+    "day, and goes on by itself. Saving `crewgate.yaml` or `.env` tries it again at once.",
+    "模型服务 `{provider}` 不可用（{reason}）。需要它的任务最多保留一天，恢复后自动继续。"
+    "保存 `crewgate.yaml` 或 `.env` 会立即重试。",
+)
+_BACK = Phrase("The provider `{provider}` is back.", "模型服务 `{provider}` 已恢复。")
+
+
+class Outages(Capability):
+    async def run(self) -> None:
+        store = self.gateway.store
+        with self.gateway.changes.watch(outages.TOPIC, also=[("team", None)]) as changed:
+            reloaded = True  # a restart may have brought a new key too
+            while True:
+                if reloaded:
+                    await store.retry_idempotent(outages.probe_now)
+                await store.retry_idempotent(self._tell)
+                reloaded = any(topic == "team" for topic, _ in await changed.take())
+
+    def _tell(self, tx: Tx) -> None:
+        team, known = self.gateway.team, outages.held(tx)
+        for provider in outages.take_returned(tx):
+            text = team.crew.say(_BACK, provider=provider)
+            tell_admins(tx, team, text, about=f"back:{provider}", every=0)
+        for provider, outage in known.items():
+            if outage.lasting and not outage.admins_told:
+                text = team.crew.say(_AWAY, provider=provider, reason=outage.reason)
+                every = _THROTTLED_AGAIN_SECONDS if outage.throttled else 0
+                about = f"away:{provider}"
+                outage.admins_told = tell_admins(tx, team, text, about=about, every=every)
+                outages.save(tx, outage)
+
+
+FEATURE = Outages

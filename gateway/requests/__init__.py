@@ -1,0 +1,1 @@
+"""Listing, following, stopping and retrying requests."""

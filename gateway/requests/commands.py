@@ -1,0 +1,54 @@
+"""/status."""
+
+from collections import Counter
+
+from crewgate.phrases import Phrase
+from gateway.core.chat_commands import Command
+from gateway.core.intake.arrivals import Arrival
+from store import outages, platform_calls, tasks
+from store.sql import Tx
+
+_MOST_LISTED = 20
+_IDLE = Phrase("Nothing is running here.", "这里没有进行中的任务。")
+_LINE = Phrase("- {who}: {state} (request {request})", "- {who}：{state}（请求 {request}）")
+_CALLS = Phrase("{channel} API calls this month: {used}", "{channel} 本月 API 调用：{used} 次")
+_QUEUED = Phrase("queued", "排队中")
+_FOR_TEAMMATES = Phrase("waiting for teammates", "等待队友")
+_STATES = {
+    "running": Phrase("working", "工作中"),
+    "joined": Phrase("joined to an earlier message", "已并入前一条消息"),
+    "children": _FOR_TEAMMATES,
+    "any child": _FOR_TEAMMATES,
+    "person": Phrase("waiting for a person", "等待人工答复"),
+    "allowance": Phrase("paused until /continue", "已暂停，等待 /continue"),
+    "provider": Phrase("waiting for its model ({reason})", "等待模型恢复（{reason}）"),
+    "workflow": Phrase("waiting for its workflow's file to be mended", "等待工作流文件修正"),
+    "agent": Phrase("waiting for the agent to be started", "等待成员启用"),
+}
+
+
+def _status(tx: Tx, arrival: Arrival, _: str) -> str:
+    crew = arrival.team.crew
+    found = [tasks.some_open_in(tx, room, _MOST_LISTED) for room in arrival.rooms]
+    some, total = [task for first, _ in found for task in first], sum(count for _, count in found)
+    lines = Counter(
+        crew.say(
+            _LINE,
+            who=crew.config.label_of(task.agent) or task.kind,
+            state=crew.say(
+                _STATES.get(task.waits_for or task.state, _QUEUED), reason=outages.reason_of(task)
+            ),
+            request=task.request,
+        )
+        for task in some
+    )
+    listed = [line + (f" ×{count}" if count > 1 else "") for line, count in lines.items()]
+    more = [f"- … +{total - len(some)}"] if total > len(some) else []
+    status = "\n".join(listed + more) or crew.say(_IDLE)
+    calls = platform_calls.this_month(tx).items() if arrival.access.admin else ()
+    return "\n\n".join([status, *(crew.say(_CALLS, channel=c, used=used) for c, used in calls)])
+
+
+COMMANDS = [
+    Command("status", Phrase("Show what is running here", "查看进行中的任务"), _status),
+]

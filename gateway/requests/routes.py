@@ -1,0 +1,190 @@
+"""What was asked, what came of it and why; stop a request, or try it again."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated, Literal, cast
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from crewgate.errors import CrewgateError, InputError
+from gateway.chat.routes import Message
+from gateway.observability import traces
+from gateway.observability.traces import Decision, State, Summary, Trace
+from gateway.web.api import Before, Limit, Page, TheGateway
+from gateway.web.idempotency import Once
+from orchestration.attempts import data_for_retry
+from store import allowances, history, tasks, transcript
+from store.sql import LAST_ID, Tx
+
+router = APIRouter(prefix="/api/v1", tags=["requests"])
+
+_UNTIL = "`rest`: it has ended or waits for a person. `result`: its first task has ended."
+
+
+class Progress(BaseModel):
+    state: State
+    ending: tasks.Ending | None = Field(description="Of its first task, once that has ended.")
+    result: str | None = Field(description="Of its first task.")
+    messages: list[Message]
+
+
+class Paused(BaseModel):
+    request: Summary
+    waits_for: Literal["allowance", "agent", "provider"]
+    agent: str
+    reason: str = Field(description="With `provider`: what it last answered.")
+
+
+@router.get("/requests")
+async def list_requests(
+    gateway: TheGateway,
+    state: Annotated[history.Filter | None, Query(description="Of any of its tasks.")] = None,
+    agent: Annotated[str, Query(description="The id of an agent that took part.")] = "",
+    before: Before = 0,
+    limit: Limit = 30,
+) -> Page[Summary]:
+    """Everything that set an agent to work. Filter by `state` or by `agent`."""
+    if state and agent:
+        raise InputError("Give `state` or `agent`, not both.")
+
+    def read(tx: Tx) -> Page[Summary]:
+        rows = history.requests(tx, before or LAST_ID, limit + 1, state, agent)
+        return Page[Summary].of(rows, limit, lambda row: traces.summary(tx, row.request))
+
+    return await gateway.store.read(read)
+
+
+@router.get("/requests/{request}")
+async def read_trace(request: str, gateway: TheGateway) -> Trace:
+    """Why it went where it did, and each task with its model calls, tool calls, time and cost."""
+    return await gateway.store.read(traces.trace, request, gateway.team.config.currency.code)
+
+
+@router.get("/requests/{request}/progress")
+async def follow(
+    request: str,
+    gateway: TheGateway,
+    after: Annotated[int, Query(ge=0, le=LAST_ID)] = 0,
+    wait: Annotated[float, Query(ge=0, le=60)] = 0,
+    until: Annotated[Literal["rest", "result"], Query(description=_UNTIL)] = "rest",
+) -> Progress:
+    """The request's messages after an id. Waits up to `wait` seconds for one, or for `until`."""
+
+    def is_news(found: Progress) -> bool:
+        reached = found.state != "working" if until == "rest" else found.ending is not None
+        return reached or bool(found.messages)
+
+    with gateway.changes.watch("request", request) as changed:
+        found = await gateway.store.run(progress, request, after)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                while not (is_news(found) or gateway.changes.closing):
+                    await changed.take()
+                    found = await gateway.store.run(progress, request, after)
+    return found
+
+
+@router.post("/requests/{request}/stop")
+async def stop(request: str, gateway: TheGateway) -> Progress:
+    """End all its tasks."""
+
+    def stop_all(tx: Tx) -> Progress:
+        tasks.stop_request(tx, request)
+        return progress(tx, request, 0)
+
+    return await gateway.store.run(stop_all)
+
+
+@router.post("/requests/{request}/retry")
+async def retry(request: str, gateway: TheGateway, once: Once) -> dict[str, str]:
+    """Ask a failed or stopped request again, in its chat. Returns the new `request`, only one."""
+    turns = gateway.team.config.limits.turns_per_request
+    return {"request": await once.run(_ask_again, request, turns)}
+
+
+@router.post("/requests/{request}/continue", status_code=204)
+async def go_on(request: str, gateway: TheGateway, once: Once) -> None:
+    """Refill the allowance of a paused request, as `/continue` does."""
+
+    def refill(tx: Tx) -> None:
+        tx.lock(traces.summary(tx, request).room)
+        paused = [t for t in tasks.of_request(tx, request) if t.waits_for == "allowance"]
+        if not paused:
+            raise CrewgateError(f"Request {request} is not paused.")
+        allowances.refill(tx, paused, gateway.team.config.limits.turns_per_request)
+
+    await once.run(refill)
+
+
+@router.get("/paused")
+async def list_paused(gateway: TheGateway, limit: Limit = 30) -> list[Paused]:
+    """The oldest requests that wait for an allowance, a stopped agent or a provider."""
+
+    def read(tx: Tx) -> list[Paused]:
+        return [
+            Paused(
+                request=traces.summary(tx, row.request),
+                waits_for=row.waits_for,
+                agent=row.agent,
+                reason=row.error if row.waits_for == "provider" else "",
+            )
+            for row in history.paused(tx, limit)
+        ]
+
+    return await gateway.store.read(read)
+
+
+@router.get("/decisions")
+async def list_decisions(
+    gateway: TheGateway,
+    ignored: Annotated[bool, Query(description="Only those that woke nobody.")] = False,
+    before: Before = 0,
+    limit: Limit = 50,
+) -> Page[Decision]:
+    """Each message that reached the gateway, whom it woke, and why."""
+    rows = await gateway.store.read(history.decisions, before or LAST_ID, limit + 1, ignored)
+    return Page[Decision].of(rows, limit, traces.decision)
+
+
+def progress(tx: Tx, request: str, after: int) -> Progress:
+    tree = history.outline(tx, request)  # first, so that an end is never seen before its post
+    rows = transcript.of_request(tx, request, after)
+    if not (tree or rows):
+        traces.summary(tx, request)  # raises if there is no such request
+    first = tree[0] if tree and tree[0].state not in tasks.OPEN else None
+    return Progress(
+        state=traces.state_in(tx, tree),
+        ending=cast(tasks.Ending, first.state) if first else None,
+        result=task.result if first and (task := tasks.get(tx, first.id)) else None,
+        messages=[*map(Message.of, rows)],
+    )
+
+
+def _ask_again(tx: Tx, request: str, turns: int) -> str:
+    tx.lock(traces.summary(tx, request).room)
+    roots = [task for task in tasks.of_request(tx, request) if task.parent is None]
+    unfinished = [t for t in roots if t.state in ("failed", "stopped") and t.agent]
+    if not unfinished:
+        raise CrewgateError("Only a message or event that failed or was stopped can be retried.")
+    again = tasks.new_id()
+    leaders = {each.id: each for each in (tasks.leader_of(tx, task) for task in unfinished)}
+    for task in (t for each in leaders.values() for t in (each, *tasks.joined_to(tx, each))):
+        if "retried_as" in task.data:
+            again = task.data["retried_as"]
+            continue
+        tasks.start(
+            tx,
+            task.origin,
+            turns=turns,
+            request=again,
+            kind=task.kind,
+            agent=task.data.get("tried", [task.agent])[0],  # not its stand-in
+            input=task.input,
+            conversation=task.conversation,
+            message=task.message,
+            data=data_for_retry(task),
+        )
+        task.data["retried_as"] = again
+        tasks.save(tx, task)
+    return again

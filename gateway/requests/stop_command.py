@@ -1,0 +1,139 @@
+"""/stop and /continue. They reach one's own work; an admin's reach everyone's."""
+
+import re
+from collections.abc import Sequence
+
+from agents.sandbox import shell
+from agents.tools.tool import ToolContext
+from channels.github.runs import CI_FAILURE
+from crewgate.phrases import Phrase
+from gateway.core.chat_commands import Command
+from gateway.core.intake.arrivals import Arrival
+from orchestration.crew import Crew
+from orchestration.ownership import refusal
+from orchestration.workflows.state import Run
+from routing.words import fold
+from store import allowances, stops, tasks, transcript
+from store.sql import Tx
+from store.tasks import Task
+
+_MOST_NAMED, _EXCERPT = 5, 60
+_REQUEST = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{6,}\b")  # an id, or a mistyped one
+_NONE_OF_YOURS = Phrase(
+    "No task of yours is running here, and the rest was not stopped. {refusal}",
+    "这里没有你的任务，其他任务没有停止。{refusal}",
+)
+_STOPPED = Phrase("Stopped {count} task(s):", "已停止 {count} 个任务：")
+_STOPPED_REQUEST = Phrase(
+    "- {who}: `{text}` (request {request}). To go on, {how}.",
+    "- {who}：`{text}`（请求 {request}）。如需继续，{how}。",
+)
+_ENDED = Phrase("Ended the background process `{command}`.", "已结束后台进程 `{command}`。")
+# Of tasks only: another node may have had a process to end.
+_NO_TASK = Phrase("No task is running here.", "这里没有进行中的任务。")
+_ASK_AGAIN = Phrase("ask again", "请重新提出")
+_RETRY_RUN = Phrase("send `/workflow retry {run}`", "请发送 `/workflow retry {run}`")
+_OTHERS_GO_ON = Phrase("Work that is not yours goes on.", "不属于你的任务照常进行。")
+_NOT_HERE = Phrase("Request {request} is not running here.", "请求 {request} 不在这里运行。")
+_NOT_PAUSED = Phrase("Nothing here is paused.", "这里没有暂停的任务。")
+_CONTINUED = Phrase("Continuing, with {turns} more turns.", "继续，再给 {turns} 轮。")
+
+
+def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
+    if named := _REQUEST.search(fold(rest)):
+        return _stop_request(tx, arrival, named[0])
+    crew, stopping, others, backlog = arrival.team.crew, list[Task](), list[Task](), 0
+    for room in arrival.rooms:
+        tx.lock(room)
+        # The signals end background processes too, though their turns are over.
+        if arrival.controls_all_here:
+            tx.signal("stop room", room)
+            stopping += tasks.some_open_in(tx, room, _MOST_NAMED)[0]
+            backlog += tasks.stop_unstarted(tx, room)
+            stopping += tasks.open_in(tx, room)
+            continue
+        tx.signal("stop sender", f"{room} {arrival.inbound.sender.id}")
+        for task in stops.one_open_per_sender(tx, room):
+            if arrival.may_control(task.origin):
+                stopping += stops.open_of_same_sender(tx, task)
+            else:
+                others.append(task)
+    notices = [crew.say(_ENDED, command=_excerpt(each)) for each in _ending_commands(arrival)]
+    # A failed build is still announced, without the agent's advice.
+    if stopping := [task for task in stopping if task.kind != CI_FAILURE]:
+        notices.insert(0, _end(tx, crew, stopping, backlog))
+    if notices:
+        return "\n\n".join([*notices, crew.say(_OTHERS_GO_ON)] if others else notices)
+    if others:
+        return crew.say(_NONE_OF_YOURS, refusal=refusal(crew, *(each.origin for each in others)))
+    return crew.say(_NO_TASK)
+
+
+def _ending_commands(arrival: Arrival) -> list[str]:
+    """Of the background processes on this node that the signals of `/stop` reach."""
+
+    def is_reached(context: ToolContext) -> bool:
+        task, sender = context.task, context.task.origin.sender
+        is_own = bool(sender and sender.id == arrival.inbound.sender.id)
+        is_here = context.folder == arrival.team.crew.folder and task.room in arrival.rooms
+        return is_here and (is_own or arrival.controls_all_here)
+
+    return [each.command for each in shell.live_processes(is_reached)]
+
+
+def _stop_request(tx: Tx, arrival: Arrival, request: str) -> str:
+    crew, found = arrival.team.crew, tasks.of_request(tx, request)
+    stopping = [task for task in found if task.room in arrival.rooms and task.state in tasks.OPEN]
+    if not stopping:
+        return crew.say(_NOT_HERE, request=request)
+    if not arrival.may_control(stopping[0].origin):
+        return refusal(crew, stopping[0].origin)
+    tx.signal("stop request", request)
+    return _end(tx, crew, stopping)
+
+
+def _end(tx: Tx, crew: Crew, stopping: Sequence[Task], ended: int = 0) -> str:
+    """Stop the tasks, and name them. `ended` counts those that are stopped already."""
+    current = filter(None, (tasks.get(tx, each) for each in {task.id for task in stopping}))
+    count = ended + sum(task.state in tasks.OPEN for task in current)
+    for task in stopping:
+        tasks.stop(tx, task)
+    roots = sorted({t.id: t for t in stopping if t.parent is None}.items())
+    lines = [_describe(tx, crew, task) for _, task in roots[:_MOST_NAMED]]
+    more = ["- …"] if max(len(roots), ended) > _MOST_NAMED else []
+    return "\n".join([crew.say(_STOPPED, count=count), "", *lines, *more])
+
+
+def _describe(tx: Tx, crew: Crew, task: Task) -> str:
+    who, text, how = crew.config.label_of(task.agent), task.input, crew.say(_ASK_AGAIN)
+    if task.kind == tasks.RUN:
+        run = Run.read(tx, task.data["run"])
+        who, how = run.title, crew.say(_RETRY_RUN, run=run.key)
+    elif task.message and (asked := transcript.asking(tx, task.request, task.message)):
+        text = asked.text
+    return crew.say(
+        _STOPPED_REQUEST, who=who or task.kind, text=_excerpt(text), request=task.request, how=how
+    )
+
+
+def _excerpt(text: str) -> str:
+    line = " ".join(text[:1000].replace("`", "'").split())
+    return line if 0 < len(line) <= _EXCERPT else line[:_EXCERPT] + "…"
+
+
+def _continue(tx: Tx, arrival: Arrival, rest: str) -> str:
+    crew, named = arrival.team.crew, _REQUEST.search(fold(rest))
+    paused = [task for room in arrival.rooms for task in tasks.paused_in(tx, room)]
+    if not (paused := [task for task in paused if not named or task.request == named[0]]):
+        return crew.say(_NOT_PAUSED)
+    if not (own := [task for task in paused if arrival.may_control(task.origin)]):
+        return refusal(crew, *(task.origin for task in paused))
+    allowances.refill(tx, own, turns := crew.config.limits.turns_per_request)
+    arrival.request = own[-1].request
+    return crew.say(_CONTINUED, turns=turns)
+
+
+COMMANDS = [
+    Command("stop", Phrase("Stop your work here", "停止你在这里的任务"), _stop),
+    Command("continue", Phrase("Go on with your paused request", "继续你已暂停的请求"), _continue),
+]

@@ -1,0 +1,1 @@
+"""Warns of bindings that cannot work, and explains where a message would go."""

@@ -1,0 +1,1 @@
+"""Commands that make, connect, check and serve a team."""

@@ -1,0 +1,125 @@
+"""`connect`."""
+
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.cli.common import Dir, plain
+
+if TYPE_CHECKING:
+    from channels.protocol import Finding
+    from gateway.setup.bots import NewBot
+    from gateway.team.folder import Folder
+
+commands = typer.Typer()
+connect = typer.Typer(help="Add a bot to the team.", no_args_is_help=True)
+commands.add_typer(connect, name="connect")
+
+Agents = Annotated[
+    list[str] | None, typer.Option("--agent", help="Give this agent a bot of its own; repeatable.")
+]
+Account = Annotated[
+    str, typer.Option(help="Its name under `channels`. Default: main, or the agent.")
+]
+Replace = Annotated[bool, typer.Option("--replace", help="Give an account new credentials.")]
+BaseUrl = Annotated[str, typer.Option(help="The API's origin, if it is not the usual one.")]
+
+_PAIR = "Write to the bot, then run `crewgate pair approve CODE --admin` with the code it sends."
+_NEXT = "Run `crewgate serve`; a running gateway picks the bot up by itself."
+
+
+@connect.command()
+def feishu(
+    agents: Agents = None,
+    account: Account = "",
+    name: Annotated[str, typer.Option(help="Your name in `people`.")] = "",
+    app_id: Annotated[str, typer.Option(help="Use this app, and ask for its secret.")] = "",
+    lark: Annotated[bool, typer.Option("--lark", help="Lark, the international edition.")] = False,
+    base_url: BaseUrl = "",
+    replace: Replace = False,
+    directory: Dir = None,
+) -> None:
+    """Create a Feishu or Lark app by QR code. Whoever scans it becomes an admin."""
+    import asyncio
+
+    from channels.feishu import FEISHU, LARK
+    from gateway.setup.feishu import App, add_app, register
+
+    wanted = _origin(base_url) or (LARK if lark else "")
+    folder, bots = _plan(directory, "feishu", agents, account, replace, "--app-id" * bool(app_id))
+    for bot in bots:
+        origin = wanted or bot.kept.get("base_url", FEISHU)
+        if app_id:
+            app = App(app_id.strip(), _ask_secret(f"App secret of {app_id}"), origin)
+        else:
+            app = asyncio.run(register(bot, origin, typer.echo))
+        _report(folder, bot, asyncio.run(add_app(folder, bot, app, name)))
+    typer.echo(_NEXT)
+    typer.echo("Write to the bot, or add it to a group." if app.scanner else _PAIR)
+
+
+@connect.command()
+def telegram(
+    token: Annotated[str, typer.Argument(help="From @BotFather. Default: ask for it.")] = "",
+    token_option: Annotated[str, typer.Option("--token", hidden=True)] = "",
+    agents: Agents = None,
+    account: Account = "",
+    base_url: BaseUrl = "",
+    replace: Replace = False,
+    directory: Dir = None,
+) -> None:
+    """Add a Telegram bot. Get its token by sending /newbot to @BotFather."""
+    import asyncio
+
+    from gateway.setup.telegram import add_bot
+
+    origin, token = _origin(base_url), (token or token_option).strip()
+    folder, bots = _plan(directory, "telegram", agents, account, replace, "A token" * bool(token))
+    for bot in bots:
+        secret = token or _ask_secret(f"Send /newbot to @BotFather. The token for {bot.name}")
+        _report(folder, bot, asyncio.run(add_bot(folder, bot, secret, origin)))
+    typer.echo(f"{_NEXT}\n{_PAIR}")
+
+
+def _plan(
+    directory: Path | None,
+    channel: str,
+    agents: list[str] | None,
+    account: str,
+    replace: bool,
+    for_one_bot: str,
+) -> tuple["Folder", list["NewBot"]]:
+    from crewgate.errors import InputError
+    from gateway.setup.bots import plan_bots
+    from gateway.team.folder import Folder
+    from gateway.team.starter import write_team
+
+    if for_one_bot and len(agents or ()) > 1:
+        raise InputError(f"{for_one_bot} is for one bot; give one --agent at a time.")
+    folder = Folder.find(directory)
+    if not folder.config_file.exists():
+        typer.echo(write_team(folder))
+    return folder, plan_bots(folder, channel, agents or (), account, replace)
+
+
+def _origin(url: str) -> str:
+    if url and not re.fullmatch(r"https?://[^/\s]\S*", url):
+        raise typer.BadParameter("write it as https://HOST", param_hint="--base-url")
+    return url.rstrip("/")
+
+
+def _ask_secret(what: str) -> str:
+    given = typer.prompt(what, hide_input=True) if sys.stdin.isatty() else sys.stdin.readline()
+    if not (secret := str(given).strip()):
+        raise typer.BadParameter(f"nothing was given for: {what}")
+    return secret
+
+
+def _report(folder: "Folder", bot: "NewBot", findings: Iterable["Finding"]) -> None:
+    typer.echo(f"Added channels.{bot.channel}.{bot.account}; its secret is in {folder.env_file}.")
+    for finding in findings:
+        typer.echo(f"  {'ok ' if finding.ok else 'FIX'} {plain(finding.text)}")

@@ -1,0 +1,113 @@
+"""Tries every credential, model and service of a team, without listening or posting."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Iterator, Mapping
+from dataclasses import dataclass
+
+from agents.config import Agent
+from agents.models.checks import check_key, check_model
+from agents.models.providers import SCRIPT
+from channels.protocol import Account, Bot, Checker, Finding
+from crewgate.errors import CrewgateError
+from crewgate.message import InboundEvent
+from crewgate.phrases import Language, Phrase
+from gateway.core.capability import capability_classes
+from gateway.team.loading import Team
+
+_PATIENCE = 30.0
+
+
+@dataclass(frozen=True)
+class _ClosedPort:
+    """For an adapter that only asks questions: there is no gateway behind it."""
+
+    channel: str
+    account: str
+    language: Language
+
+    @property
+    def commands(self) -> Mapping[str, Phrase]:
+        return {}
+
+    async def accept(self, *news: InboundEvent) -> None:
+        raise CrewgateError("No gateway is running.")
+
+    async def connected(self, bot: Bot | None = None) -> None:
+        pass
+
+    async def recall(self, name: str) -> str | None:
+        return None
+
+    async def recall_all(self) -> dict[str, str]:
+        return {}
+
+    async def remember(self, name: str, value: str) -> None:
+        pass
+
+    def now(self) -> float:
+        return time.time()
+
+    def count_call(self) -> None:
+        pass
+
+
+async def _try_account(team: Team, channel: str, name: str, account: Account) -> list[Finding]:
+    adapter = None
+    try:
+        adapter = account.open(_ClosedPort(channel, name, team.config.language))
+        async with asyncio.timeout(_PATIENCE):
+            findings = await adapter.check() if isinstance(adapter, Checker) else ()
+    except (CrewgateError, TimeoutError) as error:
+        findings = [Finding(False, str(error) or "no answer; check `base_url` and the network")]
+    finally:
+        if adapter:
+            await adapter.close()
+    return [Finding(each.ok, f"{channel}.{name}: {each.text}") for each in findings]
+
+
+def _model_trials(team: Team) -> Iterator[Awaitable[Finding]]:
+    """One for each model and each set of settings that it is asked with."""
+    for model in sorted({model for agent in team.config.agents for model in agent.models}):
+        alike = defaultdict(list)
+        for agent in team.config.agents:
+            if model in agent.models:
+                alike[agent.temperature, *agent.answer_lengths()].append(agent)
+        for agents in alike.values():
+            who = f" ({', '.join(agent.id for agent in agents)})" if len(alike) > 1 else ""
+            yield _try_model(team, model, agents[0], model + who)
+
+
+async def _try_model(team: Team, model: str, agent: Agent, label: str) -> Finding:
+    models = team.crew.models
+    if problem := await check_model(models, model, agent):
+        return Finding(False, f"{label}: {problem}")
+    if not model.startswith(f"{SCRIPT}/") and (
+        agent.temperature in models.remote(model).dropped_temperatures
+    ):
+        return Finding(True, f"{label}: answers, but without `temperature: {agent.temperature}`")
+    return Finding(True, f"{label}: answers")
+
+
+async def _try_service(team: Team, name: str, model: str) -> Finding:
+    problem = await check_key(team.crew.models, model)
+    return Finding(
+        problem is None, f"services.{name}: {problem or f'reaches the provider of {model}'}"
+    )
+
+
+async def probe(team: Team) -> list[Finding]:
+    trials = list(_model_trials(team))
+    for name in ("image", "transcription"):
+        if service := getattr(team.config.services, name):
+            trials.append(_try_service(team, name, service.model))
+    trials += (trial for feature in capability_classes() for trial in feature.trials(team))
+    accounts = (_try_account(team, *account) for account in team.config.accounts())
+    try:
+        single, by_account = await asyncio.gather(
+            asyncio.gather(*trials), asyncio.gather(*accounts)
+        )
+        return [*single, *(finding for findings in by_account for finding in findings)]
+    finally:
+        await team.crew.close()

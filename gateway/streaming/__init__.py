@@ -1,0 +1,1 @@
+"""Previews of replies that are being written, and typing indicators."""

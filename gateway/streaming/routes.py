@@ -1,0 +1,80 @@
+"""Live events, as server-sent events. They say what changed; the other operations say how."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from functools import lru_cache
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import StreamingResponse
+from pydantic import StringConstraints
+
+from gateway.core.changes import Interest
+from gateway.core.runtime import Gateway
+from gateway.streaming.live_previews import DRAFT, LivePreviews
+from gateway.web.api import TheGateway
+from store.console_sessions import SIGNED_OUT
+
+router = APIRouter(prefix="/api/v1", tags=["events"])
+
+LONGEST_SILENCE = 15.0  # after more, a proxy might take a stream for dead
+_PACE = 0.05  # changes that come faster are merged
+_TOPIC = r"^((request|room|receipt|sent|undelivered)(:|$)|draft:.)"
+Topic = Annotated[str, StringConstraints(pattern=_TOPIC)]
+
+
+class EventStream(StreamingResponse):
+    """FastAPI's own passes each event through three tasks, which many listeners make costly."""
+
+    media_type = "text/event-stream"
+
+    def __init__(self, content: AsyncIterator[str], status_code: int = 200) -> None:
+        super().__init__(content, status_code, {"x-accel-buffering": "no"})
+
+
+@router.get("/events", response_class=EventStream)
+async def events(
+    request: Request,
+    gateway: TheGateway,
+    watch: Annotated[
+        list[Topic], Query(min_length=1, max_length=20, description="`topic` or `topic:key`.")
+    ] = ["request", "receipt", "undelivered"],  # noqa: B006
+) -> EventStream:
+    """`ready` first; then `request`, `room`, `receipt`, `sent` and `undelivered` events with the
+    `key` that changed. Watch `draft:<room>` for a local room's replies as they are written."""
+    parts = (each.partition(":") for each in watch)
+    interests = [(topic, key or None) for topic, _, key in parts]
+    if session := request.state.session:
+        interests.append((SIGNED_OUT, session))
+    return EventStream(_stream(gateway, interests))
+
+
+async def _stream(gateway: Gateway, interests: list[Interest]) -> AsyncIterator[str]:
+    drafts = gateway.feature(LivePreviews)
+    with (
+        gateway.changes.watch(*interests[0], also=interests) as changed,
+        drafts.watching(*(key for topic, key in interests if topic == DRAFT and key)),
+    ):
+        yield "event: ready\ndata: {}\nretry: 1000\n\n"
+        while not gateway.changes.closing:
+            texts: list[str] = []
+            for topic, key in await changed.take_within(LONGEST_SILENCE):
+                if topic == SIGNED_OUT:
+                    return
+                if topic == DRAFT:
+                    texts += (_event(DRAFT, asdict(draft)) for draft in drafts.in_room(key))
+                else:
+                    texts.append(_change(topic, key))
+            yield "".join(texts) or ": still here\n\n"
+            await asyncio.sleep(_PACE)
+
+
+def _event(name: str, data: object) -> str:
+    return f"event: {name}\ndata: {json.dumps(data)}\n\n"
+
+
+@lru_cache(maxsize=1024)  # every listener is sent the same text
+def _change(topic: str, key: str) -> str:
+    return _event(topic, {"key": key})

@@ -1,0 +1,92 @@
+"""The sign that a message was seen, such as a reaction. No reply waits for it to come or go.
+
+One that does not fade is listed in the store while it is up, so that a crash cannot leave it.
+"""
+
+import asyncio
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from pydantic import TypeAdapter
+
+from channels.protocol import Drafter, PreviewMessage
+from crewgate.errors import DeliveryError
+from crewgate.message import Outbound
+from store import kv, tasks
+from store.sql import Tx
+
+if TYPE_CHECKING:
+    from gateway.core.runtime import Gateway
+
+SWEEP_SECONDS = 5.0
+_SIGNS = "signs"  # the facts' scope: by task and fence, the awaited reply and the sign's id
+
+
+class TypingIndicators:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._up: set[str] = set()
+        self._left = asyncio.Event()
+        self._listing = TypeAdapter(tuple[Outbound, str])
+
+    async def give(
+        self, task: tasks.Task, reply: Outbound, draft: PreviewMessage, until: asyncio.Event
+    ) -> None:
+        store, key = self._gateway.store, f"{task.id}:{task.fence}"
+
+        async def note(sign: str) -> None:
+            listing = self._listing.dump_json((reply, sign)).decode()
+            await store.retry_idempotent(kv.put, _SIGNS, key, listing)
+
+        self._up.add(key)
+        try:
+            if draft.sign_stays:
+                await note("")
+            try:
+                if sign := await draft.seen():
+                    await note(sign)
+                await until.wait()
+                await draft.close(sign)
+            except DeliveryError as error:
+                if error.outcome in ("retry", "uncertain"):
+                    return self._left.set()
+            if draft.sign_stays:
+                await store.retry_idempotent(kv.drop, _SIGNS, key)
+        finally:
+            self._up.discard(key)
+        return None
+
+    async def sweep(self) -> None:
+        """A sign must be found twice, since another node may be taking it away."""
+        store, before = self._gateway.store, set[str]()
+        while True:
+            self._left.clear()
+            listed = await store.retry_idempotent(_listed)
+            idle = {key for key, reply in listed.items() if reply and key not in self._up}
+            for key in idle & before:
+                await self._take_away(*self._listing.validate_json(listed[key]))
+                await store.retry_idempotent(kv.drop, _SIGNS, key)
+            if not (listed or store.shared):
+                await self._left.wait()
+            before = idle
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    async def _take_away(self, reply: Outbound, sign: str) -> None:
+        """If its id never came, giving the sign again may bring it."""
+        channel = self._gateway.accounts.channel(reply.address.channel, reply.address.account)
+        if isinstance(channel, Drafter):
+            draft = channel.draft(reply, "")
+            with suppress(DeliveryError):
+                await draft.close(sign or await draft.seen())
+
+
+def _listed(tx: Tx) -> dict[str, str]:
+    """By key, the reply; or "" while its task is at work."""
+    return {
+        key: "" if is_at_work(tasks.get(tx, int(key.partition(":")[0]))) else reply
+        for key, reply in kv.in_scope(tx, _SIGNS).items()
+    }
+
+
+def is_at_work(task: tasks.Task | None) -> bool:
+    return task is not None and task.state in ("ready", "running")

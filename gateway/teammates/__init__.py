@@ -1,0 +1,1 @@
+"""Listing, adding, stopping and starting agents."""

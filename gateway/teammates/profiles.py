@@ -1,0 +1,73 @@
+"""What an agent can really do, once defaults, `allow`, `deny` and the services are applied."""
+
+from pydantic import Field
+
+from agents.config import Agent
+from agents.files.policy import describe_paths
+from agents.skills import skill_folders
+from agents.tools.tool import ToolContext
+from agents.tools.toolbox import is_allowed, needs_approval
+from crewgate.message import INTERNAL, Address
+from gateway.core.runtime import Gateway
+from gateway.observability.traces import Shape
+from store.tasks import TURN, Origin, Task
+
+
+class OfferedTool(Shape):
+    name: str
+    description: str
+    needs_approval: bool
+
+
+class Profile(Shape):
+    id: str
+    name: str
+    description: str
+    aliases: list[str]
+    models: list[str] = Field(description="The first, then its fallbacks.")
+    talks_to: list[str]
+    tools: list[OfferedTool] = Field(description="Without those of its MCP servers.")
+    mcp: list[str]
+    skills: list[str]
+    paths: dict[str, str] = Field(description="Beside the conversation's own folder.")
+    commands: list[str] | None = Field(description="Null: any, if it has `exec`.")
+    sandboxed: bool
+    network: bool = Field(description="Whether its commands can reach the network.")
+    memory: str
+    shared_memory: list[str]
+
+
+async def profile(gateway: Gateway, agent: Agent) -> Profile:
+    crew = gateway.team.crew
+    offline = agent.model_copy(update={"mcp": ()})  # a look at the page must start no server
+    context = ToolContext(crew.config, crew.folder, offline, _imagined_task(agent), gateway.store)
+    tools = [
+        OfferedTool(
+            name=tool.name, description=tool.description, needs_approval=needs_approval(agent, tool)
+        )
+        for toolset in crew.toolbox.toolsets
+        for tool in await toolset.tools(context)
+        if is_allowed(agent, tool)
+    ]
+    sandboxed = agent.sandbox.mode != "off"
+    return Profile.model_validate(
+        dict(agent)
+        | {
+            "name": agent.label,
+            "models": agent.models,
+            "talks_to": crew.config.teammates[agent.id],
+            "tools": sorted(tools, key=lambda tool: tool.name),
+            "skills": list(skill_folders(crew.folder, agent)),
+            "paths": describe_paths(agent),
+            "sandboxed": sandboxed,
+            "network": agent.sandbox.network or not sandboxed,
+        }
+    )
+
+
+def _imagined_task(agent: Agent) -> Task:
+    """Kits list their tools for a task."""
+    address = Address(INTERNAL, "profile", agent.id)
+    blank = dict.fromkeys(Task.__slots__, None) | {"id": 0, "data": {}}
+    known = {"kind": TURN, "agent": agent.id, "origin": Origin(address, address.room)}
+    return Task(**blank | known)  # type: ignore[arg-type]

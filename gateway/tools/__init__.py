@@ -1,0 +1,1 @@
+"""Gives agents their tools: files, commands, the web, MCP and messages."""

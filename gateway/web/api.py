@@ -1,0 +1,90 @@
+"""The HTTP interface. A module here exports `router`, behind the token, or `open_router`."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from fastapi import Depends, FastAPI, Path, Query, Request
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from starlette.types import Receive, Scope, Send
+
+from crewgate.json_reader import well_formed
+from gateway.core.runtime import Gateway
+from gateway.discovery import exported
+from gateway.web import errors
+from gateway.web.guard import Guard
+from store.sql import LAST_ID, Row
+
+T = TypeVar("T")
+
+
+async def _gateway(request: Request) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+TheGateway = Annotated[Gateway, Depends(_gateway)]
+Before = Annotated[int, Query(ge=0, le=LAST_ID, description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=200)]
+RowId = Annotated[int, Path(ge=0, le=LAST_ID)]
+
+
+class JsonBody(BaseModel):
+    """The base of every request body: FastAPI parses them itself, not with `read_json`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _well_formed(cls, given: Any) -> Any:
+        return well_formed(given)
+
+
+class Body(JsonBody):
+    """What a caller sends. A misspelt field is refused, and so is what JSON cannot hold."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T] = Field(description="Newest first.")
+    next: int | None = Field(description="Pass it as `before` for older items.")
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], limit: int, item: Callable[[Row], T]) -> Self:
+        """From up to `limit + 1` rows: one more shows that there is another page."""
+        more = len(rows) > limit
+        return cls(items=[*map(item, rows[:limit])], next=rows[limit - 1].id if more else None)
+
+
+@dataclass
+class _Console:
+    """Answers what no API route does. Its first visitor has it loaded, on a thread."""
+
+    api: FastAPI
+    loading: asyncio.Future[FastAPI] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.loading = self.loading or asyncio.ensure_future(asyncio.to_thread(self._load))
+        console = await asyncio.shield(self.loading)
+        await console(scope, receive, send)
+
+    def _load(self) -> FastAPI:
+        from gateway.web.console import build_console
+
+        return build_console(self.api)
+
+
+def build_app(gateway: Gateway) -> FastAPI:
+    app = FastAPI(title="crewgate", version="1", openapi_url=None)
+    app.state.gateway = gateway
+    for kind in errors.EXPLAINED:
+        app.add_exception_handler(kind, errors.answer)
+    open_routers = exported(__name__, "open_router")
+    for router in open_routers:
+        app.include_router(router)
+    for router in exported(__name__, "router"):
+        app.include_router(router, max_body_size=errors.LARGEST_BODY, responses=errors.DESCRIBED)
+    app.router.default = _Console(app)
+    open_paths = [route.path_regex for router in open_routers for route in router.routes]
+    app.add_middleware(Guard, gateway=gateway, open_paths=open_paths)
+    return app

@@ -1,0 +1,48 @@
+"""The console's routes. The API's guard stands before them all."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
+from fastapi.staticfiles import StaticFiles
+
+from gateway.budget import pages as costs
+from gateway.web import errors, pages, reference
+from gateway.web.guard import cookie_name, wants_page
+from gateway.web.rendering import ASSETS, STATIC, page, render
+from gateway.workflows import pages as work
+from store import console_sessions
+
+
+class _Assets(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers["cache-control"] = "private, max-age=31536000, immutable"
+        return response
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if not wants_page(request):
+        return await errors.answer(request, error)
+    status, detail = errors.explain(request, error)
+    if status == 503:  # the menu's badges would need the database
+        return render(request, "error", status=status, detail=detail)
+    return await page(request, "error", status=status, detail=detail)
+
+
+async def _sign_out(request: Request) -> Response:
+    await request.app.state.gateway.store.run(console_sessions.end, request.state.session)
+    (response := RedirectResponse("/", 303)).delete_cookie(cookie_name(request))
+    return response
+
+
+def build_console(api: FastAPI) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.state.gateway, app.state.api = api.state.gateway, api
+    for kind in errors.EXPLAINED:
+        app.add_exception_handler(kind, _explain)
+    for module in (pages, work, costs, reference):
+        app.include_router(module.router)
+    app.add_route("/sign-out", _sign_out, methods=["POST"])
+    app.mount(ASSETS, _Assets(directory=STATIC))
+    return app

@@ -1,0 +1,167 @@
+"""Templates, and what every page needs."""
+
+import asyncio
+import secrets
+import zlib
+from datetime import UTC, datetime
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from crewgate.message import LOCAL, Mention
+from crewgate.phrases import Language, Phrase
+from gateway.core.intake import admission
+from gateway.core.runtime import Gateway
+from gateway.reload import Reload
+from gateway.web import text
+from gateway.web.guard import POLICY
+from routing.mentions import Names
+from store import history
+from store.sql import Tx
+
+STATIC = Path(__file__).parent / "static"
+# Named by their contents, so that a browser may keep them.
+ASSETS = f"/static/{zlib.crc32(b''.join(map(Path.read_bytes, sorted(STATIC.iterdir())))):x}"
+
+_TEAM_ROOM = Phrase("Team room", "团队群聊")
+_DIRECT = Phrase("Chat with {name}", "与 {name} 单聊")
+_STARTERS = {
+    "operator": Phrase("started by hand", "手动启动"),
+    "chat": Phrase("started in a chat", "由对话启动"),
+    "cron": Phrase("started on schedule", "定时启动"),
+    "webhook": Phrase("started by an event", "由事件启动"),
+    "file": Phrase("started from its file", "由文件启动"),
+}
+
+
+def _say(language: Language, en: str, zh: str, **values: object) -> str:
+    return Phrase(en, zh)(language, **values)
+
+
+@cache
+def _templates(language: Language) -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader([STATIC.with_name("templates"), STATIC]),
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(t=partial(_say, language), language=language, assets=ASSETS)
+    for function in (text.markdown, text.duration, text.count, text.pretty, text.ticks):
+        templates.filters[function.__name__] = function
+    return templates
+
+
+@lru_cache(maxsize=128)
+def _mentioned(names: Names, said: str) -> list[Mention]:
+    return names.mentioned_in(said)
+
+
+class View:
+    """The team, as a page names and colours it."""
+
+    def __init__(self, request: Request) -> None:
+        gateway: Gateway = request.app.state.gateway
+        self.config, self._request = gateway.team.config, request
+        chosen: dict[str, Language] = {"en": "en", "zh": "zh"}
+        self.language = chosen.get(
+            request.cookies.get("crewgate-language", ""), self.config.language
+        )
+        self._names = gateway.team.crew.router.names
+        self._hues = {agent: index % text.HUES for index, agent in enumerate(self.config.by_id)}
+
+    def name(self, agent: str) -> str:
+        return self.config.label_of(agent)
+
+    def face(self, agent: str) -> str:
+        """Its emoji or its initial. An icon that is an address is not loaded."""
+        icon = self.config.by_id[agent].icon if agent in self.config.by_id else ""
+        return (
+            icon if icon and not icon.isascii() and len(icon) < 8 else self.name(agent)[:1].upper()
+        )
+
+    def hue(self, agent: str) -> int:
+        return self._hues[agent] if agent in self._hues else text.hue(agent)
+
+    def mentions(self, said: str) -> text.Mentions:
+        found = _mentioned(self._names, said) if len(said) <= text.LONGEST_MARKDOWN else ()
+        return tuple((mention.label, self.hue(mention.id)) for mention in found)
+
+    def place(self, room: str) -> str:
+        """The console's own chats by their names; any other as `telegram · -100777`."""
+        channel, agent, chat = room.split(":", 2)
+        if channel != LOCAL:
+            return " · ".join(filter(None, (channel, agent, chat)))
+        if not agent:
+            return _TEAM_ROOM(self.language) if chat == "team" else chat
+        direct = _DIRECT(self.language, name=self.name(agent))
+        return direct if chat == "team" else f"{direct} · {chat}"
+
+    def starter(self, started_by: str) -> str:
+        phrase = _STARTERS.get(started_by)
+        return phrase(self.language) if phrase else self.name(started_by)
+
+    def chat_link(self, room: str) -> str:
+        """The console's page for a room, if it is one of its own."""
+        channel, agent, chat = room.split(":", 2)
+        query = urlencode({"agent": agent, "chat": "" if chat == "team" else chat})
+        return f"/?{query}" if channel == LOCAL and agent in ("", *self._hues) else ""
+
+    def money(self, amount: float | None) -> str:
+        return text.money(amount, self.config.currency.code)
+
+    def moment(self, at: float) -> datetime:
+        return datetime.fromtimestamp(at, UTC).astimezone(ZoneInfo(self.config.timezone))
+
+    def link(self, **changes: object) -> str:
+        """This page, with some of its query changed."""
+        url = self._request.url.include_query_params(**changes)
+        return f"?{url.query}"
+
+
+def render(request: Request, name: str, *, status: int = 200, **values: Any) -> HTMLResponse:
+    view = View(request)
+    theme = request.cookies.get("crewgate-theme", "")
+    shared = {"view": view, "status": status, "held": 0, "faults": 0, "query": request.query_params}
+    html = (
+        _templates(view.language).get_template(f"{name}.html").render(shared | values, theme=theme)
+    )
+    return HTMLResponse(html.encode(errors="replace"), status)
+
+
+def _count_waiting(tx: Tx) -> int:
+    return history.count_held(tx) + len(admission.pending(tx))
+
+
+async def page(request: Request, name: str, **values: Any) -> HTMLResponse:
+    """Rendered on a thread, so that a long page holds up no message."""
+    gateway: Gateway = request.app.state.gateway
+    held = await gateway.store.read(_count_waiting)
+    down = sum(bool(line.error and not line.up) for line in gateway.accounts.lines.values())
+    faults = down + bool(gateway.feature(Reload).error)
+    return await asyncio.to_thread(render, request, name, held=held, faults=faults, **values)
+
+
+def sign_in_page(
+    request: Request,
+    status: int,
+    then: str = "/",
+    tried: bool = False,
+    link: str = "",
+    away: bool = False,
+) -> HTMLResponse:
+    """It carries its own styles, since even those need the token."""
+    nonce = secrets.token_urlsafe(12)
+    values = {"then": then, "tried": tried, "link": link, "away": away, "nonce": nonce}
+    response = render(request, "sign_in", status=status, **values)
+    policy = POLICY.replace("style-src 'self'", f"style-src 'nonce-{nonce}'")
+    response.headers["content-security-policy"] = policy
+    return response

@@ -1,1 +1,0 @@
-"""Runs what the store has ready, and wakes those who wait for it."""

@@ -1,0 +1,1 @@
+"""Workflows, their triggers and runs, and project boards."""

@@ -1,0 +1,75 @@
+"""Gives an event to the workflows that want it, and holds it for those that are out.
+
+The bindings must not have a held event: their agent would act without the workflow's approvals.
+"""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from crewgate.message import Event
+from gateway.core.intake.arrivals import EventArrival
+from gateway.core.intake.events import route
+from gateway.team.loading import Team
+from orchestration.workflows import triggers
+from orchestration.workflows.state import RunInput
+from routing.bindings import Decision
+from store import tasks
+from store.sql import Tx
+from store.tasks import Task
+
+HELD_EVENT = "event"  # the kind of task that holds one
+
+
+@dataclass
+class _Held:
+    channel: str
+    account: str
+    event: Event
+    started: list[str]  # the workflows that have had it
+
+
+_HELD = TypeAdapter(_Held)
+
+
+def take(tx: Tx, arrival: EventArrival) -> Decision | None:
+    held = _Held(arrival.channel, arrival.account, arrival.event, [])
+    if out := _start_runs(tx, arrival, held):
+        what = {"input": held.event.text, "data": _HELD.dump_python(held)}
+        tasks.start(
+            tx,
+            arrival.origin,
+            turns=0,
+            request=arrival.request,
+            allowance=tasks.new_id(),
+            kind=HELD_EVENT,
+            **what,
+        )
+    reasons = {"it matches the trigger of": held.started, "it is held for the faulty workflow": out}
+    why = "; ".join(f"{reason} {', '.join(names)}" for reason, names in reasons.items() if names)
+    return Decision((), "workflow", why) if why else None
+
+
+def offer_again(tx: Tx, team: Team, task: Task) -> None:
+    """If no workflow wants it any more, and none has had it, the bindings take it."""
+    held = _HELD.validate_python(task.data)
+    arrival = EventArrival(team, held.channel, held.account, held.event, task.origin, task.request)
+    out = _start_runs(tx, arrival, held)
+    task.data |= _HELD.dump_python(held)
+    tasks.save(tx, task)
+    if out:
+        tasks.wait(tx, task, "workflow")
+    else:
+        why = f"given to {', '.join(held.started)}" if held.started else route(tx, arrival).why
+        tasks.end(tx, task, "done", why)
+
+
+def _start_runs(tx: Tx, arrival: EventArrival, held: _Held) -> list[str]:
+    """Returns the workflows that want it but are out."""
+    crew, wanted = arrival.team.crew, (held.channel, held.account, held.event)
+    given = RunInput(held.event.text, held.event.payload, started_by="webhook")
+    for name in triggers.wanted_by(crew, *wanted):
+        if name not in held.started:
+            triggers.start_workflow(tx, crew, name, given, arrival.origin, arrival.request)
+            held.started.append(name)
+    return [n for n in triggers.wanted_by_faulty(tx, crew, *wanted) if n not in held.started]

@@ -1,0 +1,48 @@
+"""Tells the admins of each workflow that a fault in its file has put out, and wakes held events."""
+
+import structlog
+
+from gateway.core.admins import tell_admins
+from gateway.core.capability import Capability
+from gateway.team.loading import Team
+from orchestration.workflows.library import fault_of_workflow, read_library
+from orchestration.workflows.triggers import remember_triggers
+from store import kv, tasks
+from store.sql import Tx
+
+log = structlog.get_logger()
+
+_REPORTED = "workflow faults"
+
+
+def _report(tx: Tx, team: Team) -> None:
+    """Once for each fault, through restarts and on any number of nodes."""
+    tx.lock(_REPORTED)
+    reported = kv.in_scope(tx, _REPORTED)
+    for name, fault in team.crew.part(read_library).faults.items():
+        if reported.pop(name, None) != fault:
+            kv.put(tx, _REPORTED, name, fault)
+            tell_admins(
+                tx, team, fault_of_workflow(team.crew, name, fenced=True), about=_REPORTED, every=0
+            )
+    for name in reported:
+        kv.drop(tx, _REPORTED, name)
+    remember_triggers(tx, team.crew)
+    for task in sorted(tasks.waiting_for(tx, "workflow"), key=lambda task: task.room):
+        tasks.resume(tx, task)
+
+
+class WorkflowFaults(Capability):
+    async def run(self) -> None:
+        seen = None
+        with self.gateway.changes.watch("team") as reloaded:
+            while True:
+                reloaded.clear()
+                if (team := self.gateway.team) is not seen:  # else it was another node's reload
+                    for name, fault in team.crew.part(read_library).faults.items():
+                        log.error("a workflow is out", workflow=name, problem=fault)
+                    await self.gateway.store.retry_idempotent(_report, seen := team)
+                await reloaded.wait()
+
+
+FEATURE = WorkflowFaults

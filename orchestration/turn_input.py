@@ -1,0 +1,149 @@
+"""What an agent is told at the start of a turn: what it missed, then what is asked of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from agents.compaction import bytes_in, room_of, shortened
+from agents.models.omissions import Kind, Span, shown
+from agents.models.sizes import BYTES_PER_TOKEN
+from orchestration.attempts import work_so_far
+from orchestration.crew import Crew
+from orchestration.stopped_requests import newly_stopped
+from store import tasks, transcript
+from store.journal import Entry
+from store.sql import Row, Tx
+from store.tasks import Task
+
+MOST_MISSED = 50
+_MOST_JOINED = 50
+_LONGEST_MISSED = 8000
+_SHARES = 4  # missed messages may fill one such share of the window, and joined ones another
+
+_STOPPED = (
+    "[These were stopped. Do not carry them out or go on with them, unless you are asked again]"
+)
+_GROUP_RULES = (
+    "Several people and agents share this chat. Each message that you are shown starts with its "
+    "speaker's name; do not start yours with one. If you have nothing to add, answer only NO_REPLY."
+)
+_HAND_OFF_RULES = (
+    "To set a teammate to work, write @Name and say what you need; several can work at once, and "
+    "you get their answers together. @ means “act”: to thank or refer to someone, or in a summary, "
+    "write the plain name. Whoever asked you gets your answer without a mention."
+)
+
+
+def chat_instructions(crew: Crew, task: Task) -> str:
+    """The same for all of an agent's turns in one kind of chat, so that providers cache it."""
+    config, speaks = crew.config, task.data.get("speaks")
+    rules = [_GROUP_RULES] if speaks and task.origin.address.kind == "group" else []
+    if teammates := [config.by_id[each] for each in config.teammates[task.agent]]:
+        lines = (f"- {each.label}: {each.description}".rstrip(": ") for each in teammates)
+        rules += ["Your teammates:\n" + "\n".join(lines), *([_HAND_OFF_RULES] if speaks else [])]
+    return "\n\n".join(rules)
+
+
+def with_speaker(name: str, text: str) -> str:
+    """Later lines are indented, so that nobody can write a line in another's name."""
+    return f"{name}: " + "\n  ".join(text.splitlines())
+
+
+@dataclass(slots=True)
+class _Input:
+    """A text, and where each message lies in it, so that one can be left out later."""
+
+    text: str = ""
+    spans: list[Span] = field(default_factory=list)
+
+    def section(self, heading: str = "") -> None:
+        self.text += ("\n\n" if self.text else "") + heading
+
+    def add(self, kind: Kind, text: str, who: str = "", images: int = 0) -> None:
+        self.text += "\n" if self.text and not self.text.endswith("\n\n") else ""
+        self.spans.append(Span(kind, len(self.text), len(self.text) + len(text), who, images))
+        self.text += text
+
+
+def opening_input(
+    tx: Tx, crew: Crew, task: Task, entries: list[Entry], results: Sequence[Task]
+) -> dict[str, Any]:
+    """The body of a turn's `input` entry. Messages that join this turn will end with its task."""
+    share = room_of(crew.models, crew.config.by_id[task.agent]) * BYTES_PER_TOKEN // _SHARES
+    behind = tasks.queued_behind(tx, task, _MOST_JOINED)
+    asking = [] if results else [task, *tasks.joined_to(tx, task)]
+    while asking and behind and _joins(task, behind[0]):
+        if bytes_in([each.input for each in (*asking, behind[0])]) > share:
+            break
+        asking.append(behind.pop(0))
+        tasks.join(tx, asking[-1], task)
+    given = {each.message for each in asking} | {each.reply for each in results}
+    before = min((each.message for each in behind if each.message), default=None)
+    missed, seen = _missed(tx, task, entries, given, before)
+
+    today = datetime.fromtimestamp(tx.now, ZoneInfo(crew.config.timezone)).strftime("%a %Y-%m-%d")
+    told = next((e.body["today"] for e in reversed(shown(entries)) if "today" in e.body), None)
+    opening = _Input(f"[Today is {today}]" if told != today else "")
+    if missed:
+        _add_missed(opening, missed, share)
+    stopped, stops_told = newly_stopped(tx, task, entries, seen)
+    if stopped:
+        opening.section(_STOPPED)
+    for who, text in stopped:
+        opening.add("remark", f"- {with_speaker(who, text)}", who)
+    if missed or stopped:
+        opening.section("[Now, for you]")
+    if results:
+        opening.section("[Answers to what you asked]")
+    for child in results:
+        name = crew.config.label_of(child.agent)
+        opening.add("answer", with_speaker(name, outcome_text(child)), name)
+    for each in asking:
+        opening.section()
+        kind: Kind = "message" if each is task else "joined"
+        opening.add(
+            kind, each.input + work_so_far(tx, crew, each), images=len(each.data.get("images", ()))
+        )
+    body = {"text": opening.text, "spans": opening.spans, "seen": seen, "today": today}
+    if stops_told:
+        body["stopped"] = stops_told
+    if images := [image for each in asking for image in each.data.get("images", ())]:
+        body["images"] = images
+    return body | {"results": True} if results else body
+
+
+def _joins(task: Task, later: Task) -> bool:
+    return (
+        bool(task.data.get("joins") and later.data.get("joins"))
+        and (later.kind, later.turn, later.conversation) == (task.kind, 0, task.conversation)
+        and later.origin.sender == task.origin.sender
+    )
+
+
+def _missed(
+    tx: Tx, task: Task, entries: Sequence[Entry], given: set[int | None], before: int | None
+) -> tuple[list[Row], int]:
+    if (start := transcript.start_of(task.conversation)) is None:
+        return [], 0
+    seen = max((entry.body.get("seen", 0) for entry in entries), default=start)
+    rows = transcript.spoken(tx, task.room, after=seen, before=before, most=MOST_MISSED)
+    missed = [row for row in rows if row.id not in given and row.history != task.history]
+    return missed, rows[-1].id if rows else seen
+
+
+def _add_missed(opening: _Input, missed: Sequence[Row], most_bytes: int) -> None:
+    """Long messages are shortened, and then the oldest give way."""
+    texts = shortened([row.text[:_LONGEST_MISSED] for row in missed], most_bytes)
+    first = next((n for n in range(len(texts)) if bytes_in(texts[n:]) <= most_bytes), len(texts))
+    unshown = f", without the first {first} message(s)" if first else ""
+    opening.section(f"[Said in this chat meanwhile{unshown}]")
+    for row, text in zip(missed[first:], texts[first:], strict=True):
+        opening.add("remark", with_speaker(row.name, text), row.name)
+
+
+def outcome_text(child: Task) -> str:
+    if child.state == "done":
+        return child.result or "(no reply)"
+    return f"({child.state}: {child.result})"

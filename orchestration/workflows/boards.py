@@ -1,0 +1,233 @@
+"""A board is a run that may be changed while it goes. These are the changes, and who may."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, ValidationError
+
+from crewgate.errors import InputError, NotFoundError
+from crewgate.schema import Invalid, Many, Section, nearest
+from orchestration.crew import Crew
+from orchestration.workflows import guarantees
+from orchestration.workflows.definition import Question, Workflow, valid_name
+from orchestration.workflows.engine import Engine, add_run
+from orchestration.workflows.graph import Graph
+from orchestration.workflows.library import checked
+from orchestration.workflows.state import GIVEN, Run, RunInput, Waiver
+from store import runs
+from store.sql import Tx
+from store.tasks import Origin
+
+_STATUSES = ("pending", "in_progress", "waiting", "completed", "failed", "skipped")
+_WAIVERS: dict[str | None, Waiver] = {"completed": "completed", "skipped": "skipped"}
+_OTHER_SPELLINGS = {
+    **dict.fromkeys(("done", "complete", "完成", "已完成"), "completed"),
+    **dict.fromkeys(("todo", "待办", "未开始"), "pending"),
+    "进行中": "in_progress",
+}
+
+
+def _status(word: str) -> str:
+    plain = word.strip().lower().replace("-", "_").replace(" ", "_")
+    if (status := _OTHER_SPELLINGS.get(plain, plain)) not in _STATUSES:
+        raise ValueError(f"unknown status. {nearest(plain, _STATUSES)}")
+    return status
+
+
+class Stage(Section):
+    """A stage as STATUS.yaml and the tools describe it. As a change, None leaves a key alone."""
+
+    owner: Many[str] | None = None
+    status: Annotated[str, AfterValidator(_status)] | None = None
+    blocked_by: Many[str] | None = None
+    task: str | None = None
+    check: str | None = None
+    approve: Question | None = None
+    run: str | None = None
+    note: str | None = None  # for people, and only kept
+    error: str | None = None  # ours, on why it failed; never read back
+
+    def step_keys(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"owner", "status", "note", "error"}, exclude_none=True)
+
+
+Changes = dict[str, Stage | None]  # by stage; None removes it
+
+
+def key_of(tx: Tx, name: str) -> str:
+    if key := runs.newest(tx, runs.PROJECT, name):
+        return key
+    known = (row.name for row in runs.page(tx, runs.PROJECT, None, None, 30))
+    raise NotFoundError(f"There is no project `{name}`. {nearest(name, known)}")
+
+
+def create(
+    tx: Tx,
+    crew: Crew,
+    name: str,
+    stages: Changes,
+    origin: Origin,
+    given: RunInput,
+    template: Workflow | None = None,
+    request: str = "",
+) -> Run:
+    """Raises `InputError` or `Invalid` before it writes."""
+    try:
+        valid_name(name)
+    except ValueError as error:
+        raise InputError(f"`{name}` cannot name a project: {error}") from None
+    tx.lock(f"project:{name}")
+    if runs.newest(tx, runs.PROJECT, name):
+        raise InputError(f"There is already a project `{name}`. Change it, or use another name.")
+    graph = changed_graph(crew, template, stages)
+    own = () if given.started_by == "file" else stages
+    deliver_to = crew.reach(tx, template.deliver_to) if template and template.deliver_to else None
+    checkers = {each: given.started_by for each in own if graph.steps[each].check}
+    given = replace(given, changeable=tuple(own), checkers=checkers, deliver_to=deliver_to)
+    run = add_run(tx, crew, graph, name, origin, given, kind=runs.PROJECT, request=request)
+    _keep_notes(run, stages)
+    for stage, wanted in stages.items():
+        if wanted:
+            run.steps[stage].waived = _WAIVERS.get(wanted.status)
+            run.steps[stage].status = "failed" if wanted.status == "failed" else "pending"
+    Engine(tx, crew, run).advance()
+    return run
+
+
+def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None) -> None:
+    """By an agent, or else by the operator. Raises `Invalid` before it writes."""
+    old, by_operator = run.graph, author is None
+    graph = changed_graph(crew, old.workflow, changes)
+    if not by_operator:
+        guarantees.keep_template(run, graph)
+        for name, stage in changes.items():
+            if stage and stage.status:
+                guarantees.allow_status(run, graph.steps[name], stage.status)
+    if fault := _upset_order(old, graph):
+        edited = [name for name, each in changes.items() if each and each.blocked_by is not None]
+        raise Invalid(fault, "stages", *edited[:1])
+    engine, failed, ready = Engine(tx, crew, run), _failed(run), set(run.ready())
+    stopped_by = {name for name in failed if run.steps[name].since}
+    for name in old.steps.keys() - graph.steps.keys():
+        engine.halt(name)
+        _hand_on(run, name, graph)
+        del run.steps[name]
+    for progress in run.steps.values():
+        progress.sources = [each for each in progress.sources if each in graph.steps]
+        if progress.called_by and progress.called_by not in graph.steps:
+            progress.called_by = ""
+    own = set(run.given.changeable) & graph.steps.keys()
+    if by_operator:
+        own -= {n for n, s in changes.items() if s and (s.check or s.approve or s.run)}
+    else:
+        own |= graph.steps.keys() - old.steps.keys()
+    run.graph, run.given.changeable = graph, tuple(sorted(own))
+    for name, stage in changes.items():
+        if stage is None or graph.steps[name].check != getattr(old.steps.get(name), "check", ""):
+            run.given.checkers.pop(name, None)
+            run.given.checkers |= {name: author} if stage and author else {}
+    runs.redefine(tx, run.key, graph.workflow.as_json(), GIVEN.dump_json(run.given).decode())
+    _keep_notes(run, changes)
+    for name, wanted in changes.items():
+        if wanted:
+            moved = name in old.steps and graph.steps[name].agent != old.steps[name].agent
+            _set_status(engine, name, wanted.status, moved, author)
+    if run.task.state == "stopped":  # someone decided so, and only undoing that goes on
+        goes_on = stopped_by - _failed(run)
+    else:
+        goes_on = (failed - _failed(run)) | (set(run.ready()) - ready)
+    if goes_on:
+        engine.reopen()
+    engine.advance()
+
+
+def _failed(run: Run) -> set[str]:
+    return {name for name in run.graph.steps if run.steps[name].status == "failed"}
+
+
+def _upset_order(old: Graph, new: Graph) -> str | None:
+    """A board shows its template's verdicts nowhere, so a new order may cross them unseen."""
+    for name, verdict in sorted(old.loops ^ new.loops):
+        before, after = (each.branches.get(name, {}).get(verdict) for each in (old, new))
+        if before == after:
+            side = "after" if (name, verdict) in new.loops else "before"
+            return f"`{after}` must stay {side} `{name}`, whose verdict {verdict} leads to it"
+    if lost := new.unreached() - old.unreached():
+        return f"nothing would lead to `{min(lost)}`; give it a `blocked_by`"
+    for name, step in new.steps.items():
+        is_moved = name not in old.steps or step.blocked_by != old.steps[name].blocked_by
+        if is_moved and (rivals := new.rival_blockers(step)):
+            return f"`{name}` would never start, because only one of {' and '.join(rivals)} runs"
+    return None
+
+
+def _hand_on(run: Run, removed: str, new: Graph) -> None:
+    """A stage that is removed during its turn passes the turn to what follows it."""
+    old, progress, following = run.graph, run.steps[removed], removed
+    if progress.status == "completed" or not (progress.since or progress.called_by is not None):
+        return
+    for _ in old.steps:  # past any others that are removed with it
+        if following in old.steps and following not in new.steps:
+            following = old.target(step := old.steps[following], old.passing_verdict(step))
+    if following in new.steps and run.steps[following].status == "pending":
+        run.steps[following].called_by = progress.called_by or "".join(progress.sources[-1:])
+
+
+def _keep_notes(run: Run, changes: Changes) -> None:
+    for name, stage in changes.items():
+        if stage and stage.note is not None:
+            run.steps[name].remark = stage.note
+
+
+def _set_status(
+    engine: Engine, name: str, wanted: str | None, has_new_owner: bool, author: str | None
+) -> None:
+    progress = engine.run.steps[name]
+    if has_new_owner and progress.status != "completed":
+        engine.halt(name)
+        progress.parts = {}
+        if progress.since:
+            progress.called_by = ""
+        progress.status, progress.error, progress.since = "pending", "", 0
+    if wanted in _WAIVERS and progress.status != "completed":
+        if author:
+            engine.verify(name)
+        else:
+            engine.waive(name, _WAIVERS[wanted])
+    elif wanted == "pending" or (wanted == "in_progress" and progress.status != "in_progress"):
+        engine.redo(name)
+    elif wanted == "failed" and progress.status != "failed":
+        engine.give_up(name, author)
+
+
+def changed_graph(crew: Crew, workflow: Workflow | None, changes: Changes) -> Graph:
+    document = workflow.model_dump(by_alias=True, exclude_defaults=True) if workflow else {}
+    steps = {step["id"]: step for step in document.get("steps", ())}
+    for name, stage in changes.items():
+        if stage is None:
+            steps.pop(name, None)
+        else:
+            keys = stage.step_keys()
+            if stage.owner:
+                keys["agent"] = [crew.router.names.get(each) or each for each in stage.owner]
+            if name not in steps and not (stage.owner or stage.approve or stage.run):
+                raise Invalid("a new stage needs an `owner`", "stages", name)
+            steps[name] = steps.get(name, {"id": name, "blocked_by": ()}) | keys
+    if not steps:
+        raise Invalid("a project needs at least one stage", "stages")
+    try:
+        return checked(crew, Workflow.model_validate(document | {"steps": list(steps.values())}))
+    except ValidationError as error:
+        detail = error.errors()[0]
+        cause = detail.get("ctx", {}).get("error")
+        fault, at = str(cause or detail["msg"]), (*detail["loc"], *getattr(cause, "at", ()))
+    except Invalid as error:
+        fault, at = str(error), error.at
+    raise Invalid(fault, *_in_stages(at, list(steps)))
+
+
+def _in_stages(at: Sequence[str | int], names: list[str]) -> tuple[str | int, ...]:
+    if len(at) > 1 and isinstance(index := at[1], int):
+        return "stages", names[index], *("owner" if key == "agent" else key for key in at[2:])
+    return ("stages",)

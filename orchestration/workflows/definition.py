@@ -1,0 +1,219 @@
+"""A workflow file. A project template is one too."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
+
+from agents.output import JsonSchema
+from crewgate.schema import Destination, Duration, Invalid, Many, Section
+from crewgate.text import Unquoted
+from orchestration.verdicts import APPROVED, REJECTED, REVISE, usual_spelling
+from orchestration.workflows.references import paths_in
+
+COMPLETE = "complete"
+MOST_STEPS = 1000
+YES, NO = ("true", "yes", "on"), ("false", "no", "off")
+_RESERVED = (COMPLETE, "input", "item", "trigger", "project")
+
+StepKind = Literal["agent", "message", "check", "approval", "run"]
+
+
+def valid_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,63}", name):
+        raise ValueError("write up to 64 letters, digits, - and _")
+    return name
+
+
+def _cron(expression: str) -> str:
+    from cronsim import CronSim, CronSimError
+
+    try:
+        next(CronSim(expression, datetime.now(UTC)))
+    except (CronSimError, StopIteration) as error:
+        cause = str(error).lower() or "it never comes"
+        raise ValueError(f'not a schedule such as "0 8 * * *": {cause}') from None
+    return expression
+
+
+def _question(text: Any) -> Any:
+    if str(text).lower() in (*YES, *NO):
+        raise ValueError('write the question to ask, as in "Publish this?", or leave the key out')
+    return text
+
+
+def _as_typed(value: Any) -> Any:
+    """The 0 of 3.10 would not survive as a number."""
+    if isinstance(value, list):
+        return list(map(_as_typed, value))
+    if isinstance(value, dict):
+        return {key: _as_typed(each) for key, each in value.items()}
+    return str(value) if isinstance(value, float) and str(value) != repr(value) else value
+
+
+def _listed(items: Any) -> Any:
+    if not (isinstance(items, list) or (isinstance(items, str) and any(paths_in(items)))):
+        raise ValueError("write a list, or a reference such as ${plan.questions}")
+    if len(items) == 1 and isinstance(items[0], Unquoted):
+        raise ValueError("write a list as [a, b], with plain commas; quote an item that holds one")
+    return items
+
+
+def _plain(wanted: Any) -> Any:
+    if wanted is None or isinstance(wanted, dict):
+        raise ValueError("write a value or a list. For a field inside another, write `outer.inner`")
+    return wanted
+
+
+Value = Annotated[JsonValue, BeforeValidator(_as_typed)]
+Name = Annotated[str, AfterValidator(valid_name)]
+Question = Annotated[str, BeforeValidator(_question)]
+
+
+class Trigger(Section):
+    cron: Annotated[str, AfterValidator(_cron)] | None = None
+    webhook: str | None = None  # a channel, an account, or `channel.account`
+    filter: dict[str, Annotated[Many[StrictBool | str], BeforeValidator(_plain)]] = {}
+
+    @model_validator(mode="after")
+    def _filter_needs_a_webhook(self) -> Self:
+        if self.filter and not self.webhook:
+            raise Invalid("a filter chooses among a webhook's events; add `webhook`", "filter")
+        return self
+
+
+class Step(Section):
+    id: Name
+    agent: Many[str] = ()
+    task: str = ""
+    input: Value = None
+    output: Name | None = None
+    reply_schema: JsonSchema | None = Field(None, alias="schema")
+    for_each: Annotated[Value, BeforeValidator(_listed)] = None
+    concurrency: int = Field(16, gt=0)
+    timeout: Duration | None = None
+    retries: int | None = Field(None, ge=0)
+
+    message: str = ""
+    channel: str = ""
+    account: str = ""
+    target: str = ""
+    mention: Many[str] = ()
+
+    check: str = ""
+    approve: Question = ""
+    approvers: Many[str] = ()
+    run: str = ""
+
+    blocked_by: Many[str] | None = None
+    next: str | dict[str, str] | None = None
+    max_loop: int = Field(3, gt=0)
+
+    @field_validator("next", mode="before")
+    @classmethod
+    def _step_or_branches(cls, given: Any) -> Any:
+        branches = given if isinstance(given, dict) else {"any": given}
+        for verdict, target in branches.items():
+            if not re.search(r"[^\W_]", str(verdict)) or not isinstance(target, str | int):
+                raise ValueError("write a step's id, or branches as in {APPROVED: a, REVISE: b}")
+        if isinstance(given, dict):
+            return {str(verdict).strip(): str(to) for verdict, to in given.items()}
+        return str(given)
+
+    @field_validator("id")
+    @classmethod
+    def _not_reserved(cls, name: str) -> str:
+        if name in _RESERVED:
+            raise ValueError(f"`{name}` has a meaning of its own; choose another id")
+        return name
+
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        if self.agent and self.message:
+            raise Invalid("a step has `agent` or `message`, not both", "message")
+        if not (self.agent or self.message or self.check or self.approve or self.run):
+            raise Invalid("add `agent`, `approve`, `message`, `check` or `run`")
+        if self.message and self.run:
+            raise Invalid("a step has `run` or `message`, not both", "message")
+        if self.kind == "run" and self.verdicts:
+            raise Invalid("`run` gives no verdict; branch on a `check` in the next step", "next")
+        for key, needed in _NEEDS:
+            if getattr(self, key) and not getattr(self, needed):
+                name = type(self).model_fields[key].alias or key
+                raise Invalid(f"this needs `{needed}` in the same step", name)
+        if self.message and (self.approve or self.check or self.verdicts):
+            raise Invalid("a message is sent at once; check or decide in a step before", "message")
+        if isinstance(self.next, dict) and len(self.verdicts) < len(self.next):
+            raise Invalid("two of these verdicts mean the same; keep one", "next")
+        is_lone = len(self.verdicts) == 1 and self.agent and not self.approve
+        if is_lone and self.verdicts.keys().isdisjoint((APPROVED, REJECTED, REVISE)):
+            raise Invalid("this leaves the agent no choice; add the other verdict", "next")
+        if self.for_each is not None and len(self.agent) != 1:
+            raise Invalid("this needs exactly one `agent`", "for_each")
+        if len(set(self.agent)) < len(self.agent):
+            raise Invalid("an agent is listed twice; for copies of one, use `for_each`", "agent")
+        return self
+
+    @property
+    def jump(self) -> str:
+        return self.next if isinstance(self.next, str) else ""
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """Where the gateway supplies a choice, such as a button, the file's word for it counts."""
+        branches = self.next if isinstance(self.next, dict) else {}
+        if self.agent and not self.approve and len(branches) > 1:
+            return {verdict.upper(): to for verdict, to in branches.items()}
+        return {usual_spelling(verdict): to for verdict, to in branches.items()}
+
+    @property
+    def kind(self) -> StepKind:
+        if self.agent:
+            return "agent"
+        if self.message:
+            return "message"
+        return "check" if self.check else "approval" if self.approve else "run"
+
+    def templates(self) -> Iterator[tuple[str, Any]]:
+        """The keys in which `${...}` is filled in, with their values."""
+        for key in ("task", "input", "for_each", "message", "target", "check", "approve", "run"):
+            yield key, getattr(self, key)
+        yield "mention", list(self.mention)
+
+
+_NEEDS = (
+    ("task", "agent"),
+    ("reply_schema", "agent"),
+    ("channel", "message"),
+    ("mention", "message"),
+    ("channel", "target"),
+    ("target", "channel"),
+    ("account", "channel"),
+)
+
+
+class Workflow(Section):
+    name: str = ""
+    description: str = ""
+    deliver_to: Destination | None = None
+    approvers: Many[str] = ()
+    trigger: Trigger = Field(default_factory=Trigger)
+    steps: Many[Step] = Field(min_length=1, max_length=MOST_STEPS)
+
+    @field_validator("trigger", mode="before")
+    @classmethod
+    def _none(cls, trigger: Any) -> Any:
+        return {} if str(trigger).lower() in ("none", "manual", *NO) else trigger
+
+    def as_json(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_defaults=True)

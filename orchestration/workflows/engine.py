@@ -1,0 +1,288 @@
+"""Moves a run on. Each move is part of one transaction, so no finished step runs twice."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from crewgate.errors import CrewgateError, NotFoundError, TaskFailed
+from crewgate.phrases import Phrase
+from crewgate.schema import nearest
+from orchestration.crew import Crew
+from orchestration.verdicts import REJECTED, first_line
+from orchestration.workflows.definition import COMPLETE, Step
+from orchestration.workflows.graph import Graph, reach
+from orchestration.workflows.notices import Notices
+from orchestration.workflows.outputs import Outputs
+from orchestration.workflows.references import as_text
+from orchestration.workflows.state import GIVEN, Run, RunInput, StepProgress, Waiver
+from orchestration.workflows.steps import REFUSED, StepRunner
+from orchestration.workflows.views import open_below
+from store import allowances, runs, tasks
+from store.sql import Tx
+from store.tasks import RUN, Ending, Origin, Task
+
+Move = Callable[[StepRunner], str | None]
+
+_ENDED = Phrase("{title} has ended: `{step}` was refused.", "{title} 已结束：`{step}` 被拒绝。")
+
+
+def add_run(
+    tx: Tx,
+    crew: Crew,
+    graph: Graph,
+    name: str,
+    origin: Origin,
+    given: RunInput,
+    *,
+    kind: str = runs.WORKFLOW,
+    request: str = "",
+) -> Run:
+    """Store a run with its own copy of the definition. A worker then starts it."""
+    request = request or tasks.new_id()
+    key = tasks.new_id() if runs.get(tx, request) else request
+    project = f"project:{name}" if kind == runs.PROJECT else f"run:{key}"
+    origin = replace(origin, project=project, chain=(), depth=0)
+    turns = crew.config.limits.turns_per_request  # for changes that its own steps make to it
+    task = _add_task(tx, origin, key, given.input, turns, request, tasks.new_id())
+    stored = {"definition": graph.workflow.as_json(), "given": GIVEN.dump_json(given).decode()}
+    runs.add(tx, key=key, kind=kind, name=name, room=task.room, task=task.id, **stored)
+    return Run.held(tx, key)
+
+
+def _add_task(
+    tx: Tx, origin: Origin, key: str, text: str, turns: int, request: str, allowance: str
+) -> Task:
+    what = {"kind": RUN, "input": text, "data": {"run": key}}
+    return tasks.start(tx, origin, turns=turns, request=request, allowance=allowance, **what)
+
+
+def advance(tx: Tx, crew: Crew, task: Task) -> None:
+    """The kind of task that a run is."""
+    Engine(tx, crew, Run.held(tx, task.data["run"])).advance()
+
+
+def retry(tx: Tx, crew: Crew, key: str, step: str | None = None) -> Run:
+    """Go on with what failed, was stopped or is paused; or do the named step again."""
+    engine = Engine(tx, crew, run := Run.held(tx, key))
+    if step is not None and step not in run.graph.steps:
+        raise NotFoundError(f"There is no step `{step}`. {nearest(step, run.graph.steps)}")
+    paused = [each for each in open_below(tx, run.task) if each.waits_for == "allowance"]
+    failed = [name for name in run.graph.steps if run.steps[name].status == "failed"]
+    if not (step or paused or failed or run.task.state in ("failed", "stopped")):
+        raise CrewgateError(f"Nothing in {run.title} has failed or is paused.")
+    allowances.refill(tx, paused, crew.config.limits.turns_per_request)
+    for name in [step] if step else failed:
+        engine.redo(name)
+    engine.reopen()
+    engine.advance()
+    return Run.held(tx, key)
+
+
+def cancel(tx: Tx, key: str) -> None:
+    if not (run := Run.held(tx, key)).is_open:
+        raise CrewgateError(f"Run {key} has already ended ({run.task.state}).")
+    tasks.stop(tx, run.task)
+
+
+class Engine:
+    def __init__(self, tx: Tx, crew: Crew, run: Run) -> None:
+        self._tx, self._crew, self.run = tx, crew, run
+        self._notices, self._outputs = Notices(tx, crew, run), Outputs(tx, run)
+        self._ending: tuple[Ending, str] | None = None
+
+    def advance(self) -> None:
+        tx, run = self._tx, self.run
+        if run.is_open:
+            for child in tasks.collect(tx, run.task):
+                self._take_back(child)
+            while not self._ending and (ready := [run.graph.steps[n] for n in run.ready()]):
+                self._notices.started([each for each in ready if not run.steps[each.id].waived])
+                for step in ready:
+                    if not self._ending and run.steps[step.id].status == "pending":
+                        self._begin(step)
+            self._settle()
+        run.save(tx)
+        if run.is_board:
+            self._notices.show_card()
+
+    def reopen(self) -> None:
+        """A run that has ended goes on under a new task."""
+        if not self.run.is_open:
+            run, old = self.run, self.run.task
+            run.task = _add_task(
+                self._tx, old.origin, run.key, old.input, 0, old.request, old.allowance
+            )
+
+    def redo(self, name: str) -> None:
+        """A failed step goes on from where it was; any other starts over, with all that follows."""
+        step, progress = self.run.graph.steps[name], self.run.steps[name]
+        if progress.since or progress.status == "completed" or name in self.run.ready():
+            self.reopen()
+        progress.loops = progress.failed_checks = progress.unclear = 0
+        progress.waived = None
+        if progress.status == "failed" and not progress.since:  # marked so before it had begun
+            progress.status, progress.error = "pending", ""
+        elif progress.status == "failed":
+            self._notices.started([step])
+            self._enter(progress)
+            self._move(step, StepRunner.resume)
+        elif progress.status != "pending":
+            self._rewind(name)
+            progress.called_by = ""
+
+    def verify(self, name: str) -> None:
+        """Someone says that the step's work is done. Its check and approval still stand."""
+        self.reopen()
+        self.halt(name)
+        self._enter(self.run.steps[name])
+        self._move(self.run.graph.steps[name], StepRunner.verify)
+
+    def waive(self, name: str, word: Waiver) -> None:
+        """The operator's word, which needs no check. It is no word on the steps before this one."""
+        self.halt(name)
+        progress = self.run.steps[name]
+        if progress.since:
+            self.reopen()
+            self._pass(self.run.graph.steps[name])
+        else:
+            progress.status, progress.error, progress.waived = "pending", "", word
+
+    def give_up(self, name: str, author: str | None) -> None:
+        """An agent's word is announced; the operator knows already."""
+        self.halt(name)
+        progress, reason = self.run.steps[name], "marked as failed"
+        if author:
+            reason += f" by {self._crew.config.label_of(author)}"
+            self._notices.failed(self.run.graph.steps[name], reason)
+        progress.status, progress.phase, progress.error = "failed", "work", reason
+        progress.waived = None
+
+    def halt(self, name: str) -> None:
+        progress = self.run.steps[name]
+        self._stop_tasks(progress)
+        progress.open, progress.todo = {}, []
+
+    def _stop_tasks(self, progress: StepProgress) -> None:
+        for child in progress.open.values():
+            if task := tasks.get(self._tx, child):
+                tasks.stop(self._tx, task)
+
+    def _take_back(self, child: Task) -> None:
+        """Once the run is ending, a child stays with its step, where a retry finds it."""
+        for name, progress in self.run.steps.items():
+            for part, task in progress.open.items():
+                if task == child.id and progress.status == "in_progress" and not self._ending:
+                    step = self.run.graph.steps[name]
+                    return self._move(step, lambda it: it.returned(part, child))  # noqa: B023
+        return None
+
+    def _begin(self, step: Step) -> None:
+        progress = self.run.steps[step.id]
+        if progress.open:  # the run ended over it
+            self._enter(progress)
+            return self._move(step, StepRunner.resume)
+        met = () if progress.round else self._branches_into(step)
+        sources = (*(step.blocked_by or ()), *met, progress.called_by)
+        if not progress.round or not progress.note:  # sent back, it still follows the same work
+            progress.sources = list(dict.fromkeys(filter(None, sources)))
+        progress.round += 1
+        self._enter(progress)
+        return self._pass(step) if progress.waived else self._move(step, StepRunner.begin)
+
+    def _pass(self, step: Step) -> None:
+        progress = self.run.steps[step.id]
+        progress.error, progress.waived, progress.command = "", None, None
+        self._leave(step, self.run.graph.passing_verdict(step))
+
+    def _branches_into(self, step: Step) -> list[str]:
+        graph = self.run.graph
+        return [
+            name
+            for name, progress in self.run.steps.items()
+            if progress.status == "completed"
+            and graph.target(graph.steps[name], progress.verdict) == step.id
+        ]
+
+    def _enter(self, progress: StepProgress) -> None:
+        progress.status, progress.called_by, progress.error = "in_progress", None, ""
+        progress.since, progress.reported = self._tx.steady, False
+
+    def _move(self, step: Step, move: Move) -> None:
+        try:
+            verdict = move(StepRunner(self._tx, self._crew, self.run, step, self._outputs))
+        except TaskFailed as error:
+            progress = self.run.steps[step.id]
+            progress.status, progress.error = "failed", self._notices.failed(step, str(error))
+            return
+        if verdict is not None:
+            self._notices.worked(step)
+            self._leave(step, verdict)
+
+    def _leave(self, step: Step, verdict: str) -> None:
+        graph, progress = self.run.graph, self.run.steps[step.id]
+        branches = graph.branches[step.id]
+        progress.status, progress.verdict, progress.note = "completed", verdict, ""
+        if verdict == REFUSED or (verdict == REJECTED and verdict not in branches):
+            by_person = progress.phase in ("approve", "decide") or not step.agent
+            reasons = progress.text if by_person else self._outputs.opening(step.id, 300)
+            progress.status, progress.error, progress.verdict = "failed", reasons, ""
+            self._ending = "stopped", f"{step.id}: {reasons}"
+            return self._notices.alert(self._crew.say(_ENDED, title=self.run.title, step=step.id))
+        target = graph.target(step, verdict)
+        if target == COMPLETE and self.run.is_board and graph.goes_on_past_end(step, verdict):
+            target = ""  # stages were added after its template's last
+        if target == COMPLETE:
+            self._ending = "done", self._outputs.text_of([step.id])
+        elif (step.id, verdict) in graph.loops:
+            self._send_back(step, target)
+        elif target:
+            following = self.run.steps[target]
+            if following.status in ("pending", "failed"):  # else a person has gone ahead
+                following.status, following.called_by = "pending", step.id
+        if (step.id, verdict) not in graph.loops:
+            progress.loops = 0
+        return None
+
+    def _send_back(self, reviewer: Step, target: str) -> None:
+        progress, back = self.run.steps[reviewer.id], self.run.steps[target]
+        replies = [self._outputs.of_part(reviewer.id, part) for part in progress.parts]
+        reasons = as_text(self._outputs.of(reviewer.id))
+        if progress.phase in ("approve", "decide"):  # a person had the last word
+            replies = [progress.text]
+            reasons = progress.text if reviewer.approve else f"{reasons}\n\n{progress.text}"
+        self._rewind(target)
+        back.called_by, back.note = reviewer.id, f"[Sent back by {reviewer.id}]\n{reasons}"
+        names = self._crew.router.names
+        back.only = [each.id for text in replies for each in names.mentioned_in(first_line(text))]
+
+    def _rewind(self, name: str) -> None:
+        """What was built on a step that is done again is out of date."""
+        for each in reach(self.run.graph.forward, [name]):
+            self.halt(each)
+            progress = self.run.steps[each]
+            progress.status, progress.called_by, progress.error = "pending", None, ""
+            progress.since = 0
+
+    def _settle(self) -> None:
+        tx, run = self._tx, self.run
+        if not self._ending and any(each.status == "in_progress" for each in run.steps.values()):
+            return tasks.wait(tx, run.task, "any child")
+        failed = [f"{name}: {p.error}" for name, p in run.steps.items() if p.status == "failed"]
+        state, result = self._ending or ("done", self._result())
+        if failed and state == "done":
+            state, result = "failed", "; ".join(failed)
+        for progress in run.steps.values():
+            if progress.status == "in_progress":
+                self._stop_tasks(progress)  # it keeps them, for a retry to take what had finished
+                progress.status = "pending"
+                progress.called_by, progress.since = "", 0
+        if state == "done":
+            self._notices.finished(result)
+        tasks.end(tx, run.task, state, result)
+        run.task.state, run.task.result = state, result
+        return None
+
+    def _result(self) -> str:
+        """The output of the steps that nothing finished follows."""
+        done = [name for name in self.run.graph.steps if self.run.steps[name].status == "completed"]
+        finished, forward = set(done), self.run.graph.forward
+        return self._outputs.text_of(name for name in done if forward[name].isdisjoint(finished))

@@ -1,0 +1,60 @@
+"""A step's `check` and `run`, which the gateway runs itself."""
+
+from functools import partial
+
+from agents.sandbox import shell
+from agents.tools.tool import ToolContext, ToolError
+from orchestration.crew import Crew, Work
+from store import tasks
+from store.engine import Store
+from store.sql import Tx
+from store.tasks import Ending, Task
+
+CHECK, COMMAND = "check", "command"  # kinds of task
+
+
+def begin_check(tx: Tx, crew: Crew, task: Task) -> Work:
+    """A check changes nothing, so after a crash it simply runs again."""
+    tasks.save(tx, task)
+    return partial(_execute, crew, task)
+
+
+def begin_command(tx: Tx, crew: Crew, task: Task) -> Work | None:
+    """The mark is committed before the command starts, so no later claim starts it again."""
+    if was_cut_off(task):
+        tasks.end(tx, task, "failed", "cut off; it may or may not have taken effect")
+        return None
+    task.data["started"] = True
+    tasks.save(tx, task)
+    return partial(_execute, crew, task)
+
+
+def was_cut_off(command: Task) -> bool:
+    """Of a command that no worker holds any more."""
+    return "started" in command.data
+
+
+async def _execute(crew: Crew, task: Task, store: Store) -> None:
+    """Only a command that ran leaves an `output`; one that could not is not the owner's fault."""
+    if (agent := crew.config.by_id.get(task.agent)) is None:
+        reason = f"the agent `{task.agent}` is no longer in crewgate.yaml"
+        return await store.retry_idempotent(_finish, task, "failed", reason)
+    context = ToolContext(crew.config, crew.folder, agent, task, store)
+    try:
+        command = shell.script_for(agent, task.input) if task.data.get("own") else task.input
+        ran = await shell.run_command(context, command, seconds=task.data.get("timeout"))
+    except ToolError as error:
+        return await store.retry_idempotent(
+            _finish, task, "failed", f"its {task.kind} could not run: {error}"
+        )
+    task.data["output"] = ran.output
+    return await store.retry_idempotent(
+        _finish, task, "failed" if ran.code else "done", f"exit code {ran.code}"
+    )
+
+
+def _finish(tx: Tx, task: Task, state: Ending, result: str) -> None:
+    tasks.lanes.hold(tx, task)
+    task.data.pop("started", None)
+    tasks.save(tx, task)
+    tasks.end(tx, task, state, result)

@@ -1,0 +1,176 @@
+"""What a run's steps have produced, and what each is told."""
+
+from collections.abc import Iterable
+from functools import cache, partial
+from typing import Any
+
+from agents.config import Agent
+from agents.memory.references import condense
+from crewgate.errors import TaskFailed
+from orchestration.verdicts import APPROVED, REJECTED
+from orchestration.workflows import references
+from orchestration.workflows.definition import Step
+from orchestration.workflows.references import ByAgent, ByItem, as_text
+from orchestration.workflows.state import Run
+from store import runs
+from store.sql import Tx
+
+
+def verdict_request(choices: Iterable[str], agents: Iterable[str] = ()) -> str:
+    text = f"Write your verdict alone on the first line: {' or '.join(choices)}. Then say why."
+    if names := ", ".join(f"@{agent}" for agent in agents):
+        text += f" To send back only some of the work, add its authors to that line ({names})."
+    return text
+
+
+class Outputs:
+    """For one transition, in which each item of a wide `for_each` may need the same long text."""
+
+    def __init__(self, tx: Tx, run: Run) -> None:
+        self._tx, self._run = tx, run
+        self._result = cache(partial(runs.result_of, tx))
+        self._items: dict[str, list[Any]] = {}
+        self._shortened: dict[tuple[str, str], str] = {}
+
+    def of_part(self, name: str, part: str) -> str:
+        return self._result(self._run.steps[name].parts[part])
+
+    def of(self, name: str) -> Any:
+        step, progress = self._run.graph.steps[name], self._run.steps[name]
+        results = {part: self.of_part(name, part) for part in progress.parts}
+        if step.for_each is not None:
+            return ByItem(results[part] for part in sorted(results, key=int))
+        if len(step.agent) > 1:
+            return ByAgent({agent: results[agent] for agent in step.agent if agent in results})
+        return next(iter(results.values()), progress.text)
+
+    def opening(self, name: str, most: int) -> str:
+        """The start of a step's output, without reading all of a wide one."""
+        if self._run.graph.steps[name].for_each is None:
+            return as_text(self.of(name))[:most]
+        found, size = ByItem(), 0
+        for part in sorted(self._run.steps[name].parts, key=int):
+            if size < most:
+                found.append(text := self.of_part(name, part))
+                size += len(text) + len("[1]\n")
+        return as_text(found)[:most]
+
+    def lookup(self, path: list[str], item: Any = None) -> Any:
+        run, (head, *rest) = self._run, path
+        if head not in run.graph.steps:
+            value = {
+                "input": run.given.input,
+                "trigger": run.given.trigger,
+                "project": run.name,
+                "item": item,
+            }.get(head)
+        elif not run.steps[head].parts and not run.steps[head].text and rest != ["verdict"]:
+            return ""  # on a branch not taken, or later in a loop's first round
+        elif rest[:1] in (["output"], [run.graph.steps[head].output]):
+            value, rest = self.of(head), rest[1:]
+            data = references.as_data(value)
+            if not rest and isinstance(data, dict) and list(data) == [path[1]]:
+                value = data[path[1]]  # the output was named after its only field
+        elif rest == ["verdict"] and not run.graph.steps[head].reply_schema:
+            return run.steps[head].verdict
+        else:
+            value = self.of(head)
+        try:
+            return references.descend(value, rest)
+        except KeyError as error:
+            raise TaskFailed(f"${{{'.'.join(path)}}} finds no `{error.args[0]}`") from None
+
+    def fill(self, template: str) -> str:
+        return references.fill(template, self.lookup)
+
+    def items(self, step: Step) -> list[Any]:
+        if step.id not in self._items:
+            listed = references.fill_value(step.for_each, self.lookup)
+            self._items[step.id] = references.as_items(listed)
+        return self._items[step.id]
+
+    def behind(self, names: Iterable[str]) -> list[str]:
+        """These steps and, for one that only judged, the work that it judged."""
+        found: dict[str, None] = {}
+        waiting = list(names)
+        while waiting:
+            if (name := waiting.pop()) not in found and name in self._run.graph.steps:
+                found[name] = None
+                step = self._run.graph.steps[name]
+                if step.kind in ("approval", "check") or self.choices(step):
+                    waiting += self._run.steps[name].sources
+        return list(found)[::-1]
+
+    def text_of(self, names: Iterable[str]) -> str:
+        """The work of these steps, for people to read."""
+        steps = self._run.graph.steps
+        worked = (n for n in self.behind(names) if steps[n].kind not in ("approval", "check"))
+        return "\n\n".join(filter(None, (as_text(self.of(name)) for name in worked)))
+
+    def prompt(self, step: Step, reader: Agent, item: Any = None) -> str:
+        run, progress = self._run, self._run.steps[step.id]
+
+        def lookup(path: list[str]) -> Any:
+            value = self.lookup(path, item)
+            return self._condensed(value, reader) if path[0] in run.graph.steps else value
+
+        used = {path[0] for path in references.paths_in([step.task, step.input])}
+        sections = [references.fill(step.task, lookup)]
+        if run.is_board:
+            sections.insert(0, _STAGE.format(project=run.name, stage=step.id))
+        if step.input is not None:
+            sections.append(as_text(references.fill_value(step.input, lookup)))
+        if step.for_each is not None and "item" not in used:
+            sections.append(f"[Your item]\n{as_text(item)}")
+        unprompted = step.input is None and step.for_each is None
+        wants_request = run.is_board or (unprompted and not used)
+        if wants_request and run.given.input and "input" not in used:
+            sections.append(f"[The request]\n{run.given.input}")
+        if unprompted and not used & run.graph.steps.keys():
+            for name in self.behind(progress.sources):
+                if name != step.id and as_text(self.of(name)) not in progress.note:
+                    sections.append(f"[Output of {name}]\n{as_text(lookup([name]))}")
+        sections.append(progress.note)
+        if step.check:
+            sections.append(f"When you have answered, this must pass: `{self.shown(step.check)}`")
+        if step.run:
+            sections.append(
+                f"The gateway runs this afterwards, so do not: `{self.shown(step.run)}`"
+            )
+        if (choices := self.choices(step)) and not step.reply_schema:
+            sections.append(verdict_request(choices, self._authors(step)))
+        return "\n\n".join(filter(None, sections)) or f"Do your part of {run.title}: {step.id}."
+
+    def shown(self, command: str) -> str:
+        """Other references stay as written: they may be long, or stand for the coming answer."""
+        return references.shown(command, self._run.name)
+
+    def choices(self, step: Step) -> list[str]:
+        """The verdicts open to the step's agents. With `approve`, the verdict is a person's."""
+        choices = [] if step.approve else list(self._run.graph.branches[step.id])
+        return [APPROVED, REJECTED] if choices == [APPROVED] else choices  # it may always say no
+
+    def _condensed(self, value: Any, reader: Agent) -> Any:
+        """A large result travels as its outline and a reference."""
+        if isinstance(value, ByAgent):
+            return ByAgent({agent: self._condensed(each, reader) for agent, each in value.items()})
+        if isinstance(value, ByItem):
+            return ByItem(self._condensed(each, reader) for each in value)
+        if not isinstance(value, str):
+            return value
+        if (key := (reader.id, value)) not in self._shortened:
+            self._shortened[key] = condense(self._tx, reader, self._run.task.origin.scope, value)
+        return self._shortened[key]
+
+    def _authors(self, step: Step) -> list[str]:
+        graph = self._run.graph
+        back = (graph.branches[name][verdict] for name, verdict in graph.loops if name == step.id)
+        teams = (graph.steps[name].agent for name in sorted(back))
+        return [agent for team in teams if len(team) > 1 for agent in team]
+
+
+_STAGE = (
+    "[Project {project}, stage {stage}] This stage is yours. The project's documents are in "
+    "projects/{project}/. Your answer ends the stage and is passed on, so finish the work first, "
+    "then say what you made and where it is."
+)

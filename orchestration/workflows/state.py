@@ -1,0 +1,143 @@
+"""A run as it is stored: what it was given, and how far each step has come."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from crewgate.errors import NotFoundError
+from crewgate.message import Address
+from orchestration.workflows.graph import Graph, graph_of, reach
+from store import runs, tasks
+from store.sql import Row, Tx
+
+Status = Literal["pending", "in_progress", "completed", "failed"]
+Phase = Literal["work", "check", "approve", "decide", "run", "rerun"]  # "rerun" asks whether to
+Waiver = Literal["completed", "skipped"]
+
+
+@dataclass
+class RunInput:
+    input: str = ""
+    trigger: Any = None
+    started_by: str = ""  # operator, chat, cron, webhook, file, or the id of an agent
+    deliver_to: Address | None = None  # for approvals and failures, if not its own chat
+    changeable: tuple[str, ...] = ()  # a board's stages that an agent made, and so may remake
+    checkers: dict[str, str] = field(default_factory=dict)  # by stage, who wrote its check
+
+    @property
+    def is_unattended(self) -> bool:
+        return self.started_by in ("cron", "webhook", "file")
+
+
+@dataclass
+class StepProgress:
+    """One step. Its work has parts: one for each agent or item."""
+
+    status: Status = "pending"
+    phase: Phase = "work"
+    called_by: str | None = None  # the step that passed control to it
+    sources: list[str] = field(default_factory=list)  # the steps whose outputs it follows
+    note: str = ""  # why it was sent back
+    only: list[str] = field(default_factory=list)  # the parts that were sent back, if not all
+    todo: list[str] = field(default_factory=list)
+    open: dict[str, int] = field(default_factory=dict)  # by part, the task at work on it
+    parts: dict[str, int] = field(default_factory=dict)  # by part, the task with its result
+    attempts: dict[str, list[int]] = field(default_factory=dict)  # by part, those unfinished
+    text: str = ""  # the output of a step that has no parts
+    remark: str = ""  # a person's `note` in STATUS.yaml
+    waived: Waiver | None = None  # a person's word before its turn; it passes when that comes
+    command: int | None = None  # the task of its `run`, until it is known how that went
+    verdict: str = ""
+    error: str = ""
+    round: int = 0
+    loops: int = 0
+    failed_checks: int = 0
+    unclear: int = 0
+    since: float = 0  # when this round began
+    reported: bool = False  # as stalled
+
+
+GIVEN = TypeAdapter(RunInput)
+_PROGRESS = TypeAdapter(dict[str, StepProgress])
+
+
+class Run:
+    def __init__(self, tx: Tx, row: Row) -> None:
+        self.row, self.key, self.name = row, str(row.key), str(row.name)
+        self.is_board: bool = row.kind == runs.PROJECT
+        self.graph: Graph = graph_of(row.definition)
+        self.steps = defaultdict(StepProgress, _PROGRESS.validate_json(row.progress))
+        task = tasks.get(tx, row.task)
+        assert task
+        self.task = task
+        if not self.is_open:
+            for step in self.steps.values():
+                if step.status == "in_progress":  # no task is at work, whatever was stored
+                    step.status, step.error = "failed", step.error or "stopped"
+
+    @classmethod
+    def held(cls, tx: Tx, key: str) -> "Run":
+        """For a transition that changes it."""
+        return cls._found(tx, runs.hold(tx, key), key)
+
+    @classmethod
+    def read(cls, tx: Tx, key: str) -> "Run":
+        return cls._found(tx, runs.get(tx, key), key)
+
+    @classmethod
+    def _found(cls, tx: Tx, row: Row | None, key: str) -> "Run":
+        if row is None:
+            raise NotFoundError(f"There is no run `{key}`.")
+        return cls(tx, row)
+
+    @cached_property
+    def given(self) -> RunInput:
+        return GIVEN.validate_json(self.row.given)
+
+    @property
+    def is_open(self) -> bool:
+        return self.task.state in tasks.OPEN
+
+    @property
+    def title(self) -> str:
+        return self.name if self.is_board else self.graph.workflow.name or self.name
+
+    @property
+    def chats(self) -> list[Address]:
+        return list(filter(None, (self.task.origin.address, self.given.deliver_to)))
+
+    def _is_unblocked(self, name: str) -> bool:
+        step, caller = self.graph.steps[name], self.steps[name].called_by
+        return all(each == caller or self._has_passed(each) for each in step.blocked_by or ())
+
+    def ready(self) -> list[str]:
+        due = [
+            name
+            for name, step in self.graph.steps.items()
+            if (progress := self.steps[name]).status == "pending"
+            and (progress.called_by is not None or self.graph.starts_unasked(step))
+            and self._is_unblocked(name)
+        ]
+        return [name for name in due if not self._awaits_a_branch(name, due)]
+
+    def _awaits_a_branch(self, name: str, due: list[str]) -> bool:
+        """Where branches meet by `next`, the step runs once, after all that are under way."""
+        if self.graph.steps[name].blocked_by is not None or not self.steps[name].called_by:
+            return False
+        busy = (n for n, each in self.steps.items() if each.status in ("in_progress", "failed"))
+        return name in reach(self.graph.forward, {*due, *busy} - {name})
+
+    def save(self, tx: Tx) -> None:
+        progress = _PROGRESS.dump_json(dict(self.steps), exclude_defaults=True).decode()
+        runs.save(tx, self.key, self.task.id, progress)
+        if self.is_board:
+            runs.mark_stale(tx, self.key)
+
+    def _has_passed(self, name: str) -> bool:
+        progress = self.steps[name]
+        return progress.status == "completed" and self.graph.passes(
+            self.graph.steps[name], progress.verdict
+        )

@@ -1,0 +1,331 @@
+"""One step on its way: the work, its verdict, the check, a person's approval, its `run`."""
+
+from typing import Any
+
+from crewgate.errors import TaskFailed
+from crewgate.phrases import Phrase
+from crewgate.schema import Destination, Invalid
+from orchestration import questions
+from orchestration.attempts import EARLIER_ATTEMPTS
+from orchestration.crew import Crew
+from orchestration.verdicts import APPROVED, REJECTED, REVISE, read_verdict
+from orchestration.workflows import jobs, references
+from orchestration.workflows.definition import Step
+from orchestration.workflows.jobs import CHECK, COMMAND
+from orchestration.workflows.library import find_person
+from orchestration.workflows.notices import Notices
+from orchestration.workflows.outputs import Outputs, verdict_request
+from orchestration.workflows.state import Phase, Run
+from store import tasks
+from store.outbox import Post
+from store.sql import Tx
+from store.tasks import Task
+
+REFUSED = "(refused)"  # a person ended the run, whatever its branches say
+
+_SKIP = "SKIP"
+_MOST_UNCLEAR = 2
+_LONGEST_SHOWN = 20_000
+_OUT_OF_ROUNDS = Phrase(
+    "`{step}` has sent the work back {rounds} time(s). Approve it as it is, reject it to end the "
+    "run, or have it revised once more.",
+    "`{step}` 已退回 {rounds} 次。请决定：按现状批准、拒绝并结束，或再修改一轮。",
+)
+_UNCLEAR = Phrase(
+    "`{step}` gave no clear verdict. Please decide.", "`{step}` 没有给出明确结论，请你决定。"
+)
+_CUT_OFF = Phrase(
+    "The command of `{step}` was cut off, and may or may not have taken effect: `{command}`. "
+    "Find out which. Then approve to run it again, choose SKIP to go on without running it, "
+    "or reject to fail the step.",
+    "`{step}` 的命令被中断，可能已生效，也可能没有：`{command}`。"
+    "请先核实。批准则再执行一次，选 SKIP 则不再执行并继续，拒绝则该步骤失败。",
+)
+
+
+class StepRunner:
+    """Its methods return the step's verdict ("" for none) once it has ended, and None until then.
+
+    They raise `TaskFailed` if it fails.
+    """
+
+    def __init__(self, tx: Tx, crew: Crew, run: Run, step: Step, outputs: Outputs) -> None:
+        self._tx, self._crew, self._run, self._step = tx, crew, run, step
+        self._progress, self._branches = run.steps[step.id], run.graph.branches[step.id]
+        self._outputs = outputs
+
+    def begin(self) -> str | None:
+        step, progress = self._step, self._progress
+        progress.phase, progress.verdict, progress.unclear = "work", "", 0
+        if step.for_each is not None:
+            parts = list(map(str, range(len(self._outputs.items(step)))))
+        else:
+            parts = list(step.agent)
+        only = [part for part in parts if part in progress.only]
+        progress.todo, progress.only = only or parts, []
+        progress.parts = {k: v for k, v in progress.parts.items() if k in parts}
+        return self._send_message() if step.message else self._go_on()
+
+    def resume(self) -> str | None:
+        """After a failure or a stop: what had finished is not done again."""
+        progress = self._progress
+        left = {part: tasks.get(self._tx, child) for part, child in progress.open.items()}
+        done = {part: task for part, task in left.items() if task and task.state == "done"}
+        if done and progress.phase != "work":  # a check that passed, or a person's decision
+            return self.returned(*done.popitem())
+        progress.open = {}
+        if progress.phase in ("run", "rerun"):
+            return self._run_command()
+        if progress.phase != "work":
+            return self.begin() if progress.phase == "decide" else self.verify()
+        progress.parts |= {part: task.id for part, task in done.items()}
+        progress.todo[:0] = [part for part in left if part not in done]
+        for part, task in left.items():
+            self._note_attempt(part, task)
+        return self._go_on() if left or progress.todo else self.begin()
+
+    def returned(self, part: str, child: Task) -> str | None:
+        progress = self._progress
+        del progress.open[part]
+        if progress.phase == "work":
+            self._note_attempt(part, child)
+            if child.state == "done":
+                progress.parts[part] = child.id
+            else:
+                progress.todo.insert(0, part)
+                who = self._crew.config.label_of(child.agent)
+                progress.error = progress.error or f"{who}: {child.result}"
+            return self._go_on()
+        if progress.phase == "run":
+            return self._ran(child)
+        if progress.phase == "check" and "output" in child.data:
+            return self._checked(child)
+        if child.state != "done":
+            raise TaskFailed(child.result or child.state)
+        return self._rerun_decided(child) if progress.phase == "rerun" else self._decided(child)
+
+    def verify(self) -> str | None:
+        """The work is said to be done."""
+        step, progress = self._step, self._progress
+        if not (step.check and self._run.graph.passes(step, progress.verdict)):
+            return self._seek_approval()
+        command = references.fill_command(step.check, self._outputs.lookup)
+        author = self._run.given.checkers.get(step.id)  # its check has only its own rights
+        agent = author or self._sandbox_owner()
+        check = self._spawn(CHECK, {"own": bool(author)}, kind=CHECK, agent=agent, input=command)
+        self._wait("check", check)
+        return None
+
+    def _sandbox_owner(self) -> str:
+        return self._run.graph.checker(self._step) or self._crew.config.default_agent.id
+
+    def _go_on(self) -> str | None:
+        step, progress = self._step, self._progress
+        if progress.todo and not progress.error:
+            items = self._outputs.items(step) if step.for_each is not None else None
+            room = len(progress.todo) if items is None else step.concurrency - len(progress.open)
+            for part in progress.todo[:room]:
+                progress.open[part] = self._start(part, items[int(part)] if items else None).id
+                progress.todo.remove(part)
+        if progress.open:
+            return None
+        if progress.error:
+            raise TaskFailed(progress.error)
+        return self._judge() if progress.parts and self._outputs.choices(step) else self.verify()
+
+    def _start(self, part: str, item: Any) -> Task:
+        step = self._step
+        agent = part if step.for_each is None else step.agent[0]
+        if (reader := self._crew.config.by_id.get(agent)) is None:
+            raise TaskFailed(f"the agent `{agent}` is no longer in crewgate.yaml")
+        earlier = {EARLIER_ATTEMPTS: ids} if (ids := self._progress.attempts.get(part)) else None
+        return self._spawn(
+            part, earlier, agent=agent, input=self._outputs.prompt(step, reader, item)
+        )
+
+    def _note_attempt(self, part: str, task: Task | None) -> None:
+        earlier = self._progress.attempts.pop(part, [])
+        if task and task.state != "done":
+            self._progress.attempts[part] = [*earlier, task.id]
+
+    def _spawn(self, part: str, more: dict[str, Any] | None = None, **what: Any) -> Task:
+        step = self._step
+        data = {"schema": step.reply_schema, "timeout": step.timeout, "retries": step.retries}
+        return tasks.spawn(
+            self._tx,
+            self._run.task,
+            turns=self._crew.config.limits.turns_per_request,
+            conversation=f"run:{self._run.key}:{step.id}:{part}",
+            data={key: value for key, value in data.items() if value is not None}
+            | {"step": step.id, "asks": self._audience(), **(more or {})},
+            **what,
+        )
+
+    def _ask_again(self, parts: list[str], text: str) -> None:
+        """Each goes on in its own conversation, with whoever did the work."""
+        self._progress.phase = "work"
+        for part in parts:
+            earlier = tasks.get(self._tx, self._progress.parts[part])
+            assert earlier
+            self._progress.open[part] = self._spawn(part, agent=earlier.agent, input=text).id
+
+    def _send_back(self, note: str) -> str | None:
+        self._progress.note = note
+        return self.begin()
+
+    def _judge(self) -> str | None:
+        step, progress, choices = self._step, self._progress, self._outputs.choices(self._step)
+        given = {
+            part: _verdict_in(self._outputs.of_part(step.id, part), choices)
+            for part in progress.parts
+        }
+        if unclear := [part for part, verdict in given.items() if verdict is None]:
+            progress.unclear += 1
+            if progress.unclear > _MOST_UNCLEAR:
+                return self._ask("decide", self._crew.say(_UNCLEAR, step=step.id), choices)
+            return self._ask_again(unclear, f"That verdict is unclear. {verdict_request(choices)}")
+        verdicts = list(dict.fromkeys(filter(None, given.values())))
+        objections = [each for each in verdicts if not self._run.graph.passes(step, each)]
+        others = [each for each in verdicts if each != APPROVED]
+        if len(others) > 1 and not objections:
+            return self._ask("decide", self._crew.say(_UNCLEAR, step=step.id), choices)
+        progress.verdict = (objections or others or verdicts)[0]
+        return self._within_rounds()
+
+    def _within_rounds(self) -> str | None:
+        step, progress = self._step, self._progress
+        if (step.id, progress.verdict) not in self._run.graph.loops:
+            return self.verify()
+        progress.loops += 1
+        if progress.loops < step.max_loop:
+            return progress.verdict
+        if step.kind == "check":
+            raise TaskFailed(f"its check failed {progress.loops} time(s): {progress.text[-300:]}")
+        text = self._crew.say(_OUT_OF_ROUNDS, step=step.id, rounds=progress.loops)
+        return self._ask("decide", text, [APPROVED, REJECTED, progress.verdict])
+
+    def _checked(self, check: Task) -> str | None:
+        step, progress = self._step, self._progress
+        if check.state == "done":
+            progress.failed_checks = 0
+            return self._seek_approval()
+        command = self._outputs.shown(step.check)
+        report = f"`{command}` failed: {check.result}\n\n{check.data['output']}".strip()
+        back = next((each for each in (REVISE, REJECTED) if each in self._branches), None)
+        if back and step.kind == "check":
+            progress.text, progress.verdict = report, back
+            return self._within_rounds() if (step.id, back) in self._run.graph.loops else back
+        progress.failed_checks += 1
+        if progress.failed_checks >= step.max_loop or not step.agent:
+            progress.phase, progress.note = "work", f"[The check failed last time]\n{report}"
+            tail = check.data["output"][-300:]
+            raise TaskFailed(f"its check failed {progress.failed_checks} time(s): {tail}")
+        return self._send_back(f"[Not done yet: the check failed. Fix the cause.]\n{report}")
+
+    def _seek_approval(self) -> str | None:
+        step, progress = self._step, self._progress
+        if not step.approve:
+            progress.verdict = progress.verdict or (APPROVED if APPROVED in self._branches else "")
+            return self._run_command()
+        choices = [APPROVED, REJECTED, *self._branches, *([REVISE] if step.agent else [])]
+        return self._ask("approve", self._outputs.fill(step.approve), choices)
+
+    def _ask(self, phase: Phase, question: str, choices: list[str]) -> None:
+        step, progress = self._step, self._progress
+        text = f"**{self._run.title}**: {question}"
+        if step.input is not None and not step.agent:
+            work = references.as_text(references.fill_value(step.input, self._outputs.lookup))
+        else:
+            work = self._outputs.text_of([step.id] if step.agent else progress.sources)
+        if phase != "rerun" and work not in text and not (self._run.is_board and not step.agent):
+            cut = " …" if len(work) > _LONGEST_SHOWN else ""
+            text += f"\n\n{work[:_LONGEST_SHOWN]}{cut}"
+        asked = questions.ask(
+            self._tx, self._crew, self._run.task, text, choices, audience=self._audience()
+        )
+        self._wait(phase, asked)
+
+    def _wait(self, phase: Phase, child: Task) -> None:
+        self._progress.phase, self._progress.open = phase, {phase: child.id}
+
+    def _decided(self, question: Task) -> str | None:
+        step, progress, graph = self._step, self._progress, self._run.graph
+        verdict, by, reasons = (question.data[key] for key in ("choice", "by", "reasons"))
+        progress.text = f"{verdict} by {by}" + (f": {reasons}" if reasons else "")
+        progress.verdict = verdict
+        if progress.phase == "approve":
+            if verdict == REVISE and REVISE not in self._branches:
+                return self._send_back(f"[Sent back]\n{progress.text}")
+            return self._run_command()
+        if verdict == APPROVED or graph.passes(step, verdict):
+            if verdict not in self._branches:
+                progress.verdict = graph.passing_verdict(step)
+            return self.verify()
+        if verdict == REJECTED and progress.loops >= step.max_loop:
+            progress.verdict = REFUSED
+        return progress.verdict
+
+    def _run_command(self) -> str | None:
+        """The last part of a step that passes. If the last try was cut off, a person decides."""
+        step, progress = self._step, self._progress
+        if not (step.run and self._run.graph.passes(step, progress.verdict)):
+            return progress.verdict
+        last = tasks.get(self._tx, progress.command) if progress.command else None
+        if last and jobs.was_cut_off(last):
+            text = self._crew.say(_CUT_OFF, step=step.id, command=self._outputs.shown(step.run))
+            return self._ask("rerun", text, [APPROVED, _SKIP, REJECTED])
+        command = references.fill_command(step.run, self._outputs.lookup)
+        task = self._spawn(COMMAND, kind=COMMAND, agent=self._sandbox_owner(), input=command)
+        progress.command = task.id
+        return self._wait("run", task)
+
+    def _ran(self, command: Task) -> str | None:
+        if jobs.was_cut_off(command):
+            return self._run_command()
+        output = command.data.get("output", "")
+        if command.state != "done":
+            shown = self._outputs.shown(self._step.run)
+            raise TaskFailed(f"`{shown}`: {command.result}. {output[-300:]}")
+        if self._step.kind == "run":
+            self._progress.text = output
+        return self._progress.verdict
+
+    def _rerun_decided(self, question: Task) -> str | None:
+        choice, by = question.data["choice"], question.data["by"]
+        if choice == REJECTED:
+            raise TaskFailed(f"its command was cut off, and {by} chose not to run it again")
+        self._progress.command = None
+        return self._progress.verdict if choice == _SKIP else self._run_command()
+
+    def _audience(self) -> dict[str, Any]:
+        approvers = self._step.approvers or self._run.graph.workflow.approvers
+        given = self._run.given
+        return questions.audience_of(approvers, given.deliver_to, given.is_unattended)
+
+    def _send_message(self) -> str:
+        step, crew, fill = self._step, self._crew, self._outputs.fill
+        address = self._run.task.origin.address
+        if step.channel:
+            if not (chat := fill(step.target).strip()):
+                raise TaskFailed(f"its `target` is empty: {step.target}")
+            place = Destination(channel=step.channel, chat=chat, account=step.account)
+            try:
+                address = crew.reach(self._tx, place)
+            except Invalid as error:
+                raise TaskFailed(str(error)) from None
+        self._progress.text = text = fill(step.message)
+        # Only the file's own words and `mention` can mention: what was filled in is untrusted.
+        people = {each.label: each.id for each in crew.people.mentioned_in(step.message)}
+        for who in map(fill, step.mention):
+            if name := find_person(crew, who):
+                people[f"@{name}"] = name
+                text += "" if f"@{name}" in text else f"\n\n@{name}"
+        if text.strip():
+            Notices(self._tx, crew, self._run).post(Post(address, text, people=(*people.items(),)))
+        return ""
+
+
+def _verdict_in(reply: str, choices: list[str]) -> str | None:
+    data = references.as_data(reply)
+    stated = data.get("verdict") if isinstance(data, dict) else None
+    return read_verdict(reply, choices) or read_verdict(str(stated or ""), choices)

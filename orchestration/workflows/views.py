@@ -1,0 +1,152 @@
+"""Runs as people and programs see them. A status comes from the tasks, never from a claim."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from orchestration import questions
+from orchestration.questions import Question
+from orchestration.workflows.definition import StepKind
+from orchestration.workflows.outputs import Outputs
+from orchestration.workflows.state import Run
+from store import tasks
+from store.sql import Tx
+from store.tasks import Task
+
+StepStatus = Literal["pending", "in_progress", "waiting", "completed", "failed", "skipped"]
+RunState = Literal["working", "waiting", "done", "failed", "stopped"]
+
+_LONGEST_OUTPUT = 4000
+
+
+class StepView(BaseModel):
+    id: str
+    kind: StepKind
+    agents: list[str]
+    status: StepStatus
+    blocked_by: list[str]
+    round: int
+    verdict: str
+    error: str
+    output: str
+    tasks: list[int]
+
+
+class Edge(BaseModel):
+    source: str
+    target: str
+    label: str = ""
+    loop: bool = False
+
+
+class RunSummary(BaseModel):
+    id: str
+    kind: str
+    name: str
+    title: str
+    request: str
+    state: RunState
+    started_by: str
+    done: int
+    total: int
+    created_at: float
+    updated_at: float
+
+
+class RunView(RunSummary):
+    input: str
+    result: str | None
+    steps: list[StepView]
+    edges: list[Edge]
+    questions: list[Question]
+
+
+def open_below(tx: Tx, task: Task) -> list[Task]:
+    """The task, if it is open, and every open task under it."""
+    found = [task] if task.state in tasks.OPEN else []
+    for each in found:
+        if each.waits_for in ("children", "any child"):
+            found += tasks.open_children(tx, each)
+    return found
+
+
+def _is_working(tx: Tx, task: Task | None) -> bool:
+    return task is not None and (
+        task.state != "waiting" or any(each.state in tasks.ACTIVE for each in open_below(tx, task))
+    )
+
+
+def statuses(tx: Tx, run: Run) -> dict[str, StepStatus]:
+    found: dict[str, StepStatus] = {}
+    for name in run.graph.steps:
+        progress = run.steps[name]
+        found[name] = progress.status
+        if progress.status == "in_progress":
+            if not any(_is_working(tx, tasks.get(tx, each)) for each in progress.open.values()):
+                found[name] = "waiting"
+        elif progress.waived:
+            found[name] = progress.waived
+        elif progress.status == "pending" and run.task.state == "done":
+            found[name] = "skipped"
+    return found
+
+
+def state_of(tx: Tx, task: Task) -> RunState:
+    if task.state in tasks.OPEN:
+        return "working" if _is_working(tx, task) else "waiting"
+    return "done" if task.state == "done" else "failed" if task.state == "failed" else "stopped"
+
+
+def summary(tx: Tx, run: Run) -> RunSummary:
+    return RunSummary(
+        id=run.key,
+        kind=run.row.kind,
+        name=run.name,
+        title=run.title,
+        request=run.task.request,
+        state=state_of(tx, run.task),
+        started_by=run.given.started_by,
+        done=sum("completed" in (each.status, each.waived) for each in run.steps.values()),
+        total=len(run.graph.steps),
+        created_at=run.row.created_at,
+        updated_at=run.row.updated_at,
+    )
+
+
+def view(tx: Tx, run: Run) -> RunView:
+    graph, status, outputs = run.graph, statuses(tx, run), Outputs(tx, run)
+    steps = [
+        StepView(
+            id=name,
+            kind=step.kind,
+            agents=list(step.agent),
+            status=status[name],
+            blocked_by=list(step.blocked_by or ()),
+            round=(progress := run.steps[name]).round,
+            verdict=progress.verdict,
+            error=progress.error,
+            output=outputs.opening(name, _LONGEST_OUTPUT),
+            tasks=sorted({*progress.parts.values(), *progress.open.values()}),
+        )
+        for name, step in graph.steps.items()
+    ]
+    edges = [
+        Edge(source=source, target=target, label=verdict, loop=(source, verdict) in graph.loops)
+        for source, branches in graph.branches.items()
+        for verdict, target in branches.items()
+        if target in graph.steps
+    ]
+    edges += [
+        Edge(source=source, target=target)
+        for source, targets in graph.forward.items()
+        for target in sorted(targets - set(graph.branches[source].values()))
+    ]
+    waiting = [each for each in open_below(tx, run.task) if each.kind == questions.QUESTION]
+    return RunView(
+        **dict(summary(tx, run)),
+        input=run.given.input,
+        result=run.task.result,
+        steps=steps,
+        edges=edges,
+        questions=list(map(questions.view, waiting)),
+    )

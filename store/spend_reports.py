@@ -1,0 +1,87 @@
+"""Sums of the model calls in a period, for reports. Those of a day that is over are stored."""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, func, select
+
+from store import clock, kv
+from store.calls import UNSETTLED, calls
+from store.spend import IN_FLIGHT
+from store.sql import Sql, Tx
+
+Span = tuple[float, float]  # since, and until
+
+MOST_LISTED = 50  # of the dearest requests and projects
+_CLOSED = "closed periods"
+_LATE_SECONDS = 3 * 3600  # a free call is recorded only when it ends
+
+
+class Sum(NamedTuple):
+    cost: float
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    unpriced: int
+    name: str  # of the agent, project or request
+    model: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """Of the calls that began in it. Those in flight are left out."""
+
+    kinds: list[Sum]  # for each agent and model
+    projects: list[Sum]
+    requests: list[Sum]  # the dearest
+
+
+_c = calls.c
+_cost = func.coalesce(func.sum(_c.cost), 0.0).label("cost")
+_sums = select(
+    _cost,
+    func.count(),
+    *(func.sum(c).label(c.name) for c in (_c.input_tokens, _c.output_tokens, _c.cached_tokens)),
+    func.count() - func.count(_c.cost),
+).where(_c.at >= bindparam("since"), _c.at < bindparam("until"), ~IN_FLIGHT)
+_queries = (
+    _sums.add_columns(_c.agent, _c.model).group_by(_c.agent, _c.model),
+    _sums.add_columns(_c.project).where(_c.project != "").group_by(_c.project),
+    _sums.add_columns(_c.request)
+    .group_by(_c.request)
+    .order_by(_cost.desc(), func.max(_c.id).desc())
+    .limit(MOST_LISTED),
+)
+_OF_TEAM = [Sql(query) for query in _queries]
+_OF_ROOM = [Sql(query.where(_c.room == bindparam("room"))) for query in _queries]
+_UNSETTLED_SINCE = Sql(select(func.min(_c.at + 0)).where(UNSETTLED))  # not by the index of times
+
+
+def of(tx: Tx, span: Span, room: str | None = None) -> Period:
+    if room is None and (stored := kv.get(tx, _CLOSED, str(span))):
+        return Period(*([Sum(*row) for row in rows] for rows in json.loads(stored)))
+    where = {"since": span[0], "until": span[1], "room": room}
+    sums = (
+        [Sum(*row) for row in tx.all(query, **where)]
+        for query in (_OF_TEAM if room is None else _OF_ROOM)
+    )
+    kinds = next(sums)
+    return Period(kinds, *sums) if kinds else Period([], [], [])
+
+
+def settled_until(tx: Tx) -> float:
+    """The calls that began before this can change no more."""
+    unsettled = float(tx.value(_UNSETTLED_SINCE) or tx.now)
+    return min(unsettled - _LATE_SECONDS, clock.ago(tx, _LATE_SECONDS))
+
+
+def to_close(tx: Tx, spans: list[Span]) -> dict[Span, Period]:
+    """Slow. Those that had calls, and are not stored yet."""
+    due = (span for span in spans if not kv.get(tx, _CLOSED, str(span)))
+    return {span: period for span in due if (period := of(tx, span)).kinds}
+
+
+def close(tx: Tx, span: Span, period: Period) -> None:
+    kv.put(tx, _CLOSED, str(span), json.dumps([period.kinds, period.projects, period.requests]))
