@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import structlog
@@ -141,6 +141,9 @@ class Turn:
         A model that has said its piece has nothing to add, however often it is asked.
         """
         language = self.context.config.language
+        data, limits = self.context.task.data, self.context.config.limits
+        if data.get("failures", 0) >= data.get("retries", limits.retries):  # the last attempt
+            question = replace(question, empty_is_refusal=not self._said_beside_calls(shape))
         for last_try in (False, True):
             try:
                 return await ask_past_refusals(self.models, question, self.journal, language)

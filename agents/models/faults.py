@@ -118,7 +118,7 @@ def _classified(error: Exception, status: int, where: Endpoint) -> Fault:
     return Fault(reason, "passing", wait, billable=not (declined or unsent(error)), empty=empty)
 
 
-def fault_in(response: ModelResponse, max_tokens: int) -> Fault | None:
+def fault_in(response: ModelResponse, max_tokens: int, empty_is_refusal: bool) -> Fault | None:
     if response.tool_calls or visible_text(response):
         return None
     if (response.provider_details or {}).get("finish_reason") == "model_context_window_exceeded":
@@ -127,7 +127,8 @@ def fault_in(response: ModelResponse, max_tokens: int) -> Fault | None:
         return Fault(f"it ran out of `max_tokens` ({max_tokens}) before it answered", "lasting")
     if response.finish_reason == "content_filter":
         return Fault("the provider's content filter held the answer back", "lasting", refused=True)
-    return Fault("its answer was empty", "unusable")
+    kind: Literal["lasting", "unusable"] = "lasting" if empty_is_refusal else "unusable"
+    return Fault("its answer was empty", kind, refused=empty_is_refusal)
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ class ModelCall:
     tools: tuple[Tool, ...] = ()
     purpose: str = "turn"
     on_text: Callable[[str], None] | None = None  # given, the answer is streamed to it
+    empty_is_refusal: bool = False  # some providers filter content by answering with nothing
 
     @cached_property
     def tools_as_json(self) -> tuple[str, ...]:

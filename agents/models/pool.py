@@ -321,7 +321,7 @@ class Models:
             charge_for(sizes.used_by(response, question, entries, length)).put_on(call)
             if response.usage.cost is not None and name not in self._config.prices:
                 call.cost = float(response.usage.cost) * self._config.currency.per_usd
-            unusable = fault_in(response, length)
+            unusable = fault_in(response, length, question.empty_is_refusal)
             call.error = unusable.reason if unusable else None
             return unusable or response
         finally:

@@ -48,11 +48,11 @@ def group(site, telegram):
     return Group()
 
 
-@pytest.mark.parametrize("how", ["400", "filtered answer"])
+@pytest.mark.parametrize("how", ["400", "filtered answer", "empty answer"])
 async def test_a_refused_remark_alone_is_left_out_and_the_chat_is_told_once(
     site, model, group, how
 ):
-    filtered = {"content": "", "finish_reason": "content_filter"}
+    filtered = "" if how == "empty answer" else {"content": "", "finish_reason": "content_filter"}
     model.answer = (
         censor() if how == "400" else lambda a: filtered if BANNED in a.everything else "ok"
     )
