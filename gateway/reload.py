@@ -16,6 +16,7 @@ from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
 from gateway.team.loading import Team, load_team
 from orchestration.crew import Crew
+from store.signals import TEAM_RELOADED
 
 if TYPE_CHECKING:
     from gateway.core.runtime import Gateway
@@ -102,7 +103,7 @@ class Reload(Capability):
         await gateway.adopt(team)
         self._retiring[old.crew] = list(gateway.task_dispatcher.busy.values())
         log.info("reloaded the team folder")
-        await gateway.store.retry_idempotent(lambda tx: tx.signal("team"))
+        await gateway.store.retry_idempotent(lambda tx: tx.signal(TEAM_RELOADED))
 
 
 FEATURE = Reload

@@ -16,6 +16,7 @@ from orchestration.wait_notices import tell_of_wait
 from orchestration.workflows.state import Run
 from store import clock, outages, runs, tasks
 from store.outages import Outage, Parked, provider_of
+from store.signals import OUTAGE_CHANGED
 from store.sql import Tx
 from store.tasks import Task
 
@@ -154,7 +155,7 @@ def _tell(tx: Tx, crew: Crew, task: Task, parked: Parked, causes: list[Outage]) 
         if not outage.lasting:
             outage.lasting = True
             outages.save(tx, outage)
-            tx.signal(outages.TOPIC)
+            tx.signal(OUTAGE_CHANGED)
     if "heartbeat" in task.data:
         return
     if outages.is_news_in(tx, causes[0], task.room, _TELL_AGAIN_SECONDS):

@@ -2,10 +2,9 @@
 
 from sqlalchemy import Column, Double, Index, Table, Text, bindparam, select, update
 
+from store.signals import SIGNED_OUT
 from store.sql import Sql, Tx, upsert
 from store.tables import metadata, moment, text
-
-SIGNED_OUT = "signed out"  # the topic of a signal whose key is the session
 
 console_sessions = Table(
     "console_sessions",

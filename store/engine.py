@@ -10,7 +10,8 @@ from sqlalchemy import Engine, event, exc, text
 
 from crewgate.errors import CrewgateError
 from store.databases import POOL_SIZE, parse_url, postgres_engine, sqlite_engine
-from store.sql import Signal, Sql, Tx
+from store.signals import K, Signal, Topic
+from store.sql import Sql, Tx
 from store.steady_clock import SteadyClock
 
 P = ParamSpec("P")
@@ -88,7 +89,7 @@ class Store:
     async def run_retrying(
         self, transition: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Like `insist`, but raises rather than risk a second commit."""
+        """Like `retry_idempotent`, but raises rather than risk a second commit."""
         while True:
             try:
                 return await self.run(transition, *args, **kwargs)
@@ -119,7 +120,7 @@ class Store:
 
         return await self._outcome(self._on(self._threads, at_one_moment))
 
-    def announce(self, topic: str, key: str = "") -> None:
+    def announce(self, topic: Topic[K], key: K | None = None) -> None:
         """Signal every node without a transaction."""
         self._announce([(topic, key)])
 

@@ -7,7 +7,6 @@ A claim is a lease with a fencing number. Its worker renews the lease; when it r
 takes the row back, and the next claim's higher number shuts the first worker out.
 """
 
-import json
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, Protocol
 
@@ -27,6 +26,7 @@ from sqlalchemy import (
 )
 
 from store import leases
+from store.signals import Topic
 from store.sql import Row, Sql, Tx, bound
 
 Only = tuple[Literal["room", "request"], str]
@@ -56,7 +56,7 @@ class Claim(Protocol):
 
 class Lanes:
     def __init__(self, table: Table) -> None:
-        self.topic = table.name  # signalled when a row becomes ready; the key may be its `Ready`
+        self.topic = Topic(table.name, Ready)  # a row has become ready
         c, other = table.c, table.alias("other")
         in_lane = other.c.lane == bindparam("of_lane")
         head = select(func.min(other.c.id)).where(in_lane, other.c.state == "queued")
@@ -137,7 +137,7 @@ class Lanes:
             if tx.run(self._advance, of_lane=lane, now=tx.steady):
                 tx.signal(self.topic)
         elif row := tx.first(self._advance_naming, of_lane=lane, now=tx.steady):
-            tx.signal(self.topic, json.dumps(row))
+            tx.signal(self.topic, Ready(*row))
 
     def is_busy(self, tx: Tx, lane: str) -> bool:
         return bool(tx.value(self._busy, of_lane=lane))

@@ -9,11 +9,11 @@ from pydantic import TypeAdapter
 from sqlalchemy import bindparam, case, select, update
 
 from store import kv, tasks
+from store.signals import OUTAGE_CHANGED, REQUEST_CHANGED
 from store.sql import Sql, Tx, bound
 from store.tables import tasks as table
 from store.tasks import Task
 
-TOPIC = "outage"  # signalled when there is something to tell the admins
 PARKED = "parked"  # in a task's `data`, from its first wait until it gets further
 _OUTAGES, _RETURNED = "outages", "returned providers"
 
@@ -111,7 +111,7 @@ def end(tx: Tx, model: str) -> None:
         kv.clear(tx, _told(provider))
         if outage.admins_told:
             kv.mark(tx, _RETURNED, provider)
-            tx.signal(TOPIC)
+            tx.signal(OUTAGE_CHANGED)
         wake(tx)
 
 
@@ -149,7 +149,7 @@ def park(tx: Tx, task: Task, until: float, reason: str) -> None:
 
 def unpark(tx: Tx, task: Task) -> None:
     tx.run(_UNPARK, task=task.id)
-    tx.signal("request", task.request)
+    tx.signal(REQUEST_CHANGED, task.request)
 
 
 def wake(tx: Tx) -> None:

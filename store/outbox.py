@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 from crewgate.message import Address, Bounce, Button
 from store import transcript
 from store.lanes import CHAT, Lanes
+from store.signals import POST_SENT, POST_UNDELIVERED
 from store.sql import Row, Sql, Tx, bound, upsert
 from store.tables import outbox, sent
 from store.tasks import Task
@@ -150,7 +151,7 @@ def mark_bounced(tx: Tx, bounce: Bounce) -> None:
         post = _POST.dump_python(Post(address, row.text, row.author, row.name))
         post |= json.loads(row.extras or "{}")
         _insert(tx, address, row.id, row.request, post, bounce.reason)
-        tx.signal("undelivered", address.channel)
+        tx.signal(POST_UNDELIVERED, address.channel)
 
 
 def mark_part_sent(
@@ -167,7 +168,7 @@ def mark_part_sent(
 def mark_sent(tx: Tx, delivery: Delivery) -> None:
     lanes.hold(tx, delivery, _REMOVE)
     lanes.advance(tx, delivery.room)
-    tx.signal("sent", delivery.post.address.channel)
+    tx.signal(POST_SENT, delivery.post.address.channel)
 
 
 def mark_failed(tx: Tx, delivery: Delivery, error: str) -> None:
@@ -175,7 +176,7 @@ def mark_failed(tx: Tx, delivery: Delivery, error: str) -> None:
     lanes.hold(tx, delivery)
     tx.run(_FAIL, row=delivery.id, error=error)
     lanes.advance(tx, delivery.room)
-    tx.signal("undelivered", delivery.post.address.channel)
+    tx.signal(POST_UNDELIVERED, delivery.post.address.channel)
 
 
 def set_aside(tx: Tx, row: int, room: str, error: str) -> None:

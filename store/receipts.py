@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, insert, select, update
 
 from crewgate.message import Address
+from store.signals import RECEIPT_ADDED
 from store.sql import Row, Sql, Tx, bound
 from store.tables import receipts
 
@@ -58,7 +59,7 @@ def add(
     where = {"account": account_of(address), "chat": address.chat, "room": room or address.room}
     what = {"platform_id": platform_id, "sender": sender, "message": message, "request": request}
     tx.run(_ADD, agents=",".join(agents), tier=tier, why=why, at=tx.now, **where, **what)
-    tx.signal("receipt", tier)
+    tx.signal(RECEIPT_ADDED, tier)
 
 
 def amend(tx: Tx, message: int, agent: str, why: str) -> None:

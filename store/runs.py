@@ -2,11 +2,11 @@
 
 from sqlalchemy import BigInteger, Column, Index, Table, bindparam, insert, select, update
 
+from store.signals import BOARD_CHANGED
 from store.sql import LAST_ID, Row, Sql, Tx, bound
 from store.tables import count, metadata, moment, serial, tasks, text
 
 WORKFLOW, PROJECT = "workflow", "project"
-BOARDS_TOPIC = "boards"
 
 runs = Table(
     "runs",
@@ -107,7 +107,7 @@ def redefine(tx: Tx, key: str, definition: str, given: str) -> None:
 
 def mark_stale(tx: Tx, key: str) -> None:
     if tx.run(_MARK, run=key, stale=1):
-        tx.signal(BOARDS_TOPIC)
+        tx.signal(BOARD_CHANGED)
 
 
 def touch(tx: Tx, project: str) -> None:

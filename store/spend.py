@@ -14,7 +14,7 @@ from store.tables import tasks
 Over = Literal["task", "allowance", "project", "agent", "team"]
 Unit = Literal["money", "tokens"]
 
-BUDGET = "budget"  # the signal that a sum fell, and the facts' scope of the notices given
+BUDGET = "budget"  # the facts' scope of the notices given
 REFILLS = "refills"  # the facts' scope: by allowance, what it had spent when it was last refilled
 
 _CUT_OFF = "cut off; its cost is an estimate"

@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlalchemy import BindParameter, ClauseElement, Dialect, Table, bindparam, func, select
 
+from store.signals import K, Signal, Topic
 from store.steady_clock import SteadyClock
 
 Row = Any  # a named tuple of the statement's columns
-Signal = tuple[str, str]  # a topic and a key
 
 LAST_ID = 2**62  # above every row's id, and within both engines' integers
 
@@ -118,7 +118,7 @@ class Tx:
             self._locked.add(key)
             self.run(_LOCK, key=key)
 
-    def signal(self, topic: str, key: str = "") -> None:
+    def signal(self, topic: Topic[K], key: K | None = None) -> None:
         """Tell the store's listeners, once this transaction has committed."""
         self.signals[topic, key] = None
 

@@ -5,6 +5,7 @@ from typing import Literal
 from sqlalchemy import bindparam, delete, func, insert, select
 
 from store import kv
+from store.signals import REQUEST_CHANGED, ROOM_CHANGED
 from store.sql import LAST_ID, Row, Sql, Tx, bound
 from store.tables import messages, sent
 
@@ -57,9 +58,9 @@ def add(
     extras: str | None = None,
 ) -> int:
     tx.lock(room)  # so that ids rise in the order of their commits
-    tx.signal("room", room)
+    tx.signal(ROOM_CHANGED, room)
     if request:
-        tx.signal("request", request)
+        tx.signal(REQUEST_CHANGED, request)
     who = {"role": role, "author": author, "name": name}
     links = {"key": key, "request": request, "task": task, "history": history}
     message: int = tx.value(_ADD, room=room, text=text, extras=extras, at=tx.now, **who, **links)

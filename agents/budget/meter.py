@@ -18,8 +18,9 @@ from store import calls, kv, outbox, spend
 from store.calls import Call
 from store.engine import Store, StoreUnavailable
 from store.outbox import Post
+from store.signals import SPEND_SETTLED, Signal
 from store.spend import BUDGET, Account
-from store.sql import Signal, Tx
+from store.sql import Tx
 from store.tasks import Task
 
 MINUTE = 60.0
@@ -136,7 +137,7 @@ class Meter:
         calls.record(tx, task, call)
         if not call.reserved:
             return
-        tx.signal(BUDGET)
+        tx.signal(SPEND_SETTLED)
         for cap in caps_on(self._config, task, tx.now):
             before = cap.account.forgiven(tx)
             mark = before + cap.limit * _WARN_AT - _DUST
@@ -216,7 +217,7 @@ def _settlements(store: Store) -> Iterator[asyncio.Event]:
     settled = asyncio.Event()
 
     def listen(signal: Signal) -> None:
-        if signal[0] == BUDGET:
+        if signal[0] is SPEND_SETTLED:
             settled.set()
 
     store.listeners.append(listen)

@@ -6,12 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from store.engine import Store
-from store.sql import Signal
-
-Interest = tuple[str, str | None]  # a topic and a key; None for every key
+from store.signals import MISSED, K, Signal, Topic
 
 _MOST_KEPT = 1000
-_MISSED = ("missed", "")  # anything may have changed: other nodes' signals were lost
 
 
 class Watch(asyncio.Event):
@@ -23,7 +20,7 @@ class Watch(asyncio.Event):
 
     def note(self, signal: Signal) -> None:
         """A reader that falls behind is told only the topic, so that memory stays bounded."""
-        self._signals[signal if len(self._signals) < _MOST_KEPT else (signal[0], "")] = None
+        self._signals[signal if len(self._signals) < _MOST_KEPT else (signal[0], None)] = None
         self.set()
 
     async def take(self) -> list[Signal]:
@@ -44,15 +41,15 @@ class Watch(asyncio.Event):
 
 class Changes:
     def __init__(self, store: Store) -> None:
-        self._watchers: dict[Interest, set[Watch]] = defaultdict(set)
+        self._watchers: dict[Signal, set[Watch]] = defaultdict(set)
         self.closing = False
         store.listeners.append(self.announce)
 
     @contextmanager
     def watch(
-        self, topic: str, key: str | None = None, *, also: Iterable[Interest] = ()
+        self, topic: Topic[K], key: K | None = None, *, also: Iterable[Signal] = ()
     ) -> Iterator[Watch]:
-        """An event that each such signal sets. Watch first, then read, so that none is missed."""
+        """An event that these signals set. Watch first, then read, so that none is missed."""
         watch, interests = Watch(), {(topic, key), *also}
         for interest in interests:
             self._watchers[interest].add(watch)
@@ -67,14 +64,14 @@ class Changes:
     def close(self) -> None:
         """Wake every watcher, so that endless streams can end before the server does."""
         self.closing = True
-        self.announce(_MISSED)
+        self.announce((MISSED, None))
 
     def announce(self, signal: Signal) -> None:
         """Tell this process's watchers."""
-        if signal == _MISSED:
-            for (topic, key), watches in self._watchers.items():
+        if signal[0] is MISSED:
+            for interest, watches in self._watchers.items():
                 for watch in watches:
-                    watch.note((topic, key or ""))
+                    watch.note(interest)
         for interest in (signal, (signal[0], None)):
             for watch in self._watchers.get(interest, ()):
                 watch.note(signal)

@@ -8,6 +8,7 @@ import structlog
 from gateway.core.capability import Capability
 from store import clock
 from store.engine import StoreUnavailable
+from store.signals import CLOCK_SET
 from store.steady_clock import TOLERANCE
 
 log = structlog.get_logger()
@@ -37,7 +38,7 @@ class Clock(Capability):
         if jump:
             store.clock.mark_noted(jump)
             log.warning("the clock was set", seconds=round(jump))
-            store.announce("clock")
+            store.announce(CLOCK_SET)
 
 
 FEATURE = Clock

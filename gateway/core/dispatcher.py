@@ -12,7 +12,8 @@ from gateway.core.cancelling import cancel_all
 from gateway.core.fair_share import FairShare
 from store.engine import Store
 from store.lanes import Lanes, Only, Ready, Superseded
-from store.sql import Signal, Tx
+from store.signals import Signal
+from store.sql import Tx
 
 log = structlog.get_logger()
 
@@ -127,7 +128,7 @@ class Dispatcher:
             self._shares.give_back(row.source)
             error = None if worker.cancelled() else worker.exception()
             if error and not isinstance(error, Superseded):
-                log.error("worker failed", queue=self.lanes.topic, row=row.id, exc_info=error)
+                log.error("worker failed", queue=self.lanes.topic.name, row=row.id, exc_info=error)
                 # Its row may still be ready, and would fail again at once.
                 worker.get_loop().call_later(LOOK_SECONDS, self._on_worker_freed)
             else:

@@ -27,7 +27,7 @@ from gateway.team.settings import ProcessSettings, Role
 from store import clock, crashes, outbox, tasks
 from store.engine import StoreUnavailable, open_store
 from store.lanes import Lanes, Only
-from store.sql import Signal
+from store.signals import STOP_TASK, Signal
 
 if TYPE_CHECKING:
     from gateway.core.cluster.relay import Relay
@@ -185,8 +185,8 @@ class Gateway:
                     await asyncio.sleep(0.02)
 
     def _on_signal(self, signal: Signal) -> None:
-        if signal[0] == "stop":
-            self.task_dispatcher.cancel(int(signal[1]))
+        if task := STOP_TASK.key_in(signal):
+            self.task_dispatcher.cancel(task)
 
 
 @asynccontextmanager

@@ -4,11 +4,13 @@ from fastapi import APIRouter
 
 from gateway.web.api import TheGateway
 from store import outbox, tasks
+from store.signals import MISSED
 
 router = APIRouter(prefix="/api/v1", include_in_schema=False)
 
 
 @router.post("/restored", status_code=204)
 async def restored(gateway: TheGateway) -> None:
-    for topic in (tasks.lanes.topic, outbox.lanes.topic, "missed"):
+    for topic in (tasks.lanes.topic, outbox.lanes.topic):
         gateway.store.announce(topic)
+    gateway.store.announce(MISSED)

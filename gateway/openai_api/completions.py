@@ -23,7 +23,8 @@ from orchestration.turn_input import with_speaker
 from orchestration.wait_notices import WAIT_SLOT
 from store import history, kv, tasks, transcript
 from store.kv import OPENAI_CHATS
-from store.sql import Row, Signal, Tx
+from store.signals import REQUEST_CHANGED, Signal
+from store.sql import Row, Tx
 
 Line = tuple[str, str, list[str]]  # a role, its text and its pictures
 
@@ -96,7 +97,9 @@ class Completion:
         An empty piece ends a silence of `patience` seconds. Raises `TaskFailed` on a failure.
         """
         store, room = self.gateway.store, self.room
-        with self.gateway.changes.watch("request", self.request, also=[(DRAFT, room)]) as changed:
+        with self.gateway.changes.watch(
+            REQUEST_CHANGED, self.request, also=[(DRAFT, room)]
+        ) as changed:
             self.gateway.attend(room)
             while True:
                 state, posts = await store.run(self._news)

@@ -4,6 +4,7 @@ from crewgate.phrases import Phrase
 from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
 from store import outages
+from store.signals import OUTAGE_CHANGED, TEAM_RELOADED
 from store.sql import Tx
 
 _THROTTLED_AGAIN_SECONDS = 600.0  # under load, a throttle comes and goes every minute
@@ -20,13 +21,13 @@ _BACK = Phrase("The provider `{provider}` is back.", "模型服务 `{provider}` 
 class Outages(Capability):
     async def run(self) -> None:
         store = self.gateway.store
-        with self.gateway.changes.watch(outages.TOPIC, also=[("team", None)]) as changed:
+        with self.gateway.changes.watch(OUTAGE_CHANGED, also=[(TEAM_RELOADED, None)]) as changed:
             reloaded = True  # a restart may have brought a new key too
             while True:
                 if reloaded:
                     await store.retry_idempotent(outages.probe_now)
                 await store.retry_idempotent(self._tell)
-                reloaded = any(topic == "team" for topic, _ in await changed.take())
+                reloaded = any(topic is TEAM_RELOADED for topic, _ in await changed.take())
 
     def _tell(self, tx: Tx) -> None:
         team, known = self.gateway.team, outages.held(tx)

@@ -15,6 +15,7 @@ from gateway.web.api import Before, Limit, Page, TheGateway
 from gateway.web.idempotency import Once
 from orchestration.attempts import data_for_retry
 from store import allowances, history, tasks, transcript
+from store.signals import REQUEST_CHANGED
 from store.sql import LAST_ID, Tx
 
 router = APIRouter(prefix="/api/v1", tags=["requests"])
@@ -75,7 +76,7 @@ async def follow(
         reached = found.state != "working" if until == "rest" else found.ending is not None
         return reached or bool(found.messages)
 
-    with gateway.changes.watch("request", request) as changed:
+    with gateway.changes.watch(REQUEST_CHANGED, request) as changed:
         found = await gateway.store.run(progress, request, after)
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):

@@ -14,6 +14,7 @@ from orchestration.ownership import refusal
 from orchestration.workflows.state import Run
 from routing.words import fold
 from store import allowances, stops, tasks, transcript
+from store.signals import STOP_REQUEST, STOP_ROOM, STOP_SENDER, SenderInRoom
 from store.sql import Tx
 from store.tasks import Task
 
@@ -47,12 +48,12 @@ def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
         tx.lock(room)
         # The signals end background processes too, though their turns are over.
         if arrival.controls_all_here:
-            tx.signal("stop room", room)
+            tx.signal(STOP_ROOM, room)
             stopping += tasks.some_open_in(tx, room, _MOST_NAMED)[0]
             backlog += tasks.stop_unstarted(tx, room)
             stopping += tasks.open_in(tx, room)
             continue
-        tx.signal("stop sender", f"{room} {arrival.inbound.sender.id}")
+        tx.signal(STOP_SENDER, SenderInRoom(room, arrival.inbound.sender.id))
         for task in stops.one_open_per_sender(tx, room):
             if arrival.may_control(task.origin):
                 stopping += stops.open_of_same_sender(tx, task)
@@ -88,7 +89,7 @@ def _stop_request(tx: Tx, arrival: Arrival, request: str) -> str:
         return crew.say(_NOT_HERE, request=request)
     if not arrival.may_control(stopping[0].origin):
         return refusal(crew, stopping[0].origin)
-    tx.signal("stop request", request)
+    tx.signal(STOP_REQUEST, request)
     return _end(tx, crew, stopping)
 
 

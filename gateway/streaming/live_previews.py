@@ -4,36 +4,40 @@ The watcher and the worker may be on different nodes, so both speak through the 
 """
 
 import asyncio
-import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from agents.silence import may_become_silence
 from crewgate.message import LOCAL
 from gateway.core.capability import Capability
-from store.sql import Signal
+from store.signals import Signal, Topic
 from store.tasks import Task
 
 if TYPE_CHECKING:
     from gateway.core.runtime import Gateway
 
-DRAFT = "draft"  # the topic to watch; its key is the room
-_WATCHING, _WRITTEN = "watching", "written"  # between nodes
 _PACE = 0.05
 _REMINDER_SECONDS = 10.0
 
 
-@dataclass(frozen=True, slots=True)
-class LivePreview:
+class LivePreview(NamedTuple):
     room: str
     task: int
     request: str
     agent: str
     text: str = ""
     tool: str = ""  # the one that is running
+
+
+class _Watcher(NamedTuple):
+    node: str
+    room: str
+
+
+DRAFT = Topic("draft", str)  # by room, for the watchers in this process
+_WATCHING, _WRITTEN = Topic("watcher", _Watcher), Topic("written", LivePreview)  # between nodes
 
 
 class LivePreviewWriter:
@@ -55,11 +59,11 @@ class LivePreviewWriter:
         return self._drafts.is_watched(self._blank.room)
 
     def text(self, so_far: str) -> None:
-        self._show(replace(self._blank, text="" if may_become_silence(so_far) else so_far))
+        self._show(self._blank._replace(text="" if may_become_silence(so_far) else so_far))
 
     def tool(self, name: str) -> None:
         if self.streams:
-            self._show(replace(self._blank, tool=name))
+            self._show(self._blank._replace(tool=name))
 
     async def close(self) -> str:
         self._draft = self._blank
@@ -77,7 +81,7 @@ class LivePreviewWriter:
         self._pause = None
         if self._draft != self._told:
             self._told = self._draft
-            self._drafts.gateway.store.announce(_WRITTEN, json.dumps(astuple(self._draft)))
+            self._drafts.gateway.store.announce(_WRITTEN, self._draft)
             self._pause = asyncio.get_running_loop().call_later(_PACE, self._tell)
 
 
@@ -123,15 +127,12 @@ class LivePreviews(Capability):
                 self._tell_of_watcher(room)
 
     def _tell_of_watcher(self, room: str) -> None:
-        self.gateway.store.announce(_WATCHING, f"{self.gateway.node} {room}")
+        self.gateway.store.announce(_WATCHING, _Watcher(self.gateway.node, room))
 
     def _on_signal(self, signal: Signal) -> None:
-        topic, key = signal
-        if topic == _WATCHING:
-            node, _, room = key.partition(" ")
-            if node != self.gateway.node:
-                self._elsewhere[room] = time.monotonic() + 2.5 * _REMINDER_SECONDS
-        elif topic == _WRITTEN and (draft := LivePreview(*json.loads(key))).room in self._watched:
+        if (watcher := _WATCHING.key_in(signal)) and watcher.node != self.gateway.node:
+            self._elsewhere[watcher.room] = time.monotonic() + 2.5 * _REMINDER_SECONDS
+        elif (draft := _WRITTEN.key_in(signal)) and draft.room in self._watched:
             if draft.text or draft.tool:
                 self._watched[draft.room][draft.task] = draft
                 self.gateway.changes.announce((DRAFT, draft.room))

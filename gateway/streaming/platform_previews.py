@@ -22,6 +22,7 @@ from gateway.core.outbox_sender import PREVIEW, Plan, fill_slot, in_slot, plan
 from gateway.streaming.typing_indicators import TypingIndicators, is_at_work
 from store import kv, outbox, tasks
 from store.outbox import PREVIEWS, Post
+from store.signals import PREVIEW_SHOWN
 from store.sql import Tx
 from store.tasks import Task
 
@@ -130,7 +131,7 @@ class PlatformPreview:
         def note(tx: Tx) -> None:
             fill_slot(tx, address, self._slot, self._handle)
             kv.put(tx, PREVIEWS, str(self._task.id), self._slot)
-            tx.signal(PREVIEWS)
+            tx.signal(PREVIEW_SHOWN)
 
         await self._hold()
         while not self._ending.is_set() and (handle := await draft.prepare()) != self._handle:
@@ -177,7 +178,7 @@ class Previews(Capability):
 
     async def _keep_tidying(self) -> None:
         store = self.gateway.store
-        with self.gateway.changes.watch(PREVIEWS) as shown:
+        with self.gateway.changes.watch(PREVIEW_SHOWN) as shown:
             while True:
                 if not (listed := await store.retry_idempotent(kv.in_scope, PREVIEWS)):
                     await shown.take()

@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator
-from dataclasses import asdict
 from functools import lru_cache
 from typing import Annotated
 
@@ -11,18 +10,17 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import StringConstraints
 
-from gateway.core.changes import Interest
 from gateway.core.runtime import Gateway
 from gateway.streaming.live_previews import DRAFT, LivePreviews
 from gateway.web.api import TheGateway
-from store.console_sessions import SIGNED_OUT
+from store.signals import SIGNED_OUT, TOPICS, Signal
 
 router = APIRouter(prefix="/api/v1", tags=["events"])
 
 LONGEST_SILENCE = 15.0  # after more, a proxy might take a stream for dead
 _PACE = 0.05  # changes that come faster are merged
 _TOPIC = r"^((request|room|receipt|sent|undelivered)(:|$)|draft:.)"
-Topic = Annotated[str, StringConstraints(pattern=_TOPIC)]
+Watched = Annotated[str, StringConstraints(pattern=_TOPIC)]
 
 
 class EventStream(StreamingResponse):
@@ -39,19 +37,19 @@ async def events(
     request: Request,
     gateway: TheGateway,
     watch: Annotated[
-        list[Topic], Query(min_length=1, max_length=20, description="`topic` or `topic:key`.")
+        list[Watched], Query(min_length=1, max_length=20, description="`topic` or `topic:key`.")
     ] = ["request", "receipt", "undelivered"],  # noqa: B006
 ) -> EventStream:
     """`ready` first; then `request`, `room`, `receipt`, `sent` and `undelivered` events with the
     `key` that changed. Watch `draft:<room>` for a local room's replies as they are written."""
     parts = (each.partition(":") for each in watch)
-    interests = [(topic, key or None) for topic, _, key in parts]
+    interests = [(TOPICS[name], key or None) for name, _, key in parts]
     if session := request.state.session:
         interests.append((SIGNED_OUT, session))
     return EventStream(_stream(gateway, interests))
 
 
-async def _stream(gateway: Gateway, interests: list[Interest]) -> AsyncIterator[str]:
+async def _stream(gateway: Gateway, interests: list[Signal]) -> AsyncIterator[str]:
     drafts = gateway.feature(LivePreviews)
     with (
         gateway.changes.watch(*interests[0], also=interests) as changed,
@@ -64,9 +62,9 @@ async def _stream(gateway: Gateway, interests: list[Interest]) -> AsyncIterator[
                 if topic == SIGNED_OUT:
                     return
                 if topic == DRAFT:
-                    texts += (_event(DRAFT, asdict(draft)) for draft in drafts.in_room(key))
+                    texts += (_event(DRAFT.name, draft._asdict()) for draft in drafts.in_room(key))
                 else:
-                    texts.append(_change(topic, key))
+                    texts.append(_change(topic.name, key or ""))
             yield "".join(texts) or ": still here\n\n"
             await asyncio.sleep(_PACE)
 

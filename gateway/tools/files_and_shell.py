@@ -18,7 +18,7 @@ from crewgate.schema import KeyPath, nearest
 from gateway.core.capability import Capability
 from gateway.team.loading import Team
 from orchestration.crew import Crew
-from store.sql import Signal
+from store.signals import STOP_REQUEST, STOP_ROOM, STOP_SENDER, STOP_TASK, SenderInRoom, Signal
 
 if TYPE_CHECKING:
     from gateway.core.runtime import Gateway
@@ -100,13 +100,13 @@ class FileAndShellTools(Capability):
         def is_stopped(context: ToolContext) -> bool:
             task, sender = context.task, context.task.origin.sender
             return context.store is self.gateway.store and signal in (
-                ("stop", str(task.id)),
-                ("stop request", task.request),
-                ("stop sender", f"{task.room} {sender and sender.id}"),
-                ("stop room", task.room),
+                (STOP_TASK, task.id),
+                (STOP_REQUEST, task.request),
+                (STOP_SENDER, sender and SenderInRoom(task.room, sender.id)),
+                (STOP_ROOM, task.room),
             )
 
-        if signal[0].startswith("stop"):
+        if signal[0] in (STOP_TASK, STOP_REQUEST, STOP_SENDER, STOP_ROOM):
             shell.end_processes(is_stopped, "stopped")
 
 

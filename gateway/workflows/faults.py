@@ -8,6 +8,7 @@ from gateway.team.loading import Team
 from orchestration.workflows.library import fault_of_workflow, read_library
 from orchestration.workflows.triggers import remember_triggers
 from store import kv, tasks
+from store.signals import TEAM_RELOADED
 from store.sql import Tx
 
 log = structlog.get_logger()
@@ -35,7 +36,7 @@ def _report(tx: Tx, team: Team) -> None:
 class WorkflowFaults(Capability):
     async def run(self) -> None:
         seen = None
-        with self.gateway.changes.watch("team") as reloaded:
+        with self.gateway.changes.watch(TEAM_RELOADED) as reloaded:
             while True:
                 reloaded.clear()
                 if (team := self.gateway.team) is not seen:  # else it was another node's reload

@@ -16,6 +16,7 @@ from orchestration.workflows.library import read_library
 from orchestration.workflows.state import Run, RunInput
 from orchestration.workflows.views import RunSummary, RunView
 from store import runs
+from store.signals import REQUEST_CHANGED
 from store.sql import Tx
 
 router = APIRouter(prefix="/api/v1", tags=["workflows"])
@@ -90,7 +91,7 @@ async def show_run(
     Without `since` it waits until the run ends or needs a person.
     """
     found, changes = await gateway.store.read(_summary, key), gateway.changes
-    with changes.watch("request", found.request) as changed, suppress(TimeoutError):
+    with changes.watch(REQUEST_CHANGED, found.request) as changed, suppress(TimeoutError):
         async with asyncio.timeout(wait):
             while not changes.closing:
                 changed.clear()

@@ -26,6 +26,7 @@ from orchestration.workflows.status_file import StatusFile
 from orchestration.workflows.triggers import TEAM_ROOM
 from store import kv, outbox, runs
 from store.outbox import Post
+from store.signals import BOARD_CHANGED, TEAM_RELOADED
 from store.sql import Tx
 from store.tasks import Origin
 
@@ -53,7 +54,7 @@ class StatusFileSync:
 
     async def run(self) -> None:
         changes = self._gateway.changes
-        with changes.watch(runs.BOARDS_TOPIC) as changed, changes.watch("team") as reloaded:
+        with changes.watch(BOARD_CHANGED) as changed, changes.watch(TEAM_RELOADED) as reloaded:
             changed.set()
             owed: set[str] = set()
             while True:

@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, exists, func, insert, update
 
 from store import runs
 from store.lanes import Lanes
+from store.signals import REQUEST_CHANGED, STOP_REQUEST, STOP_TASK
 from store.sql import Sql, Tx, bound, upsert
 from store.tables import allowances, tasks
 from store.tasks.queries import children, get, leader_of, of_request
@@ -158,7 +159,7 @@ def _add(
     stored = {"origin": origin_text(origin), "data": json.dumps(data or {})}
     task_id = tx.value(_INSERT, due=tx.steady, source=source_of(origin), **values, **stored)
     lanes.advance(tx, values["lane"])
-    tx.signal("request", request)
+    tx.signal(REQUEST_CHANGED, request)
     values |= dict.fromkeys(("turn", "mid_turn", "fence", "attempts", "crashes"), 0)
     return Task(task_id, origin=origin, data=data or {}, result=None, reply=None, **values)
 
@@ -173,7 +174,7 @@ def save(tx: Tx, task: Task) -> None:
     """Store the task's `data` and its place in its turns."""
     data = json.dumps(task.data)
     tx.run(_SAVE, task=task.id, data=data, turn=task.turn, mid_turn=task.mid_turn, now=tx.now)
-    tx.signal("request", task.request)
+    tx.signal(REQUEST_CHANGED, task.request)
 
 
 def reassign(tx: Tx, task: Task, agent: str, kind: str = TURN) -> None:
@@ -183,7 +184,7 @@ def reassign(tx: Tx, task: Task, agent: str, kind: str = TURN) -> None:
     tx.run(_REASSIGN, task=task.id, kind=kind, agent=agent, lane=lane, input=task.input, data=data)
     lanes.advance(tx, lane)
     lanes.advance(tx, task.lane)
-    tx.signal("request", task.request)
+    tx.signal(REQUEST_CHANGED, task.request)
 
 
 def wait(tx: Tx, task: Task, on: Wait) -> None:
@@ -191,14 +192,14 @@ def wait(tx: Tx, task: Task, on: Wait) -> None:
     tx.run(_WAIT, task=task.id, waits_for=on)
     _unblock(tx, task.id)
     lanes.advance(tx, task.lane)
-    tx.signal("request", task.request)
+    tx.signal(REQUEST_CHANGED, task.request)
 
 
 def resume(tx: Tx, task: Task) -> None:
     tx.lock(task.room)
     if tx.run(_RESUME, task=task.id):
         lanes.advance(tx, task.lane)
-        tx.signal("request", task.request)
+        tx.signal(REQUEST_CHANGED, task.request)
 
 
 def end(tx: Tx, task: Task, state: Ending, result: str, reply: int | None = None) -> bool:
@@ -213,7 +214,7 @@ def end(tx: Tx, task: Task, state: Ending, result: str, reply: int | None = None
     if task.parent is not None:
         _unblock(tx, task.parent)
     lanes.advance(tx, row.lane)
-    tx.signal("request", task.request)
+    tx.signal(REQUEST_CHANGED, task.request)
     return True
 
 
@@ -221,7 +222,7 @@ def stop(tx: Tx, task: Task) -> None:
     """End the task and everything below it. Their workers are told, and can commit no more."""
     task = leader_of(tx, task)  # a joined message is in the model's hands with the others
     if end(tx, task, "stopped", "stopped"):
-        tx.signal("stop", str(task.id))
+        tx.signal(STOP_TASK, task.id)
         if task.kind == RUN:
             runs.mark_stale(tx, task.data["run"])
         for child in children(tx, task):
@@ -233,7 +234,7 @@ def stop_request(tx: Tx, request: str) -> None:
         tx.lock(task.room)  # so that none is added meanwhile
     for task in of_request(tx, request):
         stop(tx, task)
-    tx.signal("stop request", request)  # for background processes, whose turns may be over
+    tx.signal(STOP_REQUEST, request)  # for background processes, whose turns may be over
 
 
 def stop_unstarted(tx: Tx, room: str) -> int:
@@ -241,7 +242,7 @@ def stop_unstarted(tx: Tx, room: str) -> int:
     tx.lock(room)
     rows = tx.all(_STOP_UNSTARTED, of_room=room, ended_at=tx.now)
     for row in rows:
-        tx.signal("request", row.request)
+        tx.signal(REQUEST_CHANGED, row.request)
     return len(rows)
 
 

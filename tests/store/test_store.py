@@ -18,6 +18,7 @@ from store import allowances, kv, outbox, tasks, transcript
 from store.engine import open_store
 from store.lanes import Superseded
 from store.outbox import Post
+from store.signals import CLOCK_SET
 from store.tables import metadata
 from store.tasks import Origin
 
@@ -168,7 +169,7 @@ async def test_a_failing_transition_leaves_nothing_and_spoils_no_other(store):
 
     def broken(tx):
         kv.put(tx, "s", "broken", "x")
-        tx.signal("never")
+        tx.signal(CLOCK_SET)
         raise ValueError
 
     good = [store.run(kv.put, "s", name, "x") for name in "ab"]

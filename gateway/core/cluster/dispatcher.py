@@ -13,7 +13,7 @@ from gateway.core.cluster.relay import Relay
 from gateway.core.dispatcher import Dispatcher, Worker
 from store.engine import Store
 from store.lanes import Lanes, Only, Ready
-from store.sql import Signal
+from store.signals import Signal
 
 _LONGEST_READ = 0.5
 _LOOK_WITHOUT_REDIS = 0.1

@@ -13,16 +13,14 @@ from typing import Any
 import structlog
 
 from crewgate.errors import CrewgateError, InputError
-from store import kv, outbox, tasks
+from store import kv
 from store.engine import Store
 from store.lanes import Ready
-from store.sql import Signal, Tx
+from store.signals import MISSED, TOPICS, Signal, Topic
+from store.sql import Tx
 
 log = structlog.get_logger()
 
-MISSED: Signal = ("missed", "")  # other nodes' signals may have been lost
-
-_QUEUES = (tasks.lanes.topic, outbox.lanes.topic)
 _GROUP = "workers"
 _LONGEST_STREAM = 100_000  # the backlog lives in the database
 _TIMEOUT = 3.0
@@ -73,9 +71,9 @@ class Relay:
         await self._send()
         await self._redis.aclose()
 
-    async def take(self, queue: str, most: int, seconds: float) -> list[Ready] | None:
+    async def take(self, queue: Topic[Ready], most: int, seconds: float) -> list[Ready] | None:
         """Wait for the queue's next rows. None if Redis is away."""
-        stream, block = f"{self._name}:{queue}", max(1, round(1000 * seconds))
+        stream, block = f"{self._name}:{queue.name}", max(1, round(1000 * seconds))
         try:
             # Unacknowledged entries need no list, since the claim in the database is the record.
             answer = await self._redis.xreadgroup(
@@ -103,17 +101,18 @@ class Relay:
             await self._has_unsent.wait()
             self._has_unsent.clear()
             if not await self._send():
-                self._on_signal(MISSED)  # nodes that never lost Redis must look again too
+                self._on_signal((MISSED, None))  # nodes that never lost Redis must look again too
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _send(self) -> bool:
         signals, self._unsent, for_all = self._unsent, {}, []
         pipeline = self._redis.pipeline(transaction=False)
         for topic, key in signals:
-            if key and topic in _QUEUES:
-                pipeline.xadd(f"{self._name}:{topic}", {"ready": key}, maxlen=_LONGEST_STREAM)
+            if isinstance(key, Ready):
+                stream = f"{self._name}:{topic.name}"
+                pipeline.xadd(stream, {"ready": json.dumps(key)}, maxlen=_LONGEST_STREAM)
             else:
-                for_all.append((topic, key))
+                for_all.append((topic.name, key))
         if for_all:
             pipeline.publish(self._name, json.dumps([self._node, for_all]))
         try:
@@ -132,7 +131,7 @@ class Relay:
                 if self.up:
                     log.warning("Redis is away", reason=str(error))
                 self.up = False
-            self._store.hear(MISSED)
+            self._store.hear((MISSED, None))
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _listen(self, channel: Any) -> None:
@@ -146,9 +145,10 @@ class Relay:
                 if not self.up:
                     log.info("Redis is back")
                 self.up = True
-                self._store.hear(MISSED)
+                self._store.hear((MISSED, None))
             elif message["type"] == "message":
                 sender, signals = json.loads(message["data"])
-                for topic, key in signals if sender != self._node else ():
-                    self._store.hear((topic, key))
+                for name, key in signals if sender != self._node else ():
+                    with suppress(KeyError, ValueError):  # a node of another version sent it
+                        self._store.hear((TOPICS[name], TOPICS[name].parse_key(key)))
             pinged = message is None

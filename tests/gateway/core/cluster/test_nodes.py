@@ -13,6 +13,7 @@ from gateway.core.outbox_sender import OutboxSender
 from gateway.team.folder import Folder
 from gateway.web import session_tokens
 from store import leases, outbox
+from store.signals import CLOCK_SET, ROOM_CHANGED, STOP_SENDER, SenderInRoom
 from tests.support.gateways import TOKEN
 from tests.support.nodes import Cluster, Held
 from tests.support.wire import until
@@ -45,11 +46,14 @@ async def test_signals_reach_each_node_once(cluster, site):
     heard, heard_here, own = [], [], []
     two.store.listeners.append(heard.append)
     two.store.own_listeners.append(own.append)
-    await until(lambda: one.store.announce("ping") or ("ping", "") in heard)
+    await until(lambda: one.store.announce(CLOCK_SET) or (CLOCK_SET, None) in heard)
     one.store.listeners.append(heard_here.append)
-    await one.store.run(lambda tx: tx.signal("room", "a b\n中"))
-    await until(lambda: ("room", "a b\n中") in heard)
-    assert [each.count(("room", "a b\n中")) for each in (heard, heard_here, own)] == [1, 1, 0]
+    await one.store.run(lambda tx: tx.signal(ROOM_CHANGED, "a b\n中"))
+    await until(lambda: (ROOM_CHANGED, "a b\n中") in heard)
+    assert [each.count((ROOM_CHANGED, "a b\n中")) for each in (heard, heard_here, own)] == [1, 1, 0]
+    one.store.announce(STOP_SENDER, SenderInRoom("a b", "c d"))
+    stop = await until(lambda: next(filter(None, map(STOP_SENDER.key_in, heard)), None))
+    assert (stop.room, stop.sender) == ("a b", "c d")
 
 
 async def test_a_job_that_misses_its_cancellation_does_not_hold_up_a_stop():
