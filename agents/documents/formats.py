@@ -1,10 +1,10 @@
 """Each format as Markdown. It runs as a script, so it imports nothing of ours."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from types import ModuleType
 from urllib.parse import urljoin
 
 _MOST_MEMORY = 2 << 30
@@ -73,18 +73,16 @@ def _row(*cells: object) -> str:
 
 
 def docx(data: bytes) -> str:
-    return _office("DocxConverter", data, unused="pptx")
+    return _office("DocxConverter", data)
 
 
 def pptx(data: bytes) -> str:
-    return _office("PptxConverter", data, unused="mammoth")
+    return _office("PptxConverter", data)
 
 
-def _office(converter: str, data: bytes, *, unused: str) -> str:
-    """markitdown would spend a second importing what its other converters need."""
-    sys.modules["magika"] = ModuleType("magika")  # it guesses a file's type
-    for optional in (unused, "numpy", "pandas", "openpyxl", "pdfminer", "pdfplumber"):
-        sys.modules[optional] = None  # type: ignore[assignment]
+def _office(converter: str, data: bytes) -> str:
+    # markitdown imports numpy, whose buffers for each core would count against `_MOST_MEMORY`.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from markitdown import StreamInfo, converters
 
     return str(getattr(converters, converter)().convert(io.BytesIO(data), StreamInfo()).markdown)

@@ -20,7 +20,6 @@ from openai.types.chat import ChatCompletion
 from pydantic_core import to_json
 
 from agents.models.call_indexes import ReindexedStream
-from agents.models.deltas import JoiningDecoder
 from agents.models.faults import unsent
 
 _CHAT = "/chat/completions"
@@ -28,6 +27,10 @@ _CHAT = "/chat/completions"
 
 class PlainCompletions(AsyncCompletions):
     """The walks look for fields to rename and media to encode, and our bodies are plain JSON."""
+
+    def __init__(self, client: AsyncOpenAI) -> None:
+        super().__init__(client)
+        self._send = client.post
 
     async def create(
         self,
@@ -45,7 +48,7 @@ class PlainCompletions(AsyncCompletions):
         }
         if not isinstance(timeout, NotGiven):
             options["timeout"] = timeout
-        answer: Any = await self._client.post(
+        answer: Any = await self._send(
             _CHAT,
             content=to_json(body),
             options=options,
@@ -92,6 +95,3 @@ class PlainClient(AsyncOpenAI):
 
     def platform_headers(self) -> dict[str, str]:
         return {}  # no provider needs to know this machine's system, and each header costs
-
-    def _make_sse_decoder(self) -> Any:
-        return JoiningDecoder(super()._make_sse_decoder())

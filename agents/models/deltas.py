@@ -4,7 +4,6 @@ The SDKs take a tenth of a millisecond over each. Nothing waits to be joined: de
 while the gateway is behind, so streams get cheaper just when that matters.
 """
 
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -13,16 +12,6 @@ from pydantic_core import from_json, to_json
 
 _DATA, _END = b"data: ", b"\n\n"
 _TEXT_FIELDS = ("content", "reasoning_content", "reasoning")
-
-
-@dataclass(frozen=True, slots=True)
-class JoiningDecoder:
-    """Stands in front of the SDK's decoder of server-sent events."""
-
-    decoder: Any
-
-    def aiter_bytes(self, reads: AsyncIterator[bytes]) -> Any:
-        return self.decoder.aiter_bytes(joined(read) async for read in reads)
 
 
 def joined(read: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import warnings
 from typing import Any
 
 import aiohttp
@@ -9,6 +10,7 @@ import telegram
 from telegram import error
 from telegram.error import TelegramError
 from telegram.request import BaseRequest, RequestData
+from telegram.warnings import PTBUserWarning
 
 from channels import http
 from channels.protocol import MEGABYTE
@@ -100,6 +102,8 @@ class Client:
             get_updates_request=self._request,
         )
         self.id = self._token.partition(":")[0]
+        # The SDK advises its typed methods on every raw call. `call` says why we do without them.
+        warnings.filterwarnings("ignore", r"Please use 'Bot\.", PTBUserWarning)
 
     async def call(self, method: str, **parameters: Any) -> Any:
         """Parameters that are None are left out. Raises `DeliveryError`.
@@ -108,8 +112,7 @@ class Client:
         cannot read would fail its whole batch.
         """
         try:
-            # The SDK drops the "_", without which it warns that it has a method of this name.
-            return await self._bot.do_api_request(f"{method}_", parameters)
+            return await self._bot.do_api_request(method, parameters)
         except error.TelegramError as failure:
             raise self._verdict(failure) from None
         except KeyError:

@@ -1,6 +1,6 @@
 """httpx2, which the model and MCP SDKs use, on aiohttp and so under the proxy rule."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 
 import aiohttp
@@ -26,13 +26,14 @@ def _as_httpx_errors() -> Iterator[None]:
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, edit: Callable[[bytes], bytes]) -> None:
         self._response = response
+        self._edit = bytes if "content-encoding" in response.headers else edit
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         with _as_httpx_errors():
             async for chunk in self._response.content.iter_chunked(1 << 14):
-                yield chunk
+                yield self._edit(chunk)
 
     async def aclose(self) -> None:
         self._response.release()
@@ -41,7 +42,9 @@ class _Body(httpx2.AsyncByteStream):
 class Transport(httpx2.AsyncBaseTransport):
     """Redirects, cookies and compression are left to httpx2."""
 
-    def __init__(self) -> None:
+    def __init__(self, edit: Callable[[bytes], bytes] = bytes) -> None:
+        """`edit` may rewrite each read of an answer that is not compressed."""
+        self._edit = edit
         self._session: aiohttp.ClientSession | None = None
 
     def _open(self) -> aiohttp.ClientSession:
@@ -68,9 +71,8 @@ class Transport(httpx2.AsyncBaseTransport):
                     sock_read=limits.get("read"),
                 ),
             )
-        return httpx2.Response(
-            response.status, headers=response.raw_headers, stream=_Body(response), request=request
-        )
+        stream = _Body(response, self._edit)
+        return httpx2.Response(response.status, headers=response.raw_headers, stream=stream)
 
     async def aclose(self) -> None:
         if self._session:
