@@ -18,7 +18,16 @@ from agents.models.reasoning import visible_text
 from agents.models.sizes import BYTES_PER_TOKEN, likely_tokens, size_of
 from crewgate.errors import TaskFailed
 from store import journal as stored
-from store.journal import OMISSION, SUMMARY, Entry
+from store.journal_entries import (
+    Entry,
+    InputEntry,
+    OmissionEntry,
+    ResponseEntry,
+    ResultEntry,
+    SummaryEntry,
+    TextEntry,
+    of_type,
+)
 
 COMPACTION, PROBE = "compaction", "probe"
 
@@ -57,17 +66,17 @@ def room_of(models: Models, agent: Agent) -> int:
 async def ask_within_window(models: Models, question: ModelCall, journal: Journal) -> ModelAnswer:
     """Ask, compacting first if the history is long, and again if the model finds it too long."""
     entries, room = journal.entries, room_of(models, question.agent)
-    is_long = len(entries) > _MOST_ENTRIES or sum(e.kind == "input" for e in entries) > MOST_TURNS
+    is_long = len(entries) > _MOST_ENTRIES or len(of_type(InputEntry, entries)) > MOST_TURNS
     if is_long or likely_tokens(question, shown(entries)) > room * _FULL:
         await _compact(models, question, journal, room)
     for _ in range(_TRIES):
         try:
-            return await models.ask(question, journal.showing(shown(journal.entries)))
+            return await models.ask(question, journal.with_entries(shown(journal.entries)))
         except Overflow:
             room = min(room, likely_tokens(question, shown(journal.entries))) * 2 // 3
             if not await _compact(models, question, journal, room):
                 raise
-    return await models.ask(question, journal.showing(shown(journal.entries)))
+    return await models.ask(question, journal.with_entries(shown(journal.entries)))
 
 
 async def shrink(models: Models, question: ModelCall, journal: Journal) -> bool:
@@ -78,8 +87,7 @@ async def shrink(models: Models, question: ModelCall, journal: Journal) -> bool:
 
 async def check_model(models: Models, question: ModelCall, journal: Journal) -> None:
     """Raises `Refused` if a harmless request is refused too, so that no history is to blame."""
-    aside = await journal.aside(PROBE, _HARMLESS)
-    await probe(models, question, aside)
+    await probe(models, question, await journal.side_request(PROBE, _HARMLESS))
 
 
 async def probe(models: Models, question: ModelCall, journal: Journal) -> None:
@@ -92,25 +100,34 @@ async def probe(models: Models, question: ModelCall, journal: Journal) -> None:
         pass  # a useless answer, but the request was accepted
 
 
+def last_date_told(entries: Sequence[Entry]) -> str:
+    return next((e.today for e in reversed(entries) if isinstance(e, InputEntry) and e.today), "")
+
+
+def last_message_seen(entries: Sequence[Entry]) -> int:
+    """The id of the last chat message that this history covers."""
+    return max((e.seen for e in entries if isinstance(e, InputEntry | SummaryEntry)), default=0)
+
+
 async def _compact(models: Models, question: ModelCall, journal: Journal, room: int) -> bool:
     """False if there is nothing to gain."""
-    entries, task = [e for e in shown(journal.entries) if e.kind != OMISSION], journal.task
+    entries = [e for e in shown(journal.entries) if not isinstance(e, OmissionEntry)]
     budget = max(room * BYTES_PER_TOKEN - question.size, room)  # in bytes, for the history
     plan = _plan(entries, journal.this_turn(), budget)
     if not plan.folded and not plan.clip:
         return False
-    earlier = entries[0].body if entries[0].kind == SUMMARY else {}
-    text = earlier.get("text", "")
+    text = entries[0].text if isinstance(entries[0], SummaryEntry) else ""
     if plan.folded:
         record = [*filter(None, [text]), *(line for each in plan.folded for line in _lines(each))]
-        today = next((e.body["today"] for e in reversed(entries) if "today" in e.body), "now")
+        today = last_date_told(entries) or "now"
         text = _HEADING.format(today=today) + await _summarise(
             models, question, journal, record, room
         )
-    body = {"text": text, "from": plan.start, "clip": plan.clip}
-    if seen := [entry.body["seen"] for entry in journal.entries if "seen" in entry.body]:
-        body["seen"] = max(seen)
-    journal.later(stored.add, journal.history, Entry(task.id, task.turn, SUMMARY, body))
+    summary = SummaryEntry(
+        text, first_kept=plan.start, clip=plan.clip, seen=last_message_seen(journal.entries)
+    )
+    summary.task, summary.turn = journal.task.id, journal.task.turn
+    journal.later(stored.add, journal.history, summary)
     await journal.reload()
     return True
 
@@ -118,39 +135,41 @@ async def _compact(models: Models, question: ModelCall, journal: Journal, room: 
 def _plan(entries: Sequence[Entry], own: Sequence[Entry], budget: int) -> _Plan:
     """Keep this turn's input and last step, and before them what fits in a third of the budget."""
     first = entries[0]
-    body = [entry for entry in entries if entry.kind != SUMMARY]
-    last_step = max((entry.id for entry in own if entry.kind == "response"), default=0)
-    pinned = {e.id for e in own if e.kind == "input" or (e.id >= last_step and e.kind != SUMMARY)}
+    before, old_clip = (
+        (first.first_kept, first.clip) if isinstance(first, SummaryEntry) else (0, None)
+    )
+    body = [entry for entry in entries if not isinstance(entry, SummaryEntry)]
+    last_step = max((entry.id for entry in of_type(ResponseEntry, own)), default=0)
+    pinned = {e.id for e in own if isinstance(e, InputEntry) or e.id >= last_step}
     size = sum(size_of(entry, first) for entry in body if entry.id in pinned)
     start, turns = body[-1].id + 1, 0
     for count, entry in enumerate(reversed(body)):
         size += 0 if entry.id in pinned else size_of(entry, first)
         if size > budget // 3 or turns > _TURNS_KEPT or count > _ENTRIES_KEPT:
             break
-        turns += entry.kind == "input"
-        if entry.kind == "input" or (entry.kind == "response" and entry.task == body[-1].task):
+        turns += (is_input := isinstance(entry, InputEntry))
+        if is_input or (isinstance(entry, ResponseEntry) and entry.task == body[-1].task):
             start = entry.id
-    before = first.body.get("from", 0)
     start = max(min(start, last_step or start), before)
     folded = [entry for entry in body if before <= entry.id < start]
     if all(entry.id in pinned for entry in folded):
         folded, start = [], before
-    results = [entry for entry in body if entry.kind == "result" and entry.id in pinned]
+    results = [entry for entry in of_type(ResultEntry, body) if entry.id in pinned]
     clip = max(budget // 2 // BYTES_PER_TOKEN // max(len(results), 1), _SHORTEST_CLIP)
     too_big = sum(size_of(entry, first) for entry in results) > budget * 2 // 3
-    shrinks = too_big and (clip != first.body.get("clip") or results[-1].id > first.id)
+    shrinks = too_big and (clip != old_clip or results[-1].id > first.id)
     return _Plan(folded, start, clip if shrinks or (too_big and folded) else None)
 
 
 def _lines(entry: Entry) -> Iterator[str]:
-    if entry.kind == "response":
+    if isinstance(entry, ResponseEntry):
         response = response_of(entry)
         if text := visible_text(response):
             yield f"[You said] {text}"
         for call in response.tool_calls:
             yield f"[You called {call.tool_name}] {call.args_as_json_str()}"
-    elif "text" in entry.body:
-        yield f"[{'Result' if entry.kind == 'result' else 'You were told'}] {entry.body['text']}"
+    elif isinstance(entry, TextEntry):
+        yield f"[{'Result' if isinstance(entry, ResultEntry) else 'You were told'}] {entry.text}"
 
 
 async def _summarise(
@@ -163,9 +182,9 @@ async def _summarise(
     rehearsed = question.agent.models[0].startswith(f"{SCRIPT}/")
     for attempt in range(0 if rehearsed else _TRIES):
         text = _fitted(record, int(room * _FULL * BYTES_PER_TOKEN) >> attempt)
-        aside = await journal.aside(COMPACTION, text)
+        side = await journal.side_request(COMPACTION, text)
         try:
-            answer = await models.ask(asking, aside)
+            answer = await models.ask(asking, side)
         except CapReached:
             raise
         except Refused:

@@ -1,30 +1,12 @@
-"""A running task's view of its journal.
-
-| kind     | body                                                                |
-|----------|---------------------------------------------------------------------|
-| input    | `text`; `seen`, the last room message in it; `images`; `results`    |
-|          | `spans`, where each message lies in the text                        |
-| response | a model's response, whole, with the reasoning that it may need back |
-|          | and `step`, `model`, `blind` (it refused the images before it)      |
-| repair   | `text`: what was wrong with the last response; `fault`, in a word   |
-| summary  | `text`, `seen`; `from`, the first entry that it does not stand for; |
-|          | `clip`, the most that is shown of each result before it             |
-| omission | `out`: the parts that later prompts lack; `told`, their names       |
-| trial    | `out`: the parts that one call lacked                               |
-| started  | `call`: a tool with side effects has begun                          |
-| approved | `call`: a person has allowed it                                     |
-| result   | `call`, `text`, `images`; `waited`, if the call polled              |
-
-`call` is "<step>.<index>", since some servers reuse their ids.
-"""
+"""A running task's view of its journal. `store/journal_entries.py` has the kinds of entry."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from store import journal, outages, tasks
 from store.engine import Store
-from store.journal import Entry
+from store.journal_entries import Entry, InputEntry
 from store.sql import Tx
 from store.tasks import Task
 
@@ -42,22 +24,19 @@ class Journal:
         self.asking: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
         self._pending: list[Callable[[Tx], object]] = []
 
-    async def aside(self, purpose: str, text: str) -> "Journal":
-        """A history of one message, for a question that is no part of the conversation.
+    async def side_request(self, purpose: str, text: str) -> "Journal":
+        """A history of one message, for a model call that is not part of the conversation."""
+        entry = InputEntry(text, task=self.task.id, turn=journal.NO_TURN)
+        side = self.with_entries([entry])
+        side.history = f"/{purpose}|{tasks.new_id()}"
+        await side.commit(journal.add, side.history, entry)
+        return side
 
-        The two journals hold their writes together, so that either commits them all.
-        """
-        entry = Entry(self.task.id, journal.ASIDE, "input", {"text": text})
-        book = self.showing([entry])
-        book.history = f"/{purpose}|{tasks.new_id()}"
-        await book.commit(journal.add, book.history, entry)
-        return book
-
-    def showing(self, entries: list[Entry]) -> "Journal":
-        """This journal as one call is to see it. The two hold their writes together."""
-        book = Journal(self.store, self.task, entries)
-        book.history, book._pending, book.asking = self.history, self._pending, self.asking
-        return book
+    def with_entries(self, entries: list[Entry]) -> "Journal":
+        """A view with other entries. It shares our pending writes, so either commits them all."""
+        view = Journal(self.store, self.task, entries)
+        view.history, view._pending, view.asking = self.history, self._pending, self.asking
+        return view
 
     @property
     def last_id(self) -> int:
@@ -68,12 +47,13 @@ class Journal:
         return [e for e in self.entries if (e.task, e.turn) == (self.task.id, self.task.turn)]
 
     async def reload(self) -> None:
-        """Commit the held writes, and take up the history as its latest summary leaves it."""
+        """Commit the pending writes, and load the history again from its latest summary."""
         task = self.task
         self.entries = await self.commit(journal.load_for_turn, self.history, task.id, task.turn)
 
-    def add(self, kind: str, body: dict[str, Any]) -> None:
-        self.entries.append(entry := Entry(self.task.id, self.task.turn, kind, body))
+    def add(self, entry: Entry) -> None:
+        entry.task, entry.turn = self.task.id, self.task.turn
+        self.entries.append(entry)
         self.task.data.pop("outage", None)  # progress: a later outage gets its own patience
         self.task.data.pop(outages.PARKED, None)
         self.later(journal.add, self.history, entry)

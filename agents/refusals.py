@@ -19,7 +19,7 @@ from crewgate.errors import TaskFailed
 from crewgate.phrases import Language, Phrase
 from store import journal as stored
 from store import outbox, tasks
-from store.journal import OMISSION, TRIAL, Entry
+from store.journal_entries import OmissionEntry, ResponseEntry, TrialEntry, of_type
 from store.outbox import Post
 
 _MOST_PROBES = 40  # past that, a refused group of parts is left out whole
@@ -89,7 +89,7 @@ class _Search:
             return await self._refuse_message(own, reason)
 
         # What came since the last accepted request is the likeliest cause.
-        accepted = max((e.id for e in journal.entries if e.kind == "response"), default=0)
+        accepted = max((e.id for e in of_type(ResponseEntry, journal.entries)), default=0)
         found = await self._culprits([part for part in others if part.entry.id >= accepted])
         if found and (answer := await self._answer_without(found)):
             return answer
@@ -176,9 +176,9 @@ class _Search:
     async def _trial(self, without: list[Part]) -> Journal:
         """The history for one call. What it lacks is stored, for the trace."""
         journal, task = self.journal, self.journal.task
-        trial = Entry(task.id, task.turn, TRIAL, {"out": [part.key for part in without]})
+        trial = TrialEntry([part.key for part in without], task=task.id, turn=task.turn)
         await journal.commit(stored.add, journal.history, trial)
-        return journal.showing(shown([*journal.entries, trial]))
+        return journal.with_entries(shown([*journal.entries, trial]))
 
     def _digest(self, parts: list[Part]) -> str:
         keys = (self.journal.last_id, *sorted(part.key for part in parts))
@@ -196,8 +196,10 @@ class _Search:
         """For good. The chat is told the names, unless this turn has told it the same."""
         journal, task = self.journal, self.journal.task
         what = ", ".join(name + (f" ×{n}" if n > 1 else "") for name, n in Counter(names).items())
-        if what and all(entry.body.get("told") != what for entry in journal.this_turn()):
+        if what and all(
+            entry.told != what for entry in of_type(OmissionEntry, journal.this_turn())
+        ):
             text = _GOES_ON(self.language, who=self.question.agent.label, what=what)
             journal.later(outbox.add, Post(task.origin.address, text), task)
         if parts or what:
-            journal.add(OMISSION, {"out": [part.key for part in parts], "told": what})
+            journal.add(OmissionEntry([part.key for part in parts], what))

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from store.journal import Entry
+from store.journal_entries import Entry, ResponseEntry, ResultEntry, of_type
 
 WARN_AT, END_AT = 3, 5
+_Outcome = tuple[str, str, str]  # a call's tool, arguments and result
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +23,9 @@ def repetition_in(turn: Sequence[Entry]) -> Repetition | None:
     Any new call or result is progress, and starts the count again: a test may fail the same way
     after each of many different edits. So does a call that waited, since that is polling.
     """
-    known: set[tuple[str, ...]] = set()
-    counts: Counter[tuple[str, ...]] = Counter()
-    last: set[tuple[str, ...]] = set()
+    known: set[_Outcome] = set()
+    counts: Counter[_Outcome] = Counter()
+    last: set[_Outcome] = set()
     for last, waited in _steps(turn):
         if waited or not last <= known:
             counts.clear()
@@ -34,17 +35,14 @@ def repetition_in(turn: Sequence[Entry]) -> Repetition | None:
     return Repetition(most[0], counts[most]) if most and counts[most] >= WARN_AT else None
 
 
-def _steps(turn: Sequence[Entry]) -> Iterator[tuple[set[tuple[str, ...]], bool]]:
-    """For each response: its calls, as name, arguments and result, and whether any waited."""
-    results = {entry.body["call"]: entry.body for entry in turn if entry.kind == "result"}
-    for body in (entry.body for entry in turn if entry.kind == "response"):
-        calls = [part for part in body["parts"] if part["part_kind"] == "tool-call"]
-        ended = [results.get(f"{body['step']}.{index}", {}) for index in range(len(calls))]
-        outcomes: set[tuple[str, ...]] = {
-            (call["tool_name"], _canonical(call.get("args")), result.get("text", ""))
-            for call, result in zip(calls, ended, strict=True)
-        }
-        yield outcomes, any(result.get("waited") for result in ended)
+def _steps(turn: Sequence[Entry]) -> Iterator[tuple[set[_Outcome], bool]]:
+    """For each response: the outcomes of its calls, and whether any call polled."""
+    results = of_type(ResultEntry, turn)
+    texts, polls = {e.call: e.text for e in results}, {e.call for e in results if e.waited}
+    for response in of_type(ResponseEntry, turn):
+        calls = response.tool_calls()
+        outcomes = {(c.name, _canonical(c.arguments), texts.get(c.key, "")) for c in calls}
+        yield outcomes, any(call.key in polls for call in calls)
 
 
 def _canonical(arguments: object) -> str:

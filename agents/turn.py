@@ -10,7 +10,7 @@ from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from agents.journal import Journal
 from agents.models.call_markup import before_call_markup, has_call_markup
-from agents.models.messages import response_body, response_of
+from agents.models.messages import response_entry, response_of
 from agents.models.model_call import ModelAnswer, ModelCall
 from agents.models.normalize import normalized
 from agents.models.pool import Models
@@ -34,7 +34,15 @@ from agents.tools.toolbox import OfferedTools, follows, needs_approval
 from crewgate.errors import RetryLater, TaskFailed
 from crewgate.phrases import Phrase
 from store import journal as stored
-from store.journal import Entry
+from store.journal_entries import (
+    ApprovedEntry,
+    InputEntry,
+    RepairEntry,
+    ResponseEntry,
+    ResultEntry,
+    StartedEntry,
+    of_type,
+)
 from store.lanes import Superseded
 from store.sql import Tx
 
@@ -99,7 +107,7 @@ class Turn:
 
     async def run(self) -> Reply | Suspended:
         """The last response is left for the caller to commit with what follows from it."""
-        if not any(entry.kind == "input" for entry in self.journal.this_turn()):
+        if not of_type(InputEntry, self.journal.this_turn()):
             await self.journal.reload()  # it was summarised while this turn waited
         agent, limit = self.context.agent, self.context.config.limits.steps_per_turn
         shape = OutputFormat.of(
@@ -112,8 +120,8 @@ class Turn:
             tuple(self.offer.tools.values()),
             on_text=self._show if streams else None,
         )
-        responses = [entry for entry in self.journal.this_turn() if entry.kind == "response"]
-        step = responses[-1].body["step"] if responses else 0
+        responses = of_type(ResponseEntry, self.journal.this_turn())
+        step = responses[-1].step if responses else 0
         response = response_of(responses[-1]) if responses else None
         while True:
             if response and (waiting := await self._run_tools(step, response)):
@@ -126,7 +134,7 @@ class Turn:
             if isinstance(answer, str):
                 return Reply(answer, rehearsed=False)
             response = normalized(answer.response, self.offer.tools, self._call_ids())
-            self.journal.add("response", response_body(response, step, answer.model, answer.blind))
+            self.journal.add(response_entry(response, step, answer))
             if not response.tool_calls and (reply := await self._reply(response, shape)):
                 return reply
             await self.journal.flush()
@@ -155,7 +163,7 @@ class Turn:
         return said
 
     def _said_beside_calls(self, shape: OutputFormat) -> str:
-        responses = (response_of(e) for e in self.journal.this_turn() if e.kind == "response")
+        responses = map(response_of, of_type(ResponseEntry, self.journal.this_turn()))
         texts = [visible_text(response) for response in responses if response.tool_calls]
         try:
             return shape.fit("\n\n".join(dict.fromkeys(filter(None, texts))))
@@ -163,20 +171,19 @@ class Turn:
             return ""
 
     def _call_ids(self) -> Iterator[str]:
-        for entry in self.journal.entries:
-            for part in entry.body["parts"] if entry.kind == "response" else ():
-                yield part.get("tool_call_id", "")
+        for entry in of_type(ResponseEntry, self.journal.entries):
+            yield from (call.id for call in entry.tool_calls())
 
     async def _check_for_a_loop(self) -> None:
         turn = self.journal.this_turn()
-        if turn[-1].kind == "repair" or not (loop := repetition_in(turn)):
+        if isinstance(turn[-1], RepairEntry) or not (loop := repetition_in(turn)):
             return
         if loop.times >= END_AT:
             raise TaskFailed(
                 f"it made the same `{loop.tool}` call {loop.times} times, with the same result"
             )
         text = _REPEATING.format(tool=loop.tool, times=loop.times)
-        self.journal.add("repair", {"text": text, "fault": "repetition"})
+        self.journal.add(RepairEntry(text, fault="repetition"))
         await self.journal.flush()
 
     async def _reply(self, response: ModelResponse, shape: OutputFormat) -> Reply | None:
@@ -184,21 +191,24 @@ class Turn:
         data, text = self.context.task.data, visible_text(response)
         if has_call_markup(text):
             reason = "it wrote a tool call as text; its server must be set up for tool calls"
-            return await self._ask_for_repair("markup", _NOT_A_CALL, reason)
+            return await self._ask_for_repair(RepairEntry(_NOT_A_CALL, fault="markup"), reason)
         may_pass = is_silence(text) and "schema" not in data
         try:
             text = text if may_pass else shape.fit(text)
         except SchemaMismatch as error:
             reason = f"its answer does not fit the schema: {error.unquoted}"
-            return await self._ask_for_repair("schema", _MISFIT.format(fault=error), reason)
+            repair = RepairEntry(_MISFIT.format(fault=error), fault="schema")
+            return await self._ask_for_repair(repair, reason)
         if response.finish_reason == "length" and shape.schema is None:
             text += f"\n\n{_CUT_SHORT(self.context.config.language)}"
         return Reply(text, response.provider_name == SCRIPT)
 
-    async def _ask_for_repair(self, fault: str, request: str, reason: str) -> None:
+    async def _ask_for_repair(self, repair: RepairEntry, reason: str) -> None:
         """Each attempt at the task may repair a kind of fault once. The second time, it fails."""
-        earlier = sum(entry.body.get("fault") == fault for entry in self.journal.this_turn())
-        self.journal.add("repair", {"text": request, "fault": fault})
+        earlier = sum(
+            e.fault == repair.fault for e in of_type(RepairEntry, self.journal.this_turn())
+        )
+        self.journal.add(repair)
         if earlier % 2:
             await self.journal.flush()
             raise TaskFailed(reason, retry=bool(self.context.task.data.get("retries")))
@@ -206,21 +216,24 @@ class Turn:
     async def _run_tools(
         self, step: int, response: ModelResponse
     ) -> dict[str, Defer | NeedsApproval]:
-        marks = {(entry.kind, entry.body.get("call")) for entry in self.journal.this_turn()}
+        turn = self.journal.this_turn()
+        approved = {entry.call for entry in of_type(ApprovedEntry, turn)}
+        started = {entry.call for entry in of_type(StartedEntry, turn)}
+        finished = {entry.call for entry in of_type(ResultEntry, turn)}
         calls = {f"{step}.{index}": call for index, call in enumerate(response.tool_calls)}
         waiting: dict[str, Defer | NeedsApproval] = {}
         agent, places = self.context.agent, asyncio.Semaphore(_MOST_AT_ONCE)
 
         async def settle(key: str, tool: Tool | None, earlier: list[asyncio.Task[bool]]) -> bool:
             """False if it has no result yet."""
-            asks = tool and ("approved", key) not in marks and needs_approval(agent, tool)
+            asks = tool and key not in approved and needs_approval(agent, tool)
             if not all([await each for each in earlier]) and not asks:
                 return False  # it runs once a person has decided on the earlier call
-            if ("started", key) in marks:
-                result: Result | NeedsApproval = _INTERRUPTED
-            else:
-                async with places:
-                    result = await self._call(key, calls[key], tool, bool(asks))
+            if key in started:
+                await self._record(key, _INTERRUPTED, cut_off=True)
+                return True
+            async with places:
+                result = await self._call(key, calls[key], tool, bool(asks))
             if isinstance(result, Defer | NeedsApproval):
                 waiting[key] = result
                 return False
@@ -229,7 +242,7 @@ class Turn:
 
         running: dict[asyncio.Task[bool], str] = {}
         for key, call in calls.items():
-            if ("result", key) not in marks:
+            if key not in finished:
                 group = tool.group if (tool := self.offer.find(call.tool_name)) else ""
                 earlier = [task for task, theirs in running.items() if follows(group, theirs)]
                 running[asyncio.create_task(settle(key, tool, earlier))] = group
@@ -242,48 +255,58 @@ class Turn:
 
     async def _call(
         self, key: str, call: ToolCallPart, tool: Tool | None, asks: bool
-    ) -> Result | NeedsApproval:
+    ) -> Result | NeedsApproval | ToolError:
         if tool is None:
-            return f"Error: you have no tool `{call.tool_name}`."
+            return ToolError(f"you have no tool `{call.tool_name}`.")
         try:
             arguments = call.args_as_dict(raise_if_invalid=True)
         except (ValueError, AssertionError):
-            return (
-                "Error: the arguments are not a JSON object, or are cut short or nested too deeply."
+            return ToolError(
+                "the arguments are not a JSON object, or are cut short or nested too deeply."
             )
         if asks:
             return NeedsApproval(tool.name, arguments)
         if self.watcher:
             self.watcher.tool(tool.name)
         if not tool.repeatable:
-            self.journal.add("started", {"call": key})
+            self.journal.add(StartedEntry(key))
             await self.journal.flush()
         try:
             return await tool.run(self.context, arguments)
         except ToolError as error:
-            return f"Error: {error}"
+            return error
         except (Superseded, TaskFailed, RetryLater):
             raise
         except Exception as error:
             log.exception("tool failed", tool=tool.name)
-            return f"Error: the tool failed ({type(error).__name__})."
+            return ToolError(f"the tool failed ({type(error).__name__}).")
 
-    async def _record(self, key: str, result: str | ImageResult | PollResult | Commit) -> None:
+    async def _record(
+        self,
+        key: str,
+        result: str | ImageResult | PollResult | Commit | ToolError,
+        *,
+        cut_off: bool = False,
+    ) -> None:
         task = self.context.task
 
-        def write(tx: Tx) -> Entry:
-            body: dict[str, Any] = {"call": key, "text": result}
-            if isinstance(result, ImageResult):
-                body.update(text=result.text, images=result.images)
-            elif isinstance(result, PollResult):
-                body.update(text=result.text, waited=True)
-            elif isinstance(result, Commit):
-                try:
-                    body["text"] = result.change(tx)
-                except ToolError as error:
-                    body["text"] = f"Error: {error}"
-            body["text"] = body["text"].encode(errors="replace").decode()  # a name not in UTF-8
-            stored.add(tx, task.history, entry := Entry(task.id, task.turn, "result", body))
+        def write(tx: Tx) -> ResultEntry:
+            try:
+                outcome = result.change(tx) if isinstance(result, Commit) else result
+            except ToolError as error:
+                outcome = error
+            entry = ResultEntry("", call=key, task=task.id, turn=task.turn)
+            match outcome:
+                case ToolError():
+                    entry.text, entry.status = f"Error: {outcome}", "failed"
+                case ImageResult():
+                    entry.text, entry.images = outcome.text, outcome.images
+                case PollResult():
+                    entry.text, entry.waited = outcome.text, True
+                case str():
+                    entry.text, entry.status = outcome, "cut_off" if cut_off else "done"
+            entry.text = entry.text.encode(errors="replace").decode()  # a file name not in UTF-8
+            stored.add(tx, task.history, entry)
             return entry
 
         self.journal.entries.append(await self.journal.commit(write))

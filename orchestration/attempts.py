@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestration.crew import Crew
 from store import journal, tasks
+from store.journal_entries import ResponseEntry, ResultEntry, StartedEntry, of_type
 from store.sql import Tx
 from store.tasks import Task
 
@@ -36,13 +37,13 @@ def work_so_far(tx: Tx, crew: Crew, task: Task) -> str:
 
 def _calls(tx: Tx, crew: Crew, task: Task) -> Iterator[str]:
     entries = journal.of_task(tx, task.id)
-    marks = {(entry.turn, entry.body.get("call")): entry for entry in entries}
-    for entry in entries:
-        parts = entry.body["parts"] if entry.kind == "response" else ()
-        for index, call in enumerate(part for part in parts if part["part_kind"] == "tool-call"):
-            mark = marks.get((entry.turn, f"{entry.body['step']}.{index}"))
-            if mark and mark.kind != "approved":
-                yield f"- {call['tool_name']} {_short(call.get('args', ''))}: {_how_it_went(mark)}"
+    statuses = {(e.turn, e.call): "cut_off" for e in of_type(StartedEntry, entries)}
+    statuses |= {(e.turn, e.call): e.status for e in of_type(ResultEntry, entries)}
+    for entry in of_type(ResponseEntry, entries):
+        for call in entry.tool_calls():
+            if status := statuses.get((entry.turn, call.key)):
+                how = "cut off; it may have taken effect" if status == "cut_off" else status
+                yield f"- {call.name} {_short(call.arguments)}: {how}"
     for child in tasks.children(tx, task):
         if child.kind == tasks.TURN and child.turn:
             how = "done" if child.state == "done" else "cut off; part of it may have been done"
@@ -51,9 +52,3 @@ def _calls(tx: Tx, crew: Crew, task: Task) -> Iterator[str]:
 
 def _short(value: object) -> str:
     return " ".join(str(value).split())[:200]
-
-
-def _how_it_went(mark: journal.Entry) -> str:
-    if mark.kind == "started" or mark.body["text"].startswith("Interrupted:"):
-        return "cut off; it may have taken effect"
-    return "failed" if mark.body["text"].startswith("Error:") else "done"

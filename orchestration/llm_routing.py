@@ -66,10 +66,10 @@ async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: St
     question = ModelCall(
         config.by_id[task.agent], _INSTRUCTIONS.format(agents="\n".join(listing)), purpose=ROUTE
     )
-    book = await Journal(store, task, []).aside(ROUTE, text)
+    journal = await Journal(store, task, []).side_request(ROUTE, text)
     try:
         async with asyncio.timeout(_PATIENCE):
-            answer = visible_text((await crew.models.ask(question, book)).response)
+            answer = visible_text((await crew.models.ask(question, journal)).response)
     except RateLimited:
         raise
     except (RetryLater, TaskFailed, TimeoutError) as error:
@@ -85,7 +85,7 @@ async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: St
             why = f"the model of {task.agent} chose {agent} among {', '.join(among)}"
         else:
             agent, why = task.agent, f"the router's model named no single one of {', '.join(among)}"
-    await book.commit(_hand_over, task, agent, f"{task.data['rule']}; {why}")
+    await journal.commit(_hand_over, task, agent, f"{task.data['rule']}; {why}")
 
 
 def _named(names: Names, answer: str) -> set[str]:

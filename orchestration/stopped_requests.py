@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from store import stops, tasks, transcript
-from store.journal import Entry
+from store.journal_entries import Entry, InputEntry
 from store.sql import Row, Tx
 from store.tasks import Task
 
@@ -18,7 +18,7 @@ def newly_stopped(
 
     `seen` is the last of the room's messages that this turn shows.
     """
-    told = next((e.body.get("stopped", ()) for e in reversed(entries) if e.kind == "input"), ())
+    told = next((e.stopped for e in reversed(entries) if isinstance(e, InputEntry)), ())
     begun = {entry.task for entry in entries}
     start = transcript.start_of(task.conversation)
     lines, settled = [], []

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 from zoneinfo import ZoneInfo
 
-from agents.compaction import bytes_in, room_of, shortened
+from agents.compaction import bytes_in, last_date_told, last_message_seen, room_of, shortened
 from agents.models.omissions import Kind, Span, shown
 from agents.models.sizes import BYTES_PER_TOKEN
 from orchestration.attempts import work_so_far
 from orchestration.crew import Crew
 from orchestration.stopped_requests import newly_stopped
 from store import tasks, transcript
-from store.journal import Entry
+from store.journal_entries import Entry, InputEntry
 from store.sql import Row, Tx
 from store.tasks import Task
 
@@ -69,8 +68,8 @@ class _Input:
 
 def opening_input(
     tx: Tx, crew: Crew, task: Task, entries: list[Entry], results: Sequence[Task]
-) -> dict[str, Any]:
-    """The body of a turn's `input` entry. Messages that join this turn will end with its task."""
+) -> InputEntry:
+    """A turn's first entry. Messages that join this turn will end with its task."""
     share = room_of(crew.models, crew.config.by_id[task.agent]) * BYTES_PER_TOKEN // _SHARES
     behind = tasks.queued_behind(tx, task, _MOST_JOINED)
     asking = [] if results else [task, *tasks.joined_to(tx, task)]
@@ -84,8 +83,7 @@ def opening_input(
     missed, seen = _missed(tx, task, entries, given, before)
 
     today = datetime.fromtimestamp(tx.now, ZoneInfo(crew.config.timezone)).strftime("%a %Y-%m-%d")
-    told = next((e.body["today"] for e in reversed(shown(entries)) if "today" in e.body), None)
-    opening = _Input(f"[Today is {today}]" if told != today else "")
+    opening = _Input(f"[Today is {today}]" if last_date_told(shown(entries)) != today else "")
     if missed:
         _add_missed(opening, missed, share)
     stopped, stops_told = newly_stopped(tx, task, entries, seen)
@@ -106,12 +104,8 @@ def opening_input(
         opening.add(
             kind, each.input + work_so_far(tx, crew, each), images=len(each.data.get("images", ()))
         )
-    body = {"text": opening.text, "spans": opening.spans, "seen": seen, "today": today}
-    if stops_told:
-        body["stopped"] = stops_told
-    if images := [image for each in asking for image in each.data.get("images", ())]:
-        body["images"] = images
-    return body | {"results": True} if results else body
+    images = [image for each in asking for image in each.data.get("images", ())]
+    return InputEntry(opening.text, images, opening.spans, seen, today, stops_told, bool(results))
 
 
 def _joins(task: Task, later: Task) -> bool:
@@ -127,7 +121,7 @@ def _missed(
 ) -> tuple[list[Row], int]:
     if (start := transcript.start_of(task.conversation)) is None:
         return [], 0
-    seen = max((entry.body.get("seen", 0) for entry in entries), default=start)
+    seen = last_message_seen(entries) if entries else start
     rows = transcript.spoken(tx, task.room, after=seen, before=before, most=MOST_MISSED)
     missed = [row for row in rows if row.id not in given and row.history != task.history]
     return missed, rows[-1].id if rows else seen

@@ -7,7 +7,6 @@ person's next messages may join it), `images`, `timeout` and `retries`.
 import asyncio
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from agents.journal import Journal
 from agents.memory.references import condense
@@ -24,7 +23,7 @@ from orchestration.wait_notices import SlowModel
 from orchestration.workflows.notices import report_pause
 from store import allowances, journal, tasks
 from store.engine import Store
-from store.journal import Entry
+from store.journal_entries import ApprovedEntry, Entry, ResultEntry
 from store.sql import Tx
 from store.tasks import Task
 
@@ -56,54 +55,55 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
 
     entries = journal.load(tx, task.history)
     ended = tasks.collect(tx, task) if task.turn else []
-    added: list[tuple[str, dict[str, Any]]]
     if task.mid_turn:
         added = [_call_outcome(tx, crew, task, child) for child in ended]
     else:
         task.turn, task.mid_turn = task.turn + 1, 1
         results = [] if task.data.pop("afresh", False) else ended
-        added = [("input", turn_input.opening_input(tx, crew, task, entries, results))]
+        added = [turn_input.opening_input(tx, crew, task, entries, results)]
         tasks.save(tx, task)
-    for kind, body in added:
-        entries.append(Entry(task.id, task.turn, kind, body))
-        journal.add(tx, task.history, entries[-1])
-    return partial(_run, crew, task, entries)
+    for entry in added:
+        entry.task, entry.turn = task.id, task.turn
+        journal.add(tx, task.history, entry)
+    return partial(_run, crew, task, entries + added)
 
 
-def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> tuple[str, dict[str, Any]]:
+def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> Entry:
     """The entry that a child gives to the tool call that waited for it."""
     call = child.data["call"]
     if child.data.get("confirms") and questions.is_approval(child):
-        return "approved", {"call": call}
+        return ApprovedEntry(call)
     reader, text = crew.config.by_id[task.agent], turn_input.outcome_text(child)
-    return "result", {"call": call, "text": condense(tx, reader, task.origin.scope, text)}
+    return ResultEntry(condense(tx, reader, task.origin.scope, text), call=call)
 
 
 async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> None:
     agent = crew.config.by_id[task.agent]
     context = ToolContext(crew.config, crew.folder, agent, task, store)
-    book = Journal(store, task, entries)
+    task_journal = Journal(store, task, entries)
     instructions = (
         f"{crew.personas[agent.id]}\n\n{turn_input.chat_instructions(crew, task)}".strip()
     )
     seconds = task.data.get("timeout") or agent.timeout
     preview = crew.preview(task)
     watcher = SlowModel(crew, task, store, preview.watcher if preview else None)
-    book.asking = watcher.asking
+    task_journal.asking = watcher.asking
     try:
         async with asyncio.timeout(seconds or None):
             offer = await crew.toolbox.offer(context)
-            outcome = await Turn(context, book, crew.models, instructions, offer, watcher).run()
+            outcome = await Turn(
+                context, task_journal, crew.models, instructions, offer, watcher
+            ).run()
     except TimeoutError:
-        await book.flush()
+        await task_journal.flush()
         retry = not agent.fallback_agent  # a stand-in is quicker than waiting as long again
         raise TaskFailed(f"it timed out after {seconds:g} s", retry=retry) from None
     finally:
         slot = await preview.close() if preview else ""
     if isinstance(outcome, Suspended):
-        await book.commit(_suspend, crew, task, outcome.calls)
+        await task_journal.commit(_suspend, crew, task, outcome.calls)
     else:
-        await book.commit(finish_turn, crew, task, outcome, slot)
+        await task_journal.commit(finish_turn, crew, task, outcome, slot)
 
 
 def _suspend(tx: Tx, crew: Crew, task: Task, calls: dict[str, Defer | NeedsApproval]) -> None:

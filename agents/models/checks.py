@@ -7,7 +7,7 @@ from agents.models.model_call import ModelCall
 from agents.models.pool import Models
 from agents.models.providers import SCRIPT
 from crewgate.errors import TaskFailed
-from store.journal import Entry
+from store.journal_entries import InputEntry
 
 
 async def check_model(models: Models, name: str, agent: Agent | None = None) -> str | None:
@@ -18,7 +18,7 @@ async def check_model(models: Models, name: str, agent: Agent | None = None) -> 
     if name.startswith(f"{SCRIPT}/"):
         return None
     question = ModelCall(agent or Agent(id="check"), "Answer in one word.")
-    messages = as_messages([Entry(0, 0, "input", {"text": "Hello"})], name, ())
+    messages = as_messages([InputEntry("Hello")], name, ())
     lengths, stream = question.agent.answer_lengths(), True
     while True:
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agents.pictures import BadPicture, parts_of, save_parts
 from crewgate.folders import stored_path
-from store.journal import Entry
+from store.journal_entries import Entry, ResponseEntry, ResultEntry, TextEntry
 
 _MOST_PICTURES = 8
 _MOST_PARTS = 20
@@ -25,8 +25,8 @@ class Shown:
 
 
 def place_of(entry: Entry) -> tuple[int, int, str]:
-    """An entry has no id until it is committed."""
-    return entry.task, entry.turn, entry.body.get("call", entry.kind)
+    """Identifies an entry, which has no id until it is committed."""
+    return entry.task, entry.turn, entry.call if isinstance(entry, ResultEntry) else entry.kind
 
 
 def images_shown(entries: Sequence[Entry], team_folder: Path) -> list[Shown]:
@@ -55,8 +55,8 @@ def _latest(entries: Sequence[Entry], team_folder: Path) -> list[tuple[Entry, in
     """The last few, and none from before a model refused them."""
     found: list[tuple[Entry, int, str]] = []
     for entry in entries:
-        if "blind" in entry.body:
+        if isinstance(entry, ResponseEntry) and entry.images_refused:
             found.clear()
-        if names := entry.body.get("images"):
-            found += ((entry, number, name) for number, name in enumerate(names))
+        elif isinstance(entry, TextEntry) and entry.images:
+            found += ((entry, number, name) for number, name in enumerate(entry.images))
     return [(e, n, stored_path(team_folder, name)) for e, n, name in found[-_MOST_PICTURES:]]

@@ -17,10 +17,20 @@ from pydantic_ai.messages import (
 )
 
 from agents.models.images import Shown, images_shown, place_of
+from agents.models.model_call import ModelAnswer
 from agents.models.omissions import LEFT_OUT, shown
 from agents.models.reasoning import replayed
 from store import calls, journal
-from store.journal import SUMMARY, Entry
+from store.journal_entries import (
+    Entry,
+    InputEntry,
+    RepairEntry,
+    ResponseEntry,
+    ResultEntry,
+    SummaryEntry,
+    TextEntry,
+    of_type,
+)
 from store.sql import Row, Tx
 
 _RESPONSE = TypeAdapter(ModelResponse)
@@ -33,14 +43,14 @@ _IN_PARTS = "\n[A long image is shown in parts, in order. They overlap a little.
 _UNSEEN = "\n[{count} image(s) here cannot be shown to you.]"
 
 
-def response_of(entry: Entry) -> ModelResponse:
-    return _RESPONSE.validate_python(entry.body)
+def response_of(entry: ResponseEntry) -> ModelResponse:
+    return _RESPONSE.validate_python(entry.message)
 
 
-def response_body(response: ModelResponse, step: int, model: str, blind: bool) -> dict[str, Any]:
-    body: dict[str, Any] = _RESPONSE.dump_python(response, mode="json", exclude_none=True)
-    body["usage"] = {name: count for name, count in body["usage"].items() if count}
-    return body | {"step": step, "model": model} | ({"blind": True} if blind else {})
+def response_entry(response: ModelResponse, step: int, answer: ModelAnswer) -> ResponseEntry:
+    message = _RESPONSE.dump_python(response, mode="json", exclude_none=True)
+    message["usage"] = {name: count for name, count in message["usage"].items() if count}
+    return ResponseEntry(step, answer.model, message, answer.blind)
 
 
 def clipped(text: str, most: int) -> str:
@@ -50,12 +60,12 @@ def clipped(text: str, most: int) -> str:
     return f"{head}\n[... {len(text) - most} characters left out ...]\n{tail}"
 
 
-def text_of(entry: Entry, summary: Entry) -> str:
-    """What is shown of an entry's text. `summary` is the first entry, of whatever kind."""
-    text: str = entry.body.get("text", "")
-    if entry.kind == "result" and entry.id < summary.id and (most := summary.body.get("clip")):
-        return clipped(text, most)
-    return text
+def text_of(entry: TextEntry, first: Entry) -> str:
+    """The text to send. If the history's `first` entry is a summary, it may clip older results."""
+    is_older_result = isinstance(entry, ResultEntry) and entry.id < first.id
+    if is_older_result and isinstance(first, SummaryEntry) and first.clip:
+        return clipped(entry.text, first.clip)
+    return entry.text
 
 
 def as_messages(
@@ -66,8 +76,8 @@ def as_messages(
     A turn that waited for a teammate while others ran so comes last when it goes on.
     """
 
-    def content(entry: Entry) -> Any:
-        text, paths = text_of(entry, entries[0]), entry.body.get("images", ())
+    def content(entry: TextEntry) -> Any:
+        text, paths = text_of(entry, entries[0]), entry.images
         own = [each for each in images if paths and each.place == place_of(entry)]
         files = [BinaryContent.from_path(each.file) for each in own]
         pictures = len({each.number for each in own})
@@ -78,22 +88,22 @@ def as_messages(
         return [text, *files] if files else text
 
     def messages_of(turn: list[Entry]) -> Iterator[ModelMessage]:
-        results = {entry.body["call"]: entry for entry in turn if entry.kind == "result"}
+        results = {entry.call: entry for entry in of_type(ResultEntry, turn)}
         for entry in turn:
-            if entry.kind in ("input", "repair") or (entry.kind == SUMMARY and entry.body["text"]):
+            if isinstance(entry, InputEntry | RepairEntry) or (
+                isinstance(entry, SummaryEntry) and entry.text
+            ):
                 yield ModelRequest([UserPromptPart(content(entry))])
-            elif "left_out" in entry.body:  # its results stay, or the model would act again
-                step = f"{entry.body['step']}."
+            elif isinstance(entry, ResponseEntry) and entry.left_out:
+                step = f"{entry.step}."  # its results stay, or the model would act again
                 notes = [content(each) for key, each in results.items() if key.startswith(step)]
                 heading = _RESPONSE_LEFT_OUT + (_RESULTS_FOLLOW if notes else "")
                 yield ModelRequest([UserPromptPart(each) for each in (heading, *notes)])
-            elif entry.kind == "response":
-                yield (
-                    response := replayed(response_of(entry), entry.body["model"], model, entry.id)
-                )
+            elif isinstance(entry, ResponseEntry):
+                yield (response := replayed(response_of(entry), entry.model, model, entry.id))
                 returns: list[ModelRequestPart] = []
                 for index, call in enumerate(response.tool_calls):
-                    result = results.get(f"{entry.body['step']}.{index}")
+                    result = results.get(f"{entry.step}.{index}")
                     returned = content(result) if result else _UNANSWERED
                     returns.append(ToolReturnPart(call.tool_name, returned, call.tool_call_id))
                 if returns:
@@ -101,7 +111,7 @@ def as_messages(
 
     turns: dict[tuple[int, int] | None, list[Entry]] = {}
     for entry in entries:
-        key = None if entry.kind == SUMMARY else (entry.task, entry.turn)
+        key = None if isinstance(entry, SummaryEntry) else (entry.task, entry.turn)
         turns[key] = turn = turns.pop(key, [])
         turn.append(entry)
     return [message for turn in turns.values() for message in messages_of(turn)]

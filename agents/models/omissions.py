@@ -3,9 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from store.journal import OMISSION, SUMMARY, TRIAL, Entry
+from store.journal_entries import (
+    Entry,
+    InputEntry,
+    OmissionEntry,
+    RepairEntry,
+    ResponseEntry,
+    ResultEntry,
+    SummaryEntry,
+    TextEntry,
+)
 
 Kind = Literal["message", "joined", "remark", "answer", "response", "result", "repair", "summary"]
 
@@ -38,20 +47,17 @@ def shown(entries: list[Entry]) -> list[Entry]:
     """The entries without what is left out. An earlier turn of which nothing remains goes whole."""
     if not (out := _left_out(entries)):
         return entries
-    turns = {(each.task, each.turn) for each in (entries[-1], *_with_parts(entries, out))}
+    remaining = [p.entry for p in parts_shown(entries) if not isinstance(p.entry, SummaryEntry)]
+    turns = {(each.task, each.turn) for each in (entries[-1], *remaining)}
     return [
         _without(entry, out)
         for entry in entries
-        if (entry.task, entry.turn) in turns or entry.kind == SUMMARY
+        if (entry.task, entry.turn) in turns or isinstance(entry, SummaryEntry)
     ]
 
 
 def _left_out(entries: Sequence[Entry]) -> set[str]:
-    return {key for e in entries if e.kind in (OMISSION, TRIAL) for key in e.body["out"]}
-
-
-def _with_parts(entries: Sequence[Entry], out: Collection[str]) -> list[Entry]:
-    return [e for e in entries if e.kind != SUMMARY and any(p.key not in out for p in _parts(e))]
+    return {key for e in entries if isinstance(e, OmissionEntry) for key in e.out}
 
 
 def _parts(entry: Entry) -> list[Part]:
@@ -59,37 +65,38 @@ def _parts(entry: Entry) -> list[Part]:
 
 
 def _spans(entry: Entry) -> list[Span]:
-    text, images = entry.body.get("text", ""), len(entry.body.get("images", ()))
-    match entry.kind:
-        case "summary":
-            ends = accumulate((len(line) + 1 for line in text.split("\n")), initial=0)
+    match entry:
+        case SummaryEntry():
+            ends = accumulate((len(line) + 1 for line in entry.text.split("\n")), initial=0)
             return [Span("summary", a, b - 1) for a, b in pairwise(ends) if b - 1 > a]
-        case "input" if "spans" in entry.body:
-            return [Span(*each) for each in entry.body["spans"]]
-        case "input":
-            return [Span("message", 0, len(text), images=images)]
-        case "response" | "result" | "repair" as kind:
-            return [Span(kind, 0, len(text), images=images)]
+        case InputEntry():
+            whole = Span("message", 0, len(entry.text), images=len(entry.images))
+            return [Span(*each) for each in entry.spans] or [whole]
+        case ResultEntry():
+            return [Span("result", 0, len(entry.text), images=len(entry.images))]
+        case RepairEntry():
+            return [Span("repair", 0, len(entry.text))]
+        case ResponseEntry():
+            return [Span("response", 0, 0)]
     return []
 
 
 def _without(entry: Entry, out: Collection[str]) -> Entry:
     parts = _parts(entry)
     gone = [part.span for part in parts if part.key in out]
-    if not gone:
+    if gone and isinstance(entry, ResponseEntry):
+        return replace(entry, message={"parts": [], "usage": {}}, left_out=True)
+    if not gone or not isinstance(entry, TextEntry):
         return entry
-    body: dict[str, Any] = dict(entry.body)
-    if entry.kind == "response":
-        return replace(entry, body=body | {"parts": [], "usage": {}, "left_out": True})
     if len(gone) == len(parts):
-        body.pop("today", None)  # the date went with it
-        text = "" if entry.kind == SUMMARY else LEFT_OUT
-        return replace(entry, body=body | {"text": text, "images": []})
+        if isinstance(entry, InputEntry):
+            entry = replace(entry, today="")  # the date goes with the text
+        return replace(entry, text="" if isinstance(entry, SummaryEntry) else LEFT_OUT, images=())
     text, at = "", 0
     for span in gone:
-        between, at = body["text"][at : span.start], span.end
+        between, at = entry.text[at : span.start], span.end
         if between.strip() or not text:  # neighbours share one mark
             text += between + LEFT_OUT
     owners = [part.key for part in parts for _ in range(part.span.images)]
-    images = [i for i, key in zip(body.get("images", ()), owners, strict=False) if key not in out]
-    return replace(entry, body=body | {"text": text + body["text"][at:], "images": images})
+    images = [i for i, key in zip(entry.images, owners, strict=False) if key not in out]
+    return replace(entry, text=text + entry.text[at:], images=images)

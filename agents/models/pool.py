@@ -29,7 +29,7 @@ from crewgate.errors import TaskFailed
 from store import outages
 from store.calls import Call
 from store.engine import Store
-from store.journal import Entry
+from store.journal_entries import Entry, InputEntry, ResultEntry, TextEntry
 from store.tasks import Task
 
 _REST_SECONDS = 30.0  # a model that was away goes to the back of the line for this long
@@ -214,8 +214,8 @@ class Models:
         for _ in range(1 if isinstance(outcome, Fault) and outcome.account else _CROSS_CHECKS):
             if not (isinstance(outcome, Fault) and _may_blame_request(outcome)):
                 return outcome
-            aside = await journal.aside(tiny.purpose, "Hello")
-            control = await self._try(name, tiny, aside, has_fallback=True)
+            side = await journal.side_request(tiny.purpose, "Hello")
+            control = await self._try(name, tiny, side, has_fallback=True)
             if isinstance(control, Fault):
                 return outcome
             outcome = await attempt()
@@ -329,10 +329,10 @@ class Models:
             journal.later(self._meter.settle, journal.task, call)
 
     def _rehearse(self, name: str, agent: Agent, last: Entry) -> ModelResponse:
-        after = "results" if last.body.get("results") else "message"
-        line = load_script(self._folder, name.partition("/")[2]).line_for(
-            agent.id, "tool" if last.kind == "result" else after, last.body.get("text", "")
-        )
+        after = "results" if isinstance(last, InputEntry) and last.results else "message"
+        text = last.text if isinstance(last, TextEntry) else ""
+        script = load_script(self._folder, name.partition("/")[2])
+        line = script.line_for(agent.id, "tool" if isinstance(last, ResultEntry) else after, text)
         tool_calls = [ToolCallPart(tool, arguments) for tool, arguments in line.call.items()]
         return ModelResponse([TextPart(line.say), *tool_calls], provider_name=SCRIPT)
 

@@ -9,7 +9,7 @@ from agents.models.images import Shown
 from agents.models.messages import text_of
 from agents.models.model_call import ModelCall
 from agents.models.providers import SCRIPT
-from store.journal import Entry
+from store.journal_entries import Entry, ResponseEntry, TextEntry
 
 BYTES_PER_TOKEN = 3  # about right for Chinese and code, and cautious for English
 _IMAGE_TOKENS = 5000  # for one that the provider has scaled down to its largest size
@@ -17,11 +17,12 @@ _TOOL_PREAMBLE = 600  # tokens that providers add to a request with tools
 _FRAMING = 16  # tokens of markup around a message
 
 
-def size_of(entry: Entry, summary: Entry) -> int:
-    """In bytes, of which a token has at least one."""
-    parts = entry.body.get("parts")
-    if parts is None:
-        return len(text_of(entry, summary).encode(errors="replace")) + _FRAMING
+def size_of(entry: Entry, first: Entry) -> int:
+    """In bytes, of which a token has at least one. `first` is the history's first entry."""
+    if not isinstance(entry, ResponseEntry):
+        text = text_of(entry, first) if isinstance(entry, TextEntry) else ""
+        return len(text.encode(errors="replace")) + _FRAMING
+    parts = entry.message["parts"]
     fields = (str(part.get(key, "")) for part in parts for key in ("content", "tool_name", "args"))
     return len("".join(fields).encode(errors="replace")) + _FRAMING * (1 + 2 * len(parts))
 
@@ -32,8 +33,9 @@ def _last_count(entries: Sequence[Entry], model: str | None = None) -> tuple[int
         entry = entries[index]
         if entry.id < entries[0].id:
             break  # it was counted before the summary
-        counts = entry.kind == "response" and model in (None, entry.body["model"])
-        if counts and (tokens := entry.body["usage"].get("input_tokens")):
+        if not isinstance(entry, ResponseEntry) or model not in (None, entry.model):
+            continue
+        if tokens := entry.message["usage"].get("input_tokens"):
             return tokens, entries[index:]
     return 0, entries
 

@@ -152,7 +152,7 @@ def _activities(step: Step) -> Iterator[_Activity]:
             parent=task,
             start=tool.at,
             end=end if tool.seconds is None else tool.at + tool.seconds,
-            failed=tool.result is None or tool.result.startswith("Error:"),
+            failed=tool.result is None or tool.failed,
             attributes={"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool.name},
         )
 

@@ -2,13 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
 from store import history, receipts, tasks, transcript
+from store.journal_entries import ResponseEntry, ResultEntry, parse_entry
 from store.sql import Row, Tx
 
 State = Literal["working", "waiting", "done", "failed", "stopped"]
@@ -66,6 +67,7 @@ class TracedToolCall(Shape):
     name: str
     arguments: str
     result: str | None = Field(description="Null while it runs or waits, or if it was cut off.")
+    failed: bool = Field(default=False, exclude=True)  # for the exported spans
     at: float
     seconds: float | None
 
@@ -188,7 +190,7 @@ def steps(tx: Tx, request: str) -> list[Step]:
             "depth": depth,
             "sender": sender,
             "calls": own,
-            "tools": list(_tool_calls(tx, row.id)) if own else [],
+            "tools": _tool_calls(tx, row.id) if own else [],
             "input_tokens": sum(call.input_tokens for call in own),
             "output_tokens": sum(call.output_tokens for call in own),
             "cost": sum(costs) if costs else None,
@@ -207,24 +209,19 @@ def _asker(root: Row) -> str:
     return name
 
 
-def _tool_calls(tx: Tx, task: int) -> Iterator[TracedToolCall]:
-    """Pairs the calls in the task's journal with their results, as `agents.journal` keys them."""
-    asked: dict[tuple[int, str], tuple[dict[str, Any], float]] = {}
-    results: dict[tuple[int, str], tuple[str, float]] = {}
-    for entry in history.responses_and_results(tx, task):
-        body = json.loads(entry.body)
-        if entry.kind == "result":
-            results[entry.turn, body["call"]] = body["text"], entry.at
-            continue
-        parts = (part for part in body["parts"] if part["part_kind"] == "tool-call")
-        for index, part in enumerate(parts):
-            asked[entry.turn, f"{body['step']}.{index}"] = part, entry.at
-    for key, (part, at) in asked.items():
-        arguments = part.get("args") or "{}"
-        if not isinstance(arguments, str):
-            arguments = json.dumps(arguments, ensure_ascii=False)
-        result, ended = results.get(key, (None, None))
-        seconds = None if ended is None else ended - at
-        yield TracedToolCall(
-            name=part["tool_name"], arguments=arguments, result=result, at=at, seconds=seconds
-        )
+def _tool_calls(tx: Tx, task: int) -> list[TracedToolCall]:
+    """Pairs the calls in the task's journal with their results."""
+    calls: dict[tuple[int, str], TracedToolCall] = {}
+    for row in history.responses_and_results(tx, task):
+        entry = parse_entry(row.task, row.turn, row.kind, row.body, row.id)
+        if isinstance(entry, ResponseEntry):
+            for key, _, name, arguments in entry.tool_calls():
+                if not isinstance(arguments, str):
+                    arguments = json.dumps(arguments, ensure_ascii=False)
+                calls[entry.turn, key] = TracedToolCall(
+                    name=name, arguments=arguments or "{}", result=None, at=row.at, seconds=None
+                )
+        elif isinstance(entry, ResultEntry) and (call := calls.get((entry.turn, entry.call))):
+            call.result, call.seconds = entry.text, row.at - call.at
+            call.failed = entry.status == "failed"
+    return list(calls.values())

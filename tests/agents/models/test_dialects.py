@@ -13,7 +13,7 @@ from agents.models.messages import as_messages
 from agents.models.model_call import ModelCall
 from agents.models.providers import PRESETS
 from gateway.setup.online_check import probe
-from store.journal import Entry
+from store.journal_entries import InputEntry
 from tests.agents.budget.test_failed_calls import HEAD, delta, events
 from tests.agents.models.test_providers import start, streamed_or_not
 from tests.simulators.model import FakeModel, failure
@@ -84,7 +84,7 @@ def coded(status, code):
 async def fault_from(site, name, response):
     site.model.answer = lambda _: response
     models = site.gateway.team.crew.models
-    messages = as_messages([Entry(0, 0, "input", {"text": "Hello"})], name, ())
+    messages = as_messages([InputEntry("Hello")], name, ())
     question = ModelCall(site.gateway.team.config.default_agent, "Be brief.")
     with pytest.raises(ModelAPIError) as raised:
         await models.remote(name).request(question, messages, 10, False, None)

@@ -7,7 +7,7 @@ from sqlalchemy import select, update
 
 from crewgate.message import Address
 from store import crashes, journal, tables, tasks
-from store.journal import Entry
+from store.journal_entries import ResponseEntry
 from store.sql import Sql
 from store.tasks import Origin
 from tests.support.wire import until
@@ -60,7 +60,7 @@ async def test_tasks_that_crash_together_are_started_apart_and_not_blamed(store)
 async def test_a_task_that_gets_further_each_time_is_never_blamed(store):
     task = await store.run(start, "long")
     for _ in range(10):
-        await store.run(journal.add, task.history, Entry(task.id, 1, "response", {}))
+        await store.run(journal.add, task.history, ResponseEntry(1, "", {}, task=task.id, turn=1))
         await store.run(crash, task)
         await store.run(crash, task)
         assert not await store.run(crashes.has_crashed_too_often, task)
