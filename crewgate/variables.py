@@ -16,6 +16,11 @@ _REFERENCE = re.compile(r"\$\{(\w+)\}")
 
 def read_variables(team_folder: Path) -> dict[str, str]:
     """An empty variable in the environment hides nothing in `.env`."""
+    saved = read_env_file(team_folder)
+    return saved | {name: value for name, value in os.environ.items() if value or name not in saved}
+
+
+def read_env_file(team_folder: Path) -> dict[str, str]:
     path = team_folder / ENV_NAME
     saved: dict[str, str] = {}
 
@@ -35,4 +40,4 @@ def read_variables(team_folder: Path) -> dict[str, str]:
             saved[entry.key.strip(BLANKS)] = (
                 value if opening == "'" else _REFERENCE.sub(fill, value)
             )
-    return saved | {name: value for name, value in os.environ.items() if value or name not in saved}
+    return saved

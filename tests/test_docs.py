@@ -151,8 +151,7 @@ def keys_of(*sections):
 
 
 def test_every_key_is_documented():
-    variables = {f"CREWGATE_{key.upper()}" for key in keys_of(ProcessSettings)}
-    assert keys_of(TeamConfig, Agent) | variables <= words_in(ROOT / "docs/configuration.md")
+    assert keys_of(TeamConfig, Agent, ProcessSettings) <= words_in(ROOT / "docs/configuration.md")
     platforms = [path.parent.name for path in ROOT.glob("channels/*/__init__.py")]
     roots = [TeamConfig, Workflow, *(import_module(f"channels.{p}").Settings for p in platforms)]
     sections = {section for root in roots for section in sections_in(root, set())}

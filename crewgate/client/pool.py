@@ -11,7 +11,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
-from crewgate.client.server import Server, Unreachable
+from crewgate.client.api import Unreachable
+from crewgate.client.server import Server
 from crewgate.errors import CrewgateError, InputError
 
 log = logging.getLogger("crewgate")

@@ -1,30 +1,15 @@
 """Finds the running gateway and calls it. A call holds its own connection, so nothing is closed."""
 
-import json
 import os
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-import aiohttp
 from yarl import URL
 
-from crewgate.errors import CrewgateError, InputError, NotFoundError
+from crewgate.client.api import Unreachable, call_api, checked_url, open_http
 from crewgate.folders import STATE_NAME, find_team_folder
-from crewgate.network.connector import NEVER_SENT, Connector, cause_of
 from crewgate.variables import read_variables
-
-_TIMEOUT = aiohttp.ClientTimeout(total=90, sock_connect=10)
-_NEVER_SENT = (*NEVER_SENT, aiohttp.InvalidURL)
-_ERRORS = {400: InputError, 404: NotFoundError, 413: InputError}
-
-
-class Unreachable(CrewgateError):
-    """The gateway is not running, or not ready."""
-
-    def __init__(self, reason: str, in_doubt: bool = False) -> None:
-        super().__init__(reason)
-        self.in_doubt = in_doubt  # the call may have taken effect
 
 
 class Location(NamedTuple):
@@ -70,42 +55,7 @@ class Server:
         )
 
     async def call(self, method: str, *path: str, body: Any = None, **query: str | float) -> Any:
-        base, token, is_here = self.locate()
-        if not base.startswith(("http://", "https://")):
-            raise InputError("Write the gateway's URL with http:// or https:// at its start.")
-        route = "/".join(quote(part, safe="") for part in path)
-        url = URL(f"{base.rstrip('/')}/api/v1/{route}", encoded=True).with_query(query)
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        data = None if body is None else _as_json(body)
-        try:
-            async with (
-                aiohttp.ClientSession(
-                    connector=None if is_here else Connector(), timeout=_TIMEOUT
-                ) as http,
-                http.request(
-                    method, url, data=data, headers=headers, allow_redirects=False
-                ) as response,
-            ):
-                answer = await response.json() if "json" in response.content_type else None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise Unreachable(
-                f"Cannot reach the gateway at {base} ({cause_of(error)}). "
-                "Is `crewgate serve` running?",
-                in_doubt=not isinstance(error, _NEVER_SENT),
-            ) from None
-        if response.status == 204 or (response.status < 300 and answer is not None):
-            return answer
-        if response.status == 401:
-            raise CrewgateError(f"The gateway at {base} refused the token. Check CREWGATE_TOKEN.")
-        detail = answer.get("detail") if isinstance(answer, dict) else None
-        detail = detail or f"{base} answered HTTP {response.status}, and not as a gateway does."
-        if response.status >= 500:
-            raise Unreachable(detail, in_doubt=True)
-        raise _ERRORS.get(response.status, CrewgateError)(detail)
-
-
-def _as_json(body: Any) -> bytes:
-    try:
-        return json.dumps(body, allow_nan=False).encode()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"JSON cannot hold this: {error}") from None
+        url, token, is_here = self.locate()
+        route = "".join(f"/{quote(part, safe='').replace('.', '%2E')}" for part in path)
+        async with open_http(checked_url(url, "The gateway's URL"), token, is_here=is_here) as http:
+            return await call_api(http, method, route, body, params=query)

@@ -1,5 +1,6 @@
 """httpx2, which the model and MCP SDKs use, on aiohttp and so under the proxy rule."""
 
+import ssl
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 
@@ -42,13 +43,15 @@ class _Body(httpx2.AsyncByteStream):
 class Transport(httpx2.AsyncBaseTransport):
     """Redirects, cookies and compression are left to httpx2."""
 
-    def __init__(self, edit: Callable[[bytes], bytes] = bytes) -> None:
+    def __init__(
+        self, edit: Callable[[bytes], bytes] = bytes, trust: ssl.SSLContext | None = None
+    ) -> None:
         """`edit` may rewrite each read of an answer that is not compressed."""
-        self._edit = edit
+        self._edit, self._trust = edit, trust
         self._session: aiohttp.ClientSession | None = None
 
     def _open(self) -> aiohttp.ClientSession:
-        trust = httpx2.create_ssl_context()
+        trust = self._trust or httpx2.create_ssl_context()
         connector = Connector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust)
         return aiohttp.ClientSession(
             connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False

@@ -45,7 +45,6 @@ def _dir_last(arguments: list[str]) -> list[str]:
 
 def main() -> None:
     gc.set_threshold(50_000, 20, 100)  # imports make many objects and no garbage
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # its own CLI: 40 ms of imports
     try:
         build_cli()(_dir_last(sys.argv[1:]), prog_name="crewgate")
     except CrewgateError as error:

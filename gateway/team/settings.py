@@ -1,12 +1,14 @@
 """The settings of this process, from `CREWGATE_*` in the environment or `.env`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
-from pydantic import BaseModel, Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from crewgate.errors import InputError
+from crewgate.variables import read_env_file
 from gateway.team.folder import Folder
 
 Role = Literal["all", "ingress", "worker"]
@@ -16,20 +18,32 @@ def sqlite_url(file: Path) -> str:
     return f"sqlite:///{quote(str(file))}"
 
 
-class ProcessSettings(BaseModel):
+class ProcessSettings(BaseSettings):
+    model_config = SettingsConfigDict(
+        alias_generator=lambda name: f"CREWGATE_{name.upper()}",
+        case_sensitive=True,
+        env_ignore_empty=True,
+    )
+
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=0, le=65535)
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
 
     @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        """The environment wins over the arguments, which are the lines of `.env`."""
+        return sources["env_settings"], sources["init_settings"]
+
+    @classmethod
     def of(cls, folder: Folder) -> "ProcessSettings":
-        variables = folder.variables()
-        given = {name: variables.get(f"CREWGATE_{name.upper()}") for name in cls.model_fields}
+        """`.env` goes through our own reader, which knows curly quotes and names a bad line."""
+        saved: dict[str, Any] = read_env_file(folder.path)
+        names = [field.alias or name for name, field in cls.model_fields.items()]
         try:
-            return cls.model_validate({name: value for name, value in given.items() if value})
+            return cls(**{name: saved[name] for name in names if saved.get(name)})
         except ValidationError as error:
-            faults = (f"CREWGATE_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+            faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             raise InputError("\n".join(faults)) from None
 
     @property

@@ -2,7 +2,7 @@
 
 import asyncio
 
-import httpx
+import httpx2
 from aiohttp import web
 
 from gateway.cli.connection import Connection
@@ -58,7 +58,7 @@ async def test_a_command_sends_again_when_its_answer_is_lost(site):
         return web.json_response(answer.json())
 
     (proxy := LocalServer()).app.router.add_post("/api/v1/chat", relay)
-    async with proxy, httpx.AsyncClient(base_url=proxy.url, verify=False) as http:
+    async with proxy, httpx2.AsyncClient(base_url=proxy.url, verify=False) as http:
         accepted = await Connection(http).post("/chat", text="pay Bob")
     assert len(keys) == 2
     assert site.rows("SELECT request FROM tasks") == [(accepted["request"],)]
