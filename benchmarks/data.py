@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -31,7 +32,7 @@ def age(site, messages):
 
 async def timed(what, site, *arguments):
     started, cpu, memory = time.perf_counter(), 0.0, 0
-    command = await site._launch(*arguments, stdout=asyncio.subprocess.DEVNULL)
+    command = await site.launch(arguments, Path(os.devnull), site.log_file)
     with suppress(psutil.Error):
         watched = psutil.Process(command.pid)
         while command.returncode is None:

@@ -1,4 +1,6 @@
+import gc
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -8,13 +10,20 @@ from store.engine import open_store
 from tests.simulators.anthropic import FakeAnthropic
 from tests.simulators.model import FakeModel
 from tests.simulators.telegram import FakeTelegram
-from tests.support.gateways import KEY_VARIABLES, TOKEN, Site
+from tests.support.gateways import KEY_VARIABLES, TOKEN, Site, empty_database
 from tests.support.postgres import Postgres
 
 pytest_plugins = ["tests.support.cluster_fixtures", "tests.support.puppet"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+gc.set_threshold(50_000, 20, 100)  # as the command does
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what is imported stays, so the collector need not walk it
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,7 +33,7 @@ def clean_environment():
         for name in list(os.environ):
             if (
                 name in KEY_VARIABLES
-                or name.startswith("CREWGATE_")
+                or name.startswith(("CREWGATE_", "SSL_CERT_"))
                 or name.lower().endswith("_proxy")
             ):
                 patch.delenv(name)
@@ -62,7 +71,7 @@ async def feishu():
 @pytest.fixture
 async def site(tmp_path, model, monkeypatch):
     monkeypatch.setattr("gateway.core.runtime.DRAIN_SECONDS", 0.1)
-    made = Site(tmp_path / "team", model)
+    made = Site(tmp_path / "team", model, shortcuts=True)
     yield made
     await made.kill()
 
@@ -75,6 +84,8 @@ def postgres():
 
 @pytest.fixture
 async def store(database_url):
+    if database_url.startswith("sqlite"):
+        Path(database_url.removeprefix("sqlite:///")).write_bytes(empty_database())
     opened = open_store(database_url)
     migrations.upgrade(opened.engine)
     yield opened

@@ -133,6 +133,7 @@ async def test_the_real_server_speaks_tls_through_both_kinds(site, model, feishu
     proxy.certify("model.test", "feishu.test")
     proxy.hide(model, "https://model.test")
     proxy.hide(feishu, "https://feishu.test")
+    site.shortcuts = False  # aiohttp reads the certificates when it is imported
     site.env = {"https_proxy": proxy.url("http"), "SSL_CERT_FILE": str(proxy.authority)}
     channels = {"feishu": {"main": feishu.account(proxy=proxy.url("socks5"))}}
     await site.configure(channels=channels, people={"name": "Ann", "feishu": feishu.ANN}).spawn()

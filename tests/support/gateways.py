@@ -8,13 +8,19 @@ import sqlite3
 import sys
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 
+import migrations
 from agents.models.providers import PRESETS
 from gateway.cli.connection import Connection
 from gateway.server import serving
 from gateway.team.folder import Folder
+from store.databases import parse_url, sqlite_engine
+from tests.support.forks import ForkedCommand
 from tests.support.wire import ROOT, until
 
 TOKEN = "test-token"
@@ -28,11 +34,25 @@ class Ran:
     err: str
 
 
-class Site:
-    """`start` is quick. Use `spawn` where a test kills the server or is about the process."""
+@cache
+def empty_database():
+    """The bytes of a SQLite file that has had every migration."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "empty.db")
+        migrations.upgrade(engine := sqlite_engine(parse_url(f"sqlite:///{file}")))
+        engine.dispose()
+        return file.read_bytes()
 
-    def __init__(self, path, model=None):
-        self.path, self.model = path, model
+
+class Site:
+    """`start` is quick. Use `spawn` where a test kills the server or is about the process.
+
+    With `shortcuts`, a process is forked with its imports done, and `start` finds a database that
+    is already migrated. A test of start-up itself turns them off.
+    """
+
+    def __init__(self, path, model=None, shortcuts=False):
+        self.path, self.model, self.shortcuts = path, model, shortcuts
         self.gateway = self.process = None
         self.env = {}
         self._stack = AsyncExitStack()
@@ -54,14 +74,15 @@ class Site:
         return path
 
     async def start(self):
+        if self.shortcuts:
+            self._copy_empty_database()
         self.gateway, url = await self._stack.enter_async_context(serving(Folder(self.path)))
         return await self._connect(url)
 
     async def spawn(self, *arguments):
         url_file = self.path / ".crewgate" / "url"
         url_file.unlink(missing_ok=True)
-        with self.log_file.open("ab") as log:
-            self.process = await self._launch("serve", *arguments, stdout=log, stderr=log)
+        self.process = await self.launch(["serve", *arguments], self.log_file, self.log_file)
         await until(lambda: url_file.is_file() or self.process.returncode is not None)
         assert self.process.returncode is None, self.log_file.read_text()
         return await self._connect(url_file.read_text())
@@ -78,10 +99,11 @@ class Site:
         await self.stop(signal.SIGKILL)
 
     async def cli(self, *arguments, stdin=""):
-        pipe = asyncio.subprocess.PIPE
-        process = await self._launch(*arguments, stdin=pipe, stdout=pipe, stderr=pipe)
-        out, err = await process.communicate(stdin.encode())
-        return Ran(process.returncode, out.decode(), err.decode())
+        with TemporaryDirectory() as folder:
+            given, out, err = (Path(folder, name) for name in ("in", "out", "err"))
+            given.write_bytes(stdin.encode())
+            process = await self.launch(arguments, out, err, given)
+            return Ran(await process.wait(), out.read_bytes().decode(), err.read_bytes().decode())
 
     async def chat(self, text, agent=None, chat=""):
         """Say something through the API; returns the posts once the request ends or waits."""
@@ -114,10 +136,18 @@ class Site:
         self.api = Connection(self.http)
         return self
 
-    def _launch(self, *arguments, **streams):
-        return asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "gateway", *map(str, arguments), "--dir", str(self.path)),
-            env=os.environ | {"PYTHONPATH": str(ROOT)} | self.env,
-            cwd=self.path.parent,
-            **streams,
-        )
+    def _copy_empty_database(self):
+        folder = Folder(self.path)
+        if "CREWGATE_DATABASE_URL" not in folder.variables() and not folder.database_file.exists():
+            folder.database_file.write_bytes(empty_database())
+
+    async def launch(self, arguments, stdout, stderr, stdin=Path(os.devnull)):
+        arguments = [*map(str, arguments), "--dir", str(self.path)]
+        env, cwd = os.environ | {"PYTHONPATH": str(ROOT)} | self.env, self.path.parent
+        with stdin.open("rb") as given, stdout.open("ab") as out, stderr.open("ab") as err:
+            if self.shortcuts:
+                return ForkedCommand(arguments, env, cwd, stdin, stdout, stderr)
+            command = sys.executable, "-m", "gateway", *arguments
+            return await asyncio.create_subprocess_exec(
+                *command, env=env, cwd=cwd, stdin=given, stdout=out, stderr=err
+            )

@@ -33,8 +33,8 @@ class Held:
 class Node(Site):
     """A `Site` with a port and a log of its own, since it shares its folder."""
 
-    def __init__(self, path, role, name):
-        super().__init__(path)
+    def __init__(self, site, role, name):
+        super().__init__(site.path, shortcuts=site.shortcuts)
         self.role, self.name = role, name
 
     @property
@@ -48,8 +48,8 @@ class Node(Site):
 
     async def spawn(self):
         self.env["CREWGATE_PORT"] = port = str(free_port())
-        with self.log_file.open("ab") as log:
-            self.process = await self._launch("serve", "--role", self.role, stdout=log, stderr=log)
+        log = self.log_file
+        self.process = await self.launch(["serve", "--role", self.role], log, log)
         await self._connect(f"http://127.0.0.1:{port}")
         await until(self._is_up, 120)
         return self
@@ -80,7 +80,7 @@ class Cluster(AsyncExitStack):
         )
 
     def node(self, role="all"):
-        self.nodes.append(node := Node(self.site.path, role, f"{role}-{len(self.nodes)}"))
+        self.nodes.append(node := Node(self.site, role, f"{role}-{len(self.nodes)}"))
         self.push_async_callback(node.kill)
         return node
 

@@ -18,6 +18,7 @@ def with_bot(site, telegram):
 
 
 async def test_sigterm_finishes_the_turn_and_sends_its_reply(site, model, telegram):
+    site.shortcuts = False
     model.answer = held = Held()
     await with_bot(site, telegram).spawn()
     second = await site.cli("serve")

@@ -153,6 +153,7 @@ def test_check_fails_for_want_of_an_extra(site, monkeypatch, module, extra):
 
 
 async def test_a_first_run_without_a_key_rehearses(site):
+    site.shortcuts = False
     await site.spawn()
     assert "crewgate chat" in site.log_file.read_text()
     ran = await site.cli("chat", "@Lead build a login system")
@@ -175,6 +176,7 @@ async def test_init_takes_the_first_key_and_replaces_nothing(site):
 
 
 async def test_chat_needs_no_server(site, model):
+    site.shortcuts = False
     site.configure([{"id": "lead"}, {"id": "pm"}])
     ran = await site.cli("chat", "--agent", "pm", stdin="one\ntwo\n")
     assert (ran.code, ran.out) == (0, "pm: echo: one\n\npm: echo: two\n\n")

@@ -3,7 +3,6 @@ import base64
 import pytest
 from aiohttp import web
 
-from tests.gateway.templates.forks import ForkedServer
 from tests.support.wire import LocalServer
 
 
@@ -36,18 +35,6 @@ class Services(LocalServer):
         self.pictures += 1
         picture = {"b64_json": base64.b64encode(self.PICTURE).decode()}
         return web.json_response({"created": 1, "data": [picture]})
-
-
-@pytest.fixture
-def site(site, monkeypatch):
-    launch = site._launch
-
-    async def fork_or_launch(*arguments, **streams):
-        serves = arguments[0] == "serve"
-        return ForkedServer(site, arguments) if serves else await launch(*arguments, **streams)
-
-    monkeypatch.setattr(site, "_launch", fork_or_launch)
-    return site
 
 
 @pytest.fixture
