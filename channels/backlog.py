@@ -1,4 +1,4 @@
-"""Fetches what was said while nobody listened, from a platform that keeps history but no queue."""
+"""Fetches messages missed while offline, from platforms that keep history but do not redeliver."""
 
 import asyncio
 import time
@@ -19,27 +19,27 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _CURSOR = "cursor:"
-_OTHERS = "*"  # stands for every chat that has no cursor of its own
-_WHOLE = "caught up"  # names the session before which nothing is missing
+_OTHER_CHATS = "*"  # stands for every chat that has no cursor of its own
+_CAUGHT_UP = "caught up"  # the key of the last session that caught up completely
 _PAUSE = 5.0
 _LIVE_WAIT = 5.0  # how long a live message may wait for what its chat has missed
 
 
 class History(Protocol):
-    """A platform's past. Its messages' ids are numbers that rise with time, across chats."""
+    """A platform's message history. Message ids are numbers that rise with time, across chats."""
 
     def id_at(self, seconds: float) -> str: ...
 
     def chat_of(self, message: Inbound) -> str: ...
 
     async def chats(self, after: str) -> Iterable[str]:
-        """Those that may hold a message after this id."""
+        """The chats that may have a message after this id."""
 
     async def messages(self, chat: str, after: str) -> Iterable[Inbound]: ...
 
 
-async def patiently(call: Callable[[], Awaitable[T]]) -> T:
-    """Waits out rate limits. Begun again after each, a long history would never be read."""
+async def retry_rate_limited(call: Callable[[], Awaitable[T]]) -> T:
+    """Retries after rate limits. Starting over at each one, a long history would never be read."""
     while True:
         try:
             return await call()
@@ -50,7 +50,7 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
 
 
 class Backlog:
-    """Keeps a cursor for each chat. One never moves past a gap."""
+    """Keeps a cursor for each chat: the id up to which no message is missing."""
 
     def __init__(self, port: Port, history: History) -> None:
         self._port, self._history = port, history
@@ -59,13 +59,13 @@ class Backlog:
         self._filling: dict[str, asyncio.Task[None]] = {}
         self._waited_for: set[str] = set()
         self._connected = asyncio.Event()
-        self._session = self._whole = ""
+        self._session = self._caught_up_session = ""
 
     @asynccontextmanager
     async def catching_up(self) -> AsyncIterator[None]:
-        """Around a spell of listening, before which every chat may have a gap."""
+        """Wraps a period of listening, and fetches each chat's missed messages in the background."""
         stored = await self._port.recall_all()
-        self._whole = stored.get(_WHOLE, "")
+        self._caught_up_session = stored.get(_CAUGHT_UP, "")
         self._cursors = {
             name.removeprefix(_CURSOR): value
             for name, value in stored.items()
@@ -73,8 +73,8 @@ class Backlog:
         }
         latest_first = sorted(self._cursors, key=lambda chat: -Decimal(self._cursors[chat]))
         self._behind = dict.fromkeys(latest_first)
-        if _OTHERS not in self._cursors:  # what was said before the first start is not for us
-            await self._move({_OTHERS: self._history.id_at(time.time())})
+        if _OTHER_CHATS not in self._cursors:  # what was said before the first start is not for us
+            await self._advance({_OTHER_CHATS: self._history.id_at(time.time())})
         work = asyncio.create_task(self._fill_all())
         try:
             yield
@@ -85,30 +85,30 @@ class Backlog:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def connected(self, session: str = "", resumed: bool = False) -> None:
-        """History read any sooner would leave a new gap before the first live message.
+        """Starts the catch-up. Starting earlier would leave a gap before the first live message.
 
-        A resumed session has replayed its events, so only a gap from before it is left to fill.
+        A resumed session has replayed its events, so only an older gap is left to fill.
         """
         self._session = session
-        if resumed and session == self._whole:
+        if resumed and session == self._caught_up_session:
             self._behind.clear()
         self._connected.set()
 
-    async def accept(self, news: Sequence[InboundEvent]) -> None:
-        """For live news, which follows what its chats have missed if that can be had now."""
-        if not news:
+    async def accept(self, inbound: Sequence[InboundEvent]) -> None:
+        """Accepts live events, after a short wait for the missed messages of their chats."""
+        if not inbound:
             return
-        said = (each for each in news if isinstance(each, Inbound) and _is_in_history(each))
-        latest = {self._history.chat_of(each): each.id for each in _in_order(said)}
-        if _OTHERS in self._behind:
-            await self._adopt(latest)
+        messages = (each for each in inbound if isinstance(each, Inbound) and _is_in_history(each))
+        latest = {self._history.chat_of(each): each.id for each in _in_order(messages)}
+        if _OTHER_CHATS in self._behind:
+            await self._track(latest)
         if awaited := (latest.keys() & self._behind.keys()) - self._waited_for:
             self._waited_for |= awaited
             await asyncio.wait(list(map(self._start_filling, awaited)), timeout=_LIVE_WAIT)
-        await self._port.accept(*news)
+        await self._port.accept(*inbound)
         if latest:
-            latest[_OTHERS] = max(latest.values(), key=Decimal)
-        await self._move({chat: to for chat, to in latest.items() if chat not in self._behind})
+            latest[_OTHER_CHATS] = max(latest.values(), key=Decimal)
+        await self._advance({chat: to for chat, to in latest.items() if chat not in self._behind})
 
     async def _fill_all(self) -> None:
         await self._connected.wait()
@@ -118,8 +118,8 @@ class Backlog:
                     await self._start_filling(chat)
                 if chat in self._behind:
                     await asyncio.sleep(_PAUSE)
-        if self._session != self._whole:
-            await self._port.remember(_WHOLE, self._session)
+        if self._session != self._caught_up_session:
+            await self._port.remember(_CAUGHT_UP, self._session)
 
     def _start_filling(self, chat: str) -> asyncio.Task[None]:
         if chat not in self._filling:
@@ -130,7 +130,7 @@ class Backlog:
         try:
             await self._fill(chat)
             self._behind.pop(chat, None)
-        except Exception as error:  # the platform or the store is away; the next round
+        except Exception as error:  # the platform or the store is down; try again next round
             log.info("catching up later", chat=chat, exc_info=error)
         finally:
             del self._filling[chat]
@@ -140,8 +140,8 @@ class Backlog:
         missed: list[Inbound] = []
         try:
             with skipping_unreadable(port.channel, port.account):
-                if chat == _OTHERS:
-                    await self._adopt(await self._history.chats(after))
+                if chat == _OTHER_CHATS:
+                    await self._track(await self._history.chats(after))
                 else:
                     missed = _in_order(await self._history.messages(chat, after))
         except DeliveryError as error:
@@ -156,15 +156,15 @@ class Backlog:
         for message in missed:
             await port.accept(message)
         if missed:
-            await self._move({chat: missed[-1].id})
+            await self._advance({chat: missed[-1].id})
 
-    async def _adopt(self, chats: Iterable[str]) -> None:
-        """A chat that was never heard from has been silent up to the cursor of the others."""
-        new = {chat: self._cursors[_OTHERS] for chat in chats if chat not in self._cursors}
+    async def _track(self, chats: Iterable[str]) -> None:
+        """Gives each chat without a cursor the shared one, and marks it as behind."""
+        new = {chat: self._cursors[_OTHER_CHATS] for chat in chats if chat not in self._cursors}
         self._behind |= dict.fromkeys(new)
-        await self._move(new)
+        await self._advance(new)
 
-    async def _move(self, cursors: Mapping[str, str]) -> None:
+    async def _advance(self, cursors: Mapping[str, str]) -> None:
         for chat, to in cursors.items():
             self._cursors[chat] = max(self._cursors.get(chat, to), to, key=Decimal)
         await asyncio.gather(
@@ -173,7 +173,7 @@ class Backlog:
 
 
 def _is_in_history(message: Inbound) -> bool:
-    """A press or a slash command is not, and its id is no number."""
+    """Button presses and slash commands are not in history. Their ids are not numbers."""
     return message.id.replace(".", "", 1).isdecimal()
 
 

@@ -1,4 +1,4 @@
-"""What adapters share when they call a platform: sessions, failures, and files both ways."""
+"""HTTP helpers for adapters: sessions, errors, downloads and uploads."""
 
 import asyncio
 import mimetypes
@@ -68,28 +68,6 @@ def refuse_if_larger(size: int, most: int, language: Language) -> None:
         raise DeliveryError(_TOO_LARGE(language, size=most // MEGABYTE), outcome="rejected")
 
 
-async def download(
-    session: aiohttp.ClientSession,
-    url: str,
-    most: int,
-    language: Language,
-    headers: Mapping[str, str] | None = None,
-) -> bytes:
-    data = bytearray()
-    try:
-        async with session.get(url, headers=headers) as response:
-            if response.status >= 500 or response.status == 429:
-                raise outage("the file's server", response.status)
-            if response.status != 200:
-                raise DeliveryError(f"HTTP {response.status}", outcome="rejected")
-            async for chunk in response.content.iter_any():
-                data += chunk
-                refuse_if_larger(len(data), most, language)
-    except NETWORK_ERRORS as error:
-        raise network_failure("the file's server", error) from None
-    return bytes(data)
-
-
 def refuse_if_unreadable(attachment: Attachment, most: int, language: Language) -> None:
     if not attachment.ref:
         raise DeliveryError(_UNREADABLE(language, what=attachment.name), outcome="rejected")
@@ -105,8 +83,19 @@ async def fetch(
     headers: Mapping[str, str] | None = None,
 ) -> Fetched:
     refuse_if_unreadable(attachment, most, language)
-    data = await download(session, url, most, language, headers)
-    return Fetched(data, name=attachment.name, media_type=attachment.media_type)
+    data = bytearray()
+    try:
+        async with session.get(url, headers=headers) as response:
+            if response.status >= 500 or response.status == 429:
+                raise outage("the file's server", response.status)
+            if response.status != 200:
+                raise DeliveryError(f"HTTP {response.status}", outcome="rejected")
+            async for chunk in response.content.iter_any():
+                data += chunk
+                refuse_if_larger(len(data), most, language)
+    except NETWORK_ERRORS as error:
+        raise network_failure("the file's server", error) from None
+    return Fetched(bytes(data), name=attachment.name, media_type=attachment.media_type)
 
 
 @dataclass(frozen=True, slots=True)

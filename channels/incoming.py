@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import structlog
 
@@ -10,6 +11,7 @@ from crewgate.message import Attachment
 
 log = structlog.get_logger()
 
+Json = dict[str, Any]
 _PICTURES = ("image/jpeg", "image/png", "image/webp", "image/gif")
 
 
@@ -22,13 +24,15 @@ def skipping_unreadable(channel: str, account: str) -> Iterator[None]:
         log.warning("unreadable message", account=f"{channel}.{account}", exc_info=error)
 
 
-def forwarded(text: str, author: str = "") -> str:
-    """As a quotation, so that someone else's commands and mentions do nothing."""
+def quote_forwarded(text: str, author: str = "") -> str:
+    """Formats forwarded text as a quotation, so that its commands and mentions do nothing."""
     author = re.sub(r"[@＠\s]+", " ", author).strip()
     return f"[Forwarded{author and f' from {author}'}]\n" + re.sub("(?m)^", "> ", text)
 
 
-def attached(ref: str, name: str, media_type: str, size: int, *, voice: bool = False) -> Attachment:
+def attachment_of(
+    ref: str, name: str, media_type: str, size: int, *, voice: bool = False
+) -> Attachment:
     media_type = media_type.partition(";")[0]
     if voice:
         return Attachment("voice", ref, name, media_type, size)

@@ -69,9 +69,9 @@ def parse(text: str, mentions: Sequence[Mention] = ()) -> list[Block]:
     """Raw HTML stays text, and so does a link that is not to the web."""
     text = text.encode(errors="replace").decode().rstrip()
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
-    line = _Line(mentions)
+    line = _SpanBuilder(mentions)
     if _MARKUP.search(text):
-        blocks = list(_Reader(masked(text), line).blocks())
+        blocks = list(_BlockReader(masked(text), line).blocks())
         if any(block.text.strip() or block.rows or block.marker for block in blocks):
             return blocks
     line.add(text)
@@ -88,13 +88,13 @@ def restyled(spans: Spans, styles: frozenset[str]) -> Spans:
     return tuple(span._replace(styles=span.styles | styles) for span in spans)
 
 
-class _Line:
+class _SpanBuilder:
     """Gathers the parser's inline events into spans."""
 
     def __init__(self, mentions: Sequence[Mention]) -> None:
         self.runs: list[tuple[frozenset[str], str, list[str]]] = []  # styles, link and pieces
         self._styles = [frozenset[str]()]
-        self._links = [("", "", 0)]  # with the words that follow it, and the pieces before it
+        self._links = [("", "", 0)]  # the URL, text to append, and the piece count at its start
         self._pieces = 0
         self._ids = {each.label: each.id for each in mentions if each.label}
         labels = "|".join(
@@ -132,7 +132,7 @@ class _Line:
             self.add(after)
 
     def take(self) -> Spans:
-        """What has been gathered, with its bare addresses and the wanted mentions found."""
+        """Returns the spans gathered so far, with bare URLs linked and the given mentions marked."""
         found: list[Span] = []
         for styles, link, pieces in self.runs:
             text = unmasked("".join(pieces))
@@ -149,14 +149,14 @@ class _Line:
         return tuple([span for span in found if span.text])
 
 
-class _Reader:
+class _BlockReader:
     """Flattens the parser's nested blocks."""
 
-    def __init__(self, text: str, line: _Line) -> None:
+    def __init__(self, text: str, line: _SpanBuilder) -> None:
         self._text, self._source, self._line = text, text.encode(), line
         self._markers: list[str] = []  # of the open list items
         self._quotes = 0
-        self._unmarked = self._in_list = False  # the first: an item's marker is still to be written
+        self._marker_pending = self._in_list = False
         self._closed = ""  # the marker of an item that has just ended
         self._info = ""  # what follows the open fence
         self._rows: list[list[Spans]] = []
@@ -164,24 +164,26 @@ class _Reader:
 
     def blocks(self) -> Iterator[Block]:
         for event, at in pyromark.events_with_range(self._text, options=_OPTIONS):
-            edge, name, detail = _opened(event)
+            edge, name, detail = _unpack_event(event)
             if name in _INLINE:
                 self._line.read(edge, name, detail)
             elif name in ("TableCell", "TableHead", "TableRow"):
                 self._read_table(edge, name, slice(at["start"], at["end"]))
             else:
-                yield from self._ended_by(edge, name, detail)
+                yield from self._blocks_ended_by(edge, name, detail)
                 self._enter_or_leave(edge, name, detail, at["start"])
 
-    def _ended_by(self, edge: str, name: str, detail: Any) -> Iterator[Block]:
+    def _blocks_ended_by(self, edge: str, name: str, detail: Any) -> Iterator[Block]:
         spans = self._line.take() if self._line.runs else ()
         if (edge, name) == ("End", "CodeBlock"):
             if (code := _code(self._info, "".join(span.text for span in spans))).text.strip():
                 yield code
         elif spans:
-            yield self._placed(spans, int(detail[1]) if (edge, name) == ("End", "Heading") else 0)
-        elif self._unmarked and name in _NOT_PROSE:
-            yield self._placed((), 0)  # the marker alone, as in the answer "42."
+            yield self._text_block(
+                spans, int(detail[1]) if (edge, name) == ("End", "Heading") else 0
+            )
+        elif self._marker_pending and name in _NOT_PROSE:
+            yield self._text_block((), 0)  # the marker alone, as in the answer "42."
         if name == "Rule":
             yield Block("rule")
         elif (edge, name) == ("End", "Table"):
@@ -192,7 +194,7 @@ class _Reader:
         match name, edge:
             case "Item", "Start":
                 self._markers.append(self._marker(start, sibling))
-                self._unmarked = True
+                self._marker_pending = True
             case "Item", "End":
                 self._closed = self._markers.pop()
             case "BlockQuote", _:
@@ -213,11 +215,11 @@ class _Reader:
         elif self._source[self._cell.stop : at.stop].strip(b"| \t\n"):
             self._rows[-1][-1] = self._with_surplus(self._source[self._cell.start : at.stop])
 
-    def _placed(self, spans: Spans, level: int) -> Block:
-        marker = self._markers[-1] if self._unmarked else ""
+    def _text_block(self, spans: Spans, level: int) -> Block:
+        marker = self._markers[-1] if self._marker_pending else ""
         indent = min(sum(map(len, self._markers[:_DEEPEST_INDENT])) - len(marker), _DEEPEST_INDENT)
-        tight = self._in_list and self._unmarked
-        self._unmarked, self._in_list = False, bool(self._markers)
+        tight = self._in_list and self._marker_pending
+        self._marker_pending, self._in_list = False, bool(self._markers)
         kind: Literal["heading", "paragraph"] = "heading" if level else "paragraph"
         return Block(kind, spans, (), "", level, indent, marker, self._quotes > 0, tight)
 
@@ -228,12 +230,12 @@ class _Reader:
         return f"{int(sibling[:-2]) + 1 if counts else found[1].decode()}{found[2].decode()} "
 
     def _with_surplus(self, cells: bytes) -> Spans:
-        """A row's surplus cells, which Markdown drops, join its last."""
+        """Markdown drops a row's surplus cells. This joins them to the last cell instead."""
         joined = re.sub(r"\\?\|", r"\\|", cells.decode().strip().removesuffix("|"))
-        return next(_Reader(f"| {joined} |\n|-|", self._line).blocks()).rows[0][0]
+        return next(_BlockReader(f"| {joined} |\n|-|", self._line).blocks()).rows[0][0]
 
 
-def _opened(event: Any) -> tuple[str, str, Any]:
+def _unpack_event(event: Any) -> tuple[str, str, Any]:
     """An event as its edge ("Start", "End" or ""), its name and its detail."""
     if type(event) is str:
         return "", event, None

@@ -1,7 +1,7 @@
-"""Where CommonMark's reading is not what the writer of a chat message meant.
+"""Hides from the parser what CommonMark would misread in a chat message, such as `2*3*4`.
 
-The parser takes no rules of ours, so the text is masked before it and unmasked after. The masks are
-Unicode's noncharacters, which are for such use, and which the parser takes for letters.
+The parser takes no custom rules, so such text is masked before parsing and unmasked after. The
+masks are Unicode noncharacters, which the parser treats as letters.
 """
 
 import re

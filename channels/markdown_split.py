@@ -1,4 +1,4 @@
-"""Divides parsed Markdown into messages, under each platform's own measures."""
+"""Splits parsed Markdown into messages that fit a platform's limits."""
 
 import unicodedata
 from bisect import bisect_right
@@ -37,8 +37,8 @@ class _Packer:
     def __init__(self, limits: Sequence[Limit], head: Block | None) -> None:
         self.messages: list[list[Block]] = []
         self._limits, self._head = limits, head
-        self._whole = [limit.most - (limit.size(head) if head else 0) for limit in limits]
-        self._room = self._whole
+        self._capacity = [limit.most - (limit.size(head) if head else 0) for limit in limits]
+        self._room = self._capacity
         self._blocks: list[Block] = []
 
     def next_message(self) -> None:
@@ -46,11 +46,11 @@ class _Packer:
             self._blocks[:1] = [self._head, self._blocks[0]._replace(tight=True)]
         if self._blocks:
             self.messages.append(self._blocks)
-        self._blocks, self._room = [], self._whole
+        self._blocks, self._room = [], self._capacity
 
     def add(self, block: Block) -> None:
         sizes = self._sizes(block)
-        if _within(sizes, self._whole) or not (block.spans or block.rows):
+        if _within(sizes, self._capacity) or not (block.spans or block.rows):
             if not _within(sizes, self._room):
                 self.next_message()
             self._put(block, sizes)
@@ -66,8 +66,8 @@ class _Packer:
         self._blocks.append(block)
         self._room = [room - size for room, size in zip(self._room, sizes, strict=True)]
 
-    def _most(self, piece: Callable[[int, int], Block], start: int, end: int) -> int:
-        """Nearly how far a piece from `start` can reach. The cost is a few times the piece's."""
+    def _furthest_end(self, piece: Callable[[int, int], Block], start: int, end: int) -> int:
+        """Searches for about the furthest end at which a piece from `start` still fits."""
         good, bad, step = start, end + 1, 1
         while bad - good > (1 if bad > end else max((good - start) // 32, 1)):
             trial = min(good + step, end) if bad > end else (good + bad) // 2
@@ -85,12 +85,12 @@ class _Packer:
             return self.add(as_lines(table))
         start = 1
         while start < len(table.rows):
-            if not _within(self._sizes(piece(start, start + 1)), self._whole):
+            if not _within(self._sizes(piece(start, start + 1)), self._capacity):
                 rows = table.rows[:2] if start == 1 else table.rows[start : start + 1]
                 self.add(as_lines(table._replace(rows=rows), header=start == 1))
                 start += 1
                 continue
-            if (end := self._most(piece, start, len(table.rows))) > start:
+            if (end := self._furthest_end(piece, start, len(table.rows))) > start:
                 self.add(piece(start, end))
             if (start := end) < len(table.rows):
                 self.next_message()
@@ -106,7 +106,7 @@ class _Packer:
 
         start = 0
         while start < len(text):
-            end = self._most(piece, start, len(text))
+            end = self._furthest_end(piece, start, len(text))
             if end < len(text):
                 if self._blocks and end - start < 200:  # too little room to be worth a cut
                     self.next_message()
@@ -140,10 +140,12 @@ def _break_before(text: str, start: int, end: int) -> int:
         if (found := max(text.rfind(mark, half, end) for mark in marks)) >= 0:
             end = min(found + 1 + text.startswith(". ", found), end)
             break
-    return next((at for at in range(end, start, -1) if _parts_characters(text, start, at)), end)
+    return next(
+        (at for at in range(end, start, -1) if _is_character_boundary(text, start, at)), end
+    )
 
 
-def _parts_characters(text: str, start: int, at: int) -> bool:
+def _is_character_boundary(text: str, start: int, at: int) -> bool:
     """Whether a cut before `at` leaves accents, flags and joined emoji whole."""
     if not (after := text[at : at + 1]):
         return True

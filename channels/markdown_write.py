@@ -110,17 +110,17 @@ class Dialect:
         return margin + marker + text.replace("\n", f"\n{margin}{' ' * len(marker)}")
 
     def gap(self, left: Span, right: Span) -> str:
-        """What must stand between two spans that touch, for their markup to be read as such."""
+        """The separator needed between two adjacent spans for their markup to be recognised."""
         return ""
 
     def spans(self, spans: Spans) -> str:
-        """Marks are shared by neighbours, and close before a space or the end of a line."""
+        """Adjacent spans share their style marks. Marks close before a space or a line's end."""
         if len(spans) == 1 and spans[0] == Span(text := spans[0].text.strip()) and "\n" not in text:
             return self.escape(text)
         written: list[str] = []
         opened: list[str] = []
         space = ""
-        for span in self._set_apart(spans):
+        for span in self._with_gaps(spans):
             styles = [s for s in self.marks if s in span.styles] if span.styles else ()
             for line in _LINES.split(span.text) if "\n" in span.text else (span.text,):
                 core = line.strip()
@@ -139,7 +139,7 @@ class Dialect:
                 space = after
         return "".join([*written, *(self.marks[style] for style in reversed(opened)), space])
 
-    def _set_apart(self, spans: Spans) -> list[Span]:
+    def _with_gaps(self, spans: Spans) -> list[Span]:
         apart = list(spans[:1])
         for left, right in pairwise(spans):
             touch = left.text[-1:].strip() and right.text[:1].strip()
@@ -160,7 +160,7 @@ class Dialect:
 
 
 class ChatMarkup(Dialect):
-    """The little Markdown of chat apps: no headings or tables, and only one length of fence."""
+    """The reduced Markdown of chat apps: no headings or tables, and only one length of fence."""
 
     native: frozenset[str] = frozenset()
 

@@ -1,4 +1,4 @@
-"""A post as the messages that carry it: `Speaker.render` for a platform of text and files."""
+"""Splits a post into messages: a ready-made `Speaker.render` for platforms with text and files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class Part:
 
     @property
     def author(self) -> str:
-        """The speaker's name, after an icon that is an emoji."""
+        """The speaker's name, preceded by its icon if that is an emoji."""
         return (
             self.speaker if self.icon.isascii() or self.picture else f"{self.icon} {self.speaker}"
         )
@@ -36,8 +36,11 @@ class Part:
         return self.icon if self.icon.startswith(("http://", "https://")) else None
 
 
-def parts_of(post: Outbound, *limits: Limit) -> list[Part | Upload]:
-    """The first part answers the message, the last has the buttons, and the files follow."""
+def parts_of(post: Outbound, *limits: Limit, most_buttons: int = 0) -> list[Part | Upload]:
+    """The first part is the reply, the last text has the buttons, and the files follow.
+
+    Buttons beyond `most_buttons` go in further messages.
+    """
     blocks, head = parse(post.text, post.mentions), label(post.speaker)
     if not blocks and (post.buttons or (head and post.files)):
         blocks = parse("…")
@@ -47,7 +50,11 @@ def parts_of(post: Outbound, *limits: Limit) -> list[Part | Upload]:
     if parts and post.reply_to and post.address.kind == "group":
         parts[0] = replace(parts[0], reply_to=post.reply_to)
     if parts and post.buttons:
-        parts[-1] = replace(parts[-1], buttons=post.buttons)
+        most = most_buttons or len(post.buttons)
+        parts[-1] = replace(parts[-1], buttons=post.buttons[:most])
+        for start in range(most, len(post.buttons), most):
+            filler = [*filter(None, [label(speaker)]), *parse("…")]
+            parts.append(Part(filler, speaker, post.icon, "", post.buttons[start : start + most]))
     return [*parts, *(Upload(Path(path)) for path in post.files)]
 
 

@@ -1,4 +1,4 @@
-"""The usual `Draft`: a typing sign, then a message that is edited as the reply grows."""
+"""Ready-made previews: a typing indicator, then a message that is edited as the reply grows."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -10,19 +10,19 @@ from channels.protocol import Editor, Speaker
 from crewgate.errors import DeliveryError
 from crewgate.message import Outbound
 
-PLACEHOLDER = "…"  # all that a preview says until we are sure to find it again
+PLACEHOLDER = "…"  # a preview's text until its message's id is stored
 
 
 @dataclass
 class Typing:
-    """Gives a sign, again each time that it would fade, and previews no text."""
+    """Shows a typing indicator by calling `sign` every `lasts` seconds. Previews no text."""
 
     sign: Callable[[], Awaitable[object]]
     lasts: float
     pace: float = 0.0
     most_updates: int = 0
-    unsign: Callable[[], Awaitable[object]] | None = None  # where the sign does not fade
-    _signing: asyncio.Task[None] | None = None
+    unsign: Callable[[], Awaitable[object]] | None = None  # removes an indicator that does not fade
+    _refresher: asyncio.Task[None] | None = None
 
     @property
     def sign_stays(self) -> bool:
@@ -31,7 +31,7 @@ class Typing:
     async def seen(self) -> str:
         with suppress(DeliveryError):
             await self.sign()
-            self._signing = asyncio.create_task(self._keep_signing())
+            self._refresher = asyncio.create_task(self._keep_refreshing())
         return ""
 
     async def prepare(self) -> str:
@@ -41,25 +41,25 @@ class Typing:
         pass
 
     async def close(self, sign: str) -> None:
-        if self._signing:
-            self._signing.cancel()
+        if self._refresher:
+            self._refresher.cancel()
         if self.unsign:
             await self.unsign()
 
-    async def _keep_signing(self) -> None:
+    async def _keep_refreshing(self) -> None:
         with suppress(DeliveryError):
             while True:
                 await asyncio.sleep(self.lasts)
                 await self.sign()
 
 
-class _Writer(Speaker, Editor, Protocol):
+class _SpeakerAndEditor(Speaker, Editor, Protocol):
     pass
 
 
 @dataclass(kw_only=True)
 class EditedMessage(Typing):
-    writer: _Writer
+    writer: _SpeakerAndEditor
     post: Outbound
     message_id: str
 

@@ -33,8 +33,8 @@ class Port(Protocol):
     def commands(self) -> Mapping[str, Phrase]:
         """The chat commands and what each does, for the platform's menu."""
 
-    async def accept(self, *news: InboundEvent) -> None:
-        """Returns once all are committed, in order. Acknowledge then, and not if it raises."""
+    async def accept(self, *events: InboundEvent) -> None:
+        """Returns once all are committed, in order. Acknowledge them only if it does not raise."""
 
     async def connected(self, bot: Bot | None = None) -> None:
         """Report that messages can arrive, and who we are on the platform."""
@@ -47,10 +47,10 @@ class Port(Protocol):
     async def remember(self, name: str, value: str) -> None: ...
 
     def now(self) -> float:
-        """Seconds for measuring time, across restarts and nodes. Setting the clock changes none."""
+        """A time in seconds that is comparable across restarts and nodes, and ignores clock changes."""
 
     def count_call(self) -> None:
-        """Note one API call that the platform meters."""
+        """Counts one API call against the platform's quota."""
 
 
 class Channel(Protocol):
@@ -77,12 +77,12 @@ class Editor(Protocol):
     async def edit(self, address: Address, message_id: str, part: Any) -> str | None:
         """Replace a message that this bot sent, or raise `DeliveryError`.
 
-        Returns the message's id, if `message_id` was a draft's own way to find it.
+        If `message_id` is a handle from `PreviewMessage.prepare`, returns the real id.
         """
 
 
 class PreviewMessage(Protocol):
-    """The platform's way to show a reply in the making. A failure here loses only the preview."""
+    """Shows a typing indicator (the "sign") and a growing reply. A failure loses only the preview."""
 
     @property
     def pace(self) -> float:
@@ -94,27 +94,27 @@ class PreviewMessage(Protocol):
 
     @property
     def sign_stays(self) -> bool:
-        """Whether the sign is there until `close`, which is then also called after a crash."""
+        """Whether the indicator stays until `close`. If so, `close` is also called after a crash."""
 
     async def seen(self) -> str:
-        """Give the first sign, and keep it up until `close`. Returns its id, if it has one."""
+        """Show the typing indicator until `close`. Returns its id, if it has one."""
 
     async def prepare(self) -> str:
-        """Take a step towards a message without text. Returns what `edit` needs to find it, or "".
+        """Do the next step of creating an empty message. Returns a handle for `edit`, or "".
 
-        Each answer is stored, and this is called again until the answer stays the same.
+        Each result is stored, and this is called again until the result stops changing.
         """
 
     async def show(self, text: str) -> None: ...
 
     async def close(self, sign: str) -> None:
-        """Take the sign away. A message that `prepare` made stays."""
+        """Remove the typing indicator. A message that `prepare` made stays."""
 
 
 @runtime_checkable
 class Drafter(Protocol):
     def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
-        """For the reply `post`, as yet without text. `message_id` is an earlier attempt's."""
+        """A preview of `post`, which has no text yet. `message_id` comes from an earlier attempt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +128,7 @@ class Fetched:
 @runtime_checkable
 class Fetcher(Protocol):
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
-        """Raises `DeliveryError`, whose text the person is shown if it is a rejection."""
+        """Raises `DeliveryError`. If its outcome is `rejected`, the person is shown its text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +173,7 @@ class Account(Section):
 
     enabled: bool = True
 
-    extra: ClassVar[str] = ""  # the one that installs the module `sdk`, if that is optional
+    extra: ClassVar[str] = ""  # the pip extra that installs the module `sdk`, if it is optional
     sdk: ClassVar[str] = ""
 
     @property
@@ -200,7 +200,7 @@ class ChatAccount(Account):
     streaming: bool = True
     monthly_calls: int | None = None  # the platform's quota; admins are warned at 80%
 
-    held_until_they_write: ClassVar[str] = ""  # the error of posts that then go out after all
+    held_until_they_write: ClassVar[str] = ""  # posts with this error are resent when they write
 
     @cached_property
     def allowed_senders(self) -> frozenset[str]:
@@ -211,11 +211,11 @@ class ChatAccount(Account):
         return frozenset(filter(None, self.groups))
 
     def kind_of(self, chat: str) -> ChatKind:
-        """For a chat that a file names."""
+        """Whether a chat id written in a team file is a group or a direct chat."""
         return "group"
 
     def mention_id(self, ids: Sequence[str]) -> str | None:
-        """Which of a person's ids in `people` makes a mention, before they have ever written."""
+        """Which of a person's ids in `people` to mention them by, if they have never written."""
         return ids[0] if ids else None
 
 

@@ -13,4 +13,4 @@ def _well_formed(proxy: SecretStr) -> SecretStr:
     return proxy
 
 
-Proxy = Annotated[Secret, AfterValidator(_well_formed)]  # secret, since it may hold a password
+ProxyUrl = Annotated[Secret, AfterValidator(_well_formed)]  # secret, since it may hold a password

@@ -13,7 +13,7 @@ _BATCH, _MOST_WAITING = 256, 2048
 async def batches(
     socket: aiohttp.ClientWebSocketResponse,
 ) -> AsyncIterator[Callable[[], Awaitable[list[str]]]]:
-    """Gives a function that waits for the frames that have come; none means that it is closed."""
+    """Yields a function that returns the next batch of frames, or [] once the socket is closed."""
     waiting: asyncio.Queue[str | None] = asyncio.Queue(_MOST_WAITING)
 
     async def read() -> None:  # also while a batch is handled, or pings would go unanswered

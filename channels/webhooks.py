@@ -1,4 +1,4 @@
-"""What every adapter that takes webhooks does with one."""
+"""Helpers for webhooks: checking secrets and signatures, and parsing the body."""
 
 import hashlib
 import hmac
@@ -39,7 +39,7 @@ def json_value(body: bytes | str, *, prune: bool = False) -> Any:
 
 
 def json_object(body: bytes | str) -> dict[str, Any]:
-    """A platform's event."""
+    """Parses a platform's event, or raises `Refused`."""
     if not isinstance(value := json_value(body, prune=True), dict):
         raise Refused(400, "the body is not a JSON object")
     return value

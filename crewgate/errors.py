@@ -1,6 +1,8 @@
-"""Failures, typed by what happens next."""
+"""Errors, with one class for each way in which the caller should react."""
 
 from typing import Literal
+
+DeliveryOutcome = Literal["retry", "rejected", "uncertain", "absent"]
 
 
 class CrewgateError(Exception):
@@ -32,17 +34,11 @@ class RetryLater(CrewgateError):
 
 
 class DeliveryError(CrewgateError):
-    """An adapter's verdict on a failed send; the outbox alone schedules.
+    """A send failed. The adapter gives the outcome, and the outbox decides when to try again.
 
     `absent` is a rejection because the bot is not, or no longer, in that chat.
     """
 
-    def __init__(
-        self,
-        detail: str,
-        *,
-        outcome: Literal["retry", "rejected", "uncertain", "absent"],
-        wait: float | None = None,
-    ) -> None:
+    def __init__(self, detail: str, *, outcome: DeliveryOutcome, wait: float | None = None) -> None:
         super().__init__(detail)
         self.outcome, self.wait = outcome, wait

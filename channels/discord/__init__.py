@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from channels.protocol import Channel, ChatAccount, Port
-from channels.settings import Proxy
+from channels.settings import ProxyUrl
 from channels.webhooks import Secret
 from crewgate.schema import Url
 
@@ -11,7 +11,7 @@ from crewgate.schema import Url
 class Settings(ChatAccount):
     token: Secret
     base_url: Url = "https://discord.com"
-    proxy: Proxy | None = None
+    proxy: ProxyUrl | None = None
 
     extra, sdk = "discord", "discord"
 

@@ -13,12 +13,12 @@ from discord import ApplicationFlags, InteractionResponseType
 from channels import http
 from channels.backlog import Backlog
 from channels.discord import Settings, render
-from channels.discord.client import UNKNOWN_WEBHOOK, Client, Refusal
+from channels.discord.client import UNKNOWN_WEBHOOK, Client, DiscordError
 from channels.discord.history import DiscordHistory
-from channels.discord.parse import Json, Reader
-from channels.discord.socket import NEEDS_INTENT, Socket
+from channels.discord.parse import DiscordParser
+from channels.discord.socket import NEEDS_INTENT, DiscordSocket
 from channels.http import Upload
-from channels.incoming import skipping_unreadable
+from channels.incoming import Json, skipping_unreadable
 from channels.parts import Part
 from channels.previews import EditedMessage
 from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, PreviewMessage
@@ -34,13 +34,13 @@ _CONTENT = ApplicationFlags(gateway_message_content=True, gateway_message_conten
 class Discord:
     def __init__(self, settings: Settings, port: Port) -> None:
         self._port, self._client = port, Client(settings)
-        self._socket = Socket(self._client, settings.token.get_secret_value(), port)
+        self._socket = DiscordSocket(self._client, settings.token.get_secret_value(), port)
         self._me = Bot("", "")
         self._webhooks: dict[str, tuple[str, float]] = {}  # by channel: its path, and until when
         self._finding_webhook: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def listen(self) -> None:
-        reader = Reader(self._client, self._port.account, await self._identify())
+        reader = DiscordParser(self._client, self._port.account, await self._identify())
         backlog = Backlog(self._port, DiscordHistory(self._client, reader))
         async with backlog.catching_up():
             await self._socket.run(partial(self._handle, reader, backlog))
@@ -55,7 +55,7 @@ class Discord:
         if isinstance(part, Upload):
             data = await part.read(_LARGEST_UPLOAD, self._port.language)
             message = render.file_message(part.path.name, data, key)
-        elif sent := await self._as_agent(address, part, ""):
+        elif sent := await self._via_webhook(address, part, ""):
             return sent
         else:
             more: dict[str, Any] = {"nonce": render.nonce(key)}
@@ -70,7 +70,7 @@ class Discord:
     async def edit(self, address: Address, message_id: str, part: Part | Upload) -> None:
         if isinstance(part, Upload):
             raise DeliveryError("a text cannot become a file", outcome="rejected")
-        if not await self._as_agent(address, part, message_id):
+        if not await self._via_webhook(address, part, message_id):
             message = render.text_message(part, labelled=True)
             await self._client.write("PATCH", f"{_path(address)}/messages/{message_id}", message)
 
@@ -107,20 +107,20 @@ class Discord:
         return self._me
 
     async def _handle(
-        self, reader: Reader, backlog: Backlog, events: Sequence[tuple[str, Any]]
+        self, reader: DiscordParser, backlog: Backlog, events: Sequence[tuple[str, Any]]
     ) -> bool:
-        news, presses = [], []
+        inbound, presses = [], []
         for event, data in events:
             if event in ("READY", "RESUMED"):
                 await self._port.connected(self._me)
                 backlog.connected(self._socket.session_id, resumed=event == "RESUMED")
             with skipping_unreadable("discord", self._port.account):
                 if message := await reader.read(event, data):
-                    news.append(message)
+                    inbound.append(message)
                     presses += [data] if event == "INTERACTION_CREATE" else []
-        await backlog.accept(news)
+        await backlog.accept(inbound)
         await asyncio.gather(*map(self._acknowledge, presses))
-        return bool(news)
+        return bool(inbound)
 
     async def _acknowledge(self, press: Json) -> None:
         taken = {"type": InteractionResponseType.deferred_message_update.value}
@@ -128,8 +128,8 @@ class Discord:
         with suppress(DeliveryError):  # too late, as after a resume
             await self._client.call("POST", path, json=taken)
 
-    async def _as_agent(self, address: Address, part: Part, replacing: str) -> str:
-        """The message's id, or "" where the bot has to speak, with the agent's name in the text."""
+    async def _via_webhook(self, address: Address, part: Part, replacing: str) -> str:
+        """Posts or edits through the channel's webhook. Returns "" if the bot must do it instead."""
         if not (
             part.speaker and address.kind == "group" and (path := await self._webhook(address))
         ):
@@ -143,8 +143,10 @@ class Discord:
             author = {"username": part.author, "avatar_url": part.picture}
             message = render.text_message(part, labelled=False, **author)
             return await self._client.write("POST", path, message, wait="true", **query)
-        except Refusal as refusal:  # the webhook was deleted, or the name is one that Discord bans
-            if refusal.code == UNKNOWN_WEBHOOK:
+        except (
+            DiscordError
+        ) as error:  # the webhook was deleted, or the name is one that Discord bans
+            if error.code == UNKNOWN_WEBHOOK:
                 self._webhooks.pop(address.chat, None)
             return ""
 
@@ -152,7 +154,7 @@ class Discord:
         async with self._finding_webhook[address.chat]:
             path, until = self._webhooks.get(address.chat, ("", 0.0))
             if not path and until < time.monotonic():
-                with suppress(Refusal):  # without the permission Manage Webhooks
+                with suppress(DiscordError):  # without the permission Manage Webhooks
                     path = await self._find_or_make_webhook(f"/channels/{address.chat}/webhooks")
                 self._webhooks[address.chat] = path, time.monotonic() + _WEBHOOK_SECONDS
             return path

@@ -19,7 +19,7 @@ UNKNOWN_WEBHOOK = 10015
 _NOT_THERE = {10003, 10004, 50001, 50007}  # no such channel or server, no access, closed DMs
 
 
-class Refusal(DeliveryError):
+class DiscordError(DeliveryError):
     def __init__(self, error: discord.HTTPException) -> None:
         reason = f"Discord: {' '.join(error.text.split())} ({error.code})"
         super().__init__(reason, outcome="absent" if error.code in _NOT_THERE else "rejected")
@@ -49,12 +49,12 @@ class Client:
             raise DeliveryError(BAD_TOKEN, outcome="retry")
         if response.status >= 500:
             raise http.outage("Discord", response.status)
-        raise Refusal(discord.HTTPException(response, answer))
+        raise DiscordError(discord.HTTPException(response, answer))
 
     async def look_up(self, path: str, if_refused: Any) -> Any:
         try:
             return await self.call("GET", path)
-        except Refusal:
+        except DiscordError:
             return if_refused
 
     async def write(

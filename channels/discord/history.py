@@ -1,4 +1,4 @@
-"""Reads what Discord's channels have missed, threads included. A chat is `<server>/<channel>`."""
+"""Reads missed messages from Discord's channels and threads. A chat is `<server>/<channel>`."""
 
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
@@ -7,17 +7,17 @@ from typing import Any
 
 from discord.utils import time_snowflake
 
-from channels.backlog import patiently
-from channels.discord.client import Client, Refusal
-from channels.discord.parse import Json, Reader
-from channels.incoming import skipping_unreadable
+from channels.backlog import retry_rate_limited
+from channels.discord.client import Client, DiscordError
+from channels.discord.parse import DiscordParser
+from channels.incoming import Json, skipping_unreadable
 from crewgate.message import Inbound
 
 _PAGE = 100
 
 
 class DiscordHistory:
-    def __init__(self, client: Client, reader: Reader) -> None:
+    def __init__(self, client: Client, reader: DiscordParser) -> None:
         self._client, self._reader = client, reader
         self._threads: dict[str, list[Json]] = {}  # the active ones, by server
 
@@ -33,26 +33,26 @@ class DiscordHistory:
         async for guild in self._paged("/users/@me/guilds", "0"):
             channels = await self._look_up(f"/guilds/{guild['id']}/channels", [])
             threads = await self._active_threads(guild["id"])
-            ids = [each["id"] for each in channels if _spoke(each, after)]
-            ids += (each["parent_id"] for each in threads if _spoke(each, after))
+            ids = [each["id"] for each in channels if _active_since(each, after)]
+            ids += (each["parent_id"] for each in threads if _active_since(each, after))
             found += [f"{guild['id']}/{each}" for each in ids]
         return found
 
     async def messages(self, chat: str, after: str) -> list[Inbound]:
         guild, _, channel = chat.partition("/")
-        news = []
+        inbound = []
         for each in (channel, *(await self._threads_of(guild, channel, after) if guild else ())):
             try:
-                news += await self._messages_in(guild, each, after)
-            except Refusal as refusal:  # a forum has only threads, and a thread may be private
-                if each == channel and refusal.outcome == "absent":
+                inbound += await self._messages_in(guild, each, after)
+            except DiscordError as error:  # a forum has only threads, and a thread may be private
+                if each == channel and error.outcome == "absent":
                     raise
-        return news
+        return inbound
 
     async def _threads_of(self, guild: str, channel: str, after: str) -> list[str]:
         archived = await self._look_up(f"/channels/{channel}/threads/archived/public", {})
         threads = (*await self._active_threads(guild), *archived.get("threads", ()))
-        return [t["id"] for t in threads if t["parent_id"] == channel and _spoke(t, after)]
+        return [t["id"] for t in threads if t["parent_id"] == channel and _active_since(t, after)]
 
     async def _active_threads(self, guild: str) -> list[Json]:
         if guild not in self._threads:
@@ -63,20 +63,20 @@ class DiscordHistory:
     async def _messages_in(self, guild: str, channel: str, after: str) -> list[Inbound]:
         """Unlike an event, a message in history names neither its server nor its author's roles."""
         members: dict[str, Json] = {}
-        news = []
+        inbound = []
         async for data in self._paged(f"/channels/{channel}/messages", after):
             with skipping_unreadable("discord", self._reader.account):
                 user = data["author"]["id"]
                 if guild and user not in members and not data["author"].get("bot"):
                     members[user] = await self._look_up(f"/guilds/{guild}/members/{user}", {})
                 known = {"guild_id": guild, "member": members.get(user)}
-                news.append(await self._reader.read("MESSAGE_CREATE", data | known))
-        return list(filter(None, news))
+                inbound.append(await self._reader.read("MESSAGE_CREATE", data | known))
+        return list(filter(None, inbound))
 
     async def _paged(self, path: str, after: str) -> AsyncIterator[Json]:
         while True:
             query = {"after": after, "limit": _PAGE}
-            page = await patiently(partial(self._client.call, "GET", path, params=query))
+            page = await retry_rate_limited(partial(self._client.call, "GET", path, params=query))
             for each in page:
                 yield each
             if len(page) < _PAGE:
@@ -84,8 +84,8 @@ class DiscordHistory:
             after = max((each["id"] for each in page), key=int)
 
     async def _look_up(self, path: str, if_refused: Any) -> Any:
-        return await patiently(partial(self._client.look_up, path, if_refused))
+        return await retry_rate_limited(partial(self._client.look_up, path, if_refused))
 
 
-def _spoke(channel: Json, after: str) -> bool:
+def _active_since(channel: Json, after: str) -> bool:
     return int(channel.get("last_message_id") or 0) > int(after)

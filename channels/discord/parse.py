@@ -1,42 +1,39 @@
-"""Turns Gateway events into the gateway's news."""
+"""Turns events from Discord's Gateway into inbound messages."""
 
 import re
-from typing import Any
 
 from discord import InteractionType, MessageFlags, MessageType
 
 from channels.discord.client import Client
-from channels.incoming import attached, forwarded
+from channels.incoming import Json, attachment_of, quote_forwarded
 from channels.protocol import Bot
 from crewgate.message import Address, Attachment, Inbound, Mention, Sender
 
-Json = dict[str, Any]
-
-_WRITTEN = (MessageType.default.value, MessageType.reply.value)
+_USER_MESSAGES = (MessageType.default.value, MessageType.reply.value)
 _THREADS = (10, 11, 12)
 _TAG = re.compile(r"<@([!&]?)(\d+)>")
 
 
-class Reader:
+class DiscordParser:
     def __init__(self, client: Client, account: str, me: Bot) -> None:
         self._client, self.account, self._me = client, account, me
         self._parents: dict[str, str] = {}  # by channel; empty unless it is a thread
         self._own_roles: dict[str, set[str]] = {}  # by server
 
     async def read(self, event: str, data: Json) -> Inbound | None:
-        """A look-up that fails ends the connection, and the event comes again on the next."""
+        """If a look-up fails, the connection ends, and Discord replays the event on the next one."""
         match event:
-            case "MESSAGE_CREATE" if data.get("type", 0) in _WRITTEN:
+            case "MESSAGE_CREATE" if data.get("type", 0) in _USER_MESSAGES:
                 # A post through our webhook has our application's id, which is the bot's.
                 is_ours = self._me.id in (data["author"]["id"], data.get("application_id"))
                 return None if is_ours else await self._message(data)
             case "INTERACTION_CREATE" if data["type"] == InteractionType.component.value:
-                return await self._press(data)
+                return await self._button_press(data)
             case "GUILD_CREATE":
                 for channel in (*data.get("channels", ()), *data.get("threads", ())):
-                    self._note(channel)
+                    self._remember_parent(channel)
             case "THREAD_CREATE" | "CHANNEL_CREATE":
-                self._note(data)
+                self._remember_parent(data)
         return None
 
     async def _message(self, data: Json) -> Inbound:
@@ -58,7 +55,7 @@ class Reader:
         text = _TAG.sub(labelled, data.get("content", ""))
         attachments = _attachments(data)
         for snapshot in data.get("message_snapshots", ()):
-            text += "\n" + forwarded(snapshot["message"].get("content", ""))
+            text += "\n" + quote_forwarded(snapshot["message"].get("content", ""))
             attachments += _attachments(snapshot["message"])
         is_reply = data.get("type") == MessageType.reply.value
         return Inbound(
@@ -75,7 +72,7 @@ class Reader:
             attachments=attachments,
         )
 
-    async def _press(self, data: Json) -> Inbound:
+    async def _button_press(self, data: Json) -> Inbound:
         member = data.get("member") or {}
         return Inbound(
             await self._address(data),
@@ -94,11 +91,13 @@ class Reader:
         if not data.get("guild_id"):
             return Address("discord", self.account, channel)
         if channel not in self._parents:
-            self._note({"id": channel} | await self._client.look_up(f"/channels/{channel}", {}))
+            self._remember_parent(
+                {"id": channel} | await self._client.look_up(f"/channels/{channel}", {})
+            )
         parent = self._parents[channel]
         return Address("discord", self.account, parent or channel, "group", parent and channel)
 
-    def _note(self, channel: Json) -> None:
+    def _remember_parent(self, channel: Json) -> None:
         is_thread = channel.get("type") in _THREADS
         self._parents[channel["id"]] = channel["parent_id"] if is_thread else ""
 
@@ -122,7 +121,7 @@ def _sender(user: Json, member: Json, is_webhook: bool) -> Sender:
 def _attachments(data: Json) -> tuple[Attachment, ...]:
     voice = bool(data.get("flags", 0) & MessageFlags.voice.flag)
     files = (
-        attached(
+        attachment_of(
             file["url"], file["filename"], file.get("content_type", ""), file["size"], voice=voice
         )
         for file in data.get("attachments", ())

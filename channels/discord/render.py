@@ -7,7 +7,6 @@ from typing import Any
 import discord
 from discord.http import MultipartParameters, handle_message_parameters
 
-from channels.choices import with_few_buttons
 from channels.http import Upload
 from channels.markdown import Span
 from channels.markdown_write import ChatMarkup
@@ -32,7 +31,7 @@ _LIMIT = characters(2000, _MARKDOWN)
 
 
 def render(post: Outbound) -> list[Part | Upload]:
-    return with_few_buttons(parts_of(post, _LIMIT), _ROW * _MOST_ROWS)
+    return parts_of(post, _LIMIT, most_buttons=_ROW * _MOST_ROWS)
 
 
 def text_message(part: Part, *, labelled: bool, **more: Any) -> MultipartParameters:

@@ -1,7 +1,7 @@
 """Keeps a session on Discord's Gateway.
 
-Discord has no acknowledgement, but a resumed session replays all after the sequence number that we
-give. So the number moves only once an event is handled, which discord.py's own loop does not offer.
+Discord has no acknowledgements, but a resumed session replays every event after the sequence number
+that we give. So the number moves only once an event is handled, which discord.py cannot do.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ from discord.http import INTERNAL_API_VERSION
 
 from channels import http
 from channels.discord.client import BAD_TOKEN, Client
-from channels.discord.parse import Json
+from channels.incoming import Json
 from channels.protocol import Port
 from channels.sockets import batches
 from crewgate.errors import CrewgateError
@@ -36,21 +36,21 @@ _FATAL = {4004: BAD_TOKEN, 4014: NEEDS_INTENT, 4011: "the bot is in too many ser
 _AFTER_FATAL = 120.0  # Discord resets the token of a bot that starts 1000 sessions in a day
 _HELLO_SECONDS = 30
 
-# Takes events' names and data, and says whether any was news.
+# Takes (name, data) pairs, and returns whether any was a message.
 Handler = Callable[[Sequence[tuple[str, Any]]], Awaitable[bool]]
 
 
 @dataclass
-class _Session:
+class _ResumeState:
     id: str
     url: str
     sequence: int
 
 
-class Socket:
+class DiscordSocket:
     def __init__(self, client: Client, token: str, port: Port) -> None:
         self._client, self._token, self._port = client, token, port
-        self._session: _Session | None = None
+        self._session: _ResumeState | None = None
         self._not_before = 0.0
 
     @property
@@ -60,12 +60,12 @@ class Socket:
     async def run(self, handle: Handler) -> None:
         await asyncio.sleep(self._not_before - time.monotonic())
         stored = json.loads(await self._port.recall("session") or "null")
-        self._session = _Session(*stored) if stored else None
+        self._session = _ResumeState(*stored) if stored else None
         while True:
             try:
                 socket = await self._connect()
                 try:
-                    await self._converse(socket, handle)
+                    await self._receive(socket, handle)
                 finally:
                     await socket.close(code=_KEEP_SESSION)
             except http.NETWORK_ERRORS as error:
@@ -79,13 +79,13 @@ class Socket:
                 return await connect(self._session.url)
         return await connect((await self._client.call("GET", "/gateway/bot"))["url"])
 
-    async def _converse(self, socket: aiohttp.ClientWebSocketResponse, handle: Handler) -> None:
+    async def _receive(self, socket: aiohttp.ClientWebSocketResponse, handle: Handler) -> None:
         """Returns when Discord asks for a fresh connection."""
-        heart: asyncio.Task[None] | None = None
-        patience: float = _HELLO_SECONDS
+        heartbeat: asyncio.Task[None] | None = None
+        timeout: float = _HELLO_SECONDS
         try:
             async with batches(socket) as take:
-                while frames := await asyncio.wait_for(take(), patience):
+                while frames := await asyncio.wait_for(take(), timeout):
                     messages = [read_json(frame, prune=True) for frame in frames]
                     if events := [each for each in messages if each["op"] == Op.DISPATCH]:
                         await self._dispatch(events, handle)
@@ -93,27 +93,29 @@ class Socket:
                         match message["op"]:
                             case Op.HELLO:
                                 interval = message["d"]["heartbeat_interval"] / 1000
-                                patience = 2 * interval + 5  # each beat is answered
-                                await socket.send_json(self._greeting())
-                                heart = asyncio.create_task(self._keep_beating(socket, interval))
+                                timeout = 2 * interval + 5  # each beat is answered
+                                await socket.send_json(self._resume_or_identify())
+                                heartbeat = asyncio.create_task(
+                                    self._heartbeat_loop(socket, interval)
+                                )
                             case Op.HEARTBEAT:
-                                await self._beat(socket)
+                                await self._send_heartbeat(socket)
                             case Op.RECONNECT:
                                 return
                             case Op.INVALIDATE_SESSION:
-                                await self._keep(self._session if message["d"] else None)
+                                await self._save_session(self._session if message["d"] else None)
                                 raise CrewgateError("Discord ended the session")
         finally:
-            if heart:
-                heart.cancel()
-                await asyncio.gather(heart, return_exceptions=True)
+            if heartbeat:
+                heartbeat.cancel()
+                await asyncio.gather(heartbeat, return_exceptions=True)
         if (code := socket.close_code) in _SESSION_OVER:
-            await self._keep(None)
+            await self._save_session(None)
         if code in _FATAL:
             self._not_before = time.monotonic() + _AFTER_FATAL
         raise CrewgateError(_FATAL.get(code or 0, f"the connection to Discord was lost ({code})"))
 
-    def _greeting(self) -> dict[str, Any]:
+    def _resume_or_identify(self) -> dict[str, Any]:
         if session := self._session:
             resume = {"token": self._token, "session_id": session.id, "seq": session.sequence}
             return {"op": Op.RESUME, "d": resume}
@@ -125,24 +127,24 @@ class Socket:
         for event in events:
             if event["t"] == "READY":
                 ready = event["d"]
-                await self._keep(
-                    _Session(ready["session_id"], ready["resume_gateway_url"], event["s"])
+                await self._save_session(
+                    _ResumeState(ready["session_id"], ready["resume_gateway_url"], event["s"])
                 )
-        had_news = await handle([(event["t"], event["d"]) for event in events])
+        had_messages = await handle([(event["t"], event["d"]) for event in events])
         if self._session:
             self._session.sequence = events[-1]["s"]
-            if had_news:
-                await self._keep(self._session)
+            if had_messages:
+                await self._save_session(self._session)
 
-    async def _keep(self, session: _Session | None) -> None:
-        """Stored, so that a quick restart resumes and gets what was said meanwhile."""
+    async def _save_session(self, session: _ResumeState | None) -> None:
+        """Stores the session, so that a quick restart can resume it and miss nothing."""
         self._session = session
         await self._port.remember("session", json.dumps(session and astuple(session)))
 
-    async def _keep_beating(self, socket: aiohttp.ClientWebSocketResponse, every: float) -> None:
+    async def _heartbeat_loop(self, socket: aiohttp.ClientWebSocketResponse, every: float) -> None:
         while True:
             await asyncio.sleep(every)
-            await self._beat(socket)
+            await self._send_heartbeat(socket)
 
-    async def _beat(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+    async def _send_heartbeat(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         await socket.send_json({"op": Op.HEARTBEAT, "d": self._session and self._session.sequence})

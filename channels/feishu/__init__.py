@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from channels.protocol import Channel, ChatAccount, Port
-from channels.settings import Proxy
+from channels.settings import ProxyUrl
 from channels.webhooks import Secret
 from crewgate.message import ChatKind
 from crewgate.schema import Invalid, Url
@@ -21,7 +21,7 @@ class Settings(ChatAccount):
     encrypt_key: Secret | None = None
     verification_token: Secret | None = None
     base_url: Url = FEISHU
-    proxy: Proxy | None = None
+    proxy: ProxyUrl | None = None
     monthly_calls: int | None = 10_000
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""One Feishu app, as the gateway sees it."""
+"""The Feishu adapter, for one app."""
 
 import asyncio
 import json
@@ -8,27 +8,18 @@ from typing import Any
 
 from channels.feishu import Settings
 from channels.feishu.client import Client
-from channels.feishu.connection import Connection
+from channels.feishu.connection import LongConnection
 from channels.feishu.drafts import CardDraft, LiveCard
 from channels.feishu.errors import NO_BOT
-from channels.feishu.events import Events
+from channels.feishu.events import FeishuParser
 from channels.feishu.fetching import fetch
-from channels.feishu.names import Names
-from channels.feishu.render import Card, File, render
+from channels.feishu.names import NameCache
+from channels.feishu.render import CardPart, FilePart, render
 from channels.feishu.scopes import check_scopes
-from channels.feishu.sending import Sending
+from channels.feishu.sending import FeishuSender
 from channels.feishu.topics import TopicGroups
 from channels.feishu.webhook import HANDSHAKE, open_envelope
-from channels.protocol import (
-    MEGABYTE,
-    Bot,
-    Fetched,
-    Finding,
-    Port,
-    PreviewMessage,
-    Refused,
-    Webhook,
-)
+from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, Refused, Webhook
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Outbound
 
@@ -39,52 +30,52 @@ class Feishu:
     def __init__(self, settings: Settings, port: Port) -> None:
         self._settings, self._port = settings, port
         self._client = Client(settings, port.count_call)
-        self._sending = Sending(self._client, port.now)
+        self._sender = FeishuSender(self._client, port.now)
         self._topic_groups = TopicGroups(self._client, port)
-        self._events: Events | None = None
+        self._events: FeishuParser | None = None
         self._identifying = asyncio.Lock()
 
     async def listen(self) -> None:
-        events = await self._identified()
+        events = await self._event_parser()
         if self._settings.mode == "websocket":
-            await Connection(self._client, self._port, events).run()
+            await LongConnection(self._client, self._port, events).run()
         else:
             await self._client.token()
             await self._port.connected(events.bot)
 
     async def close(self) -> None:
         await self._topic_groups.close()
-        await self._client.close()
+        await self._client.session.close()
 
     async def receive(self, request: Webhook) -> Mapping[str, Any]:
         envelope = open_envelope(self._settings, request)
         if envelope.get("type") == HANDSHAKE:
             return {"challenge": envelope.get("challenge")}
         try:
-            events = await self._identified()
+            events = await self._event_parser()
         except DeliveryError:
             raise Refused(503, "this account is not connected yet") from None
-        if (heard := events.read(envelope)).news:
-            await events.accept(heard)
-        return heard.answer
+        if (parsed := events.read(envelope)).inbound:
+            await events.accept(parsed)
+        return parsed.answer
 
-    def render(self, post: Outbound) -> Sequence[Card | File]:
+    def render(self, post: Outbound) -> Sequence[CardPart | FilePart]:
         return render(post)
 
-    async def send(self, address: Address, part: Card | File, key: str) -> str:
-        if isinstance(part, File):
-            return await self._sending.file(address, part, key, self._port.language)
-        return await self._sending.card(address, part, key)
+    async def send(self, address: Address, part: CardPart | FilePart, key: str) -> str:
+        if isinstance(part, FilePart):
+            return await self._sender.file(address, part, key, self._port.language)
+        return await self._sender.card(address, part, key)
 
-    async def edit(self, address: Address, message_id: str, part: Card | File) -> str:
-        if isinstance(part, File):
+    async def edit(self, address: Address, message_id: str, part: CardPart | FilePart) -> str:
+        if isinstance(part, FilePart):
             raise DeliveryError("a message cannot become a file", outcome="rejected")
-        card = LiveCard(self._sending, address, *message_id.split(" "))
-        await card.finish(await self._sending.content_of(address, part), part.reply_to)
+        card = LiveCard(self._sender, address, *message_id.split(" "))
+        await card.finish(await self._sender.content_of(address, part), part.reply_to)
         return card.message
 
-    def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
-        return CardDraft(self._sending, post, message_id)
+    def draft(self, post: Outbound, message_id: str) -> CardDraft:
+        return CardDraft(self._sender, post, message_id)
 
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
         return await fetch(self._client, attachment, self._port.language)
@@ -99,8 +90,8 @@ class Feishu:
         signed_in = Finding(True, f"signed in as {bot.label}")
         return [signed_in, *await check_scopes(self._client, self._settings)]
 
-    async def _identified(self) -> Events:
-        """Asked once a process, since it is metered. If Feishu will not say, the last answer holds."""
+    async def _event_parser(self) -> FeishuParser:
+        """Asks who the bot is only once, to save quota. If that fails, uses the stored answer."""
         if self._events:
             return self._events
         async with self._identifying:
@@ -113,7 +104,9 @@ class Feishu:
                     if not (known := await self._port.recall(name)):
                         raise
                     bot = Bot(*json.loads(known))
-                self._events = Events(self._port, bot, Names(self._client), self._topic_groups)
+                self._events = FeishuParser(
+                    self._port, bot, NameCache(self._client), self._topic_groups
+                )
             return self._events
 
     async def _ask_identity(self) -> Bot:

@@ -2,10 +2,10 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -19,6 +19,8 @@ from crewgate.errors import DeliveryError
 from crewgate.json_reader import read_json
 from crewgate.phrases import Language
 
+T = TypeVar("T")
+_Read = Callable[[aiohttp.ClientResponse], Awaitable[T]]
 MOST_FILE_BYTES = 30 * MEGABYTE
 _TOKEN_MARGIN = 600  # Feishu issues a new one only in a token's last half hour
 _JSON = "application/json; charset=utf-8"
@@ -32,7 +34,7 @@ def message_path(message_id: str, *below: str) -> str:
 
 
 class Client:
-    """Every failure is a `DeliveryError`. `count` is told of each call that Feishu meters."""
+    """Every failure is a `DeliveryError`. Calls `count` for each call that uses up quota."""
 
     def __init__(self, settings: Settings, count: Callable[[], None]) -> None:
         self._settings, self._count = settings, count
@@ -40,44 +42,33 @@ class Client:
         self._renewing = asyncio.Lock()
         self.session = new_session(settings.proxy)
 
-    async def close(self) -> None:
-        await self.session.close()
-
     async def call(self, method: str, path: str, body: Any = None, **query: str) -> dict[str, Any]:
         """The answer's `data`, or the whole answer where it has none."""
 
-        def options() -> dict[str, Any]:
-            # Limits are on the bytes sent, and an escaped Chinese character takes twice as many.
-            data = as_json(body).encode() if body is not None else None
-            return {
-                "data": data and aiohttp.BytesPayload(data, content_type=_JSON),
-                "params": query,
-            }
-
-        answer: dict[str, Any] = await self._authorized(method, path, _answer, options)
+        # Limits are on the bytes sent, and an escaped Chinese character takes twice as many.
+        encoded = as_json(body).encode() if body is not None else None
+        data = encoded and aiohttp.BytesPayload(encoded, content_type=_JSON)
+        answer = await self._authorized(method, path, _read_answer, data=data, params=query)
         return answer.get("data") or answer
 
     async def upload(self, what: str, name: str, data: bytes, **fields: str) -> dict[str, str]:
         """`what` is "image" or "file". Returns the content of a message that shows it."""
 
-        def form() -> dict[str, Any]:
-            parts = aiohttp.FormData(fields)
-            parts.add_field(what, data, filename=name)
-            return {"data": parts}
-
-        answer = await self._authorized("POST", f"/im/v1/{what}s", _answer, form)
+        form = aiohttp.FormData(fields)
+        form.add_field(what, data, filename=name)
+        answer = await self._authorized("POST", f"/im/v1/{what}s", _read_answer, data=form())
         return {f"{what}_key": answer["data"][f"{what}_key"]}
 
     async def download(self, path: str, language: Language, **query: str) -> Fetched:
-        read = partial(_file, language=language)
-        fetched: Fetched = await self._authorized("GET", path, read, lambda: {"params": query})
-        return fetched
+        return await self._authorized(
+            "GET", path, partial(_read_file, language=language), params=query
+        )
 
     async def socket_endpoint(self) -> dict[str, Any]:
         app = self._settings
         body = {"AppID": app.app_id, "AppSecret": app.app_secret.get_secret_value()}
         async with self._request("POST", "/callback/ws/endpoint", json=body) as response:
-            return dict((await _answer(response))["data"])
+            return dict((await _read_answer(response))["data"])
 
     async def token(self) -> str:
         async with self._renewing:
@@ -86,7 +77,7 @@ class Client:
                 body = {"app_id": app.app_id, "app_secret": app.app_secret.get_secret_value()}
                 try:
                     async with self._request("POST", path, json=body) as response:
-                        answer = await _answer(response)
+                        answer = await _read_answer(response)
                 except DeliveryError as error:
                     error.outcome = "retry"  # no fault of the message that needed it
                     raise
@@ -95,27 +86,20 @@ class Client:
             return self._token
 
     async def _authorized(
-        self,
-        method: str,
-        path: str,
-        read: Callable[[aiohttp.ClientResponse], Any],
-        options: Callable[[], dict[str, Any]],
-        again: bool = True,
-    ) -> Any:
-        token = await self.token()
+        self, method: str, path: str, read: _Read[T], *, retry: bool = True, **options: Any
+    ) -> T:
+        token, path_in_api = await self.token(), f"/open-apis{path}"
         headers = {"Authorization": f"Bearer {token}"}
         try:
-            async with self._request(
-                method, f"/open-apis{path}", headers=headers, **options()
-            ) as response:
+            async with self._request(method, path_in_api, headers=headers, **options) as response:
                 self._count()
                 return await read(response)
         except FeishuError as error:
-            if error.code not in STALE_TOKEN or not again:
+            if error.code not in STALE_TOKEN or not retry:
                 raise
         if token == self._token:
             self._good_until = 0
-        return await self._authorized(method, path, read, options, again=False)
+        return await self._authorized(method, path, read, retry=False, **options)
 
     @asynccontextmanager
     async def _request(
@@ -129,7 +113,7 @@ class Client:
             raise network_failure("Feishu", error) from None
 
 
-async def _answer(response: aiohttp.ClientResponse) -> dict[str, Any]:
+async def _read_answer(response: aiohttp.ClientResponse) -> dict[str, Any]:
     try:
         answer = dict(read_json(await response.read(), prune=True))
     except (ValueError, TypeError):
@@ -143,9 +127,9 @@ async def _answer(response: aiohttp.ClientResponse) -> dict[str, Any]:
     return answer
 
 
-async def _file(response: aiohttp.ClientResponse, language: Language) -> Fetched:
+async def _read_file(response: aiohttp.ClientResponse, language: Language) -> Fetched:
     if not response.ok:
-        await _answer(response)
+        await _read_answer(response)
     data = bytearray()
     async for chunk in response.content.iter_any():
         data += chunk

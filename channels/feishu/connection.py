@@ -1,4 +1,4 @@
-"""The long connection: lark-oapi's frames on a socket of our own."""
+"""Feishu's long connection: a WebSocket that carries lark-oapi's protobuf frames."""
 
 import asyncio
 import base64
@@ -12,7 +12,7 @@ import aiohttp
 import structlog
 
 from channels.feishu.client import Client, as_json
-from channels.feishu.events import Events, Heard
+from channels.feishu.events import FeishuParser, ParsedEvent
 from channels.feishu.sdk import lark_module
 from channels.protocol import Port
 from crewgate.errors import CrewgateError
@@ -31,14 +31,14 @@ _TOO_MANY_CONNECTIONS = "1000040350"
 @dataclass(frozen=True, slots=True)
 class _Unacknowledged:
     frame: Any
-    heard: Heard
+    parsed: ParsedEvent
     since: float
 
 
-class Connection:
-    """One socket's life. The gateway starts another when `run` raises."""
+class LongConnection:
+    """Runs one WebSocket until it fails. The gateway then starts another."""
 
-    def __init__(self, client: Client, port: Port, events: Events) -> None:
+    def __init__(self, client: Client, port: Port, events: FeishuParser) -> None:
         self._client, self._port, self._events = client, port, events
         self._ping_interval, self._answered = 120.0, True
         self._waiting: asyncio.Queue[_Unacknowledged] = asyncio.Queue(4096)
@@ -76,13 +76,13 @@ class Connection:
         ping = Frame(SeqID=0, LogID=0, service=service, method=_CONTROL)
         ping.headers.add(key="type", value="ping")
         while True:
-            patience = min(_PONG_SECONDS, 2 * self._ping_interval)
+            timeout = min(_PONG_SECONDS, 2 * self._ping_interval)
             await socket.send_bytes(ping.SerializeToString())
-            await asyncio.sleep(patience)
+            await asyncio.sleep(timeout)
             if not (self._answered or self._waiting.full()):  # when it is full, nothing is read
                 raise CrewgateError("Feishu stopped answering pings")
             self._answered = False
-            await asyncio.sleep(max(self._ping_interval - patience, 0))
+            await asyncio.sleep(max(self._ping_interval - timeout, 0))
 
     async def _read(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         while True:
@@ -104,15 +104,15 @@ class Connection:
         headers = {each.key: each.value for each in frame.headers}
         if frame.method == _CONTROL:
             self._configure(read_json(frame.payload or "{}"))
-            return _Unacknowledged(None, Heard(), now)  # no news, but a sign of life
-        if (payload := self._join(headers, frame.payload, now)) is None:
+            return _Unacknowledged(None, ParsedEvent(), now)  # no event, but the socket is alive
+        if (payload := self._reassemble(headers, frame.payload, now)) is None:
             return None
         try:
             return _Unacknowledged(frame, self._events.read(read_json(payload, prune=True)), now)
         except ValueError:
-            return _Unacknowledged(frame, Heard(), now)
+            return _Unacknowledged(frame, ParsedEvent(), now)
 
-    def _join(self, headers: Mapping[str, str], part: bytes, now: float) -> bytes | None:
+    def _reassemble(self, headers: Mapping[str, str], part: bytes, now: float) -> bytes | None:
         if (count := int(headers.get("sum", 1))) <= 1:
             return part
         self._parts = {k: held for k, held in self._parts.items() if now - held[0] < _PART_SECONDS}
@@ -124,13 +124,13 @@ class Connection:
         return None
 
     async def _commit(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        """What has arrived meanwhile shares one commit, and keeps its order."""
+        """Commits the waiting events together and in order, then acknowledges them."""
         while True:
             batch = [await self._waiting.get()]
             while len(batch) < _MOST_AT_ONCE and not self._waiting.empty():
                 batch.append(self._waiting.get_nowait())
             try:
-                await self._events.accept(*(each.heard for each in batch))
+                await self._events.accept(*(each.parsed for each in batch))
                 code = 200
             except Exception as error:
                 log.warning("left events for Feishu to send again", reason=type(error).__name__)
@@ -142,8 +142,8 @@ class Connection:
 
 def _acknowledgement(entry: _Unacknowledged, code: int) -> bytes:
     answer: dict[str, Any] = {"code": code}
-    if entry.heard.answer and code == 200:
-        answer["data"] = base64.b64encode(as_json(entry.heard.answer).encode()).decode()
+    if entry.parsed.answer and code == 200:
+        answer["data"] = base64.b64encode(as_json(entry.parsed.answer).encode()).decode()
     frame = entry.frame
     frame.headers.add(key="biz_rt", value=str(round(1000 * (time.monotonic() - entry.since))))
     frame.payload = as_json(answer).encode()

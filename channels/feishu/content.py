@@ -11,7 +11,7 @@ _PLACEHOLDER = re.compile(r"@_(?:user_\d+|all)")
 _EVERYONE = Mention("@all", "all")
 
 
-class Content:
+class MessageContent:
     """`mentions` is the message's list of them, from an event or from the REST API."""
 
     def __init__(

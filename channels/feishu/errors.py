@@ -1,11 +1,8 @@
-"""Feishu's error codes, by what should happen next."""
+"""Maps Feishu's error codes to delivery outcomes."""
 
 from collections.abc import Mapping
-from typing import Literal
 
-from crewgate.errors import DeliveryError
-
-Outcome = Literal["retry", "rejected", "uncertain", "absent"]
+from crewgate.errors import DeliveryError, DeliveryOutcome
 
 STALE_TOKEN = frozenset({99991661, 99991663, 99991664, 99991665, 99991668, 99991671})
 BAD_CARD = frozenset({230025, 230099, 11310, 200570, 200621, 300305})
@@ -16,7 +13,7 @@ NO_BOT = "the app has no bot; add the Bot feature and publish a version"
 _CREDENTIALS = "the app_id or app_secret is wrong; copy them from Credentials & Basic Info"
 _BLOCKED = "its content was blocked; phone numbers and e-mail addresses can cause this"
 # A fault in the account is retried, so that replies wait for whoever mends it.
-_KNOWN: Mapping[int, tuple[Outcome, float | None, str]] = {
+_KNOWN: Mapping[int, tuple[DeliveryOutcome, float | None, str]] = {
     **dict.fromkeys(STALE_TOKEN, ("retry", None, "the access token was refused")),
     **dict.fromkeys((10003, 10014, 99991543, 1000040345), ("retry", None, _CREDENTIALS)),
     99991662: ("retry", None, "the app is disabled; enable it in the admin console"),
@@ -43,9 +40,9 @@ _KNOWN: Mapping[int, tuple[Outcome, float | None, str]] = {
 
 
 class FeishuError(DeliveryError):
-    def __init__(self, code: int, said: str, status: int = 200, reset: str = "") -> None:
-        by_status: Outcome = "uncertain" if status >= 500 else "rejected"
-        unknown = ("retry" if status in (408, 429) else by_status, None, said[:400])
+    def __init__(self, code: int, message: str, status: int = 200, reset: str = "") -> None:
+        by_status: DeliveryOutcome = "uncertain" if status >= 500 else "rejected"
+        unknown = ("retry" if status in (408, 429) else by_status, None, message[:400])
         outcome, wait, reason = _KNOWN.get(code, unknown)
         if outcome == "retry" and reset.isdecimal():
             wait = min(float(reset), 3600) or wait

@@ -1,12 +1,12 @@
-"""Turns Feishu's events into the gateway's news."""
+"""Turns Feishu's events into inbound events."""
 
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from channels.feishu.content import Content
-from channels.feishu.names import Names
+from channels.feishu.content import MessageContent
+from channels.feishu.names import NameCache
 from channels.feishu.topics import TopicGroups
 from channels.incoming import skipping_unreadable
 from channels.protocol import Bot, Port
@@ -21,45 +21,45 @@ _PRESSED = Phrase("Received", "已收到")
 
 
 @dataclass(frozen=True, slots=True)
-class Heard:
-    news: Inbound | ChatChange | None = None
-    answer: Mapping[str, Any] = field(default_factory=dict)  # what Feishu is told
-    topic: str = ""  # of a group's message that names none, if that group is made of topics
+class ParsedEvent:
+    inbound: Inbound | ChatChange | None = None
+    answer: Mapping[str, Any] = field(default_factory=dict)  # the response to Feishu
+    topic: str = ""  # the thread to use if the group turns out to be a topic group
 
 
 def button_value(command: str, address: Address) -> dict[str, str]:
-    """A press names only its chat, so the button carries the rest of its address."""
+    """A press event names only its chat, so the button's value carries the rest of the address."""
     person = address.chat_ids[0] if address.kind == "direct" else ""
     return {"command": command, "person": person, "thread": address.thread}
 
 
 def message_of(inbound_id: str) -> str:
-    """A press's id starts with that of its card, which answers can reply to."""
+    """The message to reply to. A button press's id starts with the id of its card."""
     return inbound_id.partition("#")[0]
 
 
-class Events:
-    def __init__(self, port: Port, bot: Bot, names: Names, topic_groups: TopicGroups) -> None:
+class FeishuParser:
+    def __init__(self, port: Port, bot: Bot, names: NameCache, topic_groups: TopicGroups) -> None:
         self._port, self.bot, self._names, self._topic_groups = port, bot, names, topic_groups
 
-    async def accept(self, *events: Heard) -> None:
-        heard = [(each.news, each.topic) for each in events if each.news]
-        for news, topic in heard:
+    async def accept(self, *events: ParsedEvent) -> None:
+        parsed = [(each.inbound, each.topic) for each in events if each.inbound]
+        for inbound, topic in parsed:
             if topic:
-                self._topic_groups.notice(news.address.chat)
-            elif isinstance(news, Inbound) and news.address.thread == news.id:
-                self._topic_groups.notice(news.address.chat, opens_topic=True)
+                self._topic_groups.refresh_if_due(inbound.address.chat)
+            elif isinstance(inbound, Inbound) and inbound.address.thread == inbound.id:
+                self._topic_groups.refresh_if_due(inbound.address.chat, opens_topic=True)
         since = time.monotonic()  # those look-ups run beside this one, and share its time
-        named = await self._names.added_to([news for news, _ in heard])
-        await self._topic_groups.wait_for((n.address.chat for n, topic in heard if topic), since)
-        await self._port.accept(*map(self._placed, named, (topic for _, topic in heard)))
+        named = await self._names.add_names([inbound for inbound, _ in parsed])
+        await self._topic_groups.wait_for((n.address.chat for n, topic in parsed if topic), since)
+        await self._port.accept(*map(self._with_topic, named, (topic for _, topic in parsed)))
 
-    def _placed(self, news: InboundEvent, topic: str) -> InboundEvent:
-        if topic and isinstance(news, Inbound) and news.address.chat in self._topic_groups:
-            return replace(news, address=replace(news.address, thread=topic))
-        return news
+    def _with_topic(self, inbound: InboundEvent, topic: str) -> InboundEvent:
+        if topic and isinstance(inbound, Inbound) and inbound.address.chat in self._topic_groups:
+            return replace(inbound, address=replace(inbound.address, thread=topic))
+        return inbound
 
-    def read(self, envelope: Any) -> Heard:
+    def read(self, envelope: Any) -> ParsedEvent:
         """An event that we do not know or cannot read is dropped: it would only come again."""
         with skipping_unreadable(self._port.channel, self._port.account):
             header, event = envelope.get("header", {}), envelope.get("event")
@@ -68,25 +68,25 @@ class Events:
                 return self._message(header, event)
             if kind == PRESS:
                 toast = {"type": "info", "content": _PRESSED(self._port.language)}
-                return Heard(self._press(header, event), {"toast": toast})
+                return ParsedEvent(self._button_press(header, event), {"toast": toast})
             if kind in (JOINED, REMOVED, DISBANDED):
                 by = _sender(ids) if (ids := event.get("operator_id")) else None
                 address = self._address(event["chat_id"])
-                return Heard(ChatChange(address, "joined" if kind == JOINED else "left", by))
-        return Heard()
+                return ParsedEvent(ChatChange(address, "joined" if kind == JOINED else "left", by))
+        return ParsedEvent()
 
-    def _message(self, header: Mapping[str, Any], event: Mapping[str, Any]) -> Heard:
+    def _message(self, header: Mapping[str, Any], event: Mapping[str, Any]) -> ParsedEvent:
         message, sender = event["message"], event["sender"]
         own_id, kind = message["message_id"], message["message_type"]
         if kind == "system":
-            return Heard()
-        content = Content(own_id, kind, message["content"], message.get("mentions"))
-        # A topic goes by its first message: any bot can reply to that, and none to a thread_id.
+            return ParsedEvent()
+        content = MessageContent(own_id, kind, message["content"], message.get("mentions"))
+        # A topic's id is that of its first message, since bots cannot reply to a thread_id.
         first = message.get("root_id") or own_id
         thread = first if message.get("thread_id") else ""
         direct, parent = message["chat_type"] == "p2p", message.get("parent_id") or ""
         who = _sender(sender["sender_id"], is_bot=sender.get("sender_type", "user") != "user")
-        news = Inbound(
+        inbound = Inbound(
             self._address(message["chat_id"], thread, who.id if direct else ""),
             own_id,
             who,
@@ -98,9 +98,9 @@ class Events:
             team=header.get("tenant_key") or "",
             attachments=(*content.attachments, *([Attachment("quote", parent)] if parent else [])),
         )
-        return Heard(news, topic="" if direct or thread else first)
+        return ParsedEvent(inbound, topic="" if direct or thread else first)
 
-    def _press(self, header: Mapping[str, Any], event: Mapping[str, Any]) -> Inbound:
+    def _button_press(self, header: Mapping[str, Any], event: Mapping[str, Any]) -> Inbound:
         value, context = event["action"]["value"], event["context"]
         card, chat = context["open_message_id"], context["open_chat_id"]
         who, direct = _sender(event["operator"]), bool(value["person"])
@@ -117,7 +117,7 @@ class Events:
         )
 
     def _address(self, chat: str, thread: str = "", person: str = "") -> Address:
-        """A direct chat goes by its person, as in `deliver_to`, so that both are one room."""
+        """A direct chat is keyed by the person's id, as in `deliver_to`, so both share a transcript."""
         port = self._port
         return Address(
             port.channel, port.account, chat, "direct" if person else "group", thread, person

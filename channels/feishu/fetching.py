@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from channels.feishu.client import Client, message_path
-from channels.feishu.content import Content
+from channels.feishu.content import MessageContent
 from channels.feishu.errors import FeishuError
 from channels.protocol import Fetched
 from crewgate.errors import DeliveryError
@@ -66,20 +66,20 @@ async def _items(client: Client, message: str, **query: str) -> list[Item]:
     return [each for each in found.get("items") or () if not each.get("deleted")]
 
 
-def _forwarded(items: Sequence[Item], upper: str, speakers: dict[str, int]) -> Iterator[str]:
+def _forwarded(items: Sequence[Item], parent_id: str, speakers: dict[str, int]) -> Iterator[str]:
     """Feishu gives no names here, so speakers are numbered."""
     for item in items:
-        if item.get("upper_message_id") == upper != item["message_id"]:
+        if item.get("upper_message_id") == parent_id != item["message_id"]:
             speaker = speakers.setdefault(item.get("sender", {}).get("id", ""), len(speakers) + 1)
             yield f"Speaker {speaker}: {_text(_content(item))}"
             yield from (f"  {line}" for line in _forwarded(items, item["message_id"], speakers))
 
 
-def _content(item: Item) -> Content:
+def _content(item: Item) -> MessageContent:
     raw = item.get("body", {}).get("content", "")
-    return Content(item["message_id"], item.get("msg_type", ""), raw, item.get("mentions"))
+    return MessageContent(item["message_id"], item.get("msg_type", ""), raw, item.get("mentions"))
 
 
-def _text(content: Content) -> str:
+def _text(content: MessageContent) -> str:
     notes = (f"[{each.name or each.kind}]" for each in content.attachments)
     return " ".join(filter(None, (content.text, *notes)))

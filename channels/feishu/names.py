@@ -20,39 +20,39 @@ async def names_of(client: Client, open_ids: Sequence[str]) -> dict[str, str]:
     return {each.get("user_id"): each.get("name") or "" for each in found.get("users") or ()}
 
 
-class Names:
-    """Each person who writes in a group is looked up once. A message goes on without a name."""
+class NameCache:
+    """Looks up each group member's name once. If that fails, the message is accepted without it."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._known: dict[str, str] = {}
         self._not_before = 0.0
-        self._asking = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
-    async def added_to(self, news: Sequence[InboundEvent]) -> list[InboundEvent]:
-        if self._unknown(news):
-            await self._ask(news)
+    async def add_names(self, inbound: Sequence[InboundEvent]) -> list[InboundEvent]:
+        if self._unknown(inbound):
+            await self._look_up(inbound)
         return [
             replace(each, sender=replace(each.sender, name=name))
             if isinstance(each, Inbound) and (name := self._known.get(_open_id(each)))
             else each
-            for each in news
+            for each in inbound
         ]
 
-    def _unknown(self, news: Sequence[InboundEvent]) -> list[str]:
+    def _unknown(self, inbound: Sequence[InboundEvent]) -> list[str]:
         if time.monotonic() < self._not_before:
             return []
         writers = (
             _open_id(each)
-            for each in news
+            for each in inbound
             if isinstance(each, Inbound) and each.address.kind == "group" and not each.sender.is_bot
         )
         return [each for each in dict.fromkeys(writers) if each not in self._known]
 
-    async def _ask(self, news: Sequence[InboundEvent]) -> None:
+    async def _look_up(self, inbound: Sequence[InboundEvent]) -> None:
         try:
-            async with asyncio.timeout(_PATIENCE), self._asking:
-                if open_ids := self._unknown(news)[:_MOST_AT_ONCE]:
+            async with asyncio.timeout(_PATIENCE), self._lock:
+                if open_ids := self._unknown(inbound)[:_MOST_AT_ONCE]:
                     found = await names_of(self._client, open_ids)
                     self._known |= dict.fromkeys(open_ids, "") | found
         except (DeliveryError, TimeoutError) as error:

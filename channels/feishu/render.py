@@ -1,4 +1,4 @@
-"""A post as cards and files, and a card as the text that stands in when it is refused."""
+"""Renders a post as cards and files, and a card as plain text in case Feishu refuses it."""
 
 import re
 import unicodedata
@@ -35,7 +35,7 @@ _TEXT_STYLE = re.compile(r"<(?=/?[bius]>)|\](?=\()")
 _ID = re.compile(r"[\w*.-]+", re.ASCII)
 
 
-def _defused(text: str) -> str:
+def _break_mention_tags(text: str) -> str:
     return _TAG.sub(rf"\g<0>{_GAP}", text)
 
 
@@ -48,7 +48,7 @@ def _entity(found: re.Match[str]) -> str:
 
 
 class _CardMarkdown(Dialect):
-    """For one post. Each block is written once, though it is both measured and sent."""
+    """Writes one post. Caches each block, since it is written both to measure and to send it."""
 
     def __init__(self) -> None:
         self._written: dict[Block, str] = {}
@@ -59,7 +59,7 @@ class _CardMarkdown(Dialect):
         return written
 
     def size(self, block: Block) -> int:
-        """As sent: JSON inside a JSON string. The quotes' six bytes pay for the empty line."""
+        """The bytes sent, as JSON inside a JSON string. The quotes' six bytes cover the empty line."""
         return len(as_json(as_json(self.block(block))).encode())
 
     def escape(self, text: str) -> str:
@@ -73,13 +73,13 @@ class _CardMarkdown(Dialect):
         return super().link(written if code else re.sub(r"[\[\]]", _entity, written), span)
 
     def code(self, text: str) -> str:
-        return super().code(_defused(text))
+        return super().code(_break_mention_tags(text))
 
     def fence(self, text: str, language: str) -> str:
-        return super().fence(_defused(text), language)
+        return super().fence(_break_mention_tags(text), language)
 
     def gap(self, left: Span, right: Span) -> str:
-        """In CommonMark, marks with punctuation inside them and a word outside stay asterisks."""
+        """CommonMark ignores a mark with punctuation inside and a letter outside, so add a space."""
         closed, opened = left.styles - right.styles - CODE, right.styles - left.styles - CODE
         if closed and (opened or "italic" in right.styles):
             return " "
@@ -98,14 +98,14 @@ def _edge(span: Span, index: int) -> str:
 
 class _Text(Plain):
     def escape(self, text: str) -> str:
-        return _TEXT_STYLE.sub(rf"\g<0>{_GAP}", _defused(text))
+        return _TEXT_STYLE.sub(rf"\g<0>{_GAP}", _break_mention_tags(text))
 
     def mention(self, span: Span) -> str:
         return f'<at user_id="{span.mention}">{self.escape(span.text.lstrip("@＠"))}</at>'
 
 
 @dataclass(frozen=True, slots=True)
-class Card:
+class CardPart:
     blocks: Sequence[Block]
     markdown: str
     buttons: tuple[Button, ...] = ()
@@ -113,7 +113,7 @@ class Card:
 
     @property
     def mentions(self) -> list[str]:
-        """Only a mention is written so: anything like it in the text is escaped."""
+        """The mentioned ids. Text that only looks like a mention is escaped, so it cannot match."""
         return re.findall(_at("([^>]+)"), self.markdown)
 
     def content(self, address: Address, open_ids: Mapping[str, str]) -> dict[str, Any]:
@@ -129,12 +129,12 @@ class Card:
 
 
 @dataclass(frozen=True, slots=True)
-class File:
+class FilePart:
     upload: Upload
     reply_to: str = ""
 
 
-def render(post: Outbound) -> list[Card | File]:
+def render(post: Outbound) -> list[CardPart | FilePart]:
     mentions = [each for each in post.mentions if _ID.fullmatch(each.id) and each.id != "all"]
     buttons = post.buttons[:_MOST_BUTTONS]
     emoji = post.icon if post.speaker and "/" not in post.icon else ""
@@ -143,17 +143,20 @@ def render(post: Outbound) -> list[Card | File]:
     room = Limit(_MOST_BYTES - _BUTTON_BYTES * len(buttons), writer.size)
     tables = Limit(_MOST_TABLES, lambda block: block.kind == "table")
     texts = split(parse(post.text, mentions), room, tables, head=head)
-    cards = [Card(blocks, writer.write(blocks)) for blocks in texts]
+    cards = [CardPart(blocks, writer.write(blocks)) for blocks in texts]
     if buttons:
-        cards[-1:] = [replace(cards[-1] if cards else Card((), ""), buttons=buttons)]
-    parts: list[Card | File] = [*cards, *(File(Upload(Path(path))) for path in post.files)]
+        cards[-1:] = [replace(cards[-1] if cards else CardPart((), ""), buttons=buttons)]
+    parts: list[CardPart | FilePart] = [
+        *cards,
+        *(FilePart(Upload(Path(path))) for path in post.files),
+    ]
     return [replace(first, reply_to=message_of(post.reply_to)) for first in parts[:1]] + parts[1:]
 
 
 def first_markdown(post: Outbound) -> str:
-    """Of a post that is only text, what its first card says."""
+    """The Markdown of the first card of a post that has only text."""
     cards = render(replace(post, text=post.text[:_MOST_BYTES]))
-    return cards[0].markdown if cards and isinstance(cards[0], Card) else ""
+    return cards[0].markdown if cards and isinstance(cards[0], CardPart) else ""
 
 
 def card_of(

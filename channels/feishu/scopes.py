@@ -16,20 +16,20 @@ _ALL_GROUP_MESSAGES = (
 )
 
 
-class Need(NamedTuple):
+class ScopeNeed(NamedTuple):
     purpose: str
     scopes: tuple[str, ...]  # any one will do; we ask for the first
     essential: bool = False
 
 
 NEEDS = (
-    Need("send messages", ("im:message:send_as_bot", _BROAD), essential=True),
-    Need(
+    ScopeNeed("send messages", ("im:message:send_as_bot", _BROAD), essential=True),
+    ScopeNeed(
         "hear direct messages",
         ("im:message.p2p_msg:readonly", "im:message.p2p_msg"),
         essential=True,
     ),
-    Need(
+    ScopeNeed(
         "hear mentions in groups",
         (
             "im:message.group_at_msg:readonly",
@@ -39,19 +39,21 @@ NEEDS = (
         ),
         essential=True,
     ),
-    Need("hear group messages that do not mention the bot", _ALL_GROUP_MESSAGES),
-    Need("update its cards", ("im:message:update", "im:message:send_as_bot", _BROAD)),
-    Need("stream replies", ("cardkit:card:write",)),
-    Need("show that a message was seen", ("im:message.reactions:write_only", _BROAD)),
-    Need("read files, quotes and forwarded messages", ("im:message:readonly", _BROAD)),
-    Need("send files and images", ("im:resource", "im:resource:upload")),
-    Need(
+    ScopeNeed("hear group messages that do not mention the bot", _ALL_GROUP_MESSAGES),
+    ScopeNeed("update its cards", ("im:message:update", "im:message:send_as_bot", _BROAD)),
+    ScopeNeed("stream replies", ("cardkit:card:write",)),
+    ScopeNeed("show that a message was seen", ("im:message.reactions:write_only", _BROAD)),
+    ScopeNeed("read files, quotes and forwarded messages", ("im:message:readonly", _BROAD)),
+    ScopeNeed("send files and images", ("im:resource", "im:resource:upload")),
+    ScopeNeed(
         "notice being added to a group",
         ("im:chat.members:bot_access", "im:chat:readonly", "im:chat:read", "im:chat"),
     ),
-    Need("keep a topic group's topics apart", ("im:chat:read", "im:chat:readonly", "im:chat")),
-    Need("know people's names", ("contact:user.basic_profile:readonly",)),
-    Need("mention people in cards before they have written", ("contact:contact.base:readonly",)),
+    ScopeNeed("keep a topic group's topics apart", ("im:chat:read", "im:chat:readonly", "im:chat")),
+    ScopeNeed("know people's names", ("contact:user.basic_profile:readonly",)),
+    ScopeNeed(
+        "mention people in cards before they have written", ("contact:contact.base:readonly",)
+    ),
 )
 
 

@@ -1,4 +1,4 @@
-"""Puts messages in chats and topics."""
+"""Sends cards, text and files to Feishu's chats and topics."""
 
 import uuid
 from collections.abc import Callable, Collection, Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 from channels.feishu.client import MOST_FILE_BYTES, Client, as_json, message_path
 from channels.feishu.errors import BAD_CARD, BAD_PARAMETER, FeishuError
-from channels.feishu.render import Card, File
+from channels.feishu.render import CardPart, FilePart
 from channels.protocol import MEGABYTE
 from crewgate.errors import DeliveryError
 from crewgate.message import Address
@@ -17,12 +17,12 @@ _IMAGES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp"}
 _MOST_IMAGE_BYTES = 10 * MEGABYTE
 
 
-class Sending:
+class FeishuSender:
     def __init__(self, client: Client, now: Callable[[], float]) -> None:
         self.client, self.now = client, now
         self._open_ids: dict[str, str] = {}  # by union id
 
-    async def card(self, address: Address, card: Card, key: str) -> str:
+    async def card(self, address: Address, card: CardPart, key: str) -> str:
         content = await self.content_of(address, card)
         try:
             return await self.post(address, "interactive", content, key, card.reply_to)
@@ -31,7 +31,7 @@ class Sending:
                 raise
         return await self.post(address, "text", card.as_text(), key, card.reply_to)
 
-    async def file(self, address: Address, file: File, key: str, language: Language) -> str:
+    async def file(self, address: Address, file: FilePart, key: str, language: Language) -> str:
         name, data = file.upload.path.name, await file.upload.read(MOST_FILE_BYTES, language)
         if not data:
             raise DeliveryError(f"Feishu takes no empty file ({name})", outcome="rejected")
@@ -46,16 +46,16 @@ class Sending:
         content = await self.client.upload("file", name, data, file_type="stream", file_name=name)
         return await self.post(address, "file", content, key, file.reply_to)
 
-    async def content_of(self, address: Address, card: Card) -> dict[str, Any]:
-        await self._look_up([each for each in card.mentions if each.startswith("on_")])
+    async def content_of(self, address: Address, card: CardPart) -> dict[str, Any]:
+        await self._resolve_open_ids([each for each in card.mentions if each.startswith("on_")])
         return card.content(address, self._open_ids)
 
     async def post(
         self, address: Address, kind: str, content: Mapping[str, Any], key: str, reply_to: str = ""
     ) -> str:
-        """If it cannot be a reply, it goes to the topic, and failing that to the chat."""
-        once = str(uuid.uuid5(uuid.NAMESPACE_OID, key))  # Feishu takes 50 characters
-        body = {"msg_type": kind, "content": as_json(content), "uuid": once}
+        """Tries to post as a reply, then in the topic, then in the chat."""
+        request_id = str(uuid.uuid5(uuid.NAMESPACE_OID, key))  # Feishu takes 50 characters
+        body = {"msg_type": kind, "content": as_json(content), "uuid": request_id}
         quoted = reply_to if address.kind == "group" else ""
         for target in dict.fromkeys(filter(None, (quoted, address.thread))):
             reply = body | {"reply_in_thread": bool(address.thread)}
@@ -68,8 +68,8 @@ class Sending:
         body["receive_id"] = address.chat
         return _id(await self.client.call("POST", "/im/v1/messages", body, receive_id_type=id_type))
 
-    async def _look_up(self, union_ids: Collection[str]) -> None:
-        """Cards are documented to take open ids only. Text, their fallback, takes union ids too."""
+    async def _resolve_open_ids(self, union_ids: Collection[str]) -> None:
+        """Finds open ids for union ids, since cards are documented to take only open ids."""
         for each in union_ids:
             if each not in self._open_ids:
                 path = f"/contact/v3/users/{each}"

@@ -17,68 +17,68 @@ from crewgate.errors import CrewgateError, DeliveryError
 log = structlog.get_logger()
 
 PATIENCE = 1.0  # of the three seconds in which an event must be acknowledged
-# An owner can switch a group's mode. Each look-up is metered, so doubt decides how often we ask.
+# An owner can switch a group's mode. Look-ups use quota, so ask sooner only if events suggest it.
 SECONDS_IN_DOUBT, SECONDS_OTHERWISE = 600.0, 86400.0
 _SECONDS_AFTER_FAILURE = 60.0
 _EVERY_CHAT = ""
 
 
 @dataclass(frozen=True, slots=True)
-class _Mode:
+class _GroupMode:
     has_topics: bool
     asked_at: float
 
 
 class TopicGroups:
-    """Only a group's first message waits for the answer. It is stored, and renewed on the side."""
+    """Only a group's first message waits for the look-up, which is stored and later renewed."""
 
     def __init__(self, client: Client, port: Port) -> None:
         self._client, self._port = client, port
-        self._modes: dict[str, _Mode] = {}
+        self._modes: dict[str, _GroupMode] = {}
         self._paused_until: dict[str, float] = {}
-        self._asking: dict[str, asyncio.Task[None]] = {}
+        self._look_ups: dict[str, asyncio.Task[None]] = {}
 
     def __contains__(self, chat: str) -> bool:
         return chat in self._modes and self._modes[chat].has_topics
 
-    def notice(self, chat: str, *, opens_topic: bool = False) -> None:
+    def refresh_if_due(self, chat: str, *, opens_topic: bool = False) -> None:
         """Start a look-up, if one is due. `opens_topic`: the event looks like a topic group's."""
         paused_until = max(self._paused_until.get(each, 0) for each in (chat, _EVERY_CHAT))
-        if chat in self._asking or time.monotonic() < paused_until:
+        if chat in self._look_ups or time.monotonic() < paused_until:
             return
         if mode := self._modes.get(chat):
             life = SECONDS_IN_DOUBT if mode.has_topics != opens_topic else SECONDS_OTHERWISE
             if self._port.now() - mode.asked_at < life:
                 return
-        self._asking[chat] = task = asyncio.create_task(self._learn(chat))
-        task.add_done_callback(lambda _: self._asking.pop(chat))
+        self._look_ups[chat] = task = asyncio.create_task(self._look_up(chat))
+        task.add_done_callback(lambda _: self._look_ups.pop(chat))
 
     async def wait_for(self, chats: Iterable[str], since: float) -> None:
-        """A look-up that takes longer goes on, for later messages."""
-        unknown = {chat for chat in chats if chat in self._asking and chat not in self._modes}
+        """Waits briefly for the look-ups of new chats. A slower one continues, for later messages."""
+        unknown = {chat for chat in chats if chat in self._look_ups and chat not in self._modes}
         if unknown:
             left = max(since + PATIENCE - time.monotonic(), 0)
-            await asyncio.wait([self._asking[chat] for chat in unknown], timeout=left)
+            await asyncio.wait([self._look_ups[chat] for chat in unknown], timeout=left)
             for chat in unknown:
-                self._modes.setdefault(chat, _Mode(False, 0))
+                self._modes.setdefault(chat, _GroupMode(False, 0))
 
     async def close(self) -> None:
-        for task in self._asking.values():
+        for task in self._look_ups.values():
             task.cancel()
-        await asyncio.gather(*self._asking.values(), return_exceptions=True)
+        await asyncio.gather(*self._look_ups.values(), return_exceptions=True)
 
-    async def _learn(self, chat: str) -> None:
+    async def _look_up(self, chat: str) -> None:
         name = f"topics:{chat}"
         try:
             if chat not in self._modes and (stored := await self._port.recall(name)):
-                self._modes[chat] = _Mode(*json.loads(stored))
+                self._modes[chat] = _GroupMode(*json.loads(stored))
                 return
             group = await self._client.call("GET", f"/im/v1/chats/{quote(chat, safe='')}")
             # The first is how the group was made; the second, how its owner has set it since.
             has_topics = (
                 group.get("chat_mode") == "topic" or group.get("group_message_type") == "thread"
             )
-            self._modes[chat] = mode = _Mode(has_topics, self._port.now())
+            self._modes[chat] = mode = _GroupMode(has_topics, self._port.now())
             await self._port.remember(name, json.dumps(astuple(mode)))
         except CrewgateError as error:
             refused = isinstance(error, DeliveryError) and error.outcome == "rejected"

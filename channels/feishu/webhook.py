@@ -19,32 +19,34 @@ def open_envelope(settings: Settings, request: Webhook) -> dict[str, Any]:
         raise Refused(404, "this account uses the long connection; see `mode`")
     envelope = json_object(request.body)
     if settings.encrypt_key:
-        envelope = _unsealed(envelope, request, settings.encrypt_key.get_secret_value())
+        envelope = _verify_and_decrypt(envelope, request, settings.encrypt_key.get_secret_value())
     elif "encrypt" in envelope:
         raise Refused(401, "the body is encrypted; give this account the app's `encrypt_key`")
     header, expected = envelope.get("header"), settings.verification_token
     token = (header if isinstance(header, dict) else envelope).get("token")
     if token is None and settings.encrypt_key and envelope.get("type") != HANDSHAKE:
-        return envelope  # its signature has held, and the SDK asks no more
+        return envelope  # the signature is valid, which is all that Feishu's SDK checks
     if expected and not same(str(token or ""), expected.get_secret_value()):
-        raise _forged()
+        raise _unauthorized()
     return envelope
 
 
-def _forged() -> Refused:
-    """One answer for all, so that nobody learns whether a ciphertext of theirs decrypted."""
+def _unauthorized() -> Refused:
+    """The same error for every cause, so that a forger cannot tell whether a body decrypted."""
     return Refused(401, "the signature or the verification token is wrong")
 
 
-def _unsealed(body: dict[str, Any], request: Webhook, key: str) -> dict[str, Any]:
+def _verify_and_decrypt(body: dict[str, Any], request: Webhook, key: str) -> dict[str, Any]:
     signed, envelope = _is_signed(request, key), body
     if "encrypt" in body:
         try:
             envelope = json_object(_Cipher(key).decrypt_str(body["encrypt"]))
         except (ValueError, TypeError, Refused):
-            raise (Refused(400, "the body does not decrypt") if signed else _forged()) from None
+            raise (
+                Refused(400, "the body does not decrypt") if signed else _unauthorized()
+            ) from None
     if not signed and envelope.get("type") != HANDSHAKE:  # which Feishu does not sign
-        raise _forged()
+        raise _unauthorized()
     return envelope
 
 

@@ -1,6 +1,7 @@
-"""GitHub's REST API, as far as we read it."""
+"""A client for the parts of GitHub's REST API that we read."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any
@@ -50,24 +51,24 @@ class Api:
         return await self.get_path(f"/repos/{quote(repository)}{path}", **query)
 
     async def get_path(self, path: str, **query: str | int) -> Any:
-        try:
-            async with self._session.get(
-                self._base_url + path, params=query, headers=self._headers
-            ) as response:
-                _require_success(response)
-                return await response.json(content_type=None, loads=partial(read_json, prune=True))
-        except (*http.NETWORK_ERRORS, ValueError) as error:
-            raise GitHubError(_UNREADABLE, type(error).__name__) from None
+        async with self._request(path, query) as response:
+            return await response.json(content_type=None, loads=partial(read_json, prune=True))
 
     async def stream_log(self, repository: str, job: int, feed: Callable[[bytes], None]) -> None:
         """aiohttp drops `Authorization` on the redirect to the storage host, which would refuse it."""
-        url = f"{self._base_url}/repos/{quote(repository)}/actions/jobs/{job}/logs"
+        path = f"/repos/{quote(repository)}/actions/jobs/{job}/logs"
+        async with self._request(path, {}) as response:
+            async for chunk in response.content.iter_chunked(256 * 1024):
+                feed(chunk)
+
+    @asynccontextmanager
+    async def _request(self, path: str, query: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        url = self._base_url + path
         try:
-            async with self._session.get(url, headers=self._headers) as response:
+            async with self._session.get(url, params=query, headers=self._headers) as response:
                 _require_success(response)
-                async for chunk in response.content.iter_chunked(256 * 1024):
-                    feed(chunk)
-        except http.NETWORK_ERRORS as error:
+                yield response
+        except (*http.NETWORK_ERRORS, ValueError) as error:
             raise GitHubError(_UNREADABLE, type(error).__name__) from None
 
 
@@ -76,10 +77,7 @@ def _require_success(response: aiohttp.ClientResponse) -> None:
     if status in (403, 429) and (retry_after := headers.get("retry-after", "")).isdecimal():
         raise GitHubError(_LIMITED, wait=int(retry_after))
     if status in (403, 429) and headers.get("x-ratelimit-remaining") == "0":
-        now = parsedate_to_datetime(
-            headers.get("date", "")
-        ).timestamp()  # our own clock may be wrong
-        wait = float(headers.get("x-ratelimit-reset", 0)) - now
-        raise GitHubError(_LIMITED, wait=wait)
+        now = parsedate_to_datetime(headers.get("date", "")).timestamp()  # our clock may be wrong
+        raise GitHubError(_LIMITED, wait=float(headers.get("x-ratelimit-reset", 0)) - now)
     if status >= 400:
         raise GitHubError(_FINAL.get(status, _ANSWERED), status)

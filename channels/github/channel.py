@@ -10,8 +10,9 @@ import structlog
 
 from channels.github import REPOSITORY, Settings
 from channels.github.api import Api, GitHubError
-from channels.github.polling import Json, Poller
+from channels.github.polling import Poller
 from channels.github.runs import event_of, is_finished_run
+from channels.incoming import Json
 from channels.protocol import MEGABYTE, Finding, Port, Refused, Webhook
 from channels.webhooks import is_signed, json_object
 from crewgate.backoff import backoff
@@ -89,7 +90,7 @@ class GitHub:
                 tries += 1
 
     async def _announce(self, repository: str, runs: Sequence[Json]) -> None:
-        """As the webhooks that GitHub would have sent."""
+        """Accepts polled runs in the form of the webhooks that GitHub would have sent."""
         about = {"action": "completed", "repository": {"full_name": repository}}
         for run in runs:
             payload = about | {"workflow_run": run, "sender": run.get("actor")}

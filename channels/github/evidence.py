@@ -29,7 +29,7 @@ class Suspect:
     name: str
     email: str
     message: str
-    file: str = ""  # that it changed and that the failure names
+    file: str = ""  # a file that the commit changed and the log names
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Evidence:
     suspect: Suspect
     jobs: list[str] = field(default_factory=list)
     excerpts: list[Excerpt] = field(default_factory=list)
-    missing: Phrase = _SLOW  # why there is no log; this one stands if time runs out
+    missing: Phrase = _SLOW  # why there is no log; the default applies if time runs out
     timed_out: bool = False
 
     @property
@@ -74,7 +74,7 @@ async def gather_evidence(api: Api, run: Run) -> Evidence:
             except _MALFORMED:
                 evidence.missing = _ODD_JOBS
             with suppress(GitHubError, *_MALFORMED):
-                evidence.suspect = await _suspect(api, run, await commits, evidence) or head
+                evidence.suspect = await _find_suspect(api, run, await commits, evidence) or head
     except TimeoutError:
         pass
     finally:
@@ -112,7 +112,7 @@ async def _read_logs(api: Api, run: Run, evidence: Evidence) -> None:
 
 
 async def _recent_commits(api: Api, run: Run) -> list[Any]:
-    """Those since the branch last passed, newest first."""
+    """The commits since the branch last passed, newest first."""
     last_good = ""
     with suppress(GitHubError, *_MALFORMED):
         path = f"/actions/workflows/{quote(run.workflow_id, safe='')}/runs"
@@ -125,24 +125,26 @@ async def _recent_commits(api: Api, run: Run) -> list[Any]:
     return commits[: shas.index(last_good) or 1] if last_good in shas else commits
 
 
-async def _suspect(api: Api, run: Run, commits: list[Any], evidence: Evidence) -> Suspect | None:
+async def _find_suspect(
+    api: Api, run: Run, commits: list[Any], evidence: Evidence
+) -> Suspect | None:
     named = [path for excerpt in evidence.excerpts for path in excerpt.files]
     best, file = commits[0], ""
     if named and len(commits) > 1:
         paths = (f"/commits/{quote(commit['sha'], safe='')}" for commit in commits)
         details = await asyncio.gather(*(api.get(run.repository, path) for path in paths))
-        likeness = 0
+        best_score = 0
         for commit, detail in zip(commits, details, strict=True):
             for changed in (each["filename"] for each in detail.get("files", ())):
-                if (score := max(_likeness(changed, path) for path in named)) > likeness:
-                    likeness, best, file = score, commit, changed
+                if (score := max(_match_score(changed, path) for path in named)) > best_score:
+                    best_score, best, file = score, commit, changed
     author, login = best["commit"]["author"], (best.get("author") or {}).get("login", "")
     message = best["commit"]["message"].partition("\n")[0][:120]
     return Suspect(best["sha"], login, author["name"], author.get("email", ""), message, file)
 
 
-def _likeness(changed: str, named: str) -> int:
-    """2: the same file. 1: the code of a test that is named, as login.py is of test_login.py."""
+def _match_score(changed: str, named: str) -> int:
+    """2 for the same file; 1 if `named` tests `changed`, as test_login.py does login.py."""
     shorter, longer = sorted((f"/{changed}", f"/{named.removeprefix('./')}"), key=len)
     if longer.endswith(shorter):
         return 2

@@ -1,7 +1,7 @@
 """Cuts a job's log, as it streams in, to the part that explains its failure.
 
-The tail of a log is clean-up, and `##[error]` often gives only an exit code, so each step keeps
-its most telling line with the lines around it, and the steps that failed are kept.
+The tail of a log is clean-up, and `##[error]` often gives only an exit code. So lines are ranked,
+and each failed step keeps its highest-ranked line (the key line) with the lines around it.
 """
 
 import re
@@ -17,12 +17,12 @@ _LONGEST_LINE = 300
 _BLOCK = 64 * 1024
 _CONTEXT_BYTES = 6000
 _LINES_BEFORE, _LINES_AFTER, _LAST_LINES = 12, 4, 6
-# After a flood of lines to weigh, only a few hits of each word count, at each end of a block.
+# Once this many lines are ranked, only a few hits of each word count, at each end of a block.
 _FLOOD, _HITS_IN_FLOOD = 50_000, 16
 
 _STEP = "##[group]Run "
 _MARKER = re.compile(rb"##\[(?:group\]Run |error\])[^\n]*")
-_WORDS = (  # only a line with one of these is weighed
+_WORDS = (  # only a line with one of these is ranked
     *(b"rror", b"rror:", b"ERR", b"FAIL", b"Exception", b"panic", b"atal", b"FATAL"),
     *(b"timed out", b"direct cause", b" assert ", b".py:", "●".encode()),
 )
@@ -36,7 +36,7 @@ _FAILED_TEST = re.compile(
 )
 # A compiler's first error is the cause of the rest; a program's last exception is what ended it.
 _FIRST_COUNTS = 4
-_CLUES: list[tuple[int, Kind | None, re.Pattern[str]]] = [
+_ERROR_PATTERNS: list[tuple[int, Kind | None, re.Pattern[str]]] = [
     (
         4,
         "lint",
@@ -135,7 +135,7 @@ def kind_of(*texts: str) -> Kind:
 class LogCutter:
     def __init__(self) -> None:
         self._unread = self._before = b""
-        self._step, self._weighed = _Step(), 0
+        self._step, self._lines_ranked = _Step(), 0
         self._failed: list[_Step] = []  # the first two and the latest
 
     def feed(self, chunk: bytes) -> None:
@@ -178,12 +178,12 @@ class LogCutter:
             if _clean(text[line_start : marker.start()]):
                 continue  # only quoted, as in the step's script
             self._search(text, start, line_start)
-            self._mark(_clean(marker[0]), text, line_start)
+            self._on_marker(_clean(marker[0]), text, line_start)
             start = marker.end()
         self._search(text, start, len(text))
         self._before = _tail(text, len(text))
 
-    def _mark(self, marker: str, text: bytes, at: int) -> None:
+    def _on_marker(self, marker: str, text: bytes, at: int) -> None:
         if marker.startswith(_STEP):
             self._step = _Step(marker.removeprefix("##[group]"))
             return
@@ -194,7 +194,7 @@ class LogCutter:
         if len(step.ending) < 2 * _LAST_LINES:
             step.ending.append(marker)
         if not _BARE_ERROR.match(marker):
-            self._weigh(marker.removeprefix("##[error]"), at_least=1)
+            self._rank_line(marker.removeprefix("##[error]"), at_least=1)
 
     def _search(self, text: bytes, start: int, end: int) -> None:
         if self._step.ending:
@@ -202,29 +202,33 @@ class LogCutter:
         hits = set()
         for word in _WORDS:
             low, high = start, end
-            for _ in range(_HITS_IN_FLOOD if self._weighed > _FLOOD else len(text)):
+            for _ in range(_HITS_IN_FLOOD if self._lines_ranked > _FLOOD else len(text)):
                 if (first := text.find(word, low, high)) < 0:
                     break
                 low, high = first + 1, text.rfind(word, low, high)
                 hits |= {text.rfind(b"\n", 0, at) + 1 for at in (first, high)}
-        best, self._weighed = None, self._weighed + len(hits)
+        best, self._lines_ranked = None, self._lines_ranked + len(hits)
         for hit in sorted(hits):
             line = text[hit : hit + 4 * _LONGEST_LINE].partition(b"\n")[0]
-            if b"\x1b[36;1m" not in line and self._weigh(_clean(line)):  # that colour is the script
+            if b"\x1b[36;1m" not in line and self._rank_line(
+                _clean(line)
+            ):  # that colour is the script
                 best = hit
         if best is not None:
             below = text[best : min(end, best + _CONTEXT_BYTES)].split(b"\n")[: _LINES_AFTER + 1]
             self._step.around = _lines_before(text, best, _LINES_BEFORE) + _lines(below)
 
-    def _weigh(self, line: str, at_least: int = 0) -> bool:
-        """Whether the line is now the step's most telling one."""
+    def _rank_line(self, line: str, at_least: int = 0) -> bool:
+        """Ranks the line, and returns whether it became the step's key line."""
         step = self._step
         if _ECHO.match(line):
             return False
         if _FAILED_TEST.match(line):
             step.failed_tests.append(line)
             at_least = 1
-        rank, kind = next(((r, k) for r, k, clue in _CLUES if clue.match(line)), (at_least, None))
+        rank, kind = next(
+            ((r, k) for r, k, pattern in _ERROR_PATTERNS if pattern.match(line)), (at_least, None)
+        )
         if line.startswith("The above exception was the direct cause"):
             step.wrapped = True
         elif rank == step.rank and step.wrapped:

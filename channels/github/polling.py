@@ -1,28 +1,27 @@
-"""Finds a repository's finished runs by asking, where no webhook has told of them."""
+"""Polls for a repository's finished runs, in polling mode and to catch up on missed webhooks."""
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Any
 
 import structlog
 from pydantic import BaseModel
 
 from channels.github.api import Api, GitHubError
+from channels.incoming import Json
 from channels.protocol import Port
 
 log = structlog.get_logger()
 
-Json = dict[str, Any]
 Announce = Callable[[str, Sequence[Json]], Awaitable[None]]  # a repository, and its runs
 
 _PAGE, _MOST_PAGES = 50, 20
-_STRAGGLERS = 3  # asked after in each round, in turn
+_STRAGGLERS = 3  # how many are checked in each poll
 _HEARD = "heard:"
-_WEBHOOK_SECONDS = 60  # a run that ended this recently may not have been told of yet
+_WEBHOOK_SECONDS = 60  # a run that ended this recently may not have had its webhook yet
 _FURTHEST_BACK = 6 * 24 * 3600  # receipts, which stop a repeat, are kept for seven days or more
 
 
-class _Seen(BaseModel):
+class _PollState(BaseModel):
     listed: dict[int, int] = {}  # by a run's id: its last attempt that finished, or 0
     stragglers: list[int] = []  # still running when newer runs pushed them off the list
 
@@ -30,12 +29,12 @@ class _Seen(BaseModel):
 class Poller:
     def __init__(self, api: Api, port: Port, announce: Announce) -> None:
         self._api, self._port, self._announce = api, port, announce
-        self._behind: dict[str, str] | None = None  # by repository: until when we have heard
+        self._behind: dict[str, str] | None = None  # by repository: the time of the last webhook
 
     async def poll(self, repository: str) -> None:
         """The first poll only notes what has finished, so that old failures are not announced."""
         stored = await self._port.recall(repository)
-        seen = _Seen.model_validate_json(stored or "{}")
+        seen = _PollState.model_validate_json(stored or "{}")
         runs: dict[int, Json] = {}
         async for page in self._pages(repository):
             runs |= {run["id"]: run for run in page}
@@ -43,41 +42,44 @@ class Poller:
                 break
         # An old run slides into the list when a newer one is deleted.
         oldest = min(seen.listed) if len(seen.listed) >= _PAGE else 0
-        news = [
+        finished = [
             run
             for number, run in reversed(runs.items())
-            if _finished(run) not in (0, seen.listed.get(number))
+            if _finished_attempt(run) not in (0, seen.listed.get(number))
             and (number >= oldest or number in seen.stragglers)
         ]
         running = (number for number, attempt in seen.listed.items() if not attempt)
         stragglers = [number for number in (*running, *seen.stragglers) if number not in runs]
         for number in stragglers[:_STRAGGLERS]:
             stragglers.remove(number)
-            if (run := await self._run(repository, number)) and _finished(run):
-                news.append(run)
+            if (run := await self._run(repository, number)) and _finished_attempt(run):
+                finished.append(run)
             elif run:
                 stragglers.append(number)
         if stored is not None:
-            await self._announce(repository, news)
-        listed = {number: _finished(run) for number, run in runs.items()}
-        if (now := _Seen(listed=listed, stragglers=stragglers).model_dump_json()) != stored:
+            await self._announce(repository, finished)
+        listed = {number: _finished_attempt(run) for number, run in runs.items()}
+        if (now := _PollState(listed=listed, stragglers=stragglers).model_dump_json()) != stored:
             await self._port.remember(repository, now)
 
     async def note_webhook(self, repository: str) -> None:
-        """`catch_up` is to start from now, unless there is a gap. The run itself may be old."""
+        """Records that webhooks have arrived up to now, unless an earlier gap is still to be filled."""
         if repository not in await self._gaps():
-            await self._port.remember(_HEARD + repository, self._heard_until())
+            await self._port.remember(_HEARD + repository, self._covered_until())
 
     async def catch_up(self) -> None:
         """GitHub does not repeat a webhook that found the gateway down."""
         gaps = await self._gaps()
         for repository, heard in list(gaps.items()):
-            since, until = max(heard, _written(time.time() - _FURTHEST_BACK)), self._heard_until()
+            since, until = (
+                max(heard, _timestamp(time.time() - _FURTHEST_BACK)),
+                self._covered_until(),
+            )
             missed: list[Json] = []
             try:
                 async for page in self._pages(repository):
                     later = [run for run in page if run["updated_at"] > since]
-                    missed += filter(_finished, later)
+                    missed += filter(_finished_attempt, later)
                     if not later:
                         break
             except GitHubError as error:
@@ -89,9 +91,9 @@ class Poller:
             await self._port.remember(_HEARD + repository, until)
             del gaps[repository]
 
-    def _heard_until(self) -> str:
-        """If the clock has been set, too early is safe: receipts stop a repeat."""
-        return _written(min(time.time(), self._port.now()) - _WEBHOOK_SECONDS)
+    def _covered_until(self) -> str:
+        """Errs on the early side if the clock was changed, which is safe: repeats are dropped."""
+        return _timestamp(min(time.time(), self._port.now()) - _WEBHOOK_SECONDS)
 
     async def _gaps(self) -> dict[str, str]:
         if self._behind is None:
@@ -120,11 +122,11 @@ class Poller:
             raise
 
 
-def _written(moment: float) -> str:
-    """As GitHub writes a time."""
+def _timestamp(moment: float) -> str:
+    """Formats a time as GitHub does."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
-def _finished(run: Json) -> int:
+def _finished_attempt(run: Json) -> int:
     """The attempt that has finished, or 0."""
     return int(run.get("run_attempt") or 1) if run["status"] == "completed" else 0

@@ -11,10 +11,10 @@ CI_FAILURE = "ci_failure"  # also the kind of task that looks into one
 
 _FAILURES = ("failure", "timed_out", "startup_failure")
 _LONGEST_BODY = 4000
-_TELLING = ("title", "name", "html_url", "state", "conclusion", "body", "message", "ref")
+_SUMMARY_FIELDS = ("title", "name", "html_url", "state", "conclusion", "body", "message", "ref")
 
 
-def _within(payload: Any, *keys: str) -> Any:
+def _dig(payload: Any, *keys: str) -> Any:
     for key in keys:
         payload = payload.get(key) if isinstance(payload, dict) else None
     return payload or ""
@@ -40,16 +40,16 @@ class Run:
     @classmethod
     def of(cls, payload: dict[str, Any]) -> "Run":
         def text(*keys: str) -> str:
-            return str(_within(payload, "workflow_run", *keys))
+            return str(_dig(payload, "workflow_run", *keys))
 
         def number(key: str) -> int:
             return int(text(key)) if text(key).isdecimal() else 1
 
         return cls(
-            repository=str(_within(payload, "repository", "full_name")),
+            repository=str(_dig(payload, "repository", "full_name")),
             id=number("id"),
             attempt=number("run_attempt"),
-            workflow=text("name") or str(_within(payload, "workflow", "name")) or text("path"),
+            workflow=text("name") or str(_dig(payload, "workflow", "name")) or text("path"),
             workflow_id=text("workflow_id"),
             branch=text("head_branch"),
             head_repository=text("head_repository", "full_name"),
@@ -64,17 +64,17 @@ class Run:
 
     @property
     def series(self) -> str:
-        """Equal for runs that tell of the same thing; a fork's `main` is not ours."""
+        """Equal for runs of one workflow on one branch. A fork's `main` is a different branch."""
         return f"{self.repository}|{self.workflow_id}|{self.head_repository}|{self.branch}"
 
 
 def event_of(
     account: str, wanted: Collection[str], name: str, delivery: str, payload: dict[str, Any]
 ) -> Event:
-    repository = str(_within(payload, "repository", "full_name"))
-    sender = str(_within(payload, "sender", "login"))
+    repository = str(_dig(payload, "repository", "full_name"))
+    sender = str(_dig(payload, "sender", "login"))
     asked_for = any(each in wanted for each in ("*", name, f"{name}.{payload.get('action')}"))
-    if _tells_of_finished_run(name, payload):
+    if _reports_finished_run(name, payload):
         run = Run.of(payload)
         # Not the delivery's id: two hooks, or a hook and a poll, may report one run.
         delivery = f"run:{run.id}:{run.attempt}:{run.conclusion}"
@@ -86,11 +86,11 @@ def event_of(
 
 
 def is_finished_run(event: Event) -> bool:
-    return _tells_of_finished_run(event.name, event.payload)
+    return _reports_finished_run(event.name, event.payload)
 
 
-def _tells_of_finished_run(name: str, payload: Any) -> bool:
-    has_run = isinstance(_within(payload, "workflow_run"), dict)
+def _reports_finished_run(name: str, payload: Any) -> bool:
+    has_run = isinstance(_dig(payload, "workflow_run"), dict)
     return name == "workflow_run" and has_run and payload.get("action") == "completed"
 
 
@@ -100,14 +100,16 @@ def _summary(name: str, payload: dict[str, Any]) -> str:
         "event": name,
         "action": payload.get("action"),
         "ref": payload.get("ref"),
-        "repository": _within(payload, "repository", "full_name"),
-        "by": _within(payload, "sender", "login"),
+        "repository": _dig(payload, "repository", "full_name"),
+        "by": _dig(payload, "sender", "login"),
     }
     for key, value in payload.items():
         if isinstance(value, dict) and key not in ("repository", "sender", "organization"):
             about[key] = {
-                each: str(value[each])[:_LONGEST_BODY] for each in _TELLING if value.get(each)
+                each: str(value[each])[:_LONGEST_BODY]
+                for each in _SUMMARY_FIELDS
+                if value.get(each)
             }
     if isinstance(commits := payload.get("commits"), list):
-        about["commits"] = [str(_within(each, "message"))[:200] for each in commits[:20]]
+        about["commits"] = [str(_dig(each, "message"))[:200] for each in commits[:20]]
     return json.dumps({key: value for key, value in about.items() if value}, ensure_ascii=False)

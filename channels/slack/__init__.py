@@ -1,7 +1,7 @@
 """Slack apps, over Socket Mode."""
 
 from channels.protocol import Channel, ChatAccount, Port
-from channels.settings import Proxy
+from channels.settings import ProxyUrl
 from channels.webhooks import Secret
 from crewgate.message import ChatKind
 from crewgate.schema import Url
@@ -11,7 +11,7 @@ class Settings(ChatAccount):
     bot_token: Secret  # xoxb-...
     app_token: Secret  # xapp-..., with the scope connections:write
     base_url: Url = "https://slack.com"
-    proxy: Proxy | None = None
+    proxy: ProxyUrl | None = None
 
     extra, sdk = "slack", "slack_sdk"
 

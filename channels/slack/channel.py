@@ -16,14 +16,14 @@ import aiohttp
 from channels import http
 from channels.backlog import Backlog
 from channels.http import Upload
-from channels.incoming import skipping_unreadable
+from channels.incoming import Json, skipping_unreadable
 from channels.parts import Part
 from channels.previews import EditedMessage
 from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, PreviewMessage
 from channels.slack import Settings, render
-from channels.slack.client import Client, lacking
+from channels.slack.client import Client, missing_scope
 from channels.slack.history import SlackHistory
-from channels.slack.parse import Json, Reader, readable
+from channels.slack.parse import SlackParser, plain_text
 from channels.sockets import batches
 from crewgate.errors import CrewgateError, DeliveryError
 from crewgate.json_reader import read_json
@@ -49,12 +49,12 @@ _SCOPES = {
 class Slack:
     def __init__(self, settings: Settings, port: Port) -> None:
         self._settings, self._port, self._client = settings, port, Client(settings)
-        self._lacking: list[str] | None = None  # scopes, once Slack has been asked
+        self._missing_scopes: list[str] | None = None  # scopes, once Slack has been asked
         self._bot_id = self._team = ""
 
     async def listen(self) -> None:
         me = await self._identify()
-        reader = Reader(
+        reader = SlackParser(
             self._port.account, me, self._bot_id, self._client.name_of, self._port.commands
         )
         backlog = Backlog(self._port, SlackHistory(self._client, reader, self._team))
@@ -117,9 +117,9 @@ class Slack:
             web = self._client.web
             thread = web.conversations_replies(channel=address.chat, ts=attachment.ref, limit=1)
             first = (await self._client.answer(thread))["messages"][0]
-            return Fetched(text=readable(first.get("text", "")))
-        if "files:read" in (self._lacking or ()):  # Slack would answer with its sign-in page
-            raise lacking("files:read")
+            return Fetched(text=plain_text(first.get("text", "")))
+        if "files:read" in (self._missing_scopes or ()):  # Slack would answer with its sign-in page
+            raise missing_scope("files:read")
         url, settings = attachment.ref, self._settings
         # The token goes with the request, and a shared file may live anywhere.
         on_slack = url.startswith("https://") and urlsplit(url).netloc.endswith(".slack.com")
@@ -140,45 +140,45 @@ class Slack:
             Finding(True, f"the tokens are those of {me.label}"),
             *(
                 Finding(False, f"to {_SCOPES[scope]}, add the scope {scope} and reinstall the app")
-                for scope in self._lacking or ()
+                for scope in self._missing_scopes or ()
             ),
         ]
 
     async def _identify(self) -> Bot:
         me = await self._client.answer(self._client.web.auth_test())
         granted = me.headers.get("x-oauth-scopes", ",".join(_SCOPES)).replace(" ", "").split(",")
-        self._lacking = [scope for scope in _SCOPES if scope not in granted]
+        self._missing_scopes = [scope for scope in _SCOPES if scope not in granted]
         self._bot_id, self._team = me.get("bot_id", ""), me.get("team_id", "")
         return Bot(me["user_id"], f"@{me.get('user', 'bot')}")
 
     async def _has_own_name(self, part: Part) -> bool:
-        if part.speaker and self._lacking is None:
+        if part.speaker and self._missing_scopes is None:
             await self._identify()
-        return bool(part.speaker) and _OWN_NAMES not in (self._lacking or ())
+        return bool(part.speaker) and _OWN_NAMES not in (self._missing_scopes or ())
 
     async def _conversation(self, address: Address) -> str:
-        """A file may name a person as the chat, which only `chat.postMessage` takes."""
+        """A team file may give a user's id as the chat, which only `chat.postMessage` accepts."""
         if not address.chat.startswith(("U", "W")):
             return address.chat
         opened = await self._client.answer(self._client.web.conversations_open(users=address.chat))
         return str(opened["channel"]["id"])
 
     async def _receive(
-        self, socket: aiohttp.ClientWebSocketResponse, reader: Reader, backlog: Backlog
+        self, socket: aiohttp.ClientWebSocketResponse, reader: SlackParser, backlog: Backlog
     ) -> None:
         """Returns when Slack asks for a fresh connection, as it does every few hours."""
 
         async def read(frame: str) -> tuple[Json, InboundEvent | None]:
-            envelope, news = {}, None
+            envelope, inbound = {}, None
             with skipping_unreadable("slack", self._port.account):
                 envelope = dict(read_json(frame, prune=True))
-                news = await reader.read(envelope)
-            return envelope, news
+                inbound = await reader.read(envelope)
+            return envelope, inbound
 
         async with batches(socket) as take:
             while frames := await take():
                 batch = await asyncio.gather(*map(read, frames))  # each may look up names
-                await backlog.accept([news for _, news in batch if news])
+                await backlog.accept([inbound for _, inbound in batch if inbound])
                 for envelope, _ in batch:
                     if "envelope_id" in envelope:
                         await socket.send_json({"envelope_id": envelope["envelope_id"]})

@@ -37,7 +37,7 @@ class Client:
         try:
             return await call
         except SlackApiError as error:
-            raise _verdict(error.response, token) from None
+            raise _delivery_error(error.response, token) from None
         except (SlackClientError, *http.NETWORK_ERRORS) as error:
             raise http.network_failure("Slack", error) from None
 
@@ -65,12 +65,12 @@ class Client:
         return str(shown or found.get("real_name") or found.get("name", ""))
 
 
-def lacking(scope: str) -> DeliveryError:
+def missing_scope(scope: str) -> DeliveryError:
     reason = f"the app lacks the scope {scope}; add it and reinstall the app"
     return DeliveryError(reason, outcome="rejected")
 
 
-def _verdict(response: Any, token: str) -> DeliveryError:
+def _delivery_error(response: Any, token: str) -> DeliveryError:
     if not isinstance(response, AsyncSlackResponse):  # its body was not JSON
         return http.outage("Slack", response.status)
     data = response.data if isinstance(response.data, dict) else {}
@@ -84,5 +84,5 @@ def _verdict(response: Any, token: str) -> DeliveryError:
         reason = f"Slack refuses `{token}` ({code}); copy it again from the app's settings"
         return DeliveryError(reason, outcome="retry")
     if code == "missing_scope":
-        return lacking(data.get("needed", ""))
+        return missing_scope(data.get("needed", ""))
     return DeliveryError(f"Slack: {code}", outcome="absent" if code in _NOT_THERE else "rejected")

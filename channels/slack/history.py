@@ -1,4 +1,4 @@
-"""Reads what Slack's conversations have missed, threads included."""
+"""Reads missed messages from Slack's conversations and threads."""
 
 from collections.abc import AsyncIterator, Callable
 from decimal import Decimal
@@ -7,10 +7,10 @@ from typing import Any
 
 import structlog
 
-from channels.backlog import patiently
-from channels.incoming import skipping_unreadable
+from channels.backlog import retry_rate_limited
+from channels.incoming import Json, skipping_unreadable
 from channels.slack.client import Client
-from channels.slack.parse import Json, Reader
+from channels.slack.parse import SlackParser
 from crewgate.errors import DeliveryError
 from crewgate.message import Inbound
 
@@ -22,7 +22,7 @@ _KINDS = "public_channel,private_channel,mpim,im"
 
 
 class SlackHistory:
-    def __init__(self, client: Client, reader: Reader, team: str) -> None:
+    def __init__(self, client: Client, reader: SlackParser, team: str) -> None:
         self._client, self._reader, self._team = client, reader, team
 
     def id_at(self, seconds: float) -> str:
@@ -37,11 +37,11 @@ class SlackHistory:
         return [chat["id"] async for chat in pages]
 
     async def messages(self, chat: str, after: str) -> list[Inbound]:
-        news = []
+        inbound = []
         for event in await self._events(chat, after):
             with skipping_unreadable("slack", self._reader.account):
-                news.append(await self._reader.event(event | {"channel": chat}, self._team))
-        return [each for each in news if isinstance(each, Inbound)]
+                inbound.append(await self._reader.event(event | {"channel": chat}, self._team))
+        return [each for each in inbound if isinstance(each, Inbound)]
 
     async def _events(self, chat: str, after: str) -> list[Json]:
         def is_new(ts: str) -> bool:
@@ -75,7 +75,7 @@ class SlackHistory:
 
         cursor = None
         while True:
-            page = await patiently(partial(page_at, cursor))
+            page = await retry_rate_limited(partial(page_at, cursor))
             for each in page.get(key, ()):
                 yield each
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):

@@ -1,24 +1,21 @@
-"""Turns Socket Mode envelopes into the gateway's news."""
+"""Turns Socket Mode envelopes into inbound events."""
 
 import re
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
-from typing import Any
 
-from channels.incoming import attached, forwarded
+from channels.incoming import Json, attachment_of, quote_forwarded
 from channels.protocol import Bot
 from crewgate.message import Address, Attachment, ChatChange, Inbound, Mention, Sender
 
-Json = dict[str, Any]
-
-_WRITTEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
+_USER_MESSAGES = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
 _USER = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
 _TAG = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 _MOST_LOOKUPS = 5
 
 
 @dataclass(frozen=True)
-class Reader:
+class SlackParser:
     account: str
     me: Bot
     bot_id: str
@@ -31,7 +28,7 @@ class Reader:
             case "events_api":
                 return await self.event(payload["event"], payload.get("team_id", ""))
             case "interactive" if payload["type"] == "block_actions":
-                return await self._press(payload)
+                return await self._button_press(payload)
             case "slash_commands":
                 return await self._slash_command(payload)
         return None
@@ -39,7 +36,7 @@ class Reader:
     async def event(self, event: Json, team: str) -> Inbound | ChatChange | None:
         match event["type"]:
             # One post can raise both, under one `ts`.
-            case "message" | "app_mention" if event.get("subtype") in _WRITTEN:
+            case "message" | "app_mention" if event.get("subtype") in _USER_MESSAGES:
                 # A post under an agent's name has no user.
                 is_ours = event.get("user") == self.me.id or event.get("bot_id") == self.bot_id
                 return None if is_ours else await self._message(event, team)
@@ -61,10 +58,12 @@ class Reader:
         for user in list(dict.fromkeys(users))[: 0 if is_bot else _MOST_LOOKUPS]:
             labels[user] = labels.get(user) or f"@{await self.name_of(user) or user}"
         text = _USER.sub(lambda tag: labels.get(tag[1], f"@{tag[1]}"), written)
-        text, files = readable(text), list(event.get("files", ()))
+        text, files = plain_text(text), list(event.get("files", ()))
         for shared in event.get("attachments", ()):
             if shared.get("is_share"):
-                said = forwarded(readable(shared.get("text", "")), shared.get("author_name", ""))
+                said = quote_forwarded(
+                    plain_text(shared.get("text", "")), shared.get("author_name", "")
+                )
                 text = f"{text}\n{said}".lstrip()
                 files += shared.get("files", ())
         attachments = tuple(map(_attachment, files))
@@ -82,7 +81,7 @@ class Reader:
             attachments=attachments,
         )
 
-    async def _press(self, payload: Json) -> Inbound:
+    async def _button_press(self, payload: Json) -> Inbound:
         action, message = payload["actions"][0], payload["message"]
         return Inbound(
             self._address(payload["channel"]["id"], message),
@@ -95,7 +94,7 @@ class Reader:
         )
 
     async def _slash_command(self, payload: Json) -> Inbound:
-        """Slack keeps `/status` for itself, so the app's one command carries ours: `/crew status`."""
+        """Slack reserves `/status`, so our commands follow the app's own, as in `/crew status`."""
         command, text = payload["command"], _unescaped(payload.get("text", ""))
         if command[1:] in self.commands:
             text = f"{command} {text}"
@@ -120,13 +119,13 @@ class Reader:
         return Address("slack", self.account, channel, "direct" if direct else "group", thread)
 
 
-def readable(text: str) -> str:
-    return _unescaped(_TAG.sub(_spelled_out, text))
+def plain_text(text: str) -> str:
+    return _unescaped(_TAG.sub(_tag_text, text))
 
 
-def _spelled_out(tag: re.Match[str]) -> str:
+def _tag_text(tag: re.Match[str]) -> str:
     target, shown = tag.groups()
-    if target[0] in "#!":  # a channel, or a call such as @here, which must address no agent
+    if target[0] in "#!":  # a channel, or a broadcast such as @here, which must address no agent
         return f"#{shown or target[1:]}" if target[0] == "#" else (shown or target[1:]).lstrip("@")
     return f"[{shown}]({target})" if shown and not target.endswith(shown) else shown or target
 
@@ -138,4 +137,4 @@ def _unescaped(text: str) -> str:
 def _attachment(file: Json) -> Attachment:
     url = file.get("url_private_download") or file.get("url_private", "")
     name, voice = file.get("name", ""), file.get("subtype") == "slack_audio"
-    return attached(url, name, file.get("mimetype", ""), file.get("size", 0), voice=voice)
+    return attachment_of(url, name, file.get("mimetype", ""), file.get("size", 0), voice=voice)

@@ -4,7 +4,6 @@ import html
 import re
 from typing import Any
 
-from channels.choices import with_few_buttons
 from channels.http import Upload
 from channels.markdown import Span
 from channels.markdown_split import Limit
@@ -17,7 +16,7 @@ _LABEL, _MOST_BUTTONS = 75, 25
 
 
 class _Mrkdwn(WordMarkup):
-    """Every call, even in code, starts with `<`, so escaping that leaves none."""
+    """Every mention starts with `<`, and works even in code, so `<` is escaped everywhere."""
 
     bullet = "• "
 
@@ -45,11 +44,11 @@ _BYTES = Limit(4000 + 2, lambda block: len(_MRKDWN.block(block).encode(errors="r
 
 def render(post: Outbound) -> list[Part | Upload]:
     limits = (_BYTES, characters(_SECTION, _MRKDWN)) if post.buttons else (_BYTES,)
-    return with_few_buttons(parts_of(post, *limits), _MOST_BUTTONS)
+    return parts_of(post, *limits, most_buttons=_MOST_BUTTONS)
 
 
 def content(part: Part, *, labelled: bool) -> dict[str, Any]:
-    """`parse` and `verbatim` keep Slack from turning a typed @here into a call."""
+    """`parse` and `verbatim` keep Slack from turning a typed @here into a notification."""
     text = _MRKDWN.write(part.blocks if labelled else part.unlabelled)
     buttons = [
         {

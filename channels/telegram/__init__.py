@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from channels.protocol import Channel, ChatAccount, Port
-from channels.settings import Proxy
+from channels.settings import ProxyUrl
 from channels.webhooks import Secret
 from crewgate.message import ChatKind
 from crewgate.schema import Invalid, Url
@@ -19,7 +19,7 @@ class Settings(ChatAccount):
     secret: Secret | None = None  # Telegram sends it back with each webhook
     webhook_url: Url | None = None  # registered at start; without it, register the webhook yourself
     base_url: Url = "https://api.telegram.org"
-    proxy: Proxy | None = None
+    proxy: ProxyUrl | None = None
 
     @model_validator(mode="after")
     def _webhook_has_its_secret(self) -> Self:

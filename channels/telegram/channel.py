@@ -7,11 +7,11 @@ from typing import Any
 
 import structlog
 
+from channels.incoming import Json
 from channels.protocol import MEGABYTE, Bot, Finding, Port, Refused, Webhook
 from channels.telegram import Settings, checks, parse
 from channels.telegram.client import POLL_SECONDS, Client, WebhookInTheWay
-from channels.telegram.parse import Json
-from channels.telegram.speaking import Voice
+from channels.telegram.sending import TelegramSender
 from channels.webhooks import json_object, same
 from crewgate.errors import DeliveryError
 from crewgate.message import Inbound
@@ -23,21 +23,21 @@ _ALBUM_WAITS = 5
 _BATCH = 100
 
 
-class _Telegram(Voice):
+class _TelegramBot(TelegramSender):
     def __init__(self, settings: Settings, port: Port) -> None:
         super().__init__(Client(settings), port)
         self._settings = settings
         self._me: Bot | None = None
         self._has_menu = False
-        self._errands: set[asyncio.Task[Any]] = set()
+        self._background: set[asyncio.Task[Any]] = set()
 
     async def check(self) -> Sequence[Finding]:
         return await checks.check(self._client, self._settings)
 
     async def close(self) -> None:
-        for errand in self._errands:
-            errand.cancel()
-        await asyncio.gather(*self._errands, return_exceptions=True)
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
         await self._client.close()
 
     async def _identify(self) -> Bot:
@@ -51,8 +51,8 @@ class _Telegram(Voice):
             self._in_background(self._set_menu())
 
     async def _accept(self, updates: Sequence[Json], me: Bot) -> None:
-        if news := parse.read(updates, self._port.account, me):
-            await self._port.accept(*news)
+        if inbound := parse.read(updates, self._port.account, me):
+            await self._port.accept(*inbound)
         for update in updates:
             press = update.get("callback_query")
             if isinstance(press, dict):  # the answer stops the button's spinner
@@ -75,11 +75,11 @@ class _Telegram(Voice):
         self._has_menu = True
 
     def _in_background(self, work: Any) -> None:
-        self._errands.add(errand := asyncio.create_task(work))
-        errand.add_done_callback(self._errands.discard)
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
 
 
-class PollingBot(_Telegram):
+class PollingBot(_TelegramBot):
     async def listen(self) -> None:
         me = await self._identify()
         try:
@@ -107,13 +107,15 @@ class PollingBot(_Telegram):
     async def _with_whole_albums(
         self, updates: list[Json], offset: int | None, me: Bot
     ) -> list[Json]:
-        """An album has no end marker, so ask again, acknowledging nothing, until none grows."""
+        """An album has no end marker, so poll again, without acknowledging, until none grows."""
         for _ in range(_ALBUM_WAITS):
             albums = list(filter(parse.album_of, updates))
             waiting = {each.address.chat for each in parse.read(albums, self._port.account, me)}
             # Other chats need not wait; the gateway drops their second copies.
-            news = parse.read(updates, self._port.account, me)
-            others = [n for n in news if isinstance(n, Inbound) and n.address.chat not in waiting]
+            inbound = parse.read(updates, self._port.account, me)
+            others = [
+                n for n in inbound if isinstance(n, Inbound) and n.address.chat not in waiting
+            ]
             if others:
                 await self._port.accept(*others)
             await asyncio.sleep(ALBUM_SECONDS)
@@ -125,7 +127,7 @@ class PollingBot(_Telegram):
         return updates
 
 
-class WebhookBot(_Telegram):
+class WebhookBot(_TelegramBot):
     max_body = MEGABYTE
 
     @property

@@ -21,13 +21,13 @@ async def check(client: Client, settings: Settings) -> list[Finding]:
         findings.append(Finding(True, _PRIVACY))
     if isinstance(webhook := await client.attempt("getWebhookInfo"), dict):
         stuck = webhook.get("last_error_message") if webhook.get("pending_update_count") else None
-        findings += _webhook(settings, webhook.get("url"), stuck)
+        findings += _check_webhook(settings, webhook.get("url"), stuck)
     for group in sorted({each.partition(":topic:")[0] for each in settings.allowed_groups} - {"*"}):
-        findings += await _group(client, group, me["id"], hears_all)
+        findings += await _check_group(client, group, me["id"], hears_all)
     return findings
 
 
-def _webhook(settings: Settings, url: str | None, last_error: str | None) -> list[Finding]:
+def _check_webhook(settings: Settings, url: str | None, last_error: str | None) -> list[Finding]:
     if settings.mode == "polling":
         return [Finding(True, "a webhook is set; polling will remove it")] if url else []
     if url and last_error:
@@ -37,7 +37,7 @@ def _webhook(settings: Settings, url: str | None, last_error: str | None) -> lis
     return [Finding(False, "no webhook is set; give this gateway's public URL as `webhook_url`")]
 
 
-async def _group(client: Client, group: str, bot_id: int, hears_all: bool) -> list[Finding]:
+async def _check_group(client: Client, group: str, bot_id: int, hears_all: bool) -> list[Finding]:
     try:
         member = await client.call("getChatMember", chat_id=group, user_id=bot_id)
     except DeliveryError as error:

@@ -17,7 +17,6 @@ from channels.protocol import MEGABYTE
 from channels.telegram import Settings
 from crewgate.errors import DeliveryError
 from crewgate.json_reader import read_json
-from crewgate.phrases import Language
 
 POLL_SECONDS = 25  # under the session's limit on silence
 LARGEST_DOWNLOAD = 20 * MEGABYTE
@@ -93,8 +92,8 @@ class Client:
     def __init__(self, settings: Settings) -> None:
         self._token = settings.token.get_secret_value()
         self._files_url = f"{settings.base_url}/file/bot{self._token}"
-        self._session = http.new_session(settings.proxy)
-        self._request = _AiohttpRequest(self._session)
+        self.session = http.new_session(settings.proxy)
+        self._request = _AiohttpRequest(self.session)
         self._bot = telegram.Bot(
             self._token,
             base_url=f"{settings.base_url}/bot",
@@ -126,10 +125,9 @@ class Client:
         except (DeliveryError, TimeoutError):
             return None
 
-    async def download(self, file_id: str, language: Language) -> bytes:
+    async def file_url(self, file_id: str) -> str:
         found = await self.call("getFile", file_id=file_id)
-        url = f"{self._files_url}/{found.get('file_path')}"
-        return await http.download(self._session, url, LARGEST_DOWNLOAD, language)
+        return f"{self._files_url}/{found.get('file_path')}"
 
     async def close(self) -> None:
         await self._request.shutdown()

@@ -1,4 +1,4 @@
-"""Turns Telegram's updates into the gateway's news."""
+"""Turns Telegram's updates into inbound events."""
 
 import hashlib
 import re
@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from channels.incoming import attached, forwarded, skipping_unreadable
+from channels.incoming import Json, attachment_of, quote_forwarded, skipping_unreadable
 from channels.protocol import Bot
 from channels.telegram import rich
 from crewgate.message import Address, Attachment, ChatChange, Inbound, Mention, Sender
-
-Json = dict[str, Any]
 
 WANTED = ["message", "callback_query", "my_chat_member"]
 
@@ -29,20 +27,20 @@ _MEDIA = frozenset({*_UNREADABLE, "photo", "voice", "document", "audio", "video"
 
 def read(updates: Sequence[Json], account: str, me: Bot) -> list[Inbound | ChatChange]:
     """An album's items become one message. An update that cannot be read is logged and skipped."""
-    news: list[Inbound | ChatChange] = []
+    inbound: list[Inbound | ChatChange] = []
     albums: dict[tuple[str, str], int] = {}
     for update in updates:
         found = None
         with skipping_unreadable("telegram", account):
             found = _read_one(update, account, me)
         if isinstance(found, Inbound) and (album := album_of(update)):
-            index = albums.setdefault((found.address.chat, album), len(news))
-            if index < len(news) and isinstance(earlier := news[index], Inbound):
-                news[index] = _joined(earlier, found)
+            index = albums.setdefault((found.address.chat, album), len(inbound))
+            if index < len(inbound) and isinstance(earlier := inbound[index], Inbound):
+                inbound[index] = _merge_album(earlier, found)
                 continue
         if found:
-            news.append(found)
-    return news
+            inbound.append(found)
+    return inbound
 
 
 def album_of(update: Json) -> str:
@@ -79,7 +77,7 @@ def _read_one(update: Json, account: str, me: Bot) -> Inbound | ChatChange | Non
             shared_id=press_id if press["message"]["chat"]["type"] == "group" else "",
         )
     if (change := update.get("my_chat_member")) and change["chat"]["type"] in _GROUPS:
-        was_in, is_in = (_is_in(change[f"{when}_chat_member"]) for when in ("old", "new"))
+        was_in, is_in = (_is_member(change[f"{when}_chat_member"]) for when in ("old", "new"))
         if was_in != is_in:
             by = _person(change["from"])
             return ChatChange(_address(change, account), "joined" if is_in else "left", by)
@@ -87,19 +85,19 @@ def _read_one(update: Json, account: str, me: Bot) -> Inbound | ChatChange | Non
 
 
 def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
-    written, attachments = _written(message), _media(message)
+    written, attachments = _raw_text(message), _media(message)
     if not (written or attachments):
         return None  # a service message, such as a pin
     text, mentions = _text(written, message.get("entities") or message.get("caption_entities"))
     called = False
     if origin := message.get("forward_origin"):
-        text = forwarded(text, _origin_name(origin))
+        text = quote_forwarded(text, _origin_name(origin))
     elif "@" in text:
         if command := _COMMAND_FOR.match(text):
             if command[2].lower() != me.label.lower():
                 return None
             text, called = command[1] + text[command.end() :], True
-        mentions += _bots_named(text, me)
+        mentions += _bot_mentions(text, me)
     sender, message_id = _sender(message), str(message["message_id"])
     shared_id = reply_to = reply_author = quote = ""
     if message["chat"]["type"] == "group":  # each bot has its own numbers in a basic group
@@ -110,7 +108,7 @@ def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
     if (replied := message.get("reply_to_message")) and "forum_topic_created" not in replied:
         author = replied.get("from", {})
         reply_to, reply_author = str(replied["message_id"]), str(author.get("id", ""))
-        quote = _written(replied)
+        quote = _raw_text(replied)
         if not author.get("is_bot"):
             attachments += tuple(each for each in _media(replied) if each.kind != "other")
     return Inbound(
@@ -128,8 +126,8 @@ def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
     )
 
 
-def _joined(album: Inbound, item: Inbound) -> Inbound:
-    """Under the last item's id: if a redelivered album has grown, its new items are not lost."""
+def _merge_album(album: Inbound, item: Inbound) -> Inbound:
+    """Takes the last item's id, so that a redelivered album that has grown is not dropped."""
     return replace(
         album,
         id=item.id,
@@ -169,11 +167,11 @@ def _origin_name(origin: Json) -> str:
     return str(chat.get("title") or origin.get("sender_user_name", ""))
 
 
-def _is_in(member: Json) -> bool:
+def _is_member(member: Json) -> bool:
     return member["status"] not in ("left", "kicked") and member.get("is_member", True)
 
 
-def _written(message: Json) -> Any:
+def _raw_text(message: Json) -> Any:
     if "rich_message" in message and not message.get("text"):
         return rich.markdown_of(message["rich_message"])
     return message.get("text") or message.get("caption", "")
@@ -215,7 +213,7 @@ def _text(written: str, entities: Sequence[Json] | None) -> tuple[str, tuple[Men
     return "".join([*pieces, between(done, len(units))]).strip("\n"), tuple(mentions)
 
 
-def _bots_named(text: str, me: Bot) -> tuple[Mention, ...]:
+def _bot_mentions(text: str, me: Bot) -> tuple[Mention, ...]:
     """Any other `@word` stays typed text, since it may be an agent's name.
 
     Telegram gives no id with a username, so another bot's stands in for its id.
@@ -242,4 +240,4 @@ def _media(message: Json) -> tuple[Attachment, ...]:
     file = message[what]
     name = file.get("file_name") or {"voice": "voice.ogg", "video": "video.mp4"}.get(what, what)
     media_type, size = file.get("mime_type", ""), file.get("file_size", 0)
-    return (attached(file["file_id"], name, media_type, size, voice=what == "voice"),)
+    return (attachment_of(file["file_id"], name, media_type, size, voice=what == "voice"),)

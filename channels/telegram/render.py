@@ -24,7 +24,7 @@ def render(post: Outbound) -> list[Part | Upload]:
 
 
 def formatted(part: Part) -> tuple[str, list[dict[str, Any]]]:
-    writer = _Writer()
+    writer = _EntityWriter()
     for block in part.blocks:
         writer.add(block)
     writer.entities.sort(key=lambda each: (each["offset"], -each["length"]))
@@ -43,7 +43,7 @@ def keyboard(part: Part) -> dict[str, Any] | None:
     return {"inline_keyboard": [keys] if side_by_side else [[key] for key in keys]}
 
 
-class _Writer:
+class _EntityWriter:
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self.entities: list[dict[str, Any]] = []
@@ -94,7 +94,7 @@ def _margin(block: Block) -> str:
 
 
 def _spans(block: Block) -> Iterator[Span]:
-    """As Telegram can show them: code takes no other style, and a stray username becomes code."""
+    """Adapts spans to Telegram: code takes no other style, and a stray username becomes code."""
     for span in block.spans:
         if span.link and not _WEB_ADDRESS.match(span.link):
             span = Span(Plain().link(span.text, span), span.styles)
@@ -110,8 +110,8 @@ def _spans(block: Block) -> Iterator[Span]:
             yield span._replace(mention="") if span.mention else span
 
 
-def _units(block: Block) -> int:
-    """Of the longer form, the plain one, so that a refused part can be sent again whole."""
+def _length_of(block: Block) -> int:
+    """Measures the plain form, which is longer, so that a refused part can be resent as plain text."""
     block = simplified(block)
     text = block.text
     links = sum(len(span.link) + 3 for span in block.spans if span.link not in ("", span.text))
@@ -119,7 +119,7 @@ def _units(block: Block) -> int:
     return utf16_length(text) + links + margins + text.count("@") + 2
 
 
-def _entities(block: Block) -> int:
+def _entity_count(block: Block) -> int:
     block = simplified(block)
     if block.kind == "code":
         return 1
@@ -128,4 +128,4 @@ def _entities(block: Block) -> int:
 
 
 # 4096 units are at most 12 KiB, far from the limit of 32. Entities past the hundredth are ignored.
-_LIMITS = (Limit(4096 + 2, _units), Limit(100, _entities))
+_LIMITS = (Limit(4096 + 2, _length_of), Limit(100, _entity_count))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-# Whichever of these a node has, in the order of reading, so that a new kind keeps its words.
+# The keys that hold a node's text, in reading order. An unknown type of node keeps its text too.
 _WORDS = ("summary", "text", "alternative_text", "expression", "caption", "credit")
 
 

@@ -1,7 +1,7 @@
 """WhatsApp business numbers, through Meta's Cloud API. Direct chats only."""
 
 from channels.protocol import Channel, ChatAccount, Port
-from channels.settings import Proxy
+from channels.settings import ProxyUrl
 from channels.webhooks import Secret
 from crewgate.message import ChatKind
 from crewgate.schema import Url
@@ -18,7 +18,7 @@ class Settings(ChatAccount):
     app_secret: Secret  # signs the webhooks
     verify_token: Secret  # any word; Meta sends it back when the webhook is saved
     base_url: Url = "https://graph.facebook.com"
-    proxy: Proxy | None = None
+    proxy: ProxyUrl | None = None
 
     extra, sdk = "whatsapp", "pywa"
     held_until_they_write = WINDOW_CLOSED

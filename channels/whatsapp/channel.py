@@ -10,28 +10,18 @@ import aiohttp
 
 from channels import http
 from channels.http import Upload
-from channels.incoming import skipping_unreadable
+from channels.incoming import Json, skipping_unreadable
 from channels.parts import Part
 from channels.previews import Typing
-from channels.protocol import (
-    MEGABYTE,
-    Bot,
-    Fetched,
-    Finding,
-    Port,
-    PreviewMessage,
-    Refused,
-    Webhook,
-)
+from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, Refused, Webhook
 from channels.webhooks import is_signed, json_object, same
 from channels.whatsapp import WINDOW_CLOSED, Settings, messages
 from channels.whatsapp.client import Client
-from channels.whatsapp.messages import Json
-from channels.whatsapp.window import Window
+from channels.whatsapp.window import ReplyWindow
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Bounce, Inbound, Outbound
 
-BOUNCE_SECONDS = 1.0  # the news of a failure may overtake the commit of its send
+BOUNCE_SECONDS = 1.0  # a failure report may arrive before the send is committed
 _PRODUCT = {"messaging_product": "whatsapp"}
 _LARGEST_FILE, _LARGEST_IMAGE = 100 * MEGABYTE, 5 * MEGABYTE
 _TYPING_SECONDS = 24.0
@@ -42,7 +32,7 @@ class WhatsApp:
 
     def __init__(self, settings: Settings, port: Port) -> None:
         self._settings, self._port, self._client = settings, port, Client(settings)
-        self._number, self._window = settings.phone_number_id, Window(port)
+        self._number, self._window = settings.phone_number_id, ReplyWindow(port)
 
     async def listen(self) -> None:
         await self._port.connected(Bot(self._number, "@bot"))
@@ -59,13 +49,13 @@ class WhatsApp:
         signature = request.headers.get("x-hub-signature-256", "")
         if not is_signed(signature, self._settings.app_secret, request.body):
             raise Refused(401, "the signature is missing or wrong")
-        news = self._read(json_object(request.body))
-        people = {each.address.chat for each in news if isinstance(each, Inbound)}
+        inbound = self._read(json_object(request.body))
+        people = {each.address.chat for each in inbound if isinstance(each, Inbound)}
         await asyncio.gather(*map(self._window.open, people))
-        if any(isinstance(each, Bounce) for each in news):
+        if any(isinstance(each, Bounce) for each in inbound):
             await asyncio.sleep(BOUNCE_SECONDS)
-        if news:
-            await self._port.accept(*news)
+        if inbound:
+            await self._port.accept(*inbound)
         return {}
 
     def render(self, post: Outbound) -> Sequence[Any]:
@@ -82,7 +72,7 @@ class WhatsApp:
         to = {"recipient_type": "individual", "to" if chat.isdecimal() else "recipient": chat}
         return str((await self._post(to | {"type": kind, kind: content}))["messages"][0]["id"])
 
-    def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
+    def draft(self, post: Outbound, message_id: str) -> Typing:
         sign = {"status": "read", "message_id": post.reply_to, "typing_indicator": {"type": "text"}}
         return Typing(partial(self._post, sign), _TYPING_SECONDS)
 
@@ -108,10 +98,10 @@ class WhatsApp:
         )
 
     def _read(self, body: Json) -> list[Inbound | Bounce]:
-        """One app's webhook also carries the news of its other numbers."""
+        """Skips events for the app's other numbers, which arrive on the same webhook."""
         account = self._port.account
         values: list[Json] = []
-        news: list[Inbound | Bounce | None] = []
+        inbound: list[Inbound | Bounce | None] = []
         with skipping_unreadable("whatsapp", account):
             for entry in body.get("entry", ()):
                 values += [change["value"] for change in entry.get("changes", ())]
@@ -121,11 +111,11 @@ class WhatsApp:
                     continue
                 for message in value.get("messages", ()):
                     with skipping_unreadable("whatsapp", account):
-                        news.append(messages.read(message, value.get("contacts", ()), account))
+                        inbound.append(messages.read(message, value.get("contacts", ()), account))
                 for status in value.get("statuses", ()):
                     with skipping_unreadable("whatsapp", account):
-                        news += messages.bounces(status, account)
-        return list(filter(None, news))
+                        inbound += messages.bounces(status, account)
+        return list(filter(None, inbound))
 
     async def _upload(self, part: Upload) -> tuple[str, Json]:
         data = await part.read(_LARGEST_FILE, self._port.language)

@@ -14,7 +14,7 @@ from crewgate.errors import DeliveryError
 
 OUTSIDE_WINDOW = 131047
 
-_PASSING = (errors.ThrottlingError, errors.ServiceUnavailable, errors.AccountInMaintenanceMode)
+_TRANSIENT = (errors.ThrottlingError, errors.ServiceUnavailable, errors.AccountInMaintenanceMode)
 _PAIR_SECONDS = 6.0  # after a burst, one person may get one message in this time
 
 
@@ -35,16 +35,16 @@ class Client:
             error = errors.WhatsAppError.from_dict(answer["error"])
         except (LookupError, TypeError, AttributeError, ValueError):
             raise http.outage("WhatsApp", response.status) from None
-        raise _verdict(error, response.status)
+        raise _delivery_error(error, response.status)
 
 
-def _verdict(error: errors.WhatsAppError, status: int) -> DeliveryError:
+def _delivery_error(error: errors.WhatsAppError, status: int) -> DeliveryError:
     if error.code == OUTSIDE_WINDOW:
         return DeliveryError(WINDOW_CLOSED, outcome="absent")
     if status == 401 or isinstance(error, errors.ExpiredAccessToken | errors.AuthException):
         reason = "WhatsApp refuses the token; make a system user's token that does not expire"
         return DeliveryError(reason, outcome="retry")  # replies wait for a new one
-    if isinstance(error, _PASSING):
+    if isinstance(error, _TRANSIENT):
         wait = _PAIR_SECONDS if isinstance(error, errors.TooManyMessages) else None
         return DeliveryError(f"WhatsApp: {error.message}", outcome="retry", wait=wait)
     if status >= 500 or error.is_transient:

@@ -1,20 +1,16 @@
-"""WhatsApp's messages in, and a post's parts out."""
+"""Parses WhatsApp's incoming messages, and renders outgoing posts."""
 
 import mimetypes
 from collections.abc import Sequence
-from typing import Any
 
-from channels.choices import with_few_buttons
 from channels.http import Upload
-from channels.incoming import attached, forwarded
+from channels.incoming import Json, attachment_of, quote_forwarded
 from channels.markdown_write import Plain, WordMarkup
 from channels.parts import Part, characters, parts_of
 from channels.whatsapp import WINDOW_CLOSED
 from channels.whatsapp.client import OUTSIDE_WINDOW
 from crewgate.message import Address, Attachment, Bounce, Inbound, Outbound, Sender
 from crewgate.phrases import Language, Phrase
-
-Json = dict[str, Any]
 
 _TEXT, _BODY = 4096, 1024  # a message with buttons has the shorter
 _MOST_ROWS = 10
@@ -47,12 +43,12 @@ def read(message: Json, contacts: Sequence[Json], account: str) -> Inbound | Non
             text, media_type = content.get("caption", ""), content.get("mime_type", "")
             suffix = mimetypes.guess_extension(media_type.partition(";")[0]) or ""
             name = content.get("filename") or kind + (".ogg" if "ogg" in media_type else suffix)
-            attachments = [attached(content["id"], name, media_type, 0, voice=kind == "audio")]
+            attachments = [attachment_of(content["id"], name, media_type, 0, voice=kind == "audio")]
         case _:
             attachments = [Attachment("other", "", kind)]
     context = message.get("context", {})
     if text and (context.get("forwarded") or context.get("frequently_forwarded")):
-        text = forwarded(text)
+        text = quote_forwarded(text)
     return Inbound(
         Address("whatsapp", account, sender.id),
         message["id"],
@@ -64,7 +60,7 @@ def read(message: Json, contacts: Sequence[Json], account: str) -> Inbound | Non
 
 
 def bounces(status: Json, account: str) -> list[Bounce]:
-    """One for each way in which a file may have named the chat; only the post's own counts."""
+    """One bounce for each spelling of the chat's id. Only the one that the post used matches."""
     if status.get("status") != "failed":
         return []
     error = (status.get("errors") or [{}])[0]
@@ -88,8 +84,8 @@ def _sender(message: Json, contacts: Sequence[Json]) -> Sender:
 
 
 def render(post: Outbound) -> list[Part | Upload]:
-    parts = parts_of(post, characters(_BODY if post.buttons else _TEXT, _MARKUP))
-    return with_few_buttons(parts, _MOST_ROWS)
+    limit = characters(_BODY if post.buttons else _TEXT, _MARKUP)
+    return parts_of(post, limit, most_buttons=_MOST_ROWS)
 
 
 def content(part: Part, language: Language) -> tuple[str, Json]:

@@ -24,7 +24,7 @@ def platform(request, monkeypatch):
     monkeypatch.setattr("gateway.streaming.platform_previews.MOMENT", 0)
     monkeypatch.setattr("gateway.streaming.typing_indicators.SWEEP_SECONDS", 0.02)
     monkeypatch.setattr(CardDraft, "pace", 0)
-    monkeypatch.setattr("channels.telegram.speaking.EditedMessage", quick_message)
+    monkeypatch.setattr("channels.telegram.sending.EditedMessage", quick_message)
     return request.getfixturevalue(request.param)
 
 

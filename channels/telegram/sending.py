@@ -9,7 +9,7 @@ from typing import Any
 
 from telegram import InputFile
 
-from channels.http import Upload, refuse_if_unreadable
+from channels.http import Upload, fetch, refuse_if_unreadable
 from channels.parts import Part
 from channels.previews import EditedMessage
 from channels.protocol import MEGABYTE, Fetched, Port, PreviewMessage
@@ -20,12 +20,12 @@ from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, ChatChange, Outbound
 
 _LARGEST_UPLOAD, _LARGEST_PHOTO = 50 * MEGABYTE, 10 * MEGABYTE
-_TYPING_SECONDS = 4.5  # the sign lasts five
+_TYPING_SECONDS = 4.5  # Telegram shows the indicator for five seconds
 # A preview would have Telegram fetch any address that a model was talked into writing.
 _NO_PREVIEW = {"is_disabled": True}
 
 
-class Voice:
+class TelegramSender:
     def __init__(self, client: Client, port: Port) -> None:
         self._client, self._port = client, port
 
@@ -38,9 +38,11 @@ class Voice:
                 return str((await self._upload(address, part))["message_id"])
             answered = message_to_answer(part.reply_to, self._client.id)
             reply = answered and {"message_id": answered, "allow_sending_without_reply": True}
-            sent = await self._write("sendMessage", part, **_place(address), reply_parameters=reply)
+            sent = await self._write(
+                "sendMessage", part, **_chat_parameters(address), reply_parameters=reply
+            )
         except Moved as moved:
-            with suppress(Exception):  # if the store is away, the next attempt tells it
+            with suppress(Exception):  # if the store is away, the next attempt records the move
                 await self._port.accept(ChatChange(address, "moved", moved_to=moved.chat))
             raise DeliveryError(str(moved), outcome="retry") from None
         return str(sent["message_id"])
@@ -48,12 +50,14 @@ class Voice:
     async def edit(self, address: Address, message_id: str, part: Part | Upload) -> None:
         if isinstance(part, Upload):
             raise DeliveryError("a text cannot become a file", outcome="rejected")
-        chat = _place(address)["chat_id"]
+        chat = _chat_parameters(address)["chat_id"]
         await self._write("editMessageText", part, chat_id=chat, message_id=int(message_id))
 
     def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
         client = self._client
-        typing = partial(client.call, "sendChatAction", action="typing", **_place(post.address))
+        typing = partial(
+            client.call, "sendChatAction", action="typing", **_chat_parameters(post.address)
+        )
         reply: dict[str, Any] = {"writer": self, "post": post, "message_id": message_id}
         if post.address.kind == "direct" and not message_id:
             reply |= {"client": client, "draft_id": random.randrange(1, 2**31)}
@@ -64,8 +68,8 @@ class Voice:
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
         language = self._port.language
         refuse_if_unreadable(attachment, LARGEST_DOWNLOAD, language)
-        data = await self._client.download(attachment.ref, language)
-        return Fetched(data, name=attachment.name, media_type=attachment.media_type)
+        url = await self._client.file_url(attachment.ref)
+        return await fetch(self._client.session, url, attachment, LARGEST_DOWNLOAD, language)
 
     async def _write(self, method: str, part: Part, **where: Any) -> Any:
         text, entities = formatted(part)
@@ -75,7 +79,7 @@ class Voice:
         except DeliveryError as error:
             if "not modified" in str(error):
                 return None
-            if error.outcome != "rejected" or not entities or _is_about_the_place(error):
+            if error.outcome != "rejected" or not entities or _blames_the_chat(error):
                 raise
         return await self._client.call(method, text=plain(part), **where)
 
@@ -84,16 +88,16 @@ class Voice:
         file = InputFile(data, part.path.name)
         if part.media_type in ("image/jpeg", "image/png") and len(data) <= _LARGEST_PHOTO:
             try:
-                return await self._client.call("sendPhoto", photo=file, **_place(address))
+                return await self._client.call("sendPhoto", photo=file, **_chat_parameters(address))
             except DeliveryError as error:  # a long screenshot, say, still goes as a file
-                if error.outcome != "rejected" or _is_about_the_place(error):
+                if error.outcome != "rejected" or _blames_the_chat(error):
                     raise
-        return await self._client.call("sendDocument", document=file, **_place(address))
+        return await self._client.call("sendDocument", document=file, **_chat_parameters(address))
 
 
 @dataclass(kw_only=True)
 class _NativeDraft(EditedMessage):
-    """Only direct chats have these. One goes away by itself when the reply arrives."""
+    """Telegram's own draft message, for direct chats only. It vanishes when the reply arrives."""
 
     client: Client
     draft_id: int
@@ -105,10 +109,12 @@ class _NativeDraft(EditedMessage):
         for part in self.parts(text):
             written, entities = formatted(part)
             content = {"draft_id": self.draft_id, "text": written, "entities": entities or None}
-            await self.client.call("sendMessageDraft", **content, **_place(self.post.address))
+            await self.client.call(
+                "sendMessageDraft", **content, **_chat_parameters(self.post.address)
+            )
 
 
-def _place(address: Address) -> dict[str, Any]:
+def _chat_parameters(address: Address) -> dict[str, Any]:
     chat, topic = address.chat, address.thread
     if topic and not topic.isdecimal():
         raise DeliveryError(f"a topic's id is a number, not {topic!r}", outcome="rejected")
@@ -118,6 +124,6 @@ def _place(address: Address) -> dict[str, Any]:
     }
 
 
-def _is_about_the_place(error: DeliveryError) -> bool:
+def _blames_the_chat(error: DeliveryError) -> bool:
     said = str(error).lower()
     return isinstance(error, Moved) or any(w in said for w in ("thread", "topic", "to edit"))
