@@ -92,7 +92,7 @@ class Limits(Section):
     retries: int = Field(2, ge=0)
 
 
-def _laid_over(base: Any, over: Any) -> Any:
+def _merged(base: Any, over: Any) -> Any:
     """Mappings merge key by key, so that an agent's `tools.allow` keeps the default's `deny`.
 
     A schema is the exception: an agent's own replaces the default whole.
@@ -102,7 +102,7 @@ def _laid_over(base: Any, over: Any) -> Any:
     if not (isinstance(base, Section) and isinstance(over, Section)):
         return over
     update = {
-        name: _laid_over(getattr(base, name), getattr(over, name))
+        name: _merged(getattr(base, name), getattr(over, name))
         if name in over.model_fields_set
         else getattr(base, name)
         for name in base.model_fields_set - (over.model_fields_set & {"output_schema"})
@@ -133,7 +133,7 @@ class AgentsConfig(TeamServices):
     @field_validator("agents")
     @classmethod
     def _inherit(cls, agents: tuple[Agent, ...], info: ValidationInfo) -> tuple[Agent, ...]:
-        return tuple(_laid_over(info.data.get("defaults"), agent) for agent in agents)
+        return tuple(_merged(info.data.get("defaults"), agent) for agent in agents)
 
     @model_validator(mode="after")
     def _agents_fit_together(self) -> Self:

@@ -87,7 +87,7 @@ class OutputFormat:
 
 
 def _json_in(text: str) -> Any:
-    """Models dress JSON in a code fence or a sentence."""
+    """Models wrap JSON in a code fence or a sentence."""
     candidates = [text, *_FENCED.findall(text)]
     if opening := _OPENING.search(text):
         candidates.append(text[opening.start() : max(text.rfind("}"), text.rfind("]")) + 1])

@@ -27,7 +27,7 @@ def agent_folder(team_folder: Path, scope: str, agent: str) -> Path:
 
 
 def receive(home: Path, name: str, data: bytes) -> None:
-    """Save a file in a scope's inbox, setting aside whatever else an agent has called so."""
+    """Save a file in a scope's inbox. If an agent made `inbox` a file or link, rename that."""
     inbox = home / INBOX
     if inbox.is_symlink() or inbox.is_file():
         with suppress(FileNotFoundError):

@@ -1,9 +1,9 @@
-"""The words with which an agent says nothing, however a model dresses them."""
+"""Recognises NO_REPLY and HEARTBEAT_OK, with whatever formatting a model adds."""
 
 import re
 
 _WORDS = ("NO_REPLY", "HEARTBEAT_OK")
-_DRESSING = " \t\r\n*_`.。!"
+_DECORATION = " \t\r\n*_`.。!"
 # What a model may add to HEARTBEAT_OK. Any other words, however few, may be a report.
 _PLEASANTRIES = re.compile(
     r"(all|everything)( is| looks)? (fine|good|well|clear|quiet|ok)"
@@ -27,7 +27,7 @@ _LEADS_UP = re.compile(
     r"|return)|[是用为写说答复回])\Z",
     re.IGNORECASE,
 )
-_TAIL = 40  # longer than a word in any dressing
+_TAIL = 40  # longer than either word with its formatting
 
 
 def without_silence(text: str, *, heartbeat: bool = False) -> str:
@@ -46,17 +46,17 @@ def without_silence(text: str, *, heartbeat: bool = False) -> str:
 def is_silence(text: str, *, heartbeat: bool = False) -> bool:
     if heartbeat:
         text = _PLEASANTRIES.sub("", text)
-    return _bare(text) in _WORDS
+    return _undecorated(text) in _WORDS
 
 
 def may_become_silence(so_far: str) -> bool:
-    """Of an answer that is still being written, which is then not to be shown yet."""
-    bare = _bare(so_far)
+    """Whether a partial answer may still become one of the words, and so must not be shown."""
+    bare = _undecorated(so_far)
     return any(word.startswith(bare) for word in _WORDS)
 
 
 def without_silence_so_far(so_far: str) -> str:
-    """Of an answer that is still being written: holds back a word of silence that has begun."""
+    """Like `without_silence` for a partial answer: a word that has only begun is hidden too."""
     for word in _WORDS:
         for length in range(2, len(word)):
             if so_far.endswith(word[:length]):
@@ -66,5 +66,5 @@ def without_silence_so_far(so_far: str) -> str:
     return without_silence(so_far)
 
 
-def _bare(text: str) -> str:
-    return text.strip(_DRESSING)[:20].upper()
+def _undecorated(text: str) -> str:
+    return text.strip(_DECORATION)[:20].upper()

@@ -30,7 +30,7 @@ from agents.tools.tool import (
     ToolContext,
     ToolError,
 )
-from agents.tools.toolbox import OfferedTools, follows, needs_approval
+from agents.tools.toolbox import OfferedTools, must_wait_for, needs_approval
 from crewgate.errors import RetryLater, TaskFailed
 from crewgate.phrases import Phrase
 from store import journal as stored
@@ -244,7 +244,7 @@ class Turn:
         for key, call in calls.items():
             if key not in finished:
                 group = tool.group if (tool := self.offer.find(call.tool_name)) else ""
-                earlier = [task for task, theirs in running.items() if follows(group, theirs)]
+                earlier = [task for task, theirs in running.items() if must_wait_for(group, theirs)]
                 running[asyncio.create_task(settle(key, tool, earlier))] = group
         try:
             await asyncio.gather(*running)

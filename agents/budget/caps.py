@@ -38,7 +38,7 @@ def latest_days(config: AgentsConfig, now: float, count: int) -> list[Span]:
 
 
 def caps_on(config: AgentsConfig, task: Task, now: float) -> list[Cap]:
-    """The team's first."""
+    """The caps that apply to the task, starting with the team's."""
     team, agent = config.budget, config.by_id.get(task.agent)
     if not (_is_capped(team) or (agent and _is_capped(agent.budget))):
         return []
@@ -92,7 +92,7 @@ class Costs:
     unpriced: int
     by_agent: list[CostLine]
     by_model: list[CostLine]
-    by_request: list[CostLine]  # from the dearest of each day
+    by_request: list[CostLine]  # from the most expensive of each day
     by_project: list[CostLine]  # likewise
     by_day: list[CostLine]
     daily_by_agent: dict[str, dict[str, float]]  # day, then agent
@@ -102,7 +102,7 @@ class Costs:
 
 
 def report(tx: Tx, config: AgentsConfig, days: int, room: str | None = None) -> Costs:
-    """Slow. For today and the days before it. One room's costs come without the team's caps."""
+    """The costs of the last `days` days. Slow. One room's report has no caps."""
     zone, by_date = ZoneInfo(config.timezone), {}
     for day in latest_days(config, tx.now, days):
         if (period := spend_reports.of(tx, day, room)).kinds:
@@ -118,12 +118,12 @@ def report(tx: Tx, config: AgentsConfig, days: int, room: str | None = None) -> 
         config.currency.code,
         config.timezone,
         days,
-        _tidy(sum(line.cost for line in by_day)),
+        _rounded(sum(line.cost for line in by_day)),
         sum(line.unpriced for line in by_day),
         _lines(rows),
         _lines(rows, "model"),
-        _dearest([row for period in by_date.values() for row in period.requests]),
-        _dearest([row for period in by_date.values() for row in period.projects]),
+        _most_expensive([row for period in by_date.values() for row in period.requests]),
+        _most_expensive([row for period in by_date.values() for row in period.projects]),
         by_day,
         daily("name"),
         daily("model"),
@@ -138,21 +138,21 @@ def daily_caps(tx: Tx, config: AgentsConfig, unit: Unit = "money") -> list[Daily
     for agent in config.agents:
         limits += _daily_limits(Account("agent", agent.id, today), agent.budget)
     return [
-        DailyCap(str(account.key), limit, *map(_tidy, account.standing(tx)))
+        DailyCap(str(account.key), limit, *map(_rounded, account.standing(tx)))
         for account, limit in limits
         if limit is not None and account.unit == unit
     ]
 
 
 def _lines(rows: Iterable[Sum], by: str = "name") -> list[CostLine]:
-    """Dearest first."""
+    """The most expensive first."""
     groups: dict[str, list[Sum]] = defaultdict(list)
     for row in rows:
         groups[getattr(row, by)].append(row)
     return sorted(starmap(_line, groups.items()), key=lambda line: -line.cost)
 
 
-def _dearest(rows: list[Sum]) -> list[CostLine]:
+def _most_expensive(rows: list[Sum]) -> list[CostLine]:
     """There may be thousands, so only their costs are added up to choose them."""
     totals: dict[str, float] = defaultdict(float)
     for row in rows:
@@ -163,9 +163,9 @@ def _dearest(rows: list[Sum]) -> list[CostLine]:
 
 def _line(name: str, rows: list[Sum]) -> CostLine:
     counts = (sum(getattr(row, column) for row in rows) for column in _COUNTS)
-    return CostLine(name, _tidy(sum(row.cost for row in rows)), *counts)
+    return CostLine(name, _rounded(sum(row.cost for row in rows)), *counts)
 
 
-def _tidy(amount: float) -> float:
-    """Without the dust that adding floats leaves."""
+def _rounded(amount: float) -> float:
+    """Removes the rounding errors of adding floats."""
     return round(float(amount), 9)

@@ -46,8 +46,8 @@ class Price(Section):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        given = self.model_fields_set
-        if "per_call" not in given and not given >= {"input", "output"}:
+        keys = self.model_fields_set
+        if "per_call" not in keys and not keys >= {"input", "output"}:
             raise Invalid("give both `input` and `output`, per million tokens, or `per_call`")
         return self
 

@@ -83,26 +83,26 @@ def worst_case(pricing: Pricing, most: TokenUsage, at: float) -> float:
     return max(pricing.cost(most, at), pricing.cost(replace(most, cache_write=most.input), at))
 
 
-def pricing_of(config: AgentsConfig, where: Endpoint, name: str) -> Pricing | None:
+def pricing_of(config: AgentsConfig, endpoint: Endpoint, name: str) -> Pricing | None:
     if name in config.prices:
         return ConfiguredPricing(config.prices[name])
-    if where.name == SCRIPT or where.is_local:
-        return as_relayed(config, where, name) or flat(0)
-    return listing(config, where, name)
+    if endpoint.name == SCRIPT or endpoint.is_local:
+        return as_relayed(config, endpoint, name) or flat(0)
+    return listing(config, endpoint, name)
 
 
-def as_relayed(config: AgentsConfig, where: Endpoint, name: str) -> CataloguePricing | None:
-    """A paid model's name at a local address may be a relay to it, and a cap must still hold."""
+def as_relayed(config: AgentsConfig, endpoint: Endpoint, name: str) -> CataloguePricing | None:
+    """A local address may relay to a paid model, so under a cap its name is priced."""
     capped = config.budget.has_cap or any(agent.budget.has_cap for agent in config.agents)
-    if not (capped and where.is_local) or where.name in ("ollama", SCRIPT):
+    if not (capped and endpoint.is_local) or endpoint.name in ("ollama", SCRIPT):
         return None
     return None if _OPEN_WEIGHTS.search(name) else _look_up(config, name, None)
 
 
-def listing(config: AgentsConfig, where: Endpoint, name: str) -> CataloguePricing | None:
+def listing(config: AgentsConfig, endpoint: Endpoint, name: str) -> CataloguePricing | None:
     """A well-known provider keeps its prices when it is reached through another address."""
-    usual = [PRESETS[where.name].base_url] if where.name in PRESETS else []
-    found = (_look_up(config, name, url) for url in (where.base_url, *usual) if url)
+    usual = [PRESETS[endpoint.name].base_url] if endpoint.name in PRESETS else []
+    found = (_look_up(config, name, url) for url in (endpoint.base_url, *usual) if url)
     return next(filter(None, found), None)
 
 

@@ -19,8 +19,8 @@ HANDLE = getattr(os, "O_PATH", os.O_RDONLY) | NO_FOLLOW
 
 
 @contextmanager
-def inside(folder: Path, *, create: bool = False) -> Iterator[int]:
-    """The folder's descriptor."""
+def open_folder(folder: Path, *, create: bool = False) -> Iterator[int]:
+    """Yields the folder's file descriptor."""
     current = os.open(folder.anchor, HANDLE)
     try:
         for name in folder.parts[1:]:
@@ -35,7 +35,7 @@ def inside(folder: Path, *, create: bool = False) -> Iterator[int]:
 
 
 def make_folder(folder: Path) -> None:
-    with inside(folder, create=True):
+    with open_folder(folder, create=True):
         pass
 
 
@@ -45,7 +45,7 @@ def open_path(path: Path, flags: int) -> int:
         if create:
             path.parent.mkdir(parents=True, exist_ok=True)
         return os.open(path, flags | os.O_BINARY)
-    with inside(path.parent, create=create) as parent:
+    with open_folder(path.parent, create=create) as parent:
         return os.open(path.name or ".", flags | NO_FOLLOW | os.O_NONBLOCK, 0o666, dir_fd=parent)
 
 
@@ -78,7 +78,7 @@ def save(path: Path, data: bytes) -> None:
 
 
 def append(path: Path, data: bytes) -> None:
-    """All of it or none."""
+    """Appends all of the data, or none of it."""
     with _changing(path, os.O_APPEND) as file:
         _write_at(file, 0, data)
 
@@ -110,7 +110,7 @@ def _write_at(file: FileIO, offset: int, data: bytes) -> None:
 def remove(path: Path) -> None:
     if sys.platform == "win32":
         return path.unlink()
-    with inside(path.parent) as parent:
+    with open_folder(path.parent) as parent:
         return os.unlink(path.name, dir_fd=parent)
 
 

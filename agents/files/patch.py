@@ -57,8 +57,8 @@ def line_end_of(text: str) -> str:
 def updated_text(change: Change, text: str) -> str:
     """Lines keep their ends, and the text its byte order mark and its lack of a last line end."""
     body, newline = text.removeprefix("\ufeff"), line_end_of(text)
-    unended = not body.endswith(("\n", "\r")) and bool(body)
-    lines, at = StringIO(body + newline * unended, newline="").readlines(), 0
+    lacks_last_end = not body.endswith(("\n", "\r")) and bool(body)
+    lines, at = StringIO(body + newline * lacks_last_end, newline="").readlines(), 0
     for anchor, hunk in _hunks(change):
         if anchor:
             at = _find(change, lines, [anchor], at)
@@ -76,13 +76,13 @@ def updated_text(change: Change, text: str) -> str:
             if line[0] == "+":
                 lines.insert(at, line[1:] + newline)
             at += 1
-    if unended and lines:
-        lines[-1] = _bare(lines[-1])
+    if lacks_last_end and lines:
+        lines[-1] = _without_line_end(lines[-1])
     return text[: len(text) - len(body)] + "".join(lines)
 
 
 def _hunks(change: Change) -> list[tuple[str, list[str]]]:
-    """Each with the line that its `@@` names, if any."""
+    """Each hunk, after the line that its `@@` names, if any."""
     hunks: list[tuple[str, list[str]]] = [("", [])]
     for line in change.lines:
         if line.startswith("@@"):
@@ -94,17 +94,17 @@ def _hunks(change: Change) -> list[tuple[str, list[str]]]:
     return [(anchor, hunk) for anchor, hunk in hunks if anchor or hunk]
 
 
-def _bare(line: str) -> str:
+def _without_line_end(line: str) -> str:
     return line.rstrip("\r\n")
 
 
 def _find(change: Change, lines: list[str], wanted: list[str], start: int) -> int:
-    """The first exact match; else one but for trailing spaces; else one but for indentation."""
-    for lenient in (_bare, str.rstrip, str.strip):
-        sought = list(map(lenient, wanted))
+    """The first exact match. Failing that, ignore trailing spaces, and then indentation too."""
+    for normalize in (_without_line_end, str.rstrip, str.strip):
+        sought = list(map(normalize, wanted))
         for at in range(start, len(lines) - len(sought) + 1):
-            if lenient(lines[at]) == sought[0] and all(
-                lenient(lines[at + n]) == line for n, line in enumerate(sought)
+            if normalize(lines[at]) == sought[0] and all(
+                normalize(lines[at + n]) == line for n, line in enumerate(sought)
             ):
                 return at
     raise ToolError(f"{change.path} has no lines like these:\n" + "\n".join(wanted)[:500])

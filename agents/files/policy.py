@@ -26,14 +26,14 @@ _COPIES = re.compile(r"(\.env|\.?crewgate\.yaml)[.~].*|\.?crewgate-backup-.*", r
 
 
 def split_entry(folder: Path, text: str) -> tuple[Path, tuple[str, ...]]:
-    """An entry of `paths`, as the path before its first `*` and the names from there on."""
+    """Splits an entry of `paths` at the first name that holds a `*`."""
     written = Path(os.path.normpath(os.path.expanduser(text.removesuffix("**"))))  # noqa: PTH111
     plain = tuple(takewhile(lambda name: "*" not in name, written.parts))
     return Path(os.path.normpath(folder.joinpath(*plain))), written.parts[len(plain) :]
 
 
 def describe_paths(agent: Agent, project: str = "") -> dict[str, str]:
-    """What is open beside the conversation's folder, as written: path to read, write or none."""
+    """The access to each configured path outside the conversation's folder."""
     stage = {f"projects/{project}": "write", f"projects/{project}/{STATUS}": "read"}
     return {agent.folder: "read", **(stage if project else {}), **agent.paths}
 
@@ -45,23 +45,23 @@ def project_of(context: ToolContext) -> str:
 
 
 class Policy:
-    """Built for each call, since links and folders change."""
+    """One agent's access rules. Built for each call, since links and folders change."""
 
     def __init__(self, context: ToolContext) -> None:
         self.context, self.agent = context, context.agent
         self.team, self.home = context.folder.resolve(), context.home
         self.own = agent_folder(self.team, context.task.origin.scope, self.agent.id)
         self.copies = self.own / "copies"  # of the workspace files that it has changed here
-        self.workspace = self.settle(workspace_of(self.team, self.agent))
-        self.projects = self.settle(self.team / "projects")
+        self.workspace = self.resolve_links(workspace_of(self.team, self.agent))
+        self.projects = self.resolve_links(self.team / "projects")
         found = skill_folders(self.team, self.agent)
-        self.skills = {name: self.settle(path) for name, path in found.items()}
-        self._written = [
+        self.skills = {name: self.resolve_links(path) for name, path in found.items()}
+        self._configured = [
             (*split_entry(self.team, text), access) for text, access in self.agent.paths.items()
         ]
         self.entries = [
-            rules.entry(self.settle(base), rest, PathAccess[access.upper()])
-            for base, rest, access in self._written
+            rules.entry(self.resolve_links(base), rest, PathAccess[access.upper()])
+            for base, rest, access in self._configured
         ]
         self.rules = [*self.entries, *self._grants(), *self._ceilings(), *self._secrets()]
 
@@ -69,7 +69,7 @@ class Policy:
         return decide(self.rules, path.parts)
 
     def shows(self, path: Path) -> bool:
-        """Whether it is open, or lies on the way to an entry that is."""
+        """Whether it is accessible, or is a parent of a configured path that is."""
         return bool(self.access(path)) or any(
             rule.access and len(rule.segments) > len(path.parts) and rule.leads_to(path.parts)
             for rule in self.entries
@@ -80,43 +80,45 @@ class Policy:
         is_board = path.parent.parent == self.projects and rules.fits(STATUS, path.name)
         return path.parent.name if is_board else ""
 
-    def is_teams(self, name: str) -> bool:
+    def is_team_name(self, name: str) -> bool:
         """Whether a relative path that starts with this name is in the team folder."""
         if name in TEAM_NAMES:
             return True
         path = self.team / name
         if name in (INBOX, *ALWAYS_CLOSED):
             return False
-        if self._names(path):
+        if self._is_configured(path):
             return True
-        for base, rest, access in self._written:
+        for base, rest, access in self._configured:
             if base == self.team and rest and rules.fits(rules.segment_of(rest[0]), name):  # noqa: SIM102
                 if access == "write" or path.exists():
                     return True
         return bool(decide(self.entries, path.parts)) and path.exists()
 
     def reserves(self, name: str) -> bool:
-        """Whether this is a folder of the team's that `paths` names, or that all agents know."""
-        return name in TEAM_NAMES or (self._names(path := self.team / name) and path.is_dir())
+        """Whether the name is reserved for a team folder: a built-in one, or one in `paths`."""
+        return name in TEAM_NAMES or (
+            self._is_configured(path := self.team / name) and path.is_dir()
+        )
 
-    def _names(self, path: Path) -> bool:
+    def _is_configured(self, path: Path) -> bool:
         """Whether an entry of `paths` is this path, or lies below it."""
-        return any(base.is_relative_to(path) for base, _, _ in self._written)
+        return any(base.is_relative_to(path) for base, _, _ in self._configured)
 
-    def settle(self, path: Path, hops: int = 40) -> Path:
+    def resolve_links(self, path: Path, hops: int = 40) -> Path:
         """Follow the operator's links, but none that an agent could have made."""
         if os.path.realpath(path) == str(path):
             return path
-        settled = Path(path.anchor)
+        resolved = Path(path.anchor)
         for name in Path(os.path.normpath(path)).parts[1:]:
-            settled /= name
-            planted = any(rule.covers(settled.parts) for rule in self._anyone_writes)
-            if hops and not planted and os.path.islink(settled):  # noqa: PTH114
-                settled = self.settle(settled.parent / settled.readlink(), hops - 1)
-        return settled
+            resolved /= name
+            agent_made = any(rule.covers(resolved.parts) for rule in self._writable_by_any_agent)
+            if hops and not agent_made and os.path.islink(resolved):  # noqa: PTH114
+                resolved = self.resolve_links(resolved.parent / resolved.readlink(), hops - 1)
+        return resolved
 
     @cached_property
-    def _anyone_writes(self) -> list[Rule]:
+    def _writable_by_any_agent(self) -> list[Rule]:
         agents = self.context.config.agents
         texts = {text for each in agents for text, how in each.paths.items() if how == "write"}
         split = [split_entry(self.team, text) for text in (*texts, "projects/*")]
@@ -138,15 +140,14 @@ class Policy:
 
     def _ceilings(self) -> Iterator[Rule]:
         for other in self.context.config.agents:
-            workspace = self.settle(workspace_of(self.team, other))
+            workspace = self.resolve_links(workspace_of(self.team, other))
             yield ceiling(workspace, PathAccess.READ, _OWN_RULES)
             if workspace != self.workspace:
                 yield ceiling(workspace, PathAccess.NONE)
-        yield ceiling(
-            self.settle(self.team / "agents"), PathAccess.NONE, rules.ANY
-        )  # former ones too
-        yield ceiling(self.settle(self.team / "skills"), PathAccess.READ)
-        yield ceiling(self.settle(self.team / "workflows"), PathAccess.NONE)
+        # This also closes the workspaces of agents that were removed from the team.
+        yield ceiling(self.resolve_links(self.team / "agents"), PathAccess.NONE, rules.ANY)
+        yield ceiling(self.resolve_links(self.team / "skills"), PathAccess.READ)
+        yield ceiling(self.resolve_links(self.team / "workflows"), PathAccess.NONE)
         yield ceiling(self.team / ".git", PathAccess.NONE)  # it holds all the rest, and runs hooks
         if self.team.is_relative_to(self.workspace):
             yield from (ceiling(self.team / name, PathAccess.NONE) for name in TEAM_NAMES)

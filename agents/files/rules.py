@@ -37,7 +37,7 @@ class Rule:
     ceiling: bool = False
 
     def leads_to(self, parts: tuple[str, ...]) -> bool:
-        """Whether the two agree as far as the shorter goes."""
+        """Whether the rule and the path match up to the length of the shorter."""
         return all(map(fits, self.segments, parts))
 
     def covers(self, parts: tuple[str, ...]) -> bool:
@@ -58,11 +58,11 @@ def segment_of(text: str) -> Segment:
 
 
 def entry(base: Path, rest: tuple[str, ...], access: PathAccess) -> Rule:
-    """An operator's entry; only `rest` may hold `*`. At a full tie the stricter one wins."""
+    """The rule for an entry of `paths`; only `rest` may hold `*`. In a tie the stricter wins."""
     segments = (*base.parts, *map(segment_of, rest))
-    standing = RuleKind.NAMED if isinstance(segments[-1], str) else RuleKind.PATTERN
+    kind = RuleKind.NAMED if isinstance(segments[-1], str) else RuleKind.PATTERN
     letters = len("".join((*base.parts, *rest)).replace("*", ""))
-    return Rule(segments, access, (len(segments), standing, letters, -access))
+    return Rule(segments, access, (len(segments), kind, letters, -access))
 
 
 def grant(path: Path, access: PathAccess) -> Rule:
@@ -70,13 +70,13 @@ def grant(path: Path, access: PathAccess) -> Rule:
 
 
 def ceiling(path: Path, access: PathAccess, *below: Segment) -> Rule:
-    """Gives way to an entry that names this path or one inside it."""
+    """An upper limit, which an entry of `paths` for this path or one inside it overrides."""
     segments = (*path.parts, *below)
     return Rule(segments, access, (len(segments), RuleKind.BUILT_IN, 0), ceiling=True)
 
 
 def fixed(path: Path, access: PathAccess, *below: Segment, lowers: bool = False) -> Rule:
-    """Gives way to no entry."""
+    """A rule that no entry of `paths` overrides."""
     segments = (*path.parts, *below)
     return Rule(segments, access, (sys.maxsize, len(segments)), ceiling=lowers)
 

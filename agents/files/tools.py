@@ -39,7 +39,7 @@ def _encoded(path: str, text: str) -> bytes:
         return text.encode()
 
 
-async def _see(files: Files, path: str) -> ImageResult:
+async def _read_image(files: Files, path: str) -> ImageResult:
     data = await asyncio.to_thread(files.read, path, _LARGEST_PICTURE)
     try:
         with as_tool_errors(path):
@@ -51,14 +51,14 @@ async def _see(files: Files, path: str) -> ImageResult:
 
 
 def _apply(files: Files, planned: Mapping[Path, tuple[str, str | None]]) -> str:
-    """Write each path's text, or delete it for None. A write that fails takes back the others."""
+    """Write each path's text, or delete it for None. If a write fails, the others are undone."""
     done = []
     with ExitStack() as undo:
         for real, (path, text) in planned.items():
             if text is not None:
                 old = files.read(path) if real.is_file() and not real.is_symlink() else None
                 files.write(path, text.encode())
-                undo.callback(_put_back, path, real, old)
+                undo.callback(_restore, path, real, old)
                 done.append(f"Wrote {path}")
         undo.pop_all()
     for real, (path, text) in planned.items():
@@ -69,14 +69,14 @@ def _apply(files: Files, planned: Mapping[Path, tuple[str, str | None]]) -> str:
     return "\n".join(done)
 
 
-def _put_back(path: str, real: Path, old: bytes | None) -> None:
+def _restore(path: str, real: Path, old: bytes | None) -> None:
     with as_tool_errors(f"the patch failed, and {path} keeps its part of it"):
         disk.remove(real) if old is None else disk.save(real, old)
 
 
 class FileTools(Toolset):
     def __init__(self, skills: Mapping[str, str], board_writer: BoardWriter | None = None) -> None:
-        """`skills` holds each agent's index."""
+        """`skills` maps each agent's id to the list of its skills, as its instructions give it."""
         self._skills, self._board_writer = skills, board_writer
         self._tools = [
             make_tool(self.read, "group:fs", repeatable=True),
@@ -110,7 +110,7 @@ class FileTools(Toolset):
                 file.seek(offset)
                 page = file.read(_PAGE)
         if image_suffix(start):
-            return await _see(files, path)
+            return await _read_image(files, path)
         if b"\0" in page or start.startswith(b"%PDF-"):
             raise ToolError(f"{path} is a binary file of {size} bytes, not UTF-8 text.")
         decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")

@@ -18,14 +18,14 @@ from agents.tools.tool import ToolContext, ToolError
 from crewgate.folders import stored_path
 
 LARGEST = 20 << 20
-# The agents in a conversation share its folder, so the links there that lead to a workspace go
-# by way of BEHIND, which each sandbox points at its own agent's copies. There a link to ORIGINAL
-# stands for each file that the agent has not changed.
-BEHIND = Path("/.crewgate-copies")
-ORIGINAL = Path("/.crewgate-workspace")
-SKILLS = Path("/.crewgate-skills")
+# Agents share a conversation's folder, but each has its own workspace. So a link to a workspace
+# file points into COPIES_LINK, which each sandbox maps to its own agent's copies. Among the
+# copies, a file that the agent has not changed is a link into WORKSPACE_LINK.
+COPIES_LINK = Path("/.crewgate-copies")
+WORKSPACE_LINK = Path("/.crewgate-workspace")
+SKILLS_LINK = Path("/.crewgate-skills")
 # For each running command, the links to its agent's files that no file tool has replaced.
-lent: dict[object, set[Path]] = {}
+links_by_command: dict[object, set[Path]] = {}
 
 
 @contextmanager
@@ -42,16 +42,18 @@ def _is_plain_file(path: Path) -> bool:
     return os.path.realpath(path) == str(path) and isfile(path)
 
 
-def _is_gits(path: Path) -> bool:
-    """A hook or a setting put there would run for whoever next uses git, in a sandbox or not."""
+def _is_git_internal(path: Path) -> bool:
+    """A hook or setting written there would run for the next user of git, even unconfined."""
     return path.name.lower() == ".git" or (isfile(f"{path}/HEAD") and exists(f"{path}/objects"))
 
 
 def _unlink_workspace(path: Path) -> None:
     for each in (path, *path.parents):
-        if each.is_symlink() and any(map(each.readlink().is_relative_to, (BEHIND, ORIGINAL))):
+        if each.is_symlink() and any(
+            map(each.readlink().is_relative_to, (COPIES_LINK, WORKSPACE_LINK))
+        ):
             disk.remove(each)
-            for links in list(lent.values()):
+            for links in list(links_by_command.values()):
                 links.discard(each)
 
 
@@ -79,40 +81,40 @@ class Files:
         return path
 
     def keep(self, name: str, data: bytes) -> str:
-        """A copy that the agent can read and no agent can change, so it is safe to open later."""
+        """Saves a copy that this agent can read and none can change, so it is safe to open later."""
         kept = self.kept_name(name, data)
         with as_tool_errors(name):
             disk.save(stored_path(self.policy.team, kept), data)
         return kept
 
     def kept_name(self, name: str, data: bytes) -> str:
-        """As the database holds it, for `stored_path`."""
+        """The copy's name as it is stored in the database, for `stored_path`."""
         own = self.policy.own.relative_to(self.policy.home.parent)
         digest = hashlib.sha256(data).hexdigest()[:12]
         return Path(CONVERSATIONS, own, KEPT, digest, Path(name).name).as_posix()
 
     def readable(self, name: str) -> Path:
         """Open it through `disk`, or use `read`: by then a command may have put a link there."""
-        path, behind = self._locate(name)
-        if behind and not exists(path):
+        path, in_workspace = self._locate(name)
+        if in_workspace and not exists(path):
             copy = self._copy_of(path)
             if _is_plain_file(copy):
                 path = copy
-            elif exists(behind):
-                path = behind
+            elif exists(in_workspace):
+                path = in_workspace
         if not self.policy.access(path) and not (self.policy.shows(path) and path.is_dir()):
             raise ToolError(f"{name} is closed to you (`paths`).")
         return path
 
     def writable(self, name: str) -> Path:
-        path, behind = self._locate(name)
-        if any(map(_is_gits, (path, *path.parents))):
+        path, in_workspace = self._locate(name)
+        if any(map(_is_git_internal, (path, *path.parents))):
             raise ToolError(f"{name} is git's own. Change a repository with git commands.")
-        if behind and not exists(path):
+        if in_workspace and not exists(path):
             copy = self._copy_of(path)
-            if not _is_plain_file(copy) and self._is_opened(behind, path):
-                return behind
-            if _is_plain_file(copy) or self._is_private(behind, path):
+            if not _is_plain_file(copy) and self._writes_to_workspace(in_workspace, path):
+                return in_workspace
+            if _is_plain_file(copy) or self._needs_own_copy(in_workspace, path):
                 return copy
         if (access := self.policy.access(path)) < PathAccess.WRITE:
             raise ToolError(
@@ -122,8 +124,8 @@ class Files:
 
     def listing(self, name: str) -> list[str]:
         policy, folder = self.policy, self.readable(name)
-        path, behind = self._locate(name)
-        folders = [folder, self._copy_of(path), behind] if behind else [folder]
+        path, in_workspace = self._locate(name)
+        folders = [folder, self._copy_of(path), in_workspace] if in_workspace else [folder]
         paths = [each / child for each in folders for child in disk.names_in(each)]
         if folder == policy.home:
             paths += (policy.team / each for each in TEAM_NAMES)
@@ -133,42 +135,42 @@ class Files:
     def _copy_of(self, path: Path) -> Path:
         return self.policy.copies / path.relative_to(self.policy.home)
 
-    def _is_private(self, behind: Path, path: Path) -> bool:
-        """Whether a write makes a copy for this agent alone, since a teammate may have the name too.
+    def _needs_own_copy(self, in_workspace: Path, path: Path) -> bool:
+        """Whether a write makes a private copy, since a teammate may have a file of that name.
 
         Unconfined commands see only the conversation's folder, so other files go there for them.
         """
         if path.parent == self.policy.home and path.name in PERSONA_FILES:
             return True
-        return self.policy.agent.sandbox.mode != "off" and isfile(behind)
+        return self.policy.agent.sandbox.mode != "off" and isfile(in_workspace)
 
-    def _is_opened(self, behind: Path, path: Path) -> bool:
-        """Whether a write goes through to the workspace. A name that it lacks stays in the chat."""
+    def _writes_to_workspace(self, in_workspace: Path, path: Path) -> bool:
+        """Whether a write goes to the workspace. A new name goes to the conversation's folder."""
         policy = self.policy
-        if policy.access(behind) < PathAccess.WRITE:
+        if policy.access(in_workspace) < PathAccess.WRITE:
             return False
         top = policy.workspace.joinpath(*path.relative_to(policy.home).parts[:1])
         named = (rule for rule in policy.entries if len(rule.segments) >= len(top.parts))
-        return top.exists() or any(rule.covers(behind.parts) for rule in named)
+        return top.exists() or any(rule.covers(in_workspace.parts) for rule in named)
 
     def _locate(self, name: str) -> tuple[Path, Path | None]:
-        """The real path, and for one in the conversation's folder the workspace's behind it."""
+        """The real path and, if it is in the conversation's folder, its twin in the workspace."""
         policy = self.policy
         if len(name) > 4096:
             raise ToolError("the path is too long.")
         if name.startswith("~"):
             raise ToolError("write the path without `~`.")
         with as_tool_errors(name):
-            given = Path(os.path.normpath(name))
-            first, second, *_ = (*given.parts, "", "")
+            requested = Path(os.path.normpath(name))
+            first, second, *_ = (*requested.parts, "", "")
             if first == "skills" and second in policy.skills:
-                given = policy.skills[second].joinpath(*given.parts[2:])
-            elif first not in ("", "..", given.anchor) and policy.is_teams(first):
-                given = policy.team / given
-            path = Path(os.path.realpath(policy.home / given))
-            for alias in filter(path.is_relative_to, (BEHIND, ORIGINAL, policy.copies)):
+                requested = policy.skills[second].joinpath(*requested.parts[2:])
+            elif first not in ("", "..", requested.anchor) and policy.is_team_name(first):
+                requested = policy.team / requested
+            path = Path(os.path.realpath(policy.home / requested))
+            for alias in filter(path.is_relative_to, (COPIES_LINK, WORKSPACE_LINK, policy.copies)):
                 path = policy.home / path.relative_to(alias)
             if not path.is_relative_to(policy.home):
                 return path, None
-            behind = Path(os.path.realpath(policy.workspace / path.relative_to(policy.home)))
-            return path, behind if policy.access(behind) else None
+            in_workspace = Path(os.path.realpath(policy.workspace / path.relative_to(policy.home)))
+            return path, in_workspace if policy.access(in_workspace) else None

@@ -35,23 +35,23 @@ _OTHER_TRANSPORT = (400, 404, 405)  # the statuses after which the protocol says
 class Connection:
     def __init__(self, name: str, settings: McpServer, folder: Path) -> None:
         self.name, self.settings, self._folder = name, settings, folder
-        self.tools: tuple[types.Tool, ...] = ()  # the last that it listed, even while it is away
+        self.tools: tuple[types.Tool, ...] = ()  # the last that it listed, kept while it is down
         self.fault = ""
         self._client: Client | None = None
         self._settled, self._broken = asyncio.Event(), asyncio.Event()
-        self._holder: asyncio.Task[None] | None = None
-        self._patient_until = self._now() + START_PATIENCE
+        self._task: asyncio.Task[None] | None = None
+        self._wait_until = self._now() + START_PATIENCE
         self._retry_at = 0.0
         self._status = 0  # of the latest HTTP request, which the SDK's errors leave out
         self._closed = False  # a turn that began before a reload may still hold it
 
     async def ready(self) -> None:
-        """Start it if it is away. Only its first start is waited for."""
+        """Start it if it is down. Wait only for its first start."""
         if self._now() >= self._retry_at:
             self._start()
         if not self._settled.is_set():
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(self._patient_until):
+                async with asyncio.timeout_at(self._wait_until):
                     await self._settled.wait()
 
     async def settle(self) -> None:
@@ -63,8 +63,8 @@ class Connection:
         if self._client is None:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CONNECT_SECONDS):
-                    if self._broken.is_set() and self._holder:
-                        await asyncio.wait([self._holder])
+                    if self._broken.is_set() and self._task:
+                        await asyncio.wait([self._task])
                     await self.settle()
         if (client := self._client) is None:
             raise ToolError(f"the MCP server {self.name} is away: {self.fault or 'still starting'}")
@@ -81,12 +81,12 @@ class Connection:
 
     async def close(self) -> None:
         self._closed, self.fault = True, "it was shut down or set up anew"
-        if self._holder:
+        if self._task:
             self._broken.set()
             if not self._settled.is_set():
-                self._holder.cancel()
-            await asyncio.wait([self._holder], timeout=START_PATIENCE)
-            self._holder.cancel()
+                self._task.cancel()
+            await asyncio.wait([self._task], timeout=START_PATIENCE)
+            self._task.cancel()
 
     def without_secrets(self, text: str) -> str:
         secrets = (self.settings.env | self.settings.headers).values()
@@ -96,18 +96,18 @@ class Connection:
         return text
 
     def _start(self) -> None:
-        if not self._closed and (self._holder is None or self._holder.done()):
+        if not self._closed and (self._task is None or self._task.done()):
             self._settled.clear()
             self._broken.clear()
-            self._holder = asyncio.create_task(self._hold())
+            self._task = asyncio.create_task(self._run())
 
-    async def _hold(self) -> None:
+    async def _run(self) -> None:
         structlog.contextvars.clear_contextvars()  # it outlives the request that started it
         try:
             async with asyncio.timeout(_CONNECT_SECONDS) as limit, AsyncExitStack() as stack:
                 client = await self._connect(stack)
                 limit.reschedule(None)
-                while not self._broken.is_set():  # listing again finds new tools, and a death
+                while not self._broken.is_set():  # listing again finds new tools, or a dead server
                     self.tools = await _list_tools(client)
                     self._client, self.fault = client, ""
                     self._settled.set()
@@ -152,9 +152,9 @@ class Connection:
 
         return Client(sse_client(url, httpx_client_factory=http), mode="legacy")
 
-    def _http(self, *vital_methods: str) -> httpx2.AsyncClient:
+    def _http(self, *methods: str) -> httpx2.AsyncClient:
         async def note_status(response: httpx2.Response) -> None:
-            if response.request.method in vital_methods:
+            if response.request.method in methods:
                 self._status = response.status_code
 
         return httpx2.AsyncClient(
@@ -178,20 +178,20 @@ class Connection:
         return stdio_client(how, errors)
 
     def _describe(self, error: BaseException) -> str:
-        """Other errors' words may quote the URL, which may hold a key."""
+        """Most errors are named by type only, since their text may quote a key in the URL."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, FileNotFoundError):
             return "its command was not found"
         is_safe = isinstance(error, MCPError | httpx2.ConnectError)
-        said = str(error) if is_safe else type(error).__name__
-        said = self.without_secrets(said.replace(self.settings.url or "\0", "its URL"))[:500]
+        message = str(error) if is_safe else type(error).__name__
+        message = self.without_secrets(message.replace(self.settings.url or "\0", "its URL"))[:500]
         if isinstance(error, MCPError | httpx2.HTTPStatusError) and self._status >= 400:
-            return f"{said} (HTTP {self._status})"
+            return f"{message} (HTTP {self._status})"
         ended = isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED
         if ended and self.settings.command:
             return f"its command ended; see {STATE_NAME}/mcp/{self.name}.log"
-        return said
+        return message
 
     @staticmethod
     def _now() -> float:

@@ -20,7 +20,7 @@ class _Session:
     expiry: asyncio.TimerHandle | None = None
 
 
-class Server:
+class ServerConnections:
     def __init__(self, name: str, settings: McpServer, folder: Path) -> None:
         self.name, self.settings, self._folder = name, settings, folder
         self.catalogue = Connection(name, settings, folder)  # lists the tools

@@ -14,7 +14,7 @@ from typing import Any
 from mcp import types
 
 from agents.config import AgentsConfig
-from agents.mcp.server import Server
+from agents.mcp.server import ServerConnections
 from agents.media import save_and_show
 from agents.tools.output import cut
 from agents.tools.tool import ImageResult, PollResult, Result, Tool, ToolContext, ToolError, Toolset
@@ -36,7 +36,7 @@ class McpTools(Toolset):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._servers: dict[str, Server] = {}
+        self._servers: dict[str, ServerConnections] = {}
         self._offered: dict[str, tuple[object, list[Tool]]] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -47,7 +47,7 @@ class McpTools(Toolset):
                 self._closing.add(closing := asyncio.create_task(self._servers.pop(name).close()))
                 closing.add_done_callback(self._closing.discard)
         for name in wanted.keys() - self._servers.keys():
-            self._servers[name] = Server(name, wanted[name], self._folder)
+            self._servers[name] = ServerConnections(name, wanted[name], self._folder)
 
     async def start(self) -> None:
         await asyncio.gather(*(each.catalogue.ready() for each in self._servers.values()))
@@ -63,13 +63,17 @@ class McpTools(Toolset):
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
         catalogues = (each.catalogue for each in self._of(context))
-        away = [each.name for each in catalogues if each.fault and not each.tools]
-        return f"The tools of these servers are unavailable now: {', '.join(away)}." if away else ""
+        unavailable = [each.name for each in catalogues if each.fault and not each.tools]
+        return (
+            f"The tools of these servers are unavailable now: {', '.join(unavailable)}."
+            if unavailable
+            else ""
+        )
 
-    def _of(self, context: ToolContext) -> list[Server]:
+    def _of(self, context: ToolContext) -> list[ServerConnections]:
         return [self._servers[name] for name in context.agent.mcp if name in self._servers]
 
-    def _tools_of(self, server: Server) -> list[Tool]:
+    def _tools_of(self, server: ServerConnections) -> list[Tool]:
         listed, tools = self._offered.get(server.name, (None, []))
         if listed is not server.catalogue.tools:
             tools = [
@@ -88,7 +92,7 @@ class McpTools(Toolset):
 
 
 async def _call(
-    server: Server, tool: str, context: ToolContext, arguments: dict[str, Any]
+    server: ServerConnections, tool: str, context: ToolContext, arguments: dict[str, Any]
 ) -> Result:
     async with server.connection(context.task.origin.scope) as connection:
         began = time.monotonic()

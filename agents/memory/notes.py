@@ -14,13 +14,13 @@ def conversation_space(scope: str) -> str:
 
 
 def spaces_of(agent: Agent, scope: str) -> tuple[str, ...]:
-    """What the agent reads; it writes to the first."""
+    """The spaces that the agent reads. It writes to the first."""
     own = (f"agent:{agent.id}",) if agent.memory == "agent" else ()
     return (*own, conversation_space(scope))
 
 
 def indexed_terms(text: str) -> dict[str, float]:
-    """A long result is found by its beginning."""
+    """Only the start of a long text is indexed."""
     return terms_of(text[:LONGEST_NOTE])
 
 

@@ -39,7 +39,7 @@ def search(tx: Tx, spaces: tuple[str, ...], paths: Mapping[str, Path], query: st
             if matched := passage.terms.intersection(wanted):
                 counts.update(matched)
                 found.append((Hit(reference, passage.text), matched))
-    weights = {term: _worth(weight, counts[term]) for term, weight in wanted.items()}
+    weights = {term: _term_score(weight, counts[term]) for term, weight in wanted.items()}
     found.sort(key=lambda each: -math.fsum(weights[term] for term in each[1]))
     return [
         Hit(hit.reference, _excerpt(hit.text, sorted(matched, key=lambda t: -weights[t])), hit.at)
@@ -47,7 +47,7 @@ def search(tx: Tx, spaces: tuple[str, ...], paths: Mapping[str, Path], query: st
     ]
 
 
-def _worth(weight: float, count: int) -> float:
+def _term_score(weight: float, count: int) -> float:
     return weight / math.log2(2 + count)
 
 
@@ -64,9 +64,9 @@ def _in_space(
         holders[second].update(both)
     scores: defaultdict[int, float] = defaultdict(float)
     for term, ids in holders.items():
-        worth = _worth(wanted[term], len(ids))
+        score = _term_score(wanted[term], len(ids))
         for note in ids:
-            scores[note] += worth
+            scores[note] += score
     best = sorted(scores, key=lambda note: (-scores[note], -note))[:_CANDIDATES]
     for note in sorted(best, reverse=True):
         if row := notes.by_id(tx, space, note):

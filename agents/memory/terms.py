@@ -8,7 +8,7 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U00
 _RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
 _ENDING = re.compile(r"(?<=[a-z]{3})(ies|ing|ed|es|(?<!s)s|e|y)$")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_FILLER = re.compile(
+_STOP_WORDS = re.compile(
     "a|an|and|ar|are|did|do|doe|for|i|in|is|it|m[ey]|o[fnr]|s|the|to|was|what|[的了是在我你吗呢么什和]"
 )
 _LONGEST = 40
@@ -23,7 +23,7 @@ def folded(text: str) -> str:
 
 
 def terms_of(text: str) -> dict[str, float]:
-    """Each term, in order, with how much a match on it says."""
+    """Each term, in order, with the weight of a match on it."""
     found: dict[str, float] = {}
     for unspaced, word in _RUN.findall(folded(text)):
         if word:
@@ -37,5 +37,7 @@ def terms_of(text: str) -> dict[str, float]:
 def query_terms(query: str, most: int = 48) -> dict[str, float]:
     """Words such as "the" count only when there are no others."""
     terms = terms_of(query)
-    telling = {term: weight for term, weight in terms.items() if not _FILLER.fullmatch(term)}
-    return dict(sorted((telling or terms).items(), key=lambda each: -each[1])[:most])
+    significant = {
+        term: weight for term, weight in terms.items() if not _STOP_WORDS.fullmatch(term)
+    }
+    return dict(sorted((significant or terms).items(), key=lambda each: -each[1])[:most])

@@ -128,7 +128,7 @@ async def kv_get(context: ToolContext, key: str, shared: str = "") -> Commit:
 async def kv_set(
     context: ToolContext,
     key: str,
-    value: Annotated[str, BeforeValidator(lambda given: "" if given is None else as_text(given))],
+    value: Annotated[str, BeforeValidator(lambda raw: "" if raw is None else as_text(raw))],
     shared: str = "",
 ) -> Commit:
     """Store a value; an empty one removes the key."""

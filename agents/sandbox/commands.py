@@ -96,7 +96,7 @@ def _matches(pattern: list[str], words: list[Word]) -> bool:
 
 
 def pattern_of(entry: str) -> list[str] | None:
-    """None for an entry that is not one command of plain words, which only matches as it stands."""
+    """None unless the entry is one command of plain words. Any other matches only exactly."""
     try:
         (only,) = parse(entry)
     except ValueError:

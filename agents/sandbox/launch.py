@@ -8,14 +8,14 @@ from pathlib import Path
 
 from agents.files import disk
 from agents.files.policy import Policy, split_entry
-from agents.files.view import BEHIND, Files, as_tool_errors, lent
+from agents.files.view import COPIES_LINK, Files, as_tool_errors, links_by_command
 from agents.sandbox.limits import ResourceLimits
 from agents.sandbox.links import (
-    aliases,
-    claim,
     copy_before_writing,
     link_home,
     link_workspace,
+    move_replaced_to_copies,
+    symlink_arguments,
 )
 from agents.sandbox.mounts import Mounts
 from agents.sandbox.programs import program
@@ -26,8 +26,8 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try"
 # Without a sandbox to die with the gateway, a watcher ends the group when the gateway's pipe closes.
 _WATCHED = '(read _ </dev/fd/$0; kill -9 0) >/dev/null 2>&1 & exec "$@"'
-# The NUL shows that the sandbox stands. It cannot be written if the gateway died too early for
-# bubblewrap to notice, and then nothing runs.
+# The NUL tells the gateway that the sandbox started. If the gateway died too early for bubblewrap
+# to notice, that write fails and nothing runs.
 _OPENING = 'printf "\\0" || exit; eval "shift; $1"'
 # A clone stores its source's path as given, and a link's path is this conversation's alone.
 _GIT = (
@@ -39,31 +39,29 @@ _GIT = (
 _SED = (
     "sed() ( own=; [ $# -lt 500 ] && for word; do shift;"  # the loop's time is quadratic
     " case $word in -i | -[Enrsz]i | --in-place) own=1;; esac;"
-    f' [ "$own" ] && [ -L "$word" ] && case $(readlink -- "$word") in {BEHIND}/*)'
+    f' [ "$own" ] && [ -L "$word" ] && case $(readlink -- "$word") in {COPIES_LINK}/*)'
     ' word=$(readlink -- "$word");; esac; set -- "$@" "$word"; done; command sed "$@" ); '
 )
 
 
 def launch(
-    context: ToolContext, script: str, cwd: str, seconds: float, entrance: Sequence[str] = ()
+    context: ToolContext, script: str, cwd: str, seconds: float, netns_prefix: Sequence[str] = ()
 ) -> RunningCommand:
-    """`entrance` leads into a network that the command shares with others."""
+    """`netns_prefix` starts the command line, to join the agent's private network."""
     confined = context.agent.sandbox.mode != "off"
     bwrap = program("bwrap") if confined else ""
     if os.name != "posix":
         raise ToolError("commands need a POSIX shell. On Windows, use WSL or Docker.")
     files = Files(context)
     policy = files.policy
-    with as_tool_errors("the command's folders"), ExitStack() as held:
+    with as_tool_errors("the command's folders"), ExitStack() as exit_stack:
         for each in (policy.home, policy.own / "home", policy.copies):
             disk.make_folder(each)
-        limits, mounts = (
-            ResourceLimits(context.agent.sandbox, policy.home.parent),
-            Mounts(policy, held),
-        )
+        limits = ResourceLimits(context.agent.sandbox, policy.home.parent)
+        mounts = Mounts(policy, exit_stack)
         bash = shutil.which("bash", path=_PATH) or "/bin/sh"
         wrappers = _GIT * ("clone" in script) + _SED * ("sed" in script)
-        shell = [bash, "-c", _OPENING, "sh", limits.within(wrappers + script)]
+        shell = [bash, "-c", _OPENING, "sh", limits.wrap_script(wrappers + script)]
         arguments = mounts.arguments(limits.scratch) if confined else []
         link_home(policy)
         links = link_workspace(policy) if confined else set()
@@ -74,23 +72,32 @@ def launch(
             return _unconfined(shell, folder, env, seconds, limits)
         copy_before_writing(files, script, folder)
 
-        arguments = [*aliases(policy), *arguments, "--remount-ro", "/", "--chdir", str(folder)]
+        arguments = [
+            *symlink_arguments(policy),
+            *arguments,
+            "--remount-ro",
+            "/",
+            "--chdir",
+            str(folder),
+        ]
         arguments += [*_ISOLATION.split(), "--die-with-parent", "--cap-drop", "ALL"]
         arguments += ["--uid", str(os.getuid()), "--gid", str(os.getgid())]
-        if not entrance and not context.agent.sandbox.network:
+        if not netns_prefix and not context.agent.sandbox.network:
             arguments.append("--unshare-net")
         for name, value in _environment(policy, _PATH).items():
             arguments += ["--setenv", name, value]
         # Through a descriptor, since anyone on the machine can list a program's arguments.
-        hidden = held.enter_context(open(os.memfd_create("arguments"), "wb"))  # noqa: PTH123
-        hidden.write(b"".join(os.fsencode(each) + b"\0" for each in arguments))
-        hidden.seek(0)
-        argv = [*entrance, bwrap, "--args", str(hidden.fileno()), *shell]
+        args_file = exit_stack.enter_context(open(os.memfd_create("arguments"), "wb"))  # noqa: PTH123
+        args_file.write(b"".join(os.fsencode(each) + b"\0" for each in arguments))
+        args_file.seek(0)
+        argv = [*netns_prefix, bwrap, "--args", str(args_file.fileno()), *shell]
         running = RunningCommand(
-            argv, seconds, limits, env={}, descriptors=[hidden.fileno(), *mounts.descriptors]
+            argv, seconds, limits, env={}, descriptors=[args_file.fileno(), *mounts.descriptors]
         )
-    lent[running] = links
-    running.done.add_done_callback(lambda _: claim(policy, lent.pop(running)))
+    links_by_command[running] = links
+    running.done.add_done_callback(
+        lambda _: move_replaced_to_copies(policy, links_by_command.pop(running))
+    )
     return running
 
 

@@ -23,7 +23,7 @@ _LIMITED = (
 
 
 class ResourceLimits:
-    """The kernel holds those on one process. `breach` watches those on all of them together."""
+    """The kernel limits each process. `exceeded` checks the total of a command's processes."""
 
     def __init__(self, sandbox: Sandbox, folder: Path) -> None:
         half = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 21
@@ -39,12 +39,12 @@ class ResourceLimits:
     def is_disk_full(self) -> bool:
         return shutil.disk_usage(self._folder).free < self._floor + _SLACK
 
-    def around(self, argv: list[str]) -> list[str]:
+    def wrap_argv(self, argv: list[str]) -> list[str]:
         amounts = (self._memory >> 10, self._largest_file // _BLOCK)
         return ["/bin/sh", "-c", _LIMITED, *map(str, amounts), *argv]
 
-    def within(self, script: str) -> str:
-        """Caps what a sandbox can start between two looks. Root is exempt from the cap.
+    def wrap_script(self, script: str) -> str:
+        """Caps the processes that can start between two checks. Root is exempt from the cap.
 
         Before Linux 5.14, and without a sandbox, it would count all of the user's processes.
         """
@@ -54,14 +54,14 @@ class ResourceLimits:
         most = 2 * self._sandbox.processes
         return f"{{ ulimit -u {most} || ulimit -p {most}; }} 2>/dev/null; {script}"  # bash, dash
 
-    def breach(self, root: int) -> str:
+    def exceeded(self, root: int) -> str:
         """Why the command must end now, if it must. It reads many files, so run it on a thread."""
         if shutil.disk_usage(self._folder).free < self._least_free:
             return "the disk is nearly full"
         threads = list(islice(threads_under(root), self._sandbox.processes + 1))
         if len(threads) > self._sandbox.processes:
             return f"it had over {self._sandbox.processes} processes and threads"
-        # The quick figure counts a shared page once for each process; the slow one shares it out.
+        # RSS is quick, but counts a shared page once for each process. PSS is slow and exact.
         measures = (("status", "VmRSS"), ("smaps_rollup", "Pss"))
         if all(sum(_bytes(pid, *each) for pid in set(threads)) > self._memory for each in measures):
             return f"it used over {self._memory >> 20} MB of memory"

@@ -1,4 +1,4 @@
-"""Links in the conversation's folder, so that a command's relative paths are the file tools'."""
+"""Makes symlinks so that a relative path means the same to commands and to the file tools."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 from agents.files import disk
 from agents.files.policy import TEAM_NAMES, Policy
 from agents.files.rules import PathAccess
-from agents.files.view import BEHIND, ORIGINAL, SKILLS, Files
+from agents.files.view import COPIES_LINK, SKILLS_LINK, WORKSPACE_LINK, Files
 from agents.persona import PERSONA_FILES
 from agents.tools.tool import ToolError
 
@@ -22,10 +22,10 @@ _MOST_COPIES = 20
 
 
 def link_home(policy: Policy) -> None:
-    """What stands in a team folder's place is set aside, or a check would run it as the team's."""
-    with disk.inside(policy.home, create=True) as home:
+    """Link the team's folders. A file in the way is renamed, or a check would run it instead."""
+    with disk.open_folder(policy.home, create=True) as home:
         for name in {*TEAM_NAMES, *disk.names_in(policy.team)} - {"skills"}:
-            if not policy.is_teams(name):
+            if not policy.is_team_name(name):
                 continue
             path, way = policy.home / name, Path(os.path.relpath(policy.team / name, policy.home))
             is_taken = os.path.lexists(path) and not (path.is_symlink() and path.readlink() == way)
@@ -35,10 +35,10 @@ def link_home(policy: Policy) -> None:
 
 
 def link_workspace(policy: Policy) -> set[Path]:
-    """These links lead somewhere only in a sandbox that has the `aliases`."""
+    """Link the workspace's files. The links resolve only in a sandbox with `symlink_arguments`."""
     for skill in policy.skills:
-        with suppress(OSError), disk.inside(policy.home / "skills", create=True) as skills:
-            _link(skills, skill, SKILLS / skill)
+        with suppress(OSError), disk.open_folder(policy.home / "skills", create=True) as skills:
+            _link(skills, skill, SKILLS_LINK / skill)
     if (notes := policy.workspace / "memory").is_dir() and policy.access(notes) is PathAccess.READ:
         with suppress(OSError):
             disk.make_folder(policy.home / "memory")  # not a link, so that a command can add to it
@@ -55,26 +55,26 @@ def copy_before_writing(files: Files, script: str, folder: Path) -> None:
                 link_workspace(files.policy)
 
 
-def claim(policy: Policy, links: set[Path]) -> None:
-    """A file that a command put in a link's place, as `perl -i` does, is still the agent's own.
+def move_replaced_to_copies(policy: Policy, links: set[Path]) -> None:
+    """Make private each file that a command put in place of a link, as `perl -i` does.
 
-    So is a persona file that it made, which would hide the teammates' own.
+    Likewise a new persona file, which would otherwise hide each teammate's file of that name.
     """
     for path in filter(os.path.isfile, links.union(policy.home / name for name in PERSONA_FILES)):
         below = path.parent.relative_to(policy.home)
         with (
             suppress(OSError),
-            disk.inside(path.parent) as home,
-            disk.inside(policy.copies / below) as copies,
+            disk.open_folder(path.parent) as home,
+            disk.open_folder(policy.copies / below) as copies,
         ):
             if _is(stat.S_ISREG, home, path.name):
                 os.rename(path.name, path.name, src_dir_fd=home, dst_dir_fd=copies)
 
 
-def aliases(policy: Policy) -> list[str]:
-    """Bubblewrap's arguments for what those links lead to."""
-    targets = {BEHIND: policy.copies, ORIGINAL: policy.workspace}
-    targets |= {SKILLS / n: path for n, path in policy.skills.items()}
+def symlink_arguments(policy: Policy) -> list[str]:
+    """Bubblewrap's arguments that create the targets of the workspace links."""
+    targets = {COPIES_LINK: policy.copies, WORKSPACE_LINK: policy.workspace}
+    targets |= {SKILLS_LINK / n: path for n, path in policy.skills.items()}
     return [word for at, to in targets.items() for word in ("--symlink", str(to), str(at))]
 
 
@@ -82,8 +82,8 @@ def _mirror(policy: Policy, below: Path) -> Iterator[Path]:
     """Link each name from the conversation's folder to the copies, and from there to the workspace."""
     with (
         suppress(OSError),
-        disk.inside(policy.home / below) as home,
-        disk.inside(policy.copies / below, create=True) as copies,
+        disk.open_folder(policy.home / below) as home,
+        disk.open_folder(policy.copies / below, create=True) as copies,
     ):
         for name in {
             *disk.names_in(policy.workspace / below),
@@ -96,9 +96,9 @@ def _mirror(policy: Policy, below: Path) -> Iterator[Path]:
                 or not policy.access(policy.workspace / path)
             ):
                 continue
-            _link(home, name, BEHIND / path)
+            _link(home, name, COPIES_LINK / path)
             if not (_is(stat.S_ISDIR, home, name) and (policy.workspace / path).is_dir()):
-                _link(copies, name, ORIGINAL / path)
+                _link(copies, name, WORKSPACE_LINK / path)
                 if _is(stat.S_ISLNK, home, name):
                     yield policy.home / path
                 continue

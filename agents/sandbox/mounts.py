@@ -25,13 +25,13 @@ _TMP = Path("/tmp")
 
 
 class Mounts:
-    """Sources are passed as descriptors, which `held` keeps open until bubblewrap has them."""
+    """Sources are passed as descriptors, which stay open until `exit_stack` closes."""
 
-    def __init__(self, policy: Policy, held: ExitStack) -> None:
-        self._policy, self._held = policy, held
+    def __init__(self, policy: Policy, exit_stack: ExitStack) -> None:
+        self._policy, self._exit_stack = policy, exit_stack
         self.descriptors: list[int] = []
         self._arguments: list[str] = []
-        self._sealed: list[Path] = []
+        self._remount_read_only: list[Path] = []
         self._bound: list[Path] = []
 
     def arguments(self, scratch: int) -> list[str]:
@@ -39,24 +39,32 @@ class Mounts:
         policy, in_memory = self._policy, ["--size", str(scratch), "--tmpfs"]
         system = [*map(Path, _SYSTEM), *(Path("/etc", name) for name in _ETC.split())]
         extra = [split_entry(policy.team, each)[0] for each in policy.agent.sandbox.mounts]
-        lent = {path: policy.settle(path) for path in (*system, *extra) if path.exists()}
+        read_only = {
+            path: policy.resolve_links(path) for path in (*system, *extra) if path.exists()
+        }
         rules = [*policy.rules, fixed(policy.projects, PathAccess.READ, ANY, STATUS, lowers=True)]
-        rules += (grant(real, PathAccess.READ) for real in lent.values() if not policy.access(real))
-        if not policy.access(policy.team):  # it may lie inside something that is lent
+        rules += (
+            grant(real, PathAccess.READ) for real in read_only.values() if not policy.access(real)
+        )
+        if not policy.access(policy.team):  # it may lie inside a read-only mount
             rules.append(ceiling(policy.team, PathAccess.NONE))
 
         self._visit(Path("/"), rules, None)
         named = [split_entry(policy.team, each)[0] for each in (*policy.agent.paths, "projects")]
-        for path in (*lent, *named):
+        for path in (*read_only, *named):
             self._link(path)
-        self._sealed.append(Path("/proc"))  # a root gateway's commands could set kernel options
-        self._sealed.append(Path("/dev"))
+        self._remount_read_only.append(
+            Path("/proc")
+        )  # a root gateway's commands could set kernel options
+        self._remount_read_only.append(Path("/dev"))
         special = ["--proc", "/proc", "--dev", "/dev", *in_memory, "/dev/shm"]
-        sealing = [word for path in self._sealed for word in ("--remount-ro", str(path))]
-        return [*in_memory, str(_TMP), *self._arguments, *special, *sealing]
+        remounts = [
+            word for path in self._remount_read_only for word in ("--remount-ro", str(path))
+        ]
+        return [*in_memory, str(_TMP), *self._arguments, *special, *remounts]
 
-    def _visit(self, path: Path, rules: list[Rule], around: PathAccess | None) -> None:
-        """`around` is what the mount above already gives here, or None if that is an empty one."""
+    def _visit(self, path: Path, rules: list[Rule], wrap_argv: PathAccess | None) -> None:
+        """`inherited` is the access that the parent mount gives here; None if that is empty."""
         depth = len(path.parts)
         rules = [rule for rule in rules if rule.leads_to(path.parts)]
         access = decide(rules, (*path.parts, _NEW))
@@ -66,32 +74,33 @@ class Mounts:
             if len(rule.segments) > depth
             and (rule.access < access or (rule.access > access and not rule.ceiling))
         ]
-        mode = self._mode(path, rules, access, deeper, around)
+        mode = self._mode(path, rules, access, deeper, wrap_argv)
         if not mode or stat.S_ISLNK(mode):
-            if mode and around is None and access:
+            if mode and wrap_argv is None and access:
                 self._symlink(path)
             return
         if not stat.S_ISDIR(mode):
-            if (own := decide(rules, path.parts)) != (around or PathAccess.NONE):
+            if (own := decide(rules, path.parts)) != (wrap_argv or PathAccess.NONE):
                 self._bind(path, own)
             return
 
         rebuilt = bool(access) and (
-            path in (path.parent, self._policy.team) or _outruns(deeper, depth, access)
+            path in (path.parent, self._policy.team)
+            or _restricts_future_names(deeper, depth, access)
         )
         names = _names(path, rules if rebuilt else deeper, every=rebuilt)
         if rebuilt or not access:
-            if around is not None or path == self._policy.team or (names and self._in_tmp(path)):
+            if wrap_argv is not None or path == self._policy.team or (names and self._in_tmp(path)):
                 self._arguments += ["--tmpfs", str(path)]
-                self._sealed.append(path)
-        elif access != around or (deeper and access is PathAccess.WRITE):
+                self._remount_read_only.append(path)
+        elif access != wrap_argv or (deeper and access is PathAccess.WRITE):
             self._bind(path, access)  # also pins it: a mount point cannot be renamed
         for name in names:
             self._visit(path / name, rules, None if rebuilt or not access else access)
 
     def _in_tmp(self, path: Path) -> bool:
-        """There a write beside an open path would seem to succeed, and then be lost."""
-        return _TMP in path.parents and not any(map(path.is_relative_to, self._sealed))
+        """In /tmp, a write next to a mounted path would seem to succeed, and then be lost."""
+        return _TMP in path.parents and not any(map(path.is_relative_to, self._remount_read_only))
 
     def _mode(
         self,
@@ -99,20 +108,20 @@ class Mounts:
         rules: list[Rule],
         access: PathAccess,
         deeper: list[Rule],
-        around: PathAccess | None,
+        wrap_argv: PathAccess | None,
     ) -> int:
-        """Makes what is missing, if a command may write there or must be kept from doing so."""
+        """The path's `st_mode`, or 0. A missing path is created if it needs a mount."""
         try:
             return path.lstat().st_mode
         except OSError as error:
-            if around is not None and error.errno != errno.ENOENT:
-                raise _unguarded(path, error) from None
+            if wrap_argv is not None and error.errno != errno.ENOENT:
+                raise _cannot_guard(path, error) from None
         ahead = [rule.access for rule in deeper if not rule.ceiling]
         opens = PathAccess.WRITE in (access, *ahead) and any(
             rule.access is PathAccess.WRITE and len(rule.segments) >= len(path.parts)
             for rule in rules
         )
-        if not opens and (around is None or (access >= around and not deeper)):
+        if not opens and (wrap_argv is None or (access >= wrap_argv and not deeper)):
             return 0
         folders = (text for text in self._policy.agent.paths if text.endswith(("/", "/**")))
         is_folder = deeper or any(Path(text.rstrip("*")).name == path.name for text in folders)
@@ -123,8 +132,8 @@ class Mounts:
             disk.make_folder(path)
             return stat.S_IFDIR
         except OSError as error:
-            if around is PathAccess.WRITE and error.errno != errno.EROFS:
-                raise _unguarded(path, error) from None
+            if wrap_argv is PathAccess.WRITE and error.errno != errno.EROFS:
+                raise _cannot_guard(path, error) from None
             return 0
 
     def _bind(self, path: Path, access: PathAccess) -> None:
@@ -137,7 +146,7 @@ class Mounts:
                 f"`paths` needs over {_MOST} mounts. Name folders instead of using `*`."
             )
         descriptor = disk.open_path(path, disk.HANDLE)
-        self._held.callback(os.close, descriptor)
+        self._exit_stack.callback(os.close, descriptor)
         if stat.S_ISLNK(os.fstat(descriptor).st_mode):
             raise ToolError(f"{path} changed while the sandbox was being set up. Try again.")
         self.descriptors.append(descriptor)
@@ -156,12 +165,12 @@ class Mounts:
         self._arguments += ["--symlink", os.path.realpath(link), str(link)]
 
 
-def _unguarded(path: Path, error: OSError) -> ToolError:
+def _cannot_guard(path: Path, error: OSError) -> ToolError:
     """Going on without the mount would let one command hide a path and the next uncover it."""
     return ToolError(f"nothing was run: the sandbox cannot guard {path} ({error.strerror}).")
 
 
-def _outruns(deeper: list[Rule], depth: int, access: PathAccess) -> bool:
+def _restricts_future_names(deeper: list[Rule], depth: int, access: PathAccess) -> bool:
     """Whether a pattern takes access away from names that may yet appear in this folder.
 
     No mount can cover those, so the folder is rebuilt from what is in it now, and takes no more.

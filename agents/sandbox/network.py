@@ -14,7 +14,7 @@ from agents.sandbox.programs import CANNOT_START, program
 from agents.tools.tool import ToolError
 
 # Holds the namespace open, and makes sockets in it for the gateway. It ends when the gateway does.
-_KEEPER = """
+_HOLDER_SCRIPT = """
 import os, socket
 line = socket.socket(fileno=0)
 line.send(b"%d" % os.getpid())
@@ -31,42 +31,42 @@ _REACHABLE = ("0" * 8, "0100007F", "0" * 32, "0" * 24 + "01000000")  # as /proc/
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
-class Network:
+class PrivateNetwork:
     def __init__(self) -> None:
         self._nsenter, bwrap = program("nsenter"), program("bwrap")
-        self._line, theirs = socket.socketpair()
-        self._line.settimeout(30)
+        self._socket, theirs = socket.socketpair()
+        self._socket.settimeout(30)
         options = "--unshare-user --uid 0 --gid 0 --unshare-net --die-with-parent --dev-bind / /"
         with theirs:
-            self._keeper = subprocess.Popen(
-                [bwrap, *options.split(), sys.executable, "-I", "-S", "-c", _KEEPER],
+            self._holder = subprocess.Popen(
+                [bwrap, *options.split(), sys.executable, "-I", "-S", "-c", _HOLDER_SCRIPT],
                 stdin=theirs.fileno(),
                 stderr=subprocess.DEVNULL,
                 env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
                 start_new_session=True,
             )
-        self._pid = asyncio.create_task(asyncio.to_thread(self._line.recv, 20))
+        self._pid = asyncio.create_task(asyncio.to_thread(self._socket.recv, 20))
 
-    async def entrance(self) -> list[str]:
+    async def netns_prefix(self) -> list[str]:
         """The start of a command line that runs in this network."""
         pid = (await asyncio.shield(self._pid)).decode()
-        if not pid or self._keeper.poll() is not None:
+        if not pid or self._holder.poll() is not None:
             raise ToolError(CANNOT_START.format(why="no network namespace could be made"))
         return [self._nsenter, "--target", pid, "--user", "--net", "--preserve-credentials"]
 
     async def dial(self, port: int) -> Streams | None:
-        await self.entrance()
+        await self.netns_prefix()
         for family, address in _LOOPBACKS:
             with suppress(OSError):
-                self._line.send(bytes([family]))  # answered at once, so not worth a thread
-                for descriptor in socket.recv_fds(self._line, 1, 1)[1]:
+                self._socket.send(bytes([family]))  # answered at once, so not worth a thread
+                for descriptor in socket.recv_fds(self._socket, 1, 1)[1]:
                     return await connect(socket.socket(fileno=descriptor), address, port)
         return None
 
     def close(self) -> None:
-        self._keeper.kill()
-        self._keeper.wait()
-        self._line.close()
+        self._holder.kill()
+        self._holder.wait()
+        self._socket.close()
 
 
 async def connect(made: socket.socket, address: str, port: int) -> Streams:

@@ -34,9 +34,9 @@ class RunningCommand:
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._head, self._tail, self._size, self._taken = bytearray(), bytearray(), 0, 0
-        self.began, self.ended_by, self._last_words = False, "", ""
+        self.began, self.ended_by, self._final_note = False, "", ""
         self._child = subprocess.Popen(
-            limits.around(argv),
+            limits.wrap_argv(argv),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -76,7 +76,7 @@ class RunningCommand:
         gap = f"\n[{dropped} bytes not kept]\n".encode() if dropped else b""
         text = (self._head + gap + self._tail).decode(errors="replace").replace("\0", "\ufffd")
         self._head, self._tail, self._taken = bytearray(), bytearray(), self._size
-        text, self._last_words = text + self._last_words, ""
+        text, self._final_note = text + self._final_note, ""
         return text
 
     @property
@@ -110,11 +110,11 @@ class RunningCommand:
         try:
             ending = self._loop.run_in_executor(_waiters, self._child.wait)
             while not (await asyncio.wait([ending], timeout=_WATCH_SECONDS))[0]:
-                if why := await self._loop.run_in_executor(_waiters, limits.breach, self.pid):
+                if why := await self._loop.run_in_executor(_waiters, limits.exceeded, self.pid):
                     self.kill(why)
             code = ending.result()
             if code and not self.ended_by and limits.is_disk_full():
-                self._last_words = _DISK_FULL
+                self._final_note = _DISK_FULL
             return code if code >= 0 else 128 - code
         finally:
             self._kill_group()

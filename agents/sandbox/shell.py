@@ -10,12 +10,12 @@ from pathlib import Path
 from agents.config import Agent
 from agents.sandbox.commands import CommandRefused, permitted
 from agents.sandbox.launch import launch
-from agents.sandbox.network import Network, Streams, dial_listener
+from agents.sandbox.network import PrivateNetwork, Streams, dial_listener
 from agents.sandbox.programs import CANNOT_START
 from agents.sandbox.running import RunningCommand
 from agents.tools.output import cut
 from agents.tools.tool import ToolContext, ToolError
-from agents.tools.toolbox import is_denied, may_use_unasked
+from agents.tools.toolbox import is_denied, may_use_without_approval
 
 MOST_PROCESSES = 8
 _LONGEST_COMMAND = 100_000
@@ -25,7 +25,7 @@ _KEEP_ENDED_SECONDS = 3600
 @dataclass(frozen=True, slots=True)
 class CommandResult:
     code: int
-    output: str  # cut; it says so if a limit ended the command
+    output: str  # shortened if long; it says so if a limit ended the command
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +40,14 @@ class _ShellSession:
     """One agent's background processes in one conversation."""
 
     processes: dict[str, Process] = field(default_factory=dict)
-    network: Network | None = None
+    network: PrivateNetwork | None = None
     starting: int = 0
 
     def alive(self) -> list[Process]:
         return [each for each in list(self.processes.values()) if not each.running.done.done()]
 
 
-_desks: dict[tuple[Path, str, str], _ShellSession] = {}
+_sessions: dict[tuple[Path, str, str], _ShellSession] = {}
 _numbers = itertools.count(1)
 
 
@@ -61,7 +61,7 @@ def may_run(agent: Agent, command: str) -> bool:
         script_for(agent, command)
     except ToolError:
         return False
-    return may_use_unasked(agent, "exec")
+    return may_use_without_approval(agent, "exec")
 
 
 def script_for(agent: Agent, command: str) -> str:
@@ -81,11 +81,11 @@ def script_for(agent: Agent, command: str) -> str:
 async def run_command(
     context: ToolContext, command: str, cwd: str = "", seconds: float | None = None
 ) -> CommandResult:
-    """In the agent's sandbox, whatever its `commands` and `tools`. `ToolError` if it cannot start."""
-    desk = _desks.get(_key(context))
-    entrance = await desk.network.entrance() if desk and desk.network else ()
+    """Run it in the sandbox, ignoring `commands` and `tools`. `ToolError` if it cannot start."""
+    session = _sessions.get(_key(context))
+    netns_prefix = await session.network.netns_prefix() if session and session.network else ()
     seconds = seconds or context.agent.sandbox.timeout
-    running = launch(context, f"exec </dev/null; {command}", cwd, seconds, entrance)
+    running = launch(context, f"exec </dev/null; {command}", cwd, seconds, netns_prefix)
     try:
         await running.wait()
     finally:
@@ -104,7 +104,7 @@ def new_output(context: ToolContext, running: RunningCommand) -> str:
 
 
 def processes(context: ToolContext) -> dict[str, Process]:
-    return _desks.get(_key(context), _ShellSession()).processes
+    return _sessions.get(_key(context), _ShellSession()).processes
 
 
 async def start_process(context: ToolContext, command: str, cwd: str) -> str:
@@ -112,21 +112,21 @@ async def start_process(context: ToolContext, command: str, cwd: str) -> str:
     if is_denied(context.agent, "exec"):
         raise ToolError("`exec` is denied to you, and so is starting a process.")
     sandbox, script = context.agent.sandbox, script_for(context.agent, command)
-    with _starting(context) as desk:
-        if len(desk.alive()) + desk.starting > MOST_PROCESSES:
+    with _starting(context) as session:
+        if len(session.alive()) + session.starting > MOST_PROCESSES:
             raise ToolError(f"you have {MOST_PROCESSES} processes running. Kill one first.")
         if sandbox.mode != "off" and not sandbox.network:
-            desk.network = desk.network or Network()
-        entrance = await desk.network.entrance() if desk.network else ()
-        running = launch(context, script, cwd, sandbox.process_timeout, entrance)
-        desk.processes[name := f"p{next(_numbers)}"] = Process(command, context, running)
+            session.network = session.network or PrivateNetwork()
+        netns_prefix = await session.network.netns_prefix() if session.network else ()
+        running = launch(context, script, cwd, sandbox.process_timeout, netns_prefix)
+        session.processes[name := f"p{next(_numbers)}"] = Process(command, context, running)
 
     def forget() -> None:
-        del desk.processes[name]
-        _tidy(context)
+        del session.processes[name]
+        _drop_if_idle(context)
 
     def ended(_: object) -> None:
-        _tidy(context)
+        _drop_if_idle(context)
         asyncio.get_running_loop().call_later(_KEEP_ENDED_SECONDS, forget)
 
     running.done.add_done_callback(ended)
@@ -135,28 +135,33 @@ async def start_process(context: ToolContext, command: str, cwd: str) -> str:
 
 @contextmanager
 def _starting(context: ToolContext) -> Iterator[_ShellSession]:
-    desk = _desks.setdefault(_key(context), _ShellSession())
-    desk.starting += 1
+    session = _sessions.setdefault(_key(context), _ShellSession())
+    session.starting += 1
     try:
-        yield desk
+        yield session
     finally:
-        desk.starting -= 1
-        _tidy(context)
+        session.starting -= 1
+        _drop_if_idle(context)
 
 
-def _tidy(context: ToolContext) -> None:
-    desk = _desks.get(_key(context))
-    if desk and not desk.starting and not desk.alive():
-        if desk.network:
-            desk.network.close()
-            desk.network = None
-        if not desk.processes:
-            del _desks[_key(context)]
+def _drop_if_idle(context: ToolContext) -> None:
+    session = _sessions.get(_key(context))
+    if session and not session.starting and not session.alive():
+        if session.network:
+            session.network.close()
+            session.network = None
+        if not session.processes:
+            del _sessions[_key(context)]
 
 
 def live_processes(chosen: Callable[[ToolContext], bool]) -> list[Process]:
-    """Those that were started in a chosen context. A transition's thread may ask too."""
-    return [each for desk in list(_desks.values()) for each in desk.alive() if chosen(each.context)]
+    """The live processes whose context is `chosen`. Safe to call from the store's thread."""
+    return [
+        each
+        for session in list(_sessions.values())
+        for each in session.alive()
+        if chosen(each.context)
+    ]
 
 
 def end_processes(chosen: Callable[[ToolContext], bool], why: str) -> list[RunningCommand]:
@@ -169,8 +174,8 @@ def end_processes(chosen: Callable[[ToolContext], bool], why: str) -> list[Runni
 
 async def open_port(context: ToolContext, port: int) -> Streams | None:
     """Connect to a server that this agent started in this conversation, if one has this port."""
-    desk = _desks.get(_key(context))
-    if desk and desk.network:
-        return await desk.network.dial(port)
-    pids = [each.running.pid for each in desk.alive()] if desk else []
+    session = _sessions.get(_key(context))
+    if session and session.network:
+        return await session.network.dial(port)
+    pids = [each.running.pid for each in session.alive()] if session else []
     return await dial_listener(pids, port) if pids else None

@@ -8,7 +8,7 @@ LONGEST = 16_000
 
 
 def cut(context: ToolContext, text: str, most: int = LONGEST) -> str:
-    """The start and the end. The whole is kept where only this agent, in this chat, can read it."""
+    """Keeps the start and end. The whole goes to a file that only this agent can read."""
     if len(text) <= most:
         return text
     head, tail = text[: most // 2], text[-(most // 2) :]

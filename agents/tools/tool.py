@@ -73,9 +73,8 @@ class Defer:
 Result = str | ImageResult | PollResult | Commit | Defer
 Function = Callable[..., Awaitable[Result]]
 
-_ARGUMENTS: dict[
-    object, tuple[type[BaseModel], dict[str, Any]]
-] = {}  # toolsets are made at each reload
+# Cached by each function's code, since toolsets are made again at each reload.
+_ARGUMENTS: dict[object, tuple[type[BaseModel], dict[str, Any]]] = {}
 
 
 @dataclass(frozen=True)
@@ -130,13 +129,13 @@ def make_tool(
     async def run(context: ToolContext, arguments: dict[str, Any]) -> Result:
         if exact and (unknown := [name for name in arguments if name not in fields]):
             raise ToolError(f"Wrong arguments. It takes {', '.join(fields)}, but not {unknown[0]}.")
-        given = {  # models write null for an argument that they mean to leave out
+        passed = {  # models write null for an argument that they mean to leave out
             name: value
             for name, value in arguments.items()
             if name in fields and (value is not None or fields[name].is_required())
         }
         try:
-            valid = model.model_validate(given)
+            valid = model.model_validate(passed)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise ToolError(f"Wrong arguments. {'; '.join(faults)}") from None
@@ -155,19 +154,19 @@ def _arguments_of(function: Function) -> tuple[type[BaseModel], dict[str, Any]]:
     model: type[BaseModel] = create_model(
         function.__name__, __config__=ConfigDict(coerce_numbers_to_str=True), **fields
     )
-    return model, _lean(model.model_json_schema())
+    return model, _without_titles(model.model_json_schema())
 
 
-def _lean(schema: Any) -> Any:
+def _without_titles(schema: Any) -> Any:
     """Every byte of a schema is paid for on every call."""
     if isinstance(schema, list):
-        return list(map(_lean, schema))
+        return list(map(_without_titles, schema))
     if not isinstance(schema, dict):
         return schema
     return {
-        key: {name: _lean(each) for name, each in value.items()}
+        key: {name: _without_titles(each) for name, each in value.items()}
         if key in ("properties", "$defs")
-        else _lean(value)
+        else _without_titles(value)
         for key, value in schema.items()
         if key != "title" and (key != "default" or value)
     }

@@ -69,17 +69,17 @@ def is_allowed(agent: Agent, tool: Tool) -> bool:
 
 
 def needs_approval(agent: Agent, tool: Tool) -> bool:
-    """Asking before one tool would be no use if another did the same unasked."""
+    """`confirm` for one tool also covers the tools that can do the same thing."""
     names = (tool.name, _DOES_THE_SAME_AS.get(tool.name, tool.name))
     return any(_listed(name, tool.group, agent.confirm) for name in names)
 
 
-def follows(group: str, earlier: str) -> bool:
+def must_wait_for(group: str, earlier: str) -> bool:
     """Whether a call waits for an earlier one in its response, whose files it may need."""
     return earlier == "group:fs" or (group, earlier) == ("group:fs", "group:runtime")
 
 
-def may_use_unasked(agent: Agent, name: str) -> bool:
+def may_use_without_approval(agent: Agent, name: str) -> bool:
     return allows(agent, name) and not _listed(name, _GROUP_OF[name], agent.confirm)
 
 

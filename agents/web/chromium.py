@@ -45,16 +45,16 @@ class Chromium:
         self._browser: Browser | None = None
         self._running = AsyncExitStack()
         self._tabs: dict[Key, Tab] = {}  # the least recently used first
-        self._changing = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._sweeper: asyncio.Task[None] | None = None
 
     @asynccontextmanager
     async def tab(self, context: ToolContext) -> AsyncIterator[Tab]:
         """This agent's tab in this conversation, for one action at a time."""
         key = context.agent.id, context.task.origin.scope, context.task.conversation
-        async with self._changing:
+        async with self._lock:
             if not (self._browser and self._browser.is_connected()):
-                await self._shut()
+                await self._stop_browser()
                 self._browser = await self.launch(context.config.services.browser)
             tab = self._tabs.pop(key, None)
             if tab is None or tab.closed:
@@ -70,7 +70,7 @@ class Chromium:
     async def close(self) -> None:
         if self._sweeper:
             self._sweeper.cancel()
-        await self._shut()
+        await self._stop_browser()
 
     async def launch(self, settings: BrowserService) -> Browser:
         """`close` ends it."""
@@ -92,7 +92,7 @@ class Chromium:
                 handle_sigterm=False,
             )
         except Error as error:
-            await self._shut()
+            await self._stop_browser()
             raise ToolError(
                 f"Chromium did not start ({error.message.splitlines()[0]}). Where the system "
                 "forbids its sandbox, the operator can set services.browser.sandbox to false."
@@ -110,16 +110,16 @@ class Chromium:
     async def _sweep(self) -> None:
         while self._browser:
             await asyncio.sleep(IDLE_SECONDS / 10)
-            async with self._changing:
+            async with self._lock:
                 stale = asyncio.get_running_loop().time() - IDLE_SECONDS
                 for key in [
                     k for k, tab in self._tabs.items() if tab.used_at < stale or tab.closed
                 ]:
                     await self._tabs.pop(key).close()
                 if not self._tabs:
-                    await self._shut()
+                    await self._stop_browser()
 
-    async def _shut(self) -> None:
+    async def _stop_browser(self) -> None:
         self._browser = None
         while self._tabs:
             await self._tabs.popitem()[1].close()

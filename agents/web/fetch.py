@@ -1,4 +1,4 @@
-"""Downloads a page, vetting every hop, and turns it into Markdown."""
+"""Downloads a page, checking the address of each redirect, and turns it into Markdown."""
 
 import asyncio
 import socket
@@ -16,7 +16,7 @@ from agents import documents
 from agents.documents import formats
 from agents.tools.tool import ToolError
 from agents.web import guard
-from agents.web.proxy import Proxy
+from agents.web.proxy import SocksProxy
 from crewgate.network import proxies
 from crewgate.network.connector import Connector, ProxyFailure
 
@@ -40,7 +40,7 @@ class Download:
         return self.body.startswith(b"%PDF-")
 
     async def text(self) -> str | None:
-        """None for what holds no text."""
+        """None if it is not a text format."""
         kind, is_html = self.media_type, "html" in self.media_type
         if self.is_pdf and documents.has_extra():
             return await _converted(".pdf", self.body) or None
@@ -67,8 +67,8 @@ async def _converted(suffix: str, data: bytes, *details: str) -> str:
         raise ToolError(f"converting it took more than {documents.SECONDS:g} s.") from None
 
 
-class _Pinned(AbstractResolver):
-    """Gives the addresses that were vetted, in place of a second look-up."""
+class _PinnedResolver(AbstractResolver):
+    """Returns the addresses that were checked, so that no second DNS look-up is made."""
 
     def __init__(self) -> None:
         self.addresses: list[str] = []
@@ -92,12 +92,12 @@ class _Pinned(AbstractResolver):
         pass
 
 
-class _Vetting(Connector):
-    """Vets each hop, addresses in figures too. It serves one request at a time."""
+class _CheckingConnector(Connector):
+    """Checks each connection, to a literal IP address too. It serves one request at a time."""
 
     def __init__(self, hosts: tuple[str, ...]) -> None:
-        self._hosts, self._pinned = hosts, _Pinned()
-        self._relays: list[Proxy] = []
+        self._hosts, self._pinned = hosts, _PinnedResolver()
+        self._relays: list[SocksProxy] = []
         super().__init__(resolver=self._pinned, use_dns_cache=False)
 
     async def connect(
@@ -111,7 +111,7 @@ class _Vetting(Connector):
         # By way of our own relay, so that TLS sees the name while the proxy sees only the address.
         refusals: list[str] = []
         self._relays.append(
-            relay := Proxy(lambda *_: guard.dial(routes, host, port), refusals.append)
+            relay := SocksProxy(lambda *_: guard.dial(routes, host, port), refusals.append)
         )
         try:
             return await self.connect_by(
@@ -132,7 +132,7 @@ async def download(hosts: tuple[str, ...], address: str) -> Download:
     try:
         async with (
             aiohttp.ClientSession(
-                connector=_Vetting(hosts),
+                connector=_CheckingConnector(hosts),
                 headers={"User-Agent": USER_AGENT},
                 timeout=TIMEOUT,
             ) as session,

@@ -43,11 +43,11 @@ def is_listed(hosts: Iterable[str], host: str, port: int) -> bool:
     )
 
 
-def web_url(given: str) -> URL:
-    given = given.strip()
-    scheme = "http" if given.startswith(("localhost", "127.0.0.1")) else "https"
+def web_url(text: str) -> URL:
+    text = text.strip()
+    scheme = "http" if text.startswith(("localhost", "127.0.0.1")) else "https"
     try:
-        url = URL(given if re.match(r"[\w+.-]+://", given) else f"{scheme}://{given}")
+        url = URL(text if re.match(r"[\w+.-]+://", text) else f"{scheme}://{text}")
     except ValueError:
         raise ToolError("that is not a web address.") from None
     if url.scheme not in ("http", "https") or not url.raw_host:
@@ -63,20 +63,20 @@ async def look_up(host: str, port: int) -> list[str]:
 async def routes(
     hosts: Iterable[str], rule: ProxyRule, scheme: str, host: str, port: int
 ) -> list[Route]:
-    """A proxy is given vetted addresses. It may look up only a listed name, which may be anywhere."""
+    """The allowed ways to a host. A proxy gets checked addresses, or a name that is in `hosts`."""
     proxy = rule.for_host(scheme, host, port)
     if proxy and is_listed(hosts, host, port):
         return [Route(host, proxy)]
-    addresses = await _vet(hosts, host, port)
+    addresses = await _allowed_addresses(hosts, host, port)
     if proxy is None:
         return [Route(each, None) for each in addresses]
     addresses.sort(key=lambda each: ":" in each)  # many proxies accept IPv6, and then fail
     return [Route(each, rule.for_host(scheme, each, port)) for each in addresses]
 
 
-async def dial(vetted: Iterable[Route], host: str, port: int) -> Streams:
+async def dial(allowed: Iterable[Route], host: str, port: int) -> Streams:
     why = ""
-    for route in vetted:
+    for route in allowed:
         try:
             if route.proxy:
                 from crewgate.network.tunnels import open_tunnel
@@ -89,7 +89,7 @@ async def dial(vetted: Iterable[Route], host: str, port: int) -> Streams:
     raise ToolError(f"{host}:{port} does not answer{why}.")
 
 
-async def _vet(hosts: Iterable[str], host: str, port: int) -> list[str]:
+async def _allowed_addresses(hosts: Iterable[str], host: str, port: int) -> list[str]:
     """The host's addresses. A second look-up could answer differently, so none is made."""
     try:
         addresses = await look_up(host, port)

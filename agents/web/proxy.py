@@ -1,7 +1,7 @@
 """A SOCKS5 server through which one browser session, or a proxied fetch, makes every connection.
 
 Pages, redirects, subresources, workers and WebSockets all pass here by name, so one check
-covers them, and the address that was vetted is the one that is dialled.
+covers them, and the connection goes to the very address that was checked.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ _REFUSED = b"\x05\x02\x00\x01" + bytes(6)
 _BY_NAME, _IPV4 = 3, 1
 
 
-class Proxy:
+class SocksProxy:
     def __init__(self, dial: Dial, on_refusal: Callable[[str], None]) -> None:
         self._dial, self._on_refusal = dial, on_refusal
         self._open: set[asyncio.StreamWriter] = set()

@@ -1,4 +1,4 @@
-"""Asks the team's search service. Its address is the operator's choice, so it is not vetted."""
+"""Asks the team's search service. The operator chose its address, so that is not checked."""
 
 from typing import NamedTuple
 
@@ -36,14 +36,14 @@ async def search(service: SearchService, key: str, query: str, count: int) -> li
         ) as http:
             if name == "tavily":
                 body = {"query": query, "max_results": count}
-                asking = http.post(f"{base or 'https://api.tavily.com'}/search", json=body)
+                request = http.post(f"{base or 'https://api.tavily.com'}/search", json=body)
             elif name == "searxng":
-                asking = http.get(f"{base}/search", params={"q": query, "format": "json"})
+                request = http.get(f"{base}/search", params={"q": query, "format": "json"})
             else:
-                asking = http.post(
+                request = http.post(
                     f"{base or 'https://html.duckduckgo.com'}/html/", data={"q": query}
                 )
-            async with asking as response:
+            async with request as response:
                 if response.status != 200:
                     why = _REMEDIES.get((name, response.status), f"HTTP {response.status}")
                     raise ToolError(f"the search at {name} failed: {why}.")

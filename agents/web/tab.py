@@ -1,4 +1,4 @@
-"""One agent's browser in one conversation: its own cookies, page and way out."""
+"""One agent's browser in one conversation, with its own cookies, page and proxy."""
 
 import asyncio
 import re
@@ -11,7 +11,7 @@ from agents.sandbox.network import Streams
 from agents.sandbox.shell import open_port
 from agents.tools.tool import ToolContext, ToolError
 from agents.web import guard
-from agents.web.proxy import Proxy
+from agents.web.proxy import SocksProxy
 from crewgate.network.proxies import ProxyRule
 
 _LOCALHOST = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
@@ -28,9 +28,9 @@ class Tab:
         self.used_at = 0.0
         self.closed = False
         self._console: deque[str] = deque(maxlen=100)
-        self._news: deque[str] = deque(maxlen=10)  # told with the next result
+        self._notices: deque[str] = deque(maxlen=10)  # told with the next result
         self._rule = ProxyRule()
-        self._proxy = Proxy(self._dial, lambda why: self._tell(f"Not loaded: {why}"))
+        self._proxy = SocksProxy(self._dial, lambda why: self._add_notice(f"Not loaded: {why}"))
 
     async def open(self, browser: Browser) -> "Tab":
         self._profile = await browser.new_context(
@@ -63,11 +63,11 @@ class Tab:
                 page = self._page()
                 heading = f"{await page.title()} ({page.url})"
                 if action == "screenshot":
-                    return self._with_news(heading), await page.screenshot()
+                    return self._with_notices(heading), await page.screenshot()
                 outline = await page.aria_snapshot(mode="ai", timeout=_LOAD_MS)
-                return f"{self._with_news(heading)}\n\n{outline}", None
+                return f"{self._with_notices(heading)}\n\n{outline}", None
         except Error as error:
-            raise ToolError(self._with_news(error.message.splitlines()[0])) from None
+            raise ToolError(self._with_notices(error.message.splitlines()[0])) from None
         except TimeoutError:
             await self.close()
             raise ToolError("the page stopped responding, and was closed.") from None
@@ -78,7 +78,7 @@ class Tab:
             page = self._page() if self._profile.pages else await self._profile.new_page()
             self._console.clear()
             if (response := await page.goto(address)) and not response.ok:
-                self._tell(f"HTTP {response.status}")
+                self._add_notice(f"HTTP {response.status}")
         elif action == "click":
             await (await self._find(target)).click()
         elif action == "type":
@@ -132,20 +132,20 @@ class Tab:
             self._log(message.type, message.text)
 
     async def _on_dialog(self, dialog: Dialog) -> None:
-        self._tell(f"Accepted a dialog: {dialog.message}")
+        self._add_notice(f"Accepted a dialog: {dialog.message}")
         with suppress(Error):
             await dialog.accept()
 
     def _log(self, level: str, text: str) -> None:
         self._console.append(f"{level}: {text[:_LONGEST_LINE]}")
         if level == "error":
-            self._tell(f"Console error: {text}")
+            self._add_notice(f"Console error: {text}")
 
-    def _tell(self, news: str) -> None:
-        if (news := news[:_LONGEST_LINE]) not in self._news:
-            self._news.append(news)
+    def _add_notice(self, notice: str) -> None:
+        if (notice := notice[:_LONGEST_LINE]) not in self._notices:
+            self._notices.append(notice)
 
-    def _with_news(self, text: str) -> str:
-        lines = [text, *self._news]
-        self._news.clear()
+    def _with_notices(self, text: str) -> str:
+        lines = [text, *self._notices]
+        self._notices.clear()
         return "\n".join(lines)

@@ -51,14 +51,14 @@ class WebTools(Toolset):
         """Read a web page as Markdown, or download a file."""
         from agents.web.fetch import download
 
-        got = await download(context.agent.hosts, url)
-        text = await got.text()
-        if got.status >= 400:
-            raise ToolError(f"HTTP {got.status} from {got.url}\n{(text or '')[:500]}")
-        parts = [] if text is None else [f"{_UNTRUSTED} {got.url}", text]
-        if text is None or got.is_pdf:
-            name = await save(context, "download", got.media_type, got.body)
-            parts.insert(0, f"Saved as {name} ({got.media_type}, {len(got.body)} bytes).")
+        fetched = await download(context.agent.hosts, url)
+        text = await fetched.text()
+        if fetched.status >= 400:
+            raise ToolError(f"HTTP {fetched.status} from {fetched.url}\n{(text or '')[:500]}")
+        parts = [] if text is None else [f"{_UNTRUSTED} {fetched.url}", text]
+        if text is None or fetched.is_pdf:
+            name = await save(context, "download", fetched.media_type, fetched.body)
+            parts.insert(0, f"Saved as {name} ({fetched.media_type}, {len(fetched.body)} bytes).")
         return await asyncio.to_thread(cut, context, "\n\n".join(parts))
 
     async def web_search(self, context: ToolContext, query: str, count: int = 8) -> str:

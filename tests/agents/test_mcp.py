@@ -7,7 +7,7 @@ import pytest
 import uvicorn
 
 from agents.mcp.connection import Connection
-from agents.mcp.server import Server
+from agents.mcp.server import ServerConnections
 from agents.mcp.tools import tool_name
 from agents.services import McpServer
 from tests.agents.mcp_server import server
@@ -55,7 +55,7 @@ async def test_a_stateful_server_keeps_chats_apart_unless_it_is_shared(site, use
 async def test_sessions_are_bounded_and_end_when_idle(tmp_path, monkeypatch):
     monkeypatch.setattr("agents.mcp.server.MOST_SESSIONS", 1)
     monkeypatch.setattr("agents.mcp.server.IDLE_SECONDS", 0)
-    sessions = Server("calc", McpServer(command=SERVER), tmp_path)
+    sessions = ServerConnections("calc", McpServer(command=SERVER), tmp_path)
 
     async def visit(scope):
         async with sessions.connection(scope) as connection:
@@ -80,7 +80,7 @@ async def test_an_http_server_gets_its_headers_by_either_transport(site, use, pa
         await app(scope, receive, send)
 
     options = {"port": port, "log_config": None, "ws": "none", "timeout_graceful_shutdown": 0}
-    http = uvicorn.Server(uvicorn.Config(listening, **options))
+    http = uvicorn.ServerConnections(uvicorn.Config(listening, **options))
     running = asyncio.create_task(http.serve())
     await until(lambda: http.started)
     calc = {"url": f"http://127.0.0.1:{port}{path}", "headers": {"X-Key": "k"}}
