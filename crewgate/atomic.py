@@ -10,7 +10,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
-    """An empty draft that then takes the file's place. `mode` is for a file that is new."""
+    """Yields an empty temporary file, which then replaces `path`. `mode` applies to a new file."""
     path = path.resolve()  # a link stays a link
     draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.new")
     try:

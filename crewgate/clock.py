@@ -1,4 +1,4 @@
-"""For lengths of time within one process."""
+"""A clock for measuring durations within one process."""
 
 import time
 

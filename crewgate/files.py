@@ -14,7 +14,7 @@ from yaml.reader import ReaderError
 from crewgate.errors import InputError
 from crewgate.schema import Invalid, KeyPath, is_switched_off
 from crewgate.text import Unquoted, read_text
-from crewgate.yaml_reader import Reader, Unreadable
+from crewgate.yaml_reader import YamlMistake, YamlReader
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -49,8 +49,8 @@ class YamlFile:
 
     def data(self) -> Any:
         try:
-            return Reader(self.text).read()
-        except Unreadable as error:
+            return YamlReader(self.text).read()
+        except YamlMistake as error:
             raise InputError(f"{self.path}:{error.line + 1}: {error}") from None
         except MarkedYAMLError as error:
             raise InputError(self._syntax_error(error)) from None
@@ -81,7 +81,7 @@ class YamlFile:
 
     @cached_property
     def _lines(self) -> dict[KeyPath, int]:
-        (reader := Reader(self.text)).read()
+        (reader := YamlReader(self.text)).read()
         return reader.lines
 
     def _line_of(self, keys: KeyPath) -> int:

@@ -13,15 +13,15 @@ def find_team_folder(given: str | os.PathLike[str] | None = None) -> Path:
 
 
 def state_folder(team_folder: Path) -> Path:
-    """Made for its owner alone, since it holds the token and every conversation."""
+    """Creates `.crewgate/` readable only by its owner: it holds the token and all conversations."""
     (state := team_folder / STATE_NAME).mkdir(mode=0o700, exist_ok=True)
     return state
 
 
 def stored_path(team_folder: Path, name: str) -> Path:
-    """The database names a file from the team folder, which may be moved or restored elsewhere.
+    """Resolves a file name from the database, which is relative so that the folder can move.
 
-    An operator may have made `.crewgate/` or a folder in it a link. No deeper link is followed.
+    `.crewgate/` or a folder directly in it may be a link. No deeper link is followed.
     """
     parts = Path(name).parts
     return team_folder.joinpath(*parts[:2]).resolve().joinpath(*parts[2:])

@@ -20,10 +20,10 @@ def read_json(raw: str | bytes, *, prune: bool = False, **options: Any) -> Any:
 
 
 def well_formed(value: Any, *, prune: bool = False) -> Any:
-    """The parsed value, with `?` for each half of a surrogate pair, which UTF-8 cannot hold.
+    """Replaces each lone surrogate, which UTF-8 cannot hold, with `?`, and limits the depth.
 
-    Raises `TooDeep`, or with `prune` empties what lies too deep. That is for a platform's events:
-    it would send a refused one again, and hold up all behind it.
+    Too deep a value raises `TooDeep`, or with `prune` is emptied below the limit. Prune a
+    platform's events: it would send a refused one again, and hold up all behind it.
     """
     level: list[Any] = [[value]]
     texts = []

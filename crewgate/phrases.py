@@ -1,4 +1,4 @@
-"""What the gateway itself says to people. Each phrase stands beside the code that says it."""
+"""The gateway's own notices, in English and Chinese. Each is defined where it is used."""
 
 from typing import Literal, NamedTuple
 

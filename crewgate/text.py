@@ -1,11 +1,13 @@
-"""Text as people save, paste and type it."""
+"""Helpers for text that people saved, pasted or typed."""
 
 import re
+from collections.abc import Callable
+from itertools import chain, count, filterfalse
 from pathlib import Path
 
 from crewgate.errors import InputError
 
-BLANKS = " \t\xa0\u202f\u3000\u200b\u2060\ufeff"  # all that pasting leaves unseen around a value
+BLANKS = " \t\xa0\u202f\u3000\u200b\u2060\ufeff"  # invisible characters left by pasting
 
 _IN_CURLY_QUOTES = re.compile("[“”]([^“”]*)[“”]|[‘’]([^‘’]*)[‘’]")
 
@@ -23,6 +25,12 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
+def first_free(name: str, separator: str, is_taken: Callable[[str], object]) -> str:
+    """`name`, or if that is taken, the first free one of `name-2`, `name-3` and so on."""
+    numbered = (f"{name}{separator}{number}" for number in count(2))
+    return next(filterfalse(is_taken, chain([name], numbered)))
+
+
 def in_curly_quotes(text: str) -> str | None:
-    """What they enclose. An input method or a word processor puts them in place of plain ones."""
+    """The text inside curly quotes, which input methods put in place of plain ones; else None."""
     return match[match.lastindex or 0] if (match := _IN_CURLY_QUOTES.fullmatch(text)) else None

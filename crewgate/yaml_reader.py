@@ -38,8 +38,8 @@ _HASH_AS_VALUE = re.compile(r" #[A-Za-z0-9][\w-]* *(\n|\Z)", re.ASCII)
 _HASH_IN_PROSE = re.compile(r" #[0-9]")
 
 
-class Fraction(float):
-    """A number with a point or an exponent. Where text is wanted, it is what was typed."""
+class TypedFloat(float):
+    """A float that keeps how it was typed, so that 3.10 is still "3.10" where text is wanted."""
 
     typed = ""
 
@@ -47,8 +47,8 @@ class Fraction(float):
         return self.typed
 
 
-class Unreadable(Exception):
-    """Valid YAML that cannot mean what it says. The message holds no value, which may be secret."""
+class YamlMistake(Exception):
+    """Valid YAML that is surely a mistake. The message quotes no value, since it may be secret."""
 
     def __init__(self, message: str, event: Any) -> None:
         super().__init__(message)
@@ -62,7 +62,7 @@ def plain_value(text: str) -> Any:
         return _WORDS[text]
     if _WHOLE.fullmatch(text):
         return int(text)
-    if _FRACTION.fullmatch(text) and math.isfinite(number := Fraction(text)):
+    if _FRACTION.fullmatch(text) and math.isfinite(number := TypedFloat(text)):
         number.typed = text
         return number
     if (quoted := in_curly_quotes(text)) is not None:
@@ -77,8 +77,8 @@ def with_plain_indents(text: str) -> str:
     return _LINE_OPENING.sub(lambda match: match["block"] or match[0].replace("\xa0", " "), text)
 
 
-class Reader:
-    """Raises `yaml.YAMLError` or `Unreadable`. `lines` has each key's and item's, from 0."""
+class YamlReader:
+    """Raises `yaml.YAMLError` or `YamlMistake`. `lines` maps each key path to its line, from 0."""
 
     def __init__(self, text: str) -> None:
         self.lines: dict[KeyPath, int] = {}
@@ -94,7 +94,7 @@ class Reader:
             if isinstance(event, yaml.DocumentStartEvent):
                 found = self._value(self._next(), ())
                 if data is not None and found is not None:
-                    raise Unreadable("this `---` starts a second document; remove it", event)
+                    raise YamlMistake("this `---` starts a second document; remove it", event)
                 data = data if found is None else found
         return data
 
@@ -104,11 +104,11 @@ class Reader:
         if kind is yaml.AliasEvent:
             return self._aliased(event)
         if event.tag and not (kind is yaml.ScalarEvent and event.tag.endswith(",2002:str")):
-            raise Unreadable("put a value that starts with ! in quotes", event)
+            raise YamlMistake("put a value that starts with ! in quotes", event)
         if kind is yaml.ScalarEvent:
             value = event.value if event.style or event.tag else self._plain(event, at)
         elif len(at) >= _DEEPEST:
-            raise Unreadable(f"this is nested more than {_DEEPEST} levels deep", event)
+            raise YamlMistake(f"this is nested more than {_DEEPEST} levels deep", event)
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(at, in_braces=event.flow_style)
         else:
@@ -123,17 +123,17 @@ class Reader:
 
     def _aliased(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            raise Unreadable('Quote a value that starts with *, as in "*".', event)
+            raise YamlMistake('Quote a value that starts with *, as in "*".', event)
         value, count = self._anchors[event.anchor]
         self._count += count
         if self._count > _MOST_VALUES:
-            raise Unreadable(f"its aliases stand for more than {_MOST_VALUES:,} values", event)
+            raise YamlMistake(f"its aliases stand for more than {_MOST_VALUES:,} values", event)
         return value
 
     def _plain(self, event: Any, at: KeyPath) -> Any:
         text = event.value
         if event.anchor and not text:
-            raise Unreadable("put a value that starts with & in quotes", event)
+            raise YamlMistake("put a value that starts with & in quotes", event)
         hash_sign = _HASH_IN_PROSE if text else _HASH_AS_VALUE
         if hash_sign.match(self._text, event.end_mark.index) and (
             not text or (at and at[-1] in _PROSE) or (" " in text and text[-1].isalpha())
@@ -141,11 +141,11 @@ class Reader:
             message = (
                 "`#` starts a comment here. Put the value in quotes, or a space after the `#`."
             )
-            raise Unreadable(message, event)
+            raise YamlMistake(message, event)
         if not text.isascii() and not _PROSE.isdisjoint(at) and text.strip(BLANKS)[:1] in "“”‘’":
             return text
         if text.startswith("“") and "”" not in text and text.count("“") == 1:
-            raise Unreadable('use plain quotes here, as in "text"', event)
+            raise YamlMistake('use plain quotes here, as in "text"', event)
         return self._plain_value(text)
 
     def _mapping(self, at: KeyPath, *, in_braces: bool) -> dict[str, Any]:
@@ -153,9 +153,9 @@ class Reader:
         while type(name := self._next()) is not yaml.MappingEndEvent:
             key, event = self._key(name, in_braces=in_braces), self._next()
             if key in own:
-                raise Unreadable("duplicate key. Keep one of the two.", name)
+                raise YamlMistake("duplicate key. Keep one of the two.", name)
             if in_braces and ":" not in self._text[name.end_mark.index : event.start_mark.index]:
-                raise Unreadable(
+                raise YamlMistake(
                     "inside braces, write a key, a plain colon, a space, then the value, "
                     "and put a value that has a comma in quotes",
                     name,
@@ -168,16 +168,16 @@ class Reader:
         merged: dict[str, Any] = {}
         for base in reversed(bases) if isinstance(bases, list) else [bases]:
             if not isinstance(base, dict):
-                raise Unreadable("`<<` takes keys and values, as in `<<: *base`", name)
+                raise YamlMistake("`<<` takes keys and values, as in `<<: *base`", name)
             merged |= base
         return merged | own
 
     def _key(self, event: Any, *, in_braces: bool) -> str:
         if type(event) is not yaml.ScalarEvent:
-            raise Unreadable("put a value that starts with { or [ in quotes, if it is text", event)
+            raise YamlMistake("put a value that starts with { or [ in quotes, if it is text", event)
         key: str = event.value
         if event.style or key.isascii():
             return key
         if key[0] in "\u3000\u202f" and not in_braces:
-            raise Unreadable("Indent with plain spaces, not full-width ones.", event)
+            raise YamlMistake("Indent with plain spaces, not full-width ones.", event)
         return in_curly_quotes(key := key.strip(BLANKS)) or key

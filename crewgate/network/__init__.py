@@ -1,1 +1,1 @@
-"""The way out: which proxy a call takes, and HTTP clients that take it."""
+"""Outgoing connections: which proxy a call uses, and HTTP clients that follow that rule."""

@@ -1,4 +1,4 @@
-"""aiohttp under the proxy rule, which is applied to each request, redirect and WebSocket."""
+"""An aiohttp connector that applies `ProxyRule` to each request, redirect and WebSocket."""
 
 import ssl
 from typing import Any
@@ -62,7 +62,7 @@ class Connector(aiohttp.TCPConnector):
                 if proxy not in self._tunnels:
                     self._tunnels[proxy] = ProxyConnector(**tunnel_options(proxy), **self._options)
                 return await self._tunnels[proxy].connect(req, traces, timeout)
-            _address_to(proxy, req)
+            _send_via_proxy(proxy, req)
             return await super().connect(req, traces, timeout)
         except aiohttp.ClientSSLError:
             raise
@@ -88,7 +88,7 @@ class Connector(aiohttp.TCPConnector):
         await super().close(abort_ssl=abort_ssl)
 
 
-def _address_to(proxy: Proxy, request: aiohttp.ClientRequest) -> None:
+def _send_via_proxy(proxy: Proxy, request: aiohttp.ClientRequest) -> None:
     """The password goes in a header, since aiohttp's errors quote the proxy's URL."""
     login = {}
     if proxy.user:

@@ -56,7 +56,7 @@ class Proxy:
 
 
 class ProxyRule:
-    """Loopback is direct. All else takes `own`, an account's proxy, or what the environment says."""
+    """Loopback is direct. Other hosts use `own` (an account's proxy) or else the environment's."""
 
     def __init__(self, own: str | None = None) -> None:
         from urllib.request import getproxies  # slow to import
@@ -72,13 +72,13 @@ class ProxyRule:
 
     def check(self) -> None:
         """Raises `InputError` if a variable that some call could need is malformed."""
-        if "*" not in self._exceptions():
+        if "*" not in self._no_proxy_entries():
             self._from_environment("http")
             self._from_environment("https")
 
     @contextmanager
     def as_environment(self, *urls: str) -> Iterator[None]:
-        """For a library that makes its own client. Only for a process that does nothing else."""
+        """Sets the whole process's proxy variables, for a library that makes its own client."""
         proxies = {url: self.for_url(url) for url in urls}
         direct = ",".join(urlsplit(url).hostname or "" for url in urls if not proxies[url])
         ours = {
@@ -105,11 +105,13 @@ class ProxyRule:
             return None
         if self._own:
             return Proxy.parse(self._own)
-        if any(_covers(entry, host, port) for entry in self._exceptions()) or proxy_bypass(host):
+        if any(_covers(entry, host, port) for entry in self._no_proxy_entries()) or proxy_bypass(
+            host
+        ):
             return None
         return self._from_environment("https" if scheme in ("https", "wss") else "http")
 
-    def _exceptions(self) -> list[str]:
+    def _no_proxy_entries(self) -> list[str]:
         return re.findall(r"[^\s,;]+", self._settings.get("no", "").lower())
 
     def _from_environment(self, scheme: str) -> Proxy | None:

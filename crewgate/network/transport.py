@@ -1,4 +1,4 @@
-"""httpx2, which the model and MCP SDKs use, on aiohttp and so under the proxy rule."""
+"""An httpx2 transport that runs on aiohttp, so that the model and MCP SDKs follow `ProxyRule`."""
 
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -15,7 +15,7 @@ _IDLE_SECONDS = 30
 
 @contextmanager
 def _as_httpx_errors() -> Iterator[None]:
-    """`ConnectError` means that nothing was sent, and so that nothing is owed."""
+    """`ConnectError` means that nothing was sent, so the call cost nothing."""
     try:
         yield
     except (*NEVER_SENT, aiohttp.InvalidURL) as error:

@@ -44,7 +44,7 @@ async def open_tunnel(
 
 
 async def require_tunnel(proxy: Proxy, url: str) -> None:
-    """Try it before httpx does, whose errors name no proxy and whose SOCKS handshake may hang."""
+    """Tests the proxy first, since httpx's errors name no proxy and its SOCKS handshake may hang."""
     target = URL(url)
     if proxy.is_socks or target.scheme == "https":
         try:

@@ -1,21 +1,21 @@
-"""Writes a team folder from another tool's files. Their dialects are known only here."""
+"""Writes a team folder from another tool's files. Only this package knows their formats."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from crewgate.errors import InputError
 from gateway.importers import agent_folders, hagicode, openclaw
-from gateway.importers.draft import Draft
+from gateway.importers.draft import TeamDraft
 from gateway.importers.models import cap_tokens
-from gateway.importers.placing import place
+from gateway.importers.placing import write_folder
 from gateway.importers.report import Report
 from gateway.team.folder import Folder
 
-Translate = Callable[[Path, Draft], None]
+Translate = Callable[[Path, TeamDraft], None]
 
 
 def import_team(path: Path, folder: Folder) -> Report:
-    """Raises `InputError`, with nothing written, if the source is wrong or the folder taken."""
+    """Raises `InputError`, and writes nothing, if the source is invalid or the folder is in use."""
     path = path.expanduser().resolve()
     if folder.config_file.exists():
         raise InputError(f"{folder.config_file} already exists. Choose another folder with --dir.")
@@ -26,11 +26,11 @@ def import_team(path: Path, folder: Folder) -> Report:
         is_whole_folder = path.is_dir() or root.name == ".openclaw"
         if shares_env or (is_whole_folder and folder.path.is_relative_to(root)):
             raise InputError(f"{folder.path} is part of the source. Choose another with --dir.")
-        draft = Draft(Report(dialect, source, folder.path), Folder(root), folder)
+        draft = TeamDraft(Report(dialect, source, folder.path), Folder(root), folder)
         translate(source, draft)
         cap_tokens(draft)
         draft.finish()
-        place(draft, folder)
+        write_folder(draft, folder)
     except RecursionError:
         raise InputError(f"{path}: its settings are nested too deeply.") from None
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A folder for each agent, with a YAML file for each channel beside them."""
+"""Imports a team that has a folder for each agent and a YAML file for each channel."""
 
 from pathlib import Path
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from agents.models.providers import PRESETS
 from agents.tools.toolbox import GROUPS
 from crewgate.errors import InputError
-from gateway.importers.channel_files import CREDENTIALS, carry_channel
-from gateway.importers.draft import Draft
+from gateway.importers.channel_files import CREDENTIALS, import_channel
+from gateway.importers.draft import TeamDraft
 from gateway.importers.models import ask_for_prices, model_keys
-from gateway.importers.names import Names, as_id
+from gateway.importers.names import as_id
 from gateway.importers.repairs import read_yaml
 from gateway.importers.source import Setting, given
-from gateway.importers.variables import filled_in
+from gateway.importers.variables import expand_variables
 from gateway.importers.workspaces import copy_skills, copy_workspace, is_inside
 
 ROOT_FILES = ("global", *CREDENTIALS)
@@ -36,7 +36,7 @@ def agent_files(root: Path) -> list[Path]:
     return [path for place in places for path in sorted(root.glob(f"{place}/*/agent.y*ml"))]
 
 
-def translate(root: Path, draft: Draft) -> None:
+def translate(root: Path, draft: TeamDraft) -> None:
     def yaml_files(pattern: str) -> list[Path]:
         paths = (path for base in (root, root / "workspace") for path in sorted(base.glob(pattern)))
         return [p for p in paths if p.suffix in (".yaml", ".yml") and is_inside(draft, p, root)]
@@ -44,18 +44,18 @@ def translate(root: Path, draft: Draft) -> None:
     def read(path: Path) -> Setting:
         data = read_yaml(draft, path)[1]
         if path.stem != "agent":
-            data = filled_in(data, draft.variables)
+            data = expand_variables(data, draft.variables)
         elif isinstance(data, dict) and "model" in data:  # the rest is prose
-            data["model"] = filled_in(data["model"], draft.variables)
+            data["model"] = expand_variables(data["model"], draft.variables)
         return draft.track(data, f"{path.relative_to(root)}: ")
 
-    names, agents = Names(draft.report), {}
+    names, ids, agents = draft.names, draft.agent_ids, {}
     files = {path: read(path) for path in agent_files(root) if is_inside(draft, path, root)}
     if not files:
         raise InputError(f"{root}: every agent.yaml is a link that leads out of this folder.")
     for path, source in files.items():
         agents[path] = {"id": names.claim_id(source["id"].word(path.parent.name), source)}
-    ids = {path.parent.name: agent["id"] for path, agent in agents.items()}
+    ids |= {path.parent.name: agent["id"] for path, agent in agents.items()}
     ids |= {agent["id"]: agent["id"] for agent in agents.values()}
     skills = copy_skills(draft, root / "skills", root, "skills")
     skills |= copy_skills(draft, root / "workspace/skills", root, "skills")
@@ -63,59 +63,49 @@ def translate(root: Path, draft: Draft) -> None:
         agent = agents[path]
         agent |= names.claim(agent["id"], [source["name"].word()], source)
         own_skills = _copy_files(draft, source, path, agent["id"])
-        agent |= _model(draft, source, agent["id"]) | _abilities(
-            draft, source, skills | own_skills, ids
+        agent |= _model(draft, source, agent["id"]) | _tools_and_skills(
+            draft, source, skills | own_skills
         )
         agent |= given(description=source["description"].text())
     draft.config["agents"] = list(agents.values())
 
-    def define(place: Setting) -> str:
-        agent, first = names.claim_id(place.word(), place), draft.config["agents"][0]
-        draft.config["agents"].append(
-            {"id": agent, "model": first["model"], "tools": {"allow": []}}
-        )
-        note = (
-            f"There is no agents/{place.word()}/agent.yaml. The agent has no persona and no tools."
-        )
-        draft.report.to_do(place, note)
-        return agent
-
-    serving = {agents[path]["id"]: source["channels"] for path, source in files.items()}
-    beside: dict[str, Setting] = {}
+    channels_by_agent = {agents[path]["id"]: source["channels"] for path, source in files.items()}
+    root_files: dict[str, Setting] = {}
     for path in (*yaml_files("*"), *yaml_files("channels/*"), *yaml_files("config/*")):
-        if path.stem in ROOT_FILES and path.stem not in beside:
-            beside[path.stem] = read(path)
+        if path.stem in ROOT_FILES and path.stem not in root_files:
+            root_files[path.stem] = read(path)
         else:
             draft.report.left(str(path.relative_to(root)), "Not read: no such file is known here.")
     for channel in CREDENTIALS:
-        listed = [agent for agent, place in serving.items() if channel in _channels(place)]
-        if channel in beside or listed:
-            file = beside.get(channel, Setting(None, channel))
-            carry_channel(draft, channel, file, ids, listed, define)
-    for place in filter(None, serving.values()):
+        listed = [
+            agent for agent, place in channels_by_agent.items() if channel in _channels(place)
+        ]
+        if channel in root_files or listed:
+            file = root_files.get(channel, Setting(None, channel))
+            import_channel(draft, channel, file, listed)
+    for place in filter(None, channels_by_agent.values()):
         draft.report.changed(place, "Bindings and `talks_to` decide where an agent is reached.")
-    if "global" in beside:
-        _budgets(draft, beside["global"], ids)
-        _shared_memory(draft, beside["global"]["agents"]["shared_memory"])
+    if "global" in root_files:
+        _budgets(draft, root_files["global"])
+        _shared_memory(draft, root_files["global"]["agents"]["shared_memory"])
     for path in yaml_files("workflows/[!.]*"):
         _workflow(draft, path)
 
 
 def _channels(place: Setting) -> list[str]:
-    """As a list of names, of tables with a `type`, or as a table by name."""
+    """The channels' names, from a list of names, a list of `{type: name}`, or a mapping by name."""
     if isinstance(place.value, dict) and "type" not in place.value:
         return [name.lower() for name in place.entries()]
-    names = (each["type"] if isinstance(each.value, dict) else each for each in place.items())
-    return [name.word().lower() for name in names]
+    return [each.unwrap("type").word().lower() for each in place.items()]
 
 
-def _workflow(draft: Draft, path: Path) -> None:
+def _workflow(draft: TeamDraft, path: Path) -> None:
     if (name := f"{path.stem}.yaml") in draft.workflows:
         raise InputError(f"{path}: another workflow file has this name; rename one.")
     draft.workflows[name] = read_yaml(draft, path)[0]
 
 
-def _copy_files(draft: Draft, source: Setting, file: Path, agent: str) -> set[str]:
+def _copy_files(draft: TeamDraft, source: Setting, file: Path, agent: str) -> set[str]:
     named = {
         name: file.parent / source[key].word()
         for key, name in (("soul", "SOUL.md"), ("memory", "MEMORY.md"))
@@ -128,7 +118,7 @@ def _copy_files(draft: Draft, source: Setting, file: Path, agent: str) -> set[st
     return skills
 
 
-def _model(draft: Draft, source: Setting, agent: str) -> dict[str, Any]:
+def _model(draft: TeamDraft, source: Setting, agent: str) -> dict[str, Any]:
     model = source["model"]
     if not isinstance(model.value, dict):
         return model_keys(draft, model.words(), model)
@@ -148,14 +138,12 @@ def _model(draft: Draft, source: Setting, agent: str) -> dict[str, Any]:
 
 
 def _with_preset(model: Setting, entry: dict[str, Any]) -> dict[str, Any]:
-    """An entry under another name no longer has its preset behind it."""
+    """A provider that is renamed no longer finds its preset, so copy the preset's keys in."""
     preset = PRESETS.get(model["provider"].word().lower())
     return ({"api": preset.api, "base_url": preset.base_url} if preset else {}) | entry
 
 
-def _abilities(
-    draft: Draft, source: Setting, skills: set[str], ids: dict[str, str]
-) -> dict[str, Any]:
+def _tools_and_skills(draft: TeamDraft, source: Setting, skills: set[str]) -> dict[str, Any]:
     tools, used, teammates = list(_NOTES), [], []
     for item in source["skills"].items():
         name = item.word().rpartition("/")[2]
@@ -167,7 +155,7 @@ def _abilities(
         else:
             draft.report.left(item, f"There is no tool or skill for {item.word()}.")
     for item in source["allowed_delegates"].items():
-        if teammate := (ids | {"*": "*"}).get(item.word()):
+        if teammate := (draft.agent_ids | {"*": "*"}).get(item.word()):
             teammates.append(teammate)
             tools.append("delegate")
         else:
@@ -188,7 +176,7 @@ def _abilities(
     }
 
 
-def _budgets(draft: Draft, source: Setting, ids: dict[str, str]) -> None:
+def _budgets(draft: TeamDraft, source: Setting) -> None:
     section, project = source["agents"], source["project"]["costLimit"]
     quota, total = section["per_agent_quota"], section["total_quota"]["cost_per_day"]
     rate = _YUAN_PER_USD if quota["cost_per_day"] or total else 1
@@ -204,6 +192,7 @@ def _budgets(draft: Draft, source: Setting, ids: dict[str, str]) -> None:
             draft.report.changed(dollars, "Two daily limits apply; the lower is kept.")
         return min(caps, default=None)
 
+    ids = draft.agent_ids
     limits = {ids[key]: each["costLimit"] for key, each in section.entries().items() if key in ids}
     for agent in draft.config["agents"]:
         limit = limits.get(agent["id"], Setting(None))
@@ -222,7 +211,7 @@ def _budgets(draft: Draft, source: Setting, ids: dict[str, str]) -> None:
         ask_for_prices(draft)
 
 
-def _shared_memory(draft: Draft, place: Setting) -> None:
+def _shared_memory(draft: TeamDraft, place: Setting) -> None:
     if not place.word():
         return
     path = draft.root / place.word()

@@ -1,14 +1,11 @@
-"""A channel's file in the folder-per-agent style: its bot and its routing."""
+"""Imports a channel's file of the folder-per-agent style: its bot and its routing."""
 
 import re
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from gateway.importers.accounts import add_account
-from gateway.importers.draft import Draft
+from gateway.importers.draft import TeamDraft
 from gateway.importers.source import Setting, given
-
-Define = Callable[[Setting], str]
 
 CREDENTIALS: dict[str, dict[str, tuple[str, ...]]] = {
     "feishu": {"app_id": ("app_id", "appId"), "app_secret": ("app_secret", "appSecret")},
@@ -17,22 +14,15 @@ CREDENTIALS: dict[str, dict[str, tuple[str, ...]]] = {
 _ABOUT_ACCESS = re.compile("allow|deny|white|black|block|polic|admin|access|auth", re.IGNORECASE)
 
 
-def carry_channel(
-    draft: Draft,
-    channel: str,
-    file: Setting,
-    ids: dict[str, str],
-    listed: list[str],
-    define: Define,
-) -> None:
-    """`listed` are the agents that name this channel. `define` adds one that has no folder."""
+def import_channel(draft: TeamDraft, channel: str, file: Setting, listed: list[str]) -> None:
+    """`listed` are the agents that name this channel in their own file."""
 
     def find(*keys: str) -> Setting:
         wrapped = (file[key] for key in (channel, "config", "channel", "credentials"))
         layers = (file, *(each for each in wrapped if isinstance(each.value, dict)))
         return next(filter(None, (layer.first(*keys) for layer in layers)), file[keys[0]])
 
-    matches = _route(draft, channel, find("routing"), find("default_agent"), ids, listed, define)
+    matches = _import_routing(draft, channel, find("routing"), find("default_agent"), listed)
     settings = given(
         enabled=None if find("enabled").flag(True) else False,
         base_url=draft.address(f"{channel}_URL", find("base_url").text()),
@@ -42,16 +32,16 @@ def carry_channel(
     )
     credentials = {key: find(*names).text() for key, names in CREDENTIALS[channel].items()}
     if not settings.keys() & {"allow_from", "groups"}:
-        # With no limit in the source, those that it routes by name were surely heard.
+        # With no limit in the source, admit the people and chats that its rules name.
         if not any(_ABOUT_ACCESS.search(place) for place in file.unread()):
-            settings |= _named_in(matches)
+            settings |= _admitted_by(matches)
         note = "Only chats and people under `groups` and `allow_from` are heard; others must pair."
         draft.report.changed(file, note)
-    add_account(draft, channel, "main", file, credentials, settings)
+    draft.add_account(channel, "main", file, credentials, **settings)
 
 
-def _named_in(matches: list[dict[str, Any]]) -> dict[str, Any]:
-    """A rule for one person in one group admits only that."""
+def _admitted_by(matches: list[dict[str, Any]]) -> dict[str, Any]:
+    """Admits whom the rules name. A rule for one person in one group admits them only there."""
     people: list[str] = []
     groups, pairs = [], []
     for match in matches:
@@ -67,29 +57,31 @@ def _named_in(matches: list[dict[str, Any]]) -> dict[str, Any]:
     return given(allow_from=list(dict.fromkeys(people)), groups=list(dict.fromkeys(groups)))
 
 
-def _route(
-    draft: Draft,
-    channel: str,
-    routing: Setting,
-    default: Setting,
-    ids: dict[str, str],
-    listed: list[str],
-    define: Define,
+def _agent_id(draft: TeamDraft, place: Setting) -> str:
+    """Adds an agent that has no folder. Else its chats would go to the default, which may do more."""
+    if not (name := place.word()):
+        raise place.invalid("expected an agent's id")
+    if name not in draft.agent_ids:
+        agents = draft.config["agents"]
+        agent = draft.agent_ids[name] = draft.names.claim_id(name, place)
+        agents.append({"id": agent, "model": agents[0]["model"], "tools": {"allow": []}})
+        note = f"There is no agents/{name}/agent.yaml. The agent has no persona and no tools."
+        draft.report.to_do(place, note)
+    return draft.agent_ids[name]
+
+
+def _import_routing(
+    draft: TeamDraft, channel: str, routing: Setting, default: Setting, listed: list[str]
 ) -> list[dict[str, Any]]:
-    def agent_of(place: Setting) -> str:
-        """Without its route, a chat would fall to the default agent, which may do more."""
-        if not (name := place.word()):
-            raise place.wrong("expected an agent's id")
-        if name not in ids:
-            ids[name] = define(place)
-        return ids[name]
+    """Adds the channel's bindings, and returns the matches of its rules."""
+    agent_of = partial(_agent_id, draft)
 
     bindings: list[dict[str, Any]] = []
     anywhere: list[dict[str, Any]] = []
     is_table = isinstance(routing.value, dict)
     if is_table:
         default = default or routing["default_agent"]
-    for rule in (routing["rules"] if is_table else routing).items():
+    for rule in routing.unwrap("rules").items():
         default = default or rule["default_agent"]
         if not (rule["agent"] or rule["match"]):
             continue
@@ -99,11 +91,9 @@ def _route(
         if any(match.unread()):
             draft.report.left(rule, "The rule has a condition that crewgate lacks.")
             continue
-        binding: dict[str, Any] = {
-            "agent": agent_of(rule["agent"]),
-            "match": {"channel": channel} | filters,
-        }
-        # The first rule that fits wins there; here a chat's rule would outrank the earlier ones.
+        agent = agent_of(rule["agent"])
+        binding: dict[str, Any] = {"agent": agent, "match": {"channel": channel} | filters}
+        # In the source the first match wins. Ours prefer a chat's rule, so repeat the earlier ones.
         for each in (*anywhere, binding):
             bindings += [each | {"match": each["match"] | {"peer": chat}} for chat in chats]
         if not chats:
@@ -121,8 +111,7 @@ def _route(
     elif agent := agent_of(default) if default else "".join(listed[:1]):
         bindings.append({"agent": agent, "match": {"channel": channel}})
     draft.config.setdefault("bindings", []).extend(bindings)
-    if (fallback := ids.get(default.word())) and not any(
-        a.get("default") for a in draft.config["agents"]
-    ):
-        next(a for a in draft.config["agents"] if a["id"] == fallback)["default"] = True
+    agents, fallback = draft.config["agents"], draft.agent_ids.get(default.word())
+    if fallback and not any(each.get("default") for each in agents):
+        next(each for each in agents if each["id"] == fallback)["default"] = True
     return matches

@@ -1,12 +1,12 @@
-"""One YAML file of roles and a workflow, in HagiCode's style."""
+"""Imports HagiCode's format: one YAML file with roles and a workflow."""
 
 from pathlib import Path
 from typing import Any
 
 from crewgate.errors import InputError
-from gateway.importers.draft import Draft
+from gateway.importers.draft import TeamDraft
 from gateway.importers.models import model_keys
-from gateway.importers.names import Names, as_id
+from gateway.importers.names import as_id
 from gateway.importers.repairs import read_yaml
 from gateway.importers.source import Setting, given
 from gateway.importers.yaml_text import yaml_text
@@ -16,16 +16,16 @@ _USER = "user"
 _ENDS = (COMPLETE, "end", "done", "finish")
 
 
-def translate(path: Path, draft: Draft) -> None:
+def translate(path: Path, draft: TeamDraft) -> None:
     source = draft.track(read_yaml(draft, path)[1], f"{path.name}: ")
     if not (isinstance(source["agents"].value, list) and source["agents"].value):
         raise InputError(f"{path}: expected `agents`, a list in which each has a `name`.")
     roles = _roles(source, draft)
-    names = Names(draft.report)
+    names = draft.names
     ids = {name: names.claim_id(name, role) for name, role in roles.items()}
     entries = [name for name, role in roles.items() if _USER in role["input_from"].words()]
     entries = entries or list(roles)[:1]
-    edges = _edges(roles, draft)
+    edges = _talks_to(roles, draft)
     models = [role["model"].word() for role in roles.values() if role["model"]][:1]
     draft.config["agents"] = [
         {"id": ids[name]}
@@ -37,7 +37,7 @@ def translate(path: Path, draft: Draft) -> None:
             prompt=role["system_prompt"].text(),
             temperature=role["temperature"].number(),
             max_tokens=role["max_tokens"].number(),
-            output_format=_described(role["output_format"]),
+            output_format=_output_format(role["output_format"]),
             talks_to=[ids[other] for other in edges[name]],
             tools={"allow": ["delegate", "memory_get", "kv_get", *["kv_set"] * (name in entries)]},
         )
@@ -59,15 +59,15 @@ def translate(path: Path, draft: Draft) -> None:
     draft.report.to_do("channels", "This format has no bots. Add one with `crewgate connect`.")
 
 
-def _described(shape: Setting) -> str:
+def _output_format(shape: Setting) -> str:
     return yaml_text(shape.take()) if isinstance(shape.value, dict | list) else shape.text()
 
 
-def _roles(source: Setting, draft: Draft) -> dict[str, Setting]:
+def _roles(source: Setting, draft: TeamDraft) -> dict[str, Setting]:
     roles: dict[str, Setting] = {}
     for role in source["agents"].items():
         if not (name := role["name"].word()) or name in roles:
-            raise role.wrong("each agent needs a `name` of its own")
+            raise role.invalid("each agent needs a `name` of its own")
         roles[name] = role
     naming = [role[key] for role in roles.values() for key in ("input_from", "output_to")]
     for place in (*naming, *(step["agent"] for step in source["workflow"].items())):
@@ -81,7 +81,7 @@ def _roles(source: Setting, draft: Draft) -> dict[str, Setting]:
     return roles
 
 
-def _edges(roles: dict[str, Setting], draft: Draft) -> dict[str, list[str]]:
+def _talks_to(roles: dict[str, Setting], draft: TeamDraft) -> dict[str, list[str]]:
     sent, received = (
         {(name, other): role[key] for name, role in roles.items() for other in role[key].words()}
         for key in ("output_to", "input_from")
@@ -100,14 +100,14 @@ def _edges(roles: dict[str, Setting], draft: Draft) -> dict[str, list[str]]:
     return edges
 
 
-def _steps(steps: list[Setting], ids: dict[str, str], draft: Draft) -> list[dict[str, Any]]:
+def _steps(steps: list[Setting], ids: dict[str, str], draft: TeamDraft) -> list[dict[str, Any]]:
     def step_id(name: str) -> str:
         name = as_id(name)
         return f"{name}-step" if name in (COMPLETE, "input", "item", "trigger", "project") else name
 
     named = {step["step"].word(f"step-{n}"): step for n, step in enumerate(steps, 1)}
     if len(named) < len(steps):
-        raise steps[0].wrong("two steps of this workflow have one name; rename one")
+        raise steps[0].invalid("two steps of this workflow have one name; rename one")
 
     def target(place: Setting) -> str:
         name = place.word()

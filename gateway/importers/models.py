@@ -7,7 +7,7 @@ from typing import Any
 from agents.budget.prices import pricing_of
 from agents.config import AgentsConfig
 from agents.models.providers import PRESETS, Provider, endpoint
-from gateway.importers.draft import Draft
+from gateway.importers.draft import TeamDraft
 from gateway.importers.source import Setting, given
 from gateway.importers.variables import is_placeholder
 from gateway.team.starter import REHEARSAL
@@ -31,7 +31,7 @@ replies:
 """
 
 
-def usable_model(draft: Draft, name: str, place: Setting) -> str:
+def usable_model(draft: TeamDraft, name: str, place: Setting) -> str:
     """As provider/model; empty if the provider is unknown."""
     if "/" not in name:
         makers = (maker for start, maker in _MAKERS.items() if re.match(start, name.lower()))
@@ -47,7 +47,7 @@ def usable_model(draft: Draft, name: str, place: Setting) -> str:
     return ""
 
 
-def model_keys(draft: Draft, names: list[str], place: Setting) -> dict[str, Any]:
+def model_keys(draft: TeamDraft, names: list[str], place: Setting) -> dict[str, Any]:
     """An agent's `model` and `fallbacks`."""
     models = list(dict.fromkeys(filter(None, (usable_model(draft, n, place) for n in names))))
     if not models:
@@ -56,12 +56,12 @@ def model_keys(draft: Draft, names: list[str], place: Setting) -> dict[str, Any]
         draft.report.to_do(place, note)
         return {"model": REHEARSAL}
     for model in models:
-        _carry_key(draft, model.partition("/")[0])
+        _copy_api_key(draft, model.partition("/")[0])
     return given(model=models[0], fallbacks=models[1:])
 
 
-def ask_for_prices(draft: Draft) -> None:
-    """A cap does not load without a price. To drop it, or to guess, would widen what may be spent."""
+def ask_for_prices(draft: TeamDraft) -> None:
+    """A money cap needs a price. Dropping the cap or guessing could allow more spending, so ask."""
     for model in _unpriced(draft):
         draft.unpriced.append(model)
         draft.report.to_do(
@@ -72,15 +72,15 @@ def ask_for_prices(draft: Draft) -> None:
         )
 
 
-def cap_tokens(draft: Draft) -> None:
-    """What a model with no price spends shows in no sum of money, so its tokens are capped."""
+def cap_tokens(draft: TeamDraft) -> None:
+    """A model without a price counts against no money cap, so cap the team's tokens instead."""
     for model in _unpriced(draft):
         draft.config["budget"] = draft.config.get("budget", {}) | {"daily_tokens": _DAILY_TOKENS}
         note = f"Its price is not known, so the team has `budget.daily_tokens: {_DAILY_TOKENS}`."
         draft.report.changed(model, note)
 
 
-def _unpriced(draft: Draft) -> Iterator[str]:
+def _unpriced(draft: TeamDraft) -> Iterator[str]:
     holders = (draft.config.get("defaults", {}), *draft.config["agents"])
     models = (
         model for each in holders for model in (each.get("model"), *each.get("fallbacks", ()))
@@ -94,7 +94,7 @@ def _unpriced(draft: Draft) -> Iterator[str]:
             yield model
 
 
-def _carry_key(draft: Draft, provider: str) -> None:
+def _copy_api_key(draft: TeamDraft, provider: str) -> None:
     entry = draft.config.get("providers", {}).get(provider, {})
     if provider not in PRESETS or "api_key" in entry:
         return

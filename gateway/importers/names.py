@@ -1,9 +1,10 @@
-"""Agents' ids and names, which must all differ here."""
+"""Keeps agents' ids, names and aliases unique."""
 
 import re
 from collections.abc import Iterable
 from typing import Any
 
+from crewgate.text import first_free
 from gateway.importers.report import Report
 from gateway.importers.source import Setting, given
 
@@ -12,25 +13,22 @@ def as_id(text: str) -> str:
     return re.sub(r"[^\w-]+", "-", text).strip("-_")[:64]
 
 
-class Names:
-    """Claim every id before any other name."""
+class NameRegistry:
+    """Call `claim_id` for every agent before `claim`, so that ids win over names."""
 
     def __init__(self, report: Report) -> None:
         self._report = report
         self._owners: dict[str, str] = {}
 
     def claim_id(self, wanted: str, place: Setting) -> str:
-        agent = base = as_id(wanted) or "agent"
-        number = 1
-        while agent.casefold() in self._owners:
-            agent = f"{base}-{(number := number + 1)}"
+        agent = first_free(as_id(wanted) or "agent", "-", lambda id: id.casefold() in self._owners)
         if agent != wanted:
             self._report.changed(place, f"This id is taken or not allowed; it is now `{agent}`.")
         self._owners[agent.casefold()] = agent
         return agent
 
     def claim(self, agent: str, names: Iterable[str], place: Setting) -> dict[str, Any]:
-        """The agent's `name`, which is the first, and its `aliases`."""
+        """Returns the agent's `name` and `aliases`, without those that another agent has."""
         kept: dict[str, str] = {}
         for name in filter(None, names):
             if self._owners.setdefault(name.casefold(), agent) == agent:

@@ -1,4 +1,4 @@
-"""Writes a draft out of sight, checks it, and only then puts it in place."""
+"""Writes the imported team to a temporary folder, validates it, and then moves it into place."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from crewgate.atomic import replacing, write_whole
 from crewgate.errors import InputError
 from crewgate.folders import CONFIG_NAME
 from crewgate.text import read_text
-from gateway.importers.draft import Draft
+from gateway.importers.draft import TeamDraft
 from gateway.importers.report import REPORT_NAME
 from gateway.importers.source import given
 from gateway.importers.variables import env_line
@@ -21,10 +21,10 @@ from gateway.team.folder import Folder
 from gateway.team.loading import load_team
 from orchestration.workflows.library import read_library
 
-_ADDED_TO = (".env", ".gitignore")
+_APPENDED_TO = (".env", ".gitignore")
 
 
-def place(draft: Draft, folder: Folder) -> None:
+def write_folder(draft: TeamDraft, folder: Folder) -> None:
     with TemporaryDirectory(prefix="crewgate-import-") as scratch:
         staged = Folder(Path(scratch).resolve())
         _stage(draft, staged, folder)
@@ -44,23 +44,23 @@ def _write(path: Path, content: Path | str) -> None:
         path.write_text(content, encoding="utf-8", errors="replace")
 
 
-def _stage(draft: Draft, staged: Folder, folder: Folder) -> None:
+def _stage(draft: TeamDraft, staged: Folder, folder: Folder) -> None:
     def after_existing(name: str, text: str) -> str:
         existing = folder.path / name
         return read_text(existing).rstrip("\n") + "\n" + text if existing.is_file() else text
 
-    stand_ins = {model: {"per_call": 1} for model in draft.unpriced}  # only to check the rest
+    dummy_prices = {model: {"per_call": 1} for model in draft.unpriced}  # only to check the rest
     staged.env_file.touch(mode=0o600)
     files = draft.files | {
         ".env": after_existing(".env", "".join(env_line(*each) for each in draft.env.items())),
         ".gitignore": after_existing(".gitignore", ".env\n.crewgate/\nprivate/\n"),
-        CONFIG_NAME: yaml_text(given(prices=stand_ins) | draft.config),
+        CONFIG_NAME: yaml_text(given(prices=dummy_prices) | draft.config),
     }
     for name, content in files.items():
         _write(staged.path / name, content)
 
 
-def _validate(draft: Draft, staged: Folder) -> None:
+def _validate(draft: TeamDraft, staged: Folder) -> None:
     def explained(error: InputError) -> str:
         return draft.report.masked(str(error).replace(f"{staged.path}{os.sep}", ""))
 
@@ -82,10 +82,10 @@ def _validate(draft: Draft, staged: Folder) -> None:
 def _move(staged: Path, target: Path) -> None:
     names = [path.relative_to(staged) for path in staged.rglob("*") if path.is_file()]
     # The configuration goes last, so that a folder that has one is whole.
-    names.sort(key=lambda name: (str(name) == CONFIG_NAME, str(name) in _ADDED_TO))
+    names.sort(key=lambda name: (str(name) == CONFIG_NAME, str(name) in _APPENDED_TO))
     for name in names:
         path = target / name
-        if path.is_symlink() or (path.exists() and str(name) not in _ADDED_TO):
+        if path.is_symlink() or (path.exists() and str(name) not in _APPENDED_TO):
             raise InputError(f"{path} already exists. Choose another folder with --dir.")
     with ExitStack() as undo:
         for name in names:

@@ -1,4 +1,4 @@
-"""Reads YAML, mending the two mistakes that people copy from tutorials."""
+"""Reads YAML, repairing the two mistakes that people copy from tutorials."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
 from crewgate.text import read_text
-from gateway.importers.draft import Draft
+from gateway.importers.draft import TeamDraft
 
 _DEFAULT_AGENT = re.compile(r"\s+(default_agent\s*:.*)")
 _ROUTING = re.compile(r"( *)routing\s*:")
@@ -23,7 +23,7 @@ def _quoted(match: re.Match[str]) -> str:
     return match[1] or "{}'{}'".format(match[2], match[3].replace("'", "''"))
 
 
-def _mended(lines: list[str], index: int) -> tuple[str, str]:
+def _repaired(lines: list[str], index: int) -> tuple[str, str]:
     line = lines[index]
     if key := _DEFAULT_AGENT.fullmatch(line):
         routing = next(filter(None, map(_ROUTING.match, reversed(lines[:index]))), None)
@@ -33,8 +33,8 @@ def _mended(lines: list[str], index: int) -> tuple[str, str]:
     return _FLOW_VALUE.sub(_quoted, line), note
 
 
-def read_yaml(draft: Draft, path: Path) -> tuple[str, Any]:
-    """The file's text as mended, and its data. Only lines that the parser refuses are touched."""
+def read_yaml(draft: TeamDraft, path: Path) -> tuple[str, Any]:
+    """The file's repaired text, and its data. Only lines that the parser refuses are changed."""
     lines = read_text(path).split("\n")
     while True:
         try:
@@ -43,7 +43,7 @@ def read_yaml(draft: Draft, path: Path) -> tuple[str, Any]:
             at = re.match(r":(\d+):", str(error).removeprefix(str(path)))
             if not at or (index := int(at[1]) - 1) >= len(lines):
                 raise
-            line, note = _mended(lines, index)
+            line, note = _repaired(lines, index)
             if line == lines[index]:
                 raise
             lines[index] = line

@@ -1,4 +1,4 @@
-"""A source's settings, which remember whether they were read, so that none drops silently."""
+"""Wraps a source file's values and tracks which were read, so that the rest can be reported."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from crewgate.text import Unquoted
 
 
 class Setting:
-    """A value and its place. A key that is absent gives a setting that is false."""
+    """A value and where it is in its file. A missing key gives a falsy `Setting`."""
 
     __slots__ = ("_children", "is_read", "value", "where")
 
@@ -30,9 +30,13 @@ class Setting:
         """For a key that has several spellings."""
         return next(filter(None, (self[key] for key in keys)), self[keys[0]])
 
+    def unwrap(self, key: str) -> "Setting":
+        """For a setting that is written either as a value or as `{key: value}`."""
+        return self[key] if isinstance(self.value, dict) else self
+
     def entries(self) -> dict[str, "Setting"]:
         if self and not isinstance(self.value, dict):
-            raise self.wrong("expected keys and values here")
+            raise self.invalid("expected keys and values here")
         if self._children is None:
             pairs = (self.value or {}).items()
             self._children = {str(k): Setting(v, self._below(str(k))) for k, v in pairs}
@@ -53,7 +57,7 @@ class Setting:
 
     def text(self, default: str = "") -> str:
         if isinstance(value := self.take(), dict | list | bool):
-            raise self.wrong("expected text here")
+            raise self.invalid("expected text here")
         if type(value) is float and value.is_integer():
             value = int(value)  # JSON has one kind of number, and 501.0 is the id 501
         return default if value is None else value if isinstance(value, str) else str(value)
@@ -71,16 +75,16 @@ class Setting:
         return list(dict.fromkeys(filter(None, words)))
 
     def choice(self, *known: str) -> str:
-        """The first is the default."""
+        """One of the `known` words, of which the first is the default."""
         if (word := self.word(known[0]).lower()) not in known:
-            raise self.wrong(f"expected one of {', '.join(known)}")
+            raise self.invalid(f"expected one of {', '.join(known)}")
         return word
 
     def flag(self, default: bool) -> bool:
         if self.take() is None:
             return default
         if (word := str(self.value).lower()) not in ("true", "yes", "on", "false", "no", "off"):
-            raise self.wrong("expected true or false")
+            raise self.invalid("expected true or false")
         return word in ("true", "yes", "on")
 
     def number(self) -> float | None:
@@ -91,10 +95,10 @@ class Setting:
         except ValueError:
             number = math.nan
         if not 0 <= number < math.inf:
-            raise self.wrong("expected a number, 0 or more")
+            raise self.invalid("expected a number, 0 or more")
         return int(number) if number.is_integer() else number
 
-    def wrong(self, message: str) -> InputError:
+    def invalid(self, message: str) -> InputError:
         return InputError(f"{self.where.rstrip(': ')}: {message}.")
 
     def unread(self) -> Iterator[str]:
@@ -110,7 +114,7 @@ class Setting:
 
 
 def inherited(key: str, *layers: Setting) -> Setting:
-    """The first layer's that has the key. Those that it overrides count as read."""
+    """The value from the first layer that has the key. Overridden values count as read."""
     found = [layer[key] for layer in layers if layer[key]]
     for overridden in found[1:]:
         overridden.take()
@@ -118,5 +122,5 @@ def inherited(key: str, *layers: Setting) -> Setting:
 
 
 def given(**values: Any) -> dict[str, Any]:
-    """Without what is empty; 0 and false stay."""
+    """A dict of the values that are not empty. 0 and False are kept."""
     return {key: value for key, value in values.items() if value not in (None, "", [], {})}

@@ -13,21 +13,21 @@ _PLACEHOLDER = re.compile(
 )
 
 
-class Filled(str):
-    """Text whose variables are filled in. It is written as its template, so they stay in .env."""
+class ExpandedText(str):
+    """Text with its variables expanded. Its template is what gets written, so secrets stay in .env."""
 
     template: str
     used: dict[str, str]
 
     @classmethod
-    def of(cls, text: str, template: str, used: dict[str, str]) -> "Filled":
+    def of(cls, text: str, template: str, used: dict[str, str]) -> "ExpandedText":
         filled = cls(text)
         filled.template, filled.used = template, used
         return filled
 
 
-def literal(text: str) -> str:
-    """As crewgate.yaml must hold it, for it to be read back unchanged."""
+def escape_variables(text: str) -> str:
+    """Escapes `${NAME}`, so that crewgate.yaml gives the text back unchanged."""
     return _OURS.sub(r"$\g<0>", text)
 
 
@@ -36,16 +36,16 @@ def is_placeholder(value: str) -> bool:
 
 
 def variable_in(text: str) -> str:
-    """The name, if the text is one reference and no more."""
+    """The variable's name if the whole text is one `${NAME}`; else ""."""
     return match[2] if (match := _REFERENCE.fullmatch(text)) else ""
 
 
-def filled_in(value: Any, variables: Mapping[str, str]) -> Any:
+def expand_variables(value: Any, variables: Mapping[str, str]) -> Any:
     """A variable that is missing or empty is left in place, as text."""
     if isinstance(value, dict):
-        return {key: filled_in(item, variables) for key, item in value.items()}
+        return {key: expand_variables(item, variables) for key, item in value.items()}
     if isinstance(value, list):
-        return [filled_in(item, variables) for item in value]
+        return [expand_variables(item, variables) for item in value]
     if not isinstance(value, str) or "${" not in value:
         return value
     used = {
@@ -58,9 +58,15 @@ def filled_in(value: Any, variables: Mapping[str, str]) -> Any:
         before, start = value[start : match.start()], match.end()
         reference, is_filled = f"${{{match[2]}}}", not match[1] and match[2] in used
         text += before + (used[match[2]] if is_filled else reference)
-        template += literal(before) + (reference if is_filled else literal(reference))
+        template += escape_variables(before) + (
+            reference if is_filled else escape_variables(reference)
+        )
     rest = value[start:]
-    return Filled.of(text + rest, template + literal(rest), used) if used else text + rest
+    return (
+        ExpandedText.of(text + rest, template + escape_variables(rest), used)
+        if used
+        else text + rest
+    )
 
 
 def env_line(name: str, value: str) -> str:

@@ -7,20 +7,20 @@ from pathlib import Path
 from agents.persona import PERSONA_FILES
 from crewgate.errors import InputError
 from crewgate.text import read_text
-from gateway.importers.draft import Draft
+from gateway.importers.draft import TeamDraft
 
 _READ_BY_AGENTS = {name.lower(): name for name in (*PERSONA_FILES, "HEARTBEAT.md")}
 _SKIPPED = (".git", "__pycache__", ".DS_Store")
 _DEEPEST_SKILL = 6
 
 
-def is_inside(draft: Draft, path: Path, root: Path) -> bool:
+def is_inside(draft: TeamDraft, path: Path, root: Path) -> bool:
     if not (inside := path.exists() and path.resolve().is_relative_to(root.resolve())):
         draft.report.left(str(path), "Not copied: it is missing, or leads out of its folder.")
     return inside
 
 
-def copy_tree(draft: Draft, source: Path, root: Path, target: str) -> None:
+def copy_tree(draft: TeamDraft, source: Path, root: Path, target: str) -> None:
     if not is_inside(draft, source, root):
         return
     for folder, folders, files in os.walk(source):
@@ -34,7 +34,7 @@ def copy_tree(draft: Draft, source: Path, root: Path, target: str) -> None:
                 draft.files[f"{target}/{path.relative_to(source).as_posix()}"] = path
 
 
-def _skills_in(draft: Draft, folder: Path, root: Path, depth: int = 0) -> Iterator[Path]:
+def _skills_in(draft: TeamDraft, folder: Path, root: Path, depth: int = 0) -> Iterator[Path]:
     if folder.is_dir() and depth <= _DEEPEST_SKILL and is_inside(draft, folder, root):
         entries = sorted(folder.iterdir())
         if any(path.name.lower() == "skill.md" for path in entries):
@@ -45,8 +45,8 @@ def _skills_in(draft: Draft, folder: Path, root: Path, depth: int = 0) -> Iterat
                     yield from _skills_in(draft, path, root, depth + 1)
 
 
-def copy_skills(draft: Draft, source: Path, root: Path, target: str) -> set[str]:
-    """Returns their names. On a clash the one copied first wins."""
+def copy_skills(draft: TeamDraft, source: Path, root: Path, target: str) -> set[str]:
+    """Returns the skills' names. If two share a name, the one copied first wins."""
     names: set[str] = set()
     if not (source.is_dir() and is_inside(draft, source, root)):
         return names
@@ -66,9 +66,9 @@ def copy_skills(draft: Draft, source: Path, root: Path, target: str) -> set[str]
 
 
 def copy_workspace(
-    draft: Draft, source: Path, agent: str, known: tuple[Path, ...] = ()
+    draft: TeamDraft, source: Path, agent: str, known: tuple[Path, ...] = ()
 ) -> set[str]:
-    """Its persona, notes and skills; returns the skills' names. `known` are read elsewhere."""
+    """Copies persona, notes and skills, except the `known` files. Returns the skills' names."""
     if (target_folder := draft.report.folder) == source.resolve():
         raise InputError(f"{target_folder} is part of the source. Choose another with --dir.")
     target = f"agents/{agent}"

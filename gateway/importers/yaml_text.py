@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from crewgate.yaml_reader import Fraction, plain_value
+from crewgate.yaml_reader import TypedFloat, plain_value
 
 
 def _text(dumper: Any, text: str) -> Any:
@@ -19,7 +19,7 @@ def _text(dumper: Any, text: str) -> Any:
     return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
 
-def _fraction(dumper: Any, number: Fraction) -> Any:
+def _fraction(dumper: Any, number: TypedFloat) -> Any:
     tag = dumper.resolve(yaml.ScalarNode, number.typed, (True, False))  # so that none is written
     return dumper.represent_scalar(tag, number.typed)
 
@@ -31,7 +31,7 @@ def _dumped(data: Any, base: Any) -> str:
 
     Dumper.add_representer(str, _text)
     Dumper.add_multi_representer(str, _text)
-    Dumper.add_representer(Fraction, _fraction)
+    Dumper.add_representer(TypedFloat, _fraction)
     return yaml.dump(
         data, Dumper=Dumper, width=120, allow_unicode=True, sort_keys=False, default_flow_style=None
     )

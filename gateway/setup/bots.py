@@ -1,6 +1,5 @@
-"""Which bots to add, and writing each into crewgate.yaml and .env."""
+"""Plans which bots `connect` adds, and saves each in crewgate.yaml and .env."""
 
-import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from typing import Any
 
 from crewgate.errors import InputError
 from crewgate.schema import nearest
+from crewgate.text import first_free
 from gateway.team.editing import edit_config
 from gateway.team.folder import Folder
 from gateway.team.loading import load_agents
@@ -18,7 +18,7 @@ class NewBot:
     channel: str
     account: str
     name: str  # to give it on the platform
-    agent: str = ""  # whose own bot it is; without one, the team shares it
+    agent: str = ""  # the agent that owns it; empty if the team shares it
     kept: Mapping[str, Any] = field(default_factory=dict)  # the settings of the one it replaces
 
 
@@ -46,7 +46,7 @@ def plan_bots(
     return bots
 
 
-def refuse_twin(folder: Folder, bot: NewBot, is_same: Callable[[Any], bool]) -> None:
+def refuse_duplicate(folder: Folder, bot: NewBot, is_same: Callable[[Any], bool]) -> None:
     """Two accounts of one bot would take each other's messages."""
     for channel, name, account in load_agents(folder).config.accounts():
         if channel == bot.channel and name != bot.account and is_same(account):
@@ -62,7 +62,7 @@ def save_bot(
     also: Callable[[Any], None] = lambda _: None,
 ) -> None:
     """A setting of None is left at its default. The account's other settings stay."""
-    variable = _variable(folder, bot, secret_key, secret)
+    variable = _variable_name(folder, bot, secret_key, secret)
 
     def change(data: Any) -> None:
         account = _mapping(_mapping(_mapping(data, "channels"), bot.channel), bot.account)
@@ -72,14 +72,14 @@ def save_bot(
             else:
                 account[key] = value
         binding = {"agent": bot.agent, "match": {"channel": bot.channel, "account": bot.account}}
-        if bot.agent and binding not in (bindings := listed(data, "bindings")):
+        if bot.agent and binding not in (bindings := list_at(data, "bindings")):
             bindings.append(binding)
         also(data)
 
     edit_config(folder, change, {variable: secret})
 
 
-def listed(data: Any, key: str) -> list[Any]:
+def list_at(data: Any, key: str) -> list[Any]:
     """The list under a key that may be missing, or hold a single value."""
     if not isinstance(data.get(key), list):
         data[key] = [data[key]] if data.get(key) else []
@@ -93,10 +93,9 @@ def _mapping(data: Any, key: str) -> Any:
     return data[key]
 
 
-def _variable(folder: Folder, bot: NewBot, key: str, secret: str) -> str:
-    """Never one that holds something else: another account may read it, or the shell override it."""
+def _variable_name(folder: Folder, bot: NewBot, key: str, secret: str) -> str:
+    """A name for the secret in .env. Skips names that already hold another value."""
     words = (bot.channel, "" if bot.account == "main" else bot.account, key.rpartition("_")[2])
     stem = "_".join(re.findall("[A-Z0-9]+", " ".join(words).upper()))
-    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
     taken = folder.variables()
-    return next(name for name in names if taken.get(name, "") in ("", secret))
+    return first_free(stem, "_", lambda name: taken.get(name, "") not in ("", secret))

@@ -1,6 +1,5 @@
 """Makes a Feishu app by QR code, or takes one that exists, and admits whoever scanned."""
 
-import itertools
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,7 +14,8 @@ from channels.feishu.sdk import lark_module
 from channels.protocol import Finding
 from crewgate.errors import CrewgateError, DeliveryError
 from crewgate.network.proxies import ProxyRule
-from gateway.setup.bots import NewBot, listed, refuse_twin, save_bot
+from crewgate.text import first_free
+from gateway.setup.bots import NewBot, list_at, refuse_duplicate, save_bot
 from gateway.team.folder import Folder
 
 _ADDONS = {
@@ -55,20 +55,20 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
     sdk = lark_module("scene.registration")
     # A scan starts on either edition's page; the scanner's tenant says where the app lives.
     editions = {"feishu": FEISHU, "lark": LARK} if base_url in (FEISHU, LARK) else {}
-    abroad, statuses = editions.get("lark", base_url), list[dict[str, Any]]()
+    lark_url, statuses = editions.get("lark", base_url), list[dict[str, Any]]()
     own_proxy = bot.kept.get("proxy")
     rule = ProxyRule(own_proxy.get_secret_value() if own_proxy else None)
-    page, page_abroad = _accounts(base_url), _accounts(abroad)
+    page, lark_page = _accounts_url(base_url), _accounts_url(lark_url)
     if proxy := rule.for_url(page):
         await require_tunnel(proxy, page)
     try:
-        with rule.as_environment(page, page_abroad):
+        with rule.as_environment(page, lark_page):
             made = await sdk.aregister_app(
                 show,
                 statuses.append,
                 source="crewgate",
                 domain=page,
-                lark_domain=page_abroad,
+                lark_domain=lark_page,
                 app_preset={"name": bot.name},  # with a description, the code outgrows 80 columns
                 addons=_ADDONS,
             )
@@ -81,12 +81,12 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
         ) from None
     who = made.get("user_info", {})
     switched = any(each["status"] == "domain_switched" for each in statuses)
-    home = abroad if switched else editions.get(who.get("tenant_brand"), base_url)
+    home = lark_url if switched else editions.get(who.get("tenant_brand"), base_url)
     return App(made["client_id"], made["client_secret"], home, who.get("open_id", ""))
 
 
 async def add_app(folder: Folder, bot: NewBot, app: App, your_name: str) -> list[Finding]:
-    refuse_twin(folder, bot, lambda other: other.app_id == app.id)
+    refuse_duplicate(folder, bot, lambda other: other.app_id == app.id)
     given = {"app_id": app.id, "app_secret": app.secret, "base_url": app.base_url}
     settings = Settings.model_validate({**bot.kept, **given})
     client = Client(settings, lambda: None)
@@ -117,8 +117,8 @@ async def _identify(client: Client, open_id: str) -> tuple[list[str], str]:
 
 
 def _make_admin(data: Any, ids: Sequence[str], given_name: str, found_name: str) -> str:
-    """Only an id, or a name that the user typed, says that this is someone already listed."""
-    people = listed(data, "people")
+    """Matches someone in `people` by id or by the name that the user typed, else adds them."""
+    people = list_at(data, "people")
 
     def is_them(person: Any) -> bool:
         known = person.get("feishu")
@@ -127,14 +127,14 @@ def _make_admin(data: Any, ids: Sequence[str], given_name: str, found_name: str)
     person = next(filter(is_them, people), None)
     person = person or next((each for each in people if each["name"] == given_name), None)
     if person is None:
-        names = itertools.chain([found_name], (f"{found_name} {n}" for n in itertools.count(2)))
         taken = {each["name"] for each in people}
-        people.append(person := {"name": given_name or next(n for n in names if n not in taken)})
-    known = listed(person, "feishu")
+        person = {"name": given_name or first_free(found_name, " ", lambda name: name in taken)}
+        people.append(person)
+    known = list_at(person, "feishu")
     known += [each for each in ids[:1] if each not in known]
     person["admin"] = True
     return str(person["name"])
 
 
-def _accounts(base_url: str) -> str:
+def _accounts_url(base_url: str) -> str:
     return base_url.replace("//open.", "//accounts.", 1)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agents.config import Agent
 from agents.models.checks import check_key, check_model
@@ -16,22 +16,19 @@ from crewgate.phrases import Language, Phrase
 from gateway.core.capability import capability_classes
 from gateway.team.loading import Team
 
-_PATIENCE = 30.0
+_TIMEOUT_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
-class _ClosedPort:
-    """For an adapter that only asks questions: there is no gateway behind it."""
+class _NullPort:
+    """A `Port` with no gateway behind it, for an adapter that only checks its credentials."""
 
     channel: str
     account: str
     language: Language
+    commands: Mapping[str, Phrase] = field(default_factory=dict)
 
-    @property
-    def commands(self) -> Mapping[str, Phrase]:
-        return {}
-
-    async def accept(self, *news: InboundEvent) -> None:
+    async def accept(self, *events: InboundEvent) -> None:
         raise CrewgateError("No gateway is running.")
 
     async def connected(self, bot: Bot | None = None) -> None:
@@ -56,8 +53,8 @@ class _ClosedPort:
 async def _try_account(team: Team, channel: str, name: str, account: Account) -> list[Finding]:
     adapter = None
     try:
-        adapter = account.open(_ClosedPort(channel, name, team.config.language))
-        async with asyncio.timeout(_PATIENCE):
+        adapter = account.open(_NullPort(channel, name, team.config.language))
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             findings = await adapter.check() if isinstance(adapter, Checker) else ()
     except (CrewgateError, TimeoutError) as error:
         findings = [Finding(False, str(error) or "no answer; check `base_url` and the network")]
@@ -68,7 +65,7 @@ async def _try_account(team: Team, channel: str, name: str, account: Account) ->
 
 
 def _model_trials(team: Team) -> Iterator[Awaitable[Finding]]:
-    """One for each model and each set of settings that it is asked with."""
+    """One check for each model and each set of settings that agents use it with."""
     for model in sorted({model for agent in team.config.agents for model in agent.models}):
         alike = defaultdict(list)
         for agent in team.config.agents:

@@ -7,14 +7,14 @@ from channels.telegram import Settings
 from channels.telegram.checks import check
 from channels.telegram.client import Client
 from crewgate.errors import CrewgateError, InputError
-from gateway.setup.bots import NewBot, refuse_twin, save_bot
+from gateway.setup.bots import NewBot, refuse_duplicate, save_bot
 from gateway.team.folder import Folder
 
 
 async def add_bot(folder: Folder, bot: NewBot, token: str, base_url: str) -> list[Finding]:
     if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
         raise InputError("That is not a bot token. @BotFather gives one like 123456:ABC-DEF.")
-    refuse_twin(folder, bot, lambda other: other.token.get_secret_value() == token)
+    refuse_duplicate(folder, bot, lambda other: other.token.get_secret_value() == token)
     place = {"base_url": base_url} if base_url else {}
     settings = Settings.model_validate({**bot.kept, "token": token, **place})
     client = Client(settings)

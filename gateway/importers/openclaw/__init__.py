@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from gateway.importers.draft import Draft
-from gateway.importers.openclaw.agents import carry_agents
-from gateway.importers.openclaw.bindings import carry_bindings
-from gateway.importers.openclaw.channels import carry_channels
+from gateway.importers.draft import TeamDraft
+from gateway.importers.openclaw.agents import import_agents
+from gateway.importers.openclaw.bindings import import_bindings
+from gateway.importers.openclaw.channels import import_channels
 from gateway.importers.openclaw.reading import Installation
-from gateway.importers.openclaw.roster import Roster
-from gateway.importers.openclaw.services import carry_image_model, carry_mcp, carry_providers
+from gateway.importers.openclaw.roster import AgentList
+from gateway.importers.openclaw.services import import_image_model, import_mcp, import_providers
 from gateway.importers.source import Setting
 
 _STATE = {
@@ -19,22 +19,22 @@ _STATE = {
 }
 
 
-def translate(path: Path, draft: Draft) -> None:
+def translate(path: Path, draft: TeamDraft) -> None:
     claw = Installation(path, draft)
-    roster = Roster(claw)
-    carry_providers(claw)
-    carry_image_model(claw)
-    carry_mcp(claw)
-    topic_agents = carry_channels(claw)
-    carry_agents(claw, roster)
-    carry_bindings(claw, roster, topic_agents)
+    roster = AgentList(claw)
+    import_providers(claw)
+    import_image_model(claw)
+    import_mcp(claw)
+    topic_agents = import_channels(claw)
+    import_agents(claw, roster)
+    import_bindings(claw, roster, topic_agents)
     _sessions(claw.config["session"], draft)
     for name, note in _STATE.items():
         if (place := claw.path(name)).exists():
             draft.report.left(str(place), note)
 
 
-def _sessions(session: Setting, draft: Draft) -> None:
+def _sessions(session: Setting, draft: TeamDraft) -> None:
     scope = session["dmScope"]
     if scope.word("main") == "main":
         note = (

@@ -1,4 +1,4 @@
-"""Who a bot hears. Where OpenClaw's rule cannot be said, the place stays closed."""
+"""Imports who may talk to a bot. A chat whose rule crewgate cannot express stays closed."""
 
 import re
 from collections.abc import Iterable
@@ -21,26 +21,26 @@ def bare_id(text: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class _Rule:
+class _AccessRule:
     senders: tuple[str, ...] = ()
     mention: bool = True
     is_open: bool = False  # to every member, unless the place lists its own senders
-    is_shut: bool = False  # and so is all that is within it
+    is_closed: bool = False  # also closes every topic or channel inside it
 
     @property
-    def heard(self) -> tuple[str, ...]:
-        return () if self.is_shut else self.senders
+    def admitted(self) -> tuple[str, ...]:
+        return () if self.is_closed else self.senders
 
-    def admits_all_of(self, other: "_Rule") -> bool:
-        return "*" in self.heard or set(other.heard) <= set(self.heard)
+    def admits_all_of(self, other: "_AccessRule") -> bool:
+        return "*" in self.admitted or set(other.admitted) <= set(self.admitted)
 
 
-class Access:
+class AccessImporter:
     """`layers` are an account's settings, then its channel's."""
 
     def __init__(self, channel: str, layers: tuple[Setting, ...], report: Report) -> None:
         self._channel, self._layers, self._report = channel, layers, report
-        self._places: dict[str, _Rule] = {}
+        self._places: dict[str, _AccessRule] = {}
         self.topic_agents: list[tuple[str, Setting]] = []
 
     def settings(self) -> dict[str, Any]:
@@ -53,8 +53,8 @@ class Access:
                 self._channel, self._rooms
             )
             read(policy != "allowlist")
-        places = {place: rule for place, rule in self._places.items() if rule.heard}
-        everywhere = places.get("*", _Rule()).senders
+        places = {place: rule for place, rule in self._places.items() if rule.admitted}
+        everywhere = places.get("*", _AccessRule()).senders
         plain = [who for who in direct if who in everywhere or "*" in everywhere]
         allow_from = [who if who in plain else f"{who} in direct" for who in direct] + [
             f"{who} in {'groups' if place == '*' else place}"
@@ -104,18 +104,18 @@ class Access:
         return () if policy == "disabled" else listed
 
     def _limited_people(self) -> set[str]:
-        """Those whose direct chat is shut or has tools of its own."""
+        """The people whose direct chat is disabled or has its own limits."""
         limited = set()
         for who, place in self._get("direct").entries().items():
-            is_shut = not place["enabled"].flag(True) or place["dmPolicy"].word() == "disabled"
-            if is_shut or place["tools"] or place["toolsBySender"] or place["allowFrom"]:
+            is_closed = not place["enabled"].flag(True) or place["dmPolicy"].word() == "disabled"
+            if is_closed or place["tools"] or place["toolsBySender"] or place["allowFrom"]:
                 note = "One direct chat cannot be limited, so `allow_from` does not open it."
                 self._report.left(place, note)
                 limited.add(bare_id(who))
         return limited
 
-    def _narrowed(self, rule: _Rule, place: Setting) -> _Rule:
-        """A group's, server's or topic's own settings, laid over those around it."""
+    def _narrowed(self, rule: _AccessRule, place: Setting) -> _AccessRule:
+        """Applies a group's, server's or topic's own settings on top of the rule that it inherits."""
         policy = place["groupPolicy"].choice("inherit", "allowlist", "open", "disabled")
         senders = self._ids(place.first("allowFrom", "users"))
         if not senders and (place.first("allowFrom", "users") or place["roles"]):
@@ -125,17 +125,21 @@ class Access:
         elif not senders:
             senders = _EVERYONE if policy == "open" else rule.senders
         switches = [place[key].flag(True) for key in ("enabled", "allow")]
-        is_shut = rule.is_shut or policy == "disabled" or not all(switches)
+        is_closed = rule.is_closed or policy == "disabled" or not all(switches)
         for limit in filter(None, (place["tools"], place["toolsBySender"])):
-            is_shut = True
+            is_closed = True
             note = "Tools cannot be limited for one group, so the group is not admitted."
             self._report.left(limit, note)
         if place["roles"]:
             self._report.left(place["roles"], "A role admits nobody here; list people instead.")
-        return _Rule(senders, place["requireMention"].flag(rule.mention), rule.is_open, is_shut)
+        return _AccessRule(
+            senders, place["requireMention"].flag(rule.mention), rule.is_open, is_closed
+        )
 
-    def _admit(self, name: str, rule: _Rule, place: Setting, within: Iterable[_Rule] = ()) -> None:
-        """Admitting a place admits all that is within it, so no part may be more closed."""
+    def _admit(
+        self, name: str, rule: _AccessRule, place: Setting, within: Iterable[_AccessRule] = ()
+    ) -> None:
+        """Admitting a chat admits its topics too, so it stays closed if any of them is stricter."""
         if name != "*" and is_placeholder(name.partition(":")[0]):
             self._report.to_do(place, "This chat's id is a placeholder; `/id` shows the real one.")
         if not all(each.admits_all_of(rule) for each in within):
@@ -150,7 +154,7 @@ class Access:
         groups, chats = self._get("groups"), self._ids(self._get("groupAllowFrom"))
         senders = self._ids(self._get("groupSenderAllowFrom")) or _EVERYONE
         usual = self._narrowed(
-            _Rule(senders, self._get("requireMention").flag(not is_open)), groups["*"]
+            _AccessRule(senders, self._get("requireMention").flag(not is_open)), groups["*"]
         )
         for chat in dict.fromkeys((*chats, *groups.entries())):
             if chat != "*":
@@ -161,12 +165,12 @@ class Access:
     def _telegram(self, is_open: bool) -> None:
         groups = self._get("groups")
         listed = self._ids(self._get("groupAllowFrom")) or self._ids(self._get("allowFrom"))
-        usual = _Rule(
+        usual = _AccessRule(
             _EVERYONE if is_open else listed, self._get("requireMention").flag(True), is_open
         )
         any_group = self._narrowed(usual, groups["*"])
         # Where no senders are listed, naming a group admits all its members.
-        named = _Rule(usual.senders or _EVERYONE, any_group.mention, is_open)
+        named = _AccessRule(usual.senders or _EVERYONE, any_group.mention, is_open)
         every_rule = []
         for chat, group in groups.entries().items():
             if chat == "*":
@@ -178,7 +182,7 @@ class Access:
                     around = rule if place["enabled"] else usual_topic
                     name = f"{chat}:topic:{topic}"
                     topics[name] = self._narrowed(
-                        replace(usual_topic, is_shut=around.is_shut), place
+                        replace(usual_topic, is_closed=around.is_closed), place
                     )
                     if place["agentId"]:
                         self.topic_agents.append((name, place["agentId"]))
@@ -186,7 +190,7 @@ class Access:
             whole = self._places[chat]
             self._places |= {name: each for name, each in topics.items() if each != whole}
             every_rule += [rule, usual_topic, *topics.values()]
-        if groups["*"] and not (any_group.senders or any_group.is_shut):
+        if groups["*"] and not (any_group.senders or any_group.is_closed):
             note = "No senders are listed, so other groups hear only paired people, until /allow."
             self._report.changed(groups["*"], note)
         if groups["*"] or (is_open and not groups.entries()):
@@ -198,7 +202,9 @@ class Access:
     def _rooms(self, is_open: bool) -> None:
         """Slack's channels, or Discord's servers with their channels."""
         rooms = self._get("guilds" if self._channel == "discord" else "channels")
-        usual = self._narrowed(_Rule(_EVERYONE, self._get("requireMention").flag(True)), rooms["*"])
+        usual = self._narrowed(
+            _AccessRule(_EVERYONE, self._get("requireMention").flag(True)), rooms["*"]
+        )
         for name, room in rooms.entries().items():
             if name == "*":
                 continue
@@ -206,6 +212,6 @@ class Access:
             for chat, place in room["channels"].entries().items():
                 if chat != "*":
                     self._admit(chat, self._narrowed(rule, place), place)
-            self._admit(bare_id(name), _Rule() if room["channels"].entries() else rule, room)
+            self._admit(bare_id(name), _AccessRule() if room["channels"].entries() else rule, room)
         if (rooms["*"] and not rooms["*"]["channels"]) or (is_open and not rooms.entries()):
             self._admit("*", usual, rooms, list(self._places.values()))

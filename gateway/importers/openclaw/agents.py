@@ -6,9 +6,9 @@ from typing import Any
 
 from gateway.importers.models import model_keys
 from gateway.importers.openclaw.reading import Installation
-from gateway.importers.openclaw.roster import Roster, normal_id
+from gateway.importers.openclaw.roster import AgentList, normal_id
 from gateway.importers.openclaw.services import adopt_stored_keys, model_row
-from gateway.importers.openclaw.tools import carry_tools
+from gateway.importers.openclaw.tools import import_tools
 from gateway.importers.source import Setting, given, inherited
 from gateway.importers.workspaces import copy_skills, copy_workspace
 
@@ -26,7 +26,7 @@ def name_in(pattern: str) -> str:
     return name if re.fullmatch(r"\w[\w -]*", name) else ""
 
 
-def carry_agents(claw: Installation, roster: Roster) -> None:
+def import_agents(claw: Installation, roster: AgentList) -> None:
     config, defaults = claw.draft.config, claw.config["agents"]["defaults"]
     for agent, entry in roster.agents.items():
         adopt_stored_keys(claw, agent, entry)
@@ -35,20 +35,22 @@ def carry_agents(claw: Installation, roster: Roster) -> None:
         for agent, entry in roster.agents.items()
     }
     spawned = {t for agent, names in spawns.items() for t in roster.among(names) if t != agent}
-    linked = _linked(claw, roster)
-    only_own_beat = any(entry["heartbeat"] for entry in roster.agents.values())
+    linked = _agent_to_agent(claw, roster)
+    any_own_heartbeat = any(entry["heartbeat"] for entry in roster.agents.values())
     copy_skills(claw.draft, claw.state / "skills", claw.state, "skills")
     for folder in claw.config["skills"]["load"]["extraDirs"].words():
         copy_skills(claw.draft, claw.path(folder), claw.path(folder), "skills")
     config["agents"] = []
     for agent, entry in roster.agents.items():
-        keys = {"id": agent} | _identity(roster, agent, entry) | _model(claw, entry)
+        keys = {"id": agent} | _identity(claw, agent, entry) | _model(claw, entry)
         keys |= given(default=agent == roster.default or None)
         keys |= _workspace(claw, agent, entry, is_default=agent == roster.default)
         models = [keys["model"], *keys.get("fallbacks", ())]
-        keys |= carry_tools(claw, agent, entry, models, is_spawned=agent in spawned)
-        _link(claw, roster, keys, roster.among(spawns[agent]), linked if agent in linked else [])
-        if entry["heartbeat"] or not only_own_beat:
+        keys |= import_tools(claw, agent, entry, models, is_spawned=agent in spawned)
+        _set_talks_to(
+            claw, roster, keys, roster.among(spawns[agent]), linked if agent in linked else []
+        )
+        if entry["heartbeat"] or not any_own_heartbeat:
             keys |= given(heartbeat=_heartbeat(claw, agent, entry, is_default="default" in keys))
         config["agents"].append(keys)
     config["timezone"] = defaults["userTimezone"].word()
@@ -56,14 +58,13 @@ def carry_agents(claw: Installation, roster: Roster) -> None:
     config["limits"] = given(delegation_depth=depth)
 
 
-def _identity(roster: Roster, agent: str, entry: Setting) -> dict[str, Any]:
+def _identity(claw: Installation, agent: str, entry: Setting) -> dict[str, Any]:
     identity = entry["identity"]
     names = [entry["name"].word(), identity["name"].word()]
     names += [re.sub(r"^\W+|\W+$", "", name) for name in names]  # "🧠 Planner"
     aliases = map(name_in, mention_patterns(entry).words())
-    return roster.names.claim(
-        agent, [names[0] or names[1] or agent, *names, *aliases], entry
-    ) | given(
+    wanted = [names[0] or names[1] or agent, *names, *aliases]
+    return claw.draft.names.claim(agent, wanted, entry) | given(
         icon=identity["emoji"].word(),
         description=entry["description"].text(),
         prompt=identity["theme"].text(),
@@ -74,10 +75,7 @@ def _model(claw: Installation, entry: Setting) -> dict[str, Any]:
     defaults = claw.config["agents"]["defaults"]
     place = inherited("model", entry, defaults)
     if isinstance(place.value, dict):
-        shared = defaults["model"]
-        primary = place["primary"] or (
-            shared["primary"] if isinstance(shared.value, dict) else shared
-        )
+        primary = place["primary"] or defaults["model"].unwrap("primary")
         names = [*primary.words(), *place["fallbacks"].words()]
     else:
         names = place.words()
@@ -136,7 +134,7 @@ def _skills(claw: Installation, agent: str, listed: Setting) -> dict[str, Any]:
     return {"skills": [name for name in wanted if name in present - switched_off]}
 
 
-def _linked(claw: Installation, roster: Roster) -> list[str]:
+def _agent_to_agent(claw: Installation, roster: AgentList) -> list[str]:
     """The agents that may write to each other."""
     section = claw.config["tools"]["agentToAgent"]
     allowed = roster.among(section["allow"].words() or ["*"])
@@ -146,8 +144,12 @@ def _linked(claw: Installation, roster: Roster) -> list[str]:
     return allowed if section["enabled"].flag(False) else []
 
 
-def _link(
-    claw: Installation, roster: Roster, keys: dict[str, Any], spawns: list[str], linked: list[str]
+def _set_talks_to(
+    claw: Installation,
+    roster: AgentList,
+    keys: dict[str, Any],
+    spawns: list[str],
+    linked: list[str],
 ) -> None:
     allow = keys["tools"]["allow"]
     teammates: dict[str, None] = {}
@@ -181,13 +183,13 @@ def _heartbeat(
         files[checklist] = getattr(prompt, "template", prompt)
     elif checklist not in files:
         claw.report.to_do(entry, "Its heartbeat has no checklist. Write agents/<id>/HEARTBEAT.md.")
-    beat: dict[str, Any] = {"every": f"{every}m" if every[-1].isdigit() else every}
+    heartbeat: dict[str, Any] = {"every": f"{every}m" if every[-1].isdigit() else every}
     target, chat = inherited("target", *layers), inherited("to", *layers).word()
     accounts = claw.draft.config.get("channels", {}).get(channel := target.word().lower(), {})
     account = normal_id(inherited("accountId", *layers).word())
     if chat and accounts and (not account or account in accounts):
         chat = re.sub("^(user|chat|channel|group):", "", chat)
-        beat["deliver_to"] = given(channel=channel, chat=chat, account=account)
+        heartbeat["deliver_to"] = given(channel=channel, chat=chat, account=account)
     elif channel != "none":
         claw.report.to_do(target, "The heartbeat names no chat of ours. Give it `deliver_to`.")
-    return beat
+    return heartbeat

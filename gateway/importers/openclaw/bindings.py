@@ -7,7 +7,7 @@ from gateway.importers.openclaw.access import bare_id
 from gateway.importers.openclaw.agents import mention_patterns, name_in
 from gateway.importers.openclaw.channels import CREDENTIALS, TopicAgent
 from gateway.importers.openclaw.reading import Installation
-from gateway.importers.openclaw.roster import Roster, binding_list, normal_id
+from gateway.importers.openclaw.roster import AgentList, binding_list, normal_id
 from gateway.importers.source import Setting, given
 from gateway.importers.variables import is_placeholder
 
@@ -16,7 +16,7 @@ _KINDS = {"direct": "direct", "dm": "direct", "group": "group", "channel": "grou
 Route = tuple[str, dict[str, Any], Setting]  # the agent, our match, and where it came from
 
 
-def carry_bindings(claw: Installation, roster: Roster, topic_agents: list[TopicAgent]) -> None:
+def import_bindings(claw: Installation, roster: AgentList, topic_agents: list[TopicAgent]) -> None:
     # Broadcasts and a topic's own agent override bindings, so they go first.
     routes = _broadcasts(claw, roster)
     for account, topic, place in topic_agents:
@@ -33,7 +33,7 @@ def carry_bindings(claw: Installation, roster: Roster, topic_agents: list[TopicA
     for route in routes:
         by_match.setdefault(repr(route[1]), []).append(route)
     claw.draft.config["bindings"] = [
-        binding for same in by_match.values() for binding in _sharing(claw, roster, same)
+        binding for same in by_match.values() for binding in _merge_same_match(claw, roster, same)
     ]
     for entry in roster.agents.values():
         if not all(map(name_in, mention_patterns(entry).words())):
@@ -41,12 +41,12 @@ def carry_bindings(claw: Installation, roster: Roster, topic_agents: list[TopicA
             claw.report.changed(mention_patterns(entry), note)
 
 
-def _broadcasts(claw: Installation, roster: Roster) -> list[Route]:
+def _broadcasts(claw: Installation, roster: AgentList) -> list[Route]:
     routes = []
     for key, entry in claw.config["broadcast"].entries().items():
         channel, _, peer = key.partition(":")
         if channel in CREDENTIALS and peer:
-            agents = entry["agents"] if isinstance(entry.value, dict) else entry
+            agents = entry.unwrap("agents")
             match = {"channel": channel, "peer": bare_id(peer)}
             routes += [(roster.require(each), match, entry) for each in agents.items()]
             note = (
@@ -113,8 +113,10 @@ def _account(claw: Installation, channel: str, match: Setting) -> str:
     return name
 
 
-def _sharing(claw: Installation, roster: Roster, same: list[Route]) -> list[dict[str, Any]]:
-    """Bindings with one match. OpenClaw uses only the first; in a group, all were meant."""
+def _merge_same_match(
+    claw: Installation, roster: AgentList, same: list[Route]
+) -> list[dict[str, Any]]:
+    """Merges bindings that have the same match. In a group, the later agents answer to `@Name`."""
     first, match, _ = same[0]
     is_one_chat = match.get("kind") != "direct" and match.get("peer", "*") != "*"
     agents = {first: None}
@@ -126,15 +128,15 @@ def _sharing(claw: Installation, roster: Roster, same: list[Route]) -> list[dict
         else:
             claw.report.left(place, "It never applies: an earlier binding has the same match.")
     by_name = [
-        {"agent": agent, "match": match | {"contains": _calls(roster, agent)}}
+        {"agent": agent, "match": match | {"contains": _trigger_words(roster, agent)}}
         for agent in agents
         if len(agents) > 1
     ]
     return [*by_name, {"agent": first, "match": match}]
 
 
-def _calls(roster: Roster, agent: str) -> list[str]:
-    """The words that call the agent, each with or without @ as its pattern has it."""
+def _trigger_words(roster: AgentList, agent: str) -> list[str]:
+    """The words that address the agent, each with or without @, as its pattern has it."""
     patterns = mention_patterns(roster.agents[agent]).words()
     words = ["@" * bool(re.search(r"@(?!\?)", p)) + name for p in patterns if (name := name_in(p))]
     return list(dict.fromkeys(word.lower() for word in (f"@{agent}", *words)))

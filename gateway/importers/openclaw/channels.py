@@ -3,8 +3,7 @@
 from typing import Any
 
 from crewgate.network.proxies import Proxy
-from gateway.importers.accounts import add_account
-from gateway.importers.openclaw.access import Access
+from gateway.importers.openclaw.access import AccessImporter
 from gateway.importers.openclaw.reading import Installation
 from gateway.importers.openclaw.roster import normal_id
 from gateway.importers.source import Setting, given, inherited
@@ -33,7 +32,7 @@ _IF_BOTH_RUN = {
 _DOMAINS = {"feishu": "", "lark": "https://open.larksuite.com"}
 
 
-def carry_channels(claw: Installation) -> list[TopicAgent]:
+def import_channels(claw: Installation) -> list[TopicAgent]:
     topic_agents = []
     channels = claw.config["channels"]
     for channel, root in channels.entries().items():
@@ -46,7 +45,7 @@ def carry_channels(claw: Installation) -> list[TopicAgent]:
             policy = Setting(
                 {"groupPolicy": channels["defaults"]["groupPolicy"].take()}, "channels.defaults"
             )
-            access = Access(channel, (*layers, policy), claw.report)
+            access = AccessImporter(channel, (*layers, policy), claw.report)
             credentials = _credentials(claw, channel, name, layers)
             settings = _transport(claw, channel, name, layers, credentials) | access.settings()
             if not (has_plugin := claw.has_plugin(channel)):
@@ -54,7 +53,7 @@ def carry_channels(claw: Installation) -> list[TopicAgent]:
                 claw.report.changed(own, note)
             if False in {has_plugin, *(layer["enabled"].flag(True) for layer in layers)}:
                 settings = {"enabled": False} | settings
-            add_account(claw.draft, channel, name, own, credentials, settings)
+            claw.draft.add_account(channel, name, own, credentials, **settings)
             topic_agents += [(name, *each) for each in access.topic_agents]
         if trouble := _IF_BOTH_RUN.get(channel):
             note = f"Stop OpenClaw (`openclaw gateway stop`) before `crewgate serve`: {trouble}."
@@ -69,13 +68,13 @@ def _accounts(claw: Installation, channel: str, root: Setting) -> dict[str, Sett
     accounts: dict[str, Setting] = {}
     for key, own in root["accounts"].entries().items():
         if (name := normal_id(key) or "default") in accounts:
-            raise own.wrong(f"OpenClaw reads two accounts as `{name}`; rename one")
+            raise own.invalid(f"OpenClaw reads two accounts as `{name}`; rename one")
         if not name.isascii():
             claw.report.changed(own, "OpenClaw reads a name like this as `default`. It is kept.")
         accounts[name] = own
     _, identifying, variable = CREDENTIALS[channel][0]
     at_root = root[identifying] or root["tokenFile"] or claw.draft.variables.get(variable)
-    inherits_it = any(  # then that account is the root's bot, and two must not listen for it
+    inherits_it = any(  # such an account already is the root's bot, so do not add it twice
         own["enabled"].flag(True) and not (own[identifying] or own["tokenFile"])
         for own in accounts.values()
     )
@@ -135,6 +134,5 @@ def _transport(
             )
         except ValueError as error:
             claw.report.to_do(get("proxy"), f"Set the bot's `proxy`: {error}.")
-    streaming = get("streaming")
-    mode = (streaming["mode"] if isinstance(streaming.value, dict) else streaming).take()
+    mode = get("streaming").unwrap("mode").take()
     return settings | ({"streaming": False} if mode in (False, "off") else {})

@@ -10,9 +10,9 @@ import json5
 
 from crewgate.errors import InputError
 from crewgate.text import read_text
-from gateway.importers.draft import Draft
+from gateway.importers.draft import TeamDraft
 from gateway.importers.source import Setting
-from gateway.importers.variables import filled_in
+from gateway.importers.variables import expand_variables
 
 _DEEPEST_INCLUDE = 10
 _LARGEST_FILE = 2 << 20
@@ -52,12 +52,12 @@ def _merged(base: Any, over: Any) -> Any:
     return base + over if isinstance(base, list) and isinstance(over, list) else over
 
 
-def _included(value: Any, chain: tuple[Path, ...]) -> Any:
+def _resolve_includes(value: Any, chain: tuple[Path, ...]) -> Any:
     if isinstance(value, list):
-        return [_included(item, chain) for item in value]
+        return [_resolve_includes(item, chain) for item in value]
     if not isinstance(value, dict):
         return value
-    own = {key: _included(item, chain) for key, item in value.items() if key != "$include"}
+    own = {key: _resolve_includes(item, chain) for key, item in value.items() if key != "$include"}
     if "$include" not in value:
         return own
     more_roots = filter(None, os.environ.get("OPENCLAW_INCLUDE_ROOTS", "").split(os.pathsep))
@@ -73,20 +73,20 @@ def _included(value: Any, chain: tuple[Path, ...]) -> Any:
             fault = "is missing, or larger than 2 MB"
         if fault:
             raise InputError(f"{chain[-1]}: $include {name} {fault}.")
-        whole = _merged(whole, _included(read_json(path), (*chain, path)))
+        whole = _merged(whole, _resolve_includes(read_json(path), (*chain, path)))
     return _merged(whole, own) if own else whole
 
 
 class Installation:
-    def __init__(self, path: Path, draft: Draft) -> None:
+    def __init__(self, path: Path, draft: TeamDraft) -> None:
         self.draft, self.report, self.state = draft, draft.report, path.parent
-        data = _included(read_json(path), (path,))
+        data = _resolve_includes(read_json(path), (path,))
         if not isinstance(data, dict) or (data and not data.keys() & _ANY_SETTING):
             raise InputError(f"{path}: expected OpenClaw's settings, such as `agents`.")
         env = Setting(data.get("env"), "env")
         inline = {k: v.value for k, v in (env.entries() | env["vars"].entries()).items()}
         draft.variables = {k: v for k, v in inline.items() if isinstance(v, str)} | draft.variables
-        self.config = draft.track(filled_in(data, draft.variables))
+        self.config = draft.track(expand_variables(data, draft.variables))
         for key, place in self.config.entries().items():
             if key in ("$schema", "meta", "wizard") or key.startswith("_"):
                 self.report.left(place, "A comment or OpenClaw's own bookkeeping.")
@@ -103,20 +103,20 @@ class Installation:
         return all(switches) and name not in plugins["deny"].words()
 
     def path(self, text: str) -> Path:
-        """The source may be a copy of ~/.openclaw, whose own files then come first."""
+        """Resolves a path. If the source is a copy of ~/.openclaw, looks in the copy first."""
         _, in_state, rest = f"{text}/".partition(".openclaw/")
         if in_state and (self.state / rest).exists():
             return self.state / rest
         return self.state / re.sub(r"^(~|\$HOME)(?=/|$)", lambda _: str(Path.home()), text)
 
     def secret(self, place: Setting) -> str:
-        """Empty if it cannot be had without running something."""
+        """The secret's value, or "" if getting it would mean running a program."""
         if not isinstance(place.value, dict):
             return place.text()
         place.take()
         source, name = place["source"].word(), place["id"].word()
         if source == "env":
-            filled: str = filled_in(f"${{{name}}}", self.draft.variables)
+            filled: str = expand_variables(f"${{{name}}}", self.draft.variables)
             return filled
         if source != "file":
             self.report.to_do(

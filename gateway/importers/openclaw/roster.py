@@ -2,13 +2,13 @@
 
 import re
 
-from gateway.importers.names import Names, as_id
+from gateway.importers.names import as_id
 from gateway.importers.openclaw.reading import Installation
 from gateway.importers.source import Setting
 
 
 def normal_id(text: str) -> str:
-    """As OpenClaw writes it, except that a Chinese id stays, where OpenClaw has nothing left."""
+    """Normalises an id as OpenClaw does, but keeps a Chinese id, which OpenClaw would empty."""
     return re.sub(r"[^a-z0-9_-]+", "-", text.lower()).strip("-")[:64] or as_id(text.lower())
 
 
@@ -16,10 +16,9 @@ def binding_list(config: Setting) -> list[Setting]:
     return [*config["bindings"].items(), *config["agents"]["bindings"].items()]
 
 
-class Roster:
+class AgentList:
     def __init__(self, claw: Installation) -> None:
         section, report = claw.config["agents"], claw.report
-        self.names = Names(report)
         listed = list(section["entries"].entries().items())
         if listed and section["list"]:
             report.left(section["list"], "OpenClaw ignores it beside `agents.entries`.")
@@ -31,7 +30,7 @@ class Roster:
         self.agents: dict[str, Setting] = {}
         self._ids: dict[str, str] = {}
         for name, entry in listed:
-            agent = self.names.claim_id(normal_id(name) or "main", entry)
+            agent = claw.draft.names.claim_id(normal_id(name) or "main", entry)
             if not agent.isascii():
                 note = (
                     "OpenClaw reads an id like this as `main`. It is kept as an agent of its own."
@@ -56,7 +55,7 @@ class Roster:
         name = place.word()
         if agent := self.find(name) or (self.default if name.lower() == "main" else None):
             return agent
-        raise place.wrong(f"no agent has the id `{name}`. Add the agent, or remove this entry")
+        raise place.invalid(f"no agent has the id `{name}`. Add the agent, or remove this entry")
 
     def among(self, patterns: list[str]) -> list[str]:
         if "*" in patterns:

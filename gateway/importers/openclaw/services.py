@@ -23,7 +23,7 @@ _PACKAGE = re.compile(r"(@[a-z0-9-]+/)?[a-z][a-z0-9._-]*((@|==)[\w.]+)?")
 _LAUNCHERS = ("npx", "bunx", "uvx")
 
 
-def carry_providers(claw: Installation) -> None:
+def import_providers(claw: Installation) -> None:
     draft = claw.draft
     providers = draft.config["providers"] = {}
     draft.config["prices"] = {}
@@ -58,9 +58,8 @@ def carry_providers(claw: Installation) -> None:
             _price(claw, f"{name}/{row['id'].word()}", row["cost"])
 
 
-def carry_image_model(claw: Installation) -> None:
-    place = claw.config["agents"]["defaults"]["imageGenerationModel"]
-    place = place["primary"] if isinstance(place.value, dict) else place
+def import_image_model(claw: Installation) -> None:
+    place = claw.config["agents"]["defaults"]["imageGenerationModel"].unwrap("primary")
     if place and (model := usable_model(claw.draft, place.word(), place)):
         claw.draft.config["services"] = {"image": {"model": model}}
 
@@ -105,7 +104,7 @@ def adopt_stored_keys(claw: Installation, agent: str, entry: Setting) -> None:
 
 
 def secrets_in(claw: Installation, table: Setting, prefix: str) -> dict[str, str]:
-    """Any value of an environment or of headers may be a secret."""
+    """Moves every value of an `env` or `headers` table to .env, since any may be a secret."""
     values = {
         key: str(place.take()).lower() if isinstance(place.value, bool) else claw.secret(place)
         for key, place in table.entries().items()
@@ -118,7 +117,7 @@ def secrets_in(claw: Installation, table: Setting, prefix: str) -> dict[str, str
     }
 
 
-def carry_mcp(claw: Installation) -> None:
+def import_mcp(claw: Installation) -> None:
     servers: dict[str, Any] = claw.draft.config.setdefault("mcp", {})
     for name, source in claw.config["mcp"]["servers"].entries().items():
         fault = ""
@@ -144,7 +143,7 @@ def carry_mcp(claw: Installation) -> None:
 
 
 def _command(claw: Installation, server: str, source: Setting) -> list[str]:
-    """A password can look like any word, so only what is surely none stays out of .env."""
+    """Any argument could be a password, so all go to .env except options and package names."""
     program = source["command"]
     words = [program.text()]
     expects_package = words[0] in _LAUNCHERS

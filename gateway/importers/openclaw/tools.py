@@ -1,4 +1,4 @@
-"""Works out what OpenClaw's filters leave an agent, and writes that as one list."""
+"""Applies OpenClaw's tool filters to each agent, and writes the result as one list."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -27,17 +27,17 @@ _GROUPS = {
 _GROUP_OF = {tool: group for group, tools in _GROUPS.items() for tool in tools}
 _OURS = {"sessions_spawn": "delegate", "ask_user": "ask_human"}
 _ALIASES = {"bash": "exec", "apply-patch": "apply_patch", "bundle-mcp": "group:plugins"}
-_EITHER = ("group:sessions", "ask_user", "group:plugins")
+_IN_BOTH_PROFILES = ("group:sessions", "ask_user", "group:plugins")
 _PROFILES = {
     "full": (),
     "minimal": ("session_status",),
-    "coding": (*_FS, *_RUNTIME, "group:web", "group:memory", "image_generate", *_EITHER),
-    "messaging": ("message", *_EITHER),
+    "coding": (*_FS, *_RUNTIME, "group:web", "group:memory", "image_generate", *_IN_BOTH_PROFILES),
+    "messaging": ("message", *_IN_BOTH_PROFILES),
 }
 _IN_SANDBOX = (*_FS, *_RUNTIME, *_SESSIONS)
 
 
-def _names(tool: str, patterns: tuple[str, ...]) -> bool:
+def _matches_any(tool: str, patterns: tuple[str, ...]) -> bool:
     names = [tool, _GROUP_OF.get(tool, "group:plugins")]
     if tool in _GROUP_OF and tool not in (*_FS, *_RUNTIME):
         names.append("group:openclaw")
@@ -51,15 +51,15 @@ class _Filter:
 
     def passes(self, tool: str) -> bool:
         granting = (tool, "write") if tool == "apply_patch" else (tool,)
-        allowed = not self.allow or any(_names(each, self.allow) for each in granting)
-        return allowed and not _names(tool, self.deny)
+        allowed = not self.allow or any(_matches_any(each, self.allow) for each in granting)
+        return allowed and not _matches_any(tool, self.deny)
 
 
 def _patterns(claw: Installation, place: Setting, *, grants: bool = True) -> tuple[str, ...]:
     patterns = tuple(_ALIASES.get(word, word) for word in map(str.lower, place.words()))
     tools = (*_GROUP_OF, *(f"{server.lower()}__" for server in claw.draft.config["mcp"]))
     for pattern in patterns:
-        if any(_names(tool, (pattern,)) for tool in tools):
+        if any(_matches_any(tool, (pattern,)) for tool in tools):
             continue
         if grants:
             claw.report.left(place, f"`{pattern}` is not a tool that crewgate can grant.")
@@ -91,14 +91,14 @@ def _filters(claw: Installation, entry: Setting, models: list[str]) -> list[_Fil
     return filters
 
 
-def carry_tools(
+def import_tools(
     claw: Installation, agent: str, entry: Setting, models: list[str], *, is_spawned: bool
 ) -> dict[str, Any]:
     """An agent's `tools`, `mcp`, `confirm`, `sandbox` and `env`."""
     scopes = (entry["tools"], claw.config["tools"])
-    boxes = (entry["sandbox"], claw.config["agents"]["defaults"]["sandbox"])
+    sandboxes = (entry["sandbox"], claw.config["agents"]["defaults"]["sandbox"])
     filters = _filters(claw, entry, models)
-    mode = inherited("mode", *boxes)
+    mode = inherited("mode", *sandboxes)
     if is_confined := mode.choice("off", "non-main", "all") != "off":
         policy = inherited("tools", *(scope["sandbox"] for scope in scopes))
         own, also = _filter(claw, policy), _patterns(claw, policy["alsoAllow"])
@@ -106,7 +106,7 @@ def carry_tools(
         if not policy["allow"]:
             note = "As in OpenClaw's sandbox, it has only the file, command and session tools."
             claw.report.changed(mode, note)
-        if inherited("workspaceAccess", *boxes).word() == "ro":
+        if inherited("workspaceAccess", *sandboxes).word() == "ro":
             filters.append(_Filter(deny=_FS[1:]))
     if limit := claw.config["tools"]["subagents"]["tools"]:
         subagent_filter = _filter(claw, limit)
@@ -133,14 +133,14 @@ def carry_tools(
     keys = {"tools": {"allow": allow} | given(deny=list(dict.fromkeys(denied)))} | given(mcp=mcp)
     if "exec" in kept:
         keys |= given(confirm=["exec"] if commands == "confirmed" else None)
-        keys |= _sandbox(claw, boxes, is_confined=is_confined)
+        keys |= _sandbox(claw, sandboxes, is_confined=is_confined)
     return keys
 
 
 def _sandbox(
-    claw: Installation, boxes: tuple[Setting, ...], *, is_confined: bool
+    claw: Installation, sandboxes: tuple[Setting, ...], *, is_confined: bool
 ) -> dict[str, Any]:
-    mode = inherited("mode", *boxes)
+    mode = inherited("mode", *sandboxes)
     if not mode:
         note = "Commands now run in a sandbox, with the network. `sandbox: {mode: off}` frees them."
         claw.report.changed("agents.defaults.sandbox", note)
@@ -149,7 +149,7 @@ def _sandbox(
         return {"sandbox": {"mode": "off"}}
     if mode.word() == "non-main":
         claw.report.changed(mode, "Commands run in the sandbox in direct chats too.")
-    docker = [box["docker"] for box in boxes]
+    docker = [box["docker"] for box in sandboxes]
     mounts = []
     for bind in (bind for each in docker for bind in each["binds"].items()):
         mounts.append(bind.word().partition(":")[0])
