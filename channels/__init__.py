@@ -1,9 +1,11 @@
 """One small package per platform. Adapters translate; the gateway dedupes, admits and retries."""
 
+from functools import lru_cache
 from importlib.metadata import entry_points
 from pkgutil import iter_modules, resolve_name
 
 from channels.protocol import Account
+from crewgate.message import INTERNAL, LOCAL, ChannelTraits
 
 ENTRY_POINTS = "crewgate.channels"
 
@@ -18,6 +20,12 @@ def account_class(channel: str) -> type[Account] | None:
         settings: type[Account] = resolve_name(f"{__name__}.{channel}:Settings")
         return settings
     return next((entry.load() for entry in entry_points(group=ENTRY_POINTS, name=channel)), None)
+
+
+@lru_cache
+def traits_of(channel: str) -> ChannelTraits:
+    settings = None if channel in (LOCAL, INTERNAL) else account_class(channel)
+    return (settings or Account).traits
 
 
 def _built_in() -> list[str]:

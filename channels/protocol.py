@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from crewgate.errors import CrewgateError
-from crewgate.message import Address, Attachment, ChatKind, InboundEvent, Outbound
+from crewgate.message import Address, Attachment, ChannelTraits, ChatKind, InboundEvent, Outbound
 from crewgate.phrases import Language, Phrase
 from crewgate.schema import Destination, Many, Section
 
@@ -175,6 +175,7 @@ class Account(Section):
 
     extra: ClassVar[str] = ""  # the pip extra that installs the module `sdk`, if it is optional
     sdk: ClassVar[str] = ""
+    traits: ClassVar[ChannelTraits] = ChannelTraits()
 
     @property
     def exclusive(self) -> bool:

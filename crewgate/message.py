@@ -11,6 +11,16 @@ INTERNAL = "internal"  # work that belongs to no chat
 
 
 @dataclass(frozen=True, slots=True)
+class ChannelTraits:
+    """What a channel declares about its platform, for routing and intake to go by."""
+
+    group_is_guild: bool = False  # it has no servers, so a binding's `guild` names a group
+    default_topic: str = ""  # the topic of a group's message that names none
+    hides_replies: bool = False  # to one bot, a reply to another can look like a plain message
+    ids_are_logins: bool = False  # they ignore case, and a workflow may name a person by one
+
+
+@dataclass(frozen=True, slots=True)
 class Address:
     """A place to speak, and the bot to speak through."""
 

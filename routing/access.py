@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from crewgate.message import LOCAL, Address, Inbound
+from crewgate.message import LOCAL, Address, ChannelTraits, Inbound
 from routing.config import Person
 
 
@@ -14,23 +14,23 @@ class SenderAccess:
     admin: bool = False
 
 
-def topic_of(address: Address) -> str:
-    """As files name it. Telegram sends no id with a message in General, which is topic 1."""
-    in_general = address.channel == "telegram" and address.kind == "group"
-    thread = address.thread or ("1" if in_general else "")
+def topic_of(address: Address, traits: ChannelTraits) -> str:
+    """As files name it."""
+    thread = address.thread or (traits.default_topic if address.kind == "group" else "")
     return f"{address.chat}:topic:{thread}" if thread else ""
 
 
-def _places(message: Inbound) -> tuple[str, ...]:
+def _places(message: Inbound, traits: ChannelTraits) -> tuple[str, ...]:
     """What may follow `in` in an entry of `allow_from` that holds for this message."""
     address = message.address
     if address.kind == "direct":
         return ("direct",)
-    return ("groups", *address.chat_ids, message.guild, topic_of(address))
+    return ("groups", *address.chat_ids, message.guild, topic_of(address, traits))
 
 
 def check_access(
     message: Inbound,
+    traits: ChannelTraits,
     *,
     person: Person | None,
     allow_from: Collection[str],
@@ -48,7 +48,7 @@ def check_access(
         return SenderAccess(True, "listed in `people`" if person else "paired", admin)
     if any(each in allow_from for each in ("*", *sender.ids)):
         return SenderAccess(True, "listed in `allow_from`")
-    places = _places(message)
+    places = _places(message, traits)
     if any(f"{who} in {where}" in allow_from for who in ("*", *sender.ids) for where in places):
         return SenderAccess(True, "listed in `allow_from` for this chat")
     if address.kind == "direct":

@@ -10,7 +10,6 @@ from crewgate.message import ChatKind
 from routing.config import Binding, LlmChoice
 from routing.words import WORD, fold, in_word
 
-_GROUP_IS_GUILD = ("feishu", "telegram")
 _LONG_SHELF = 50
 
 
@@ -27,10 +26,11 @@ class Place:
     team: str = ""
     roles: tuple[str, ...] = ()
     senders: tuple[str, ...] = ()  # the sender's ids, and their name in `people`
+    group_is_guild: bool = False
 
     @property
     def server(self) -> str:
-        if self.guild or self.kind == "direct" or self.channel not in _GROUP_IS_GUILD:
+        if self.guild or self.kind == "direct" or not self.group_is_guild:
             return self.guild
         return self.parent or "".join(self.peers[:1])
 

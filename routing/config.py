@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from crewgate.message import ChatKind, Sender
+from crewgate.message import ChannelTraits, ChatKind, Sender
 from crewgate.schema import Invalid, Many, Regex, Section, nearest
 from routing.words import fold
 
@@ -13,7 +13,7 @@ from routing.words import fold
 class Person(Section):
     name: str
     admin: bool = False
-    ids: dict[str, Many[str]] = {}  # by channel; written beside `name`, as in `telegram: 501`
+    ids: dict[str, Many[str]] = {}  # by channel; written beside `name`, as `<channel>: 501`
 
     @model_validator(mode="before")
     @classmethod
@@ -97,6 +97,10 @@ class RoutingConfig(Section):
     people: Many[Person] = ()
     bindings: Many[Binding] = ()
 
+    def traits(self, channel: str) -> ChannelTraits:
+        """The gateway's configuration, which knows the channels, overrides this."""
+        return ChannelTraits()
+
     @cached_property
     def people_by_name(self) -> dict[str, Person]:
         return {person.name: person for person in self.people}
@@ -104,12 +108,20 @@ class RoutingConfig(Section):
     @cached_property
     def _people_by_id(self) -> dict[tuple[str, str], Person]:
         return {
-            (channel, each.casefold() if channel == "github" else each): person
+            (channel, each.casefold() if self.traits(channel).ids_are_logins else each): person
             for person in self.people
             for channel, ids in person.ids.items()
             for each in ids
         }
 
     def person(self, channel: str, sender: Sender) -> Person | None:
-        ids = (each.casefold() for each in sender.ids) if channel == "github" else sender.ids
+        ids = map(str.casefold, sender.ids) if self.traits(channel).ids_are_logins else sender.ids
         return next(filter(None, (self._people_by_id.get((channel, each)) for each in ids)), None)
+
+    def person_by_login(self, login: str) -> Person | None:
+        return self._people_by_login.get(login.casefold())
+
+    @cached_property
+    def _people_by_login(self) -> dict[str, Person]:
+        known = self._people_by_id.items()
+        return {id_: who for (channel, id_), who in known if self.traits(channel).ids_are_logins}

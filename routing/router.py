@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from crewgate.message import LOCAL, Inbound
+from crewgate.message import LOCAL, ChannelTraits, Inbound
 from routing.access import topic_of
 from routing.bindings import Bindings, Decision, Place
 from routing.config import Binding, Person
@@ -67,13 +67,13 @@ class Router:
     def own_account(self, channel: str, agent: str) -> str | None:
         return self._own_accounts.get((channel, agent))
 
-    def place_of(self, message: Inbound, person: Person | None) -> Place:
+    def place_of(self, message: Inbound, person: Person | None, traits: ChannelTraits) -> Place:
         address, shelves = message.address, self.bindings.shelves
         # A group that has a new id keeps its bindings, until one names the new id.
         renamed = ("peer", address.chat) in shelves or ("guild", address.chat) in shelves
         chat = address.chat if renamed else address.chat_ids[0]
         chats = (chat, *message.sender.ids) if address.kind == "direct" else (chat,)
-        name = topic_of(address)
+        name = topic_of(address, traits)
         topic = (name,) if address.thread or (name and ("peer", name) in shelves) else ()
         return Place(
             address.channel,
@@ -85,6 +85,7 @@ class Router:
             team=message.team,
             roles=message.roles,
             senders=(*message.sender.ids, *([person.name] if person else [])),
+            group_is_guild=traits.group_is_guild,
         )
 
     def team(self, place: Place, other_accounts: Collection[str] = ()) -> Collection[str]:

@@ -11,7 +11,7 @@ from store.sql import Sql, Tx
 
 _NAME = "awaited answer"
 _c = tables.facts.c
-_ROOMS = ("a", "b", "c", "d")  # on Feishu a direct chat has four ids
+_ROOMS = ("a", "b", "c", "d")  # a direct chat has up to four ids
 _OF_ROOMS = Sql(
     select(_c.scope, _c.value).where(_c.scope.in_([*map(bindparam, _ROOMS)]), _c.name == _NAME)
 )

@@ -11,7 +11,7 @@ from pathlib import Path
 from agents.tools.config import Sandbox
 
 KEPT_FREE = 512 << 20  # or a quarter of a small disk
-_SLACK = 1 << 20  # what the gateway itself may write while a command cleans up
+_MARGIN = 1 << 20  # what the gateway itself may write while a command cleans up
 _BLOCK = 512
 _NICENESS = 10
 # A limit fails to be set only if a lower one is in force. The score has the kernel, when memory
@@ -34,10 +34,10 @@ class ResourceLimits:
         self._floor = min(KEPT_FREE, disk.total // 4)
         # Below the floor a command can write to no file, but may look around and delete.
         self._largest_file = max(0, disk.free - self._floor)
-        self._least_free = self._floor if self._largest_file else disk.free - _SLACK
+        self._least_free = self._floor if self._largest_file else disk.free - _MARGIN
 
     def is_disk_full(self) -> bool:
-        return shutil.disk_usage(self._folder).free < self._floor + _SLACK
+        return shutil.disk_usage(self._folder).free < self._floor + _MARGIN
 
     def wrap_argv(self, argv: list[str]) -> list[str]:
         amounts = (self._memory >> 10, self._largest_file // _BLOCK)

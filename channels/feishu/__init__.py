@@ -8,7 +8,7 @@ from pydantic import model_validator
 from channels.protocol import Channel, ChatAccount, Port
 from channels.settings import ProxyUrl
 from channels.webhooks import Secret
-from crewgate.message import ChatKind
+from crewgate.message import ChannelTraits, ChatKind
 from crewgate.schema import Invalid, Url
 
 FEISHU, LARK = "https://open.feishu.cn", "https://open.larksuite.com"
@@ -23,6 +23,8 @@ class Settings(ChatAccount):
     base_url: Url = FEISHU
     proxy: ProxyUrl | None = None
     monthly_calls: int | None = 10_000
+
+    traits = ChannelTraits(group_is_guild=True)
 
     @model_validator(mode="after")
     def _webhooks_can_be_verified(self) -> Self:

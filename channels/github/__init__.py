@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from channels.github.runs import CI_FAILURE
 from channels.protocol import Channel, EventAccount, Port
 from channels.webhooks import Secret
+from crewgate.message import ChannelTraits
 from crewgate.schema import Duration, Invalid, Many, Url
 
 REPOSITORY = re.compile(r"\w[\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
@@ -22,6 +23,8 @@ class Settings(EventAccount):
     repos: Many[str] = ()
     every: Duration = Field(20, gt=0)
     base_url: Url = "https://api.github.com"
+
+    traits = ChannelTraits(ids_are_logins=True)
 
     @model_validator(mode="after")
     def _fits_its_mode(self) -> Self:

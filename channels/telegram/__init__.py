@@ -9,7 +9,7 @@ from pydantic import model_validator
 from channels.protocol import Channel, ChatAccount, Port
 from channels.settings import ProxyUrl
 from channels.webhooks import Secret
-from crewgate.message import ChatKind
+from crewgate.message import ChannelTraits, ChatKind
 from crewgate.schema import Invalid, Url
 
 
@@ -20,6 +20,9 @@ class Settings(ChatAccount):
     webhook_url: Url | None = None  # registered at start; without it, register the webhook yourself
     base_url: Url = "https://api.telegram.org"
     proxy: ProxyUrl | None = None
+
+    # Telegram sends no id with a message in General, which is topic 1.
+    traits = ChannelTraits(group_is_guild=True, default_topic="1", hides_replies=True)
 
     @model_validator(mode="after")
     def _webhook_has_its_secret(self) -> Self:

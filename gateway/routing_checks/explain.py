@@ -44,6 +44,7 @@ def explain(team: Team, probe: Probe) -> Explanation:
         probe.team,
         probe.roles,
         (sender, *([person.name] if person else [])),
+        team.config.traits(probe.channel).group_is_guild,
     )
     decision = team.crew.router.decide(place, probe.text, MessageContext())
     return Explanation(decision.agents[0], decision.tier, decision.why)

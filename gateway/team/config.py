@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from channels import account_class, channel_names
+from channels import account_class, channel_names, traits_of
 from channels.protocol import Account, ChatAccount, EventAccount
-from crewgate.message import INTERNAL, LOCAL, Address
+from crewgate.message import INTERNAL, LOCAL, Address, ChannelTraits
 from crewgate.schema import Destination, Duration, Invalid, is_switched_off, nearest
 from gateway.team.rates import Rates
 from orchestration.config import CrewConfig
@@ -94,6 +94,9 @@ class TeamConfig(CrewConfig):
             self.address_of(destination)
         except Invalid as error:
             raise Invalid(str(error), *at, *error.at) from None
+
+    def traits(self, channel: str) -> ChannelTraits:
+        return traits_of(channel)
 
     def accounts(self) -> Iterator[tuple[str, str, Account]]:
         """The enabled accounts, with their channel and name."""

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from crewgate.errors import CrewgateError, InputError, NotFoundError
 from crewgate.files import YamlFile
-from crewgate.message import Sender
 from crewgate.phrases import Phrase
 from crewgate.schema import Destination, Invalid, nearest
 from orchestration.crew import Crew
@@ -115,8 +114,8 @@ def _nobody(crew: Crew, name: str) -> str:
 
 
 def find_person(crew: Crew, word: str) -> str | None:
-    """By their name in `people`, or their GitHub login."""
-    by_login = crew.config.person("github", Sender(word))
+    """By their name in `people`, or their login on a channel."""
+    by_login = crew.config.person_by_login(word)
     return crew.people.get(word) or (by_login.name if by_login else None)
 
 

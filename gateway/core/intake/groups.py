@@ -47,7 +47,7 @@ def bots_in_chat(tx: Tx, team: Team, message: Inbound) -> BotsInChat:
     accounts = [name for name, account in listed.items() if account.enabled]
     if len(accounts) < 2:
         return BotsInChat(address.account)
-    # One Feishu app sees another's bot under an id of its own, so the label counts too.
+    # One of our bots may see another under an id of its own, so the label counts too.
     named = {part for mention in message.mentions for part in (mention.id, mention.label.lower())}
     bots = roster.bots(tx, address.channel) if named or message.reply_author else {}
     bots = {name: bot for name, bot in bots.items() if name in accounts and name != address.account}
@@ -70,8 +70,8 @@ def seconds_to_wait_for_copies(arrival: Arrival, bots: BotsInChat, decision: Dec
         return 0
     if _may_name_an_unseen_bot(arrival, bots):
         return _WAIT_FOR_UNSEEN_BOT
-    # To one Telegram bot, a reply to another can look like a plain message.
-    blind = arrival.address.channel == "telegram" and not arrival.inbound.mentions_bot
+    traits = arrival.team.config.traits(arrival.address.channel)
+    blind = traits.hides_replies and not arrival.inbound.mentions_bot
     return _WAIT_FOR_REPLIED_BOT if blind and bots.others else 0
 
 

@@ -139,6 +139,7 @@ def _access(tx: Tx, team: Team, message: Inbound, person: Person | None) -> Send
     address, settings = message.address, _settings(team, message)
     return check_access(
         message,
+        team.config.traits(address.channel),
         person=person,
         allow_from=settings.allowed_senders,
         groups=settings.allowed_groups,
@@ -161,7 +162,7 @@ def _arrival(tx: Tx, team: Team, message: Inbound, bots: BotsInChat) -> Arrival:
         typed_text(message),
         person,
         access,
-        team.crew.router.place_of(message, person),
+        team.crew.router.place_of(message, person, team.config.traits(address.channel)),
         list(bots.others),
         _replied(tx, message) if message.reply_to else None,
     )

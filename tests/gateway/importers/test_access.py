@@ -2,6 +2,7 @@
 
 import pytest
 
+from channels import traits_of
 from crewgate.message import Address, Inbound, Sender
 from routing.access import check_access
 
@@ -22,6 +23,7 @@ def is_heard(account, channel, where):
     address = Address(channel, "default", chat or sender, "group" if chat else "direct", topic)
     return check_access(
         Inbound(id="1", address=address, sender=Sender(sender), text="", guild=guild),
+        traits_of(channel),
         person=None,
         allow_from=account.allowed_senders,
         groups=account.allowed_groups,
