@@ -8,9 +8,9 @@ import sys
 import time
 
 from benchmarks.harness import median_ms, report, run, scratch_site
-from tests.gateway.core.test_shares import ACCOUNTS, SECRET, send_events
 from tests.simulators.telegram import FakeTelegram
 from tests.support.nodes import Held
+from tests.support.webhooks import ACCOUNTS, SECRET, send_events
 from tests.support.wire import until
 from tests.support.workflows import write_flow
 

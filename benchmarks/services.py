@@ -11,10 +11,10 @@ from PIL import Image
 from agents.web import guard
 from benchmarks.harness import median_ms, report, run, scratch_site
 from tests.agents.test_mcp import SERVER
-from tests.agents.test_web import FORM, Pages, look_up
 from tests.support.documents import pdf, spreadsheet
 from tests.support.pictures import encoded, phone_photo
 from tests.support.tool_calls import last_context
+from tests.support.web_pages import FORM, Pages, look_up
 
 SENTENCE = "The quarterly figures were reviewed, and the launch was moved to spring."
 

@@ -13,7 +13,11 @@ from tests.simulators.telegram import FakeTelegram
 from tests.support.gateways import KEY_VARIABLES, TOKEN, Site, empty_database
 from tests.support.postgres import Postgres
 
-pytest_plugins = ["tests.support.cluster_fixtures", "tests.support.puppet"]
+pytest_plugins = [
+    "tests.support.cluster_fixtures",
+    "tests.support.constants",
+    "tests.support.puppet",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -10,35 +10,8 @@ from aiohttp import web
 from agents.web.guard import is_listed, is_public
 from tests.simulators.model import call
 from tests.support.documents import pdf
-from tests.support.wire import LocalServer, free_port, need, until
-
-ALLOW = {"allow": ["group:web", "browser"]}
-FORM = """<title>Shop</title><label>Name <input id=name></label>
-<select id=size><option>S<option>L</select>
-<button onclick="document.cookie = 'who=' + name_(); location = '/thanks?size=' + size.value">购买</button>
-<script>name_ = () => document.getElementById('name').value</script>"""
-
-
-class Pages(LocalServer):
-    def __init__(self):
-        super().__init__()
-        self.pages, self.seen = {}, []
-        self.app.router.add_route("*", "/{path:.*}", self._serve)
-
-    @property
-    def host(self):
-        return self.url.removeprefix("http://")
-
-    async def _serve(self, request):
-        await request.read()
-        self.seen.append(request)
-        page = self.pages.get(request.path, lambda _: web.Response(status=404))
-        page = page(request) if callable(page) else page
-        return web.Response(text=page, content_type="text/html") if isinstance(page, str) else page
-
-
-def redirect(url):
-    return lambda _: web.Response(status=302, headers={"Location": url})
+from tests.support.web_pages import ALLOW, FORM, Pages, look_up, redirect
+from tests.support.wire import free_port, need, until
 
 
 @pytest.fixture
@@ -52,13 +25,6 @@ async def closed():
     async with Pages() as server:
         yield server
     assert not server.seen
-
-
-async def look_up(host, port):
-    """Names under .test are loopback, and no others exist, so nothing can leave this machine."""
-    if host.endswith(".test") or host in ("localhost", "127.0.0.1"):
-        return ["127.0.0.1"]
-    raise OSError
 
 
 @pytest.fixture(autouse=True)

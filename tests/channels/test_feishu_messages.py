@@ -14,6 +14,7 @@ from channels.feishu.drafts import CardDraft
 from channels.feishu.render import render
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Button, Mention, Outbound
+from store import platform_calls
 from tests.channels.documents import documents, words
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.simulators.feishu_api import CARDKIT, CONTACTS, NAMES
@@ -274,18 +275,12 @@ async def test_a_posts_own_mentions_count_and_each_of_its_files_comes_once(feish
 
 
 async def test_slow_name_lookups_do_not_queue_past_the_deadline(feishu, join, monkeypatch):
-    async def slow(_client, open_ids):
-        asked.append(open_ids)
-        await asyncio.sleep(0.04)
-        return {}
-
-    asked, people = [], [f"on_{number}" for number in range(10)]
-    monkeypatch.setattr("channels.feishu.names.names_of", slow)
+    feishu.names_take, people = 0.04, [f"on_{number}" for number in range(10)]
     monkeypatch.setattr("channels.feishu.names._PATIENCE", 0.05)
     await join(feishu, mode="webhook")
     copies = (feishu.copies("text", {"text": "hi"}, chat=GROUP, user=each) for each in people)
     await asyncio.gather(*(feishu.deliver(each) for _, each in copies))
-    assert 0 < len(asked) < len(people)
+    assert 0 < feishu.calls.count("names") < len(people)
 
 
 async def test_only_this_apps_own_id_is_a_mention_of_its_bot(feishu, heard):
@@ -353,16 +348,17 @@ async def test_a_quoted_card_gives_its_text_not_a_placeholder(feishu, join, mode
     assert feishu.calls.count("read") == 1  # our own card is in the transcript
 
 
-async def test_without_streaming_a_reply_costs_one_counted_call(feishu, join, monkeypatch):
-    counted = []
-    monkeypatch.setattr(
-        "gateway.core.accounts.AccountConnection.count_call", lambda _: counted.append(1)
-    )
+async def test_without_streaming_a_reply_costs_one_counted_call(feishu, join, site, monkeypatch):
+    monkeypatch.setattr("gateway.platforms.watchdog.ROUND_SECONDS", 0.02)
     await join(feishu, streaming=False)
     await feishu.say("hello")
     await feishu.wait_for("hello")
     assert feishu.calls == ["info", "send"]
-    await until(lambda: len(counted) == 2)
+
+    async def both_are_counted():
+        return await site.gateway.store.read(platform_calls.this_month) == {"feishu": 2}
+
+    await until(both_are_counted)
 
 
 async def test_a_streamed_reply_is_one_message_for_a_capped_number_of_calls(

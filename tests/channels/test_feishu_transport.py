@@ -76,18 +76,15 @@ async def test_an_event_split_over_frames_is_joined_and_acknowledged_once(feishu
     assert feishu.apps["main"].acks == [{"code": 200}]
 
 
-async def test_the_acknowledgement_waits_for_the_commit(feishu, join, site, monkeypatch):
+async def test_the_acknowledgement_waits_for_the_commit(feishu, join, site):
     await join(feishu)
-    accept, acks_at_commit = site.gateway.intake.accept, []
-
-    async def slowly(channel, account, news):
-        await asyncio.sleep(0.1)
-        await accept(channel, account, news)
-        acks_at_commit.extend(len(feishu.apps["main"].acks) for _ in news)
-
-    monkeypatch.setattr(site.gateway.intake, "accept", slowly)
-    await feishu.say("hello")
-    assert acks_at_commit[0] == 0
+    await until(lambda: feishu.apps["main"].sockets)
+    with site.database_locked():
+        saying = asyncio.create_task(feishu.say("hello"))
+        await asyncio.sleep(0.3)
+        assert not feishu.apps["main"].acks
+    await saying
+    assert site.rows("SELECT 1 FROM messages WHERE text = 'hello'")
 
 
 async def test_a_retry_after_a_restart_is_not_answered_again(feishu, join, site):

@@ -19,7 +19,6 @@ from gateway.setup.bots import NewBot
 from gateway.setup.feishu import register
 from gateway.team.folder import Folder
 from tests.agents.mcp_server import server as calculator
-from tests.agents.test_web import ALLOW, Pages, redirect
 from tests.simulators.discord import FakeDiscord
 from tests.simulators.feishu import FakeFeishu
 from tests.simulators.model import call
@@ -28,6 +27,7 @@ from tests.simulators.slack import FakeSlack
 from tests.simulators.telegram import FakeTelegram
 from tests.simulators.whatsapp import FakeWhatsApp
 from tests.support.gateways import TOKEN
+from tests.support.web_pages import ALLOW, Pages, redirect
 from tests.support.wire import free_port, need, until
 
 ELSEWHERE = "233.252.0.1"  # kept for documentation, and multicast, so no TCP can leave for it

@@ -1,5 +1,6 @@
 """Feishu's HTTP API, with its scopes, limits and error codes."""
 
+import asyncio
 import itertools
 import json
 import time
@@ -42,6 +43,7 @@ class FeishuApi(Platform):
         self.messages = {}  # by id, as the REST API gives them
         self.modes = {}  # by chat: how it differs from an ordinary group
         self.chat_gate = None  # an event that looking a chat up waits for
+        self.names_take = 0  # seconds, to look names up
         self.fails_on_bundles = False  # when they are read with whole cards
         self.resources, self.cards, self.reactions = {}, {}, {}
         self._uuids, self._sent_at = {}, defaultdict(list)
@@ -149,6 +151,7 @@ class FeishuApi(Platform):
         return {"user": {"union_id": union_id, "open_id": self.open_id(union_id, app.name)}}
 
     async def _names(self, request, app):
+        await asyncio.sleep(self.names_take)
         if not 1 <= len(ids := (await request.json())["user_ids"]) <= 10:
             raise Refusal(40001, "param is invalid")
         return {"users": [{"user_id": i, "name": i[3:].partition("-")[0].title()} for i in ids]}

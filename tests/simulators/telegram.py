@@ -233,6 +233,8 @@ class FakeTelegram(Platform):
                 raise Refusal(401, "Unauthorized")
             if fault == "rate_limit":
                 raise Refusal(429, "Too Many Requests: retry after 1", retry_after=1)
+            if isinstance(fault, Refusal):
+                raise fault
             if fault == "outage":
                 return web.Response(status=503, text=f"<html>{request.path} is away</html>")
             if "chat_id" in given:

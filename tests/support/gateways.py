@@ -6,7 +6,7 @@ import os
 import signal
 import sqlite3
 import sys
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -115,6 +115,13 @@ class Site:
     def rows(self, query, *values):
         with closing(sqlite3.connect(self.path / ".crewgate" / "crewgate.db")) as database:
             return database.execute(query, values).fetchall()
+
+    @contextmanager
+    def database_locked(self):
+        """Another program is writing, so the gateway's commits wait."""
+        with closing(sqlite3.connect(self.path / ".crewgate" / "crewgate.db")) as database:
+            database.execute("BEGIN IMMEDIATE")
+            yield
 
     async def settled(self):
         """Wait until no task is active and nothing is left to send."""

@@ -1,6 +1,5 @@
 """What a call that brings no answer costs, and how often it is made."""
 
-import json
 import socket
 import struct
 
@@ -8,21 +7,12 @@ import pytest
 from aiohttp import web
 
 from tests.simulators.model import call, failure
+from tests.support.model_streams import delta, events
 from tests.support.models import Screen, said
 from tests.support.wire import LocalServer, free_port, until
 
 PRICES = {"own/main": {"input": 1, "output": 1000}}
 ERROR = {"error": {"message": "Upstream failed", "type": "upstream_error"}}
-HEAD = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "m"}
-
-
-def delta(**fields):
-    return HEAD | {"choices": [{"index": 0, "delta": fields}]}
-
-
-def events(*each):
-    text = "".join(f"data: {json.dumps(event)}\n\n" for event in each)
-    return web.Response(text=text, content_type="text/event-stream")
 
 
 def own(site, url, budget, api="openai", **agent):

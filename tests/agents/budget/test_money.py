@@ -17,6 +17,7 @@ from gateway.team.folder import Folder
 from gateway.team.loading import load_team
 from store import spend_reports, tasks
 from tests.simulators.model import call, failure
+from tests.support.costs import all_ended, crowd
 from tests.support.models import PROBES, Probes, forever, is_summary, said
 from tests.support.wire import until
 
@@ -27,19 +28,6 @@ REMOTE = {"far": {"base_url": "https://models.example/v1", "api_key": "k"}}  # n
 def priced(site, agents=({"id": "main"},), max_tokens=10, **config):
     prices = {f"fake/{agent['id']}": PRICE for agent in agents} | config.pop("prices", {})
     return site.configure(agents, prices=prices, defaults={"max_tokens": max_tokens}, **config)
-
-
-async def crowd(site, size=100):
-    asking = (site.api.post("/chat", text="hello", chat=f"chat {n}") for n in range(size))
-    await asyncio.gather(*asking)
-
-
-async def all_ended(site):
-    async def idle():
-        return not await site.gateway.store.read(tasks.load_by_agent)
-
-    await until(idle)
-    return await site.api.get("/costs")
 
 
 async def test_a_hundred_requests_at_once_use_most_of_a_cap_that_pays_for_ten(

@@ -6,8 +6,8 @@ import pytest
 
 import migrations
 from migrations import transfer
-from tests.agents.budget.test_money import all_ended, crowd
 from tests.simulators.model import call
+from tests.support.costs import all_ended, crowd
 from tests.support.models import PROBES, Probes, forever, said
 from tests.support.wire import until
 

@@ -14,10 +14,10 @@ from agents.models.model_call import ModelCall
 from agents.models.providers import PRESETS
 from gateway.setup.online_check import probe
 from store.journal_entries import InputEntry
-from tests.agents.budget.test_failed_calls import HEAD, delta, events
-from tests.agents.models.test_providers import start, streamed_or_not
 from tests.simulators.model import FakeModel, failure
+from tests.support.model_streams import HEAD, delta, events
 from tests.support.models import said
+from tests.support.providers import start, streamed_or_not
 from tests.support.wire import free_port
 
 KEY = "sk-0a1b2c3d4e5f6g7h8i9jwxyz"

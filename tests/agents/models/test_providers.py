@@ -13,32 +13,8 @@ from agents.models.providers import PRESETS, endpoint
 from tests.simulators.anthropic import blocks_of, thinking, tool_use
 from tests.simulators.model import call, failure
 from tests.support.models import PROBES, Probes, Screen, said
+from tests.support.providers import NAMED, start, streamed_or_not
 from tests.support.wire import LocalServer
-
-NAMED = [
-    "deepseek",
-    "qwen",
-    "kimi",
-    "glm",
-    "doubao",
-    "minimax",
-    "openrouter",
-    "gemini",
-    "ollama",
-    "openai",
-]
-streamed_or_not = pytest.mark.parametrize("streamed", [False, True])
-
-
-async def start(site, name, streamed=False, claude=None, **agent):
-    providers = {each: {"base_url": f"{site.model.url}/v1"} for each in NAMED}
-    if claude:
-        providers["anthropic"] = {"base_url": claude.url, "api_key": "sk-ant-test"}
-    await site.configure(
-        [{"id": "main", "model": name, **PROBES, **agent}], providers=providers
-    ).start()
-    Probes(site)
-    return Screen(site) if streamed else None
 
 
 def assistants(asked):

@@ -5,9 +5,9 @@ from structlog.testing import capture_logs
 
 from gateway.providers.model_settings import ModelSettings
 from gateway.setup.online_check import probe
-from tests.agents.models.test_providers import start
 from tests.simulators.model import failure
 from tests.support.models import said
+from tests.support.providers import start
 
 
 def only_one(asked):

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from crewgate.errors import DeliveryError
 from crewgate.message import Address
 from store import outbox
 from store.outbox import Post
 from tests.simulators.model import call
+from tests.simulators.telegram import Refusal
 from tests.support.wire import until
 
 TEAM = [{"id": "lead", "name": "Lead", "talks_to": "pm"}, {"id": "pm", "name": "PM"}]
@@ -32,19 +32,6 @@ def one_bot(site, telegram):
     return site.configure(TEAM, channels={"telegram": {"main": telegram.account(allow_from="*")}})
 
 
-def fail_sends(site, monkeypatch, errors):
-    """The adapter's next sends raise these in turn; None lets one through."""
-    adapter = site.gateway.accounts.channel("telegram", "main")
-    send, errors = adapter.send, list(errors)
-
-    async def failing(*arguments):
-        if errors and (error := errors.pop(0)):
-            raise error
-        return await send(*arguments)
-
-    monkeypatch.setattr(adapter, "send", failing)
-
-
 async def post(site, telegram, *texts):
     address = Address("telegram", "main", telegram.ANN)
     for text in texts:
@@ -62,7 +49,7 @@ async def test_a_refused_reply_is_explained_kept_and_can_be_sent_again(
     one_bot, telegram, monkeypatch
 ):
     site = await one_bot.start()
-    fail_sends(site, monkeypatch, [DeliveryError("blocked words", outcome="rejected")])
+    telegram.faults = [Refusal(400, "Bad Request: blocked words")]
     await telegram.say("hello")
     await site.settled()
     [(row, request)] = site.rows("SELECT id, request FROM outbox WHERE state = 'failed'")
@@ -79,7 +66,13 @@ async def test_a_post_that_outlasts_our_patience_lets_the_next_pass(one_bot, tel
 
 
 async def test_an_adapter_closed_under_a_send_costs_no_reply(one_bot, telegram, monkeypatch):
-    fail_sends(site := await one_bot.start(), monkeypatch, [RuntimeError("Session is closed")])
+    adapter = (site := await one_bot.start()).gateway.accounts.channel("telegram", "main")
+
+    async def closed_once(*_):
+        del adapter.send
+        raise RuntimeError("Session is closed")
+
+    adapter.send = closed_once
     await post(site, telegram, "first", "second")
     assert telegram.texts() == ["first", "second"]
 

@@ -26,7 +26,7 @@ def start(request, site, telegram, monkeypatch):
         await site.settled()
 
     async def say(text, hides_reply=False, **more):
-        monkeypatch.setattr(telegram, "push", partial(in_turn, hides_reply=hides_reply))
+        telegram.push = partial(in_turn, hides_reply=hides_reply)
         await telegram.say(text, chat=telegram.BASIC_GROUP, **more)
 
     async def started(bindings=OWN, wait=1000, only_pm_hears=False):

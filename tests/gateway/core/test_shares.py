@@ -8,11 +8,9 @@ import pytest
 from gateway.core.fair_share import FairShare
 from store.lanes import Ready
 from tests.support.nodes import Held
+from tests.support.webhooks import ACCOUNTS, SECRET, send_events
 from tests.support.wire import until
 from tests.support.workflows import write_flow
-
-SECRET = "a-secret-of-some-length"
-ACCOUNTS = [f"alerts{number}" for number in range(5)]
 
 
 def flooded(site, model, workers, **channels):
@@ -28,13 +26,6 @@ def flooded(site, model, workers, **channels):
     return held
 
 
-async def send_events(node, account, count):
-    headers = {"Authorization": f"Bearer {SECRET}"}
-    for number in range(count):
-        sent = await node.http.post(f"/channels/webhook/{account}", json=[number], headers=headers)
-        assert sent.is_success
-
-
 async def start_runs(node, count):
     await asyncio.gather(*(node.api.post("/agents/slow/runs", task="go") for _ in range(count)))
 
@@ -46,7 +37,7 @@ async def is_answered(node):
 async def test_floods_from_many_sources_leave_a_worker_for_a_chat(site, model):
     held = flooded(site, model, 16)
     await site.start()
-    await start_runs(site, 90)  # more than the pump reads at once
+    await start_runs(site, 90)  # more than the dispatcher reads at once
     await until(lambda: held.waiting == 13)
     for account in ACCOUNTS:
         await send_events(site, account, 4)

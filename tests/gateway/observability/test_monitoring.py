@@ -11,9 +11,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.observability import logs
-from tests.gateway.web.test_api import PRICES, TEAM, hand_off
 from tests.simulators.model import failure
 from tests.support.gateways import TOKEN
+from tests.support.handoffs import PRICES, TEAM, hand_off
 from tests.support.wire import LocalServer, until
 
 

@@ -11,18 +11,10 @@ from gateway.streaming.live_previews import LivePreviews
 from gateway.web.rendering import ASSETS
 from tests.gateway.web.scene import lose_a_reply
 from tests.simulators.model import call, failure
+from tests.support.handoffs import PRICES, TEAM, hand_off
 from tests.support.nodes import Cluster
 from tests.support.redis import Redis
 from tests.support.wire import until
-
-TEAM = [{"id": "lead", "name": "Lead", "talks_to": "pm"}, {"id": "pm", "name": "PM"}]
-PRICES = {f"fake/{agent}": {"input": 1000, "output": 2000} for agent in ("lead", "pm")}
-
-
-def hand_off(asked):
-    if asked.agent == "pm":
-        return "the spec" if asked.results else call("kv_set", key="plan", value="b")
-    return "done" if "the spec" in asked.last else "@PM spec it"
 
 
 async def on_both(site, monkeypatch, database_url, **config):

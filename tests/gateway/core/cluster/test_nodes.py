@@ -174,7 +174,7 @@ async def test_a_worker_that_lost_its_lease_cannot_commit(cluster, site, model, 
     assert cluster.rows("SELECT text FROM messages WHERE role = 'agent'") == [("from the second",)]
 
 
-async def test_a_courier_that_lost_its_lease_sends_nothing(cluster, site, telegram, monkeypatch):
+async def test_a_sender_that_lost_its_lease_sends_nothing(cluster, site, telegram, monkeypatch):
     with_bot(site, telegram)
     [node] = await cluster.start("all")
     store, wake, frozen = node.gateway.store, asyncio.Event(), []
