@@ -49,11 +49,11 @@ async def test_a_refused_reply_is_explained_kept_and_can_be_sent_again(
     one_bot, telegram, monkeypatch
 ):
     site = await one_bot.start()
-    telegram.faults = [Refusal(400, "Bad Request: blocked words")]
+    telegram.faults = [Refusal(400, "Bad Request: Blocked words")] * 2  # as HTML, then as text
     await telegram.say("hello")
     await site.settled()
     [(row, request)] = site.rows("SELECT id, request FROM outbox WHERE state = 'failed'")
-    assert f"blocked words (request {request})" in telegram.texts()[0]
+    assert f"Blocked words (request {request})" in telegram.texts()[0]
     await site.gateway.store.run(outbox.requeue, row)
     await telegram.wait_for("echo: hello")
 
