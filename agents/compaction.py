@@ -31,7 +31,7 @@ from store.journal_entries import (
 
 COMPACTION, PROBE = "compaction", "probe"
 
-MOST_TURNS, _TURNS_KEPT = 30, 8
+MOST_TURNS, TURNS_KEPT = 30, 8
 _MOST_ENTRIES, _ENTRIES_KEPT = 400, 120
 _FULL = 0.8
 _USUAL_WINDOW, _LARGEST_WINDOW = 128_000, 200_000  # past that, a request is slow and dear
@@ -145,7 +145,7 @@ def _plan(entries: Sequence[Entry], own: Sequence[Entry], budget: int) -> _Plan:
     start, turns = body[-1].id + 1, 0
     for count, entry in enumerate(reversed(body)):
         size += 0 if entry.id in pinned else size_of(entry, first)
-        if size > budget // 3 or turns > _TURNS_KEPT or count > _ENTRIES_KEPT:
+        if size > budget // 3 or turns > TURNS_KEPT or count > _ENTRIES_KEPT:
             break
         turns += (is_input := isinstance(entry, InputEntry))
         if is_input or (isinstance(entry, ResponseEntry) and entry.task == body[-1].task):

@@ -25,7 +25,7 @@ from store.tasks import ROUTE, Task
 
 _LATIN = re.compile(r"[\w-]+", re.ASCII)
 _RECENT = 6
-_PATIENCE = 20.0
+PATIENCE = 20.0
 _INSTRUCTIONS = (
     "Choose the agent that should answer the new message. A follow-up stays with the agent that "
     "was answering. Reply with that agent's id and nothing else.\n\n{agents}"
@@ -68,7 +68,7 @@ async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: St
     )
     journal = await Journal(store, task, []).side_request(ROUTE, text)
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(PATIENCE):
             answer = visible_text((await crew.models.ask(question, journal)).response)
     except RateLimited:
         raise

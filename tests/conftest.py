@@ -73,8 +73,8 @@ async def feishu():
 
 
 @pytest.fixture
-async def site(tmp_path, model, monkeypatch):
-    monkeypatch.setattr("gateway.core.runtime.DRAIN_SECONDS", 0.1)
+async def site(tmp_path, model, set_constant):
+    set_constant("gateway.core.runtime.DRAIN_SECONDS", 0.1)
     made = Site(tmp_path / "team", model, shortcuts=True)
     yield made
     await made.kill()

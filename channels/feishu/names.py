@@ -10,7 +10,7 @@ from crewgate.errors import DeliveryError
 from crewgate.message import Inbound, InboundEvent
 
 _MOST_AT_ONCE = 10
-_PATIENCE = 1  # of the three seconds in which an event must be acknowledged
+PATIENCE = 1  # of the three seconds in which an event must be acknowledged
 _PAUSE, _PAUSE_IF_REFUSED = 60, 3600
 
 
@@ -51,7 +51,7 @@ class NameCache:
 
     async def _look_up(self, inbound: Sequence[InboundEvent]) -> None:
         try:
-            async with asyncio.timeout(_PATIENCE), self._lock:
+            async with asyncio.timeout(PATIENCE), self._lock:
                 if open_ids := self._unknown(inbound)[:_MOST_AT_ONCE]:
                     found = await names_of(self._client, open_ids)
                     self._known |= dict.fromkeys(open_ids, "") | found

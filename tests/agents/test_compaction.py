@@ -13,9 +13,9 @@ OVERFLOW = "This model's maximum context length is 4000 tokens."
 
 
 @pytest.fixture
-def short_memory(monkeypatch):
-    monkeypatch.setattr("agents.compaction.MOST_TURNS", 3)
-    monkeypatch.setattr("agents.compaction._TURNS_KEPT", 1)
+def short_memory(set_constant):
+    set_constant("agents.compaction.MOST_TURNS", 3)
+    set_constant("agents.compaction.TURNS_KEPT", 1)
 
 
 async def test_a_long_chat_sends_a_summary_and_its_latest_turns(site, model, short_memory):

@@ -18,8 +18,8 @@ SERVER = [sys.executable, str(ROOT / "tests" / "agents" / "mcp_server.py")]
 
 
 @pytest.fixture(autouse=True)
-def patient(monkeypatch):
-    monkeypatch.setattr("agents.mcp.connection.START_PATIENCE", 60)
+def patient(set_constant):
+    set_constant("agents.mcp.connection.START_PATIENCE", 60)
 
 
 async def test_a_stdio_server_is_used_and_comes_back_after_it_dies(site, use, model):
@@ -39,8 +39,8 @@ async def test_a_stdio_server_is_used_and_comes_back_after_it_dies(site, use, mo
     assert await use("calc__add", a=4, b=3) == "7"
 
 
-async def test_a_stateful_server_keeps_chats_apart_unless_it_is_shared(site, use, monkeypatch):
-    monkeypatch.setattr("agents.mcp.server.MOST_SESSIONS", 1)
+async def test_a_stateful_server_keeps_chats_apart_unless_it_is_shared(site, use, set_constant):
+    set_constant("agents.mcp.server.MOST_SESSIONS", 1)
     servers = {"own": {"command": SERVER}, "all": {"command": SERVER, "shared": True}}
     await site.configure([{"id": "main", "mcp": list(servers)}], mcp=servers).start()
 
@@ -52,9 +52,9 @@ async def test_a_stateful_server_keeps_chats_apart_unless_it_is_shared(site, use
     assert await tell("c", "bob") == ["c", "a b c"]
 
 
-async def test_sessions_are_bounded_and_end_when_idle(tmp_path, monkeypatch):
-    monkeypatch.setattr("agents.mcp.server.MOST_SESSIONS", 1)
-    monkeypatch.setattr("agents.mcp.server.IDLE_SECONDS", 0)
+async def test_sessions_are_bounded_and_end_when_idle(tmp_path, set_constant):
+    set_constant("agents.mcp.server.MOST_SESSIONS", 1)
+    set_constant("agents.mcp.server.IDLE_SECONDS", 0)
     sessions = ServerConnections("calc", McpServer(command=SERVER), tmp_path)
 
     async def visit(scope):
@@ -92,8 +92,8 @@ async def test_an_http_server_gets_its_headers_by_either_transport(site, use, pa
     assert (await use("calc__add", a=2, b=3)).startswith("Error:")
 
 
-async def test_dead_and_silent_servers_do_not_stop_a_turn(site, model, monkeypatch):
-    monkeypatch.setattr("agents.mcp.connection.START_PATIENCE", 0.5)
+async def test_dead_and_silent_servers_do_not_stop_a_turn(site, model, set_constant):
+    set_constant("agents.mcp.connection.START_PATIENCE", 0.5)
     servers = {
         "missing": {"command": "no-such-program --stdio"},
         "silent": {"command": ["sh", "-c", "cat >/dev/null"]},

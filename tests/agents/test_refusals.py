@@ -72,8 +72,8 @@ async def test_a_refused_remark_alone_is_left_out_and_the_chat_is_told_once(
     assert await rebuilt_texts(site) == sent_texts(model)
 
 
-async def test_a_refused_message_fails_alone_and_reaches_no_summary(site, model, monkeypatch):
-    monkeypatch.setattr("agents.compaction.MOST_TURNS", 10)
+async def test_a_refused_message_fails_alone_and_reaches_no_summary(site, model, set_constant):
+    set_constant("agents.compaction.MOST_TURNS", 10)
     model.answer = censor(lambda asked: "notes" if is_summary(asked) else "ok")
     await site.configure().start()
     await site.chat("my name is Ann")
@@ -123,12 +123,12 @@ async def test_a_teammates_refused_answer_is_left_out_and_anothers_stays(site, m
     assert "qa: tests pass" in model.asked[-1].last
 
 
-async def test_only_the_refused_line_of_an_excerpt_is_left_out(site, model, monkeypatch):
+async def test_only_the_refused_line_of_an_excerpt_is_left_out(site, model, set_constant):
     model.answer = lambda _: "ok"
     await site.configure().start()
     for text in ("my name is Ann", BANNED, *"abcdefghij"):
         await site.chat(text)
-    monkeypatch.setattr("agents.compaction.MOST_TURNS", 12)
+    set_constant("agents.compaction.MOST_TURNS", 12)
     model.answer = censor()
     assert await said(site, "hello") == [NOTICE.format("a line of its summary"), "ok"]
     assert await said(site, "again") == ["ok"]
@@ -171,12 +171,12 @@ async def test_stored_calls_with_one_id_are_replayed_with_two(site, model):
 
 
 async def test_a_model_that_refuses_everything_costs_few_calls_and_no_history(
-    site, model, monkeypatch
+    site, model, set_constant
 ):
     await site.configure().start()
     for text in ("my name is Ann", *"abcdefghij"):
         await site.chat(text)
-    monkeypatch.setattr("agents.compaction.MOST_TURNS", 12)
+    set_constant("agents.compaction.MOST_TURNS", 12)
     model.answer, calls = lambda _: failure(400, "unknown parameter"), len(model.asked)
     for text in ("one", "two"):
         (line,) = await said(site, text)

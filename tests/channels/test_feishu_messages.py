@@ -274,9 +274,9 @@ async def test_a_posts_own_mentions_count_and_each_of_its_files_comes_once(feish
     ]
 
 
-async def test_slow_name_lookups_do_not_queue_past_the_deadline(feishu, join, monkeypatch):
+async def test_slow_name_lookups_do_not_queue_past_the_deadline(feishu, join, set_constant):
     feishu.names_take, people = 0.04, [f"on_{number}" for number in range(10)]
-    monkeypatch.setattr("channels.feishu.names._PATIENCE", 0.05)
+    set_constant("channels.feishu.names.PATIENCE", 0.05)
     await join(feishu, mode="webhook")
     copies = (feishu.copies("text", {"text": "hi"}, chat=GROUP, user=each) for each in people)
     await asyncio.gather(*(feishu.deliver(each) for _, each in copies))
@@ -348,8 +348,8 @@ async def test_a_quoted_card_gives_its_text_not_a_placeholder(feishu, join, mode
     assert feishu.calls.count("read") == 1  # our own card is in the transcript
 
 
-async def test_without_streaming_a_reply_costs_one_counted_call(feishu, join, site, monkeypatch):
-    monkeypatch.setattr("gateway.platforms.watchdog.ROUND_SECONDS", 0.02)
+async def test_without_streaming_a_reply_costs_one_counted_call(feishu, join, site, set_constant):
+    set_constant("gateway.platforms.watchdog.ROUND_SECONDS", 0.02)
     await join(feishu, streaming=False)
     await feishu.say("hello")
     await feishu.wait_for("hello")

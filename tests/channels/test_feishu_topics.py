@@ -46,8 +46,8 @@ async def test_a_reply_in_an_ordinary_group_opens_no_topic(feishu, join, lacks):
     assert feishu.calls.count("chat") == 1
 
 
-async def test_a_slow_look_up_holds_no_message_back(feishu, join, site, monkeypatch):
-    monkeypatch.setattr("channels.feishu.topics.PATIENCE", 0.01)
+async def test_a_slow_look_up_holds_no_message_back(feishu, join, site, set_constant):
+    set_constant("channels.feishu.topics.PATIENCE", 0.01)
     feishu.modes[GROUP], feishu.chat_gate = TOPICS, asyncio.Event()
     line = await join(feishu)
     await ask(feishu, "early")
@@ -57,8 +57,8 @@ async def test_a_slow_look_up_holds_no_message_back(feishu, join, site, monkeypa
     assert (topic, feishu.calls.count("chat")) == (late, 1)
 
 
-async def test_a_group_that_is_switched_back_is_one_conversation_again(feishu, join, monkeypatch):
-    monkeypatch.setattr("channels.feishu.topics.SECONDS_IN_DOUBT", 0)
+async def test_a_group_that_is_switched_back_is_one_conversation_again(feishu, join, set_constant):
+    set_constant("channels.feishu.topics.SECONDS_IN_DOUBT", 0)
     feishu.modes[GROUP] = {"group_message_type": "thread"}
     line = await join(feishu)
     assert (await ask(feishu, "one"))[1]

@@ -127,8 +127,8 @@ async def test_a_bad_update_blocks_nothing(join, site, model, telegram):
     assert [asked.last.split()[-1] for asked in model.asked] == ["fine"]
 
 
-async def test_update_ids_may_start_again_after_an_idle_spell(join, telegram, monkeypatch):
-    monkeypatch.setattr("channels.telegram.channel.POLL_SECONDS", 0.05)
+async def test_update_ids_may_start_again_after_an_idle_spell(join, telegram, set_constant):
+    set_constant("channels.telegram.channel.POLL_SECONDS", 0.05)
     telegram._update_ids = iter([900, 3])
     await join(telegram)
     await telegram.say("/id")
@@ -147,8 +147,7 @@ async def test_another_poller_is_explained(join, telegram):
     await until(lambda: line.up)
 
 
-async def test_a_reload_never_runs_two_pollers(join, site, telegram, monkeypatch):
-    monkeypatch.setattr("gateway.reload.POLL_SECONDS", 0.02)
+async def test_a_reload_never_runs_two_pollers(join, site, telegram, quick_reload):
     first = await join(telegram)
     await telegram.say("/id")
     config = json.loads((site.path / "crewgate.yaml").read_text())

@@ -6,9 +6,8 @@ from tests.support.wire import until
 
 
 @pytest.fixture
-def team(telegram, monkeypatch):
-    monkeypatch.setattr("gateway.reload.POLL_SECONDS", 0.02)
-    monkeypatch.setattr("gateway.platforms.watchdog.ROUND_SECONDS", 0.05)
+def team(telegram, quick_reload, set_constant):
+    set_constant("gateway.platforms.watchdog.ROUND_SECONDS", 0.05)
     people = [{"name": "Ann", "telegram": telegram.ANN, "admin": True}]
     return {"channels": {"telegram": {"main": telegram.account()}}, "people": people}
 
@@ -46,8 +45,8 @@ async def test_mending_a_new_agent_s_file_lets_it_load(site, team, telegram):
     await until(lambda: "new" in gateway.team.crew.personas)
 
 
-async def test_admins_hear_once_of_an_account_that_stays_down(site, team, telegram, monkeypatch):
-    monkeypatch.setattr("gateway.platforms.watchdog.DOWN_SECONDS", 0)
+async def test_admins_hear_once_of_an_account_that_stays_down(site, team, telegram, set_constant):
+    set_constant("gateway.platforms.watchdog.DOWN_SECONDS", 0)
     dead = {"token": "1:x", "base_url": f"{telegram.url}/nowhere"}
     team["channels"]["telegram"] = {"dead": dead} | team["channels"]["telegram"]
     await site.configure(**team).start()

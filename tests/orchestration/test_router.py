@@ -33,10 +33,10 @@ def routed(site, model, choose):
     ],
 )
 async def test_the_choice_is_validated_and_its_reason_kept(
-    site, model, monkeypatch, choice, agent, why
+    site, model, set_constant, choice, agent, why
 ):
     if choice is None:
-        monkeypatch.setattr("orchestration.llm_routing._PATIENCE", 0.1)
+        set_constant("orchestration.llm_routing.PATIENCE", 0.1)
     await routed(
         site, model, lambda _: failure(503) if choice == 503 else choice or forever()
     ).start()

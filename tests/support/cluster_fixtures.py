@@ -26,6 +26,6 @@ async def cluster(site, mortal_postgres, redis):
 
 
 @pytest.fixture
-def short_leases(monkeypatch):
+def short_leases(set_constant):
     """For nodes in this process."""
-    monkeypatch.setattr("store.leases.LEASE_SECONDS", 3.0)
+    set_constant("store.leases.LEASE_SECONDS", 3.0)

@@ -340,8 +340,8 @@ async def nothing_is_left_or_said_again(team):
 
 
 @pytest.fixture
-async def world(monkeypatch):
-    monkeypatch.setattr("gateway.streaming.typing_indicators.SWEEP_SECONDS", 0.05)
+async def world(set_constant, monkeypatch):
+    set_constant("gateway.streaming.typing_indicators.SWEEP_SECONDS", 0.05)
     async with w.simulated() as made:
         for name, value in made.variables.items():
             monkeypatch.setenv(name, value)

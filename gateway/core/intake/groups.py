@@ -17,7 +17,7 @@ from store.tasks import ROUTE, Task
 
 ADDRESSED = ("mention", "reply", "answer")  # the tiers of a copy that is sure whom it is for
 FOR_ANOTHER = Decision((), "ignored", "another of our bots saw whom it addresses")
-_WAIT_FOR_UNSEEN_BOT, _WAIT_FOR_REPLIED_BOT = 3.0, 1.0
+WAIT_FOR_UNSEEN_BOT, WAIT_FOR_REPLIED_BOT = 3.0, 1.0
 
 _OFFER = Phrase(
     "Hello. I answer everyone here once an admin admits this group, with the button or /allow.",
@@ -69,10 +69,10 @@ def seconds_to_wait_for_copies(arrival: Arrival, bots: BotsInChat, decision: Dec
     if decision.tier in ADDRESSED or bots.another_is_mentioned:
         return 0
     if _may_name_an_unseen_bot(arrival, bots):
-        return _WAIT_FOR_UNSEEN_BOT
+        return WAIT_FOR_UNSEEN_BOT
     traits = arrival.team.config.traits(arrival.address.channel)
     blind = traits.hides_replies and not arrival.inbound.mentions_bot
-    return _WAIT_FOR_REPLIED_BOT if blind and bots.others else 0
+    return WAIT_FOR_REPLIED_BOT if blind and bots.others else 0
 
 
 def _may_name_an_unseen_bot(arrival: Arrival, bots: BotsInChat) -> bool:

@@ -12,7 +12,7 @@ from store import rates
 from store.sql import Tx
 
 LIMITED = "limited"  # the tier of a refused message's receipt
-_STRANGERS_AN_HOUR = 20
+STRANGERS_AN_HOUR = 20
 
 _TOO_FAST = Phrase(
     "You have sent more than {most} messages in {per:g} s, so this one and any more at that pace "
@@ -40,7 +40,7 @@ def refuse_message(tx: Tx, arrival: Arrival) -> Decision | None:
 def count_stranger(tx: Tx, message: Inbound) -> bool:
     """False past the rate: each answer to their commands costs a call that may be metered."""
     key = f"stranger:{message.address.channel}:{message.sender.id}"
-    return rates.spend(tx, key, _STRANGERS_AN_HOUR, 3600)
+    return rates.spend(tx, key, STRANGERS_AN_HOUR, 3600)
 
 
 def count_event(tx: Tx, channel: str, account: str, rate: WebhookRate) -> None:

@@ -70,7 +70,7 @@ async def test_the_cap_holds_across_a_kill_and_cut_off_calls_cost_their_reservat
 
 @pytest.mark.parametrize("budget", [{}, {"requests_per_minute": 60}])
 async def test_without_a_cap_a_call_that_lasts_or_is_stopped_is_counted_once(
-    site, model, monkeypatch, budget
+    site, model, set_constant, budget
 ):
     released = asyncio.Event()
 
@@ -81,14 +81,14 @@ async def test_without_a_cap_a_call_that_lasts_or_is_stopped_is_counted_once(
     model.answer = answer
     prices = {"fake/main": {"input": 1, "output": 10_000}}
     await site.configure([{"id": "main", "budget": budget}], prices=prices).start()
-    monkeypatch.setattr("agents.budget.meter.NOTE_AFTER", 600)
+    set_constant("agents.budget.meter.NOTE_AFTER", 600)
     stopped = await site.api.post("/chat", text="hello")
     await until(lambda: model.asked)
     await site.api.post(f"/requests/{stopped['request']}/stop")
     await until(lambda: site.rows("SELECT 1 FROM calls"))
     assert 0 < (await site.api.get("/costs"))["total"] < 0.01
 
-    monkeypatch.setattr("agents.budget.meter.NOTE_AFTER", 0)
+    set_constant("agents.budget.meter.NOTE_AFTER", 0)
     await site.api.post("/chat", text="again")
     await until(lambda: len(site.rows("SELECT 1 FROM calls")) == 2)  # what a crash would leave
     released.set()
@@ -243,9 +243,9 @@ def test_the_day_begins_at_midnight_in_the_teams_zone():
     assert datetime.fromtimestamp(start, UTC) == datetime(2027, 1, 1, 18, 15, tzinfo=UTC)
 
 
-async def test_requests_per_minute_delays_and_drops_nothing(site, model, monkeypatch):
-    monkeypatch.setattr("agents.budget.meter.MINUTE", 0.4)
-    monkeypatch.setattr("orchestration.failures.OUTAGE_PATIENCE", 0)
+async def test_requests_per_minute_delays_and_drops_nothing(site, model, set_constant):
+    set_constant("agents.budget.meter.MINUTE", 0.4)
+    set_constant("orchestration.failures.OUTAGE_PATIENCE", 0)
     await site.configure([{"id": "main", "budget": {"requests_per_minute": 2}}]).start()
     await crowd(site, 6)
     await all_ended(site)
@@ -263,9 +263,9 @@ async def test_a_refused_call_is_free_and_one_without_usage_is_not(site, model):
     assert site.rows("SELECT cost FROM calls") == [(0,), (0.05,)]
 
 
-async def test_routing_compaction_and_images_are_counted_and_reported(site, model, monkeypatch):
-    monkeypatch.setattr("agents.compaction.MOST_TURNS", 2)
-    monkeypatch.setattr("agents.compaction._TURNS_KEPT", 0)
+async def test_routing_compaction_and_images_are_counted_and_reported(site, model, set_constant):
+    set_constant("agents.compaction.MOST_TURNS", 2)
+    set_constant("agents.compaction.TURNS_KEPT", 0)
     model.answer = lambda a: call("draw") if a.last.endswith("draw") and a.tools else "main"
     routed = [{"llm": {"router": "main", "among": ["main", "dev"]}}]
     await priced(

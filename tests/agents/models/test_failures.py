@@ -107,12 +107,12 @@ async def test_retry_after_is_obeyed_even_while_a_fallback_is_retried(site, mode
     assert times[1] - times[0] >= 1
 
 
-async def test_an_outage_is_ridden_out_and_one_without_end_is_reported(site, model, monkeypatch):
-    monkeypatch.setattr("orchestration.parking.LONGEST_PAUSE", 0.01)
+async def test_an_outage_is_ridden_out_and_one_without_end_is_reported(site, model, set_constant):
+    set_constant("orchestration.parking.LONGEST_PAUSE", 0.01)
     model.answer = lambda _: "back" if len(model.asked) >= 12 else failure(502, "bad gateway")
     await site.configure().start()
     assert await said(site, "hello") == ["back"]
-    monkeypatch.setattr("orchestration.parking.CALLER_SECONDS", 0.1)
+    set_constant("orchestration.parking.CALLER_SECONDS", 0.1)
     model.answer = lambda _: failure(502, "bad gateway")
     assert await said(site, "again") == [
         f"main could not finish: fake/main: HTTP 502, bad gateway (request {site.last_request})"

@@ -285,8 +285,8 @@ async def test_a_model_can_be_tried_outside_any_task(site, model):
     assert "DEEPSEEK_API_KEY is not set" in await check_model(models, "deepseek/deepseek-flash")
 
 
-async def test_a_script_rehearses_tools_and_long_chats_without_a_model(site, model, monkeypatch):
-    monkeypatch.setattr("agents.compaction.MOST_TURNS", 10)
+async def test_a_script_rehearses_tools_and_long_chats_without_a_model(site, model, set_constant):
+    set_constant("agents.compaction.MOST_TURNS", 10)
     lines = "[{when: look, call: {look: {}}}, {after: tool, say: Looked}, {say: Hello}]"
     site.write("play.yaml", f"replies: {lines}")
     await start(site, "script/play", budget={"daily": 0})

@@ -56,9 +56,9 @@ async def test_a_stranger_gets_a_code_and_reaches_no_model_until_it_is_approved(
 
 
 async def test_a_strangers_commands_are_not_stored_nor_answered_without_end(
-    start, hear, telegram, monkeypatch
+    start, hear, telegram, set_constant
 ):
-    monkeypatch.setattr("gateway.core.intake.rates._STRANGERS_AN_HOUR", 2)
+    set_constant("gateway.core.intake.rates.STRANGERS_AN_HOUR", 2)
     site = await start()
     answers = [await hear("@main_bot, /id please", chat=telegram.GROUP) for _ in range(3)]
     assert [telegram.ANN in answer for answer in answers] == [True, True, False]

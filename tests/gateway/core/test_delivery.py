@@ -45,9 +45,7 @@ async def test_a_long_reply_resumes_at_the_part_that_failed(one_bot, telegram):
     assert [text[0] for text in telegram.texts()] == ["a", "b", "l"]
 
 
-async def test_a_refused_reply_is_explained_kept_and_can_be_sent_again(
-    one_bot, telegram, monkeypatch
-):
+async def test_a_refused_reply_is_explained_kept_and_can_be_sent_again(one_bot, telegram):
     site = await one_bot.start()
     telegram.faults = [Refusal(400, "Bad Request: Blocked words")] * 2  # as HTML, then as text
     await telegram.say("hello")
@@ -58,14 +56,16 @@ async def test_a_refused_reply_is_explained_kept_and_can_be_sent_again(
     await telegram.wait_for("echo: hello")
 
 
-async def test_a_post_that_outlasts_our_patience_lets_the_next_pass(one_bot, telegram, monkeypatch):
-    monkeypatch.setattr("gateway.core.outbox_sender.PATIENCE", 0)
+async def test_a_post_that_outlasts_our_patience_lets_the_next_pass(
+    one_bot, telegram, set_constant
+):
+    set_constant("gateway.core.outbox_sender.PATIENCE", 0)
     telegram.faults = ["outage"]
     await post(site := await one_bot.start(), telegram, "first", "second")
     assert (telegram.texts(), site.rows("SELECT state FROM outbox")) == (["second"], [("failed",)])
 
 
-async def test_an_adapter_closed_under_a_send_costs_no_reply(one_bot, telegram, monkeypatch):
+async def test_an_adapter_closed_under_a_send_costs_no_reply(one_bot, telegram):
     adapter = (site := await one_bot.start()).gateway.accounts.channel("telegram", "main")
 
     async def closed_once(*_):

@@ -97,8 +97,8 @@ async def test_wrong_settings_are_named_without_their_secrets(site, variables, r
     assert "hunter2" not in str(refusal.value)
 
 
-async def test_a_database_that_never_comes_is_a_clear_error(site, monkeypatch):
-    monkeypatch.setattr("gateway.server.DATABASE_PATIENCE", 0)
+async def test_a_database_that_never_comes_is_a_clear_error(site, set_constant):
+    set_constant("gateway.server.DATABASE_PATIENCE", 0)
     url = f"postgresql://me:hunter2@127.0.0.1:{free_port()}/x"
     site.configure().write(".env", f"CREWGATE_DATABASE_URL={url}")
     with pytest.raises(CrewgateError, match="The database is unavailable") as refusal:

@@ -13,7 +13,7 @@ OWN = [{"agent": name, "match": {"account": name}} for name in ("lead", "pm")]
 
 
 @pytest.fixture(params=[("lead", "pm"), ("pm", "lead")], ids="-".join)
-def start(request, site, telegram, monkeypatch):
+def start(request, site, telegram, set_constant):
     """Returns a way to write in a basic group. One copy is stored before the next comes."""
     push = telegram.push
 
@@ -31,7 +31,7 @@ def start(request, site, telegram, monkeypatch):
 
     async def started(bindings=OWN, wait=1000, only_pm_hears=False):
         for name in ("UNSEEN", "REPLIED"):
-            monkeypatch.setattr(f"gateway.core.intake.groups._WAIT_FOR_{name}_BOT", wait)
+            set_constant(f"gateway.core.intake.groups.WAIT_FOR_{name}_BOT", wait)
         bots = {
             name: telegram.account(name, groups="*", require_mention=False)
             for name in ("lead", "pm")
@@ -106,9 +106,11 @@ async def test_a_model_chooses_once_and_why_names_its_choice(start, telegram, mo
     assert "went to PM" in telegram.texts()[-1] and "went to Lead" not in telegram.texts()[-1]
 
 
-async def test_a_held_message_outlives_a_restart(site, model, telegram, database_url, monkeypatch):
+async def test_a_held_message_outlives_a_restart(
+    site, model, telegram, database_url, set_constant, monkeypatch
+):
     monkeypatch.setenv("CREWGATE_DATABASE_URL", database_url)
-    monkeypatch.setattr("gateway.core.intake.groups._WAIT_FOR_UNSEEN_BOT", 0.5)
+    set_constant("gateway.core.intake.groups.WAIT_FOR_UNSEEN_BOT", 0.5)
     bots = {name: telegram.account(name, groups="*") for name in ("lead", "pm")}
     await site.configure(TEAM, channels={"telegram": bots}, bindings=OWN[1:]).start()
     telegram.removed.add(("pm", telegram.GROUP))

@@ -16,13 +16,13 @@ from tests.support.wire import until
 
 
 @pytest.fixture(params=["telegram", "feishu"])
-def platform(request, monkeypatch):
+def platform(request, set_constant, monkeypatch):
     monkeypatch.setattr(
         "gateway.streaming.platform_previews._SLOWING", 0
     )  # only the first pause is left
-    monkeypatch.setattr("gateway.streaming.platform_previews.TIDY_SECONDS", 0.02)
-    monkeypatch.setattr("gateway.streaming.platform_previews.MOMENT", 0)
-    monkeypatch.setattr("gateway.streaming.typing_indicators.SWEEP_SECONDS", 0.02)
+    set_constant("gateway.streaming.platform_previews.TIDY_SECONDS", 0.02)
+    set_constant("gateway.streaming.platform_previews.MOMENT", 0)
+    set_constant("gateway.streaming.typing_indicators.SWEEP_SECONDS", 0.02)
     monkeypatch.setattr(CardDraft, "pace", 0)
     monkeypatch.setattr("channels.telegram.sending.EditedMessage", quick_message)
     return request.getfixturevalue(request.param)

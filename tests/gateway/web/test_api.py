@@ -198,8 +198,7 @@ async def test_the_next_message_in_a_local_chat_answers_its_question(site, model
     assert (await site.chat("yes", agent))[-1]["text"] == "Painted"
 
 
-async def test_every_page_points_to_a_fault_in_the_teams_files(site, monkeypatch):
-    monkeypatch.setattr("gateway.reload.POLL_SECONDS", 0.02)
+async def test_every_page_points_to_a_fault_in_the_teams_files(site, quick_reload):
     await site.configure().start()
     assert "badge fault" not in (await site.http.get("/")).text
     site.write("crewgate.yaml", "agents: [")

@@ -174,7 +174,9 @@ async def test_a_worker_that_lost_its_lease_cannot_commit(cluster, site, model, 
     assert cluster.rows("SELECT text FROM messages WHERE role = 'agent'") == [("from the second",)]
 
 
-async def test_a_sender_that_lost_its_lease_sends_nothing(cluster, site, telegram, monkeypatch):
+async def test_a_sender_that_lost_its_lease_sends_nothing(
+    cluster, site, telegram, set_constant, monkeypatch
+):
     with_bot(site, telegram)
     [node] = await cluster.start("all")
     store, wake, frozen = node.gateway.store, asyncio.Event(), []
@@ -194,7 +196,7 @@ async def test_a_sender_that_lost_its_lease_sends_nothing(cluster, site, telegra
     await store.run(outbox.lanes.recover)
     await cluster.start("worker")
     await cluster.settled()
-    monkeypatch.setattr("store.leases.LEASE_SECONDS", 0.001)  # as if that long had passed
+    set_constant("store.leases.LEASE_SECONDS", 0.001)  # as if that long had passed
     wake.set()
     await until(lambda: not node.gateway.outbox_dispatcher.busy)
     assert telegram.texts() == ["echo: hello"]
