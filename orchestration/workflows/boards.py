@@ -1,4 +1,4 @@
-"""A board is a run that may be changed while it goes. These are the changes, and who may."""
+"""Creates and changes project boards. A board is a run whose stages can be edited as it goes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -100,18 +100,18 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
     old, by_operator = run.graph, author is None
     graph = changed_graph(crew, old.workflow, changes)
     if not by_operator:
-        guarantees.keep_template(run, graph)
+        guarantees.require_template_kept(run, graph)
         for name, stage in changes.items():
             if stage and stage.status:
-                guarantees.allow_status(run, graph.steps[name], stage.status)
-    if fault := _upset_order(old, graph):
+                guarantees.require_status_allowed(run, graph.steps[name], stage.status)
+    if fault := _ordering_fault(old, graph):
         edited = [name for name, each in changes.items() if each and each.blocked_by is not None]
         raise Invalid(fault, "stages", *edited[:1])
     engine, failed, ready = Engine(tx, crew, run), _failed(run), set(run.ready())
     stopped_by = {name for name in failed if run.steps[name].since}
     for name in old.steps.keys() - graph.steps.keys():
-        engine.halt(name)
-        _hand_on(run, name, graph)
+        engine.stop_step(name)
+        _pass_turn_on(run, name, graph)
         del run.steps[name]
     for progress in run.steps.values():
         progress.sources = [each for each in progress.sources if each in graph.steps]
@@ -146,8 +146,8 @@ def _failed(run: Run) -> set[str]:
     return {name for name in run.graph.steps if run.steps[name].status == "failed"}
 
 
-def _upset_order(old: Graph, new: Graph) -> str | None:
-    """A board shows its template's verdicts nowhere, so a new order may cross them unseen."""
+def _ordering_fault(old: Graph, new: Graph) -> str | None:
+    """Why the new order cannot work. An editor cannot see the template's verdicts on a board."""
     for name, verdict in sorted(old.loops ^ new.loops):
         before, after = (each.branches.get(name, {}).get(verdict) for each in (old, new))
         if before == after:
@@ -162,8 +162,8 @@ def _upset_order(old: Graph, new: Graph) -> str | None:
     return None
 
 
-def _hand_on(run: Run, removed: str, new: Graph) -> None:
-    """A stage that is removed during its turn passes the turn to what follows it."""
+def _pass_turn_on(run: Run, removed: str, new: Graph) -> None:
+    """If a stage is removed while it is due or running, start the stage that follows it."""
     old, progress, following = run.graph, run.steps[removed], removed
     if progress.status == "completed" or not (progress.since or progress.called_by is not None):
         return
@@ -185,7 +185,7 @@ def _set_status(
 ) -> None:
     progress = engine.run.steps[name]
     if has_new_owner and progress.status != "completed":
-        engine.halt(name)
+        engine.stop_step(name)
         progress.parts = {}
         if progress.since:
             progress.called_by = ""
@@ -198,7 +198,7 @@ def _set_status(
     elif wanted == "pending" or (wanted == "in_progress" and progress.status != "in_progress"):
         engine.redo(name)
     elif wanted == "failed" and progress.status != "failed":
-        engine.give_up(name, author)
+        engine.mark_failed(name, author)
 
 
 def changed_graph(crew: Crew, workflow: Workflow | None, changes: Changes) -> Graph:

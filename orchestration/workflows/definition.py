@@ -1,4 +1,4 @@
-"""A workflow file. A project template is one too."""
+"""The schema of a workflow file. Project templates use it too."""
 
 import re
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ def _question(text: Any) -> Any:
 
 
 def _as_typed(value: Any) -> Any:
-    """The 0 of 3.10 would not survive as a number."""
+    """Keep a number as it was typed: as a float, 3.10 would become 3.1."""
     if isinstance(value, list):
         return list(map(_as_typed, value))
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Moves a run on. Each move is part of one transaction, so no finished step runs twice."""
+"""Advances a run. Each advance is one transaction, so no finished step runs twice."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -56,7 +56,7 @@ def _add_task(
 
 
 def advance(tx: Tx, crew: Crew, task: Task) -> None:
-    """The kind of task that a run is."""
+    """The handler of a run's task."""
     Engine(tx, crew, Run.held(tx, task.data["run"])).advance()
 
 
@@ -93,13 +93,13 @@ class Engine:
         tx, run = self._tx, self.run
         if run.is_open:
             for child in tasks.collect(tx, run.task):
-                self._take_back(child)
+                self._on_child_ended(child)
             while not self._ending and (ready := [run.graph.steps[n] for n in run.ready()]):
                 self._notices.started([each for each in ready if not run.steps[each.id].waived])
                 for step in ready:
                     if not self._ending and run.steps[step.id].status == "pending":
                         self._begin(step)
-            self._settle()
+            self._wait_or_end()
         run.save(tx)
         if run.is_board:
             self._notices.show_card()
@@ -123,32 +123,32 @@ class Engine:
             progress.status, progress.error = "pending", ""
         elif progress.status == "failed":
             self._notices.started([step])
-            self._enter(progress)
+            self._mark_started(progress)
             self._move(step, StepRunner.resume)
         elif progress.status != "pending":
             self._rewind(name)
             progress.called_by = ""
 
     def verify(self, name: str) -> None:
-        """Someone says that the step's work is done. Its check and approval still stand."""
+        """Treat the step's work as done, and go on to its check and approval."""
         self.reopen()
-        self.halt(name)
-        self._enter(self.run.steps[name])
+        self.stop_step(name)
+        self._mark_started(self.run.steps[name])
         self._move(self.run.graph.steps[name], StepRunner.verify)
 
     def waive(self, name: str, word: Waiver) -> None:
-        """The operator's word, which needs no check. It is no word on the steps before this one."""
-        self.halt(name)
+        """Pass the step for the operator, without its check. Earlier steps must still run."""
+        self.stop_step(name)
         progress = self.run.steps[name]
         if progress.since:
             self.reopen()
-            self._pass(self.run.graph.steps[name])
+            self._complete_as_waived(self.run.graph.steps[name])
         else:
             progress.status, progress.error, progress.waived = "pending", "", word
 
-    def give_up(self, name: str, author: str | None) -> None:
-        """An agent's word is announced; the operator knows already."""
-        self.halt(name)
+    def mark_failed(self, name: str, author: str | None) -> None:
+        """The chat is told if an agent did this, but not if the operator did."""
+        self.stop_step(name)
         progress, reason = self.run.steps[name], "marked as failed"
         if author:
             reason += f" by {self._crew.config.label_of(author)}"
@@ -156,7 +156,7 @@ class Engine:
         progress.status, progress.phase, progress.error = "failed", "work", reason
         progress.waived = None
 
-    def halt(self, name: str) -> None:
+    def stop_step(self, name: str) -> None:
         progress = self.run.steps[name]
         self._stop_tasks(progress)
         progress.open, progress.todo = {}, []
@@ -166,32 +166,36 @@ class Engine:
             if task := tasks.get(self._tx, child):
                 tasks.stop(self._tx, task)
 
-    def _take_back(self, child: Task) -> None:
+    def _on_child_ended(self, child: Task) -> None:
         """Once the run is ending, a child stays with its step, where a retry finds it."""
         for name, progress in self.run.steps.items():
             for part, task in progress.open.items():
                 if task == child.id and progress.status == "in_progress" and not self._ending:
                     step = self.run.graph.steps[name]
-                    return self._move(step, lambda it: it.returned(part, child))  # noqa: B023
+                    return self._move(step, lambda it: it.on_part_ended(part, child))  # noqa: B023
         return None
 
     def _begin(self, step: Step) -> None:
         progress = self.run.steps[step.id]
         if progress.open:  # the run ended over it
-            self._enter(progress)
+            self._mark_started(progress)
             return self._move(step, StepRunner.resume)
         met = () if progress.round else self._branches_into(step)
         sources = (*(step.blocked_by or ()), *met, progress.called_by)
         if not progress.round or not progress.note:  # sent back, it still follows the same work
             progress.sources = list(dict.fromkeys(filter(None, sources)))
         progress.round += 1
-        self._enter(progress)
-        return self._pass(step) if progress.waived else self._move(step, StepRunner.begin)
+        self._mark_started(progress)
+        return (
+            self._complete_as_waived(step)
+            if progress.waived
+            else self._move(step, StepRunner.begin)
+        )
 
-    def _pass(self, step: Step) -> None:
+    def _complete_as_waived(self, step: Step) -> None:
         progress = self.run.steps[step.id]
         progress.error, progress.waived, progress.command = "", None, None
-        self._leave(step, self.run.graph.passing_verdict(step))
+        self._complete(step, self.run.graph.passing_verdict(step))
 
     def _branches_into(self, step: Step) -> list[str]:
         graph = self.run.graph
@@ -202,7 +206,7 @@ class Engine:
             and graph.target(graph.steps[name], progress.verdict) == step.id
         ]
 
-    def _enter(self, progress: StepProgress) -> None:
+    def _mark_started(self, progress: StepProgress) -> None:
         progress.status, progress.called_by, progress.error = "in_progress", None, ""
         progress.since, progress.reported = self._tx.steady, False
 
@@ -214,16 +218,16 @@ class Engine:
             progress.status, progress.error = "failed", self._notices.failed(step, str(error))
             return
         if verdict is not None:
-            self._notices.worked(step)
-            self._leave(step, verdict)
+            self._notices.post_results(step)
+            self._complete(step, verdict)
 
-    def _leave(self, step: Step, verdict: str) -> None:
+    def _complete(self, step: Step, verdict: str) -> None:
         graph, progress = self.run.graph, self.run.steps[step.id]
         branches = graph.branches[step.id]
         progress.status, progress.verdict, progress.note = "completed", verdict, ""
         if verdict == REFUSED or (verdict == REJECTED and verdict not in branches):
             by_person = progress.phase in ("approve", "decide") or not step.agent
-            reasons = progress.text if by_person else self._outputs.opening(step.id, 300)
+            reasons = progress.text if by_person else self._outputs.excerpt(step.id, 300)
             progress.status, progress.error, progress.verdict = "failed", reasons, ""
             self._ending = "stopped", f"{step.id}: {reasons}"
             return self._notices.alert(self._crew.say(_ENDED, title=self.run.title, step=step.id))
@@ -255,14 +259,14 @@ class Engine:
         back.only = [each.id for text in replies for each in names.mentioned_in(first_line(text))]
 
     def _rewind(self, name: str) -> None:
-        """What was built on a step that is done again is out of date."""
+        """Reset the step and all that follow it, since their work is out of date."""
         for each in reach(self.run.graph.forward, [name]):
-            self.halt(each)
+            self.stop_step(each)
             progress = self.run.steps[each]
             progress.status, progress.called_by, progress.error = "pending", None, ""
             progress.since = 0
 
-    def _settle(self) -> None:
+    def _wait_or_end(self) -> None:
         tx, run = self._tx, self.run
         if not self._ending and any(each.status == "in_progress" for each in run.steps.values()):
             return tasks.wait(tx, run.task, "any child")
@@ -282,7 +286,7 @@ class Engine:
         return None
 
     def _result(self) -> str:
-        """The output of the steps that nothing finished follows."""
+        """The output of the last completed step of each branch."""
         done = [name for name in self.run.graph.steps if self.run.steps[name].status == "completed"]
         finished, forward = set(done), self.run.graph.forward
         return self._outputs.text_of(name for name in done if forward[name].isdisjoint(finished))

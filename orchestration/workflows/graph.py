@@ -40,15 +40,15 @@ class Graph:
         self.loops = self._add_branches()
         self._refuse_cycles()
 
-    def onward(self, step: Step) -> str:
+    def default_target(self, step: Step) -> str:
         """Where a step leads when no verdict says otherwise."""
         return step.jump or self._following.get(step.id, "")
 
     def target(self, step: Step, verdict: str) -> str:
-        return self.branches[step.id].get(verdict, self.onward(step))
+        return self.branches[step.id].get(verdict, self.default_target(step))
 
     def passing_verdict(self, step: Step) -> str:
-        """The one that stands for a person's word that the step is good."""
+        """The verdict to record when a person passes the step without naming one."""
         return next((each for each in self.branches[step.id] if self.passes(step, each)), "")
 
     def passes(self, step: Step, verdict: str) -> bool:
@@ -60,8 +60,8 @@ class Graph:
         blocks = any(step.id in (each.blocked_by or ()) for each in self.steps.values())
         return blocks and passing == [verdict]
 
-    def starts_unasked(self, step: Step) -> bool:
-        """Whether it needs only its blockers, and no step to pass control to it."""
+    def starts_without_caller(self, step: Step) -> bool:
+        """Whether it starts once its blockers pass, without a step passing control to it."""
         if step.blocked_by is None:
             return self.index[step.id] == 0
         return not any(
@@ -71,7 +71,7 @@ class Graph:
         )
 
     def rival_blockers(self, step: Step) -> list[str]:
-        """Blockers of the step between which a verdict chooses."""
+        """Blockers that can never all run, because a verdict chooses only one of them."""
         for source, branches in self.branches.items():
             rivals = [
                 name
@@ -92,10 +92,12 @@ class Graph:
 
     def unreached(self) -> set[str]:
         steps = self.steps.values()
-        starts = (step.id for step in steps if not step.blocked_by and self.starts_unasked(step))
+        starts = (
+            step.id for step in steps if not step.blocked_by and self.starts_without_caller(step)
+        )
         return self.steps.keys() - reach(self.all_edges, starts)
 
-    def checker(self, step: Step) -> str | None:
+    def sandbox_agent(self, step: Step) -> str | None:
         """The agent in whose sandbox a step's commands run: its own, or the last before it."""
         before = reversed(self.workflow.steps[: self.index[step.id] + 1])
         blockers = (self.steps[each] for each in step.blocked_by or ())
@@ -109,7 +111,7 @@ class Graph:
             if before and before.agent and step.blocked_by != ():
                 branches[REVISE] = before.id
         if branches and (branches.keys() <= set(NEGATIVE) or step.kind in ("check", "approval")):
-            return {APPROVED: self.onward(step)} | branches
+            return {APPROVED: self.default_target(step)} | branches
         return branches
 
     def _require_known_steps(self) -> None:
@@ -127,8 +129,8 @@ class Graph:
         for step in self.steps.values():
             for blocker in step.blocked_by or ():
                 edges[blocker].add(step.id)
-            if not self.branches[step.id] and self.onward(step) in self.steps:
-                edges[step.id].add(self.onward(step))
+            if not self.branches[step.id] and self.default_target(step) in self.steps:
+                edges[step.id].add(self.default_target(step))
         return edges
 
     def _add_branches(self) -> set[tuple[str, str]]:

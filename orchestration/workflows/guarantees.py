@@ -1,4 +1,4 @@
-"""An agent may add to a board, but what its template had it pass must still be passed."""
+"""Limits what agents may change on a board: its template's checks, approvals and order stay."""
 
 from crewgate.schema import Invalid
 from orchestration.workflows.definition import Step
@@ -6,15 +6,15 @@ from orchestration.workflows.graph import Graph
 from orchestration.workflows.state import Run
 
 
-def keep_template(run: Run, new: Graph) -> None:
+def require_template_kept(run: Run, new: Graph) -> None:
     """Raises `Invalid` if the changed graph weakens a stage that no agent made."""
     fixed = [name for name in run.graph.steps if name not in run.given.changeable]
     for name in fixed:
-        if fault := _weakening(run.graph.steps[name], new.steps.get(name)):
+        if fault := _forbidden_change(run.graph.steps[name], new.steps.get(name)):
             raise Invalid(f"only a person can {fault}", "stages", name)
-        if (step := run.graph.steps[name]).run and run.graph.checker(step) != new.checker(
-            new.steps[name]
-        ):
+        if (step := run.graph.steps[name]).run and run.graph.sandbox_agent(
+            step
+        ) != new.sandbox_agent(new.steps[name]):
             raise Invalid("only a person can change whose sandbox its `run` uses", "stages", name)
     for source in fixed:
         for name in run.graph.forward[source].intersection(fixed):
@@ -22,7 +22,7 @@ def keep_template(run: Run, new: Graph) -> None:
                 raise Invalid(f"it must come after `{source}`, as in the template", "stages", name)
 
 
-def _weakening(old: Step, new: Step | None) -> str | None:
+def _forbidden_change(old: Step, new: Step | None) -> str | None:
     if new is None:
         return "remove this stage"
     if (old.check and new.check != old.check) or (old.approve and new.approve != old.approve):
@@ -40,10 +40,12 @@ def _still_follows(old: Graph, new: Graph, source: str, name: str) -> bool:
     if before.blocked_by == after.blocked_by:
         return True
     was_chosen = name in old.branches[source].values()
-    return source in (after.blocked_by or ()) and not (was_chosen and new.starts_unasked(after))
+    return source in (after.blocked_by or ()) and not (
+        was_chosen and new.starts_without_caller(after)
+    )
 
 
-def allow_status(run: Run, step: Step, status: str) -> None:
+def require_status_allowed(run: Run, step: Step, status: str) -> None:
     """Raises `Invalid` unless an agent may ask for this status."""
     progress, fault = run.steps[step.id], None
     if status == progress.status or status not in ("completed", "failed"):

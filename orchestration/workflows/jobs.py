@@ -20,7 +20,7 @@ def begin_check(tx: Tx, crew: Crew, task: Task) -> Work:
 
 
 def begin_command(tx: Tx, crew: Crew, task: Task) -> Work | None:
-    """The mark is committed before the command starts, so no later claim starts it again."""
+    """Records the start before the command runs, so that a crash cannot make it run twice."""
     if was_cut_off(task):
         tasks.end(tx, task, "failed", "cut off; it may or may not have taken effect")
         return None
@@ -30,7 +30,7 @@ def begin_command(tx: Tx, crew: Crew, task: Task) -> Work | None:
 
 
 def was_cut_off(command: Task) -> bool:
-    """Of a command that no worker holds any more."""
+    """Whether it started and never finished. Ask only when no worker holds the task."""
     return "started" in command.data
 
 

@@ -29,7 +29,7 @@ _OUT = Phrase(
 
 @dataclass(frozen=True)
 class Library:
-    """By the file's stem. A fault puts its own workflow out, and no other."""
+    """Workflows by file name. A fault in one file disables only that workflow."""
 
     graphs: dict[str, Graph]
     faults: dict[str, str]
@@ -54,7 +54,7 @@ def read_library(crew: Crew) -> Library:
 
 
 def workflows(crew: Crew) -> dict[str, Graph]:
-    """Those that can run."""
+    """The workflows that have no fault."""
     return crew.part(read_library).graphs
 
 

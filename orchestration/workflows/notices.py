@@ -42,7 +42,7 @@ _FINISHED = Phrase("{title} is complete.", "{title} 已完成。")
 
 
 def report_pause(tx: Tx, crew: Crew, task: Task) -> None:
-    """The task's own chat has been told that it waits for a refill. Nobody may be there."""
+    """Report a paused task to the run's other chats or the admins: its own may have no reader."""
     who, address = crew.config.label_of(task.agent), task.origin.address
     if key := runs.key_of(tx, task.origin.project):
         run = Run.read(tx, key)
@@ -84,7 +84,7 @@ class Notices:
             text = self._crew.say(_START, who=who, stages=stages, title=self._run.title)
             self.post(Post(self._run.task.origin.address, text, agents=tuple(owners.items())))
 
-    def worked(self, step: Step) -> None:
+    def post_results(self, step: Step) -> None:
         """A stage's owners tell the chat what they did. Their mentions are only text."""
         if not (self._run.is_board and step.agent):
             return

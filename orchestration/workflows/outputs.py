@@ -1,4 +1,4 @@
-"""What a run's steps have produced, and what each is told."""
+"""Reads the outputs of a run's steps, and builds each step's prompt."""
 
 from collections.abc import Iterable
 from functools import cache, partial
@@ -24,7 +24,7 @@ def verdict_request(choices: Iterable[str], agents: Iterable[str] = ()) -> str:
 
 
 class Outputs:
-    """For one transition, in which each item of a wide `for_each` may need the same long text."""
+    """Lives for one transaction, and caches: every item of a `for_each` may need the same text."""
 
     def __init__(self, tx: Tx, run: Run) -> None:
         self._tx, self._run = tx, run
@@ -44,7 +44,7 @@ class Outputs:
             return ByAgent({agent: results[agent] for agent in step.agent if agent in results})
         return next(iter(results.values()), progress.text)
 
-    def opening(self, name: str, most: int) -> str:
+    def excerpt(self, name: str, most: int) -> str:
         """The start of a step's output, without reading all of a wide one."""
         if self._run.graph.steps[name].for_each is None:
             return as_text(self.of(name))[:most]
@@ -89,8 +89,8 @@ class Outputs:
             self._items[step.id] = references.as_items(listed)
         return self._items[step.id]
 
-    def behind(self, names: Iterable[str]) -> list[str]:
-        """These steps and, for one that only judged, the work that it judged."""
+    def with_reviewed_steps(self, names: Iterable[str]) -> list[str]:
+        """These steps and, for each review, check or approval, the steps that it judged."""
         found: dict[str, None] = {}
         waiting = list(names)
         while waiting:
@@ -104,7 +104,9 @@ class Outputs:
     def text_of(self, names: Iterable[str]) -> str:
         """The work of these steps, for people to read."""
         steps = self._run.graph.steps
-        worked = (n for n in self.behind(names) if steps[n].kind not in ("approval", "check"))
+        worked = (
+            n for n in self.with_reviewed_steps(names) if steps[n].kind not in ("approval", "check")
+        )
         return "\n\n".join(filter(None, (as_text(self.of(name)) for name in worked)))
 
     def prompt(self, step: Step, reader: Agent, item: Any = None) -> str:
@@ -127,7 +129,7 @@ class Outputs:
         if wants_request and run.given.input and "input" not in used:
             sections.append(f"[The request]\n{run.given.input}")
         if unprompted and not used & run.graph.steps.keys():
-            for name in self.behind(progress.sources):
+            for name in self.with_reviewed_steps(progress.sources):
                 if name != step.id and as_text(self.of(name)) not in progress.note:
                     sections.append(f"[Output of {name}]\n{as_text(lookup([name]))}")
         sections.append(progress.note)
@@ -151,7 +153,7 @@ class Outputs:
         return [APPROVED, REJECTED] if choices == [APPROVED] else choices  # it may always say no
 
     def _condensed(self, value: Any, reader: Agent) -> Any:
-        """A large result travels as its outline and a reference."""
+        """Replace a large result with its outline and a reference to the whole."""
         if isinstance(value, ByAgent):
             return ByAgent({agent: self._condensed(each, reader) for agent, each in value.items()})
         if isinstance(value, ByItem):

@@ -1,4 +1,4 @@
-"""`${...}`: filled in once, and never evaluated."""
+"""Fills in `${...}` references. A value that is filled in is never expanded or evaluated."""
 
 import json
 import re

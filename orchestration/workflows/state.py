@@ -1,4 +1,4 @@
-"""A run as it is stored: what it was given, and how far each step has come."""
+"""The stored state of a run: its input, and the progress of each step."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -14,7 +14,8 @@ from store import runs, tasks
 from store.sql import Row, Tx
 
 Status = Literal["pending", "in_progress", "completed", "failed"]
-Phase = Literal["work", "check", "approve", "decide", "run", "rerun"]  # "rerun" asks whether to
+# In "decide" a person gives the verdict. In "rerun" they say whether to repeat a cut-off command.
+Phase = Literal["work", "check", "approve", "decide", "run", "rerun"]
 Waiver = Literal["completed", "skipped"]
 
 
@@ -48,7 +49,7 @@ class StepProgress:
     attempts: dict[str, list[int]] = field(default_factory=dict)  # by part, those unfinished
     text: str = ""  # the output of a step that has no parts
     remark: str = ""  # a person's `note` in STATUS.yaml
-    waived: Waiver | None = None  # a person's word before its turn; it passes when that comes
+    waived: Waiver | None = None  # set by a person early; the step passes when its turn comes
     command: int | None = None  # the task of its `run`, until it is known how that went
     verdict: str = ""
     error: str = ""
@@ -80,7 +81,7 @@ class Run:
 
     @classmethod
     def held(cls, tx: Tx, key: str) -> "Run":
-        """For a transition that changes it."""
+        """Load the run with its room locked, in order to change it."""
         return cls._found(tx, runs.hold(tx, key), key)
 
     @classmethod
@@ -118,7 +119,7 @@ class Run:
             name
             for name, step in self.graph.steps.items()
             if (progress := self.steps[name]).status == "pending"
-            and (progress.called_by is not None or self.graph.starts_unasked(step))
+            and (progress.called_by is not None or self.graph.starts_without_caller(step))
             and self._is_unblocked(name)
         ]
         return [name for name in due if not self._awaits_a_branch(name, due)]

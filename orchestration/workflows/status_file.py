@@ -1,4 +1,4 @@
-"""STATUS.yaml: a board written out, and the difference that an edit makes."""
+"""Writes a board as STATUS.yaml, and works out what an edit of that file changed."""
 
 import json
 import re

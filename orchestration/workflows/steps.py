@@ -1,4 +1,4 @@
-"""One step on its way: the work, its verdict, the check, a person's approval, its `run`."""
+"""Takes one step through its phases: work, verdict, check, approval and `run` command."""
 
 from typing import Any
 
@@ -64,15 +64,15 @@ class StepRunner:
         only = [part for part in parts if part in progress.only]
         progress.todo, progress.only = only or parts, []
         progress.parts = {k: v for k, v in progress.parts.items() if k in parts}
-        return self._send_message() if step.message else self._go_on()
+        return self._send_message() if step.message else self._start_next_parts()
 
     def resume(self) -> str | None:
-        """After a failure or a stop: what had finished is not done again."""
+        """Continue after a failure or a stop, without repeating what had finished."""
         progress = self._progress
         left = {part: tasks.get(self._tx, child) for part, child in progress.open.items()}
         done = {part: task for part, task in left.items() if task and task.state == "done"}
         if done and progress.phase != "work":  # a check that passed, or a person's decision
-            return self.returned(*done.popitem())
+            return self.on_part_ended(*done.popitem())
         progress.open = {}
         if progress.phase in ("run", "rerun"):
             return self._run_command()
@@ -82,9 +82,9 @@ class StepRunner:
         progress.todo[:0] = [part for part in left if part not in done]
         for part, task in left.items():
             self._note_attempt(part, task)
-        return self._go_on() if left or progress.todo else self.begin()
+        return self._start_next_parts() if left or progress.todo else self.begin()
 
-    def returned(self, part: str, child: Task) -> str | None:
+    def on_part_ended(self, part: str, child: Task) -> str | None:
         progress = self._progress
         del progress.open[part]
         if progress.phase == "work":
@@ -95,20 +95,24 @@ class StepRunner:
                 progress.todo.insert(0, part)
                 who = self._crew.config.label_of(child.agent)
                 progress.error = progress.error or f"{who}: {child.result}"
-            return self._go_on()
+            return self._start_next_parts()
         if progress.phase == "run":
-            return self._ran(child)
+            return self._on_command_ended(child)
         if progress.phase == "check" and "output" in child.data:
-            return self._checked(child)
+            return self._on_check_ended(child)
         if child.state != "done":
             raise TaskFailed(child.result or child.state)
-        return self._rerun_decided(child) if progress.phase == "rerun" else self._decided(child)
+        return (
+            self._on_rerun_decision(child)
+            if progress.phase == "rerun"
+            else self._on_decision(child)
+        )
 
     def verify(self) -> str | None:
-        """The work is said to be done."""
+        """Once the work is done: run the check if there is one, then ask for approval."""
         step, progress = self._step, self._progress
         if not (step.check and self._run.graph.passes(step, progress.verdict)):
-            return self._seek_approval()
+            return self._ask_for_approval()
         command = references.fill_command(step.check, self._outputs.lookup)
         author = self._run.given.checkers.get(step.id)  # its check has only its own rights
         agent = author or self._sandbox_owner()
@@ -117,9 +121,9 @@ class StepRunner:
         return None
 
     def _sandbox_owner(self) -> str:
-        return self._run.graph.checker(self._step) or self._crew.config.default_agent.id
+        return self._run.graph.sandbox_agent(self._step) or self._crew.config.default_agent.id
 
-    def _go_on(self) -> str | None:
+    def _start_next_parts(self) -> str | None:
         step, progress = self._step, self._progress
         if progress.todo and not progress.error:
             items = self._outputs.items(step) if step.for_each is not None else None
@@ -131,7 +135,11 @@ class StepRunner:
             return None
         if progress.error:
             raise TaskFailed(progress.error)
-        return self._judge() if progress.parts and self._outputs.choices(step) else self.verify()
+        return (
+            self._read_verdicts()
+            if progress.parts and self._outputs.choices(step)
+            else self.verify()
+        )
 
     def _start(self, part: str, item: Any) -> Task:
         step = self._step
@@ -162,7 +170,7 @@ class StepRunner:
         )
 
     def _ask_again(self, parts: list[str], text: str) -> None:
-        """Each goes on in its own conversation, with whoever did the work."""
+        """Send `text` to the agent that did each part, in that part's conversation."""
         self._progress.phase = "work"
         for part in parts:
             earlier = tasks.get(self._tx, self._progress.parts[part])
@@ -173,7 +181,7 @@ class StepRunner:
         self._progress.note = note
         return self.begin()
 
-    def _judge(self) -> str | None:
+    def _read_verdicts(self) -> str | None:
         step, progress, choices = self._step, self._progress, self._outputs.choices(self._step)
         given = {
             part: _verdict_in(self._outputs.of_part(step.id, part), choices)
@@ -190,9 +198,9 @@ class StepRunner:
         if len(others) > 1 and not objections:
             return self._ask("decide", self._crew.say(_UNCLEAR, step=step.id), choices)
         progress.verdict = (objections or others or verdicts)[0]
-        return self._within_rounds()
+        return self._apply_loop_limit()
 
-    def _within_rounds(self) -> str | None:
+    def _apply_loop_limit(self) -> str | None:
         step, progress = self._step, self._progress
         if (step.id, progress.verdict) not in self._run.graph.loops:
             return self.verify()
@@ -204,17 +212,17 @@ class StepRunner:
         text = self._crew.say(_OUT_OF_ROUNDS, step=step.id, rounds=progress.loops)
         return self._ask("decide", text, [APPROVED, REJECTED, progress.verdict])
 
-    def _checked(self, check: Task) -> str | None:
+    def _on_check_ended(self, check: Task) -> str | None:
         step, progress = self._step, self._progress
         if check.state == "done":
             progress.failed_checks = 0
-            return self._seek_approval()
+            return self._ask_for_approval()
         command = self._outputs.shown(step.check)
         report = f"`{command}` failed: {check.result}\n\n{check.data['output']}".strip()
         back = next((each for each in (REVISE, REJECTED) if each in self._branches), None)
         if back and step.kind == "check":
             progress.text, progress.verdict = report, back
-            return self._within_rounds() if (step.id, back) in self._run.graph.loops else back
+            return self._apply_loop_limit() if (step.id, back) in self._run.graph.loops else back
         progress.failed_checks += 1
         if progress.failed_checks >= step.max_loop or not step.agent:
             progress.phase, progress.note = "work", f"[The check failed last time]\n{report}"
@@ -222,7 +230,7 @@ class StepRunner:
             raise TaskFailed(f"its check failed {progress.failed_checks} time(s): {tail}")
         return self._send_back(f"[Not done yet: the check failed. Fix the cause.]\n{report}")
 
-    def _seek_approval(self) -> str | None:
+    def _ask_for_approval(self) -> str | None:
         step, progress = self._step, self._progress
         if not step.approve:
             progress.verdict = progress.verdict or (APPROVED if APPROVED in self._branches else "")
@@ -248,7 +256,7 @@ class StepRunner:
     def _wait(self, phase: Phase, child: Task) -> None:
         self._progress.phase, self._progress.open = phase, {phase: child.id}
 
-    def _decided(self, question: Task) -> str | None:
+    def _on_decision(self, question: Task) -> str | None:
         step, progress, graph = self._step, self._progress, self._run.graph
         verdict, by, reasons = (question.data[key] for key in ("choice", "by", "reasons"))
         progress.text = f"{verdict} by {by}" + (f": {reasons}" if reasons else "")
@@ -266,7 +274,7 @@ class StepRunner:
         return progress.verdict
 
     def _run_command(self) -> str | None:
-        """The last part of a step that passes. If the last try was cut off, a person decides."""
+        """Start a passing step's `run`. If the last try was cut off, ask a person first."""
         step, progress = self._step, self._progress
         if not (step.run and self._run.graph.passes(step, progress.verdict)):
             return progress.verdict
@@ -279,7 +287,7 @@ class StepRunner:
         progress.command = task.id
         return self._wait("run", task)
 
-    def _ran(self, command: Task) -> str | None:
+    def _on_command_ended(self, command: Task) -> str | None:
         if jobs.was_cut_off(command):
             return self._run_command()
         output = command.data.get("output", "")
@@ -290,7 +298,7 @@ class StepRunner:
             self._progress.text = output
         return self._progress.verdict
 
-    def _rerun_decided(self, question: Task) -> str | None:
+    def _on_rerun_decision(self, question: Task) -> str | None:
         choice, by = question.data["choice"], question.data["by"]
         if choice == REJECTED:
             raise TaskFailed(f"its command was cut off, and {by} chose not to run it again")

@@ -19,7 +19,7 @@ from store.tasks import Origin
 
 TEAM_ROOM = Address(LOCAL, "main", "team", "group")
 _SCHEDULES = "schedules"
-_LAST_SOUND = "workflow triggers"
+_LAST_VALID = "workflow triggers"
 _SMALL_CORRECTION = 60.0  # a clock that is set back by less repeats no tick
 
 
@@ -53,11 +53,11 @@ def wanted_by(crew: Crew, channel: str, account: str, event: Event) -> list[str]
 
 
 def wanted_by_faulty(tx: Tx, crew: Crew, channel: str, account: str, event: Event) -> list[str]:
-    """The same of those that are out. A trigger that cannot be read is taken as it last was."""
+    """Like `wanted_by`, for faulty workflows. An unreadable trigger counts as its last valid one."""
     library, names = crew.part(read_library), []
     for name in library.faults:
         trigger = library.triggers.get(name) or Trigger.model_validate_json(
-            kv.get(tx, _LAST_SOUND, name) or "{}"
+            kv.get(tx, _LAST_VALID, name) or "{}"
         )
         if _wants(trigger, channel, account, event):
             names.append(name)
@@ -66,11 +66,11 @@ def wanted_by_faulty(tx: Tx, crew: Crew, channel: str, account: str, event: Even
 
 def remember_triggers(tx: Tx, crew: Crew) -> None:
     library = crew.part(read_library)
-    for name in kv.in_scope(tx, _LAST_SOUND).keys() - library.faults.keys():
-        kv.drop(tx, _LAST_SOUND, name)
+    for name in kv.in_scope(tx, _LAST_VALID).keys() - library.faults.keys():
+        kv.drop(tx, _LAST_VALID, name)
     for name, graph in library.graphs.items():
         if (trigger := graph.workflow.trigger).webhook:
-            kv.put(tx, _LAST_SOUND, name, trigger.model_dump_json(exclude_defaults=True))
+            kv.put(tx, _LAST_VALID, name, trigger.model_dump_json(exclude_defaults=True))
 
 
 def _wants(trigger: Trigger, channel: str, account: str, event: Event) -> bool:

@@ -125,7 +125,7 @@ def view(tx: Tx, run: Run) -> RunView:
             round=(progress := run.steps[name]).round,
             verdict=progress.verdict,
             error=progress.error,
-            output=outputs.opening(name, _LONGEST_OUTPUT),
+            output=outputs.excerpt(name, _LONGEST_OUTPUT),
             tasks=sorted({*progress.parts.values(), *progress.open.values()}),
         )
         for name, step in graph.steps.items()
