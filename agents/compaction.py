@@ -1,6 +1,6 @@
 """Replaces the older part of a history with a summary, so that it stays small enough to send.
 
-The cut always falls before an input or a response, so no result outlives its call's place.
+The cut always falls before an input or a response, so no result is kept without its call.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 
 from agents.config import Agent
 from agents.journal import Journal
-from agents.models.errors import CapReached, Overflow, Refused
+from agents.models.errors import CapReached, ContextOverflow, RequestRefused
 from agents.models.messages import clipped, response_of
 from agents.models.model_call import ModelAnswer, ModelCall
-from agents.models.omissions import shown
+from agents.models.omissions import without_omitted
 from agents.models.pool import Models
 from agents.models.providers import SCRIPT
 from agents.models.reasoning import visible_text
 from agents.models.sizes import BYTES_PER_TOKEN, likely_tokens, size_of
 from crewgate.errors import TaskFailed
-from store import journal as stored
 from store.journal_entries import (
     Entry,
     InputEntry,
@@ -34,7 +33,7 @@ COMPACTION, PROBE = "compaction", "probe"
 MOST_TURNS, TURNS_KEPT = 30, 8
 _MOST_ENTRIES, _ENTRIES_KEPT = 400, 120
 _FULL = 0.8
-_USUAL_WINDOW, _LARGEST_WINDOW = 128_000, 200_000  # past that, a request is slow and dear
+_USUAL_WINDOW, _LARGEST_WINDOW = 128_000, 200_000  # a longer request is slow and expensive
 _TRIES = 4
 _SHORTEST_CLIP = 200
 
@@ -50,51 +49,51 @@ _HEADING = "[Summary of the conversation so far, as of {today}]\n"
 
 @dataclass(frozen=True, slots=True)
 class _Plan:
-    folded: list[Entry]
+    summarised: list[Entry]
     start: int  # the first entry that stays
     clip: int | None  # the most to show of each result that stays
 
 
-def room_of(models: Models, agent: Agent) -> int:
-    """In tokens: the window, less the answer's share."""
+def input_token_limit(models: Models, agent: Agent) -> int:
+    """The model's context window, less the tokens that are kept for its answer."""
     window = agent.context_window or min(
         models.window_of(agent.models[0]) or _USUAL_WINDOW, _LARGEST_WINDOW
     )
     return window - min(agent.max_tokens, window // 4)
 
 
-async def ask_within_window(models: Models, question: ModelCall, journal: Journal) -> ModelAnswer:
+async def ask_within_window(models: Models, prompt: ModelCall, journal: Journal) -> ModelAnswer:
     """Ask, compacting first if the history is long, and again if the model finds it too long."""
-    entries, room = journal.entries, room_of(models, question.agent)
+    entries, room = journal.entries, input_token_limit(models, prompt.agent)
     is_long = len(entries) > _MOST_ENTRIES or len(of_type(InputEntry, entries)) > MOST_TURNS
-    if is_long or likely_tokens(question, shown(entries)) > room * _FULL:
-        await _compact(models, question, journal, room)
+    if is_long or likely_tokens(prompt, without_omitted(entries)) > room * _FULL:
+        await _compact(models, prompt, journal, room)
     for _ in range(_TRIES):
         try:
-            return await models.ask(question, journal.with_entries(shown(journal.entries)))
-        except Overflow:
-            room = min(room, likely_tokens(question, shown(journal.entries))) * 2 // 3
-            if not await _compact(models, question, journal, room):
+            return await models.ask(prompt, journal.with_entries(without_omitted(journal.entries)))
+        except ContextOverflow:
+            room = min(room, likely_tokens(prompt, without_omitted(journal.entries))) * 2 // 3
+            if not await _compact(models, prompt, journal, room):
                 raise
-    return await models.ask(question, journal.with_entries(shown(journal.entries)))
+    return await models.ask(prompt, journal.with_entries(without_omitted(journal.entries)))
 
 
-async def shrink(models: Models, question: ModelCall, journal: Journal) -> bool:
+async def shrink(models: Models, prompt: ModelCall, journal: Journal) -> bool:
     """Compact a history that the model will not take. False if there is nothing to gain."""
-    room = likely_tokens(question, shown(journal.entries)) * 2 // 3
-    return await _compact(models, question, journal, room)
+    room = likely_tokens(prompt, without_omitted(journal.entries)) * 2 // 3
+    return await _compact(models, prompt, journal, room)
 
 
-async def check_model(models: Models, question: ModelCall, journal: Journal) -> None:
-    """Raises `Refused` if a harmless request is refused too, so that no history is to blame."""
-    await probe(models, question, await journal.side_request(PROBE, _HARMLESS))
+async def probe_harmless(models: Models, prompt: ModelCall, journal: Journal) -> None:
+    """Raises `RequestRefused` if a harmless request is refused too: no history is to blame."""
+    await probe(models, prompt, await journal.side_request(PROBE, _HARMLESS))
 
 
-async def probe(models: Models, question: ModelCall, journal: Journal) -> None:
-    """Ask only to see whether the request is `Refused`. The answer is not shown or acted on."""
+async def probe(models: Models, prompt: ModelCall, journal: Journal) -> None:
+    """Ask only to see whether the request is refused. The answer is not shown or acted on."""
     try:
-        await models.ask(replace(question, purpose=PROBE, on_text=None), journal)
-    except (Refused, CapReached):
+        await models.ask(replace(prompt, purpose=PROBE, on_text=None), journal)
+    except (RequestRefused, CapReached):
         raise
     except TaskFailed:
         pass  # a useless answer, but the request was accepted
@@ -109,25 +108,25 @@ def last_message_seen(entries: Sequence[Entry]) -> int:
     return max((e.seen for e in entries if isinstance(e, InputEntry | SummaryEntry)), default=0)
 
 
-async def _compact(models: Models, question: ModelCall, journal: Journal, room: int) -> bool:
+async def _compact(models: Models, prompt: ModelCall, journal: Journal, room: int) -> bool:
     """False if there is nothing to gain."""
-    entries = [e for e in shown(journal.entries) if not isinstance(e, OmissionEntry)]
-    budget = max(room * BYTES_PER_TOKEN - question.size, room)  # in bytes, for the history
+    entries = [e for e in without_omitted(journal.entries) if not isinstance(e, OmissionEntry)]
+    budget = max(room * BYTES_PER_TOKEN - prompt.size, room)  # in bytes, for the history
     plan = _plan(entries, journal.this_turn(), budget)
-    if not plan.folded and not plan.clip:
+    if not plan.summarised and not plan.clip:
         return False
     text = entries[0].text if isinstance(entries[0], SummaryEntry) else ""
-    if plan.folded:
-        record = [*filter(None, [text]), *(line for each in plan.folded for line in _lines(each))]
+    if plan.summarised:
+        record = [
+            *filter(None, [text]),
+            *(line for each in plan.summarised for line in _lines(each)),
+        ]
         today = last_date_told(entries) or "now"
         text = _HEADING.format(today=today) + await _summarise(
-            models, question, journal, record, room
+            models, prompt, journal, record, room
         )
-    summary = SummaryEntry(
-        text, first_kept=plan.start, clip=plan.clip, seen=last_message_seen(journal.entries)
-    )
-    summary.task, summary.turn = journal.task.id, journal.task.turn
-    journal.later(stored.add, journal.history, summary)
+    seen = last_message_seen(journal.entries)
+    journal.later(journal.write, SummaryEntry(text, (), plan.start, plan.clip, seen))
     await journal.reload()
     return True
 
@@ -151,14 +150,14 @@ def _plan(entries: Sequence[Entry], own: Sequence[Entry], budget: int) -> _Plan:
         if is_input or (isinstance(entry, ResponseEntry) and entry.task == body[-1].task):
             start = entry.id
     start = max(min(start, last_step or start), before)
-    folded = [entry for entry in body if before <= entry.id < start]
-    if all(entry.id in pinned for entry in folded):
-        folded, start = [], before
+    summarised = [entry for entry in body if before <= entry.id < start]
+    if all(entry.id in pinned for entry in summarised):
+        summarised, start = [], before
     results = [entry for entry in of_type(ResultEntry, body) if entry.id in pinned]
     clip = max(budget // 2 // BYTES_PER_TOKEN // max(len(results), 1), _SHORTEST_CLIP)
     too_big = sum(size_of(entry, first) for entry in results) > budget * 2 // 3
     shrinks = too_big and (clip != old_clip or results[-1].id > first.id)
-    return _Plan(folded, start, clip if shrinks or (too_big and folded) else None)
+    return _Plan(summarised, start, clip if shrinks or (too_big and summarised) else None)
 
 
 def _lines(entry: Entry) -> Iterator[str]:
@@ -173,23 +172,23 @@ def _lines(entry: Entry) -> Iterator[str]:
 
 
 async def _summarise(
-    models: Models, question: ModelCall, journal: Journal, record: list[str], room: int
+    models: Models, prompt: ModelCall, journal: Journal, record: list[str], room: int
 ) -> str:
-    """If no model will, an excerpt has to do: a history that cannot shrink ends the chat."""
+    """If no model will summarise, use an excerpt: a history that cannot shrink ends the chat."""
     longest = max(room // 4, _SHORTEST_CLIP)  # in characters, each of which may be a token
     instructions = _INSTRUCTIONS.format(words=min(longest // 8, 800))
-    asking = ModelCall(question.agent, instructions, purpose=COMPACTION)
-    rehearsed = question.agent.models[0].startswith(f"{SCRIPT}/")
-    for attempt in range(0 if rehearsed else _TRIES):
+    summary_prompt = ModelCall(prompt.agent, instructions, purpose=COMPACTION)
+    is_scripted = prompt.agent.models[0].startswith(f"{SCRIPT}/")
+    for attempt in range(0 if is_scripted else _TRIES):
         text = _fitted(record, int(room * _FULL * BYTES_PER_TOKEN) >> attempt)
         side = await journal.side_request(COMPACTION, text)
         try:
-            answer = await models.ask(asking, side)
+            answer = await models.ask(summary_prompt, side)
         except CapReached:
             raise
-        except Refused:
+        except RequestRefused:
             if not attempt:  # a model that refuses everything must cost no history
-                await check_model(models, question, journal)
+                await probe_harmless(models, prompt, journal)
             continue
         except TaskFailed:
             break
@@ -203,7 +202,7 @@ def _fitted(record: list[str], most_bytes: int) -> str:
 
 
 def shortened(lines: Sequence[str], most_bytes: int) -> list[str]:
-    """The longest lines give way first. Very many may still not fit."""
+    """Clips the longest lines first. Very many lines may still not fit."""
     longest = max(map(len, lines), default=0)
     while True:
         short = [clipped(line, longest) for line in lines]

@@ -51,6 +51,11 @@ class Journal:
         task = self.task
         self.entries = await self.commit(journal.load_for_turn, self.history, task.id, task.turn)
 
+    def write(self, tx: Tx, entry: Entry) -> None:
+        """Store an entry of this turn, without adding it to `entries`."""
+        entry.task, entry.turn = self.task.id, self.task.turn
+        journal.add(tx, self.history, entry)
+
     def add(self, entry: Entry) -> None:
         entry.task, entry.turn = self.task.id, self.task.turn
         self.entries.append(entry)
@@ -69,7 +74,7 @@ class Journal:
     async def commit(
         self, transition: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run the held writes and the transition as one, if the task is still this worker's."""
+        """Run the pending writes and the transition together, if this worker has the task."""
         pending = self._pending.copy()
         self._pending.clear()
 

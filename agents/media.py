@@ -6,7 +6,7 @@ import secrets
 
 from agents.files.view import Files
 from agents.pictures import BadPicture, image_suffix, save_parts
-from agents.tools.tool import ImageResult, ToolContext
+from agents.tools.tool import ToolContext, ToolOutput
 from crewgate.folders import stored_path
 
 
@@ -15,7 +15,7 @@ def file_name(stem: str, suffix: str | None) -> str:
 
 
 async def keep_picture(context: ToolContext, data: bytes) -> str:
-    """Shrink it for models. Returns its name for `ImageResult`. Raises `BadPicture` or `OSError`."""
+    """Shrink it for models. Returns its name for `ToolOutput`. Raises `BadPicture` or `OSError`."""
     name = await asyncio.to_thread(Files(context).kept_name, f"image{image_suffix(data)}", data)
     await save_parts(stored_path(context.folder, name), data)
     return name
@@ -30,9 +30,9 @@ async def save(context: ToolContext, stem: str, media_type: str, data: bytes) ->
 
 async def save_and_show(
     context: ToolContext, stem: str, media_type: str, data: bytes
-) -> ImageResult:
+) -> ToolOutput:
     text = f"Saved as {await save(context, stem, media_type, data)}"
     try:
-        return ImageResult(text, (await keep_picture(context, data),) if image_suffix(data) else ())
+        return ToolOutput(text, (await keep_picture(context, data),) if image_suffix(data) else ())
     except (BadPicture, OSError) as error:
-        return ImageResult(f"{text}, but not shown: {getattr(error, 'strerror', error)}.", ())
+        return ToolOutput(f"{text}, but not shown: {getattr(error, 'strerror', error)}.")

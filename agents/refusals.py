@@ -9,15 +9,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agents.compaction import ask_within_window, check_model, probe, shrink
+from agents.compaction import ask_within_window, probe, probe_harmless, shrink
 from agents.journal import Journal
-from agents.models.errors import Refused
+from agents.models.errors import RequestRefused
 from agents.models.model_call import ModelAnswer, ModelCall
-from agents.models.omissions import Kind, Part, parts_shown, shown
+from agents.models.omissions import HistoryPart, PartKind, remaining_parts, without_omitted
 from agents.models.pool import Models
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Language, Phrase
-from store import journal as stored
 from store import outbox, tasks
 from store.journal_entries import OmissionEntry, ResponseEntry, TrialEntry, of_type
 from store.outbox import Post
@@ -35,7 +34,7 @@ _MESSAGE_REFUSED = Phrase(
 )
 _EARLIER = Phrase("an earlier message", "一条较早的消息")
 _OLDER_HISTORY = Phrase("the full text of its history", "历史记录的全文")
-_NAMES: dict[Kind, Phrase] = {
+_NAMES: dict[PartKind, Phrase] = {
     "message": _EARLIER,
     "joined": _EARLIER,
     "remark": Phrase("a message from `{who}`", "`{who}` 的一条消息"),
@@ -48,17 +47,17 @@ _NAMES: dict[Kind, Phrase] = {
 
 
 async def ask_past_refusals(
-    models: Models, question: ModelCall, journal: Journal, language: Language
+    models: Models, prompt: ModelCall, journal: Journal, language: Language
 ) -> ModelAnswer:
     """Raises `TaskFailed` if the turn's own message is refused, or if every request is."""
-    search = _Search(models, question, journal, language)
+    search = _RefusalSearch(models, prompt, journal, language)
     if not search.has_begun:
         try:
-            return await ask_within_window(models, question, journal)
-        except Refused as refusal:
+            return await ask_within_window(models, prompt, journal)
+        except RequestRefused as refusal:
             try:
-                await check_model(models, question, journal)
-            except Refused:
+                await probe_harmless(models, prompt, journal)
+            except RequestRefused:
                 raise refusal from None
         journal.task.data.update(probed_at=journal.last_id, probes={})
         journal.later(tasks.save, journal.task)
@@ -66,9 +65,9 @@ async def ask_past_refusals(
 
 
 @dataclass(slots=True)
-class _Search:
+class _RefusalSearch:
     models: Models
-    question: ModelCall
+    prompt: ModelCall
     journal: Journal
     language: Language
 
@@ -96,18 +95,18 @@ class _Search:
         found += await self._culprits([part for part in others if part.entry.id < accepted])
         return await self._answer_without(found) or await self._answer_with_less(found)
 
-    def _parts(self) -> tuple[list[Part], list[Part]]:
+    def _parts(self) -> tuple[list[HistoryPart], list[HistoryPart]]:
         """The messages that this turn is to answer, and all the rest."""
         ours = {entry.id for entry in self.journal.this_turn()}
-        own: list[Part] = []
-        others: list[Part] = []
-        for part in parts_shown(self.journal.entries):
+        own: list[HistoryPart] = []
+        others: list[HistoryPart] = []
+        for part in remaining_parts(self.journal.entries):
             is_own = part.entry.id in ours and part.span.kind in ("message", "joined")
             (own if is_own else others).append(part)
         return own, others
 
-    async def _culprits(self, group: list[Part]) -> list[Part]:
-        """Those of the group that are refused with nothing beside them but the turn's message."""
+    async def _culprits(self, group: list[HistoryPart]) -> list[HistoryPart]:
+        """The parts of the group that are refused when sent with only the turn's message."""
         keys = {part.key for part in group}
         if not group or not await self._refusal([p for p in self._parts()[1] if p.key not in keys]):
             return []
@@ -116,26 +115,26 @@ class _Search:
         half = len(group) // 2
         return await self._culprits(group[:half]) + await self._culprits(group[half:])
 
-    async def _refuse_message(self, own: list[Part], reason: str) -> ModelAnswer:
+    async def _refuse_message(self, own: list[HistoryPart], reason: str) -> ModelAnswer:
         journal = self.journal
-        await check_model(self.models, self.question, journal)  # it may refuse everything by now
+        await probe_harmless(self.models, self.prompt, journal)  # it may refuse everything by now
         if joined := [part for part in own if part.span.kind == "joined"]:
             self._leave_out(joined)
             await journal.commit(tasks.release_joined, journal.task)
-            return await ask_past_refusals(self.models, self.question, journal, self.language)
+            return await ask_past_refusals(self.models, self.prompt, journal, self.language)
         self._leave_out(own)
         await journal.flush()
         raise TaskFailed(_MESSAGE_REFUSED(self.language, reason=reason) if own else reason)
 
-    async def _answer_with_less(self, culprits: list[Part]) -> ModelAnswer:
+    async def _answer_with_less(self, culprits: list[HistoryPart]) -> ModelAnswer:
         """No one part is left to blame, as when there is too much: summarise, then drop parts."""
-        models, question, journal = self.models, self.question, self.journal
-        await check_model(models, question, journal)
+        models, prompt, journal = self.models, self.prompt, self.journal
+        await probe_harmless(models, prompt, journal)
         self._leave_out(culprits, self._names(culprits))
         await journal.flush()
         shortened: list[str] = []
         for _ in range(_MOST_SHRINKS):
-            if not await shrink(models, question, journal):
+            if not await shrink(models, prompt, journal):
                 break
             shortened = [_OLDER_HISTORY(self.language)]
             if answer := await self._answer_without([], shortened):
@@ -145,42 +144,41 @@ class _Search:
         while kept := kept // 2:
             if answer := await self._answer_without(others[:-kept], shortened):
                 return answer
-        answer = await models.ask(question, await self._trial(others))
+        answer = await models.ask(prompt, await self._trial(others))
         self._leave_out(others, shortened + self._names(others))
         return answer
 
     async def _answer_without(
-        self, parts: list[Part], also: Sequence[str] = ()
+        self, parts: list[HistoryPart], also: Sequence[str] = ()
     ) -> ModelAnswer | None:
         if self._verdicts.get(name := f"answer {self._digest(parts)}"):
             return None
         try:
-            answer = await self.models.ask(self.question, await self._trial(parts))
-        except Refused as error:
+            answer = await self.models.ask(self.prompt, await self._trial(parts))
+        except RequestRefused as error:
             self._note(name, str(error))
             return None
         self._leave_out(parts, [*also, *self._names(parts)])
         return answer
 
-    async def _refusal(self, without: list[Part]) -> str:
+    async def _refusal(self, without: list[HistoryPart]) -> str:
         """Why a request without these parts is refused; "" if it is not."""
         if (name := self._digest(without)) not in self._verdicts:
             reason = ""
             try:
-                await probe(self.models, self.question, await self._trial(without))
-            except Refused as error:
+                await probe(self.models, self.prompt, await self._trial(without))
+            except RequestRefused as error:
                 reason = str(error)
             self._note(name, reason)
         return self._verdicts[name]
 
-    async def _trial(self, without: list[Part]) -> Journal:
+    async def _trial(self, without: list[HistoryPart]) -> Journal:
         """The history for one call. What it lacks is stored, for the trace."""
-        journal, task = self.journal, self.journal.task
-        trial = TrialEntry([part.key for part in without], task=task.id, turn=task.turn)
-        await journal.commit(stored.add, journal.history, trial)
-        return journal.with_entries(shown([*journal.entries, trial]))
+        journal, trial = self.journal, TrialEntry([part.key for part in without])
+        await journal.commit(journal.write, trial)
+        return journal.with_entries(without_omitted([*journal.entries, trial]))
 
-    def _digest(self, parts: list[Part]) -> str:
+    def _digest(self, parts: list[HistoryPart]) -> str:
         keys = (self.journal.last_id, *sorted(part.key for part in parts))
         return hashlib.sha256(repr(keys).encode()).hexdigest()[:16]
 
@@ -188,18 +186,18 @@ class _Search:
         self._verdicts[name] = reason
         self.journal.later(tasks.save, self.journal.task)
 
-    def _names(self, parts: list[Part]) -> list[str]:
+    def _names(self, parts: list[HistoryPart]) -> list[str]:
         spans = (part.span for part in parts)
         return [_NAMES[s.kind](self.language, who=s.who.replace("`", "'")) for s in spans]
 
-    def _leave_out(self, parts: list[Part], names: Sequence[str] = ()) -> None:
-        """For good. The chat is told the names, unless this turn has told it the same."""
+    def _leave_out(self, parts: list[HistoryPart], names: Sequence[str] = ()) -> None:
+        """Omit the parts from all later prompts. Tell the chat, once for the same names."""
         journal, task = self.journal, self.journal.task
         what = ", ".join(name + (f" ×{n}" if n > 1 else "") for name, n in Counter(names).items())
         if what and all(
             entry.told != what for entry in of_type(OmissionEntry, journal.this_turn())
         ):
-            text = _GOES_ON(self.language, who=self.question.agent.label, what=what)
+            text = _GOES_ON(self.language, who=self.prompt.agent.label, what=what)
             journal.later(outbox.add, Post(task.origin.address, text), task)
         if parts or what:
             journal.add(OmissionEntry([part.key for part in parts], what))

@@ -20,20 +20,10 @@ from agents.output import OutputFormat, SchemaMismatch
 from agents.refusals import ask_past_refusals
 from agents.repetition import END_AT, repetition_in
 from agents.silence import is_silence, without_silence_so_far
-from agents.tools.tool import (
-    Commit,
-    Defer,
-    ImageResult,
-    PollResult,
-    Result,
-    Tool,
-    ToolContext,
-    ToolError,
-)
+from agents.tools.tool import Commit, Defer, Result, Tool, ToolContext, ToolError, ToolOutput
 from agents.tools.toolbox import OfferedTools, must_wait_for, needs_approval
 from crewgate.errors import RetryLater, TaskFailed
 from crewgate.phrases import Phrase
-from store import journal as stored
 from store.journal_entries import (
     ApprovedEntry,
     InputEntry,
@@ -61,7 +51,9 @@ _NOT_A_CALL = (
     "[You wrote a tool call as text, and it was not run. Make a real call, or answer without one. "
     "To show such markup, put it in a code block.]"
 )
-_MISFIT = "[Your answer does not fit the schema: {fault}. Answer again, with only the JSON.]"
+_SCHEMA_MISMATCH = (
+    "[Your answer does not fit the schema: {fault}. Answer again, with only the JSON.]"
+)
 _CUT_SHORT = Phrase("*(Cut short at `max_tokens`.)*", "*（已达到 `max_tokens`，回答被截断。）*")
 
 
@@ -110,13 +102,13 @@ class Turn:
         if not of_type(InputEntry, self.journal.this_turn()):
             await self.journal.reload()  # it was summarised while this turn waited
         agent, limit = self.context.agent, self.context.config.limits.steps_per_turn
-        shape = OutputFormat.of(
+        output_format = OutputFormat.of(
             agent.output_format, self.context.task.data.get("schema", agent.output_schema)
         )
-        streams = self.watcher and self.watcher.streams and shape.schema is None
-        question = ModelCall(
+        streams = self.watcher and self.watcher.streams and output_format.schema is None
+        prompt = ModelCall(
             agent,
-            "\n\n".join(filter(None, (self.instructions, self.offer.brief, shape.brief))),
+            "\n\n".join(filter(None, (self.instructions, self.offer.brief, output_format.brief))),
             tuple(self.offer.tools.values()),
             on_text=self._show if streams else None,
         )
@@ -130,12 +122,12 @@ class Turn:
                 await self._check_for_a_loop()
             if step >= limit:
                 raise TaskFailed(f"it used all {limit} steps of one turn (limits.steps_per_turn)")
-            answer, step = await self._ask(question, shape), step + 1
+            answer, step = await self._ask(prompt, output_format), step + 1
             if isinstance(answer, str):
                 return Reply(answer, rehearsed=False)
             response = normalized(answer.response, self.offer.tools, self._call_ids())
             self.journal.add(response_entry(response, step, answer))
-            if not response.tool_calls and (reply := await self._reply(response, shape)):
+            if not response.tool_calls and (reply := await self._reply(response, output_format)):
                 return reply
             await self.journal.flush()
 
@@ -143,30 +135,30 @@ class Turn:
         if self.watcher:
             self.watcher.text(without_silence_so_far(before_call_markup(so_far)))
 
-    async def _ask(self, question: ModelCall, shape: OutputFormat) -> ModelAnswer | str:
+    async def _ask(self, prompt: ModelCall, output_format: OutputFormat) -> ModelAnswer | str:
         """The next response, or the answer that the model gave beside its tool calls.
 
-        A model that has said its piece has nothing to add, however often it is asked.
+        A model that has answered already may return nothing more, however often it is asked.
         """
         language = self.context.config.language
         data, limits = self.context.task.data, self.context.config.limits
         if data.get("failures", 0) >= data.get("retries", limits.retries):  # the last attempt
-            question = replace(question, empty_is_refusal=not self._said_beside_calls(shape))
+            prompt = replace(prompt, empty_is_refusal=not self._text_beside_calls(output_format))
         for last_try in (False, True):
             try:
-                return await ask_past_refusals(self.models, question, self.journal, language)
+                return await ask_past_refusals(self.models, prompt, self.journal, language)
             except TaskFailed as failure:
-                if not failure.retry or not (said := self._said_beside_calls(shape)):
+                if not failure.retry or not (text := self._text_beside_calls(output_format)):
                     raise
                 if last_try:
                     break
-        return said
+        return text
 
-    def _said_beside_calls(self, shape: OutputFormat) -> str:
+    def _text_beside_calls(self, output_format: OutputFormat) -> str:
         responses = map(response_of, of_type(ResponseEntry, self.journal.this_turn()))
         texts = [visible_text(response) for response in responses if response.tool_calls]
         try:
-            return shape.fit("\n\n".join(dict.fromkeys(filter(None, texts))))
+            return output_format.fit("\n\n".join(dict.fromkeys(filter(None, texts))))
         except SchemaMismatch:
             return ""
 
@@ -186,20 +178,20 @@ class Turn:
         self.journal.add(RepairEntry(text, fault="repetition"))
         await self.journal.flush()
 
-    async def _reply(self, response: ModelResponse, shape: OutputFormat) -> Reply | None:
+    async def _reply(self, response: ModelResponse, output_format: OutputFormat) -> Reply | None:
         """None if the model has been asked to repair its answer."""
         data, text = self.context.task.data, visible_text(response)
         if has_call_markup(text):
             reason = "it wrote a tool call as text; its server must be set up for tool calls"
             return await self._ask_for_repair(RepairEntry(_NOT_A_CALL, fault="markup"), reason)
-        may_pass = is_silence(text) and "schema" not in data
+        is_silent = is_silence(text) and "schema" not in data
         try:
-            text = text if may_pass else shape.fit(text)
+            text = text if is_silent else output_format.fit(text)
         except SchemaMismatch as error:
             reason = f"its answer does not fit the schema: {error.unquoted}"
-            repair = RepairEntry(_MISFIT.format(fault=error), fault="schema")
+            repair = RepairEntry(_SCHEMA_MISMATCH.format(fault=error), fault="schema")
             return await self._ask_for_repair(repair, reason)
-        if response.finish_reason == "length" and shape.schema is None:
+        if response.finish_reason == "length" and output_format.schema is None:
             text += f"\n\n{_CUT_SHORT(self.context.config.language)}"
         return Reply(text, response.provider_name == SCRIPT)
 
@@ -222,18 +214,18 @@ class Turn:
         finished = {entry.call for entry in of_type(ResultEntry, turn)}
         calls = {f"{step}.{index}": call for index, call in enumerate(response.tool_calls)}
         waiting: dict[str, Defer | NeedsApproval] = {}
-        agent, places = self.context.agent, asyncio.Semaphore(_MOST_AT_ONCE)
+        agent, slots = self.context.agent, asyncio.Semaphore(_MOST_AT_ONCE)
 
-        async def settle(key: str, tool: Tool | None, earlier: list[asyncio.Task[bool]]) -> bool:
+        async def run_call(key: str, tool: Tool | None, earlier: list[asyncio.Task[bool]]) -> bool:
             """False if it has no result yet."""
-            asks = tool and key not in approved and needs_approval(agent, tool)
-            if not all([await each for each in earlier]) and not asks:
+            must_ask = tool and key not in approved and needs_approval(agent, tool)
+            if not all([await each for each in earlier]) and not must_ask:
                 return False  # it runs once a person has decided on the earlier call
             if key in started:
                 await self._record(key, _INTERRUPTED, cut_off=True)
                 return True
-            async with places:
-                result = await self._call(key, calls[key], tool, bool(asks))
+            async with slots:
+                result = await self._call(key, calls[key], tool, bool(must_ask))
             if isinstance(result, Defer | NeedsApproval):
                 waiting[key] = result
                 return False
@@ -245,7 +237,7 @@ class Turn:
             if key not in finished:
                 group = tool.group if (tool := self.offer.find(call.tool_name)) else ""
                 earlier = [task for task, theirs in running.items() if must_wait_for(group, theirs)]
-                running[asyncio.create_task(settle(key, tool, earlier))] = group
+                running[asyncio.create_task(run_call(key, tool, earlier))] = group
         try:
             await asyncio.gather(*running)
         finally:
@@ -254,7 +246,7 @@ class Turn:
         return {key: waiting[key] for key in calls if key in waiting}
 
     async def _call(
-        self, key: str, call: ToolCallPart, tool: Tool | None, asks: bool
+        self, key: str, call: ToolCallPart, tool: Tool | None, must_ask: bool
     ) -> Result | NeedsApproval | ToolError:
         if tool is None:
             return ToolError(f"you have no tool `{call.tool_name}`.")
@@ -264,7 +256,7 @@ class Turn:
             return ToolError(
                 "the arguments are not a JSON object, or are cut short or nested too deeply."
             )
-        if asks:
+        if must_ask:
             return NeedsApproval(tool.name, arguments)
         if self.watcher:
             self.watcher.tool(tool.name)
@@ -284,29 +276,22 @@ class Turn:
     async def _record(
         self,
         key: str,
-        result: str | ImageResult | PollResult | Commit | ToolError,
+        result: str | ToolOutput | Commit | ToolError,
         *,
         cut_off: bool = False,
     ) -> None:
-        task = self.context.task
-
         def write(tx: Tx) -> ResultEntry:
+            entry = ResultEntry("", call=key, status="cut_off" if cut_off else "done")
             try:
-                outcome = result.change(tx) if isinstance(result, Commit) else result
+                output = result.change(tx) if isinstance(result, Commit) else result
             except ToolError as error:
-                outcome = error
-            entry = ResultEntry("", call=key, task=task.id, turn=task.turn)
-            match outcome:
-                case ToolError():
-                    entry.text, entry.status = f"Error: {outcome}", "failed"
-                case ImageResult():
-                    entry.text, entry.images = outcome.text, outcome.images
-                case PollResult():
-                    entry.text, entry.waited = outcome.text, True
-                case str():
-                    entry.text, entry.status = outcome, "cut_off" if cut_off else "done"
-            entry.text = entry.text.encode(errors="replace").decode()  # a file name not in UTF-8
-            stored.add(tx, task.history, entry)
+                output = error
+            if isinstance(output, ToolError):
+                output, entry.status = f"Error: {output}", "failed"
+            elif isinstance(output, ToolOutput):
+                entry.images, entry.waited, output = output.images, output.waited, output.text
+            entry.text = output.encode(errors="replace").decode()  # a file name not in UTF-8
+            self.journal.write(tx, entry)
             return entry
 
         self.journal.entries.append(await self.journal.commit(write))

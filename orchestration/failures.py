@@ -4,8 +4,8 @@ from agents.models.errors import (
     LONGEST_RETRY_AFTER,
     AllowanceSpent,
     CapReached,
+    ModelsUnavailable,
     RateLimited,
-    Unavailable,
 )
 from crewgate.backoff import backoff
 from crewgate.errors import RetryLater, TaskFailed
@@ -49,7 +49,7 @@ def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFail
     if isinstance(error, CapReached):
         tasks.end(tx, task, "failed", reason)
         return None
-    if isinstance(error, Unavailable):
+    if isinstance(error, ModelsUnavailable):
         if outages.PARKED not in claim.data:  # it has got further since it last waited
             data.pop(outages.PARKED, None)
         failure = parking.park(tx, crew, task, error)

@@ -1,7 +1,6 @@
 """The `image_generate` tool, for providers with an OpenAI-style images endpoint."""
 
 import base64
-from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,7 +8,7 @@ from agents.files.view import Files
 from agents.media import file_name
 from agents.pictures import image_suffix
 from agents.services import ImageService
-from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
+from agents.tools.tool import Commit, ToolContext, ToolError, Toolset, make_tool
 from orchestration.crew import Crew
 from orchestration.messaging import post_now
 from store.sql import Tx
@@ -19,9 +18,6 @@ class ImageTools(Toolset):
     def __init__(self, crew: Crew, service: ImageService) -> None:
         self._crew, self._service = crew, service
         self._tools = [make_tool(self.image_generate, "group:media")]
-
-    async def tools(self, context: ToolContext) -> Sequence[Tool]:
-        return self._tools
 
     async def image_generate(
         self, context: ToolContext, prompt: str, size: str = ""

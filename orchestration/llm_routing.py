@@ -9,7 +9,7 @@ import re
 from functools import partial
 
 from agents.journal import Journal
-from agents.models.errors import RateLimited, Unavailable
+from agents.models.errors import ModelsUnavailable, RateLimited
 from agents.models.model_call import ModelCall
 from agents.models.reasoning import visible_text
 from crewgate.errors import RetryLater, TaskFailed
@@ -73,7 +73,7 @@ async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: St
     except RateLimited:
         raise
     except (RetryLater, TaskFailed, TimeoutError) as error:
-        if isinstance(error, Unavailable) and all(
+        if isinstance(error, ModelsUnavailable) and all(
             set(each.models) <= set(error.models) for each in config.agents
         ):
             raise  # no agent could answer meanwhile, so the choice may as well wait

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePath
 
 from agents.files.view import Files
-from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
+from agents.tools.tool import Commit, ToolContext, ToolError, Toolset, make_tool
 from crewgate.message import Address
 from crewgate.schema import Many
 from orchestration.crew import Crew
@@ -42,9 +42,6 @@ class MessageTool(Toolset):
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
         self._tools = [make_tool(self.message, "group:messaging", repeatable=True)]
-
-    async def tools(self, context: ToolContext) -> Sequence[Tool]:
-        return self._tools
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
         places = context.agent.posts_to if "message" in offered else {}

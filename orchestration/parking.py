@@ -6,7 +6,7 @@ the others sleep again. So nothing is lost with a node, or with a task that is s
 
 from collections.abc import Iterable, Mapping
 
-from agents.models.errors import LONGEST_RETRY_AFTER, Unavailable
+from agents.models.errors import LONGEST_RETRY_AFTER, ModelsUnavailable
 from crewgate.backoff import backoff
 from crewgate.errors import TaskFailed
 from crewgate.message import LOCAL
@@ -41,7 +41,7 @@ _WAITING_BRIEFLY = Phrase(
 )
 
 
-def park(tx: Tx, crew: Crew, task: Task, error: Unavailable) -> TaskFailed | None:
+def park(tx: Tx, crew: Crew, task: Task, error: ModelsUnavailable) -> TaskFailed | None:
     """The task's models have just failed it. Returns the failure, if it is not to wait."""
     known, parked = outages.held(tx), outages.parked(task) or Parked(tx.steady)
     for model, away in error.models.items():

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from agents.tools.tool import Defer, Tool, ToolContext, ToolError, Toolset, make_tool
+from agents.tools.tool import Defer, ToolContext, ToolError, Toolset, make_tool
 from crewgate.errors import CrewgateError, InputError, NotFoundError
 from crewgate.message import INTERNAL, LOCAL, Address, Button, Sender
 from crewgate.phrases import Phrase
@@ -240,9 +240,6 @@ class AskHumanTool(Toolset):
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
         self._tools = [make_tool(self.ask_human, "group:sessions", repeatable=True)]
-
-    async def tools(self, context: ToolContext) -> Sequence[Tool]:
-        return self._tools
 
     async def ask_human(self, context: ToolContext, question: str) -> Defer:
         """Ask a person and wait for the answer."""

@@ -5,8 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from agents.compaction import bytes_in, last_date_told, last_message_seen, room_of, shortened
-from agents.models.omissions import Kind, Span, shown
+from agents.compaction import (
+    bytes_in,
+    input_token_limit,
+    last_date_told,
+    last_message_seen,
+    shortened,
+)
+from agents.models.omissions import PartKind, TextSpan, without_omitted
 from agents.models.sizes import BYTES_PER_TOKEN
 from orchestration.attempts import work_so_far
 from orchestration.crew import Crew
@@ -55,14 +61,14 @@ class _Input:
     """A text, and where each message lies in it, so that one can be left out later."""
 
     text: str = ""
-    spans: list[Span] = field(default_factory=list)
+    spans: list[TextSpan] = field(default_factory=list)
 
     def section(self, heading: str = "") -> None:
         self.text += ("\n\n" if self.text else "") + heading
 
-    def add(self, kind: Kind, text: str, who: str = "", images: int = 0) -> None:
+    def add(self, kind: PartKind, text: str, who: str = "", images: int = 0) -> None:
         self.text += "\n" if self.text and not self.text.endswith("\n\n") else ""
-        self.spans.append(Span(kind, len(self.text), len(self.text) + len(text), who, images))
+        self.spans.append(TextSpan(kind, len(self.text), len(self.text) + len(text), who, images))
         self.text += text
 
 
@@ -70,7 +76,8 @@ def opening_input(
     tx: Tx, crew: Crew, task: Task, entries: list[Entry], results: Sequence[Task]
 ) -> InputEntry:
     """A turn's first entry. Messages that join this turn will end with its task."""
-    share = room_of(crew.models, crew.config.by_id[task.agent]) * BYTES_PER_TOKEN // _SHARES
+    limit = input_token_limit(crew.models, crew.config.by_id[task.agent])
+    share = limit * BYTES_PER_TOKEN // _SHARES
     behind = tasks.queued_behind(tx, task, _MOST_JOINED)
     asking = [] if results else [task, *tasks.joined_to(tx, task)]
     while asking and behind and _joins(task, behind[0]):
@@ -83,7 +90,8 @@ def opening_input(
     missed, seen = _missed(tx, task, entries, given, before)
 
     today = datetime.fromtimestamp(tx.now, ZoneInfo(crew.config.timezone)).strftime("%a %Y-%m-%d")
-    opening = _Input(f"[Today is {today}]" if last_date_told(shown(entries)) != today else "")
+    told = last_date_told(without_omitted(entries))
+    opening = _Input(f"[Today is {today}]" if told != today else "")
     if missed:
         _add_missed(opening, missed, share)
     stopped, stops_told = newly_stopped(tx, task, entries, seen)
@@ -100,7 +108,7 @@ def opening_input(
         opening.add("answer", with_speaker(name, outcome_text(child)), name)
     for each in asking:
         opening.section()
-        kind: Kind = "message" if each is task else "joined"
+        kind: PartKind = "message" if each is task else "joined"
         opening.add(
             kind, each.input + work_so_far(tx, crew, each), images=len(each.data.get("images", ()))
         )

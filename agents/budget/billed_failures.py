@@ -16,7 +16,7 @@ _GIVEN_UP = f"{MOST_TRIES} calls in a row broke off and may have been billed"
 
 def barred(task: Task, model: str) -> Fault | None:
     """Why the task may not call this model again, if it may not."""
-    return Fault(_GIVEN_UP, "lasting") if _counts(task).get(model, 0) >= MOST_TRIES else None
+    return Fault(_GIVEN_UP, "permanent") if _counts(task).get(model, 0) >= MOST_TRIES else None
 
 
 def count(journal: Journal, model: str, fault: Fault) -> Fault:
@@ -24,7 +24,7 @@ def count(journal: Journal, model: str, fault: Fault) -> Fault:
     counts = _counts(journal.task)
     _keep(journal, counts | {model: counts.get(model, 0) + 1})
     if barred(journal.task, model):
-        return replace(fault, reason=f"{fault.reason}; {_GIVEN_UP}", kind="lasting")
+        return replace(fault, reason=f"{fault.reason}; {_GIVEN_UP}", kind="permanent")
     return fault
 
 

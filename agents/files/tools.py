@@ -7,7 +7,7 @@ import asyncio
 import codecs
 import os
 import re
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from agents.files.view import Files, as_tool_errors
 from agents.media import keep_picture
 from agents.pictures import BadPicture, image_suffix
 from agents.tools.output import LONGEST, cut
-from agents.tools.tool import ImageResult, Result, Tool, ToolContext, ToolError, Toolset, make_tool
+from agents.tools.tool import Result, ToolContext, ToolError, ToolOutput, Toolset, make_tool
 
 # Given the context, the project's name and the new text of its STATUS.yaml.
 BoardWriter = Callable[[ToolContext, str, str], Awaitable[Result]]
@@ -39,11 +39,11 @@ def _encoded(path: str, text: str) -> bytes:
         return text.encode()
 
 
-async def _read_image(files: Files, path: str) -> ImageResult:
+async def _read_image(files: Files, path: str) -> ToolOutput:
     data = await asyncio.to_thread(files.read, path, _LARGEST_PICTURE)
     try:
         with as_tool_errors(path):
-            return ImageResult(
+            return ToolOutput(
                 f"The image {path}:", (await keep_picture(files.policy.context, data),)
             )
     except BadPicture as why:
@@ -83,9 +83,6 @@ class FileTools(Toolset):
             make_tool(self.write, "group:fs", exact=True),
             *(make_tool(each, "group:fs") for each in (self.edit, self.apply_patch)),
         ]
-
-    async def tools(self, context: ToolContext) -> Sequence[Tool]:
-        return self._tools
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
         if not any(name in offered for name in ("read", "write", "edit", "exec", "process")):

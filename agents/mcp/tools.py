@@ -17,7 +17,7 @@ from agents.config import AgentsConfig
 from agents.mcp.server import ServerConnections
 from agents.media import save_and_show
 from agents.tools.output import cut
-from agents.tools.tool import ImageResult, PollResult, Result, Tool, ToolContext, ToolError, Toolset
+from agents.tools.tool import Result, Tool, ToolContext, ToolError, ToolOutput, Toolset
 
 _LONGEST_NAME = 64
 _LONG_POLL_SECONDS = 1.0  # a call that lasts this long may be waiting for something
@@ -117,6 +117,4 @@ async def _call(
     text = cut(context, connection.without_secrets("\n".join(lines))) or "(no output)"
     if result.is_error:
         raise ToolError(text)
-    if images:
-        return ImageResult(text, tuple(images))
-    return PollResult(text) if waited else text
+    return ToolOutput(text, images, waited and not images)

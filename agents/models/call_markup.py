@@ -30,7 +30,7 @@ def has_call_markup(text: str) -> bool:
 
 
 def before_call_markup(so_far: str) -> str:
-    """Of an answer that is still being written, the part that cannot become a call."""
+    """The part of an unfinished answer that cannot turn out to be a call."""
     start = _start_of_markup(so_far)
     if start is None and (half := _HALF_OPENING.search(so_far, len(so_far) - _LONGEST_OPENING)):
         start = half.start()
@@ -39,7 +39,7 @@ def before_call_markup(so_far: str) -> str:
 
 def calls_in_text(text: str) -> WrittenCalls | None:
     """The calls, if there are some and all have the common form: JSON in `<tool_call>` tags."""
-    said, calls = [], []
+    prose, calls = [], []
     while (start := _start_of_markup(text)) is not None:
         if not (opening := _JSON_CALL.match(text, start)):
             return None
@@ -51,9 +51,9 @@ def calls_in_text(text: str) -> WrittenCalls | None:
             return None
         arguments = call.get("arguments", call.get("parameters"))
         calls.append((name, arguments if isinstance(arguments, str) else json.dumps(arguments)))
-        said.append(text[:start].strip())
+        prose.append(text[:start].strip())
         text = _CLOSING.sub("", text[end:], count=1)
-    return WrittenCalls("\n".join(filter(None, [*said, text])), calls) if calls else None
+    return WrittenCalls("\n".join(filter(None, [*prose, text])), calls) if calls else None
 
 
 def _start_of_markup(text: str) -> int | None:

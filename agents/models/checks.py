@@ -13,16 +13,18 @@ from store.journal_entries import InputEntry
 async def check_model(models: Models, name: str, agent: Agent | None = None) -> str | None:
     """Ask one short question with the agent's settings, outside any task. Returns what is wrong.
 
-    It gives way where a turn would: on streaming, and on a `max_tokens` that was not set.
+    Like a turn, it tries again without streaming, or with a lower default `max_tokens`.
     """
     if name.startswith(f"{SCRIPT}/"):
         return None
-    question = ModelCall(agent or Agent(id="check"), "Answer in one word.")
+    prompt = ModelCall(agent or Agent(id="check"), "Answer in one word.")
     messages = as_messages([InputEntry("Hello")], name, ())
-    lengths, stream = question.agent.answer_lengths(), True
+    lengths, stream = prompt.agent.answer_lengths(), True
     while True:
         try:
-            await models.remote(name).request(question, messages, lengths[0], stream, patience=30)
+            await models.remote(name).request(
+                prompt, messages, lengths[0], stream, start_timeout=30
+            )
         except Exception as error:
             fault = fault_of(error, models.endpoint(name))
             if stream and fault.blames_streaming:

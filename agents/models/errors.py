@@ -23,27 +23,27 @@ class RateLimited(RetryLater):
     """Our own rate limit. It is no outage, so it may go on for any time."""
 
 
-class Refused(TaskFailed):
+class RequestRefused(TaskFailed):
     """The provider objects to something in the request."""
 
 
-class Overflow(Refused):
+class ContextOverflow(RequestRefused):
     """The request does not fit the model's context window."""
 
 
 @dataclass(frozen=True, slots=True)
-class Away:
-    """Why one model serves nobody for now."""
+class ModelOutage:
+    """Why one model cannot answer any request for now."""
 
     reason: str
     wait: float  # its Retry-After
     throttled: bool
-    account: bool  # the key or the credit, which a person has to mend
+    account: bool  # the key is refused or the credit is spent, which a person must fix
 
 
-class Unavailable(RetryLater):
+class ModelsUnavailable(RetryLater):
     """No model answered, and these may come back. The task is parked."""
 
-    def __init__(self, reason: str, models: Mapping[str, Away]) -> None:
-        super().__init__(reason, min(away.wait for away in models.values()))
+    def __init__(self, reason: str, models: Mapping[str, ModelOutage]) -> None:
+        super().__init__(reason, min(outage.wait for outage in models.values()))
         self.models = models

@@ -1,4 +1,4 @@
-"""Reads a failed model call: what to say of it, and what may help."""
+"""Classifies a failed model call: what to report, and what may help."""
 
 import re
 from dataclasses import dataclass, replace
@@ -40,10 +40,10 @@ class StreamTimeout(Exception):
 @dataclass(frozen=True, slots=True)
 class Fault:
     reason: str  # one line, without secrets
-    kind: Literal["passing", "lasting", "overflow", "unusable"]
+    kind: Literal["transient", "permanent", "overflow", "unusable"]
     wait: float = 0.0  # the provider's Retry-After
     billable: bool = False  # the provider may have done the work, so the call is charged
-    empty: bool = False  # it said yes, and sent nothing
+    empty: bool = False  # it answered HTTP 200 with no content
     refused: bool = False  # it objects to something in this request
     account: bool = False  # it refuses the key, or the credit is used up
     status: int = 0  # of HTTP, if the provider gave one
@@ -51,8 +51,8 @@ class Fault:
 
     @property
     def unavailable(self) -> bool:
-        """Away, throttled, out of credit or refusing the key: no other request would do better."""
-        return self.kind == "passing" or self.account
+        """Down, throttled, out of credit or refusing the key: any other request would fail too."""
+        return self.kind == "transient" or self.account
 
     @property
     def blames_streaming(self) -> bool:
@@ -76,35 +76,35 @@ class Fault:
         return self.refused or "image" in self.reason.lower()
 
 
-def fault_of(error: Exception, where: Endpoint) -> Fault:
+def fault_of(error: Exception, endpoint: Endpoint) -> Fault:
     if isinstance(error, BrokenAnswer):
-        return replace(fault_of(error.cause, where), billable=True, in_stream=False)
+        return replace(fault_of(error.cause, endpoint), billable=True, in_stream=False)
     status = getattr(error, "status_code", 0)
     in_stream = not status and getattr(error, "in_stream", False)
-    return replace(_classified(error, status, where), status=status, in_stream=in_stream)
+    return replace(_classified(error, status, endpoint), status=status, in_stream=in_stream)
 
 
-def _classified(error: Exception, status: int, where: Endpoint) -> Fault:
-    said = _Said.of(error)
-    reason = " ".join(where.without_secrets(_words_of(error, said)).split())[:200]
-    if isinstance(error, errors.ModelAuthenticationError) or said.names_a_bad_key:
+def _classified(error: Exception, status: int, endpoint: Endpoint) -> Fault:
+    body = _ErrorBody.of(error)
+    reason = " ".join(endpoint.without_secrets(_message_of(error, body)).split())[:200]
+    if isinstance(error, errors.ModelAuthenticationError) or body.names_a_bad_key:
         # Only a 403 has more to say: a region, a model or an address that the key may not use.
         words = reason if status == 403 else f"HTTP {status or 401}"
         refusal = f"the provider refused the API key or its use ({words})"
-        return Fault(refusal, "lasting", account=True)
-    if status == 429 and said.message.startswith(_LARGER_THAN_THE_RATE):
+        return Fault(refusal, "permanent", account=True)
+    if status == 429 and body.message.startswith(_LARGER_THAN_THE_RATE):
         return Fault(reason, "overflow", refused=True)
-    if isinstance(error, errors.ModelQuotaExceededError) or said.code == "Arrearage":
+    if isinstance(error, errors.ModelQuotaExceededError) or body.code == "Arrearage":
         # DashScope reports its limit of tokens a minute in OpenAI's words for no credit.
-        if not (status == 429 and where.is_dashscope):
-            return Fault(reason, "lasting", account=True)
+        if not (status == 429 and endpoint.is_dashscope):
+            return Fault(reason, "permanent", account=True)
     elif isinstance(error, errors.ModelRequestRejectedError) or status in _REFUSALS:
         too_long = isinstance(error, errors.ModelContextWindowExceededError) or (
-            status == 413 or _TOO_LONG.search(said.message or str(error))
+            status == 413 or _TOO_LONG.search(body.message or str(error))
         )
-        return Fault(reason, "overflow" if too_long else "lasting", refused=True)
+        return Fault(reason, "overflow" if too_long else "permanent", refused=True)
     if isinstance(error, errors.ContentFilterError | errors.UserError | TaskFailed):
-        return Fault(reason, "lasting", refused=isinstance(error, errors.ContentFilterError))
+        return Fault(reason, "permanent", refused=isinstance(error, errors.ContentFilterError))
     if isinstance(error, errors.ModelInvalidResponseError):
         return Fault(
             "its answer is not in the API's format; check `base_url` and `api`",
@@ -113,9 +113,9 @@ def _classified(error: Exception, status: int, where: Endpoint) -> Fault:
         )
     # An error before any token is free, whether it comes as a status or after HTTP 200.
     declined = status or getattr(error, "in_stream", False)
-    wait = getattr(error, "retry_after", None) or said.retry_delay
+    wait = getattr(error, "retry_after", None) or body.retry_delay
     empty = isinstance(error, errors.ModelEmptyResponseError)
-    return Fault(reason, "passing", wait, billable=not (declined or unsent(error)), empty=empty)
+    return Fault(reason, "transient", wait, billable=not (declined or unsent(error)), empty=empty)
 
 
 def fault_in(response: ModelResponse, max_tokens: int, empty_is_refusal: bool) -> Fault | None:
@@ -124,15 +124,17 @@ def fault_in(response: ModelResponse, max_tokens: int, empty_is_refusal: bool) -
     if (response.provider_details or {}).get("finish_reason") == "model_context_window_exceeded":
         return Fault("the context window is full", "overflow")
     if response.finish_reason == "length":
-        return Fault(f"it ran out of `max_tokens` ({max_tokens}) before it answered", "lasting")
+        return Fault(f"it ran out of `max_tokens` ({max_tokens}) before it answered", "permanent")
     if response.finish_reason == "content_filter":
-        return Fault("the provider's content filter held the answer back", "lasting", refused=True)
-    kind: Literal["lasting", "unusable"] = "lasting" if empty_is_refusal else "unusable"
+        return Fault(
+            "the provider's content filter held the answer back", "permanent", refused=True
+        )
+    kind: Literal["permanent", "unusable"] = "permanent" if empty_is_refusal else "unusable"
     return Fault("its answer was empty", kind, refused=empty_is_refusal)
 
 
 @dataclass(frozen=True, slots=True)
-class _Said:
+class _ErrorBody:
     """The body of a provider's error."""
 
     message: str = ""
@@ -141,7 +143,7 @@ class _Said:
     names_a_bad_key: bool = False
 
     @classmethod
-    def of(cls, error: Exception) -> "_Said":
+    def of(cls, error: Exception) -> "_ErrorBody":
         """Gemini wraps it in a list, puts the wait in `details`, and gives a bad key a 400."""
         body = getattr(error, "body", None)
         body = body[0] if isinstance(body, list) and body else body
@@ -159,9 +161,9 @@ class _Said:
         return cls(message, str(body.get("code", "")), delay, bad_key)
 
 
-def _words_of(error: Exception, said: _Said) -> str:
+def _message_of(error: Exception, body: _ErrorBody) -> str:
     if isinstance(error, errors.ModelHTTPError):
-        return f"HTTP {error.status_code}" + (f", {said.message}" if said.message else "")
+        return f"HTTP {error.status_code}" + (f", {body.message}" if body.message else "")
     if unsent(error):
         from crewgate.network.connector import ProxyFailure
 
@@ -175,7 +177,7 @@ def _words_of(error: Exception, said: _Said) -> str:
 
 
 def unsent(error: Exception) -> bool:
-    """For pydantic-ai's errors, and for the SDKs' own."""
+    """Whether the request never reached the provider. For pydantic-ai's errors and the SDKs'."""
     from httpx2 import ConnectError, ConnectTimeout
 
     phase = getattr(error, "phase", None)

@@ -16,31 +16,31 @@ _left_whole: set[Path] = set()  # these could not be shrunk, so the provider jud
 
 
 @dataclass(frozen=True, slots=True)
-class Shown:
+class PromptImage:
     """One image in a request: a picture, or a part of a long one."""
 
-    place: tuple[int, int, str]  # `place_of` its entry
+    source: tuple[int, int, str]  # `entry_key` its entry
     number: int  # of the picture in its entry
     file: Path
 
 
-def place_of(entry: Entry) -> tuple[int, int, str]:
+def entry_key(entry: Entry) -> tuple[int, int, str]:
     """Identifies an entry, which has no id until it is committed."""
     return entry.task, entry.turn, entry.call if isinstance(entry, ResultEntry) else entry.kind
 
 
-def images_shown(entries: Sequence[Entry], team_folder: Path) -> list[Shown]:
-    shown: list[Shown] = []
+def prompt_images(entries: Sequence[Entry], team_folder: Path) -> list[PromptImage]:
+    images: list[PromptImage] = []
     for entry, number, picture in reversed(_latest(entries, team_folder)):
         files = parts_of(picture) or ([picture] if picture.is_file() else [])
-        if len(shown) + len(files) > _MOST_PARTS:
+        if len(images) + len(files) > _MOST_PARTS:
             break
-        shown[:0] = (Shown(place_of(entry), number, file) for file in files)
-    return shown
+        images[:0] = (PromptImage(entry_key(entry), number, file) for file in files)
+    return images
 
 
-async def images_to_send(entries: Sequence[Entry], team_folder: Path) -> list[Shown]:
-    """`images_shown`, after shrinking those that were stored at their full size."""
+async def images_to_send(entries: Sequence[Entry], team_folder: Path) -> list[PromptImage]:
+    """`prompt_images`, after shrinking those that were stored at their full size."""
     for _, _, picture in _latest(entries, team_folder):
         if picture.is_file() and picture not in _left_whole and not parts_of(picture):
             try:
@@ -48,11 +48,11 @@ async def images_to_send(entries: Sequence[Entry], team_folder: Path) -> list[Sh
                 await save_parts(picture, data, picture.stat().st_mtime)
             except (BadPicture, OSError):
                 _left_whole.add(picture)
-    return images_shown(entries, team_folder)
+    return prompt_images(entries, team_folder)
 
 
 def _latest(entries: Sequence[Entry], team_folder: Path) -> list[tuple[Entry, int, Path]]:
-    """The last few, and none from before a model refused them."""
+    """The last few pictures, but none from before a model refused them."""
     found: list[tuple[Entry, int, str]] = []
     for entry in entries:
         if isinstance(entry, ResponseEntry) and entry.images_refused:

@@ -16,9 +16,9 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from agents.models.images import Shown, images_shown, place_of
+from agents.models.images import PromptImage, entry_key, prompt_images
 from agents.models.model_call import ModelAnswer
-from agents.models.omissions import LEFT_OUT, shown
+from agents.models.omissions import LEFT_OUT, without_omitted
 from agents.models.reasoning import replayed
 from store import calls, journal
 from store.journal_entries import (
@@ -50,7 +50,7 @@ def response_of(entry: ResponseEntry) -> ModelResponse:
 def response_entry(response: ModelResponse, step: int, answer: ModelAnswer) -> ResponseEntry:
     message = _RESPONSE.dump_python(response, mode="json", exclude_none=True)
     message["usage"] = {name: count for name, count in message["usage"].items() if count}
-    return ResponseEntry(step, answer.model, message, answer.blind)
+    return ResponseEntry(step, answer.model, message, answer.without_images)
 
 
 def clipped(text: str, most: int) -> str:
@@ -69,16 +69,16 @@ def text_of(entry: TextEntry, first: Entry) -> str:
 
 
 def as_messages(
-    entries: Sequence[Entry], model: str, images: Sequence[Shown]
+    entries: Sequence[Entry], model: str, images: Sequence[PromptImage]
 ) -> list[ModelMessage]:
     """Whole turns, in the order of their last entries, every tool call followed by a result.
 
-    A turn that waited for a teammate while others ran so comes last when it goes on.
+    So a turn that waited for a teammate while other turns ran comes last when it resumes.
     """
 
     def content(entry: TextEntry) -> Any:
         text, paths = text_of(entry, entries[0]), entry.images
-        own = [each for each in images if paths and each.place == place_of(entry)]
+        own = [each for each in images if paths and each.source == entry_key(entry)]
         files = [BinaryContent.from_path(each.file) for each in own]
         pictures = len({each.number for each in own})
         if pictures < len(files):
@@ -122,6 +122,6 @@ def rebuild_prompt(
 ) -> tuple[dict[str, Any], list[ModelMessage]]:
     """Exactly what a row of `calls` was sent: its `instructions` and `tools`, and its messages."""
     prefix = json.loads(calls.prefix_of(tx, call.prefix) or "{}")
-    entries = shown(journal.as_of(tx, call.history, call.last_entry))
-    images = [] if prefix.pop("blind", False) else images_shown(entries, team_folder)
+    entries = without_omitted(journal.as_of(tx, call.history, call.last_entry))
+    images = [] if prefix.pop("blind", False) else prompt_images(entries, team_folder)
     return {"instructions": "", "tools": []} | prefix, as_messages(entries, call.model, images)

@@ -1,4 +1,4 @@
-"""What is put to an agent's models, and what comes back."""
+"""A request to an agent's models, apart from its history, and the answer."""
 
 import json
 from collections.abc import Callable
@@ -18,7 +18,7 @@ class ModelCall:
     instructions: str
     tools: tuple[Tool, ...] = ()
     purpose: str = "turn"
-    on_text: Callable[[str], None] | None = None  # given, the answer is streamed to it
+    on_text: Callable[[str], None] | None = None  # if set, the answer is streamed to it
     empty_is_refusal: bool = False  # some providers filter content by answering with nothing
 
     @cached_property
@@ -27,21 +27,21 @@ class ModelCall:
 
     @cached_property
     def size(self) -> int:
-        """Of the instructions and tools, in bytes."""
+        """The size of the instructions and tools, in bytes."""
         return len(self.instructions.encode(errors="replace")) + sum(map(len, self.tools_as_json))
 
-    def prefix(self, blind: bool) -> Prefix:
-        return _prefix(self.instructions, self.tools_as_json, blind)
+    def prefix(self, without_images: bool) -> Prefix:
+        return _prefix(self.instructions, self.tools_as_json, without_images)
 
 
 @dataclass(frozen=True, slots=True)
 class ModelAnswer:
     response: ModelResponse
     model: str
-    blind: bool = False  # it refused the images, and answered without them
+    without_images: bool = False  # it refused the images, and answered without them
 
 
 @lru_cache(256)
-def _prefix(instructions: str, tools: tuple[str, ...], blind: bool) -> Prefix:
+def _prefix(instructions: str, tools: tuple[str, ...], without_images: bool) -> Prefix:
     fields = [f'"instructions":{json.dumps(instructions)}', f'"tools":[{",".join(tools)}]']
-    return Prefix("{" + ",".join([*fields, '"blind":true'] if blind else fields) + "}")
+    return Prefix("{" + ",".join([*fields, '"blind":true'] if without_images else fields) + "}")

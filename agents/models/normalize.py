@@ -1,4 +1,4 @@
-"""Puts a model's odd response in order before it is stored, so that history is valid to replay."""
+"""Normalises a model's response before it is stored, so that history is valid to replay."""
 
 import json
 import re
@@ -35,7 +35,7 @@ def normalized(
         return replace(response, parts=[TextPart(echoed[1].strip())]) if echoed else response
     taken = set(used_ids)
 
-    def in_order(part: ModelResponsePart) -> ModelResponsePart:
+    def normalized_part(part: ModelResponsePart) -> ModelResponsePart:
         if not isinstance(part, ToolCallPart):
             return part
         is_new = part.tool_call_id and part.tool_call_id not in taken
@@ -45,7 +45,7 @@ def normalized(
         arguments = _storable(_arguments(call.args))
         return replace(call, tool_name=name, args=arguments, tool_call_id=call_id)
 
-    return replace(response, parts=list(map(in_order, parts)))
+    return replace(response, parts=list(map(normalized_part, parts)))
 
 
 def _name(written: str, tools: Collection[str]) -> str:
@@ -58,15 +58,15 @@ def _name(written: str, tools: Collection[str]) -> str:
 
 
 def _storable(arguments: str | dict[str, Any] | None) -> str | dict[str, Any] | None:
-    """What is nested too deeply gives way to text, which the turn refuses as it does broken JSON."""
+    """Arguments nested too deeply become an error text, which the turn refuses as broken JSON."""
     try:
         value = json.loads(arguments) if isinstance(arguments, str) else arguments
-        mended = well_formed(value)
+        repaired = well_formed(value)
     except (TooDeep, RecursionError):
         return str(TooDeep())
     except ValueError:
         return arguments
-    return arguments if mended is value else json.dumps(mended, ensure_ascii=False)
+    return arguments if repaired is value else json.dumps(repaired, ensure_ascii=False)
 
 
 def _arguments(written: str | dict[str, Any] | None) -> str | dict[str, Any] | None:

@@ -1,4 +1,4 @@
-"""A history as parts that can be left out singly, and what a model is shown without them."""
+"""Splits a history into parts, so that those a provider refuses can be left out singly."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -16,15 +16,17 @@ from store.journal_entries import (
     TextEntry,
 )
 
-Kind = Literal["message", "joined", "remark", "answer", "response", "result", "repair", "summary"]
+PartKind = Literal[
+    "message", "joined", "remark", "answer", "response", "result", "repair", "summary"
+]
 
 LEFT_OUT = "[Left out: the model's provider refused this, for its content or its size.]"
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     """Where one part lies in an entry's `text`, and how many of the entry's `images` it brought."""
 
-    kind: Kind
+    kind: PartKind
     start: int
     end: int
     who: str = ""
@@ -32,22 +34,22 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class HistoryPart:
     key: str
     entry: Entry
-    span: Span
+    span: TextSpan
 
 
-def parts_shown(entries: Sequence[Entry]) -> list[Part]:
+def remaining_parts(entries: Sequence[Entry]) -> list[HistoryPart]:
     out = _left_out(entries)
     return [part for entry in entries for part in _parts(entry) if part.key not in out]
 
 
-def shown(entries: list[Entry]) -> list[Entry]:
-    """The entries without what is left out. An earlier turn of which nothing remains goes whole."""
+def without_omitted(entries: list[Entry]) -> list[Entry]:
+    """The entries without their omitted parts. An earlier turn with no parts left is dropped."""
     if not (out := _left_out(entries)):
         return entries
-    remaining = [p.entry for p in parts_shown(entries) if not isinstance(p.entry, SummaryEntry)]
+    remaining = [p.entry for p in remaining_parts(entries) if not isinstance(p.entry, SummaryEntry)]
     turns = {(each.task, each.turn) for each in (entries[-1], *remaining)}
     return [
         _without(entry, out)
@@ -60,24 +62,26 @@ def _left_out(entries: Sequence[Entry]) -> set[str]:
     return {key for e in entries if isinstance(e, OmissionEntry) for key in e.out}
 
 
-def _parts(entry: Entry) -> list[Part]:
-    return [Part(f"{entry.id}.{index}", entry, span) for index, span in enumerate(_spans(entry))]
+def _parts(entry: Entry) -> list[HistoryPart]:
+    return [
+        HistoryPart(f"{entry.id}.{index}", entry, span) for index, span in enumerate(_spans(entry))
+    ]
 
 
-def _spans(entry: Entry) -> list[Span]:
+def _spans(entry: Entry) -> list[TextSpan]:
     match entry:
         case SummaryEntry():
             ends = accumulate((len(line) + 1 for line in entry.text.split("\n")), initial=0)
-            return [Span("summary", a, b - 1) for a, b in pairwise(ends) if b - 1 > a]
+            return [TextSpan("summary", a, b - 1) for a, b in pairwise(ends) if b - 1 > a]
         case InputEntry():
-            whole = Span("message", 0, len(entry.text), images=len(entry.images))
-            return [Span(*each) for each in entry.spans] or [whole]
+            whole = TextSpan("message", 0, len(entry.text), images=len(entry.images))
+            return [TextSpan(*each) for each in entry.spans] or [whole]
         case ResultEntry():
-            return [Span("result", 0, len(entry.text), images=len(entry.images))]
+            return [TextSpan("result", 0, len(entry.text), images=len(entry.images))]
         case RepairEntry():
-            return [Span("repair", 0, len(entry.text))]
+            return [TextSpan("repair", 0, len(entry.text))]
         case ResponseEntry():
-            return [Span("response", 0, 0)]
+            return [TextSpan("response", 0, 0)]
     return []
 
 

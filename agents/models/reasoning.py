@@ -14,7 +14,7 @@ from pydantic_ai.messages import (
 from agents.models.think_tags import SeparatedAnswer, strip_reasoning
 
 # Families whose chat templates may open the reasoning for them.
-_OPENS_UNSEEN = re.compile(
+_NO_OPENING_TAG = re.compile(
     r"qwq|qwen3|r1\b|think|reason|minimax|deepseek-v3|glm|nemotron|exaone", re.IGNORECASE
 )
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word
@@ -24,34 +24,34 @@ def raw_text(response: ModelResponse) -> str:
     return "".join(part.content for part in response.parts if isinstance(part, TextPart))
 
 
-def sifted_text(response: ModelResponse) -> SeparatedAnswer:
-    return strip_reasoning(raw_text(response), reasoned_apart=response.thinking is not None)
+def separated_text(response: ModelResponse) -> SeparatedAnswer:
+    return strip_reasoning(raw_text(response), has_thinking_part=response.thinking is not None)
 
 
 def visible_text(response: ModelResponse) -> str:
-    return sifted_text(response).answer
+    return separated_text(response).answer
 
 
-def visible_so_far(text: str, starts_thinking: bool, reasoned_apart: bool) -> str:
-    """Of an answer that is still being written."""
-    sifted = strip_reasoning(text, finished=False, reasoned_apart=reasoned_apart)
-    unsure = starts_thinking and not (reasoned_apart or sifted.opened or sifted.unopened)
-    return "" if unsure else sifted.answer
+def visible_so_far(text: str, starts_thinking: bool, has_thinking_part: bool) -> str:
+    """The visible text of an answer that is still being written."""
+    separated = strip_reasoning(text, finished=False, has_thinking_part=has_thinking_part)
+    unsure = starts_thinking and not (has_thinking_part or separated.opened or separated.unopened)
+    return "" if unsure else separated.answer
 
 
 def may_start_thinking(model: str) -> bool:
-    """A guess, for a model not yet heard, at whether it reasons without an opening tag."""
-    return bool(_OPENS_UNSEEN.search(model.partition("/")[2]))
+    """Guesses from its name whether a model reasons without an opening tag."""
+    return bool(_NO_OPENING_TAG.search(model.partition("/")[2]))
 
 
-def replayed(response: ModelResponse, author: str, reader: str, mark: int) -> ModelResponse:
+def replayed(response: ModelResponse, author: str, reader: str, entry_id: int) -> ModelResponse:
     """An earlier response of the model `author`, in the form that the model `reader` accepts."""
     if author.partition("/")[0] != reader.partition("/")[0]:
-        response = _translated(response, reader, mark)
+        response = _translated(response, reader, entry_id)
     ids = [call.tool_call_id for call in response.tool_calls]
     if len(set(ids)) < len(ids):  # stored as the model wrote it, and refused by most
         parts = (
-            replace(part, tool_call_id=f"call_{mark}_{n}")
+            replace(part, tool_call_id=f"call_{entry_id}_{n}")
             if isinstance(part, ToolCallPart)
             else part
             for n, part in enumerate(response.parts)
@@ -67,7 +67,7 @@ def replayed(response: ModelResponse, author: str, reader: str, mark: int) -> Mo
     return response
 
 
-def _translated(response: ModelResponse, reader: str, mark: int) -> ModelResponse:
+def _translated(response: ModelResponse, reader: str, entry_id: int) -> ModelResponse:
     """Another provider's reasoning, signatures and ids mean nothing here, or are refused."""
     provider = reader.partition("/")[0]
     details = {"extra_content": _UNSIGNED} if "gemini" in reader.lower() else None
@@ -76,7 +76,7 @@ def _translated(response: ModelResponse, reader: str, mark: int) -> ModelRespons
         ToolCallPart(
             call.tool_name,
             call.args,
-            f"call_{mark}_{index}",
+            f"call_{entry_id}_{index}",
             provider_name=provider,
             provider_details=details,
         )

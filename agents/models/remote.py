@@ -1,4 +1,4 @@
-"""One model at one provider, and what this process has learnt of its ways."""
+"""Sends requests to one model, and remembers its quirks."""
 
 import asyncio
 from collections.abc import Callable
@@ -34,48 +34,48 @@ from agents.models.providers import Endpoint
 from agents.models.reasoning import (
     may_start_thinking,
     raw_text,
-    sifted_text,
+    separated_text,
     visible_so_far,
 )
 from agents.models.temperatures import settings_for, takes_temperature
 from agents.tools.tool import Tool
 
-# How many times its patience a stream may pause. Many servers hold a tool call back until it is
-# whole, and some keep their reasoning to themselves.
-_PAUSE, _PAUSE_UNSEEN = 3, 15
+# A stream may pause for these multiples of `start_timeout`. Many servers send a tool call only
+# once it is whole, and some do not send their reasoning.
+_PAUSE, _HIDDEN_PAUSE = 3, 15
 
 
 class RemoteModel:
-    def __init__(self, name: str, where: Endpoint, client: Any) -> None:
-        # The first fits tool schemas to the provider, once; the second sends them as they are.
-        self._fitter, self._model = (
-            build_model(where, client, name.partition("/")[2], profile)
+    def __init__(self, name: str, endpoint: Endpoint, client: Any) -> None:
+        # The first adapts tool schemas to the provider, once; the second sends them as they are.
+        self._schema_adapter, self._model = (
+            build_model(endpoint, client, name.partition("/")[2], profile)
             for profile in (ModelProfile(), ModelProfile(json_schema_transformer=None))
         )
-        self._name, self._where = name, where
+        self._name, self._endpoint = name, endpoint
         self.dropped_temperatures: set[float] = set()
-        self._fitted: dict[str, ToolDefinition] = {}
+        self._adapted: dict[str, ToolDefinition] = {}
         self._starts_thinking = may_start_thinking(name)  # with no opening tag
         self._caught_thinking = False
 
     async def request(
         self,
-        question: ModelCall,
+        prompt: ModelCall,
         history: list[ModelMessage],
         max_tokens: int,
         stream: bool,
-        patience: float | None,
+        start_timeout: float | None,
     ) -> ModelResponse:
-        """`patience` is the time that a stream may take to begin. It may later pause for longer."""
-        ask = partial(self._request, question, history, stream=stream, patience=patience)
-        settings, temperature = ModelSettings(max_tokens=max_tokens), question.agent.temperature
+        """A stream must begin within `start_timeout` seconds. Later pauses may be longer."""
+        ask = partial(self._request, prompt, history, stream=stream, start_timeout=start_timeout)
+        settings, temperature = ModelSettings(max_tokens=max_tokens), prompt.agent.temperature
         if temperature is None or temperature in self.dropped_temperatures:
             return await ask(settings)
         if self._takes_temperature:
             try:
-                return await ask(settings | settings_for(temperature, self._where))
+                return await ask(settings | settings_for(temperature, self._endpoint))
             except ModelAPIError as error:
-                if not fault_of(error, self._where).blames_temperature:
+                if not fault_of(error, self._endpoint).blames_temperature:
                     raise
         response = await ask(settings)
         if temperature not in self.dropped_temperatures:
@@ -83,85 +83,87 @@ class RemoteModel:
             structlog.get_logger().warning(
                 "the model does not take this temperature, and uses its own",
                 model=self._name,
-                agent=question.agent.id,
+                agent=prompt.agent.id,
                 temperature=temperature,
             )
         return response
 
     @cached_property
     def _takes_temperature(self) -> bool:
-        return takes_temperature(self._model, self._where)
+        return takes_temperature(self._model, self._endpoint)
 
     async def _request(
         self,
-        question: ModelCall,
+        prompt: ModelCall,
         history: list[ModelMessage],
         settings: ModelSettings,
         stream: bool,
-        patience: float | None,
+        start_timeout: float | None,
     ) -> ModelResponse:
-        tools = ModelRequestParameters(function_tools=list(map(self._fit, question.tools)))
+        tools = ModelRequestParameters(function_tools=list(map(self._adapt, prompt.tools)))
         options: dict[str, Any] = {"model_settings": settings, "model_request_parameters": tools}
-        messages = [ModelRequest([SystemPromptPart(question.instructions)]), *history]
+        messages = [ModelRequest([SystemPromptPart(prompt.instructions)]), *history]
         if stream:
-            response = await self._stream(messages, options, question.on_text, patience)
+            response = await self._stream(messages, options, prompt.on_text, start_timeout)
         else:
             response = await model_request(self._model, messages, **options)
-        return self._heard(response)
+        return self._note_reasoning_style(response)
 
-    def _heard(self, response: ModelResponse) -> ModelResponse:
-        sifted = sifted_text(response)
-        if sifted.unopened:
+    def _note_reasoning_style(self, response: ModelResponse) -> ModelResponse:
+        separated = separated_text(response)
+        if separated.unopened:
             self._starts_thinking = True
             # Within a line, the tag may have been prose.
             self._caught_thinking |= "think>\n" in raw_text(response)
-        elif response.finish_reason == "stop" or sifted.opened or response.thinking:
+        elif response.finish_reason == "stop" or separated.opened or response.thinking:
             self._starts_thinking = self._caught_thinking
         elif response.finish_reason == "length" and self._starts_thinking:
             return replace(response, parts=[])  # it never got past its reasoning
         return response
 
-    def _fit(self, tool: Tool) -> ToolDefinition:
-        if tool.as_json not in self._fitted:
-            given = ModelRequestParameters(function_tools=[tool.definition])
-            fitted = self._fitter.customize_request_parameters(given)
-            self._fitted[tool.as_json] = fitted.function_tools[0]
-        return self._fitted[tool.as_json]
+    def _adapt(self, tool: Tool) -> ToolDefinition:
+        if tool.as_json not in self._adapted:
+            parameters = ModelRequestParameters(function_tools=[tool.definition])
+            adapted = self._schema_adapter.customize_request_parameters(parameters)
+            self._adapted[tool.as_json] = adapted.function_tools[0]
+        return self._adapted[tool.as_json]
 
     async def _stream(
         self,
         messages: list[ModelMessage],
         options: dict[str, Any],
         on_text: Callable[[str], None] | None,
-        patience: float | None,
+        start_timeout: float | None,
     ) -> ModelResponse:
-        text, shown, starts_thinking, apart = "", "", self._starts_thinking, False
+        text, shown, starts_thinking, has_thinking_part = "", "", self._starts_thinking, False
         pause, now = 0.0, asyncio.get_running_loop().time
         stream = None
         try:
-            async with asyncio.timeout(patience) as deadline, AsyncExitStack() as stack:
+            async with asyncio.timeout(start_timeout) as deadline, AsyncExitStack() as stack:
                 opening = model_request_stream(self._model, messages, **options)
                 async for event in (stream := await stack.enter_async_context(opening)):
-                    if patience:
+                    if start_timeout:
                         if isinstance(event, PartStartEvent):
-                            unseen = isinstance(event.part, ToolCallPart | ThinkingPart)
-                            pause = patience * (_PAUSE_UNSEEN if unseen else _PAUSE)
-                        deadline.reschedule(now() + (pause or patience))
+                            is_hidden = isinstance(event.part, ToolCallPart | ThinkingPart)
+                            pause = start_timeout * (_HIDDEN_PAUSE if is_hidden else _PAUSE)
+                        deadline.reschedule(now() + (pause or start_timeout))
                     match event:
                         case PartStartEvent(part=ThinkingPart()):
-                            apart = True  # its reasoning comes apart from its text
+                            has_thinking_part = True
                         case (
                             PartStartEvent(part=TextPart(content=more))
                             | PartDeltaEvent(delta=TextPartDelta(content_delta=more))
                         ) if on_text:
                             text += more
-                            if (visible := visible_so_far(text, starts_thinking, apart)) != shown:
+                            if (
+                                visible := visible_so_far(text, starts_thinking, has_thinking_part)
+                            ) != shown:
                                 on_text(shown := visible)
                 return stream.get()
         except Exception as error:
             if isinstance(error, TimeoutError):
                 what = "its answer stalled for" if pause else "no answer began within"
-                error = StreamTimeout(f"{what} {pause or patience or 0:g} s")
+                error = StreamTimeout(f"{what} {pause or start_timeout or 0:g} s")
             if stream and any(part.has_content() for part in stream.get().parts):
                 raise BrokenAnswer(error, stream.get()) from None
             raise error

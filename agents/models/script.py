@@ -1,4 +1,4 @@
-"""The `script` provider: rehearsed replies from a YAML file, for trying a team without a model."""
+"""The `script` provider: fixed replies from a YAML file, for trying a team without a model."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from crewgate.schema import Many, Regex, Section
 
 class ScriptedReply(Section):
     agent: Many[str] = ()
-    when: Regex = ""  # searched for in any case in what the agent was just told
+    when: Regex = ""  # searched for, ignoring case, in the agent's last input
     after: Literal["message", "results", "tool"] = "message"
     say: str = ""
     call: dict[str, dict[str, Any]] = {}  # tools to call, with their arguments

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic_ai.messages import ModelResponse
 
 from agents.budget.prices import TokenUsage
-from agents.models.images import Shown
+from agents.models.images import PromptImage
 from agents.models.messages import text_of
 from agents.models.model_call import ModelCall
 from agents.models.providers import SCRIPT
@@ -40,35 +40,35 @@ def _last_count(entries: Sequence[Entry], model: str | None = None) -> tuple[int
     return 0, entries
 
 
-def likely_tokens(question: ModelCall, entries: Sequence[Entry]) -> int:
+def likely_tokens(prompt: ModelCall, entries: Sequence[Entry]) -> int:
     counted, later = _last_count(entries)
     uncounted = sum(size_of(entry, entries[0]) for entry in later)
-    return counted + (uncounted + (0 if counted else question.size)) // BYTES_PER_TOKEN
+    return counted + (uncounted + (0 if counted else prompt.size)) // BYTES_PER_TOKEN
 
 
 def most_tokens(
-    question: ModelCall, entries: Sequence[Entry], model: str, images: Sequence[Shown]
+    prompt: ModelCall, entries: Sequence[Entry], model: str, images: Sequence[PromptImage]
 ) -> int:
     """A bound on a request's input: a token for each byte that this model has not counted yet."""
     counted, later = _last_count(entries, model)
     history = counted + sum(size_of(entry, entries[0]) for entry in later)
-    preamble = _TOOL_PREAMBLE if question.tools else 0
-    return question.size + preamble + history + _IMAGE_TOKENS * len(images)
+    preamble = _TOOL_PREAMBLE if prompt.tools else 0
+    return prompt.size + preamble + history + _IMAGE_TOKENS * len(images)
 
 
 def used_by(
-    response: ModelResponse, question: ModelCall, entries: Sequence[Entry], max_tokens: int
+    response: ModelResponse, prompt: ModelCall, entries: Sequence[Entry], max_tokens: int
 ) -> TokenUsage:
     usage = response.usage
     if usage.input_tokens or response.provider_name == SCRIPT:
         counts = (usage.input_tokens, usage.output_tokens)
         return TokenUsage(*counts, usage.cache_read_tokens, usage.cache_write_tokens)
-    # A server that reports nothing is not free for that.
-    given = question.size + sum(size_of(entry, entries[0]) for entry in entries)
-    return TokenUsage(given // BYTES_PER_TOKEN, min(tokens_in(response), max_tokens))
+    # A server that reports no usage still charges, so estimate it.
+    input_bytes = prompt.size + sum(size_of(entry, entries[0]) for entry in entries)
+    return TokenUsage(input_bytes // BYTES_PER_TOKEN, min(tokens_in(response), max_tokens))
 
 
 def tokens_in(response: ModelResponse) -> int:
     written = [response.text, response.thinking, *(call.args for call in response.tool_calls)]
-    made = len("".join(map(str, filter(None, written))).encode(errors="replace"))
-    return made // BYTES_PER_TOKEN + 1
+    output_bytes = len("".join(map(str, filter(None, written))).encode(errors="replace"))
+    return output_bytes // BYTES_PER_TOKEN + 1

@@ -1,4 +1,4 @@
-"""Tells reasoning that a model wrote between `<think>` tags from tags that its answer speaks of."""
+"""Separates reasoning in `<think>` tags from an answer, which may itself mention such tags."""
 
 import re
 from typing import NamedTuple
@@ -24,11 +24,11 @@ class SeparatedAnswer(NamedTuple):
 
 
 def strip_reasoning(
-    text: str, *, finished: bool = True, reasoned_apart: bool = False
+    text: str, *, finished: bool = True, has_thinking_part: bool = False
 ) -> SeparatedAnswer:
-    """Of an unfinished text, whatever may yet prove to be reasoning is left out too.
+    """If the text is not `finished`, whatever may turn out to be reasoning is left out too.
 
-    A model that `reasoned_apart`, in a field of its own, opens no reasoning once it is answering.
+    With `has_thinking_part`, the reasoning came separately, so a tag inside the answer is text.
     """
     if not finished and (half := _HALF_TAG.search(text, max(len(text) - _LONGEST_TAG, 0))):
         text = text[: half.start()]
@@ -47,7 +47,7 @@ def strip_reasoning(
                 kept += tag[0]
             else:
                 kept, fences, unopened = "", 0, True
-        elif in_block or in_span or (reasoned_apart and kept.strip()):
+        elif in_block or in_span or (has_thinking_part and kept.strip()):
             if closing and (in_block or not in_span or "`" not in text[at : closing.start()]):
                 at = closing.end()
             kept += (quoted := text[tag.start() : at])

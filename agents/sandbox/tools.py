@@ -1,22 +1,22 @@
 """`exec` and `process`."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Literal
 
 from agents.sandbox import shell
-from agents.tools.tool import PollResult, Tool, ToolContext, ToolError, Toolset, make_tool
+from agents.tools.tool import ToolContext, ToolError, ToolOutput, Toolset, make_tool
 
 _FIRST_OUTPUT_SECONDS = 1.0
 _LONGEST_WAIT = 120
 _SLEEPS = re.compile(r"\bsleep\s+\d")
 
 
-async def exec(context: ToolContext, command: str, cwd: str = "") -> str | PollResult:
+async def exec(context: ToolContext, command: str, cwd: str = "") -> str | ToolOutput:
     """Run a shell command and wait for it. Whatever it leaves running is ended."""
     ran = await shell.run_command(context, shell.script_for(context.agent, command), cwd)
     text = f"{ran.output}\n[exit code {ran.code}]".lstrip("\n")
-    return PollResult(text) if _SLEEPS.search(command) else text
+    return ToolOutput(text, waited=bool(_SLEEPS.search(command)))
 
 
 async def process(
@@ -27,7 +27,7 @@ async def process(
     id: str = "",
     input: str = "",
     wait: float = _FIRST_OUTPUT_SECONDS,
-) -> str | PollResult:
+) -> str | ToolOutput:
     """Background commands. `start` one; by `id`, `poll` its new output, `write` it `input`, or
     `kill` it. Waits up to `wait` seconds. Your commands and browser reach its ports on localhost.
     """
@@ -52,7 +52,7 @@ async def process(
         running.kill("killed")
     await running.wait(None if action == "kill" else min(max(0, wait), _LONGEST_WAIT))
     text = f"{id} [{running.state}]\n{shell.new_output(context, running)}".rstrip()
-    return PollResult(text) if action == "poll" and not running.done.done() else text
+    return ToolOutput(text, waited=action == "poll" and not running.done.done())
 
 
 class CommandTools(Toolset):
@@ -61,9 +61,6 @@ class CommandTools(Toolset):
             make_tool(exec, "group:runtime", exact=True),
             make_tool(process, "group:runtime"),
         ]
-
-    async def tools(self, context: ToolContext) -> Sequence[Tool]:
-        return self._tools
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
         if "exec" not in offered and "process" not in offered:

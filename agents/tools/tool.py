@@ -39,18 +39,12 @@ class ToolContext:
 
 
 @dataclass(frozen=True, slots=True)
-class ImageResult:
-    """A result with pictures, as paths, for models that see."""
+class ToolOutput:
+    """A result that is more than text."""
 
     text: str
-    images: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class PollResult:
-    """The result of a call that waited for something to change. To repeat it is to poll."""
-
-    text: str
+    images: Sequence[str] = ()  # as `keep_picture` names them
+    waited: bool = False  # the call waited for a change, so repeating it is polling, not a loop
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +64,7 @@ class Defer:
     spawn: Callable[[Tx], Task]
 
 
-Result = str | ImageResult | PollResult | Commit | Defer
+Result = str | ToolOutput | Commit | Defer
 Function = Callable[..., Awaitable[Result]]
 
 # Cached by each function's code, since toolsets are made again at each reload.
@@ -106,8 +100,10 @@ class Tool:
 class Toolset:
     """A family of tools. The toolbox applies the agent's policy to what it lists."""
 
+    _tools: Sequence[Tool] = ()
+
     async def tools(self, context: ToolContext) -> Sequence[Tool]:
-        return ()
+        return self._tools
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
         """A section of the instructions. Keep it stable: providers cache the prefix."""

@@ -1,13 +1,13 @@
 """`web_fetch`, `web_search` and `browser`. Their libraries load at the first call."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal
 
 from agents.media import save, save_and_show
 from agents.tools.output import cut
-from agents.tools.tool import ImageResult, Tool, ToolContext, ToolError, Toolset, make_tool
+from agents.tools.tool import ToolContext, ToolError, ToolOutput, Toolset, make_tool
 
 if TYPE_CHECKING:
     from agents.web.chromium import Chromium
@@ -39,9 +39,6 @@ class WebTools(Toolset):
             make_tool(self.web_search, "group:web", repeatable=True),
             make_tool(self.browser, "group:ui"),
         )
-
-    async def tools(self, context: ToolContext) -> Sequence[Tool]:
-        return self._tools
 
     async def close(self) -> None:
         if self._chromium:
@@ -75,7 +72,7 @@ class WebTools(Toolset):
 
     async def browser(
         self, context: ToolContext, action: Action, url: str = "", target: str = "", text: str = ""
-    ) -> str | ImageResult:
+    ) -> str | ToolOutput:
         """Drive a headless browser. `open` takes `url`. `click`, `type` and `select` take `target`:
         a ref from the page's outline, visible text or a CSS selector. `text` is what to type,
         the option to select or the key to press."""
@@ -85,4 +82,4 @@ class WebTools(Toolset):
         if picture is None:
             return cut(context, f"{_UNTRUSTED}\n{report}")
         saved = await save_and_show(context, "screenshot", "image/png", picture)
-        return ImageResult(f"{saved.text}\n{_UNTRUSTED}\n{report}", saved.images)
+        return ToolOutput(f"{saved.text}\n{_UNTRUSTED}\n{report}", saved.images)

@@ -1,13 +1,13 @@
 """The tools with which agents create, read and change boards."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from agents.config import Agent
 from agents.sandbox.shell import may_run
-from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
+from agents.tools.tool import Commit, ToolContext, ToolError, Toolset, make_tool
 from crewgate.errors import InputError
 from crewgate.json_reader import read_json
 from crewgate.schema import Invalid, Many, nearest
@@ -118,9 +118,6 @@ class ProjectTools(Toolset):
         }
         functions = (self.project_create, self.project_status, self.project_update)
         self._tools = [make_tool(each, _GROUP, repeatable=True, exact=True) for each in functions]
-
-    async def tools(self, context: ToolContext) -> Sequence[Tool]:
-        return self._tools
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
         if "project_create" not in offered:

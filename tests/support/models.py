@@ -3,7 +3,7 @@
 import asyncio
 
 from agents.models.messages import rebuild_prompt
-from agents.tools.tool import ImageResult, Toolset, make_tool
+from agents.tools.tool import ToolOutput, Toolset, make_tool
 from store.calls import calls
 from store.sql import Sql
 
@@ -51,7 +51,7 @@ class Probes(Toolset):
 
     async def photograph(self, context):
         """Take a picture."""
-        return ImageResult("a photo", (self.picture,))
+        return ToolOutput("a photo", (self.picture,))
 
 
 class Screen:
