@@ -15,7 +15,6 @@ from crewgate.network.proxies import ProxyRule
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 _ERRORS = {400: InputError, 404: NotFoundError, 413: InputError}
-_certificates = cache(ssl.create_default_context)  # loading them takes 30 ms
 
 
 class Unreachable(CrewgateError):
@@ -34,6 +33,12 @@ def checked_url(given: str, setting: str) -> str:
     raise InputError(f"{setting}: write a URL such as http://127.0.0.1:8080")
 
 
+@cache
+def _trust(is_needed: bool) -> ssl.SSLContext:
+    """Loading certificates takes 30 ms, and even a context without any takes one."""
+    return ssl.create_default_context() if is_needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
 def open_http(
     url: str, token: str, *, is_here: bool, transport: httpx2.AsyncBaseTransport | None = None
 ) -> httpx2.AsyncClient:
@@ -41,14 +46,14 @@ def open_http(
     if not is_here and ProxyRule().for_url(url):
         from crewgate.network.transport import Transport
 
-        transport = Transport(trust=_certificates())
+        transport = Transport(trust=_trust(True))
     return httpx2.AsyncClient(
         base_url=url,
         transport=transport,
         headers={b"Authorization": f"Bearer {token}".encode()},
         timeout=httpx2.Timeout(90, connect=10),
         trust_env=False,
-        verify=httpx2.URL(url).scheme == "https" and _certificates(),
+        verify=_trust(url.lower().startswith("https")),
     )
 
 
