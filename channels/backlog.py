@@ -66,11 +66,8 @@ class Backlog:
         """Wraps a period of listening, and fetches each chat's missed messages in the background."""
         stored = await self._port.recall_all()
         self._caught_up_session = stored.get(_CAUGHT_UP, "")
-        self._cursors = {
-            name.removeprefix(_CURSOR): value
-            for name, value in stored.items()
-            if name.startswith(_CURSOR) and value
-        }
+        cursors = (name for name in stored if name.startswith(_CURSOR) and stored[name])
+        self._cursors = {name.removeprefix(_CURSOR): stored[name] for name in cursors}
         latest_first = sorted(self._cursors, key=lambda chat: -Decimal(self._cursors[chat]))
         self._behind = dict.fromkeys(latest_first)
         if _OTHER_CHATS not in self._cursors:  # what was said before the first start is not for us
@@ -167,9 +164,8 @@ class Backlog:
     async def _advance(self, cursors: Mapping[str, str]) -> None:
         for chat, to in cursors.items():
             self._cursors[chat] = max(self._cursors.get(chat, to), to, key=Decimal)
-        await asyncio.gather(
-            *(self._port.remember(_CURSOR + chat, self._cursors[chat]) for chat in cursors)
-        )
+        writes = (self._port.remember(_CURSOR + chat, self._cursors[chat]) for chat in cursors)
+        await asyncio.gather(*writes)
 
 
 def _is_in_history(message: Inbound) -> bool:

@@ -179,9 +179,8 @@ class _BlockReader:
             if (code := _code(self._info, "".join(span.text for span in spans))).text.strip():
                 yield code
         elif spans:
-            yield self._text_block(
-                spans, int(detail[1]) if (edge, name) == ("End", "Heading") else 0
-            )
+            level = int(detail[1]) if (edge, name) == ("End", "Heading") else 0
+            yield self._text_block(spans, level)
         elif self._marker_pending and name in _NOT_PROSE:
             yield self._text_block((), 0)  # the marker alone, as in the answer "42."
         if name == "Rule":

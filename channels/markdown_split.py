@@ -140,9 +140,8 @@ def _break_before(text: str, start: int, end: int) -> int:
         if (found := max(text.rfind(mark, half, end) for mark in marks)) >= 0:
             end = min(found + 1 + text.startswith(". ", found), end)
             break
-    return next(
-        (at for at in range(end, start, -1) if _is_character_boundary(text, start, at)), end
-    )
+    boundaries = (at for at in range(end, start, -1) if _is_character_boundary(text, start, at))
+    return next(boundaries, end)
 
 
 def _is_character_boundary(text: str, start: int, at: int) -> bool:

@@ -196,9 +196,8 @@ class Plain(Dialect):
         return text
 
     def link(self, written: str, span: Span) -> str:
-        return (
-            written if span.text in span.link and "://" in span.text else f"{written} ({span.link})"
-        )
+        is_address = span.text in span.link and "://" in span.text
+        return written if is_address else f"{written} ({span.link})"
 
     def code(self, text: str) -> str:
         return self.escape(text)

@@ -27,9 +27,8 @@ class Part:
     @property
     def author(self) -> str:
         """The speaker's name, preceded by its icon if that is an emoji."""
-        return (
-            self.speaker if self.icon.isascii() or self.picture else f"{self.icon} {self.speaker}"
-        )
+        is_emoji = not (self.icon.isascii() or self.picture)
+        return f"{self.icon} {self.speaker}" if is_emoji else self.speaker
 
     @property
     def picture(self) -> str | None:

@@ -37,7 +37,6 @@ def read_env_file(team_folder: Path) -> dict[str, str]:
             if opening not in "'\"":
                 quoted = in_curly_quotes(value := value.strip(BLANKS))
                 value = value if quoted is None else quoted
-            saved[entry.key.strip(BLANKS)] = (
-                value if opening == "'" else _REFERENCE.sub(fill, value)
-            )
+            is_literal = opening == "'"
+            saved[entry.key.strip(BLANKS)] = value if is_literal else _REFERENCE.sub(fill, value)
     return saved

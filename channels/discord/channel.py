@@ -60,10 +60,8 @@ class Discord:
         else:
             more: dict[str, Any] = {"nonce": render.nonce(key)}
             if part.reply_to.isdecimal():
-                more["message_reference"] = {
-                    "message_id": part.reply_to,
-                    "fail_if_not_exists": False,
-                }
+                reference = {"message_id": part.reply_to, "fail_if_not_exists": False}
+                more["message_reference"] = reference
             message = render.text_message(part, labelled=True, **more)
         return await self._client.write("POST", f"{_path(address)}/messages", message)
 
@@ -130,9 +128,8 @@ class Discord:
 
     async def _via_webhook(self, address: Address, part: Part, replacing: str) -> str:
         """Posts or edits through the channel's webhook. Returns "" if the bot must do it instead."""
-        if not (
-            part.speaker and address.kind == "group" and (path := await self._webhook(address))
-        ):
+        path = await self._webhook(address) if part.speaker and address.kind == "group" else ""
+        if not path:
             return ""
         query = {"thread_id": address.thread} if address.thread else {}
         try:
@@ -161,11 +158,11 @@ class Discord:
 
     async def _find_or_make_webhook(self, path: str) -> str:
         me = self._me if self._me.id else await self._identify()
-        existing = await self._client.call("GET", path)
-        ours = (w for w in existing if w.get("token") and w.get("user", {}).get("id") == me.id)
-        webhook = next(ours, None) or await self._client.call(
-            "POST", path, json={"name": "crewgate"}
-        )
+        for webhook in await self._client.call("GET", path):
+            if webhook.get("token") and webhook.get("user", {}).get("id") == me.id:
+                break
+        else:
+            webhook = await self._client.call("POST", path, json={"name": "crewgate"})
         return f"/webhooks/{webhook['id']}/{webhook['token']}"
 
 

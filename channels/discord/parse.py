@@ -91,9 +91,8 @@ class DiscordParser:
         if not data.get("guild_id"):
             return Address("discord", self.account, channel)
         if channel not in self._parents:
-            self._remember_parent(
-                {"id": channel} | await self._client.look_up(f"/channels/{channel}", {})
-            )
+            found = await self._client.look_up(f"/channels/{channel}", {})
+            self._remember_parent({"id": channel} | found)
         parent = self._parents[channel]
         return Address("discord", self.account, parent or channel, "group", parent and channel)
 
@@ -104,9 +103,8 @@ class DiscordParser:
     async def _roles_of_bot(self, guild: str) -> set[str]:
         if guild not in self._own_roles:
             roles = await self._client.look_up(f"/guilds/{guild}/roles", [])
-            self._own_roles[guild] = {
-                role["id"] for role in roles if role.get("tags", {}).get("bot_id") == self._me.id
-            }
+            own = (role for role in roles if role.get("tags", {}).get("bot_id") == self._me.id)
+            self._own_roles[guild] = {role["id"] for role in own}
         return self._own_roles[guild]
 
 

@@ -81,7 +81,7 @@ class DiscordSocket:
 
     async def _receive(self, socket: aiohttp.ClientWebSocketResponse, handle: Handler) -> None:
         """Returns when Discord asks for a fresh connection."""
-        heartbeat: asyncio.Task[None] | None = None
+        pinger: asyncio.Task[None] | None = None
         timeout: float = _HELLO_SECONDS
         try:
             async with batches(socket) as take:
@@ -95,20 +95,18 @@ class DiscordSocket:
                                 interval = message["d"]["heartbeat_interval"] / 1000
                                 timeout = 2 * interval + 5  # each beat is answered
                                 await socket.send_json(self._resume_or_identify())
-                                heartbeat = asyncio.create_task(
-                                    self._heartbeat_loop(socket, interval)
-                                )
+                                pinger = asyncio.create_task(self._ping_loop(socket, interval))
                             case Op.HEARTBEAT:
-                                await self._send_heartbeat(socket)
+                                await self._ping(socket)
                             case Op.RECONNECT:
                                 return
                             case Op.INVALIDATE_SESSION:
                                 await self._save_session(self._session if message["d"] else None)
                                 raise CrewgateError("Discord ended the session")
         finally:
-            if heartbeat:
-                heartbeat.cancel()
-                await asyncio.gather(heartbeat, return_exceptions=True)
+            if pinger:
+                pinger.cancel()
+                await asyncio.gather(pinger, return_exceptions=True)
         if (code := socket.close_code) in _SESSION_OVER:
             await self._save_session(None)
         if code in _FATAL:
@@ -127,9 +125,8 @@ class DiscordSocket:
         for event in events:
             if event["t"] == "READY":
                 ready = event["d"]
-                await self._save_session(
-                    _ResumeState(ready["session_id"], ready["resume_gateway_url"], event["s"])
-                )
+                session = _ResumeState(ready["session_id"], ready["resume_gateway_url"], event["s"])
+                await self._save_session(session)
         had_messages = await handle([(event["t"], event["d"]) for event in events])
         if self._session:
             self._session.sequence = events[-1]["s"]
@@ -141,10 +138,10 @@ class DiscordSocket:
         self._session = session
         await self._port.remember("session", json.dumps(session and astuple(session)))
 
-    async def _heartbeat_loop(self, socket: aiohttp.ClientWebSocketResponse, every: float) -> None:
+    async def _ping_loop(self, socket: aiohttp.ClientWebSocketResponse, every: float) -> None:
         while True:
             await asyncio.sleep(every)
-            await self._send_heartbeat(socket)
+            await self._ping(socket)
 
-    async def _send_heartbeat(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+    async def _ping(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         await socket.send_json({"op": Op.HEARTBEAT, "d": self._session and self._session.sequence})

@@ -32,16 +32,16 @@ class Feishu:
         self._client = Client(settings, port.count_call)
         self._sender = FeishuSender(self._client, port.now)
         self._topic_groups = TopicGroups(self._client, port)
-        self._events: FeishuParser | None = None
+        self._parser: FeishuParser | None = None
         self._identifying = asyncio.Lock()
 
     async def listen(self) -> None:
-        events = await self._event_parser()
+        parser = await self._event_parser()
         if self._settings.mode == "websocket":
-            await LongConnection(self._client, self._port, events).run()
+            await LongConnection(self._client, self._port, parser).run()
         else:
             await self._client.token()
-            await self._port.connected(events.bot)
+            await self._port.connected(parser.bot)
 
     async def close(self) -> None:
         await self._topic_groups.close()
@@ -52,11 +52,11 @@ class Feishu:
         if envelope.get("type") == HANDSHAKE:
             return {"challenge": envelope.get("challenge")}
         try:
-            events = await self._event_parser()
+            parser = await self._event_parser()
         except DeliveryError:
             raise Refused(503, "this account is not connected yet") from None
-        if (parsed := events.read(envelope)).inbound:
-            await events.accept(parsed)
+        if (parsed := parser.read(envelope)).inbound:
+            await parser.accept(parsed)
         return parsed.answer
 
     def render(self, post: Outbound) -> Sequence[CardPart | FilePart]:
@@ -92,10 +92,10 @@ class Feishu:
 
     async def _event_parser(self) -> FeishuParser:
         """Asks who the bot is only once, to save quota. If that fails, uses the stored answer."""
-        if self._events:
-            return self._events
+        if self._parser:
+            return self._parser
         async with self._identifying:
-            if self._events is None:
+            if self._parser is None:
                 name = f"bot:{self._settings.app_id}"
                 try:
                     bot = await self._ask_identity()
@@ -104,10 +104,9 @@ class Feishu:
                     if not (known := await self._port.recall(name)):
                         raise
                     bot = Bot(*json.loads(known))
-                self._events = FeishuParser(
-                    self._port, bot, NameCache(self._client), self._topic_groups
-                )
-            return self._events
+                names = NameCache(self._client)
+                self._parser = FeishuParser(self._port, bot, names, self._topic_groups)
+            return self._parser
 
     async def _ask_identity(self) -> Bot:
         answer = await self._client.call("GET", "/bot/v3/info")

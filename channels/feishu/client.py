@@ -60,9 +60,8 @@ class Client:
         return {f"{what}_key": answer["data"][f"{what}_key"]}
 
     async def download(self, path: str, language: Language, **query: str) -> Fetched:
-        return await self._authorized(
-            "GET", path, partial(_read_file, language=language), params=query
-        )
+        read = partial(_read_file, language=language)
+        return await self._authorized("GET", path, read, params=query)
 
     async def socket_endpoint(self) -> dict[str, Any]:
         app = self._settings

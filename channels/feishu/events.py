@@ -10,7 +10,15 @@ from channels.feishu.names import NameCache
 from channels.feishu.topics import TopicGroups
 from channels.incoming import skipping_unreadable
 from channels.protocol import Bot, Port
-from crewgate.message import Address, Attachment, ChatChange, Inbound, InboundEvent, Sender
+from crewgate.message import (
+    Address,
+    Attachment,
+    ChatChange,
+    ChatKind,
+    Inbound,
+    InboundEvent,
+    Sender,
+)
 from crewgate.phrases import Phrase
 
 MESSAGE, PRESS = "im.message.receive_v1", "card.action.trigger"
@@ -118,10 +126,8 @@ class FeishuParser:
 
     def _address(self, chat: str, thread: str = "", person: str = "") -> Address:
         """A direct chat is keyed by the person's id, as in `deliver_to`, so both share a transcript."""
-        port = self._port
-        return Address(
-            port.channel, port.account, chat, "direct" if person else "group", thread, person
-        )
+        kind: ChatKind = "direct" if person else "group"
+        return Address(self._port.channel, self._port.account, chat, kind, thread, person)
 
 
 def _sender(ids: Mapping[str, Any], is_bot: bool = False) -> Sender:

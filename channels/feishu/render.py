@@ -146,10 +146,8 @@ def render(post: Outbound) -> list[CardPart | FilePart]:
     cards = [CardPart(blocks, writer.write(blocks)) for blocks in texts]
     if buttons:
         cards[-1:] = [replace(cards[-1] if cards else CardPart((), ""), buttons=buttons)]
-    parts: list[CardPart | FilePart] = [
-        *cards,
-        *(FilePart(Upload(Path(path))) for path in post.files),
-    ]
+    files = [FilePart(Upload(Path(path))) for path in post.files]
+    parts: list[CardPart | FilePart] = [*cards, *files]
     return [replace(first, reply_to=message_of(post.reply_to)) for first in parts[:1]] + parts[1:]
 
 

@@ -63,11 +63,8 @@ async def check_scopes(client: Client, settings: Settings) -> list[Finding]:
         listed = (await client.call("GET", "/application/v6/scopes"))["scopes"]
     except (DeliveryError, KeyError):
         return [Finding(True, f"Feishu did not list the app's scopes; see them at {page}")]
-    granted = {
-        each["scope_name"]
-        for each in listed
-        if each.get("grant_status") == _GRANTED and each.get("scope_type") != "user"
-    }
+    for_app = (each for each in listed if each.get("scope_type") != "user")
+    granted = {each["scope_name"] for each in for_app if each.get("grant_status") == _GRANTED}
     findings = []
     for need in NEEDS:
         if granted.isdisjoint(need.scopes):

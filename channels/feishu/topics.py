@@ -74,10 +74,8 @@ class TopicGroups:
                 self._modes[chat] = _GroupMode(*json.loads(stored))
                 return
             group = await self._client.call("GET", f"/im/v1/chats/{quote(chat, safe='')}")
-            # The first is how the group was made; the second, how its owner has set it since.
-            has_topics = (
-                group.get("chat_mode") == "topic" or group.get("group_message_type") == "thread"
-            )
+            made_as, set_to = group.get("chat_mode"), group.get("group_message_type")
+            has_topics = made_as == "topic" or set_to == "thread"
             self._modes[chat] = mode = _GroupMode(has_topics, self._port.now())
             await self._port.remember(name, json.dumps(astuple(mode)))
         except CrewgateError as error:

@@ -27,11 +27,11 @@ def open_envelope(settings: Settings, request: Webhook) -> dict[str, Any]:
     if token is None and settings.encrypt_key and envelope.get("type") != HANDSHAKE:
         return envelope  # the signature is valid, which is all that Feishu's SDK checks
     if expected and not same(str(token or ""), expected.get_secret_value()):
-        raise _unauthorized()
+        raise _auth_error()
     return envelope
 
 
-def _unauthorized() -> Refused:
+def _auth_error() -> Refused:
     """The same error for every cause, so that a forger cannot tell whether a body decrypted."""
     return Refused(401, "the signature or the verification token is wrong")
 
@@ -42,19 +42,14 @@ def _verify_and_decrypt(body: dict[str, Any], request: Webhook, key: str) -> dic
         try:
             envelope = json_object(_Cipher(key).decrypt_str(body["encrypt"]))
         except (ValueError, TypeError, Refused):
-            raise (
-                Refused(400, "the body does not decrypt") if signed else _unauthorized()
-            ) from None
+            raise (Refused(400, "the body does not decrypt") if signed else _auth_error()) from None
     if not signed and envelope.get("type") != HANDSHAKE:  # which Feishu does not sign
-        raise _unauthorized()
+        raise _auth_error()
     return envelope
 
 
 def _is_signed(request: Webhook, key: str) -> bool:
-    stamp, nonce, signature = (
-        request.headers.get(f"x-lark-{name}", "")
-        for name in ("request-timestamp", "request-nonce", "signature")
-    )
-    return same(
-        signature, hashlib.sha256((stamp + nonce + key).encode() + request.body).hexdigest()
-    )
+    stamp = request.headers.get("x-lark-request-timestamp", "")
+    nonce = request.headers.get("x-lark-request-nonce", "")
+    expected = hashlib.sha256((stamp + nonce + key).encode() + request.body).hexdigest()
+    return same(request.headers.get("x-lark-signature", ""), expected)

@@ -97,18 +97,14 @@ class _Step:
     ending: list[str] = field(default_factory=list)
 
     def lines(self) -> list[str]:
-        rest = [
-            line
-            for line in dict.fromkeys((self.wrapper, *self.failed_tests, *self.ending))
-            if line not in self.around
-        ]
+        notable = dict.fromkeys((self.wrapper, *self.failed_tests, *self.ending))
+        rest = [line for line in notable if line not in self.around]
         return [f"[step] {self.title}" if self.title else "", *self.around, "…", *rest]
 
 
 def _clean(line: bytes) -> str:
-    return _NOISE.sub("", line[: 4 * _LONGEST_LINE].decode(errors="replace")).rstrip()[
-        :_LONGEST_LINE
-    ]
+    text = line[: 4 * _LONGEST_LINE].decode(errors="replace")
+    return _NOISE.sub("", text).rstrip()[:_LONGEST_LINE]
 
 
 def _lines(lines: list[bytes]) -> list[str]:
@@ -152,24 +148,15 @@ class LogCutter:
         steps = self._failed or [self._step]
         main = max(reversed(steps), key=lambda step: step.rank)
         others = [step for step in steps if step is not main]
-        room = MOST_BYTES // 4
-        shown = {id(step): _fit(step, room) for step in others}
-        shown[id(main)] = _fit(
-            main, MOST_BYTES - sum(len(each.encode()) + 2 for each in shown.values())
-        )
+        shown = {id(step): _fit(step, MOST_BYTES // 4) for step in others}
+        used = sum(len(each.encode()) + 2 for each in shown.values())
+        shown[id(main)] = _fit(main, MOST_BYTES - used)
         key_line = main.key_line or next(iter(main.ending[-2:]), "")
-        kind = main.kind or (
-            "test"
-            if main.failed_tests
-            else kind_of(f"{key_line} {main.wrapper}", *main.ending[-1:], main.title)
-        )
+        guess = kind_of(f"{key_line} {main.wrapper}", *main.ending[-1:], main.title)
+        kind = main.kind or ("test" if main.failed_tests else guess)
         files = dict.fromkeys(_PATH.findall("\n".join([key_line, *main.lines()])))
-        return Excerpt(
-            "\n\n".join(shown[id(step)] for step in steps).strip(),
-            key_line.strip(),
-            kind,
-            tuple(files),
-        )
+        text = "\n\n".join(shown[id(step)] for step in steps).strip()
+        return Excerpt(text, key_line.strip(), kind, tuple(files))
 
     def _read(self, block: bytes) -> None:
         text, start = self._before + block, len(self._before)
@@ -210,9 +197,8 @@ class LogCutter:
         best, self._lines_ranked = None, self._lines_ranked + len(hits)
         for hit in sorted(hits):
             line = text[hit : hit + 4 * _LONGEST_LINE].partition(b"\n")[0]
-            if b"\x1b[36;1m" not in line and self._rank_line(
-                _clean(line)
-            ):  # that colour is the script
+            is_script = b"\x1b[36;1m" in line  # the colour in which a step echoes its script
+            if not is_script and self._rank_line(_clean(line)):
                 best = hit
         if best is not None:
             below = text[best : min(end, best + _CONTEXT_BYTES)].split(b"\n")[: _LINES_AFTER + 1]
@@ -226,9 +212,8 @@ class LogCutter:
         if _FAILED_TEST.match(line):
             step.failed_tests.append(line)
             at_least = 1
-        rank, kind = next(
-            ((r, k) for r, k, pattern in _ERROR_PATTERNS if pattern.match(line)), (at_least, None)
-        )
+        matches = ((rank, kind) for rank, kind, pattern in _ERROR_PATTERNS if pattern.match(line))
+        rank, kind = next(matches, (at_least, None))
         if line.startswith("The above exception was the direct cause"):
             step.wrapped = True
         elif rank == step.rank and step.wrapped:
@@ -244,7 +229,6 @@ def _fit(step: _Step, most: int) -> str:
     """Drop the longest lines but the key one, until the step fits."""
     lines = list(filter(None, step.lines()))
     while len(text := "\n".join(lines).encode()) > most and len(lines) > 1:
-        lines.remove(
-            max(lines, key=lambda line: 0 if line == step.key_line else len(line.encode()))
-        )
+        longest = max(lines, key=lambda line: 0 if line == step.key_line else len(line.encode()))
+        lines.remove(longest)
     return text[:most].decode(errors="ignore")

@@ -71,10 +71,8 @@ class Poller:
         """GitHub does not repeat a webhook that found the gateway down."""
         gaps = await self._gaps()
         for repository, heard in list(gaps.items()):
-            since, until = (
-                max(heard, _timestamp(time.time() - _FURTHEST_BACK)),
-                self._covered_until(),
-            )
+            since = max(heard, _timestamp(time.time() - _FURTHEST_BACK))
+            until = self._covered_until()
             missed: list[Json] = []
             try:
                 async for page in self._pages(repository):

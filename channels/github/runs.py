@@ -105,11 +105,8 @@ def _summary(name: str, payload: dict[str, Any]) -> str:
     }
     for key, value in payload.items():
         if isinstance(value, dict) and key not in ("repository", "sender", "organization"):
-            about[key] = {
-                each: str(value[each])[:_LONGEST_BODY]
-                for each in _SUMMARY_FIELDS
-                if value.get(each)
-            }
+            present = filter(value.get, _SUMMARY_FIELDS)
+            about[key] = {each: str(value[each])[:_LONGEST_BODY] for each in present}
     if isinstance(commits := payload.get("commits"), list):
         about["commits"] = [str(_dig(each, "message"))[:200] for each in commits[:20]]
     return json.dumps({key: value for key, value in about.items() if value}, ensure_ascii=False)

@@ -48,23 +48,19 @@ class SlackParser:
         return None
 
     async def _message(self, event: Json, team: str) -> Inbound:
-        is_bot = bool(event.get("bot_id"))
-        sender = (
-            Sender(event["bot_id"], is_bot=True) if is_bot else await self._person(event["user"])
-        )
+        bot = event.get("bot_id")
+        sender = Sender(bot, is_bot=True) if bot else await self._person(event["user"])
         written, address = event.get("text", ""), self._address(event["channel"], event)
         users = _USER.findall(written)
         labels = {self.me.id: self.me.label}
-        for user in list(dict.fromkeys(users))[: 0 if is_bot else _MOST_LOOKUPS]:
+        for user in list(dict.fromkeys(users))[: 0 if bot else _MOST_LOOKUPS]:
             labels[user] = labels.get(user) or f"@{await self.name_of(user) or user}"
         text = _USER.sub(lambda tag: labels.get(tag[1], f"@{tag[1]}"), written)
         text, files = plain_text(text), list(event.get("files", ()))
         for shared in event.get("attachments", ()):
             if shared.get("is_share"):
-                said = quote_forwarded(
-                    plain_text(shared.get("text", "")), shared.get("author_name", "")
-                )
-                text = f"{text}\n{said}".lstrip()
+                quote, author = plain_text(shared.get("text", "")), shared.get("author_name", "")
+                text = f"{text}\n{quote_forwarded(quote, author)}".lstrip()
                 files += shared.get("files", ())
         attachments = tuple(map(_attachment, files))
         if address.thread and event.get("parent_user_id", self.me.id) != self.me.id:

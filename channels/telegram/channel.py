@@ -56,10 +56,8 @@ class _TelegramBot(TelegramSender):
         for update in updates:
             press = update.get("callback_query")
             if isinstance(press, dict):  # the answer stops the button's spinner
-                answer = self._client.attempt(
-                    "answerCallbackQuery", callback_query_id=press.get("id")
-                )
-                self._in_background(answer)
+                query = {"callback_query_id": press.get("id")}
+                self._in_background(self._client.attempt("answerCallbackQuery", **query))
 
     async def _set_menu(self) -> None:
         known = self._port.commands.items()
@@ -113,10 +111,8 @@ class PollingBot(_TelegramBot):
             waiting = {each.address.chat for each in parse.read(albums, self._port.account, me)}
             # Other chats need not wait; the gateway drops their second copies.
             inbound = parse.read(updates, self._port.account, me)
-            others = [
-                n for n in inbound if isinstance(n, Inbound) and n.address.chat not in waiting
-            ]
-            if others:
+            messages = (each for each in inbound if isinstance(each, Inbound))
+            if others := [each for each in messages if each.address.chat not in waiting]:
                 await self._port.accept(*others)
             await asyncio.sleep(ALBUM_SECONDS)
             updates = await self._poll(offset, 0)

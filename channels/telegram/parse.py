@@ -9,7 +9,7 @@ from typing import Any
 from channels.incoming import Json, attachment_of, quote_forwarded, skipping_unreadable
 from channels.protocol import Bot
 from channels.telegram import rich
-from crewgate.message import Address, Attachment, ChatChange, Inbound, Mention, Sender
+from crewgate.message import Address, Attachment, ChatChange, ChatKind, Inbound, Mention, Sender
 
 WANTED = ["message", "callback_query", "my_chat_member"]
 
@@ -60,9 +60,8 @@ def _read_one(update: Json, account: str, me: Bot) -> Inbound | ChatChange | Non
         if moved_to := message.get("migrate_to_chat_id"):
             return ChatChange(address, "moved", moved_to=str(moved_to))
         if moved_from := message.get("migrate_from_chat_id"):  # the two come in either order
-            return ChatChange(
-                replace(address, chat=str(moved_from)), "moved", moved_to=address.chat
-            )
+            old_address = replace(address, chat=str(moved_from))
+            return ChatChange(old_address, "moved", moved_to=address.chat)
         return _message(message, address, me)
     if (press := update.get("callback_query")) and "message" in press and "data" in press:
         under = str(press["message"]["message_id"])
@@ -142,10 +141,8 @@ def _address(message: Json, account: str) -> Address:
     chat = message["chat"]
     # A reply in General has a thread id too, but not this flag.
     topic = str(message["message_thread_id"]) if message.get("is_topic_message") else ""
-    kind = chat["type"]
-    return Address(
-        "telegram", account, str(chat["id"]), "direct" if kind == "private" else "group", topic
-    )
+    kind: ChatKind = "direct" if chat["type"] == "private" else "group"
+    return Address("telegram", account, str(chat["id"]), kind, topic)
 
 
 def _sender(message: Json) -> Sender:

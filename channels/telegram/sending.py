@@ -38,9 +38,7 @@ class TelegramSender:
                 return str((await self._upload(address, part))["message_id"])
             answered = message_to_answer(part.reply_to, self._client.id)
             reply = answered and {"message_id": answered, "allow_sending_without_reply": True}
-            sent = await self._write(
-                "sendMessage", part, **_chat_parameters(address), reply_parameters=reply
-            )
+            sent = await self._write("sendMessage", part, **_chat(address), reply_parameters=reply)
         except Moved as moved:
             with suppress(Exception):  # if the store is away, the next attempt records the move
                 await self._port.accept(ChatChange(address, "moved", moved_to=moved.chat))
@@ -50,14 +48,12 @@ class TelegramSender:
     async def edit(self, address: Address, message_id: str, part: Part | Upload) -> None:
         if isinstance(part, Upload):
             raise DeliveryError("a text cannot become a file", outcome="rejected")
-        chat = _chat_parameters(address)["chat_id"]
+        chat = _chat(address)["chat_id"]
         await self._write("editMessageText", part, chat_id=chat, message_id=int(message_id))
 
     def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
         client = self._client
-        typing = partial(
-            client.call, "sendChatAction", action="typing", **_chat_parameters(post.address)
-        )
+        typing = partial(client.call, "sendChatAction", action="typing", **_chat(post.address))
         reply: dict[str, Any] = {"writer": self, "post": post, "message_id": message_id}
         if post.address.kind == "direct" and not message_id:
             reply |= {"client": client, "draft_id": random.randrange(1, 2**31)}
@@ -88,11 +84,11 @@ class TelegramSender:
         file = InputFile(data, part.path.name)
         if part.media_type in ("image/jpeg", "image/png") and len(data) <= _LARGEST_PHOTO:
             try:
-                return await self._client.call("sendPhoto", photo=file, **_chat_parameters(address))
+                return await self._client.call("sendPhoto", photo=file, **_chat(address))
             except DeliveryError as error:  # a long screenshot, say, still goes as a file
                 if error.outcome != "rejected" or _blames_the_chat(error):
                     raise
-        return await self._client.call("sendDocument", document=file, **_chat_parameters(address))
+        return await self._client.call("sendDocument", document=file, **_chat(address))
 
 
 @dataclass(kw_only=True)
@@ -109,12 +105,10 @@ class _NativeDraft(EditedMessage):
         for part in self.parts(text):
             written, entities = formatted(part)
             content = {"draft_id": self.draft_id, "text": written, "entities": entities or None}
-            await self.client.call(
-                "sendMessageDraft", **content, **_chat_parameters(self.post.address)
-            )
+            await self.client.call("sendMessageDraft", **content, **_chat(self.post.address))
 
 
-def _chat_parameters(address: Address) -> dict[str, Any]:
+def _chat(address: Address) -> dict[str, Any]:
     chat, topic = address.chat, address.thread
     if topic and not topic.isdecimal():
         raise DeliveryError(f"a topic's id is a number, not {topic!r}", outcome="rejected")

@@ -35,10 +35,8 @@ class GenericWebhook:
         headers = request.headers
         signature = headers.get("x-signature-256") or headers.get("x-hub-signature-256", "")
         bearer = f"Bearer {self._secret.get_secret_value()}"
-        if not (
-            same(headers.get("authorization", ""), bearer)
-            or is_signed(signature, self._secret, request.body)
-        ):
+        has_token = same(headers.get("authorization", ""), bearer)
+        if not (has_token or is_signed(signature, self._secret, request.body)):
             raise Refused(401, "send `Authorization: Bearer <secret>` or sign the body")
         payload: Any = request.body.decode("utf-8-sig", "replace")
         if "json" in headers.get("content-type", ""):
@@ -46,10 +44,8 @@ class GenericWebhook:
         text = payload if isinstance(payload, str) else json.dumps(payload, ensure_ascii=False)
         if not text.strip():
             raise Refused(400, "the body is empty")
-        if len(text) > _LONGEST_TEXT:
-            text = (
-                f"{text[:_LONGEST_TEXT]}\n[{len(text) - _LONGEST_TEXT} more characters not shown]"
-            )
+        if (surplus := len(text) - _LONGEST_TEXT) > 0:
+            text = f"{text[:_LONGEST_TEXT]}\n[{surplus} more characters not shown]"
         key = headers.get("idempotency-key") or uuid.uuid4().hex
         if len(key) > 255:
             raise Refused(400, "Idempotency-Key is longer than 255 characters")

@@ -88,9 +88,8 @@ class WhatsApp:
             number = await self._client.call("GET", f"/{self._number}")
         except DeliveryError as error:
             return [Finding(False, str(error))]
-        return [
-            Finding(True, f"the token can use {number.get('display_phone_number', self._number)}")
-        ]
+        shown = number.get("display_phone_number", self._number)
+        return [Finding(True, f"the token can use {shown}")]
 
     async def _post(self, message: Mapping[str, object]) -> Any:
         return await self._client.call(

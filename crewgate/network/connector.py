@@ -48,19 +48,15 @@ class Connector(aiohttp.TCPConnector):
         if proxy is None:
             return await super().connect(req, traces, timeout)
 
-        from aiohttp_socks import (
-            ProxyConnectionError,
-            ProxyConnector,
-            ProxyError,
-            ProxyTimeoutError,
-        )
+        import aiohttp_socks as socks
 
         from crewgate.network.tunnels import proxy_failure, tunnel_options
 
         try:
             if proxy.is_socks:
                 if proxy not in self._tunnels:
-                    self._tunnels[proxy] = ProxyConnector(**tunnel_options(proxy), **self._options)
+                    options = tunnel_options(proxy) | self._options
+                    self._tunnels[proxy] = socks.ProxyConnector(**options)
                 return await self._tunnels[proxy].connect(req, traces, timeout)
             _send_via_proxy(proxy, req)
             return await super().connect(req, traces, timeout)
@@ -75,9 +71,9 @@ class Connector(aiohttp.TCPConnector):
         except (
             aiohttp.ClientConnectionError,
             OSError,
-            ProxyError,
-            ProxyConnectionError,
-            ProxyTimeoutError,
+            socks.ProxyError,
+            socks.ProxyConnectionError,
+            socks.ProxyTimeoutError,
         ) as error:
             reason = proxy_failure(proxy, error)
         raise ProxyFailure(req.connection_key, OSError(reason))

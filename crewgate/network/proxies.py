@@ -105,9 +105,8 @@ class ProxyRule:
             return None
         if self._own:
             return Proxy.parse(self._own)
-        if any(_covers(entry, host, port) for entry in self._no_proxy_entries()) or proxy_bypass(
-            host
-        ):
+        exempt = any(_covers(entry, host, port) for entry in self._no_proxy_entries())
+        if exempt or proxy_bypass(host):
             return None
         return self._from_environment("https" if scheme in ("https", "wss") else "http")
 
@@ -121,9 +120,8 @@ class ProxyRule:
                     return Proxy.parse(text)
                 except ValueError as error:
                     name = f"{kind}_proxy"
-                    raise InputError(
-                        f"{name if name in os.environ else name.upper()}: {error}"
-                    ) from None
+                    name = name if name in os.environ else name.upper()
+                    raise InputError(f"{name}: {error}") from None
         return None
 
 

@@ -63,13 +63,12 @@ def translate(root: Path, draft: TeamDraft) -> None:
         agent = agents[path]
         agent |= names.claim(agent["id"], [source["name"].word()], source)
         own_skills = _copy_files(draft, source, path, agent["id"])
-        agent |= _model(draft, source, agent["id"]) | _tools_and_skills(
-            draft, source, skills | own_skills
-        )
+        agent |= _model(draft, source, agent["id"])
+        agent |= _tools_and_skills(draft, source, skills | own_skills)
         agent |= given(description=source["description"].text())
     draft.config["agents"] = list(agents.values())
 
-    channels_by_agent = {agents[path]["id"]: source["channels"] for path, source in files.items()}
+    channel_lists = {agents[path]["id"]: source["channels"] for path, source in files.items()}
     root_files: dict[str, Setting] = {}
     for path in (*yaml_files("*"), *yaml_files("channels/*"), *yaml_files("config/*")):
         if path.stem in ROOT_FILES and path.stem not in root_files:
@@ -77,13 +76,11 @@ def translate(root: Path, draft: TeamDraft) -> None:
         else:
             draft.report.left(str(path.relative_to(root)), "Not read: no such file is known here.")
     for channel in CREDENTIALS:
-        listed = [
-            agent for agent, place in channels_by_agent.items() if channel in _channels(place)
-        ]
+        listed = [agent for agent, place in channel_lists.items() if channel in _channels(place)]
         if channel in root_files or listed:
             file = root_files.get(channel, Setting(None, channel))
             import_channel(draft, channel, file, listed)
-    for place in filter(None, channels_by_agent.values()):
+    for place in filter(None, channel_lists.values()):
         draft.report.changed(place, "Bindings and `talks_to` decide where an agent is reached.")
     if "global" in root_files:
         _budgets(draft, root_files["global"])
@@ -170,10 +167,8 @@ def _tools_and_skills(draft: TeamDraft, source: Setting, skills: set[str]) -> di
         )
     elif storage:
         draft.report.left(storage, "Only key-value storage exists here.")
-    return given(talks_to=teammates) | {
-        "tools": {"allow": list(dict.fromkeys(tools))},
-        "skills": used,
-    }
+    allow = list(dict.fromkeys(tools))
+    return given(talks_to=teammates) | {"tools": {"allow": allow}, "skills": used}
 
 
 def _budgets(draft: TeamDraft, source: Setting) -> None:

@@ -93,23 +93,20 @@ class TeamDraft:
         self.report.agents = [agent["id"] for agent in self.config["agents"]]
         keys = dict.fromkeys((*_ORDER, *self.config))
         self.config = {
-            key: self._to_yaml_value(self.config[key]) for key in keys if self.config.get(key)
+            key: self._for_yaml(self.config[key]) for key in keys if self.config.get(key)
         }
-        self.report.secrets = [
-            value
-            for value in self.env.values()
-            if len(value) >= _SHORTEST_MASKED and not value.startswith("/")
-        ]
+        long = (value for value in self.env.values() if len(value) >= _SHORTEST_MASKED)
+        self.report.secrets = [value for value in long if not value.startswith("/")]
 
     def _is_taken(self, name: str, value: str) -> bool:
         """The environment wins over .env, so a name that means something else there is taken."""
         return self.env.get(name, self._target_variables.get(name, value)) != value
 
-    def _to_yaml_value(self, value: Any) -> Any:
+    def _for_yaml(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {str(key): self._to_yaml_value(item) for key, item in value.items()}
+            return {str(key): self._for_yaml(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self._to_yaml_value(item) for item in value]
+            return [self._for_yaml(item) for item in value]
         if isinstance(value, ExpandedText):
             self.env |= {name: v for name, v in value.used.items() if name not in self.env}
             return value.template

@@ -48,25 +48,16 @@ def expand_variables(value: Any, variables: Mapping[str, str]) -> Any:
         return [expand_variables(item, variables) for item in value]
     if not isinstance(value, str) or "${" not in value:
         return value
-    used = {
-        m[2]: variables[m[2]]
-        for m in _REFERENCE.finditer(value)
-        if not m[1] and variables.get(m[2])
-    }
-    text, template, start = "", "", 0
-    for match in _REFERENCE.finditer(value):
-        before, start = value[start : match.start()], match.end()
-        reference, is_filled = f"${{{match[2]}}}", not match[1] and match[2] in used
-        text += before + (used[match[2]] if is_filled else reference)
-        template += escape_variables(before) + (
-            reference if is_filled else escape_variables(reference)
-        )
-    rest = value[start:]
-    return (
-        ExpandedText.of(text + rest, template + escape_variables(rest), used)
-        if used
-        else text + rest
-    )
+    names = (name for escape, name in _REFERENCE.findall(value) if not escape)
+    used = {name: variables[name] for name in names if variables.get(name)}
+    text = _REFERENCE.sub(lambda m: m[0][1:] if m[1] else used.get(m[2], m[0]), value)
+
+    def escape_unused(match: re.Match[str]) -> str:
+        is_escaped = match[0].startswith("$$") and _REFERENCE.fullmatch(match[0])
+        return match[0] if is_escaped or match[1] in used else f"${match[0]}"
+
+    template = re.sub(r"\$?\$\{(\w+)\}", escape_unused, value)
+    return ExpandedText.of(text, template, used) if used else text
 
 
 def env_line(name: str, value: str) -> str:

@@ -83,8 +83,5 @@ def copy_workspace(
                 draft.files[f"{target}/{name}"] = path
         else:
             draft.report.left(str(path), "Not copied. To let an agent use it, name it in `paths`.")
-    return {
-        name
-        for skills in ("skills", ".agents/skills")
-        for name in copy_skills(draft, source / skills, source, f"{target}/skills")
-    }
+    names = copy_skills(draft, source / "skills", source, f"{target}/skills")
+    return names | copy_skills(draft, source / ".agents/skills", source, f"{target}/skills")

@@ -49,10 +49,8 @@ class AccessImporter:
             direct = tuple(who for who in direct if who != "*" and not limited & {who, "*"})
         policy = self._get("groupPolicy").choice("allowlist", "open", "disabled", "allowall")
         if policy != "disabled" and self._channel != "whatsapp":
-            read = {"feishu": self._feishu, "telegram": self._telegram}.get(
-                self._channel, self._rooms
-            )
-            read(policy != "allowlist")
+            readers = {"feishu": self._feishu, "telegram": self._telegram}
+            readers.get(self._channel, self._rooms)(policy != "allowlist")
         places = {place: rule for place, rule in self._places.items() if rule.admitted}
         everywhere = places.get("*", _AccessRule()).senders
         plain = [who for who in direct if who in everywhere or "*" in everywhere]
@@ -88,9 +86,7 @@ class AccessImporter:
 
     def _direct(self) -> tuple[str, ...]:
         old = self._get("dm")
-        place = (
-            old["policy"] if old["policy"] and not self._get("dmPolicy") else self._get("dmPolicy")
-        )
+        place = self._get("dmPolicy") or old["policy"] or self._get("dmPolicy")
         policy = place.choice("pairing", "allowlist", "open", "disabled")
         listed = self._ids(self._get("allowFrom") or old["allowFrom"])
         if not old["enabled"].flag(True):
@@ -132,9 +128,8 @@ class AccessImporter:
             self._report.left(limit, note)
         if place["roles"]:
             self._report.left(place["roles"], "A role admits nobody here; list people instead.")
-        return _AccessRule(
-            senders, place["requireMention"].flag(rule.mention), rule.is_open, is_closed
-        )
+        mention = place["requireMention"].flag(rule.mention)
+        return _AccessRule(senders, mention, rule.is_open, is_closed)
 
     def _admit(
         self, name: str, rule: _AccessRule, place: Setting, within: Iterable[_AccessRule] = ()
@@ -153,9 +148,8 @@ class AccessImporter:
     def _feishu(self, is_open: bool) -> None:
         groups, chats = self._get("groups"), self._ids(self._get("groupAllowFrom"))
         senders = self._ids(self._get("groupSenderAllowFrom")) or _EVERYONE
-        usual = self._narrowed(
-            _AccessRule(senders, self._get("requireMention").flag(not is_open)), groups["*"]
-        )
+        mention = self._get("requireMention").flag(not is_open)
+        usual = self._narrowed(_AccessRule(senders, mention), groups["*"])
         for chat in dict.fromkeys((*chats, *groups.entries())):
             if chat != "*":
                 self._admit(chat, self._narrowed(usual, groups[chat]), groups[chat])
@@ -165,9 +159,8 @@ class AccessImporter:
     def _telegram(self, is_open: bool) -> None:
         groups = self._get("groups")
         listed = self._ids(self._get("groupAllowFrom")) or self._ids(self._get("allowFrom"))
-        usual = _AccessRule(
-            _EVERYONE if is_open else listed, self._get("requireMention").flag(True), is_open
-        )
+        mention = self._get("requireMention").flag(True)
+        usual = _AccessRule(_EVERYONE if is_open else listed, mention, is_open)
         any_group = self._narrowed(usual, groups["*"])
         # Where no senders are listed, naming a group admits all its members.
         named = _AccessRule(usual.senders or _EVERYONE, any_group.mention, is_open)
@@ -181,9 +174,8 @@ class AccessImporter:
                 if topic != "*":
                     around = rule if place["enabled"] else usual_topic
                     name = f"{chat}:topic:{topic}"
-                    topics[name] = self._narrowed(
-                        replace(usual_topic, is_closed=around.is_closed), place
-                    )
+                    start = replace(usual_topic, is_closed=around.is_closed)
+                    topics[name] = self._narrowed(start, place)
                     if place["agentId"]:
                         self.topic_agents.append((name, place["agentId"]))
             self._admit(chat, rule, group, [usual_topic, *topics.values()])
@@ -194,17 +186,15 @@ class AccessImporter:
             note = "No senders are listed, so other groups hear only paired people, until /allow."
             self._report.changed(groups["*"], note)
         if groups["*"] or (is_open and not groups.entries()):
-            every_rule += [
-                self._narrowed(any_group, t) for t in groups["*"]["topics"].entries().values()
-            ]
+            any_topics = groups["*"]["topics"].entries().values()
+            every_rule += [self._narrowed(any_group, each) for each in any_topics]
             self._admit("*", any_group, groups, every_rule)
 
     def _rooms(self, is_open: bool) -> None:
         """Slack's channels, or Discord's servers with their channels."""
         rooms = self._get("guilds" if self._channel == "discord" else "channels")
-        usual = self._narrowed(
-            _AccessRule(_EVERYONE, self._get("requireMention").flag(True)), rooms["*"]
-        )
+        mention = self._get("requireMention").flag(True)
+        usual = self._narrowed(_AccessRule(_EVERYONE, mention), rooms["*"])
         for name, room in rooms.entries().items():
             if name == "*":
                 continue

@@ -47,9 +47,8 @@ def import_agents(claw: Installation, roster: AgentList) -> None:
         keys |= _workspace(claw, agent, entry, is_default=agent == roster.default)
         models = [keys["model"], *keys.get("fallbacks", ())]
         keys |= import_tools(claw, agent, entry, models, is_spawned=agent in spawned)
-        _set_talks_to(
-            claw, roster, keys, roster.among(spawns[agent]), linked if agent in linked else []
-        )
+        peers = linked if agent in linked else []
+        _set_talks_to(claw, roster, keys, roster.among(spawns[agent]), peers)
         if entry["heartbeat"] or not any_own_heartbeat:
             keys |= given(heartbeat=_heartbeat(claw, agent, entry, is_default="default" in keys))
         config["agents"].append(keys)
@@ -127,9 +126,8 @@ def _skills(claw: Installation, agent: str, listed: Setting) -> dict[str, Any]:
     skill = re.compile(rf"(?:agents/{re.escape(agent)}/)?skills/([^/]+)/")
     present = {match[1] for match in map(skill.match, claw.draft.files) if match}
     for name in sorted(set(listed.words()) - present):
-        claw.report.left(
-            listed, f"The skill {name} was not found; it may be one of OpenClaw's own."
-        )
+        note = f"The skill {name} was not found; it may be one of OpenClaw's own."
+        claw.report.left(listed, note)
     wanted = listed.words() if listed else sorted(present)
     return {"skills": [name for name in wanted if name in present - switched_off]}
 

@@ -24,9 +24,8 @@ def import_bindings(claw: Installation, roster: AgentList, topic_agents: list[To
         routes.append((roster.require(place), match, place))
     for binding in binding_list(claw.config):
         if binding["type"].word("route") != "route":
-            claw.report.left(
-                binding, "It attaches an outside coding session, which crewgate lacks."
-            )
+            note = "It attaches an outside coding session, which crewgate lacks."
+            claw.report.left(binding, note)
         elif understood := _match(claw, binding):
             routes.append((roster.require(binding["agentId"]), understood, binding))
     by_match: dict[str, list[Route]] = {}
@@ -103,9 +102,8 @@ def _account(claw: Installation, channel: str, match: Setting) -> str:
         return name
     for meant, account in accounts.items():
         if place and account.get("app_id") == place.word():
-            claw.report.changed(
-                place, f"This is an app id; the account's name, {meant}, was meant."
-            )
+            note = f"This is an app id; the account's name, {meant}, was meant."
+            claw.report.changed(place, note)
             return str(meant)
     cause = "" if place else "A binding with no `accountId` holds only for the account `default`. "
     note = f"{cause}There is no account `{name}`, so it never applies. Change or remove `account`."

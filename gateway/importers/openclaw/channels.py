@@ -42,10 +42,9 @@ def import_channels(claw: Installation) -> list[TopicAgent]:
             continue
         for name, own in _accounts(claw, channel, root).items():
             layers = (own, root) if own is not root else (root,)
-            policy = Setting(
-                {"groupPolicy": channels["defaults"]["groupPolicy"].take()}, "channels.defaults"
-            )
-            access = AccessImporter(channel, (*layers, policy), claw.report)
+            policy = {"groupPolicy": channels["defaults"]["groupPolicy"].take()}
+            defaults = Setting(policy, "channels.defaults")
+            access = AccessImporter(channel, (*layers, defaults), claw.report)
             credentials = _credentials(claw, channel, name, layers)
             settings = _transport(claw, channel, name, layers, credentials) | access.settings()
             if not (has_plugin := claw.has_plugin(channel)):

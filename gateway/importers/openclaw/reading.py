@@ -119,9 +119,8 @@ class Installation:
             filled: str = expand_variables(f"${{{name}}}", self.draft.variables)
             return filled
         if source != "file":
-            self.report.to_do(
-                place, "This secret's provider is not run or opened; copy it by hand."
-            )
+            note = "This secret's provider is not run or opened; copy it by hand."
+            self.report.to_do(place, note)
             return ""
         provider = self.config["secrets"]["providers"][place["provider"].word("default")]
         provider.take()

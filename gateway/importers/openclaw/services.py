@@ -31,9 +31,8 @@ def import_providers(claw: Installation) -> None:
     for name, source in claw.config["models"]["providers"].entries().items():
         name, api, url = name.lower(), source["api"].word(), source["baseUrl"].text()
         if api and api not in _APIS:
-            claw.report.changed(
-                source["api"], f"crewgate lacks the API {api}; `baseUrl` is dropped."
-            )
+            note = f"crewgate lacks the API {api}; `baseUrl` is dropped."
+            claw.report.changed(source["api"], note)
             api = url = ""
         if url and not re.match(r"https?://[^/\s]", url):
             claw.report.to_do(source["baseUrl"], "This is not a URL, so the provider is left out.")
