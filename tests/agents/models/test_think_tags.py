@@ -55,8 +55,8 @@ def test_no_prefix_of_a_stream_shows_reasoning_and_the_answer_is_whole(spans, en
 def test_an_answer_under_way_is_whole_if_the_reasoning_came_apart(leftover, spans):
     answer = "So " + "".join(f"<{tag}>{said}</{tag}>{said}" for tag, said in spans) + "."
     text = leftover + answer
-    assert strip_reasoning(text, reasoned_apart=True).answer == answer
+    assert strip_reasoning(text, has_thinking_part=True).answer == answer
     for length in range(len(text)):
         assert answer.startswith(
-            strip_reasoning(text[:length], finished=False, reasoned_apart=True).answer
+            strip_reasoning(text[:length], finished=False, has_thinking_part=True).answer
         )
