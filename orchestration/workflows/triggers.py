@@ -128,16 +128,16 @@ def fire_schedules(tx: Tx, crew: Crew) -> float | None:
     """Start what is due, once however many ticks were missed. Returns the next tick's time."""
     tx.lock(_SCHEDULES)
     stored, zone, coming = kv.in_scope(tx, _SCHEDULES), crew.config.timezone, []
-    now = clock.shared_wall(tx)
+    own_now, tx.now = tx.now, clock.shared_wall(tx)  # or a run may be dated before its tick
     for name, graph in crew.part(workflows).items():
         if cron := graph.workflow.trigger.cron:
             *schedule, due = json.loads(stored.pop(name, "[0]"))
-            if schedule != [cron, zone] or due <= now or _is_too_far(cron, zone, now, due):
-                if schedule == [cron, zone] and due <= now:
+            if schedule != [cron, zone] or due <= tx.now or _is_too_far(cron, zone, tx.now, due):
+                if schedule == [cron, zone] and due <= tx.now:
                     start_workflow(tx, crew, name, RunInput(started_by="cron"))
-                due = next_tick(cron, zone, now)
+                due = next_tick(cron, zone, tx.now)
                 kv.put(tx, _SCHEDULES, name, json.dumps([cron, zone, due]))
-            coming.append(due + (tx.now - now))
+            coming.append(due + (own_now - tx.now))
     for name in stored:
         kv.drop(tx, _SCHEDULES, name)
     return min(coming, default=None)

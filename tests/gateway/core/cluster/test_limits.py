@@ -2,7 +2,11 @@
 
 import asyncio
 import json
+import time
 
+from gateway.core.runtime import open_gateway
+from gateway.team.folder import Folder
+from orchestration.workflows.triggers import fire_schedules
 from tests.support.nodes import Held
 from tests.support.wire import until
 
@@ -43,6 +47,24 @@ async def test_each_tick_starts_one_run(cluster, site):
     await until(lambda: len(cluster.rows("SELECT 1 FROM runs")) >= 4)
     seconds = cluster.rows("SELECT floor(created_at) FROM runs")
     assert len(set(seconds)) == len(seconds)
+
+
+async def test_a_run_is_not_dated_before_its_tick_after_a_wait_for_the_lock(cluster, site):
+    flow = {"trigger": {"cron": "* * * * * *"}, "steps": [{"id": "a", "agent": "main"}]}
+    site.configure().write("workflows/tick.yaml", json.dumps(flow))
+    began = time.time()
+    async with open_gateway(Folder(site.path)) as gateway:
+
+        def look_after_waiting(tx):
+            tx.now -= 60
+            fire_schedules(tx, gateway.team.crew)
+
+        async def dates_of_runs():
+            await gateway.store.run(look_after_waiting)
+            return cluster.rows("SELECT created_at FROM runs")
+
+        [(created_at,)] = await until(dates_of_runs)
+    assert created_at > began
 
 
 async def test_an_approval_given_on_two_nodes_at_once_counts_once(cluster, site, model):
