@@ -10,11 +10,11 @@ from PIL import Image
 
 from agents.web import guard
 from benchmarks.harness import median_ms, report, run, scratch_site
-from tests.agents.test_mcp import SERVER
 from tests.support.documents import pdf, spreadsheet
 from tests.support.pictures import encoded, phone_photo
 from tests.support.tool_calls import last_context
 from tests.support.web_pages import FORM, Pages, look_up
+from tests.support.wire import MCP_SERVER
 
 SENTENCE = "The quarterly figures were reviewed, and the launch was moved to spring."
 
@@ -53,7 +53,7 @@ async def tools():
         }
         agent = {"id": "main", "tools": {"allow": "*"}, "hosts": pages.host, "mcp": "calc"}
         search = {"provider": "searxng", "base_url": pages.url}
-        site.configure([agent], services={"search": search}, mcp={"calc": {"command": SERVER}})
+        site.configure([agent], services={"search": search}, mcp={"calc": {"command": MCP_SERVER}})
         await site.start()
         await site.chat("hello")
         context = await last_context(site)

@@ -13,7 +13,7 @@ from channels.discord.parse import DiscordParser
 from channels.incoming import Json, skipping_unreadable
 from crewgate.message import Inbound
 
-_PAGE = 100
+PAGE = 100
 
 
 class DiscordHistory:
@@ -75,11 +75,11 @@ class DiscordHistory:
 
     async def _paged(self, path: str, after: str) -> AsyncIterator[Json]:
         while True:
-            query = {"after": after, "limit": _PAGE}
+            query = {"after": after, "limit": PAGE}
             page = await retry_rate_limited(partial(self._client.call, "GET", path, params=query))
             for each in page:
                 yield each
-            if len(page) < _PAGE:
+            if len(page) < PAGE:
                 return
             after = max((each["id"] for each in page), key=int)
 

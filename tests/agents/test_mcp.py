@@ -1,7 +1,6 @@
 """MCP servers built on the official SDK, in real turns."""
 
 import asyncio
-import sys
 
 import pytest
 import uvicorn
@@ -12,9 +11,7 @@ from agents.mcp.tools import tool_name
 from agents.services import McpServer
 from tests.agents.mcp_server import server
 from tests.simulators.model import call
-from tests.support.wire import ROOT, free_port, until
-
-SERVER = [sys.executable, str(ROOT / "tests" / "agents" / "mcp_server.py")]
+from tests.support.wire import MCP_SERVER, free_port, until
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +22,7 @@ def patient(set_constant):
 async def test_a_stdio_server_is_used_and_comes_back_after_it_dies(site, use, model):
     team = [{"id": "main", "mcp": "calc"}, {"id": "b", "tools": {"allow": "*"}}]
     team.append({"id": "c", "mcp": "calc", "tools": {"deny": "calc__d*"}})
-    calc = {"command": SERVER, "env": {"COLOUR": True, "KEY": "sk-0123456789abcdef"}}
+    calc = {"command": MCP_SERVER, "env": {"COLOUR": True, "KEY": "sk-0123456789abcdef"}}
     await site.configure(team, mcp={"calc": calc}).start()
     assert await use("calc__add", a=2, b=3) == "5"
     variables = (call("calc__variable", name=each) for each in ("COLOUR", "KEY", "CREWGATE_TOKEN"))
@@ -41,7 +38,7 @@ async def test_a_stdio_server_is_used_and_comes_back_after_it_dies(site, use, mo
 
 async def test_a_stateful_server_keeps_chats_apart_unless_it_is_shared(site, use, set_constant):
     set_constant("agents.mcp.server.MOST_SESSIONS", 1)
-    servers = {"own": {"command": SERVER}, "all": {"command": SERVER, "shared": True}}
+    servers = {"own": {"command": MCP_SERVER}, "all": {"command": MCP_SERVER, "shared": True}}
     await site.configure([{"id": "main", "mcp": list(servers)}], mcp=servers).start()
 
     def tell(text, chat):
@@ -55,7 +52,7 @@ async def test_a_stateful_server_keeps_chats_apart_unless_it_is_shared(site, use
 async def test_sessions_are_bounded_and_end_when_idle(tmp_path, set_constant):
     set_constant("agents.mcp.server.MOST_SESSIONS", 1)
     set_constant("agents.mcp.server.IDLE_SECONDS", 0)
-    sessions = ServerConnections("calc", McpServer(command=SERVER), tmp_path)
+    sessions = ServerConnections("calc", McpServer(command=MCP_SERVER), tmp_path)
 
     async def visit(scope):
         async with sessions.connection(scope) as connection:

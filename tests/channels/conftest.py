@@ -1,10 +1,6 @@
 import pytest
 
-TEAM = [
-    {"id": "lead", "name": "Lead", "talks_to": ["pm", "dev"]},
-    {"id": "pm", "name": "PM"},
-    {"id": "dev", "name": "Dev"},
-]
+from tests.support.teams import TEAM
 
 
 @pytest.fixture

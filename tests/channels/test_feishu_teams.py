@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from tests.channels.conftest import TEAM
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
+from tests.support.teams import TEAM
 from tests.support.wire import sample, until
 
 GROUP, ANN = FakeFeishu.GROUP, FakeFeishu.ANN

@@ -13,11 +13,11 @@ from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Button, Mention, Outbound
 from store import outbox
 from store.outbox import Post
-from tests.channels.conftest import TEAM
 from tests.channels.documents import documents, words
 from tests.simulators.discord import FakeDiscord
 from tests.simulators.slack import FakeSlack
 from tests.simulators.whatsapp import FakeWhatsApp
+from tests.support.teams import TEAM
 from tests.support.wire import until
 
 PICTURE = "https://example.com/lead.png"
@@ -192,9 +192,9 @@ def heard(site):
 
 
 async def test_what_was_said_while_stopped_is_caught_up_once_and_in_order(
-    join, site, with_history, monkeypatch
+    join, site, with_history, set_constant, monkeypatch
 ):
-    monkeypatch.setattr("channels.discord.history._PAGE", 2)
+    set_constant("channels.discord.history.PAGE", 2)
     await join(platform := with_history)
     await platform.say("note 0", chat=platform.GROUP)
     await miss(platform, site, "note 1", "note 2", "@Dev note 3", chat=platform.GROUP)
@@ -222,9 +222,9 @@ async def test_a_gap_outlasts_failing_history_live_messages_and_a_restart(join, 
 
 
 async def test_a_chat_that_first_spoke_during_a_stop_is_caught_up_through_rate_limits(
-    join, site, with_history, monkeypatch
+    join, site, with_history, set_constant
 ):
-    monkeypatch.setattr("channels.discord.history._PAGE", 2)
+    set_constant("channels.discord.history.PAGE", 2)
     (platform := with_history).drops_events = True
     await platform.say("note 0, before the first start", chat=platform.GROUP)
     await asyncio.sleep(0.002)

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Outbound
-from tests.channels.conftest import TEAM
+from tests.support.teams import TEAM
 from tests.support.wire import LocalServer, free_port, sample, until
 
 

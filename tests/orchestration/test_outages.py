@@ -14,9 +14,9 @@ KEPT = "is kept"
 
 
 @pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr("orchestration.parking.NOTICE_SECONDS", 0.1)
-    monkeypatch.setattr("orchestration.parking.LONGEST_PAUSE", 0.1)
+def short_waits(set_constant):
+    set_constant("orchestration.parking.NOTICE_SECONDS", 0.1)
+    set_constant("orchestration.parking.LONGEST_PAUSE", 0.1)
 
 
 @pytest.fixture
@@ -85,8 +85,7 @@ async def test_one_task_probes_for_all_and_a_restart_loses_none(team, telegram, 
         assert len(telegram.texts(user)) == 2
 
 
-async def test_a_long_retry_after_is_kept_until_a_reload(team, telegram, model, monkeypatch):
-    monkeypatch.setattr("gateway.reload.POLL_SECONDS", 0.02)
+async def test_a_long_retry_after_is_kept_until_a_reload(team, telegram, model, quick_reload):
     model.answer = lambda _: failure(429, "slow down", retry_after=2000)
     site = await team().start()
     await telegram.say("hello")
@@ -103,9 +102,8 @@ async def test_a_long_retry_after_is_kept_until_a_reload(team, telegram, model, 
 
 
 async def test_a_fallback_added_during_an_outage_serves_all_at_once(
-    team, telegram, model, monkeypatch
+    team, telegram, model, quick_reload
 ):
-    monkeypatch.setattr("gateway.reload.POLL_SECONDS", 0.02)
     away = {"status": 429, "retry_after": 600}
     model.answer = lambda asked: echo(asked) if asked.agent == "spare" else failure(**away)
     site = await team().start()
@@ -118,8 +116,8 @@ async def test_a_fallback_added_during_an_outage_serves_all_at_once(
     assert json.loads(outage)["probes"] == 0, "none had to wait for its turn as the probe"
 
 
-async def test_parked_work_fails_after_a_day(team, telegram, model, monkeypatch):
-    monkeypatch.setattr("orchestration.parking.PARK_SECONDS", 0.3)
+async def test_parked_work_fails_after_a_day(team, telegram, model, set_constant):
+    set_constant("orchestration.parking.PARK_SECONDS", 0.3)
     model.answer = lambda _: failure(402, "Insufficient Balance")
     site = await team().start()
     await telegram.say("one")
@@ -144,8 +142,8 @@ async def test_stopping_the_task_that_probes_leaves_another_to_probe(team, teleg
     assert "echo: one" not in telegram.texts()
 
 
-async def test_a_caller_gets_a_failure_and_its_work_is_over(site, model, monkeypatch):
-    monkeypatch.setattr("orchestration.parking.CALLER_SECONDS", 0.4)
+async def test_a_caller_gets_a_failure_and_its_work_is_over(site, model, set_constant):
+    set_constant("orchestration.parking.CALLER_SECONDS", 0.4)
     model.answer = lambda _: failure(502, "bad gateway")
     await site.configure().start()
     assert "could not finish: fake/main: HTTP 502" in (await said(site, "hello"))[-1]
@@ -153,7 +151,7 @@ async def test_a_caller_gets_a_failure_and_its_work_is_over(site, model, monkeyp
     assert "bad gateway" in (await site.http.post("/v1/chat/completions", json=body)).text
     assert site.rows("SELECT DISTINCT state FROM tasks") == [("failed",)]
 
-    monkeypatch.setattr("orchestration.parking.CALLER_SECONDS", 60)
+    set_constant("orchestration.parking.CALLER_SECONDS", 60)
     notices = "SELECT 1 FROM messages WHERE text LIKE '%is waiting%'"
     before = len(site.rows(notices))
     model.answer = lambda _: "back" if len(site.rows(notices)) > before else failure(502)
@@ -162,8 +160,10 @@ async def test_a_caller_gets_a_failure_and_its_work_is_over(site, model, monkeyp
 
 
 @pytest.mark.parametrize("status", [500, 403])
-async def test_a_request_that_always_fails_is_no_outage(team, telegram, model, monkeypatch, status):
-    monkeypatch.setattr("orchestration.parking.NOTICE_SECONDS", 60)
+async def test_a_request_that_always_fails_is_no_outage(
+    team, telegram, model, set_constant, status
+):
+    set_constant("orchestration.parking.NOTICE_SECONDS", 60)
     model.answer = lambda asked: failure(status) if "poison" in asked.everything else echo(asked)
     await team().start()
     await telegram.say("poison")
@@ -224,8 +224,8 @@ async def test_a_workflow_waits_and_a_heartbeat_does_so_in_silence(team, telegra
 
 
 @pytest.mark.parametrize("drips", [False, True])
-async def test_a_model_that_hangs_or_drips_is_noticed(team, telegram, model, monkeypatch, drips):
-    monkeypatch.setattr("orchestration.wait_notices.SLOW_SECONDS", 0.1)
+async def test_a_model_that_hangs_or_drips_is_noticed(team, telegram, model, set_constant, drips):
+    set_constant("orchestration.wait_notices.SLOW_SECONDS", 0.1)
 
     async def dripping():
         while True:

@@ -1,5 +1,6 @@
 """GitHub's REST API for one repository, and the webhooks that it sends."""
 
+import asyncio
 import hashlib
 import hmac
 import json
@@ -37,6 +38,7 @@ class FakeGitHub(LocalServer):
         self.log = b"##[group]Run pytest\nE   assert 1 == 2\n##[error]Process completed with exit code 1.\n"
         self.commits = []  # newest first
         self.runs = []  # newest first
+        self.log_hangs = False
         self.polls = self.lost_runners = 0
         self._storage = LocalServer()
         self._storage.app.router.add_get("/log", self._stored_log)
@@ -116,6 +118,8 @@ class FakeGitHub(LocalServer):
         raise web.HTTPGone() if self.log is None else web.HTTPFound(f"{self._storage.url}/log")
 
     async def _stored_log(self, request):
+        if self.log_hangs:
+            await asyncio.Event().wait()
         return web.Response(
             status=400 if "Authorization" in request.headers else 200, body=self.log
         )

@@ -4,10 +4,24 @@ import gc
 import pkgutil
 from importlib import import_module
 
-_LIBRARIES = ["alembic.command", "psycopg", "pytest", "sqlalchemy.dialects.sqlite", "uvloop"]
+_LIBRARIES = [
+    "alembic.command",
+    "alembic.config",
+    "genai_prices.data",
+    "httpcore",
+    "openai.resources.chat",
+    "psycopg",
+    "pydantic_ai.models.openai",
+    "pytest",
+    "redis.asyncio",
+    "sqlalchemy.dialects.postgresql",
+    "sqlalchemy.dialects.sqlite",
+    "uvloop",
+]
 _OURS = [
     "agents.models.completions",
     "channels.feishu.channel",
+    "orchestration.turns",
     "channels.telegram.channel",
     "tests.support.forks",
 ]

@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from aiohttp import web
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT.parent / "shared" / "samples"
+MCP_SERVER = [sys.executable, str(ROOT / "tests" / "agents" / "mcp_server.py")]
 
 
 def need(present, what):

@@ -178,8 +178,8 @@ async def test_text_in_another_encoding_is_not_passed_off_as_read(start, telegra
     assert "not UTF-8 text" in model.asked[0].last
 
 
-async def test_a_slow_conversion_is_ended(start, telegram, model, monkeypatch):
-    monkeypatch.setattr("agents.documents.SECONDS", 0.001)
+async def test_a_slow_conversion_is_ended(start, telegram, model, set_constant):
+    set_constant("agents.documents.SECONDS", 0.001)
     await start()
     await telegram.say("", **telegram.document("a.pptx", slide_deck("Plans")))
     await telegram.wait_for("converting it took more than")

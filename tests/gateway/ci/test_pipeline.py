@@ -163,8 +163,8 @@ async def test_the_plain_alert_goes_out_without_logs_or_a_model(team, telegram, 
     assert "404" in card.text.partition("No advice: ")[2]
 
 
-async def test_a_slow_model_does_not_hold_up_the_alert(team, telegram, model, monkeypatch):
-    monkeypatch.setattr("gateway.ci.pipeline.CARD_SECONDS", 0.05)
+async def test_a_slow_model_does_not_hold_up_the_alert(team, telegram, model, set_constant):
+    set_constant("gateway.ci.pipeline.CARD_SECONDS", 0.05)
 
     async def answer(_):
         await telegram.wait_for("CI failed")
@@ -296,9 +296,9 @@ async def test_long_advice_leaves_the_card_one_message(team, telegram, model):
     assert "Failed 2 times" in card.text
 
 
-async def test_a_log_that_is_too_slow_is_named_as_the_cause(team, telegram, monkeypatch):
-    monkeypatch.setattr("channels.github.evidence.PATIENCE", 0.2)
-    monkeypatch.setattr("channels.github.api.Api.stream_log", lambda *_: asyncio.Event().wait())
+async def test_a_log_that_is_too_slow_is_named_as_the_cause(team, telegram, github, set_constant):
+    set_constant("channels.github.evidence.PATIENCE", 0.2)
+    github.log_hangs = True
     await deliver(await team("zh").start(), run_event())
     assert "没有日志：GitHub 响应太慢" in (await telegram.wait_for("CI 失败")).text
 

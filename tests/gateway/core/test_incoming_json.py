@@ -10,20 +10,14 @@ from crewgate.json_reader import MOST_LEVELS, read_json
 from gateway.discovery import exported
 from gateway.web.api import JsonBody
 from tests.simulators.model import call
+from tests.support.webhooks import AS_JSON, HOOK, send_event
 from tests.support.workflows import in_group, last_run, run_flow, script, write_flow
 
-HOOK = {"webhook": {"alerts": {"secret": "a-secret-of-some-length"}}}
-AS_JSON = {"content-type": "application/json"}
 HALF = r'{"x": "a\ud83d", "\udc00": "\ud83d\ude00"}'
 
 
 def nested(levels):
     return '{"x":' * levels + "1" + "}" * levels
-
-
-def send_event(site, body):
-    headers = AS_JSON | {"authorization": "Bearer a-secret-of-some-length"}
-    return site.http.post("/channels/webhook/alerts", content=body, headers=headers)
 
 
 @given(

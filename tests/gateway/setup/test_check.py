@@ -1,13 +1,10 @@
 """`check --online` tries the outside services, here all on loopback."""
 
 import json
-import sys
 
 from aiohttp import web
 
-from tests.support.wire import ROOT, LocalServer
-
-SERVER = [sys.executable, str(ROOT / "tests" / "agents" / "mcp_server.py")]
+from tests.support.wire import MCP_SERVER, LocalServer
 
 
 async def answer(request):
@@ -22,7 +19,7 @@ async def test_check_online_tries_services_and_mcp_servers(site):
     async with outside:
         site.configure(
             [{"id": "main", "mcp": ["calc", "gone"], "tools": {"allow": ["group:web", "browser"]}}],
-            mcp={"calc": {"command": SERVER}, "gone": {"command": str(site.path / "gone")}},
+            mcp={"calc": {"command": MCP_SERVER}, "gone": {"command": str(site.path / "gone")}},
             providers={
                 name: {"base_url": f"{outside.url}/{name}", "api_key": "sk-secret"}
                 for name in ("open", "locked")

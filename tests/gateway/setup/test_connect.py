@@ -16,9 +16,9 @@ from gateway.setup import feishu as connecting
 from gateway.setup.bots import NewBot
 from gateway.team.folder import Folder
 from gateway.team.loading import load_team
-from tests.channels.conftest import TEAM
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.simulators.feishu_api import CONTACTS, NAMES
+from tests.support.teams import TEAM
 
 
 async def connect(site, platform, *arguments, typed=None, url=None):

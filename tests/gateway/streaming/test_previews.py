@@ -8,6 +8,7 @@ from channels.feishu.drafts import CardDraft
 from channels.previews import EditedMessage
 from crewgate.errors import DeliveryError
 from gateway.streaming.platform_previews import PlatformPreview
+from store import outbox
 from tests.simulators.feishu import MENTION_ONLY
 from tests.simulators.feishu_api import CARDKIT
 from tests.simulators.feishu_cards import Refusal
@@ -147,22 +148,23 @@ async def test_a_turn_that_ends_as_its_preview_begins_is_not_held_up(
 ):
     """The turn ends while the preview asks the store whether it may post."""
     asking, closing = asyncio.Event(), asyncio.Event()
-    may_post, close = PlatformPreview._may_post, PlatformPreview.close
+    close = PlatformPreview.close
 
-    async def slowly(preview, address):
-        allowed = await may_post(preview, address)
-        asking.set()
-        await closing.wait()
-        return allowed
+    async def slowly(transition, *arguments, **more):
+        result = await run(transition, *arguments, **more)
+        if transition == outbox.lanes.is_busy:
+            asking.set()
+            await closing.wait()
+        return result
 
     async def answer(asked):
         return "The answer" if asked.results and await asking.wait() else call("kv_get", key="k")
 
     monkeypatch.setattr("gateway.streaming.platform_previews._CLOSING_SECONDS", 3600)
-    monkeypatch.setattr(PlatformPreview, "_may_post", slowly)
     monkeypatch.setattr(PlatformPreview, "close", lambda self: closing.set() or close(self))
     model.answer, account = answer, platform.account(groups="*", streaming=True)
     await site.configure(channels={"telegram": {"main": account}}).start()
+    run, site.gateway.store.run = site.gateway.store.run, slowly
     await platform.say("go", chat=platform.GROUP, at=["main"])
     await site.settled()
     assert platform.texts() == ["The answer"]

@@ -3,8 +3,8 @@
 import asyncio
 import json
 
-from tests.gateway.core.test_incoming_json import HOOK, send_event
 from tests.simulators.model import call
+from tests.support.webhooks import HOOK, send_event
 from tests.support.wire import until
 from tests.support.workflows import TEAM, in_group, run_flow, write_flow
 
@@ -41,9 +41,7 @@ async def test_the_rest_starts_and_every_list_says_which_is_out_and_why(site, mo
     assert sum("is out" in text for text in telegram.texts()) == 1
 
 
-async def test_other_files_changes_are_taken_up_beside_a_fault(site, telegram, monkeypatch):
-    monkeypatch.setattr("gateway.reload.POLL_SECONDS", 0.02)
-
+async def test_other_files_changes_are_taken_up_beside_a_fault(site, telegram, quick_reload):
     async def usable():
         return [each["name"] for each in await site.api.get("/workflows") if not each["error"]]
 
@@ -65,9 +63,8 @@ async def test_other_files_changes_are_taken_up_beside_a_fault(site, telegram, m
 
 
 async def test_an_event_waits_for_its_faulty_workflow_and_wakes_no_other_agent(
-    site, model, monkeypatch
+    site, model, quick_reload
 ):
-    monkeypatch.setattr("gateway.reload.POLL_SECONDS", 0.02)
     steps = [{"id": "a", "message": "${trigger.n}"}]
     trigger = {"webhook": "alerts", "filter": {"page": True}}
 
