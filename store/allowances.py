@@ -1,4 +1,4 @@
-"""How many turns a request has left. Loops end here, by arithmetic."""
+"""How many turns a request has left. This count is what ends a loop between agents."""
 
 from sqlalchemy import bindparam, update
 

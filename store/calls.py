@@ -1,4 +1,4 @@
-"""The record of every model call. It points at what the model was given and copies none of it."""
+"""A row for every model call. It refers to the prompt's parts instead of copying them."""
 
 import hashlib
 from dataclasses import dataclass

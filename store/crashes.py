@@ -41,13 +41,13 @@ def recover(tx: Tx, owner: str | None = None) -> None:
     if owner:
         leases.give_up_all(tx, owner)
     outbox.lanes.recover(tx, owner)
-    _judge(tx, tasks.lanes.recover(tx, owner))
+    _count_strikes(tx, tasks.lanes.recover(tx, owner))
 
 
 def reap(tx: Tx) -> int:
     """Returns how many claims had run out."""
     posts, crashed = outbox.lanes.reap(tx), tasks.lanes.reap(tx)
-    _judge(tx, crashed)
+    _count_strikes(tx, crashed)
     return len(posts) + len(crashed)
 
 
@@ -61,7 +61,7 @@ def has_crashed_too_often(tx: Tx, task: Task) -> bool:
     return True
 
 
-def _judge(tx: Tx, crashed: list[Row]) -> None:
+def _count_strikes(tx: Tx, crashed: list[Row]) -> None:
     if not crashed:
         return
     records = {int(task): json.loads(text) for task, text in kv.in_scope(tx, _RECORDS).items()}

@@ -101,7 +101,7 @@ class Store:
     async def run_urgently(
         self, transition: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Like `run`, past the queue, so that a busy node keeps its leases. For a shared store."""
+        """Like `run`, on a thread of its own, so that a busy node can still renew its leases."""
         return await self._outcome(
             self._on(self._spare_thread, lambda tx: transition(tx, *args, **kwargs))
         )
@@ -111,7 +111,7 @@ class Store:
     ) -> T:
         """Run a query that changes nothing, on a thread, so that it may be slow.
 
-        All its statements see one moment, which on a shared store those of `run` do not.
+        All its statements see one snapshot. On PostgreSQL, those of `run` do not.
         """
 
         def at_one_moment(tx: Tx) -> T:
@@ -125,7 +125,7 @@ class Store:
         self._announce([(topic, key)])
 
     def hear(self, signal: Signal) -> None:
-        """Pass on a signal that did not arise here."""
+        """Give this process's listeners a signal from another node."""
         for listener in self.listeners:
             listener(signal)
 

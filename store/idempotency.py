@@ -24,7 +24,7 @@ _ADD = Sql(insert(idempotency_keys).values(bound("key", "call", "result", "at"))
 
 
 def run_once(tx: Tx, key: str, call: str, transition: Callable[[Tx], Any]) -> Any:
-    """The result, which JSON must hold, commits with the transition's effects or not at all."""
+    """Run the transition and store its result, as JSON, in the same transaction."""
     tx.lock(f"idempotency:{key}")
     if earlier := tx.first(_GET, key=key):
         if earlier.call != call:

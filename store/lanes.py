@@ -149,7 +149,7 @@ class Lanes:
         return tx.all(self._ready_of[only[0]], most=most, key=only[1])
 
     def due_by_source(self, tx: Tx, most: int, after: str) -> Iterator[list[Ready]]:
-        """Pages of the oldest due rows of each source in turn, from the one `after`, once round.
+        """Pages of each source's oldest due rows, starting past `after` and wrapping around.
 
         A page skips the rest of its last source, so a long backlog costs no more than a short one.
         """
@@ -183,7 +183,7 @@ class Lanes:
     def hold(self, tx: Tx, claim: Claim, change: Sql | None = None, **params: object) -> None:
         """Begin a worker's transition: lock the room and make sure that the claim still stands.
 
-        A `change` to the row, where `is_held`, does so without a statement of its own.
+        Pass a `change` whose condition is `is_held` to check and change in one statement.
         """
         tx.lock(claim.room)
         run = tx.run if change else tx.first

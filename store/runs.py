@@ -1,4 +1,4 @@
-"""Runs of workflows, and project boards. Whether one is alive is its task's to say."""
+"""Workflow runs and project boards. A run is open for as long as its task is."""
 
 from sqlalchemy import BigInteger, Column, Index, Table, bindparam, insert, select, update
 

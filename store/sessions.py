@@ -48,7 +48,7 @@ _POSTS = Sql(
 
 
 def latest(tx: Tx, room: str, scope: str, most: int) -> list[Row]:
-    """The last task of each conversation held out of the chat's sight, newest first."""
+    """The last task of each conversation that the chat does not see, newest first."""
     return tx.all(_LATEST, room=room, scope=scope, most=most)
 
 

@@ -78,7 +78,7 @@ def settled_until(tx: Tx) -> float:
 
 
 def to_close(tx: Tx, spans: list[Span]) -> dict[Span, Period]:
-    """Slow. Those that had calls, and are not stored yet."""
+    """Slow. The periods that had calls and are not stored yet."""
     due = (span for span in spans if not kv.get(tx, _CLOSED, str(span)))
     return {span: period for span in due if (period := of(tx, span)).kinds}
 

@@ -1,4 +1,4 @@
-"""Sums over a stretch of what is stored. Metrics are read from these, and cost a message nothing."""
+"""Sums for the metrics. They are queried when asked for, so counting never slows a message."""
 
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ _ENDED = Sql(select(tasks).where(_within(_t.ended_at)).order_by(_t.ended_at))
 
 
 def mark(tx: Tx, since: Mark | None = None) -> Mark:
-    """The present. Its `call` stops short of any call since `since` that is still open."""
+    """The current position. Its `call` is before the first unsettled call after `since`."""
     call = tx.value(_LAST_CALL) or 0
     if since and (
         first := tx.value(_FIRST_OPEN_CALL, after=since.call, since=tx.now - _LONGEST_CALL)
