@@ -1,11 +1,14 @@
 """What it costs to find the mentions, the command and the binding of a message, short or huge."""
 
 from benchmarks.harness import median_ms, report, run
+from gateway.app import all_commands
 from gateway.core.chat_commands import parse_command
 from routing.bindings import Place
 from routing.config import Binding, Match
 from routing.mentions import Names
 from routing.router import MessageContext, Router
+
+COMMANDS = all_commands()
 
 AGENTS = {"lead": "lead", "pm": "pm", "组长": "lead"} | {f"agent{n}": "pm" for n in range(500)}
 PLACE = Place("telegram", "main", "group", ("-100777",), senders=("501",))
@@ -39,7 +42,7 @@ def router(matches=()):
 
 async def time_routing(what, rules, text, most):
     async def route():
-        parse_command(text)
+        parse_command(text, COMMANDS)
         rules.decide(PLACE, text, MessageContext())
 
     report(what, await median_ms(route, 100 if len(text) < 1000 else 3), "ms", at_most=most)

@@ -2,10 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import structlog
 
@@ -14,12 +13,11 @@ from crewgate.errors import InputError
 from crewgate.phrases import Phrase
 from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
-from gateway.team.loading import Team, load_team
+from gateway.core.dispatcher import Dispatcher
+from gateway.team.loading import CurrentTeam, Team
 from orchestration.crew import Crew
+from store.engine import Store
 from store.signals import TEAM_RELOADED
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 log = structlog.get_logger()
 
@@ -61,10 +59,16 @@ def _stamps(team: Team) -> Stamps:
 
 
 class Reload(Capability):
-    def __init__(self, gateway: "Gateway") -> None:
-        super().__init__(gateway)
-        self.error = ""  # why the files on disk are not the ones running
-        self._loaded = _stamps(gateway.team)
+    def __init__(
+        self,
+        store: Store,
+        current: CurrentTeam,
+        tasks: Dispatcher,
+        adopt: Callable[[Team], Awaitable[None]],
+    ) -> None:
+        self._store, self._current = store, current
+        self._tasks, self._adopt = tasks, adopt
+        self._loaded = _stamps(self._current.team)
         self._retiring: dict[Crew, list[asyncio.Task[None]]] = {}
 
     @classmethod
@@ -75,8 +79,8 @@ class Reload(Capability):
     async def run(self) -> None:
         seen = self._loaded
         while True:
-            await asyncio.sleep(POLL_SECONDS * max(1, len(self.gateway.team.config.agents) / 100))
-            before, seen = seen, await asyncio.to_thread(_stamps, self.gateway.team)
+            await asyncio.sleep(POLL_SECONDS * max(1, len(self._current.team.config.agents) / 100))
+            before, seen = seen, await asyncio.to_thread(_stamps, self._current.team)
             if seen == before != self._loaded:  # unchanged for a round, so not half written
                 self._loaded = seen
                 await self._reload()
@@ -90,20 +94,19 @@ class Reload(Capability):
             await crew.close()
 
     async def _reload(self) -> None:
-        gateway, old = self.gateway, self.gateway.team
+        old = self._current.team
         try:
-            team = await asyncio.to_thread(load_team, gateway.folder)
+            team = await asyncio.to_thread(self._current.load)
         except (InputError, OSError) as error:
-            self.error = str(error)
-            log.error("the last good configuration keeps running", problem=self.error)
-            text = f"{old.crew.say(_BROKEN)}\n\n````\n{self.error}\n````"
-            await gateway.store.retry_idempotent(tell_admins, old, text, about="reload", every=10)
+            self._current.reload_error = str(error)
+            log.error(
+                "the last good configuration keeps running", problem=self._current.reload_error
+            )
+            text = f"{old.crew.say(_BROKEN)}\n\n````\n{self._current.reload_error}\n````"
+            await self._store.retry_idempotent(tell_admins, old, text, about="reload", every=10)
             return
-        self.error = ""
-        await gateway.adopt(team)
-        self._retiring[old.crew] = list(gateway.task_dispatcher.busy.values())
+        self._current.reload_error = ""
+        await self._adopt(team)
+        self._retiring[old.crew] = list(self._tasks.busy.values())
         log.info("reloaded the team folder")
-        await gateway.store.retry_idempotent(lambda tx: tx.signal(TEAM_RELOADED))
-
-
-FEATURE = Reload
+        await self._store.retry_idempotent(lambda tx: tx.signal(TEAM_RELOADED))

@@ -12,7 +12,8 @@ import uvicorn
 
 from crewgate.errors import CrewgateError
 from crewgate.network.proxies import ProxyRule
-from gateway.core.runtime import Gateway, open_gateway
+from gateway.app import build_app, open_gateway
+from gateway.core.runtime import Gateway
 from gateway.team.folder import Folder
 from gateway.team.settings import Role
 
@@ -42,8 +43,6 @@ class _App:
 
     @cached_property
     def built(self) -> Any:
-        from gateway.web.api import build_app
-
         return build_app(self._gateway)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:

@@ -1,6 +1,7 @@
 """One reading of the team folder. A task keeps the crew that it started with."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -35,6 +36,14 @@ class Preview(Protocol):
         """Stop showing. Returns the slot of a message that the reply should replace, if any."""
 
 
+@dataclass(frozen=True)
+class CrewHooks:
+    """What a running gateway does for its crews. One that is only checked needs neither."""
+
+    preview: Callable[[Task], Preview | None] = lambda task: None
+    tell_admins: Callable[[Tx, str], object] = lambda tx, text: None
+
+
 class Crew:
     def __init__(
         self,
@@ -43,6 +52,7 @@ class Crew:
         variables: Mapping[str, str],
         accounts: Mapping[str, Collection[str]],
         address_of: Callable[[Destination], Address],
+        hooks: CrewHooks,
     ) -> None:
         self.config, self.folder, self.variables = config, folder, variables
         self.address_of = address_of  # raises `Invalid` for a place that we cannot post to
@@ -58,8 +68,7 @@ class Crew:
         )
         self.personas = {agent.id: persona(folder, agent) for agent in config.agents}
         self.toolbox = Toolbox()
-        self.preview: Callable[[Task], Preview | None] = lambda _: None
-        self.tell_admins: Callable[[Tx, str], object] = lambda tx, text: None
+        self.preview, self.tell_admins = hooks.preview, hooks.tell_admins
         self._parts: dict[Any, Any] = {}
 
     @cached_property

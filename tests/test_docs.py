@@ -13,11 +13,10 @@ from pydantic import BaseModel
 
 from agents.config import Agent
 from crewgate.files import YamlFile
-from gateway.cli import build_cli
-from gateway.core.chat_commands import all_commands
+from gateway.app import all_commands, load_team
+from gateway.main import build_cli
 from gateway.team.config import TeamConfig
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from gateway.team.settings import ProcessSettings
 from orchestration.workflows import status_file
 from orchestration.workflows.definition import Workflow

@@ -5,7 +5,8 @@ from pydantic import BaseModel
 
 from gateway.core.intake import admission
 from gateway.core.intake.admission import Pairing
-from gateway.web.api import Body, TheGateway
+from gateway.web.api import Body
+from gateway.web.dependencies import TheStore, TheTeam
 from gateway.web.idempotency import Once
 
 router = APIRouter(prefix="/api/v1/pairing", tags=["pairing"])
@@ -26,17 +27,17 @@ class Revocation(Body):
 
 
 @router.get("")
-async def admissions(gateway: TheGateway) -> Admissions:
+async def admissions(store: TheStore) -> Admissions:
     """Who is waiting with a code, and who has been admitted."""
-    return await gateway.store.run(
+    return await store.run(
         lambda tx: Admissions(pending=admission.pending(tx), admitted=admission.admitted(tx))
     )
 
 
 @router.post("/approve")
-async def approve(approval: Approval, gateway: TheGateway, once: Once) -> Pairing:
+async def approve(approval: Approval, team: TheTeam, once: Once) -> Pairing:
     """Admit the person who was given this code."""
-    language = gateway.team.config.language
+    language = team.config.language
     return Pairing(**await once.run(admission.approve, approval.code, approval.admin, language))
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from agents.tools.tool import Toolset
 from gateway.approvals import answers
-from gateway.core.capability import Capability
+from gateway.approvals.commands import COMMANDS
+from gateway.core.capability import Capability, Routers
 from gateway.core.intake.arrivals import Arrival
 from orchestration.crew import Crew
 from orchestration.questions import AskHumanTool
@@ -15,6 +16,8 @@ _ANSWER = "answer"
 
 
 class Approvals(Capability):
+    commands = COMMANDS
+
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
         return [AskHumanTool(crew)]
 
@@ -30,5 +33,12 @@ class Approvals(Capability):
             arrival.answer(tx, answers.answer(tx, arrival, question.id, "", arrival.text))
         return Decision((), _ANSWER, f"it replies to question {question.id}")
 
+    def routes(self) -> Routers:
+        from gateway.approvals import routes
 
-FEATURE = Approvals
+        return [routes.router]
+
+    def pages(self) -> Routers:
+        from gateway.approvals import pages
+
+        return [pages.router]

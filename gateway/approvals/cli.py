@@ -7,15 +7,18 @@ import typer
 
 from crewgate.errors import InputError
 from gateway.chat.cli import print_request
-from gateway.cli.common import Dir, Json, path_of, print_json, print_table, with_gateway
-from gateway.cli.runs import (
+from gateway.cli.common import (
+    Dir,
+    Json,
     all_of,
-    follow,
     one_line,
-    print_outcome,
-    run_path,
+    path_of,
+    print_json,
+    print_table,
     when,
+    with_gateway,
 )
+from gateway.workflows.following import follow, print_outcome, run_path
 
 if TYPE_CHECKING:
     from gateway.cli.connection import Connection

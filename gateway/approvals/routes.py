@@ -6,9 +6,10 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from gateway.chat.routes import OPERATOR
-from gateway.web.api import Body, Limit, TheGateway
+from gateway.web.api import Body, Limit
+from gateway.web.dependencies import TheAttend, TheStore, TheTeam
 from gateway.web.idempotency import Once
-from gateway.workflows.routes import attend
+from gateway.workflows.routes import attend_run
 from orchestration import questions
 from orchestration.questions import Answerer, Question
 from orchestration.workflows.state import Run
@@ -32,27 +33,34 @@ class QuestionAnswer(Body):
 
 @router.get("")
 async def waiting(
-    gateway: TheGateway,
+    store: TheStore,
     after: Annotated[int, Query(ge=0, lt=LAST_ID)] = 0,
     limit: Limit = 50,
 ) -> Questions:
     """Oldest first. Pass `next` as `after` for the next page."""
-    found = await gateway.store.read(tasks.waiting_for_people, after, limit)
+    found = await store.read(tasks.waiting_for_people, after, limit)
     items = [questions.view(each) for each in found if each.kind == questions.QUESTION]
     return Questions(items=items, next=found[-1].id if len(found) == limit else None)
 
 
 @router.get("/{number}")
-async def one(number: int, gateway: TheGateway) -> Question:
+async def one(number: int, store: TheStore, team: TheTeam) -> Question:
     """One question, open or answered."""
-    found = await gateway.store.run(questions.find, gateway.team.crew, number, _OPERATOR)
+    found = await store.run(questions.find, team.crew, number, _OPERATOR)
     return questions.view(found)
 
 
 @router.post("/{number}/answer", status_code=204)
-async def answer(number: int, given: QuestionAnswer, gateway: TheGateway, once: Once) -> None:
+async def answer(
+    number: int,
+    given: QuestionAnswer,
+    store: TheStore,
+    team: TheTeam,
+    attend: TheAttend,
+    once: Once,
+) -> None:
     """The first answer wins; a later one gets 409."""
-    crew, choice, text = gateway.team.crew, given.choice or "", given.text or ""
+    crew, choice, text = team.crew, given.choice or "", given.text or ""
 
     def settle(tx: Tx) -> tuple[str, str | None]:
         question = questions.find(tx, crew, number, _OPERATOR)
@@ -61,6 +69,6 @@ async def answer(number: int, given: QuestionAnswer, gateway: TheGateway, once: 
 
     room, key = await once.run(settle)
     if key:
-        attend(gateway, await gateway.store.read(Run.read, key))
+        attend_run(attend, await store.read(Run.read, key))
     else:  # in a chat, its turn may be queued behind others
-        gateway.attend(room, sending=True)
+        attend(room, sending=True)

@@ -3,16 +3,22 @@
 from collections.abc import Mapping
 from functools import partial
 
-from gateway.core.capability import Capability
+from gateway.core.accounts import Accounts
+from gateway.core.capability import Capability, Routers
 from gateway.core.intake.arrivals import FETCH_ATTACHMENTS
 from orchestration.crew import Kind
 
 
 class Attachments(Capability):
+    def __init__(self, accounts: Accounts) -> None:
+        self._accounts = accounts
+
     def kinds(self) -> Mapping[str, Kind]:
         from gateway.attachments.fetching import begin_fetching_attachments
 
-        return {FETCH_ATTACHMENTS: partial(begin_fetching_attachments, self.gateway)}
+        return {FETCH_ATTACHMENTS: partial(begin_fetching_attachments, self._accounts)}
 
+    def routes(self) -> Routers:
+        from gateway.attachments import routes
 
-FEATURE = Attachments
+        return [routes.router]

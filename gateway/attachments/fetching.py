@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
 from subprocess import TimeoutExpired
-from typing import TYPE_CHECKING
 
 from agents import documents
 from agents.media import keep_picture
@@ -21,6 +20,7 @@ from crewgate.errors import DeliveryError, RetryLater
 from crewgate.folders import stored_path
 from crewgate.message import LOCAL, Attachment
 from crewgate.phrases import Phrase
+from gateway.core.accounts import Accounts
 from orchestration.crew import Crew, Work
 from orchestration.failures import notify
 from orchestration.turn_input import with_speaker
@@ -28,9 +28,6 @@ from store import tasks
 from store.engine import Store
 from store.sql import Tx
 from store.tasks import Task
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 LARGEST_FILE = 50 * MEGABYTE
 _FETCH_ATTEMPTS = 4
@@ -71,19 +68,19 @@ class Unpacked:
     problem: str = ""  # for the person
 
 
-def begin_fetching_attachments(gateway: "Gateway", tx: Tx, crew: Crew, task: Task) -> Work | None:
+def begin_fetching_attachments(accounts: Accounts, tx: Tx, crew: Crew, task: Task) -> Work | None:
     if task.agent not in crew.config.by_id:
         return tasks.reassign(tx, task, task.agent)
-    return partial(_unpack_all, gateway, crew, task)
+    return partial(_unpack_all, accounts, crew, task)
 
 
-async def _unpack_all(gateway: "Gateway", crew: Crew, task: Task, store: Store) -> None:
+async def _unpack_all(accounts: Accounts, crew: Crew, task: Task, store: Store) -> None:
     context = ToolContext(crew.config, crew.folder, crew.config.by_id[task.agent], task, store)
     unpacked = []
     for number, fields in enumerate(task.data["attachments"], 1):
         attachment = Attachment(**fields)
         try:
-            fetched = await _fetch(gateway, crew, task, attachment)
+            fetched = await _fetch(accounts, crew, task, attachment)
             unpacked.append(await _read(crew, context, attachment, fetched, number))
         except (Unreadable, OSError) as error:
             if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -113,7 +110,7 @@ def _hand_over(tx: Tx, claim: Task, unpacked: list[Unpacked]) -> None:
     tasks.reassign(tx, task, task.agent)
 
 
-async def _fetch(gateway: "Gateway", crew: Crew, task: Task, attachment: Attachment) -> Fetched:
+async def _fetch(accounts: Accounts, crew: Crew, task: Task, attachment: Attachment) -> Fetched:
     address = task.origin.address
     too_large = Unreadable(crew.say(_TOO_LARGE, most=LARGEST_FILE // MEGABYTE))
     if attachment.size > LARGEST_FILE:
@@ -121,7 +118,7 @@ async def _fetch(gateway: "Gateway", crew: Crew, task: Task, attachment: Attachm
     if address.channel == LOCAL:  # an upload that the gateway itself has saved
         upload = stored_path(crew.folder, attachment.ref)
         return Fetched(await asyncio.to_thread(upload.read_bytes))
-    channel = gateway.accounts.channel(address.channel, task.data["fetch_with"])
+    channel = accounts.channel(address.channel, task.data["fetch_with"])
     if attachment.kind == "other" or not isinstance(channel, Fetcher):
         raise Unreadable(crew.say(_UNSUPPORTED))
     try:

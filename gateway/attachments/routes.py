@@ -12,8 +12,8 @@ from agents.files import disk
 from crewgate.errors import InputError, NotFoundError
 from crewgate.folders import stored_path
 from gateway.attachments import uploads
-from gateway.platforms.webhooks import read_body
-from gateway.web.api import RowId, TheGateway
+from gateway.web.api import RowId, read_body
+from gateway.web.dependencies import TheStore, TheTeam
 from store import history
 
 router = APIRouter(prefix="/api/v1", tags=["chat"])
@@ -27,7 +27,7 @@ PICTURES = {".jpg": "image/jpeg"} | {f".{t}": f"image/{t}" for t in ("jpeg", "pn
     openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}, "required": True}},
 )
 async def upload(
-    name: Annotated[str, Query(max_length=1000)], request: Request, gateway: TheGateway
+    name: Annotated[str, Query(max_length=1000)], request: Request, team: TheTeam
 ) -> dict[str, str]:
     """Store a file of up to 20 MB, sent as the body. Its `id` goes in a message's `files`."""
     if request.headers.get("content-type", "").startswith("multipart/"):
@@ -36,15 +36,17 @@ async def upload(
         data = await read_body(request, uploads.LARGEST)
     except HTTPException:
         raise HTTPException(413, f"{name} is larger than {uploads.LARGEST >> 20} MB.") from None
-    return {"id": await asyncio.to_thread(uploads.save, gateway.folder, name, data)}
+    return {"id": await asyncio.to_thread(uploads.save, team.folder, name, data)}
 
 
 @router.get("/messages/{message}/files/{number}", response_class=StreamingResponse)
-async def download(message: RowId, number: RowId, gateway: TheGateway) -> StreamingResponse:
+async def download(
+    message: RowId, number: RowId, store: TheStore, team: TheTeam
+) -> StreamingResponse:
     """One of a message's files, counting from 0."""
-    files = await gateway.store.read(history.files_of, message)
+    files = await store.read(history.files_of, message)
     try:
-        path = stored_path(gateway.folder.path, files[number])
+        path = stored_path(team.folder.path, files[number])
         file = disk.reading(path)  # follows no link that a command may have left there
     except (IndexError, OSError):
         raise NotFoundError("That file is no longer there.") from None

@@ -2,16 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 from agents.budget.caps import latest_days
 from agents.budget.prices import TokenUsage, as_relayed, pricing_of, worst_case
 from agents.models.providers import Endpoint, endpoint
 from crewgate.errors import InputError
 from crewgate.schema import KeyPath
-from gateway.core.capability import Capability
-from gateway.team.loading import Team
+from gateway.budget.commands import COMMANDS
+from gateway.budget.cost_report import COST_REPORT, post_cost_report
+from gateway.core.capability import Capability, Routers
+from gateway.team.loading import CurrentTeam, Team
+from orchestration.crew import Kind
 from store import spend, spend_reports
+from store.engine import Store
 
 _DAYS_LOOKED_AT = 90
 _CLOSE_SECONDS = 3600
@@ -40,7 +45,21 @@ def _capped_models(team: Team) -> Iterator[tuple[str, KeyPath, str]]:
             )
 
 
+async def close_days(store: Store, team: Team) -> float:
+    """Sum each day once it is over, so that no report has to. Returns where the sums end."""
+    settled = await store.retry_idempotent(spend_reports.settled_until)
+    still_open, *days = latest_days(team.config, settled, _DAYS_LOOKED_AT)
+    for day, period in (await store.read(spend_reports.to_close, days)).items():
+        await store.retry_idempotent(spend_reports.close, day, period)
+    return still_open[0]
+
+
 class Budget(Capability):
+    commands = COMMANDS
+
+    def __init__(self, store: Store, current: CurrentTeam) -> None:
+        self._store, self._current = store, current
+
     @classmethod
     def load(cls, team: Team) -> None:
         faults = {
@@ -83,23 +102,24 @@ class Budget(Capability):
                         "Lower `max_tokens`, or raise the cap."
                     )
 
+    def kinds(self) -> Mapping[str, Kind]:
+        return {COST_REPORT: lambda tx, crew, task: partial(post_cost_report, crew, task)}
+
     async def run(self) -> None:
-        store, closed_at = self.gateway.store, 0.0
+        store, closed_at = self._store, 0.0
         while True:
             await store.retry_idempotent(spend.write_off)
             if store.clock.now() > closed_at + _CLOSE_SECONDS:
-                await self.close_days()
+                await close_days(store, self._current.team)
                 closed_at = store.clock.now()
             await asyncio.sleep(_WRITE_OFF_SECONDS)
 
-    async def close_days(self) -> float:
-        """Sum each day once it is over, so that no report has to. Returns where the sums end."""
-        store = self.gateway.store
-        settled = await store.retry_idempotent(spend_reports.settled_until)
-        still_open, *days = latest_days(self.gateway.team.config, settled, _DAYS_LOOKED_AT)
-        for day, period in (await store.read(spend_reports.to_close, days)).items():
-            await store.retry_idempotent(spend_reports.close, day, period)
-        return still_open[0]
+    def routes(self) -> Routers:
+        from gateway.budget import routes
 
+        return [routes.router]
 
-FEATURE = Budget
+    def pages(self) -> Routers:
+        from gateway.budget import pages
+
+        return [pages.router]

@@ -1,13 +1,9 @@
 """Answers /cost. It is a task, because summing a week of calls is too slow for a commit."""
 
-from collections.abc import Mapping
-from functools import partial
-
 from agents.budget.caps import CostLine, Costs, report
 from agents.budget.config import show_tokens
 from crewgate.phrases import Phrase
-from gateway.core.capability import Capability
-from orchestration.crew import Crew, Kind
+from orchestration.crew import Crew
 from store import outbox, tasks
 from store.engine import Store
 from store.outbox import Post
@@ -52,7 +48,7 @@ def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
     return "\n\n".join(filter(None, (heading, "\n".join(rows), missing)))
 
 
-async def _answer(crew: Crew, task: Task, store: Store) -> None:
+async def post_cost_report(crew: Crew, task: Task, store: Store) -> None:
     whole_team = task.data["whole_team"]
     found = await store.read(report, crew.config, _DAYS, None if whole_team else task.room)
     await store.run(_post, task, _text(crew, found, whole_team))
@@ -62,11 +58,3 @@ def _post(tx: Tx, task: Task, text: str) -> None:
     tasks.lanes.hold(tx, task)
     post = Post(task.origin.address, text, reply_to=task.origin.asked_in)
     tasks.end(tx, task, "done", text, outbox.add(tx, post, task))
-
-
-class CostReports(Capability):
-    def kinds(self) -> Mapping[str, Kind]:
-        return {COST_REPORT: lambda tx, crew, task: partial(_answer, crew, task)}
-
-
-FEATURE = CostReports

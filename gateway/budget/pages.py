@@ -13,7 +13,7 @@ from agents.budget.config import show_tokens
 from crewgate.errors import NotFoundError
 from gateway.budget import routes as costs
 from gateway.observability import traces
-from gateway.web.api import TheGateway
+from gateway.web.dependencies import TheStore, TheTeam
 from gateway.web.rendering import page
 from store.sql import Tx
 
@@ -52,11 +52,12 @@ def bars(amounts: dict[str, dict[str, float]], names: list[str], days: list[date
 @router.get("/costs")
 async def costs_page(
     request: Request,
-    gateway: TheGateway,
+    store: TheStore,
+    team: TheTeam,
     days: Annotated[int, Query(ge=1, le=366)] = 30,
     by: Literal["agent", "model"] = "agent",
 ) -> Response:
-    spent = await costs.spent(gateway, days)
+    spent = await costs.spent(store, team, days)
     today = datetime.now(ZoneInfo(spent.timezone)).date()
     lines = spent.by_agent if by == "agent" else spent.by_model
     amounts = spent.daily_by_agent if by == "agent" else spent.daily_by_model
@@ -76,12 +77,12 @@ async def costs_page(
 
     return await page(
         request,
-        "costs",
+        "budget/costs",
         spent=spent,
         by=by,
         show_tokens=show_tokens,
         chart=chart,
         top=round_above(max(highest, cap or 0)),
         cap=cap,
-        dearest=await gateway.store.read(dearest),
+        dearest=await store.read(dearest),
     )

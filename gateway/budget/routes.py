@@ -5,12 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from agents.budget.caps import MOST_DAYS, Costs, report
-from gateway.web.api import TheGateway
+from gateway.web.dependencies import TheStore, TheTeam
 
 router = APIRouter(prefix="/api/v1/costs", tags=["costs"])
 
 
 @router.get("")
-async def spent(gateway: TheGateway, days: Annotated[int, Query(ge=1, le=MOST_DAYS)] = 30) -> Costs:
+async def spent(
+    store: TheStore, team: TheTeam, days: Annotated[int, Query(ge=1, le=MOST_DAYS)] = 30
+) -> Costs:
     """By agent, model, request, project and day, with today's standing against the daily caps."""
-    return await gateway.store.read(report, gateway.team.config, days)
+    return await store.read(report, team.config, days)

@@ -7,7 +7,8 @@ from agents.memory.values import as_text
 from crewgate.errors import InputError
 from crewgate.message import LOCAL, Address
 from gateway.chat.routes import LONGEST_TEXT, OPERATOR, find_agent
-from gateway.web.api import Body, TheGateway
+from gateway.web.api import Body
+from gateway.web.dependencies import TheAttend, TheTeam
 from gateway.web.idempotency import Once
 from store import tasks, transcript
 from store.sql import Tx
@@ -29,10 +30,10 @@ class AgentRunInput(Body):
 
 @router.post("", status_code=202)
 async def start_run(
-    agent: str, given: AgentRunInput, gateway: TheGateway, once: Once
+    agent: str, given: AgentRunInput, team: TheTeam, attend: TheAttend, once: Once
 ) -> dict[str, str]:
     """Give an agent a task outside any chat. Follow the `request` at its `progress`."""
-    agent, text = find_agent(gateway, agent), given.task
+    agent, text = find_agent(team, agent), given.task
     if not text.strip():
         raise InputError("task: say what the agent should do")
     if given.context is not None:
@@ -47,7 +48,7 @@ async def start_run(
             tasks.start(
                 tx,
                 Origin(address, address.room, OPERATOR, source=tasks.API),
-                turns=gateway.team.config.limits.turns_per_request,
+                turns=team.config.limits.turns_per_request,
                 request=given.request,
                 agent=agent,
                 input=text,
@@ -56,5 +57,5 @@ async def start_run(
         return given.request, address.room
 
     request, room = await once.run(start)
-    gateway.attend(room)
+    attend(room)
     return {"request": request}

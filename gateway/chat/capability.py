@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from agents.models.providers import SCRIPT, endpoint
 from agents.models.script import load_script
 from agents.tools.tool import Toolset
-from gateway.core.capability import Capability
+from gateway.chat.commands import COMMANDS
+from gateway.core.capability import Capability, Routers
 from gateway.team.loading import Team
 from orchestration.crew import Crew, Kind
 from orchestration.delegation import DelegationTools
@@ -20,6 +21,8 @@ def _models(team: Team) -> list[tuple[str, str]]:
 
 
 class Conversation(Capability):
+    commands = COMMANDS
+
     @classmethod
     def load(cls, team: Team) -> None:
         for provider, model in _models(team):
@@ -48,5 +51,12 @@ class Conversation(Capability):
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
         return [DelegationTools(crew)]
 
+    def routes(self) -> Routers:
+        from gateway.chat import agent_runs, routes
 
-FEATURE = Conversation
+        return [routes.router, agent_runs.router]
+
+    def pages(self) -> Routers:
+        from gateway.chat import pages
+
+        return [pages.router]

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from crewgate.phrases import Phrase
-from gateway.core.chat_commands import Command, all_commands
+from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
 from orchestration.ownership import askers
 from routing.words import fold
@@ -47,7 +47,7 @@ def _team(arrival: Arrival) -> Collection[str]:
 
 def _help(tx: Tx, arrival: Arrival, _: str) -> str:
     say = arrival.team.crew.say
-    lines = (f"- /{name}: {say(each.help)}" for name, each in sorted(all_commands().items()))
+    lines = (f"- /{name}: {say(each.help)}" for name, each in sorted(arrival.commands.items()))
     return "\n".join([say(_HOW_TO_ASK), "", *lines])
 
 

@@ -11,8 +11,9 @@ from crewgate.errors import InputError, NotFoundError
 from crewgate.message import LOCAL, Address, Button, Inbound, Sender
 from crewgate.schema import nearest
 from gateway.attachments import uploads
-from gateway.core.runtime import Gateway
-from gateway.web.api import Before, Body, Limit, Page, TheGateway
+from gateway.team.loading import Team
+from gateway.web.api import Before, Body, Limit, Page
+from gateway.web.dependencies import TheAttend, TheIntake, TheStore, TheTeam
 from gateway.web.idempotency import Once
 from orchestration.questions import QUESTION
 from store import history
@@ -64,10 +65,10 @@ class Message(BaseModel):
         )
 
 
-def find_agent(gateway: Gateway, name: str) -> str:
-    if agent := gateway.team.crew.router.names.get(name):
+def find_agent(team: Team, name: str) -> str:
+    if agent := team.crew.router.names.get(name):
         return agent
-    raise NotFoundError(f"No agent is called `{name}`. {nearest(name, gateway.team.config.by_id)}")
+    raise NotFoundError(f"No agent is called `{name}`. {nearest(name, team.config.by_id)}")
 
 
 def local_address(agent: str | None, chat: str) -> Address:
@@ -75,34 +76,41 @@ def local_address(agent: str | None, chat: str) -> Address:
 
 
 @router.post("/chat")
-async def say(said: ChatInput, gateway: TheGateway, once: Once) -> Accepted:
+async def say(
+    said: ChatInput, team: TheTeam, intake: TheIntake, attend: TheAttend, once: Once
+) -> Accepted:
     """Say something in the team room, or to one agent. Returns once it is stored."""
     if not (said.text.strip() or said.files):
         raise InputError("text: say something, or attach a file")
-    agent = find_agent(gateway, said.agent) if said.agent else None
+    agent = find_agent(team, said.agent) if said.agent else None
     address = local_address(agent, said.chat)
-    files = tuple(uploads.attachment(gateway.folder, upload) for upload in said.files)
+    files = tuple(uploads.attachment(team.folder, upload) for upload in said.files)
     message = Inbound(address, uuid.uuid4().hex, OPERATOR, said.text, attachments=files)
 
     def accept(tx: Tx) -> Accepted:
-        arrival = gateway.intake.accept_message(tx, message, agent)
+        arrival = intake.accept_message(tx, message, agent)
         assert arrival
         if files:
             history.note_files(tx, arrival.message, [file.ref for file in files])
         return Accepted(request=arrival.request, message=arrival.message)
 
     accepted = Accepted(**await once.run(accept))
-    gateway.attend(address.room)
+    attend(address.room)
     return accepted
 
 
 @router.get("/chat")
 async def read_chat(
-    gateway: TheGateway, agent: str = "", chat: str = "", before: Before = 0, limit: Limit = 40
+    store: TheStore,
+    team: TheTeam,
+    agent: str = "",
+    chat: str = "",
+    before: Before = 0,
+    limit: Limit = 40,
 ) -> Page[Message]:
     """The messages of the team room, or of the direct chat with an agent."""
-    room = local_address(find_agent(gateway, agent) if agent else None, chat).room
-    rows = await gateway.store.read(history.room_messages, room, before or LAST_ID, limit + 1)
+    room = local_address(find_agent(team, agent) if agent else None, chat).room
+    rows = await store.read(history.room_messages, room, before or LAST_ID, limit + 1)
     page = Page[Message].of(rows, limit, Message.of)
     for message, row in zip(page.items, rows, strict=False):
         if row.task_kind == QUESTION and row.task_state == "waiting":

@@ -8,6 +8,7 @@ from agents.tools.tool import Tool, ToolContext, ToolError, Toolset, make_tool
 from channels.github import REPOSITORY
 from channels.github.runs import CI_FAILURE, Run, is_finished_run
 from crewgate.errors import TaskFailed
+from gateway.core.accounts import Accounts
 from gateway.core.capability import Capability
 from gateway.core.intake.arrivals import EventArrival
 from orchestration.crew import Crew, Kind
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 
 
 class CiTools(Toolset):
-    def __init__(self, feature: "Ci", crew: Crew, account: str) -> None:
-        self._feature, self._crew, self._account = feature, crew, account
+    def __init__(self, ci: "Ci", crew: Crew, account: str) -> None:
+        self._ci, self._crew, self._account = ci, crew, account
         self._tools = [make_tool(self.ci_failure, "group:ci", repeatable=True)]
 
     async def tools(self, context: ToolContext) -> Sequence[Tool]:
@@ -33,7 +34,7 @@ class CiTools(Toolset):
 
         if not REPOSITORY.fullmatch(repository):
             raise ToolError("write the repository as owner/name.")
-        api = self._feature.api(self._account)
+        api = self._ci.api(self._account)
         try:
             found = await api.get(repository, f"/actions/runs/{run}")
         except GitHubError as error:
@@ -45,10 +46,13 @@ class CiTools(Toolset):
 
 
 class Ci(Capability):
+    def __init__(self, accounts: Accounts) -> None:
+        self._accounts = accounts
+
     def api(self, account: str) -> "Api":
         from channels.github.channel import GitHub
 
-        if not isinstance(channel := self.gateway.accounts.channel("github", account), GitHub):
+        if not isinstance(channel := self._accounts.channel("github", account), GitHub):
             raise TaskFailed(f"the account github.{account} is no longer in crewgate.yaml")
         return channel.api
 
@@ -78,6 +82,3 @@ class Ci(Capability):
             if cards.is_fixed(series, card):
                 cards.post(tx, arrival.team.crew, card, fixed=True)
         cards.save(tx, arrival.account, run, series)
-
-
-FEATURE = Ci

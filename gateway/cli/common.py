@@ -2,7 +2,9 @@
 
 import json
 import re
+import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from urllib.parse import quote
@@ -10,7 +12,7 @@ from urllib.parse import quote
 import typer
 
 if TYPE_CHECKING:
-    from gateway.cli.connection import Connection
+    from gateway.cli.connection import Connection, OwnGateway
     from gateway.team.loading import Team
 
 T = TypeVar("T")
@@ -21,6 +23,8 @@ Dir = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
+# How a command that finds no server opens a gateway. `gateway/main.py` sets it for each run.
+OWN_GATEWAY: ContextVar["OwnGateway"] = ContextVar("own gateway")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -40,7 +44,7 @@ def with_gateway(directory: Path | None, use: Callable[["Connection"], Awaitable
     from gateway.team.folder import Folder
 
     async def run() -> T:
-        async with connect(Folder.find(directory)) as connection:
+        async with connect(Folder.find(directory), OWN_GATEWAY.get()) as connection:
             return await use(connection)
 
     return asyncio.run(run())
@@ -70,3 +74,18 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         typer.echo(
             "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in cells).rstrip()
         )
+
+
+def when(moment: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment)) if moment else ""
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())[:70]
+
+
+async def all_of(gateway: "Connection", path: str, cursor: str) -> list[dict[str, Any]]:
+    pages = [await gateway.get(path, limit=200)]
+    while pages[-1]["next"]:
+        pages.append(await gateway.get(path, limit=200, **{cursor: pages[-1]["next"]}))
+    return [item for page in pages for item in page["items"]]

@@ -1,11 +1,10 @@
 """How a command reaches the gateway: the same HTTP operations, with or without a server."""
 
 import asyncio
-import logging
 import time
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,9 @@ from gateway.team.folder import NODE_HEADER, Folder, FolderBusy
 
 _PATIENCE = 10.0  # for a server that is starting, or another command that is ending
 _RESEND_PAUSES = (0.1, 1.0, 3.0)
+
+
+OwnGateway = Callable[[Folder], AbstractAsyncContextManager[httpx2.ASGITransport]]
 
 
 class Connection:
@@ -45,7 +47,7 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(folder: Folder) -> AsyncIterator[Connection]:
+async def connect(folder: Folder, own_gateway: OwnGateway) -> AsyncIterator[Connection]:
     variables = folder.variables()
     if not (variables.get("CREWGATE_URL") and variables.get("CREWGATE_TOKEN")):
         folder.require_team()
@@ -53,7 +55,7 @@ async def connect(folder: Folder) -> AsyncIterator[Connection]:
         deadline, transport = time.monotonic() + _PATIENCE, None
         while not (transport or (url := await server_url(folder))):
             try:
-                transport = await stack.enter_async_context(_own_gateway(folder))
+                transport = await stack.enter_async_context(own_gateway(folder))
             except FolderBusy:  # another command took the folder while this one was loading
                 if time.monotonic() > deadline:
                     raise
@@ -62,17 +64,6 @@ async def connect(folder: Folder) -> AsyncIterator[Connection]:
             url or "http://crewgate", folder.token(), is_here=is_here, transport=transport
         )
         yield Connection(await stack.enter_async_context(http), is_own=transport is not None)
-
-
-@asynccontextmanager
-async def _own_gateway(folder: Folder) -> AsyncIterator[httpx2.ASGITransport]:
-    from gateway.core.runtime import open_gateway
-    from gateway.observability.logs import set_up_logging
-    from gateway.web.api import build_app
-
-    set_up_logging(logging.ERROR)
-    async with open_gateway(folder) as gateway:
-        yield httpx2.ASGITransport(build_app(gateway))
 
 
 async def server_url(folder: Folder) -> str | None:

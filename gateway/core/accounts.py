@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import structlog
@@ -17,12 +16,12 @@ from crewgate.message import Inbound, InboundEvent
 from crewgate.phrases import Language, Phrase
 from gateway.core import roster
 from gateway.core.cancelling import cancel_all
-from gateway.core.chat_commands import all_commands
 from gateway.core.cluster.leases import exclusively
+from gateway.core.intake.accepting import Intake
+from gateway.team.loading import CurrentTeam
+from gateway.team.settings import Role
 from store import kv
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
+from store.engine import Store
 
 log = structlog.get_logger()
 
@@ -33,7 +32,10 @@ _LONGEST_PAUSE = 30.0
 class AccountConnection:
     """One account: its adapter, its health, and the adapter's port into the gateway."""
 
-    gateway: "Gateway"
+    store: Store
+    current: CurrentTeam
+    intake: Intake
+    node: str
     channel: str
     account: str
     settings: Account
@@ -49,16 +51,16 @@ class AccountConnection:
 
     @property
     def language(self) -> Language:
-        return self.gateway.team.config.language
+        return self.current.team.config.language
 
     @property
     def commands(self) -> Mapping[str, Phrase]:
-        return {name: command.help for name, command in all_commands().items()}
+        return {name: command.help for name, command in self.intake.commands.items()}
 
     async def accept(self, *news: InboundEvent) -> None:
         self.last_heard = time.time()
-        if not self.gateway.store.shared:
-            return await self.gateway.intake.accept(self.channel, self.account, news)
+        if not self.store.shared:
+            return await self.intake.accept(self.channel, self.account, news)
         # A commit for each chat: one that locked several rooms would deadlock with other nodes'.
         by_chat: dict[str, list[InboundEvent]] = {}
         only_messages = all(isinstance(each, Inbound) for each in news)
@@ -73,26 +75,26 @@ class AccountConnection:
     async def _accept_in_turn(self, chat: str, news: list[InboundEvent]) -> None:
         """Transitions race on a shared store, and a chat's must commit in the order they came."""
         async with self._chats.setdefault(chat, asyncio.Lock()) if chat else nullcontext():
-            await self.gateway.intake.accept(self.channel, self.account, news)
+            await self.intake.accept(self.channel, self.account, news)
 
     async def connected(self, bot: Bot | None = None) -> None:
         if bot:
-            await self.gateway.store.run(roster.note_bot, self.channel, self.account, bot)
+            await self.store.run(roster.note_bot, self.channel, self.account, bot)
         if not self.up:
             self.up, self.since, self.error = True, time.time(), ""
             log.info("connected", account=f"{self.channel}.{self.account}")
 
     async def recall(self, name: str) -> str | None:
-        return await self.gateway.store.run(kv.get, self._scope, name)
+        return await self.store.run(kv.get, self._scope, name)
 
     async def recall_all(self) -> dict[str, str]:
-        return await self.gateway.store.read(kv.in_scope, self._scope)
+        return await self.store.read(kv.in_scope, self._scope)
 
     async def remember(self, name: str, value: str) -> None:
-        await self.gateway.store.run(kv.put, self._scope, name, value)
+        await self.store.run(kv.put, self._scope, name, value)
 
     def now(self) -> float:
-        return self.gateway.store.clock.now()
+        return self.store.clock.now()
 
     def count_call(self) -> None:
         self.uncounted_calls += 1
@@ -106,7 +108,7 @@ class AccountConnection:
         return self.adapter
 
     async def listen(self) -> None:
-        store = self.gateway.store
+        store = self.store
         if not (store.shared and self.settings.exclusive):
             return await self._keep_listening()
 
@@ -118,7 +120,7 @@ class AccountConnection:
                 self.standby, self.up = True, False
 
         self.standby = True
-        return await exclusively(store, self._scope, self.gateway.node, take_over)
+        return await exclusively(store, self._scope, self.node, take_over)
 
     async def _keep_listening(self) -> None:
         tries = 0
@@ -156,8 +158,11 @@ class AccountConnection:
 
 
 class Accounts:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(
+        self, store: Store, current: CurrentTeam, intake: Intake, node: str, role: Role
+    ) -> None:
+        self._store, self._current, self._intake = store, current, intake
+        self._node, self._role = node, role
         self.lines: dict[tuple[str, str], AccountConnection] = {}
 
     def channel(self, channel: str, account: str) -> Channel | None:
@@ -166,18 +171,27 @@ class Accounts:
 
     async def follow_config(self) -> None:
         """Match the team's accounts, leaving alone those whose settings are unchanged."""
-        wanted = {(c, name): each for c, name, each in self._gateway.team.config.accounts()}
+        wanted = {(c, name): each for c, name, each in self._current.team.config.accounts()}
         for key, line in list(self.lines.items()):
             if wanted.get(key) != line.settings:
                 await self.lines.pop(key).close()
-        standby = self._gateway.role == "worker"
+        standby = self._role == "worker"
         for key, settings in wanted.items():
             self.lines.setdefault(
-                key, AccountConnection(self._gateway, *key, settings, standby=standby)
+                key,
+                AccountConnection(
+                    self._store,
+                    self._current,
+                    self._intake,
+                    self._node,
+                    *key,
+                    settings,
+                    standby=standby,
+                ),
             )
 
     def listen(self) -> None:
-        if self._gateway.role == "worker":
+        if self._role == "worker":
             return
         for line in self.lines.values():
             line.listener = line.listener or asyncio.create_task(line.listen())

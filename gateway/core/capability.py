@@ -1,16 +1,15 @@
-"""A feature plugs one capability into the gateway. Each module here exports its own as FEATURE."""
+"""The hooks through which a capability plugs into the gateway. `gateway/app.py` lists them all."""
 
-from collections.abc import Awaitable, Iterable, Mapping
-from functools import cache
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from gateway.discovery import exported
-
 if TYPE_CHECKING:
+    from fastapi import APIRouter
+
     from agents.tools.tool import Toolset
     from channels.protocol import Finding
+    from gateway.core.chat_commands import Command
     from gateway.core.intake.arrivals import Arrival, EventArrival
-    from gateway.core.runtime import Gateway
     from gateway.team.loading import Team
     from orchestration.crew import Crew, Kind, Preview
     from routing.bindings import Decision
@@ -18,15 +17,17 @@ if TYPE_CHECKING:
     from store.tasks import Task
 
 
+Routers = Iterable["APIRouter"]
+
+
 class Capability:
     """Every hook is optional. Import what is slow inside the hook that needs it."""
 
-    def __init__(self, gateway: "Gateway") -> None:
-        self.gateway = gateway
+    commands: Sequence["Command"] = ()  # for chats
 
     @classmethod
     def load(cls, team: "Team") -> None:
-        """Read the feature's own files. Raises `InputError` if the team cannot run."""
+        """Read the capability's own files. Raises `InputError` if the team cannot run."""
 
     @classmethod
     def faults(cls, team: "Team") -> Iterable[str]:
@@ -40,14 +41,17 @@ class Capability:
 
     @classmethod
     def trials(cls, team: "Team") -> Iterable[Awaitable["Finding"]]:
-        """What `crewgate check --online` tries of the outside services that the feature uses."""
+        """What `crewgate check --online` tries of the outside services that the capability uses."""
         return ()
 
     def kinds(self) -> Mapping[str, "Kind"]:
         return {}
 
+    def adopt(self, team: "Team") -> None:
+        """A reading of the team folder is about to take effect, at start or after a reload."""
+
     def toolsets(self, crew: "Crew") -> Iterable["Toolset"]:
-        """Called again for each new reading of the team folder."""
+        """The agents' tools. Asked for after each `adopt`."""
         return ()
 
     def preview(self, task: "Task") -> "Preview | None":
@@ -61,13 +65,20 @@ class Capability:
         """The same for an event."""
         return None
 
+    def routes(self) -> Routers:
+        """HTTP operations that need the token."""
+        return ()
+
+    def open_routes(self) -> Routers:
+        """HTTP operations that anyone may call."""
+        return ()
+
+    def pages(self) -> Routers:
+        """Console pages. Asked for when the console gets its first visitor."""
+        return ()
+
     async def run(self) -> None:
         """Work in the background of a server until cancelled. If it raises, it is run again."""
 
     async def close(self) -> None:
-        """Release what the feature holds."""
-
-
-@cache
-def capability_classes() -> list[type[Capability]]:
-    return exported(__name__, "FEATURE")
+        """Release what the capability holds."""

@@ -1,16 +1,11 @@
-"""Chat commands. They run in the commit that accepts them, so no queue holds them up.
-
-Each module here exports its own as COMMANDS.
-"""
+"""Chat commands. They run in the commit that accepts them, so no queue holds them up."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
 
 from crewgate.phrases import Phrase
 from gateway.core.intake.arrivals import Arrival
-from gateway.discovery import exported
 from routing.words import fold, visible
 from store.sql import Tx
 
@@ -26,14 +21,9 @@ class Command:
     for_strangers: bool = False
 
 
-@cache
-def all_commands() -> dict[str, Command]:
-    return {each.name: each for commands in exported(__name__, "COMMANDS") for each in commands}
-
-
-def parse_command(text: str) -> tuple[Command, str] | None:
+def parse_command(text: str, commands: Mapping[str, Command]) -> tuple[Command, str] | None:
     """Any other `/word` is ordinary text, such as a path."""
     text = visible(text).strip()
-    if (match := _COMMAND.match(text)) and (command := all_commands().get(fold(match[1]))):
+    if (match := _COMMAND.match(text)) and (command := commands.get(fold(match[1]))):
         return command, text[match.end() :].lstrip()
     return None

@@ -7,7 +7,7 @@ import structlog
 
 from gateway.core.capability import Capability
 from store import clock
-from store.engine import StoreUnavailable
+from store.engine import Store, StoreUnavailable
 from store.signals import CLOCK_SET
 from store.steady_clock import TOLERANCE
 
@@ -18,8 +18,13 @@ _RECORD_SECONDS = 10.0  # work may be this late if the clock is set back after a
 
 
 class Clock(Capability):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._has_run = False
+
     async def run(self) -> None:
-        store, record_at = self.gateway.store, 0.0
+        self._has_run = True
+        store, record_at = self._store, 0.0
         while True:
             if (jump := store.clock.unnoted_jump()) or store.clock.now() >= record_at:
                 await self._record(jump)
@@ -27,18 +32,15 @@ class Clock(Capability):
             await asyncio.sleep(LOOK_SECONDS)
 
     async def close(self) -> None:
-        if self.gateway.serving:
+        if self._has_run:
             with suppress(StoreUnavailable):
-                await self._record(self.gateway.store.clock.unnoted_jump())
+                await self._record(self._store.clock.unnoted_jump())
 
     async def _record(self, jump: float) -> None:
-        store = self.gateway.store
+        store = self._store
         if (behind := await store.run(clock.record, jump)) > TOLERANCE:
             store.clock.set(store.clock.now() + behind)
         if jump:
             store.clock.mark_noted(jump)
             log.warning("the clock was set", seconds=round(jump))
             store.announce(CLOCK_SET)
-
-
-FEATURE = Clock

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import structlog
 
@@ -17,14 +16,13 @@ from crewgate.folders import stored_path
 from crewgate.message import Address, Mention, Outbound
 from crewgate.phrases import Phrase
 from gateway.core import roster
-from gateway.team.loading import Team
+from gateway.core.accounts import Accounts
+from gateway.team.loading import CurrentTeam, Team
 from store import clock, kv, leases, moved_groups, outbox
+from store.engine import Store
 from store.lanes import Superseded
 from store.outbox import Delivery, Post
 from store.sql import Tx
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 log = structlog.get_logger()
 
@@ -108,12 +106,13 @@ def fill_slot(tx: Tx, address: Address, slot: str, platform_id: str) -> None:
 
 
 class OutboxSender:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(self, store: Store, current: CurrentTeam, accounts: Accounts, node: str) -> None:
+        self._store, self._current = store, current
+        self._accounts, self._node = accounts, node
         self._broken: dict[tuple[str, str], float] = {}  # by channel and account: until when
 
     async def work(self, row: int, room: str) -> None:
-        store, checked = self._gateway.store, time.monotonic()
+        store, checked = self._store, time.monotonic()
         try:
             claimed = await store.retry_idempotent(self._claim, row, room)
         except Exception as error:  # a post that cannot even be planned must not block its chat
@@ -145,23 +144,23 @@ class OutboxSender:
 
     def _bench(self, via: Address) -> None:
         """Unless the whole platform is away, when no other bot would do better."""
-        bot, lines = (via.channel, via.account), self._gateway.accounts.lines
+        bot, lines = (via.channel, via.account), self._accounts.lines
         others = (line for key, line in lines.items() if key[0] == via.channel and key != bot)
         if via.kind == "group" and any(line.up or line.standby for line in others):
             log.warning("other bots speak for this one in its groups", account=".".join(bot))
             self._broken[bot] = time.monotonic() + _BENCH_SECONDS
 
     def _claim(self, tx: Tx, row: int, room: str) -> tuple[Delivery, Plan] | None:
-        if (claimed := outbox.lanes.claim(tx, row, room, self._gateway.node)) is None:
+        if (claimed := outbox.lanes.claim(tx, row, room, self._node)) is None:
             return None
         delivery = outbox.from_row(claimed)
         broken = [bot for bot, until in self._broken.copy().items() if until > time.monotonic()]
-        return delivery, plan(tx, self._gateway.team, delivery.post, broken)
+        return delivery, plan(tx, self._current.team, delivery.post, broken)
 
     async def _send(self, delivery: Delivery, planned: Plan, checked: float) -> None:
         """`checked` is when the claim was last known to stand."""
-        address, store = planned.outbound.address, self._gateway.store
-        channel = self._gateway.accounts.channel(address.channel, address.account)
+        address, store = planned.outbound.address, self._store
+        channel = self._accounts.channel(address.channel, address.account)
         if not isinstance(channel, Speaker):
             reason = f"the account {address.channel}.{address.account} is not running"
             raise DeliveryError(reason, outcome="retry")
@@ -201,7 +200,7 @@ class OutboxSender:
             return outbox.lanes.retry(tx, delivery, error.wait or pause, reason)
         outbox.mark_failed(tx, delivery, reason)
         if error.outcome == "rejected" and post.agent:
-            say = self._gateway.team.crew.say
+            say = self._current.team.crew.say
             text = say(_REFUSED, who=post.name, reason=reason, request=delivery.request)
             slot = post.slot if post.slot.startswith(PREVIEW) else ""
             outbox.add(tx, Post(post.address, text, slot=slot), request=delivery.request)

@@ -3,9 +3,9 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import structlog
 from sqlalchemy.exc import OperationalError
@@ -14,15 +14,15 @@ import migrations
 from crewgate.atomic import write_whole
 from gateway.core.accounts import Accounts
 from gateway.core.cancelling import cancel_all
-from gateway.core.capability import Capability, capability_classes
+from gateway.core.capability import Capability
 from gateway.core.changes import Changes
+from gateway.core.chat_commands import Command
 from gateway.core.cluster.leases import keep_leases
 from gateway.core.dispatcher import Dispatcher, Worker
 from gateway.core.intake.accepting import Intake
 from gateway.core.outbox_sender import OutboxSender
 from gateway.core.workers import Workers
-from gateway.team.folder import Folder
-from gateway.team.loading import Team, load_team
+from gateway.team.loading import CurrentTeam, Team
 from gateway.team.settings import ProcessSettings, Role
 from store import clock, crashes, outbox, tasks
 from store.engine import StoreUnavailable, open_store
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-F = TypeVar("F", bound=Capability)
 
 DRAIN_SECONDS = 20.0
 _LAST_SENDS_SECONDS = 5.0
@@ -42,10 +41,20 @@ _MOST_SENDS = 256
 
 
 class Gateway:
+    """Builds the core's parts, starts them and stops them. No part is given the gateway itself."""
+
     def __init__(
-        self, folder: Folder, settings: ProcessSettings, team: Team, role: Role = "all"
+        self,
+        current: CurrentTeam,
+        settings: ProcessSettings,
+        role: Role,
+        capabilities: Sequence[Capability],
+        commands: Mapping[str, Command],
     ) -> None:
-        self.folder, self.settings, self.team, self.role = folder, settings, team, role
+        """`capabilities` may be filled afterwards, since they are built from our parts."""
+        self.current, self.role, self.capabilities = current, role, capabilities
+        self.folder = folder = current.team.folder
+        self.settings = settings
         self.node = secrets.token_hex(4)
         self.token = folder.token()
         self.store = open_store(settings.database(folder))
@@ -55,24 +64,23 @@ class Gateway:
 
             self.relay = open_relay(settings.redis_url.get_secret_value(), self.store, self.node)
         self.changes = Changes(self.store)
-        self.intake = Intake(self)
-        self.accounts = Accounts(self)
-        self.workers = Workers(self)
-        self.task_dispatcher = self._pump(
+        self.intake = Intake(self.store, current, capabilities, commands)
+        self.accounts = Accounts(self.store, current, self.intake, self.node, role)
+        self.workers = Workers(self.store, current, capabilities, self.node)
+        sender = OutboxSender(self.store, current, self.accounts, self.node)
+        self.task_dispatcher = self._dispatcher(
             tasks.lanes, self.workers.work, lambda: self.team.config.limits.concurrency
         )
-        self.outbox_dispatcher = self._pump(
-            outbox.lanes, OutboxSender(self).work, lambda: _MOST_SENDS
-        )
-        self.features = [feature(self) for feature in capability_classes()]
+        self.outbox_dispatcher = self._dispatcher(outbox.lanes, sender.work, lambda: _MOST_SENDS)
         self.serving = False
         self._background: list[asyncio.Task[None]] = []
         self._sending: list[asyncio.Task[None]] = []
         self._upkeep: list[asyncio.Task[None]] = []
         self.store.listeners.append(self._on_signal)
 
-    def feature(self, kind: type[F]) -> F:
-        return next(each for each in self.features if isinstance(each, kind))
+    @property
+    def team(self) -> Team:
+        return self.current.team
 
     async def prepare(self, patience: float) -> None:
         """Wait up to `patience` seconds for a database server that is starting too."""
@@ -110,14 +118,12 @@ class Gateway:
 
     async def adopt(self, team: Team) -> None:
         """From now on, run this reading of the team folder."""
-        crew = team.crew
-        crew.toolbox.toolsets = [
-            toolset for feature in self.features for toolset in feature.toolsets(crew)
+        for each in self.capabilities:
+            each.adopt(team)
+        team.crew.toolbox.toolsets = [
+            toolset for each in self.capabilities for toolset in each.toolsets(team.crew)
         ]
-        crew.preview = lambda task: next(
-            filter(None, (f.preview(task) for f in self.features)), None
-        )
-        self.team = team
+        self.current.team = team
         await self.accounts.follow_config()
         if self.serving:
             self.accounts.listen()
@@ -131,7 +137,7 @@ class Gateway:
             _ = self.workers.kinds
             self._sending.append(_keep_running(self.outbox_dispatcher.run))
             self._background.append(_keep_running(self.task_dispatcher.run))
-        self._background += (_keep_running(feature.run) for feature in self.features)
+        self._background += (_keep_running(each.run) for each in self.capabilities)
 
     def attend(self, room: str, *, request: str = "", sending: bool = False) -> None:
         """Make sure that a request's tasks run, or a room's. Without a server no others do."""
@@ -154,8 +160,8 @@ class Gateway:
         await cancel_all(self._sending)
         with suppress(StoreUnavailable):
             await self.outbox_dispatcher.drain(_LAST_SENDS_SECONDS, self.node)
-        for feature in self.features:
-            await feature.close()
+        for each in self.capabilities:
+            await each.close()
         await self.accounts.close()
         await self.team.crew.close()
         await cancel_all(self._upkeep)
@@ -163,15 +169,15 @@ class Gateway:
             await self.relay.close()
         await self.store.close()
 
-    def _pump(self, lanes: Lanes, work: Worker, capacity: Callable[[], int]) -> Dispatcher:
+    def _dispatcher(self, lanes: Lanes, work: Worker, capacity: Callable[[], int]) -> Dispatcher:
         if self.relay is None:
-            pump = Dispatcher(self.store, lanes, work, capacity)
+            dispatcher = Dispatcher(self.store, lanes, work, capacity)
         else:
             from gateway.core.cluster.dispatcher import StreamDispatcher
 
-            pump = StreamDispatcher(self.store, lanes, work, capacity, self.relay)
-        pump.is_crowded = self.intake.is_crowded
-        return pump
+            dispatcher = StreamDispatcher(self.store, lanes, work, capacity, self.relay)
+        dispatcher.is_crowded = self.intake.is_crowded
+        return dispatcher
 
     async def _keep_leases(self) -> None:
         await keep_leases(self.store, self.node, [self.task_dispatcher, self.outbox_dispatcher])
@@ -187,22 +193,6 @@ class Gateway:
     def _on_signal(self, signal: Signal) -> None:
         if task := STOP_TASK.key_in(signal):
             self.task_dispatcher.cancel(task)
-
-
-@asynccontextmanager
-async def open_gateway(
-    folder: Folder, role: Role = "all", patience: float = 0
-) -> AsyncIterator[Gateway]:
-    """A gateway that is ready, but does nothing yet. Outside a cluster it locks the folder."""
-    team, settings = load_team(folder), ProcessSettings.of(folder)
-    settings.require_cluster_for(role)
-    with nullcontext() if settings.redis_url else folder.lock():
-        gateway = Gateway(folder, settings, team, role)
-        try:
-            await gateway.prepare(patience)
-            yield gateway
-        finally:
-            await gateway.close()
 
 
 def _keep_running(job: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None]:

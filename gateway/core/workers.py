@@ -1,23 +1,21 @@
 """Claims a task and runs it as its kind says. Whatever goes wrong, the task moves on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import structlog
 
 from crewgate.errors import CrewgateError, RetryLater, TaskFailed
 from crewgate.phrases import Phrase
+from gateway.core.capability import Capability
+from gateway.team.loading import CurrentTeam
 from orchestration.crew import Crew, Kind, Work
 from orchestration.failures import fail, handle_failure
 from store import crashes, tasks
-from store.engine import StoreUnavailable
+from store.engine import Store, StoreUnavailable
 from store.lanes import Superseded
 from store.sql import Tx
 from store.tasks import Task
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 log = structlog.get_logger()
 
@@ -39,17 +37,18 @@ def _as_failure(error: Exception) -> RetryLater | TaskFailed:
 
 
 class Workers:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(
+        self, store: Store, current: CurrentTeam, capabilities: Sequence[Capability], node: str
+    ) -> None:
+        self._store, self._current = store, current
+        self._capabilities, self._node = capabilities, node
 
     @cached_property
     def kinds(self) -> Mapping[str, Kind]:
-        return {
-            name: kind for each in self._gateway.features for name, kind in each.kinds().items()
-        }
+        return {name: kind for each in self._capabilities for name, kind in each.kinds().items()}
 
     async def work(self, row: int, room: str) -> None:
-        store, crew = self._gateway.store, self._gateway.team.crew
+        store, crew = self._store, self._current.team.crew
         try:
             claimed = await store.retry_idempotent(self._begin, crew, row, room)
         except Exception as error:
@@ -73,7 +72,7 @@ class Workers:
         return None
 
     def _claim(self, tx: Tx, row: int, room: str) -> Task | None:
-        claimed = tasks.lanes.claim(tx, row, room, self._gateway.node)
+        claimed = tasks.lanes.claim(tx, row, room, self._node)
         return tasks.from_row(claimed) if claimed else None
 
     def _begin(self, tx: Tx, crew: Crew, row: int, room: str) -> tuple[Task, Work] | None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.common import Dir, Json, plain, print_json
+from gateway.cli.common import Dir, Json, plain, print_json, with_gateway
 
 commands = typer.Typer()
 
@@ -48,14 +48,9 @@ def restore(
     """Put a backup's database and files back. The gateway may be running."""
     import asyncio
 
-    from gateway.cli.connection import connect, server_url
+    from gateway.cli.connection import server_url
     from gateway.data import backups
     from gateway.team.folder import Folder
-
-    async def wake_server() -> None:
-        if await server_url(folder):
-            async with connect(folder) as gateway:
-                await gateway.post("/restored")
 
     folder = Folder.find(directory)
     rows, kept_env = backups.restore(folder, file, force=force)
@@ -66,7 +61,8 @@ def restore(
         )
         if (spare := folder.state / backups.SPARE_ENV).exists():
             typer.echo(f"Copy the keys that you need from {spare}.")
-    asyncio.run(wake_server())
+    if asyncio.run(server_url(folder)):
+        with_gateway(directory, lambda gateway: gateway.post("/restored"))
 
 
 @commands.command("copy-data")

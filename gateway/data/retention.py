@@ -6,10 +6,12 @@ from contextlib import suppress
 
 from agents.memory.notes import LONGEST_NOTE, conversation_space, forget
 from agents.scopes import drop_old_files
-from gateway.budget.capability import Budget
-from gateway.core.capability import Capability
+from gateway.budget.capability import close_days
+from gateway.core.capability import Capability, Routers
 from gateway.team.folder import Folder
+from gateway.team.loading import CurrentTeam
 from store import clock, kv, notes
+from store.engine import Store
 from store.sql import Tx
 
 _ROUND_SECONDS = 60.0
@@ -39,19 +41,22 @@ def _drop_files(folder: Folder, cutoff: float, earlier: dict[str, float]) -> Non
 
 
 class Retention(Capability):
+    def __init__(self, store: Store, current: CurrentTeam) -> None:
+        self._store, self._current = store, current
+
     async def run(self) -> None:
         while True:
-            period = self.gateway.team.config.retention
-            if period and await self.gateway.store.retry_idempotent(_take_turn):
-                summed_until = await self.gateway.feature(Budget).close_days()
-                cutoff = await self.gateway.store.retry_idempotent(clock.ago, period)
+            period = self._current.team.config.retention
+            if period and await self._store.retry_idempotent(_take_turn):
+                summed_until = await close_days(self._store, self._current.team)
+                cutoff = await self._store.retry_idempotent(clock.ago, period)
                 await self.sweep(min(cutoff, summed_until))
             await asyncio.sleep(_ROUND_SECONDS)
 
     async def sweep(self, cutoff: float) -> None:
         from store import retention
 
-        store = self.gateway.store
+        store = self._store
         for step in retention.STEPS:
             after: int | None = 0
             while after is not None:
@@ -70,7 +75,9 @@ class Retention(Capability):
             await store.retry_idempotent(
                 _drop_result, row.space, row.id, by_space.get(row.space, cutoff)
             )
-        await asyncio.to_thread(_drop_files, self.gateway.folder, cutoff, earlier)
+        await asyncio.to_thread(_drop_files, self._current.team.folder, cutoff, earlier)
 
+    def routes(self) -> Routers:
+        from gateway.data import routes
 
-FEATURE = Retention
+        return [routes.router]

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from gateway.web.api import TheGateway
+from gateway.web.dependencies import TheStore
 from store import outbox, tasks
 from store.signals import MISSED
 
@@ -10,7 +10,7 @@ router = APIRouter(prefix="/api/v1", include_in_schema=False)
 
 
 @router.post("/restored", status_code=204)
-async def restored(gateway: TheGateway) -> None:
+async def restored(store: TheStore) -> None:
     for topic in (tasks.lanes.topic, outbox.lanes.topic):
-        gateway.store.announce(topic)
-    gateway.store.announce(MISSED)
+        store.announce(topic)
+    store.announce(MISSED)

@@ -12,13 +12,13 @@ from crewgate.atomic import replacing, write_whole
 from crewgate.errors import InputError
 from crewgate.folders import CONFIG_NAME
 from crewgate.text import read_text
+from gateway.app import load_team
 from gateway.importers.draft import TeamDraft
 from gateway.importers.report import REPORT_NAME
 from gateway.importers.source import given
 from gateway.importers.variables import env_line
 from gateway.importers.yaml_text import yaml_text
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from orchestration.workflows.library import read_library
 
 _APPENDED_TO = (".env", ".gitignore")

@@ -9,7 +9,7 @@ from agents.tools.toolbox import GROUPS, allows
 from crewgate.errors import InputError
 from crewgate.schema import Invalid
 from crewgate.text import read_text
-from gateway.core.capability import Capability
+from gateway.core.capability import Capability, Routers
 from gateway.team.loading import Team
 from orchestration.crew import Crew
 
@@ -43,5 +43,7 @@ class Memory(Capability):
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
         return [MemoryTools()]
 
+    def routes(self) -> Routers:
+        from gateway.memory import routes
 
-FEATURE = Memory
+        return [routes.router]

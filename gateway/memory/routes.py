@@ -12,7 +12,8 @@ from agents.memory.search import search
 from agents.memory.values import shared_values
 from agents.services import CONTEXT, memory_name
 from crewgate.errors import InputError
-from gateway.web.api import Body, TheGateway
+from gateway.web.api import Body
+from gateway.web.dependencies import TheStore, TheTeam
 
 router = APIRouter(prefix="/api/v1/memory/{name}", tags=["memory"])
 
@@ -41,45 +42,45 @@ class Note(Body):
 
 
 @router.get("/values")
-async def all_values(memory: Name, gateway: TheGateway) -> dict[str, Any]:
+async def all_values(memory: Name, store: TheStore, team: TheTeam) -> dict[str, Any]:
     """Every key, with its value."""
-    return await gateway.store.read(shared_values(gateway.team.config.context, memory).all)
+    return await store.read(shared_values(team.config.context, memory).all)
 
 
 @router.get("/value")
-async def get_value(memory: Name, key: str, gateway: TheGateway) -> dict[str, Any]:
+async def get_value(memory: Name, key: str, store: TheStore, team: TheTeam) -> dict[str, Any]:
     """The `key` and its `value`, which is null if it has none."""
-    values = shared_values(gateway.team.config.context, memory)
-    return {"key": key, "value": await gateway.store.run(values.get, key)}
+    values = shared_values(team.config.context, memory)
+    return {"key": key, "value": await store.run(values.get, key)}
 
 
 @router.put("/value")
-async def put_value(memory: Name, given: Value, gateway: TheGateway) -> Stored:
+async def put_value(memory: Name, given: Value, store: TheStore, team: TheTeam) -> Stored:
     """Store a value. An agent reads its `ref` with `memory_get`."""
-    values = shared_values(gateway.team.config.context, memory)
-    await gateway.store.run(values.put, given.key, given.value)
+    values = shared_values(team.config.context, memory)
+    await store.run(values.put, given.key, given.value)
     return Stored(ref=f"{files.SHARED}{memory}/{given.key}")
 
 
 @router.get("/notes")
-async def read_notes(memory: Name, gateway: TheGateway) -> str:
+async def read_notes(memory: Name, team: TheTeam) -> str:
     """The memory's file."""
-    return await asyncio.to_thread(files.text_of, files.shared_file(gateway.folder.path, memory))
+    return await asyncio.to_thread(files.text_of, files.shared_file(team.folder.path, memory))
 
 
 @router.post("/notes", status_code=204)
-async def add_note(memory: Name, note: Note, gateway: TheGateway) -> None:
+async def add_note(memory: Name, note: Note, team: TheTeam) -> None:
     """Add a note to the memory's file."""
     if memory == CONTEXT:
         raise InputError("The team context holds values, not notes.")
-    await asyncio.to_thread(files.append, gateway.folder.path, memory, note.text)
+    await asyncio.to_thread(files.append, team.folder.path, memory, note.text)
 
 
 @router.get("/search")
 async def search_notes(
-    memory: Name, query: Annotated[str, Query(max_length=1000)], gateway: TheGateway
+    memory: Name, query: Annotated[str, Query(max_length=1000)], store: TheStore, team: TheTeam
 ) -> list[str]:
     """The notes that match best."""
-    path = files.shared_file(gateway.folder.path, memory)
-    hits = await gateway.store.read(search, (), {memory: path} if path.is_file() else {}, query)
+    path = files.shared_file(team.folder.path, memory)
+    hits = await store.read(search, (), {memory: path} if path.is_file() else {}, query)
     return [hit.text for hit in hits]

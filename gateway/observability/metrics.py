@@ -10,8 +10,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from agents.budget.caps import daily_caps
-from gateway.core.runtime import Gateway
+from gateway.core.accounts import Accounts
+from gateway.team.loading import CurrentTeam
 from store import history, tasks, totals
+from store.engine import Store
 from store.sql import Row, Tx
 from store.totals import Mark
 
@@ -29,18 +31,18 @@ class _Reading(Collector):
 
 
 class Metrics:
-    def __init__(self, gateway: Gateway, start: Mark) -> None:
-        self._gateway = gateway
+    def __init__(self, store: Store, current: CurrentTeam, accounts: Accounts, start: Mark) -> None:
+        self._store, self._current, self._accounts = store, current, accounts
         self._settled: Sums = {}
         self._settled_to = self._next = start
         self._one_at_a_time = asyncio.Lock()
 
     async def text(self) -> bytes:
         async with self._one_at_a_time:
-            families = await self._gateway.store.read(self._read)
+            families = await self._store.read(self._read)
         registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(_Reading([*families, *self._accounts()]))
+        registry.register(_Reading([*families, *self._channels()]))
         return generate_latest(registry)
 
     def _read(self, tx: Tx) -> list[Metric]:
@@ -62,18 +64,18 @@ class Metrics:
         held.add_metric([], history.count_held(tx))
         yield (limit := _gauge("daily_cap", "The daily cap; the team's has no agent.", "agent"))
         yield (spent := _gauge("daily_spent", "Today's spend against that cap.", "agent"))
-        for cap in daily_caps(tx, self._gateway.team.config):
+        for cap in daily_caps(tx, self._current.team.config):
             limit.add_metric([cap.agent], cap.limit)
             spent.add_metric([cap.agent], cap.spent)
         yield (limit := _gauge("daily_token_cap", "The daily cap on tokens.", "agent"))
         yield (spent := _gauge("daily_tokens_spent", "Today's tokens against that cap.", "agent"))
-        for cap in daily_caps(tx, self._gateway.team.config, "tokens"):
+        for cap in daily_caps(tx, self._current.team.config, "tokens"):
             limit.add_metric([cap.agent], cap.limit)
             spent.add_metric([cap.agent], cap.spent)
 
-    def _accounts(self) -> Iterator[Metric]:
+    def _channels(self) -> Iterator[Metric]:
         yield (up := _gauge("channel_up", "Whether messages can arrive.", "channel", "account"))
-        for labels, line in self._gateway.accounts.lines.items():
+        for labels, line in self._accounts.lines.items():
             if not line.standby:
                 up.add_metric(labels, line.up)
 

@@ -9,7 +9,8 @@ from pydantic import Field
 
 from crewgate.errors import NotFoundError
 from gateway.observability.traces import Shape, TracedModelCall, call_fields
-from gateway.web.api import RowId, TheGateway
+from gateway.web.api import RowId
+from gateway.web.dependencies import TheStore, TheTeam
 from store import history
 from store.sql import Tx
 
@@ -31,9 +32,9 @@ class CallPrompt(TracedModelCall):
 
 
 @router.get("/calls/{call}")
-async def read_call(call: RowId, gateway: TheGateway) -> CallPrompt:
+async def read_call(call: RowId, store: TheStore, team: TheTeam) -> CallPrompt:
     """The instructions, tools and messages that a model call was sent."""
-    return await gateway.store.read(_given, call, gateway.folder.path)
+    return await store.read(_given, call, team.folder.path)
 
 
 def _given(tx: Tx, call: int, team_folder: Path) -> CallPrompt:

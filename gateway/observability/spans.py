@@ -20,10 +20,10 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 from opentelemetry.util.re import parse_env_headers
 
 from crewgate.network.proxies import ProxyRule
-from gateway.core.runtime import Gateway
 from gateway.observability import traces
 from gateway.observability.traces import Step
 from store import totals
+from store.engine import Store
 from store.sql import Tx
 
 _BEHIND = 1.0  # seconds, for transactions that have begun to commit
@@ -56,8 +56,10 @@ class _Session(requests.Session):
 
 
 class SpanSender:
-    def __init__(self, gateway: Gateway, endpoint: str, variables: Mapping[str, str]) -> None:
-        self._gateway, self._sent_to = gateway, time.time()
+    def __init__(
+        self, store: Store, node: str, endpoint: str, variables: Mapping[str, str]
+    ) -> None:
+        self._store, self._node, self._sent_to = store, node, time.time()
         headers = variables.get("OTEL_EXPORTER_OTLP_TRACES_HEADERS") or variables.get(
             "OTEL_EXPORTER_OTLP_HEADERS", ""
         )
@@ -81,7 +83,7 @@ class SpanSender:
 
     async def _send(self, until: float) -> None:
         """What a collector does not take is dropped; the console still has it."""
-        spans = await self._gateway.store.read(self._ended, self._sent_to, until)
+        spans = await self._store.read(self._ended, self._sent_to, until)
         self._sent_to = min(max(until, self._sent_to), time.time())  # it may have been set back
         for start in range(0, len(spans), _BATCH):
             await asyncio.to_thread(self._exporter.export, spans[start : start + _BATCH])
@@ -89,7 +91,7 @@ class SpanSender:
     def _ended(self, tx: Tx, after: float, until: float) -> list[ReadableSpan]:
         ours = defaultdict(set)
         for task in totals.ended_tasks(tx, after, until):
-            if task.owner in (None, self._gateway.node):
+            if task.owner in (None, self._node):
                 ours[task.request].add(task.id)
         return [
             span

@@ -16,12 +16,15 @@ from typing import Any
 
 from crewgate.errors import TaskFailed
 from crewgate.message import LOCAL, Address, Attachment, Inbound, Sender
-from gateway.core.runtime import Gateway
+from gateway.core.changes import Changes
+from gateway.core.intake.accepting import Intake
 from gateway.observability import traces
 from gateway.streaming.live_previews import DRAFT, LivePreviews
+from gateway.web.dependencies import Attend
 from orchestration.turn_input import with_speaker
 from orchestration.wait_notices import WAIT_SLOT
 from store import history, kv, tasks, transcript
+from store.engine import Store
 from store.kv import OPENAI_CHATS
 from store.signals import REQUEST_CHANGED, Signal
 from store.sql import Row, Tx
@@ -34,7 +37,11 @@ _BETWEEN_POSTS = "\n\n"
 
 @dataclass
 class Completion:
-    gateway: Gateway
+    store: Store
+    intake: Intake
+    changes: Changes
+    previews: LivePreviews
+    attend: Attend
     agent: str
     user: str
     lines: Sequence[Line]
@@ -68,7 +75,7 @@ class Completion:
         chat = found if found and kv.drop(tx, OPENAI_CHATS, self._earlier) else ""
         address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
         message = Inbound(address, uuid.uuid4().hex, _SENDER, text, attachments=files)
-        intake, preface = self.gateway.intake, "" if chat else _quoted(earlier)
+        intake, preface = self.intake, "" if chat else _quoted(earlier)
         arrival = intake.accept_message(tx, message, self.agent, only=True, preface=preface)
         assert arrival
         if files:
@@ -89,18 +96,16 @@ class Completion:
     async def abandon(self) -> None:
         """A request whose answer can reach nobody is stopped: its client is likely to ask again."""
         if not self.resumable:
-            await self.gateway.store.run(tasks.stop_request, self.request)
+            await self.store.run(tasks.stop_request, self.request)
 
     async def pieces(self, patience: float) -> AsyncGenerator[str, None]:
         """Every post of the request, until it ends or waits.
 
         An empty piece ends a silence of `patience` seconds. Raises `TaskFailed` on a failure.
         """
-        store, room = self.gateway.store, self.room
-        with self.gateway.changes.watch(
-            REQUEST_CHANGED, self.request, also=[(DRAFT, room)]
-        ) as changed:
-            self.gateway.attend(room)
+        store, room = self.store, self.room
+        with self.changes.watch(REQUEST_CHANGED, self.request, also=[(DRAFT, room)]) as changed:
+            self.attend(room)
             while True:
                 state, posts = await store.run(self._news)
                 if state == "failed":
@@ -113,7 +118,7 @@ class Completion:
                     self._streamed = ""
                 if state != "working":
                     break
-                if self.gateway.changes.closing:
+                if self.changes.closing:
                     await self.abandon()
                     raise TaskFailed(f"The gateway shut down during request {self.request}.")
                 while _only_drafts(await changed.take_within(patience)):
@@ -142,7 +147,7 @@ class Completion:
         return name + _BETWEEN_POSTS.join(filter(None, (post.text, listed)))
 
     def _from_draft(self, room: str) -> str:
-        for draft in self.gateway.feature(LivePreviews).in_room(room):
+        for draft in self.previews.in_room(room):
             if (draft.request, draft.agent) == (self.request, self.agent):
                 text = draft.text.strip()
                 return "" if self._streamed.startswith(text) else self._extend(text)

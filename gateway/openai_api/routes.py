@@ -19,11 +19,11 @@ from crewgate.errors import CrewgateError, InputError, TaskFailed
 from crewgate.message import Attachment
 from gateway.attachments import uploads
 from gateway.chat.routes import LONGEST_TEXT, MOST_FILES, find_agent
-from gateway.core.runtime import Gateway
 from gateway.openai_api.completions import Completion, Line
-from gateway.streaming.live_previews import LivePreviews
-from gateway.streaming.routes import LONGEST_SILENCE, EventStream
-from gateway.web.api import JsonBody, TheGateway
+from gateway.streaming.routes import LONGEST_SILENCE, EventStream, ThePreviews
+from gateway.team.folder import Folder
+from gateway.web.api import JsonBody
+from gateway.web.dependencies import TheAttend, TheChanges, TheIntake, TheStore, TheTeam
 from gateway.web.errors import openai_error, problem
 from gateway.web.idempotency import Once
 
@@ -96,22 +96,27 @@ def _model(agent: str) -> dict[str, Any]:
 
 
 @router.get("/models")
-async def models(gateway: TheGateway) -> dict[str, Any]:
+async def models(team: TheTeam) -> dict[str, Any]:
     """The agents."""
-    return {"object": "list", "data": list(map(_model, gateway.team.config.by_id))}
+    return {"object": "list", "data": list(map(_model, team.config.by_id))}
 
 
 @router.get("/models/{agent}")
-async def model(agent: str, gateway: TheGateway) -> dict[str, Any]:
+async def model(agent: str, team: TheTeam) -> dict[str, Any]:
     """One agent."""
-    return _model(find_agent(gateway, agent))
+    return _model(find_agent(team, agent))
 
 
 @router.post("/chat/completions")
 async def complete(
     asked: ChatRequest,
     request: Request,
-    gateway: TheGateway,
+    store: TheStore,
+    team: TheTeam,
+    changes: TheChanges,
+    intake: TheIntake,
+    previews: ThePreviews,
+    attend: TheAttend,
     once: Once,
     stack: Annotated[ExitStack, Depends(_until_answered)],
 ) -> Response:
@@ -120,19 +125,28 @@ async def complete(
         raise InputError(
             "tool_choice: an agent calls only its own tools; for JSON, use `response_format`"
         )
-    agent, lines = find_agent(gateway, asked.model), _lines(asked.messages)
+    agent, lines = find_agent(team, asked.model), _lines(asked.messages)
     completion = Completion(
-        gateway, agent, asked.user or "", lines, asked.shape, resumable=bool(once.key)
+        store,
+        intake,
+        changes,
+        previews,
+        attend,
+        agent,
+        asked.user or "",
+        lines,
+        asked.shape,
+        resumable=bool(once.key),
     )
     files: tuple[Attachment, ...] = ()
     if any(pictures for *_, pictures in lines):
-        unseen = await gateway.store.read(completion.pictures)
-        files = await asyncio.to_thread(_save, gateway, unseen[-MOST_FILES:])
+        unseen = await store.read(completion.pictures)
+        files = await asyncio.to_thread(_save, team.folder, unseen[-MOST_FILES:])
     completion.follow(*await once.run(completion.begin, files))
     head = {"id": f"chatcmpl-{completion.request}", "created": int(time.time()), "model": agent}
     headers = {"x-request-id": completion.request}
     if asked.stream:
-        stack.enter_context(gateway.feature(LivePreviews).watching(completion.room))
+        stack.enter_context(previews.watching(completion.room))
         chunks = _chunks(completion, head, bool((asked.stream_options or {}).get("include_usage")))
         (stream := EventStream(chunks)).headers.update(headers)
         return stream
@@ -197,7 +211,7 @@ async def _chunks(
     yield "data: [DONE]\n\n"
 
 
-def _save(gateway: Gateway, urls: list[str]) -> tuple[Attachment, ...]:
+def _save(folder: Folder, urls: list[str]) -> tuple[Attachment, ...]:
     saved = []
     for url in urls:
         if not (match := _PICTURE.fullmatch(url)):
@@ -207,5 +221,5 @@ def _save(gateway: Gateway, urls: list[str]) -> tuple[Attachment, ...]:
         except ValueError:
             raise InputError("image_url: this is not base64") from None
         name = f"picture{mimetypes.guess_extension(match[1]) or ''}"
-        saved.append(uploads.attachment(gateway.folder, uploads.save(gateway.folder, name, data)))
+        saved.append(uploads.attachment(folder, uploads.save(folder, name, data)))
     return tuple(saved)

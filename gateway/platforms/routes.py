@@ -1,11 +1,11 @@
-"""The accounts' health, the posts that did not get through, and where a message would go."""
+"""The accounts' health, and the posts that did not get through."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from crewgate.errors import NotFoundError
-from gateway.routing_checks.explain import Explanation, Probe, explain
-from gateway.web.api import Before, JsonBody, Limit, Page, RowId, TheGateway
+from gateway.web.api import Before, Limit, Page, RowId
+from gateway.web.dependencies import TheAccounts, TheStore
 from gateway.web.idempotency import Once
 from store import history, outbox
 from store.sql import LAST_ID
@@ -13,10 +13,6 @@ from store.sql import LAST_ID
 router = APIRouter(prefix="/api/v1", tags=["channels"])
 
 _NOT_GIVEN_UP = "Post {} is not among those that were given up."
-
-
-class RouteProbe(Probe, JsonBody):
-    model_config = ConfigDict(defer_build=False)  # FastAPI needs a body's model built
 
 
 class AccountHealth(BaseModel):
@@ -42,18 +38,18 @@ class Undelivered(BaseModel):
 
 
 @router.get("/channels")
-async def account_health(gateway: TheGateway) -> list[AccountHealth]:
+async def account_health(accounts: TheAccounts) -> list[AccountHealth]:
     """Each enabled account, as this process sees it."""
-    lines = gateway.accounts.lines.values()
+    lines = accounts.lines.values()
     return [AccountHealth.model_validate(line, from_attributes=True) for line in lines]
 
 
 @router.get("/undelivered")
 async def list_undelivered(
-    gateway: TheGateway, before: Before = 0, limit: Limit = 30
+    store: TheStore, before: Before = 0, limit: Limit = 30
 ) -> Page[Undelivered]:
     """Posts that a platform refused, or has not yet taken."""
-    rows = await gateway.store.read(history.undelivered, before or LAST_ID, limit + 1)
+    rows = await store.read(history.undelivered, before or LAST_ID, limit + 1)
     return Page[Undelivered].of(
         rows, limit, lambda row: Undelivered(**row._asdict(), given_up=row.state == "failed")
     )
@@ -71,9 +67,3 @@ async def dismiss(post: RowId, once: Once) -> None:
     """Stop listing a post that was given up. The transcript keeps its text."""
     if not await once.run(outbox.dismiss, post):
         raise NotFoundError(_NOT_GIVEN_UP.format(post))
-
-
-@router.post("/route")
-async def route(probe: RouteProbe, gateway: TheGateway) -> Explanation:
-    """Where a message would go, and why. Nothing is sent."""
-    return explain(gateway.team, probe)

@@ -1,13 +1,15 @@
 """Tells admins when an account stays down, sends keep failing, or a monthly quota runs low."""
 
 import asyncio
-from functools import cached_property
 
 from channels.protocol import ChatAccount
 from crewgate.phrases import Phrase
+from gateway.core.accounts import Accounts
 from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
+from gateway.team.loading import CurrentTeam
 from store import clock, outbox, platform_calls
+from store.engine import Store
 from store.sql import Tx
 
 ROUND_SECONDS = 10.0
@@ -33,28 +35,27 @@ _QUOTA = Phrase(
 
 
 class Watchdog(Capability):
-    @cached_property
-    def _down_since(self) -> dict[tuple[str, str], float]:
-        """By account, on the steady clock."""
-        return {}
+    def __init__(self, store: Store, current: CurrentTeam, accounts: Accounts) -> None:
+        self._store, self._current, self._accounts = store, current, accounts
+        self._down_since: dict[tuple[str, str], float] = {}  # by account, on the steady clock
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(ROUND_SECONDS)
             await self._store_counts()
-            await self.gateway.store.retry_idempotent(self._look)
+            await self._store.retry_idempotent(self._look)
 
     async def close(self) -> None:
         await asyncio.gather(self._store_counts(), return_exceptions=True)
 
     async def _store_counts(self) -> None:
-        for line in list(self.gateway.accounts.lines.values()):
+        for line in list(self._accounts.lines.values()):
             if calls := line.uncounted_calls:
-                await self.gateway.store.run(self._count, line.channel, line.account, calls)
+                await self._store.run(self._count, line.channel, line.account, calls)
                 line.uncounted_calls -= calls
 
     def _count(self, tx: Tx, channel: str, account: str, calls: int) -> None:
-        team = self.gateway.team
+        team = self._current.team
         used, settings = (
             platform_calls.add(tx, channel, calls),
             team.config.account(channel, account),
@@ -66,13 +67,13 @@ class Watchdog(Capability):
             tell_admins(tx, team, text, about=about, every=31 * 86400)
 
     def _look(self, tx: Tx) -> None:
-        team = self.gateway.team
+        team = self._current.team
 
         def alert(phrase: Phrase, via: tuple[str, str], about: str, **values: object) -> None:
             text = team.crew.say(phrase, account=".".join(via), **values)
             tell_admins(tx, team, text, about=f"{about}:{via}", every=_AGAIN_SECONDS, avoid=via)
 
-        for key, line in list(self.gateway.accounts.lines.items()):
+        for key, line in list(self._accounts.lines.items()):
             if line.up or not line.error:
                 self._down_since.pop(key, None)
                 continue
@@ -81,6 +82,3 @@ class Watchdog(Capability):
                 alert(_DOWN, key, "down", minutes=round(down / 60), reason=line.error)
         for post, error in outbox.in_trouble(tx, _FAILED_ATTEMPTS, tx.steady - 3 * ROUND_SECONDS):
             alert(_UNSENT, (post.address.channel, post.address.account), "unsent", reason=error)
-
-
-FEATURE = Watchdog

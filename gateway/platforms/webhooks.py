@@ -4,26 +4,15 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 
 from channels.protocol import Receiver, Refused, Webhook
-from gateway.web.api import TheGateway
+from gateway.web.api import read_body
+from gateway.web.dependencies import TheAccounts
 
 open_router = APIRouter(include_in_schema=False)
 
 
-async def read_body(request: Request, most: int) -> bytes:
-    too_large = HTTPException(413, f"the body is larger than {most} bytes")
-    if int(request.headers.get("content-length") or 0) > most:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > most:
-            raise too_large
-    return bytes(body)
-
-
 @open_router.api_route("/channels/{channel}/{account}", methods=["GET", "POST"])
-async def receive(channel: str, account: str, request: Request, gateway: TheGateway) -> Response:
-    adapter = gateway.accounts.channel(channel, account)
+async def receive(channel: str, account: str, request: Request, accounts: TheAccounts) -> Response:
+    adapter = accounts.channel(channel, account)
     if not isinstance(adapter, Receiver):
         raise HTTPException(404, "no such account takes webhooks")
     body = await read_body(request, adapter.max_body)

@@ -15,6 +15,3 @@ class ModelSettings(Capability):
             if ignores_temperature(model, team.crew.models.endpoint(model)):
                 who = ", ".join(agent.id for agent in agents if model in agent.models)
                 yield f"{model} takes no `temperature`, so it has no effect there for {who}."
-
-
-FEATURE = ModelSettings

@@ -3,7 +3,10 @@
 from crewgate.phrases import Phrase
 from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
+from gateway.core.changes import Changes
+from gateway.team.loading import CurrentTeam
 from store import outages
+from store.engine import Store
 from store.signals import OUTAGE_CHANGED, TEAM_RELOADED
 from store.sql import Tx
 
@@ -19,9 +22,12 @@ _BACK = Phrase("The provider `{provider}` is back.", "模型服务 `{provider}` 
 
 
 class Outages(Capability):
+    def __init__(self, store: Store, current: CurrentTeam, changes: Changes) -> None:
+        self._store, self._current, self._changes = store, current, changes
+
     async def run(self) -> None:
-        store = self.gateway.store
-        with self.gateway.changes.watch(OUTAGE_CHANGED, also=[(TEAM_RELOADED, None)]) as changed:
+        store = self._store
+        with self._changes.watch(OUTAGE_CHANGED, also=[(TEAM_RELOADED, None)]) as changed:
             reloaded = True  # a restart may have brought a new key too
             while True:
                 if reloaded:
@@ -30,7 +36,7 @@ class Outages(Capability):
                 reloaded = any(topic is TEAM_RELOADED for topic, _ in await changed.take())
 
     def _tell(self, tx: Tx) -> None:
-        team, known = self.gateway.team, outages.held(tx)
+        team, known = self._current.team, outages.held(tx)
         for provider in outages.take_returned(tx):
             text = team.crew.say(_BACK, provider=provider)
             tell_admins(tx, team, text, about=f"back:{provider}", every=0)
@@ -41,6 +47,3 @@ class Outages(Capability):
                 about = f"away:{provider}"
                 outage.admins_told = tell_admins(tx, team, text, about=about, every=every)
                 outages.save(tx, outage)
-
-
-FEATURE = Outages

@@ -11,7 +11,8 @@ from crewgate.errors import CrewgateError, InputError
 from gateway.chat.routes import Message
 from gateway.observability import traces
 from gateway.observability.traces import Decision, State, Summary, Trace
-from gateway.web.api import Before, Limit, Page, TheGateway
+from gateway.web.api import Before, Limit, Page
+from gateway.web.dependencies import TheChanges, TheStore, TheTeam
 from gateway.web.idempotency import Once
 from orchestration.attempts import data_for_retry
 from store import allowances, history, tasks, transcript
@@ -39,7 +40,7 @@ class Paused(BaseModel):
 
 @router.get("/requests")
 async def list_requests(
-    gateway: TheGateway,
+    store: TheStore,
     state: Annotated[history.Filter | None, Query(description="Of any of its tasks.")] = None,
     agent: Annotated[str, Query(description="The id of an agent that took part.")] = "",
     before: Before = 0,
@@ -53,19 +54,20 @@ async def list_requests(
         rows = history.requests(tx, before or LAST_ID, limit + 1, state, agent)
         return Page[Summary].of(rows, limit, lambda row: traces.summary(tx, row.request))
 
-    return await gateway.store.read(read)
+    return await store.read(read)
 
 
 @router.get("/requests/{request}")
-async def read_trace(request: str, gateway: TheGateway) -> Trace:
+async def read_trace(request: str, store: TheStore, team: TheTeam) -> Trace:
     """Why it went where it did, and each task with its model calls, tool calls, time and cost."""
-    return await gateway.store.read(traces.trace, request, gateway.team.config.currency.code)
+    return await store.read(traces.trace, request, team.config.currency.code)
 
 
 @router.get("/requests/{request}/progress")
 async def follow(
     request: str,
-    gateway: TheGateway,
+    store: TheStore,
+    changes: TheChanges,
     after: Annotated[int, Query(ge=0, le=LAST_ID)] = 0,
     wait: Annotated[float, Query(ge=0, le=60)] = 0,
     until: Annotated[Literal["rest", "result"], Query(description=_UNTIL)] = "rest",
@@ -76,36 +78,36 @@ async def follow(
         reached = found.state != "working" if until == "rest" else found.ending is not None
         return reached or bool(found.messages)
 
-    with gateway.changes.watch(REQUEST_CHANGED, request) as changed:
-        found = await gateway.store.run(progress, request, after)
+    with changes.watch(REQUEST_CHANGED, request) as changed:
+        found = await store.run(progress, request, after)
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
-                while not (is_news(found) or gateway.changes.closing):
+                while not (is_news(found) or changes.closing):
                     await changed.take()
-                    found = await gateway.store.run(progress, request, after)
+                    found = await store.run(progress, request, after)
     return found
 
 
 @router.post("/requests/{request}/stop")
-async def stop(request: str, gateway: TheGateway) -> Progress:
+async def stop(request: str, store: TheStore) -> Progress:
     """End all its tasks."""
 
     def stop_all(tx: Tx) -> Progress:
         tasks.stop_request(tx, request)
         return progress(tx, request, 0)
 
-    return await gateway.store.run(stop_all)
+    return await store.run(stop_all)
 
 
 @router.post("/requests/{request}/retry")
-async def retry(request: str, gateway: TheGateway, once: Once) -> dict[str, str]:
+async def retry(request: str, team: TheTeam, once: Once) -> dict[str, str]:
     """Ask a failed or stopped request again, in its chat. Returns the new `request`, only one."""
-    turns = gateway.team.config.limits.turns_per_request
+    turns = team.config.limits.turns_per_request
     return {"request": await once.run(_ask_again, request, turns)}
 
 
 @router.post("/requests/{request}/continue", status_code=204)
-async def go_on(request: str, gateway: TheGateway, once: Once) -> None:
+async def go_on(request: str, team: TheTeam, once: Once) -> None:
     """Refill the allowance of a paused request, as `/continue` does."""
 
     def refill(tx: Tx) -> None:
@@ -113,13 +115,13 @@ async def go_on(request: str, gateway: TheGateway, once: Once) -> None:
         paused = [t for t in tasks.of_request(tx, request) if t.waits_for == "allowance"]
         if not paused:
             raise CrewgateError(f"Request {request} is not paused.")
-        allowances.refill(tx, paused, gateway.team.config.limits.turns_per_request)
+        allowances.refill(tx, paused, team.config.limits.turns_per_request)
 
     await once.run(refill)
 
 
 @router.get("/paused")
-async def list_paused(gateway: TheGateway, limit: Limit = 30) -> list[Paused]:
+async def list_paused(store: TheStore, limit: Limit = 30) -> list[Paused]:
     """The oldest requests that wait for an allowance, a stopped agent or a provider."""
 
     def read(tx: Tx) -> list[Paused]:
@@ -133,18 +135,18 @@ async def list_paused(gateway: TheGateway, limit: Limit = 30) -> list[Paused]:
             for row in history.paused(tx, limit)
         ]
 
-    return await gateway.store.read(read)
+    return await store.read(read)
 
 
 @router.get("/decisions")
 async def list_decisions(
-    gateway: TheGateway,
+    store: TheStore,
     ignored: Annotated[bool, Query(description="Only those that woke nobody.")] = False,
     before: Before = 0,
     limit: Limit = 50,
 ) -> Page[Decision]:
     """Each message that reached the gateway, whom it woke, and why."""
-    rows = await gateway.store.read(history.decisions, before or LAST_ID, limit + 1, ignored)
+    rows = await store.read(history.decisions, before or LAST_ID, limit + 1, ignored)
     return Page[Decision].of(rows, limit, traces.decision)
 
 

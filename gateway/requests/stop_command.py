@@ -134,7 +134,7 @@ def _continue(tx: Tx, arrival: Arrival, rest: str) -> str:
     return crew.say(_CONTINUED, turns=turns)
 
 
-COMMANDS = [
+STOP_COMMANDS = [
     Command("stop", Phrase("Stop your work here", "停止你在这里的任务"), _stop),
     Command("continue", Phrase("Go on with your paused request", "继续你已暂停的请求"), _continue),
 ]

@@ -7,7 +7,7 @@ from itertools import product
 from channels.protocol import ChatAccount, EventAccount
 from crewgate.message import Sender
 from crewgate.schema import nearest
-from gateway.core.capability import Capability
+from gateway.core.capability import Capability, Routers
 from gateway.team.loading import Team
 from routing.bindings import Rule
 from routing.config import Match
@@ -113,5 +113,7 @@ class RoutingLint(Capability):
         ):
             yield from check(team)
 
+    def routes(self) -> Routers:
+        from gateway.routing_checks import routes
 
-FEATURE = RoutingLint
+        return [routes.router]

@@ -35,10 +35,9 @@ def check(
     """Validate the team folder, and warn of what looks unintended."""
     from crewgate.errors import InputError
     from crewgate.network.proxies import ProxyRule
-    from gateway.core.capability import capability_classes
+    from gateway.app import CAPABILITIES, load_team
     from gateway.team.extras import missing_extras
     from gateway.team.folder import Folder
-    from gateway.team.loading import load_team
     from gateway.team.settings import ProcessSettings
 
     try:
@@ -51,8 +50,8 @@ def check(
                 {"ok": False, "errors": str(error).splitlines(), "warnings": [], "passed": []}
             )
         raise
-    faults = "\n".join(fault for feature in capability_classes() for fault in feature.faults(team))
-    warnings = [warning for feature in capability_classes() for warning in feature.lint(team)]
+    faults = "\n".join(fault for each in CAPABILITIES for fault in each.faults(team))
+    warnings = [warning for each in CAPABILITIES for warning in each.lint(team)]
     findings = _try_online(team) if online else []
     passed, errors = ([each.text for each in findings if each.ok is ok] for ok in (True, False))
     errors += [each for each in missing_extras(team, settings) if each not in errors]

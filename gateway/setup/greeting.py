@@ -1,7 +1,7 @@
 """What `serve` prints: how to talk to the team, and why it has not stopped yet."""
 
 from crewgate.phrases import Phrase
-from gateway.core.runtime import Gateway
+from gateway.team.loading import Team
 from gateway.team.starter import REHEARSAL, command_line
 from gateway.web.session_tokens import sign_in_link
 
@@ -26,13 +26,13 @@ STOPPING = Phrase(
 )
 
 
-def greeting(gateway: Gateway, url: str) -> str:
-    config, say, folder = gateway.team.config, gateway.team.crew.say, gateway.folder
+def greeting(team: Team, url: str, token: str) -> str:
+    config, say, folder = team.config, team.crew.say, team.folder
     lines = [
         say(
             _RUNNING,
             url=url,
-            link=sign_in_link(url, gateway.token),
+            link=sign_in_link(url, token),
             agents=", ".join(agent.label for agent in config.agents[:10]),
             model=config.default_agent.model,
             command=command_line(folder, "chat"),

@@ -13,7 +13,7 @@ from channels.protocol import Account, Bot, Checker, Finding
 from crewgate.errors import CrewgateError
 from crewgate.message import InboundEvent
 from crewgate.phrases import Language, Phrase
-from gateway.core.capability import capability_classes
+from gateway.app import CAPABILITIES
 from gateway.team.loading import Team
 
 _TIMEOUT_SECONDS = 30.0
@@ -99,7 +99,7 @@ async def probe(team: Team) -> list[Finding]:
     for name in ("image", "transcription"):
         if service := getattr(team.config.services, name):
             trials.append(_try_service(team, name, service.model))
-    trials += (trial for feature in capability_classes() for trial in feature.trials(team))
+    trials += (trial for each in CAPABILITIES for trial in each.trials(team))
     accounts = (_try_account(team, *account) for account in team.config.accounts())
     try:
         single, by_account = await asyncio.gather(

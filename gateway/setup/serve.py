@@ -26,7 +26,7 @@ def serve(
     gc.disable()  # starting makes many objects and little garbage
 
     from crewgate.errors import InputError
-    from gateway.core.capability import capability_classes
+    from gateway.app import CAPABILITIES
     from gateway.observability.logs import set_up_logging
     from gateway.server import serving
     from gateway.setup.greeting import STOPPING, greeting
@@ -54,9 +54,9 @@ def serve(
         async with serving(folder, role) as (gateway, url):
             gc.freeze()  # what is loaded by now stays, so the collector need not walk it
             gc.enable()
-            typer.echo(greeting(gateway, url))
-            for feature in capability_classes():
-                for warning in feature.lint(gateway.team):
+            typer.echo(greeting(gateway.team, url, gateway.token))
+            for each in CAPABILITIES:
+                for warning in each.lint(gateway.team):
                     typer.echo(f"warning: {warning}", err=True)
             await stop.wait()
             if gateway.task_dispatcher.busy:

@@ -7,16 +7,15 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from agents.silence import may_become_silence
 from crewgate.message import LOCAL
-from gateway.core.capability import Capability
+from gateway.core.capability import Capability, Routers
+from gateway.core.changes import Changes
+from store.engine import Store
 from store.signals import Signal, Topic
 from store.tasks import Task
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 _PACE = 0.05
 _REMINDER_SECONDS = 10.0
@@ -43,8 +42,8 @@ _WATCHING, _WRITTEN = Topic("watcher", _Watcher), Topic("written", LivePreview) 
 class LivePreviewWriter:
     """The preview of one turn."""
 
-    def __init__(self, drafts: "LivePreviews", task: Task) -> None:
-        self._drafts = drafts
+    def __init__(self, drafts: "LivePreviews", store: Store, task: Task) -> None:
+        self._drafts, self._store = drafts, store
         self._blank = self._draft = self._told = LivePreview(
             task.room, task.id, task.request, task.agent
         )
@@ -81,21 +80,22 @@ class LivePreviewWriter:
         self._pause = None
         if self._draft != self._told:
             self._told = self._draft
-            self._drafts.gateway.store.announce(_WRITTEN, self._draft)
+            self._store.announce(_WRITTEN, self._draft)
             self._pause = asyncio.get_running_loop().call_later(_PACE, self._tell)
 
 
 class LivePreviews(Capability):
-    def __init__(self, gateway: "Gateway") -> None:
-        super().__init__(gateway)
+    def __init__(self, store: Store, changes: Changes, node: str, in_cluster: bool) -> None:
+        self._store, self._changes = store, changes
+        self._node, self._in_cluster = node, in_cluster
         self._watched: dict[str, dict[int, LivePreview]] = {}  # the rooms watched here, by task
         self._watchers: list[str] = []  # their rooms
         self._elsewhere: dict[str, float] = {}  # until when a room counts as watched
-        gateway.store.listeners.append(self._on_signal)
+        self._store.listeners.append(self._on_signal)
 
     def preview(self, task: Task) -> LivePreviewWriter | None:
         if task.origin.address.channel == LOCAL and task.data.get("speaks"):
-            return LivePreviewWriter(self, task)
+            return LivePreviewWriter(self, self._store, task)
         return None
 
     @contextmanager
@@ -119,7 +119,7 @@ class LivePreviews(Capability):
         return list(self._watched.get(room, {}).values())
 
     async def run(self) -> None:
-        while self.gateway.settings.redis_url:
+        while self._in_cluster:
             await asyncio.sleep(_REMINDER_SECONDS)
             now = time.monotonic()
             self._elsewhere = {room: end for room, end in self._elsewhere.items() if end > now}
@@ -127,17 +127,19 @@ class LivePreviews(Capability):
                 self._tell_of_watcher(room)
 
     def _tell_of_watcher(self, room: str) -> None:
-        self.gateway.store.announce(_WATCHING, _Watcher(self.gateway.node, room))
+        self._store.announce(_WATCHING, _Watcher(self._node, room))
 
     def _on_signal(self, signal: Signal) -> None:
-        if (watcher := _WATCHING.key_in(signal)) and watcher.node != self.gateway.node:
+        if (watcher := _WATCHING.key_in(signal)) and watcher.node != self._node:
             self._elsewhere[watcher.room] = time.monotonic() + 2.5 * _REMINDER_SECONDS
         elif (draft := _WRITTEN.key_in(signal)) and draft.room in self._watched:
             if draft.text or draft.tool:
                 self._watched[draft.room][draft.task] = draft
-                self.gateway.changes.announce((DRAFT, draft.room))
+                self._changes.announce((DRAFT, draft.room))
             else:
                 self._watched[draft.room].pop(draft.task, None)
 
+    def routes(self) -> Routers:
+        from gateway.streaming import routes
 
-FEATURE = LivePreviews
+        return [routes.router]

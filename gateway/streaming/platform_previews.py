@@ -8,7 +8,7 @@ short line replaces it.
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import structlog
 
@@ -16,18 +16,19 @@ from agents.silence import may_become_silence
 from channels.protocol import ChatAccount, Drafter, PreviewMessage
 from crewgate.message import Address, Outbound
 from crewgate.phrases import Phrase
+from gateway.core.accounts import Accounts
 from gateway.core.cancelling import cancel_all
 from gateway.core.capability import Capability
+from gateway.core.changes import Changes
 from gateway.core.outbox_sender import PREVIEW, Plan, fill_slot, in_slot, plan
 from gateway.streaming.typing_indicators import TypingIndicators, is_at_work
+from gateway.team.loading import CurrentTeam
 from store import kv, outbox, tasks
+from store.engine import Store
 from store.outbox import PREVIEWS, Post
 from store.signals import PREVIEW_SHOWN
 from store.sql import Tx
 from store.tasks import Task
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 log = structlog.get_logger()
 
@@ -42,7 +43,7 @@ _LATER = Phrase("*To be continued below.*", "*后续见下文。*")
 
 class PlatformPreview:
     def __init__(self, previews: "Previews", task: Task, channel: Drafter) -> None:
-        self._previews, self._gateway, self._task = previews, previews.gateway, task
+        self._previews, self._store, self._task = previews, previews.store, task
         self.streams = channel.draft(Outbound(task.origin.address, ""), "").most_updates > 0
         self._slot = self._text = self._tool = self._handle = ""
         self._changed, self._ending = asyncio.Event(), asyncio.Event()
@@ -80,7 +81,7 @@ class PlatformPreview:
         self._showing = self._previews.start(self._show(), self._task)
 
     def _plan(self, tx: Tx) -> tuple[str, Plan]:
-        task, team = self._task, self._gateway.team
+        task, team = self._task, self._previews.current.team
         name, origin = team.config.label_of(task.agent), task.origin
         slot = kv.get(tx, PREVIEWS, str(task.id)) or f"{PREVIEW}{task.id}:{task.fence}"
         post = Post(origin.address, "", task.agent, name, reply_to=origin.asked_in, slot=slot)
@@ -88,9 +89,9 @@ class PlatformPreview:
 
     async def _show(self) -> None:
         task, previews = self._task, self._previews
-        self._slot, planned = await self._gateway.store.run(self._plan)
+        self._slot, planned = await self._store.run(self._plan)
         address, self._handle = planned.outbound.address, planned.replaces
-        channel = self._gateway.accounts.channel(address.channel, address.account)
+        channel = previews.accounts.channel(address.channel, address.account)
         if self._ending.is_set() or not isinstance(channel, Drafter):
             return
         draft = channel.draft(planned.outbound, self._handle)
@@ -111,8 +112,8 @@ class PlatformPreview:
 
     async def _hold(self) -> None:
         """A worker that has lost its claim must not write over its successor's answer."""
-        if self._gateway.store.shared:
-            await self._gateway.store.run(lambda tx: tasks.lanes.hold(tx, self._task))
+        if self._store.shared:
+            await self._store.run(lambda tx: tasks.lanes.hold(tx, self._task))
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -122,7 +123,7 @@ class PlatformPreview:
     async def _may_post(self, address: Address) -> bool:
         """Waits for the chat's posts, which a new message must not overtake."""
         while not self._ending.is_set():
-            if not await self._gateway.store.run(outbox.lanes.is_busy, address.room):
+            if not await self._store.run(outbox.lanes.is_busy, address.room):
                 return not self._ending.is_set()
             await self._pause(TIDY_SECONDS)
         return False
@@ -136,21 +137,24 @@ class PlatformPreview:
         await self._hold()
         while not self._ending.is_set() and (handle := await draft.prepare()) != self._handle:
             self._handle = handle
-            await self._gateway.store.retry_idempotent(note)
+            await self._store.retry_idempotent(note)
 
 
 class Previews(Capability):
-    def __init__(self, gateway: "Gateway") -> None:
-        super().__init__(gateway)
-        self.signs = TypingIndicators(gateway)
+    def __init__(
+        self, store: Store, current: CurrentTeam, changes: Changes, accounts: Accounts
+    ) -> None:
+        self.store, self.current = store, current
+        self._changes, self.accounts = changes, accounts
+        self.signs = TypingIndicators(store, accounts)
         self._jobs: dict[asyncio.Task[None], int | None] = {}  # with the task that each previews
 
     def preview(self, task: Task) -> PlatformPreview | None:
         address = task.origin.address
-        account = self.gateway.team.config.account(address.channel, address.account)
+        account = self.current.team.config.account(address.channel, address.account)
         awaited = task.data.get("speaks") and task.origin.asked_in  # not a heartbeat or an event
         if awaited and isinstance(account, ChatAccount) and account.streaming:
-            channel = self.gateway.accounts.channel(address.channel, address.account)
+            channel = self.accounts.channel(address.channel, address.account)
             return PlatformPreview(self, task, channel) if isinstance(channel, Drafter) else None
         return None
 
@@ -177,8 +181,8 @@ class Previews(Capability):
         await cancel_all(self._jobs)
 
     async def _keep_tidying(self) -> None:
-        store = self.gateway.store
-        with self.gateway.changes.watch(PREVIEW_SHOWN) as shown:
+        store = self.store
+        with self._changes.watch(PREVIEW_SHOWN) as shown:
             while True:
                 if not (listed := await store.retry_idempotent(kv.in_scope, PREVIEWS)):
                     await shown.take()
@@ -196,11 +200,8 @@ class Previews(Capability):
         slot = kv.get(tx, PREVIEWS, key)
         kv.drop(tx, PREVIEWS, key)
         if task and slot and in_slot(tx, task.origin.address, slot):
-            team, silent = self.gateway.team, task.state == "done" and not task.result
+            team, silent = self.current.team, task.state == "done" and not task.result
             line = _UNFINISHED if task.state in ("failed", "stopped") else _LATER
             text = team.crew.say(_NOTHING if silent else line)
             name = team.config.label_of(task.agent)
             outbox.add(tx, Post(task.origin.address, text, name=name, slot=slot))
-
-
-FEATURE = Previews

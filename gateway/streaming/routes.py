@@ -10,9 +10,9 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import StringConstraints
 
-from gateway.core.runtime import Gateway
+from gateway.core.changes import Changes
 from gateway.streaming.live_previews import DRAFT, LivePreviews
-from gateway.web.api import TheGateway
+from gateway.web.dependencies import TheChanges, provided
 from store.signals import SIGNED_OUT, TOPICS, Signal
 
 router = APIRouter(prefix="/api/v1", tags=["events"])
@@ -20,6 +20,7 @@ router = APIRouter(prefix="/api/v1", tags=["events"])
 LONGEST_SILENCE = 15.0  # after more, a proxy might take a stream for dead
 _PACE = 0.05  # changes that come faster are merged
 _TOPIC = r"^((request|room|receipt|sent|undelivered)(:|$)|draft:.)"
+ThePreviews = Annotated[LivePreviews, provided(LivePreviews)]
 Watched = Annotated[str, StringConstraints(pattern=_TOPIC)]
 
 
@@ -35,7 +36,8 @@ class EventStream(StreamingResponse):
 @router.get("/events", response_class=EventStream)
 async def events(
     request: Request,
-    gateway: TheGateway,
+    changes: TheChanges,
+    previews: ThePreviews,
     watch: Annotated[
         list[Watched], Query(min_length=1, max_length=20, description="`topic` or `topic:key`.")
     ] = ["request", "receipt", "undelivered"],  # noqa: B006
@@ -46,23 +48,26 @@ async def events(
     interests = [(TOPICS[name], key or None) for name, _, key in parts]
     if session := request.state.session:
         interests.append((SIGNED_OUT, session))
-    return EventStream(_stream(gateway, interests))
+    return EventStream(_stream(changes, previews, interests))
 
 
-async def _stream(gateway: Gateway, interests: list[Signal]) -> AsyncIterator[str]:
-    drafts = gateway.feature(LivePreviews)
+async def _stream(
+    changes: Changes, previews: LivePreviews, interests: list[Signal]
+) -> AsyncIterator[str]:
     with (
-        gateway.changes.watch(*interests[0], also=interests) as changed,
-        drafts.watching(*(key for topic, key in interests if topic == DRAFT and key)),
+        changes.watch(*interests[0], also=interests) as changed,
+        previews.watching(*(key for topic, key in interests if topic == DRAFT and key)),
     ):
         yield "event: ready\ndata: {}\nretry: 1000\n\n"
-        while not gateway.changes.closing:
+        while not changes.closing:
             texts: list[str] = []
             for topic, key in await changed.take_within(LONGEST_SILENCE):
                 if topic == SIGNED_OUT:
                     return
                 if topic == DRAFT:
-                    texts += (_event(DRAFT.name, draft._asdict()) for draft in drafts.in_room(key))
+                    texts += (
+                        _event(DRAFT.name, draft._asdict()) for draft in previews.in_room(key)
+                    )
                 else:
                     texts.append(_change(topic.name, key or ""))
             yield "".join(texts) or ": still here\n\n"

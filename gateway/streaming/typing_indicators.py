@@ -5,26 +5,24 @@ One that does not fade is listed in the store while it is up, so that a crash ca
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
 from channels.protocol import Drafter, PreviewMessage
 from crewgate.errors import DeliveryError
 from crewgate.message import Outbound
+from gateway.core.accounts import Accounts
 from store import kv, tasks
+from store.engine import Store
 from store.sql import Tx
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 SWEEP_SECONDS = 5.0
 _SIGNS = "signs"  # the facts' scope: by task and fence, the awaited reply and the sign's id
 
 
 class TypingIndicators:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(self, store: Store, accounts: Accounts) -> None:
+        self._store, self._accounts = store, accounts
         self._up: set[str] = set()
         self._left = asyncio.Event()
         self._listing = TypeAdapter(tuple[Outbound, str])
@@ -32,7 +30,7 @@ class TypingIndicators:
     async def give(
         self, task: tasks.Task, reply: Outbound, draft: PreviewMessage, until: asyncio.Event
     ) -> None:
-        store, key = self._gateway.store, f"{task.id}:{task.fence}"
+        store, key = self._store, f"{task.id}:{task.fence}"
 
         async def note(sign: str) -> None:
             listing = self._listing.dump_json((reply, sign)).decode()
@@ -58,7 +56,7 @@ class TypingIndicators:
 
     async def sweep(self) -> None:
         """A sign must be found twice, since another node may be taking it away."""
-        store, before = self._gateway.store, set[str]()
+        store, before = self._store, set[str]()
         while True:
             self._left.clear()
             listed = await store.retry_idempotent(_listed)
@@ -73,7 +71,7 @@ class TypingIndicators:
 
     async def _take_away(self, reply: Outbound, sign: str) -> None:
         """If its id never came, giving the sign again may bring it."""
-        channel = self._gateway.accounts.channel(reply.address.channel, reply.address.account)
+        channel = self._accounts.channel(reply.address.channel, reply.address.account)
         if isinstance(channel, Drafter):
             draft = channel.draft(reply, "")
             with suppress(DeliveryError):

@@ -1,13 +1,13 @@
 """Reads the team folder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from channels.protocol import ChatAccount
 from crewgate.files import YamlFile
-from gateway.core.capability import capability_classes
 from gateway.team.config import TeamConfig
 from gateway.team.folder import Folder
-from orchestration.crew import Crew
+from orchestration.crew import Crew, CrewHooks
 
 
 @dataclass(frozen=True)
@@ -15,18 +15,19 @@ class Team:
     config: TeamConfig
     crew: Crew
     file: YamlFile
+    folder: Folder
 
 
-def load_team(folder: Folder) -> Team:
-    """Raises `InputError` if a file is wrong that the team cannot run without."""
-    team = load_agents(folder)
-    for feature in capability_classes():
-        feature.load(team)
-    return team
+class CurrentTeam:
+    """Holds the reading of the folder that is in effect. A reload replaces it."""
+
+    def __init__(self, load: Callable[[], Team]) -> None:
+        self.load, self.team = load, load()
+        self.reload_error = ""  # why the files on disk are not the ones running
 
 
-def load_agents(folder: Folder) -> Team:
-    """Enough to list and to route. The features, which are slow to import, check the rest."""
+def load_agents(folder: Folder, hooks: CrewHooks | None = None) -> Team:
+    """Enough to list and to route. `app.load_team`, which is slow to import, checks the rest."""
     folder.require_team()
     file, variables = YamlFile(folder.config_file), folder.variables()
     config = file.load(TeamConfig, variables)
@@ -34,4 +35,5 @@ def load_agents(folder: Folder) -> Team:
         channel: [name for name, each in accounts.items() if isinstance(each, ChatAccount)]
         for channel, accounts in config.channels.items()
     }
-    return Team(config, Crew(config, folder.path, variables, bots, config.address_of), file)
+    crew = Crew(config, folder.path, variables, bots, config.address_of, hooks or CrewHooks())
+    return Team(config, crew, file, folder)

@@ -8,8 +8,9 @@ from agents.skills import skill_folders
 from agents.tools.tool import ToolContext
 from agents.tools.toolbox import is_allowed, needs_approval
 from crewgate.message import INTERNAL, Address
-from gateway.core.runtime import Gateway
 from gateway.observability.traces import Shape
+from gateway.team.loading import Team
+from store.engine import Store
 from store.tasks import TURN, Origin, Task
 
 
@@ -37,10 +38,10 @@ class Profile(Shape):
     shared_memory: list[str]
 
 
-async def profile(gateway: Gateway, agent: Agent) -> Profile:
-    crew = gateway.team.crew
+async def profile(store: Store, team: Team, agent: Agent) -> Profile:
+    crew = team.crew
     offline = agent.model_copy(update={"mcp": ()})  # a look at the page must start no server
-    context = ToolContext(crew.config, crew.folder, offline, _imagined_task(agent), gateway.store)
+    context = ToolContext(crew.config, crew.folder, offline, _imagined_task(agent), store)
     tools = [
         OfferedTool(
             name=tool.name, description=tool.description, needs_approval=needs_approval(agent, tool)

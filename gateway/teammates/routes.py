@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from gateway.chat.routes import find_agent
 from gateway.teammates.profiles import Profile, profile
-from gateway.web.api import TheGateway
+from gateway.web.dependencies import TheStore, TheTeam
 from orchestration import agent_pause
 from store import tasks
 from store.sql import Tx
@@ -28,7 +28,7 @@ class AgentStatus(BaseModel):
 
 
 @router.get("")
-async def statuses(gateway: TheGateway) -> list[AgentStatus]:
+async def statuses(store: TheStore, team: TheTeam) -> list[AgentStatus]:
     """Each agent, and how many tasks it has."""
 
     def read(tx: Tx) -> list[AgentStatus]:
@@ -49,25 +49,25 @@ async def statuses(gateway: TheGateway) -> list[AgentStatus]:
                 queued=load[agent.id, "queued"] + load[agent.id, "ready"],
                 waiting=load[agent.id, "waiting"],
             )
-            for agent in gateway.team.config.agents
+            for agent in team.config.agents
         ]
 
-    return await gateway.store.read(read)
+    return await store.read(read)
 
 
 @router.get("/{agent}")
-async def describe(agent: str, gateway: TheGateway) -> Profile:
+async def describe(agent: str, store: TheStore, team: TheTeam) -> Profile:
     """Its models, teammates, and effective tools and paths."""
-    return await profile(gateway, gateway.team.config.by_id[find_agent(gateway, agent)])
+    return await profile(store, team, team.config.by_id[find_agent(team, agent)])
 
 
 @router.post("/{agent}/stop", status_code=204)
-async def stop(agent: str, gateway: TheGateway) -> None:
+async def stop(agent: str, store: TheStore, team: TheTeam) -> None:
     """Its running turns finish; later ones wait until it is started."""
-    await gateway.store.run(agent_pause.stop_agent, find_agent(gateway, agent))
+    await store.run(agent_pause.stop_agent, find_agent(team, agent))
 
 
 @router.post("/{agent}/start", status_code=204)
-async def start(agent: str, gateway: TheGateway) -> None:
+async def start(agent: str, store: TheStore, team: TheTeam) -> None:
     """Let a stopped agent work again, from where it was."""
-    await gateway.store.run(agent_pause.start_agent, find_agent(gateway, agent))
+    await store.run(agent_pause.start_agent, find_agent(team, agent))

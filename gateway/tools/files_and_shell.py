@@ -1,8 +1,7 @@
 """File tools, commands and skills."""
 
 import shutil
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
 
 from agents.config import Agent
 from agents.files.policy import ALWAYS_CLOSED, split_entry
@@ -11,17 +10,15 @@ from agents.sandbox import shell
 from agents.sandbox.commands import pattern_of
 from agents.sandbox.tools import CommandTools
 from agents.skills import available_skills, description_of, skill_folders, skill_index
-from agents.tools.tool import Result, ToolContext, ToolError, Toolset
+from agents.tools.tool import ToolContext, Toolset
 from agents.tools.toolbox import GROUPS, allows, is_denied, is_known
 from crewgate.errors import InputError
 from crewgate.schema import KeyPath, nearest
 from gateway.core.capability import Capability
 from gateway.team.loading import Team
 from orchestration.crew import Crew
+from store.engine import Store
 from store.signals import STOP_REQUEST, STOP_ROOM, STOP_SENDER, STOP_TASK, SenderInRoom, Signal
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 _MANY_SKILLS = 8
 _WRITERS = ("edit", "apply_patch")
@@ -50,10 +47,9 @@ def _wrong(team: Team, index: int, key: tuple[str, ...], message: str) -> InputE
 
 
 class FileAndShellTools(Capability):
-    def __init__(self, gateway: "Gateway") -> None:
-        super().__init__(gateway)
-        self.board_writer: BoardWriter | None = None  # set by whoever keeps the boards
-        gateway.store.listeners.append(self._on_signal)
+    def __init__(self, store: Store, board_writer: Callable[[Crew], BoardWriter]) -> None:
+        self._store, self._board_writer = store, board_writer
+        self._store.listeners.append(self._on_signal)
 
     @classmethod
     def load(cls, team: Team) -> None:
@@ -75,31 +71,30 @@ class FileAndShellTools(Capability):
             )
             yield from (f"{agent.id}: {warning}" for warning in warnings)
 
-    def toolsets(self, crew: Crew) -> Iterable[Toolset]:
+    def adopt(self, team: Team) -> None:
+        """Ends the processes of agents whose permissions have changed."""
+
         def outdated(context: ToolContext) -> bool:
-            now, then = crew.config.by_id.get(context.agent.id), context.agent
+            now, then = team.config.by_id.get(context.agent.id), context.agent
             keys = ("tools", "paths", "commands", "sandbox", "env", "workspace")
             changed = not now or any(getattr(now, key) != getattr(then, key) for key in keys)
-            return context.store is self.gateway.store and changed
+            return context.store is self._store and changed
 
         shell.end_processes(outdated, "your permissions changed")
-        return [FileTools(crew.part(_skill_indexes), self._write_board), CommandTools()]
+
+    def toolsets(self, crew: Crew) -> Iterable[Toolset]:
+        return [FileTools(crew.part(_skill_indexes), self._board_writer(crew)), CommandTools()]
 
     async def close(self) -> None:
-        for running in shell.end_processes(lambda c: c.store is self.gateway.store, "shut down"):
+        for running in shell.end_processes(lambda c: c.store is self._store, "shut down"):
             await running.wait()
-
-    async def _write_board(self, context: ToolContext, project: str, text: str) -> Result:
-        if self.board_writer is None:
-            raise ToolError("STATUS.yaml is kept by the gateway. Use project_update.")
-        return await self.board_writer(context, project, text)
 
     def _on_signal(self, signal: Signal) -> None:
         """Ends what was started for a stopped task, request, person or room."""
 
         def is_stopped(context: ToolContext) -> bool:
             task, sender = context.task, context.task.origin.sender
-            return context.store is self.gateway.store and signal in (
+            return context.store is self._store and signal in (
                 (STOP_TASK, task.id),
                 (STOP_REQUEST, task.request),
                 (STOP_SENDER, sender and SenderInRoom(task.room, sender.id)),
@@ -153,6 +148,3 @@ def _lint_commands(team: Team, agent: Agent) -> Iterator[str]:
     for entry in agent.commands or ():
         if "*" in entry and pattern_of(entry) is None:
             yield f"`{entry}` is not one plain command, so it only matches letter for letter."
-
-
-FEATURE = FileAndShellTools

@@ -51,15 +51,16 @@ class Mcp(Capability):
         used = {name for agent in team.config.agents for name in agent.mcp}
         return [_try_server(team, name) for name in sorted(used)]
 
-    def toolsets(self, crew: Crew) -> Iterable[Toolset]:
-        if self._toolset is None:
-            if not any(agent.mcp for agent in crew.config.agents):
-                return ()
+    def adopt(self, team: Team) -> None:
+        if self._toolset is None and any(agent.mcp for agent in team.config.agents):
             from agents.mcp.tools import McpTools
 
-            self._toolset = McpTools(crew.folder)
-        self._toolset.follow(crew.config)
-        return [self._toolset]
+            self._toolset = McpTools(team.crew.folder)
+        if self._toolset:
+            self._toolset.follow(team.config)
+
+    def toolsets(self, crew: Crew) -> Iterable[Toolset]:
+        return [self._toolset] if self._toolset else []
 
     async def run(self) -> None:
         if self._toolset:
@@ -68,6 +69,3 @@ class Mcp(Capability):
     async def close(self) -> None:
         if self._toolset:
             await self._toolset.close()
-
-
-FEATURE = Mcp

@@ -57,6 +57,3 @@ class Messaging(Capability):
         yield from (SessionTools(crew), MessageTool(crew))
         if image := crew.config.services.image:
             yield ImageTools(crew, image)
-
-
-FEATURE = Messaging

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import AsyncExitStack
-from functools import cached_property
 from importlib.util import find_spec
 
 from agents.tools.tool import ToolError, Toolset
@@ -36,6 +35,9 @@ async def _try_browser(team: Team) -> Finding:
 
 
 class Web(Capability):
+    def __init__(self) -> None:
+        self._toolset = WebTools()
+
     @classmethod
     def lint(cls, team: Team) -> Iterator[str]:
         search = team.config.services.search
@@ -53,16 +55,11 @@ class Web(Capability):
             if any(allows(agent, tool) for agent in team.config.agents):
                 yield trial(team)
 
-    @cached_property
-    def _toolset(self) -> WebTools:
-        return WebTools()
+    def adopt(self, team: Team) -> None:
+        self._toolset.variables = team.crew.variables
 
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
-        self._toolset.variables = crew.variables
         return [self._toolset]
 
     async def close(self) -> None:
         await self._toolset.close()
-
-
-FEATURE = Web

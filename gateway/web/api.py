@@ -1,32 +1,28 @@
-"""The HTTP interface. A module here exports `router`, behind the token, or `open_router`."""
+"""Builds the HTTP interface from the capabilities' routes, and holds what those share."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Self, TypeVar
 
-from fastapi import Depends, FastAPI, Path, Query, Request
+from fastapi import FastAPI, HTTPException, Path, Query, Request
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from starlette.types import Receive, Scope, Send
 
 from crewgate.json_reader import well_formed
-from gateway.core.runtime import Gateway
-from gateway.discovery import exported
+from gateway.core.capability import Capability
 from gateway.web import errors
 from gateway.web.guard import Guard
+from store.engine import Store
 from store.sql import LAST_ID, Row
 
 T = TypeVar("T")
 
 
-async def _gateway(request: Request) -> Gateway:
-    gateway: Gateway = request.app.state.gateway
-    return gateway
-
-
-TheGateway = Annotated[Gateway, Depends(_gateway)]
 Before = Annotated[int, Query(ge=0, le=LAST_ID, description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=200)]
+Skip = Annotated[int, Query(ge=0)]
 RowId = Annotated[int, Path(ge=0, le=LAST_ID)]
 
 
@@ -56,11 +52,24 @@ class Page(BaseModel, Generic[T]):
         return cls(items=[*map(item, rows[:limit])], next=rows[limit - 1].id if more else None)
 
 
+async def read_body(request: Request, most: int) -> bytes:
+    too_large = HTTPException(413, f"the body is larger than {most} bytes")
+    if int(request.headers.get("content-length") or 0) > most:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most:
+            raise too_large
+    return bytes(body)
+
+
 @dataclass
 class _Console:
     """Answers what no API route does. Its first visitor has it loaded, on a thread."""
 
     api: FastAPI
+    capabilities: Sequence[Capability]
     loading: asyncio.Future[FastAPI] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -71,20 +80,22 @@ class _Console:
     def _load(self) -> FastAPI:
         from gateway.web.console import build_console
 
-        return build_console(self.api)
+        return build_console(self.api, self.capabilities)
 
 
-def build_app(gateway: Gateway) -> FastAPI:
+def build_api(capabilities: Sequence[Capability], parts: Mapping[type, Any], token: str) -> FastAPI:
+    """`parts` holds, by type, what routes ask for through `dependencies`."""
     app = FastAPI(title="crewgate", version="1", openapi_url=None)
-    app.state.gateway = gateway
+    app.state.parts = parts
     for kind in errors.EXPLAINED:
         app.add_exception_handler(kind, errors.answer)
-    open_routers = exported(__name__, "open_router")
+    open_routers = [router for each in capabilities for router in each.open_routes()]
     for router in open_routers:
         app.include_router(router)
-    for router in exported(__name__, "router"):
+    for router in (router for each in capabilities for router in each.routes()):
         app.include_router(router, max_body_size=errors.LARGEST_BODY, responses=errors.DESCRIBED)
-    app.router.default = _Console(app)
-    open_paths = [route.path_regex for router in open_routers for route in router.routes]
-    app.add_middleware(Guard, gateway=gateway, open_paths=open_paths)
+    app.router.default = _Console(app, capabilities)
+    open_routes = (route for router in open_routers for route in router.routes)
+    open_paths = [route.path_regex for route in open_routes if isinstance(route, APIRoute)]
+    app.add_middleware(Guard, store=parts[Store], token=token, open_paths=open_paths)
     return app

@@ -1,17 +1,19 @@
 """The console's routes. The API's guard stands before them all."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
-from gateway.budget import pages as costs
-from gateway.web import errors, pages, reference
+from gateway.core.capability import Capability
+from gateway.web import errors, reference
+from gateway.web.dependencies import part
 from gateway.web.guard import cookie_name, wants_page
 from gateway.web.rendering import ASSETS, STATIC, page, render
-from gateway.workflows import pages as work
 from store import console_sessions
+from store.engine import Store
 
 
 class _Assets(StaticFiles):
@@ -31,18 +33,18 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 async def _sign_out(request: Request) -> Response:
-    await request.app.state.gateway.store.run(console_sessions.end, request.state.session)
+    await part(request, Store).run(console_sessions.end, request.state.session)
     (response := RedirectResponse("/", 303)).delete_cookie(cookie_name(request))
     return response
 
 
-def build_console(api: FastAPI) -> FastAPI:
+def build_console(api: FastAPI, capabilities: Iterable[Capability]) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    app.state.gateway, app.state.api = api.state.gateway, api
+    app.state.parts, app.state.api = api.state.parts, api
     for kind in errors.EXPLAINED:
         app.add_exception_handler(kind, _explain)
-    for module in (pages, work, costs, reference):
-        app.include_router(module.router)
+    for router in (*(router for each in capabilities for router in each.pages()), reference.router):
+        app.include_router(router)
     app.add_route("/sign-out", _sign_out, methods=["POST"])
     app.mount(ASSETS, _Assets(directory=STATIC))
     return app

@@ -12,11 +12,10 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from channels.webhooks import same
-from gateway.core.runtime import Gateway
 from gateway.web import session_tokens
 from gateway.web.errors import LARGEST_BODY, TOO_LARGE, is_openai, problem
 from store import console_sessions
-from store.engine import StoreUnavailable
+from store.engine import Store, StoreUnavailable
 
 SIGN_IN = "/sign-in"
 POLICY = (
@@ -45,8 +44,10 @@ def cookie_name(request: Request) -> str:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, gateway: Gateway, open_paths: Sequence[re.Pattern[str]]):
-        self._app, self._gateway, self._open_paths = app, gateway, open_paths
+    def __init__(
+        self, app: ASGIApp, store: Store, token: str, open_paths: Sequence[re.Pattern[str]]
+    ):
+        self._app, self._store, self._token, self._open_paths = app, store, token, open_paths
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if any(pattern.match(scope["path"]) for pattern in self._open_paths):
@@ -68,7 +69,7 @@ class Guard:
         return await answer(scope, receive, send_with_policy)
 
     async def _intercept(self, request: Request) -> Response | None:
-        token, path = self._gateway.token, request.scope["path"]
+        token, path = self._token, request.scope["path"]
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         by_header = scheme.lower() == "bearer" and same(given.strip(), token)
         request.state.session = "" if by_header else await self._session(request)
@@ -100,32 +101,32 @@ class Guard:
     async def _session(self, request: Request) -> str:
         """The id of the cookie's session; "" if it has none, or that has ended."""
         cookie = request.cookies.get(cookie_name(request), "")
-        if not session_tokens.is_valid(cookie, self._gateway.token, "session"):
+        if not session_tokens.is_valid(cookie, self._token, "session"):
             return ""
         session = session_tokens.digest(cookie)
-        return session if await self._gateway.store.read(console_sessions.is_open, session) else ""
+        return session if await self._store.read(console_sessions.is_open, session) else ""
 
     async def _open_link(self, request: Request, link: str) -> Response:
         """A link shows a button, since previews and browsers fetch links that nobody has opened."""
-        store = self._gateway.store
-        if not session_tokens.is_valid(link, self._gateway.token, "link"):
+        store = self._store
+        if not session_tokens.is_valid(link, self._token, "link"):
             return await self._sign_in(request, link, "/")  # it may be the token itself
         if await store.read(console_sessions.is_link_used, session_tokens.digest(link)):
             return await _refusal(request, "/", tried=True)
         return await _sign_in_page(request, 200, link=link)
 
     async def _sign_in(self, request: Request, given: str, then: str) -> Response:
-        token, lifetime = self._gateway.token, session_tokens.LIFETIME["session"]
+        token, lifetime = self._token, session_tokens.LIFETIME["session"]
         link = (
             session_tokens.digest(given) if session_tokens.is_valid(given, token, "link") else None
         )
         cookie = session_tokens.issue(token, "session")
-        if not (link or same(given, token)) or not await self._gateway.store.run(
+        if not (link or same(given, token)) or not await self._store.run(
             console_sessions.begin, session_tokens.digest(cookie), link, lifetime
         ):
             return await _refusal(request, then, tried=True)
         if replaced := request.state.session:
-            await self._gateway.store.run(console_sessions.end, replaced)
+            await self._store.run(console_sessions.end, replaced)
         response = RedirectResponse("/" + quote(then.lstrip("/"), safe="/?=&%+"), 303)
         response.set_cookie(
             cookie_name(request),

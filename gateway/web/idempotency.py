@@ -8,6 +8,7 @@ from typing import Annotated, Any, Concatenate, ParamSpec
 from fastapi import Depends, Header, Request
 from pydantic_core import to_jsonable_python
 
+from gateway.web.dependencies import part
 from store import idempotency
 from store.engine import Store
 from store.sql import Tx
@@ -40,7 +41,7 @@ async def _call(
     request: Request,
     idempotency_key: Annotated[str, Header(max_length=255, description=_MEANING)] = "",
 ) -> IdempotentCall:
-    store = request.app.state.gateway.store
+    store = part(request, Store)
     if not idempotency_key:
         return IdempotentCall(store)
     call = b"\0".join((request.scope["path"].encode(), await request.body()))

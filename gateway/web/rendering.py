@@ -16,13 +16,15 @@ from starlette.responses import HTMLResponse
 
 from crewgate.message import LOCAL, Mention
 from crewgate.phrases import Language, Phrase
+from gateway.core.accounts import Accounts
 from gateway.core.intake import admission
-from gateway.core.runtime import Gateway
-from gateway.reload import Reload
+from gateway.team.loading import CurrentTeam
 from gateway.web import text
+from gateway.web.dependencies import part
 from gateway.web.guard import POLICY
 from routing.mentions import Names
 from store import history
+from store.engine import Store
 from store.sql import Tx
 
 STATIC = Path(__file__).parent / "static"
@@ -46,8 +48,9 @@ def _say(language: Language, en: str, zh: str, **values: object) -> str:
 
 @cache
 def _templates(language: Language) -> Environment:
+    """A capability's template is named by its package, as in `budget/costs`."""
     templates = Environment(
-        loader=FileSystemLoader([STATIC.with_name("templates"), STATIC]),
+        loader=FileSystemLoader([STATIC.with_name("templates"), STATIC, STATIC.parents[1]]),
         autoescape=True,
         auto_reload=False,
         undefined=StrictUndefined,
@@ -69,13 +72,13 @@ class View:
     """The team, as a page names and colours it."""
 
     def __init__(self, request: Request) -> None:
-        gateway: Gateway = request.app.state.gateway
-        self.config, self._request = gateway.team.config, request
+        team = part(request, CurrentTeam).team
+        self.config, self._request = team.config, request
         chosen: dict[str, Language] = {"en": "en", "zh": "zh"}
         self.language = chosen.get(
             request.cookies.get("crewgate-language", ""), self.config.language
         )
-        self._names = gateway.team.crew.router.names
+        self._names = team.crew.router.names
         self._hues = {agent: index % text.HUES for index, agent in enumerate(self.config.by_id)}
 
     def name(self, agent: str) -> str:
@@ -143,10 +146,10 @@ def _count_waiting(tx: Tx) -> int:
 
 async def page(request: Request, name: str, **values: Any) -> HTMLResponse:
     """Rendered on a thread, so that a long page holds up no message."""
-    gateway: Gateway = request.app.state.gateway
-    held = await gateway.store.read(_count_waiting)
-    down = sum(bool(line.error and not line.up) for line in gateway.accounts.lines.values())
-    faults = down + bool(gateway.feature(Reload).error)
+    held = await part(request, Store).read(_count_waiting)
+    accounts = part(request, Accounts)
+    down = sum(bool(line.error and not line.up) for line in accounts.lines.values())
+    faults = down + bool(part(request, CurrentTeam).reload_error)
     return await asyncio.to_thread(render, request, name, held=held, faults=faults, **values)
 
 

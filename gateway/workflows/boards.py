@@ -2,22 +2,32 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 
+from agents.files.tools import BoardWriter
 from agents.tools.tool import Toolset
 from crewgate.errors import InputError
 from gateway.core.capability import Capability
-from gateway.team.loading import Team
-from gateway.tools.files_and_shell import FileAndShellTools
+from gateway.core.changes import Changes
+from gateway.team.loading import CurrentTeam, Team
 from gateway.workflows.status_files import StatusFileSync
 from orchestration.crew import Crew
 from orchestration.workflows import status_file
 from orchestration.workflows.project_tools import ProjectTools
-from store.engine import StoreUnavailable
+from store.engine import Store, StoreUnavailable
 
 _NEAR_MISSES = ("status.yaml", "status.yml", "status.yaml.txt")
 
 
+def board_writer(crew: Crew) -> BoardWriter:
+    """What the file tools call when an agent writes a STATUS.yaml."""
+    return crew.part(ProjectTools).file_written
+
+
 class Boards(Capability):
+    def __init__(self, store: Store, current: CurrentTeam, changes: Changes) -> None:
+        self._new_sync = partial(StatusFileSync, store, current, changes)
+
     @classmethod
     def lint(cls, team: Team) -> Iterator[str]:
         """A broken file must not keep the gateway from starting, so it is only a warning."""
@@ -32,16 +42,11 @@ class Boards(Capability):
                 yield str(error)
 
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
-        projects = ProjectTools(crew)
-        self.gateway.feature(FileAndShellTools).board_writer = projects.file_written
-        return [projects]
+        return [crew.part(ProjectTools)]
 
     async def run(self) -> None:
-        await StatusFileSync(self.gateway).run()
+        await self._new_sync().run()
 
     async def close(self) -> None:
         with suppress(StoreUnavailable):
-            await StatusFileSync(self.gateway).catch_up()
-
-
-FEATURE = Boards
+            await self._new_sync().catch_up()

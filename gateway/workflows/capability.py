@@ -1,23 +1,29 @@
 """Workflow files, their runs, and the events and schedules that start them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from agents.tools.tool import Toolset
 from channels.protocol import EventAccount
-from gateway.core.admins import tell_admins
-from gateway.core.capability import Capability
+from gateway.core.capability import Capability, Routers
+from gateway.core.changes import Changes
 from gateway.core.intake.arrivals import EventArrival
 from gateway.core.timers import run_on_schedule
-from gateway.team.loading import Team
+from gateway.team.loading import CurrentTeam, Team
 from gateway.workflows import events
-from orchestration.crew import Crew, Kind
+from gateway.workflows.commands import COMMANDS
+from orchestration.crew import Kind
 from orchestration.workflows import engine, jobs, library, triggers
 from routing.bindings import Decision
+from store.engine import Store
 from store.sql import Tx
 from store.tasks import RUN
 
 
 class Workflows(Capability):
+    commands = COMMANDS
+
+    def __init__(self, store: Store, current: CurrentTeam, changes: Changes) -> None:
+        self._store, self._current, self._changes = store, current, changes
+
     @classmethod
     def load(cls, team: Team) -> None:
         team.crew.part(library.workflows)
@@ -45,20 +51,21 @@ class Workflows(Capability):
             RUN: engine.advance,
             jobs.CHECK: jobs.begin_check,
             jobs.COMMAND: jobs.begin_command,
-            events.HELD_EVENT: lambda tx, _, task: events.offer_again(tx, self.gateway.team, task),
+            events.HELD_EVENT: lambda tx, _, task: events.offer_again(tx, self._current.team, task),
         }
-
-    def toolsets(self, crew: Crew) -> Iterable[Toolset]:
-        crew.tell_admins = lambda tx, text: tell_admins(
-            tx, self.gateway.team, text, about="runs", every=0
-        )
-        return ()
 
     def take_event(self, tx: Tx, arrival: EventArrival) -> Decision | None:
         return events.take(tx, arrival)
 
     async def run(self) -> None:
-        await run_on_schedule(self.gateway, triggers.fire_schedules)
+        await run_on_schedule(self._store, self._current, self._changes, triggers.fire_schedules)
 
+    def routes(self) -> Routers:
+        from gateway.workflows import routes
 
-FEATURE = Workflows
+        return [routes.router]
+
+    def pages(self) -> Routers:
+        from gateway.workflows import pages
+
+        return [pages.router]

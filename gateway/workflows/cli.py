@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gateway.cli.common import Dir, Json, path_of, plain, print_json, print_table, with_gateway
-from gateway.cli.runs import (
-    Run,
+from gateway.cli.common import (
+    Dir,
+    Json,
     all_of,
-    follow,
-    how_to_go_on,
     one_line,
-    print_outcome,
-    run_path,
+    path_of,
+    plain,
+    print_json,
+    print_table,
     when,
+    with_gateway,
 )
+from gateway.workflows.following import Run, follow, how_to_go_on, print_outcome, run_path
 
 if TYPE_CHECKING:
     from gateway.cli.connection import Connection

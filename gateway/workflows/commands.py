@@ -2,10 +2,10 @@
 
 from crewgate.errors import CrewgateError, NotFoundError
 from crewgate.phrases import Phrase
-from gateway.approvals.answers import answerer
 from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
 from orchestration.ownership import refusal
+from orchestration.questions import Answerer
 from orchestration.workflows import engine, triggers
 from orchestration.workflows.graph import Graph
 from orchestration.workflows.library import fault_of_workflow, read_library, workflows
@@ -39,8 +39,8 @@ def _within_reach(arrival: Arrival) -> dict[str, Graph]:
 
 def _run_here(tx: Tx, arrival: Arrival, key: str) -> Run:
     """Admins are told of runs that have no chat, so they may steer one from anywhere."""
-    run, who = Run.held(tx, key), answerer(arrival)
-    if not (who.admin or who.is_operator or who.is_in(*run.chats)):
+    run, who = Run.held(tx, key), Answerer(arrival.sender_name, arrival.inbound.addresses)
+    if not (arrival.access.admin or who.is_operator or who.is_in(*run.chats)):
         raise NotFoundError
     return run
 

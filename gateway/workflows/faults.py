@@ -4,10 +4,12 @@ import structlog
 
 from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
-from gateway.team.loading import Team
+from gateway.core.changes import Changes
+from gateway.team.loading import CurrentTeam, Team
 from orchestration.workflows.library import fault_of_workflow, read_library
 from orchestration.workflows.triggers import remember_triggers
 from store import kv, tasks
+from store.engine import Store
 from store.signals import TEAM_RELOADED
 from store.sql import Tx
 
@@ -34,16 +36,16 @@ def _report(tx: Tx, team: Team) -> None:
 
 
 class WorkflowFaults(Capability):
+    def __init__(self, store: Store, current: CurrentTeam, changes: Changes) -> None:
+        self._store, self._current, self._changes = store, current, changes
+
     async def run(self) -> None:
         seen = None
-        with self.gateway.changes.watch(TEAM_RELOADED) as reloaded:
+        with self._changes.watch(TEAM_RELOADED) as reloaded:
             while True:
                 reloaded.clear()
-                if (team := self.gateway.team) is not seen:  # else it was another node's reload
+                if (team := self._current.team) is not seen:  # else it was another node's reload
                     for name, fault in team.crew.part(read_library).faults.items():
                         log.error("a workflow is out", workflow=name, problem=fault)
-                    await self.gateway.store.retry_idempotent(_report, seen := team)
+                    await self._store.retry_idempotent(_report, seen := team)
                 await reloaded.wait()
-
-
-FEATURE = WorkflowFaults

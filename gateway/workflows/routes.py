@@ -8,14 +8,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, JsonValue
 
-from gateway.core.runtime import Gateway
-from gateway.web.api import Before, Body, Limit, Page, TheGateway
+from gateway.web.api import Before, Body, Limit, Page
+from gateway.web.dependencies import Attend, TheAttend, TheChanges, TheStore, TheTeam
 from gateway.web.idempotency import Once
 from orchestration.workflows import boards, engine, triggers, views
 from orchestration.workflows.library import read_library
 from orchestration.workflows.state import Run, RunInput
 from orchestration.workflows.views import RunSummary, RunView
 from store import runs
+from store.engine import Store
 from store.signals import REQUEST_CHANGED
 from store.sql import Tx
 
@@ -44,8 +45,8 @@ class Retry(Body):
 
 
 @router.get("/workflows")
-async def definitions(gateway: TheGateway) -> list[WorkflowInfo]:
-    crew, now = gateway.team.crew, time.time()
+async def definitions(team: TheTeam) -> list[WorkflowInfo]:
+    crew, now = team.crew, time.time()
     found = crew.part(read_library)
     out = [WorkflowInfo(name=name, title=name, error=why) for name, why in found.faults.items()]
     sound = [
@@ -65,24 +66,32 @@ async def definitions(gateway: TheGateway) -> list[WorkflowInfo]:
 
 
 @router.post("/workflows/{name}/runs")
-async def start(name: str, gateway: TheGateway, once: Once, body: Start | None = None) -> RunView:
+async def start(
+    name: str,
+    store: TheStore,
+    team: TheTeam,
+    attend: TheAttend,
+    once: Once,
+    body: Start | None = None,
+) -> RunView:
     body = body or Start()
     given = RunInput(body.input, body.trigger, started_by="operator")
-    key = await once.run(lambda tx: triggers.start_workflow(tx, gateway.team.crew, name, given).key)
-    return await _attend(gateway, key)
+    key = await once.run(lambda tx: triggers.start_workflow(tx, team.crew, name, given).key)
+    return await _carry_on(store, attend, key)
 
 
 @router.get("/runs")
 async def list_runs(
-    gateway: TheGateway, workflow: str | None = None, before: Before = 0, limit: Limit = 50
+    store: TheStore, workflow: str | None = None, before: Before = 0, limit: Limit = 50
 ) -> Page[RunSummary]:
-    return await gateway.store.read(_page, runs.WORKFLOW, workflow, before, limit)
+    return await store.read(_page, runs.WORKFLOW, workflow, before, limit)
 
 
 @router.get("/runs/{key}")
 async def show_run(
     key: str,
-    gateway: TheGateway,
+    store: TheStore,
+    changes: TheChanges,
     wait: Annotated[float, Query(ge=0, le=60)] = 0,
     since: float | None = None,
 ) -> RunView:
@@ -90,52 +99,57 @@ async def show_run(
 
     Without `since` it waits until the run ends or needs a person.
     """
-    found, changes = await gateway.store.read(_summary, key), gateway.changes
+    found = await store.read(_summary, key)
     with changes.watch(REQUEST_CHANGED, found.request) as changed, suppress(TimeoutError):
         async with asyncio.timeout(wait):
             while not changes.closing:
                 changed.clear()
-                found = await gateway.store.read(_summary, key)
+                found = await store.read(_summary, key)
                 if found.state != "working" or since not in (None, found.updated_at):
                     break
                 await changed.wait()
                 await asyncio.sleep(_BETWEEN_LOOKS)
-    return await gateway.store.read(_view, key)
+    return await store.read(_view, key)
 
 
 @router.post("/runs/{key}/cancel")
-async def cancel(key: str, gateway: TheGateway, once: Once) -> RunView:
+async def cancel(key: str, store: TheStore, once: Once) -> RunView:
     await once.run(engine.cancel, key)
-    return await gateway.store.read(_view, key)
+    return await store.read(_view, key)
 
 
 @router.post("/runs/{key}/retry")
-async def retry(key: str, gateway: TheGateway, once: Once, body: Retry | None = None) -> RunView:
+async def retry(
+    key: str,
+    store: TheStore,
+    team: TheTeam,
+    attend: TheAttend,
+    once: Once,
+    body: Retry | None = None,
+) -> RunView:
     step = body.step if body else None
-    await once.run(lambda tx: engine.retry(tx, gateway.team.crew, key, step).key)
-    return await _attend(gateway, key)
+    await once.run(lambda tx: engine.retry(tx, team.crew, key, step).key)
+    return await _carry_on(store, attend, key)
 
 
 @router.get("/projects")
-async def list_projects(
-    gateway: TheGateway, before: Before = 0, limit: Limit = 50
-) -> Page[RunSummary]:
-    return await gateway.store.read(_page, runs.PROJECT, None, before, limit)
+async def list_projects(store: TheStore, before: Before = 0, limit: Limit = 50) -> Page[RunSummary]:
+    return await store.read(_page, runs.PROJECT, None, before, limit)
 
 
 @router.get("/projects/{name}")
-async def show_project(name: str, gateway: TheGateway) -> RunView:
-    return await gateway.store.read(lambda tx: _view(tx, boards.key_of(tx, name)))
+async def show_project(name: str, store: TheStore) -> RunView:
+    return await store.read(lambda tx: _view(tx, boards.key_of(tx, name)))
 
 
-def attend(gateway: Gateway, run: Run) -> None:
+def attend_run(attend: Attend, run: Run) -> None:
     """Without a server, a command carries on this run and no other."""
-    gateway.attend(run.task.room, request=run.task.request, sending=True)
+    attend(run.task.room, request=run.task.request, sending=True)
 
 
-async def _attend(gateway: Gateway, key: str) -> RunView:
-    attend(gateway, run := await gateway.store.read(Run.read, key))
-    return await gateway.store.read(_view, run.key)
+async def _carry_on(store: Store, attend: Attend, key: str) -> RunView:
+    attend_run(attend, run := await store.read(Run.read, key))
+    return await store.read(_view, run.key)
 
 
 def _view(tx: Tx, key: str) -> RunView:

@@ -7,7 +7,6 @@ import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import structlog
 
@@ -17,7 +16,8 @@ from crewgate.files import YamlFile
 from crewgate.phrases import Phrase
 from crewgate.schema import Invalid
 from gateway.core.admins import tell_admins
-from gateway.team.loading import Team
+from gateway.core.changes import Changes
+from gateway.team.loading import CurrentTeam, Team
 from orchestration.workflows import boards, status_file
 from orchestration.workflows.library import require_place
 from orchestration.workflows.notices import Notices
@@ -25,13 +25,11 @@ from orchestration.workflows.state import Run, RunInput
 from orchestration.workflows.status_file import StatusFile
 from orchestration.workflows.triggers import TEAM_ROOM
 from store import kv, outbox, runs
+from store.engine import Store
 from store.outbox import Post
 from store.signals import BOARD_CHANGED, TEAM_RELOADED
 from store.sql import Tx
 from store.tasks import Origin
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 log = structlog.get_logger()
 
@@ -46,14 +44,14 @@ _BROKEN = Phrase(
 
 
 class StatusFileSync:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(self, store: Store, current: CurrentTeam, changes: Changes) -> None:
+        self._store, self._current, self._changes = store, current, changes
         self._seen: dict[str, tuple[int, int]] = {}  # each file, as it was when last looked at
         self._broken: set[str] = set()
         self._unwritten: set[str] = set()  # for want of space
 
     async def run(self) -> None:
-        changes = self._gateway.changes
+        changes = self._changes
         with changes.watch(BOARD_CHANGED) as changed, changes.watch(TEAM_RELOADED) as reloaded:
             changed.set()
             owed: set[str] = set()
@@ -65,7 +63,7 @@ class StatusFileSync:
                     owed, self._unwritten = owed | self._unwritten, set()
                 if changed.is_set():
                     changed.clear()
-                    owed.update(await self._gateway.store.retry_idempotent(runs.stale_boards))
+                    owed.update(await self._store.retry_idempotent(runs.stale_boards))
                 owed = {name for name in owed | self._edited() if not await self._sync(name)}
                 await asyncio.sleep(_BETWEEN_WRITES)
                 with suppress(TimeoutError):
@@ -74,21 +72,21 @@ class StatusFileSync:
 
     async def catch_up(self) -> None:
         """Write what has changed, once."""
-        for name in await self._gateway.store.run(runs.stale_boards):
+        for name in await self._store.run(runs.stale_boards):
             await self._sync(name)
 
     def _has_room(self) -> bool:
-        projects = self._gateway.folder.path / "projects"
+        projects = self._current.team.folder.path / "projects"
         free = shutil.disk_usage(projects if projects.is_dir() else projects.parent).free
         return free > status_file.LARGEST
 
     def _edited(self) -> set[str]:
-        paths = (self._gateway.folder.path / "projects").glob(f"[!.]*/{status_file.NAME}")
+        paths = (self._current.team.folder.path / "projects").glob(f"[!.]*/{status_file.NAME}")
         return {p.parent.name for p in paths if _stamp(p) != self._seen.get(p.parent.name)}
 
     async def _sync(self, name: str) -> bool:
         """False if the file is being written by someone else, and must be looked at again."""
-        store, team = self._gateway.store, self._gateway.team
+        store, team = self._store, self._current.team
         path = status_file.path_of(team.crew.folder, name)
         stamp = _stamp(path)
         try:
@@ -122,7 +120,7 @@ class StatusFileSync:
         return True
 
     async def _take_up(self, team: Team, path: Path, text: str) -> None:
-        store = self._gateway.store
+        store = self._store
         after = await asyncio.to_thread(status_file.parse, path, text)
         base = await store.retry_idempotent(_base_of, path.parent.name, after.revision)
         before = await asyncio.to_thread(status_file.parse, path, base) if base else None

@@ -3,9 +3,9 @@
 import pytest
 
 from agents.output import OutputFormat, SchemaMismatch
+from gateway.app import load_team
 from gateway.chat.capability import Conversation
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from tests.simulators.model import call, failure
 from tests.support.models import PROBES, Probes, rebuilt_texts, said, sent_texts
 from tests.support.pictures import PNG

@@ -7,9 +7,9 @@ import pytest
 from agents.memory import notes
 from agents.memory.search import search
 from crewgate.errors import InputError
+from gateway.app import load_team
 from gateway.memory.capability import Memory
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from tests.simulators.model import call
 
 

@@ -9,8 +9,8 @@ import pytest
 from aiohttp import web
 
 from crewgate.errors import InputError
+from gateway.app import load_team
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.simulators.feishu_cards import Refusal
 from tests.simulators.feishu_push import sealed, signed

@@ -44,13 +44,17 @@ async def test_runs_beyond_a_pools_most_start_as_others_end(pool, site, model, m
     assert set(await asyncio.gather(*(pool.run("main", "go") for _ in range(6)))) <= {"1", "2"}
 
 
-async def test_a_start_that_is_in_doubt_is_sent_again_and_runs_once(pool, site, model):
-    def fail_once(room):
-        del site.gateway.attend
-        raise StoreUnavailable(OSError("gone"), in_doubt=True)
+async def test_a_start_that_is_in_doubt_is_sent_again_and_runs_once(pool, site, model, monkeypatch):
+    faults = [StoreUnavailable(OSError("gone"), in_doubt=True)]
 
-    site.gateway.attend = fail_once
-    assert (await pool.run("main", "go"), len(model.asked)) == ("echo: go", 1)
+    async def fail_once_stored(*args, run=IdempotentCall.run):
+        result = await run(*args)
+        if faults:
+            raise faults.pop()
+        return result
+
+    monkeypatch.setattr(IdempotentCall, "run", fail_once_stored)
+    assert (await pool.run("main", "go"), len(model.asked), faults) == ("echo: go", 1, [])
 
 
 async def test_a_question_is_logged_and_the_run_waits_for_its_answer(pool, site, model, caplog):

@@ -15,6 +15,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from crewgate.client import AgentPool
 from crewgate.errors import CrewgateError, InputError
 from gateway.cli.connection import connect
+from gateway.main import own_gateway
 from gateway.setup.bots import NewBot
 from gateway.setup.feishu import register
 from gateway.team.folder import Folder
@@ -213,7 +214,7 @@ async def test_commands_and_the_python_client(site, feishu, proxy, monkeypatch, 
     monkeypatch.setenv("ALL_PROXY", proxy.url(scheme))
     monkeypatch.setenv("CREWGATE_URL", "http://gateway.test")
     assert await AgentPool(dir=site.path).agents() == ["main"]
-    async with connect(Folder(site.path)) as connection:
+    async with connect(Folder(site.path), own_gateway) as connection:
         assert await connection.get("/agents")
     feishu.scan()
     assert (await register(NewBot("feishu", "main", "Bot"), feishu.url, print)).id == "cli_main"

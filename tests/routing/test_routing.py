@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from crewgate.errors import InputError
 from crewgate.message import Address, Inbound, Mention, Sender
-from gateway.core.chat_commands import all_commands, parse_command
+from gateway.app import all_commands, load_team
+from gateway.core.chat_commands import parse_command
 from gateway.routing_checks.explain import Probe, explain
 from gateway.routing_checks.lint import RoutingLint
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from routing.bindings import Bindings, Place
 from routing.config import Binding, Match
 from routing.mentions import Names
@@ -133,14 +133,14 @@ def test_a_mention_stands_in_the_text_under_a_known_name(pieces):
 def test_a_command_is_read_however_it_is_typed_and_keeps_its_argument(data, name, argument):
     gap = data.draw(st.sampled_from([" ", "\u00a0", "\u3000", "\n", ": ", "。 ", "!\u200b "]))
     typed = data.draw(as_typed(f"/{name}")) + gap + argument
-    assert parse_command(typed) == (all_commands()[name], argument)
+    assert parse_command(typed, all_commands()) == (all_commands()[name], argument)
 
 
 @given(st.sampled_from(sorted(all_commands())), st.text(max_size=20))
 def test_what_only_looks_like_a_command_is_text(name, rest):
     for goes_on in (".md", "/1", "-x", "_x", "x", "2", "=1", "?a=1", "页面", "@other_bot"):
-        assert parse_command(f"/{name}{goes_on}{rest}") is None
-    assert parse_command(f"{rest}x /{name}") is None
+        assert parse_command(f"/{name}{goes_on}{rest}", all_commands()) is None
+    assert parse_command(f"{rest}x /{name}", all_commands()) is None
 
 
 def test_a_native_mention_is_not_cut_from_a_longer_name():

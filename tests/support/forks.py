@@ -40,7 +40,7 @@ class ForkedCommand:
 
 
 def _run(arguments, env, cwd, stdin, stdout, stderr):
-    from gateway.cli import main
+    from gateway.main import main
 
     sys.argv = ["crewgate", *arguments]
     os.environ.clear()

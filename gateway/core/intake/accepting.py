@@ -1,20 +1,19 @@
 """Accepts what adapters bring: the receipt, the decision and the tasks, in one commit."""
 
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
 
 import structlog
 
 from crewgate.message import Bounce, Event, Inbound, InboundEvent
+from gateway.core.capability import Capability
+from gateway.core.chat_commands import Command
 from gateway.core.intake import events, groups, messages
 from gateway.core.intake.arrivals import Arrival
+from gateway.team.loading import CurrentTeam
 from store import outbox
-from store.engine import StoreUnavailable
+from store.engine import Store, StoreUnavailable
 from store.sql import Tx
-
-if TYPE_CHECKING:
-    from gateway.core.runtime import Gateway
 
 log = structlog.get_logger()
 
@@ -23,8 +22,15 @@ _LULL_SECONDS = 0.05
 
 
 class Intake:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(
+        self,
+        store: Store,
+        current: CurrentTeam,
+        capabilities: Sequence[Capability],
+        commands: Mapping[str, Command],
+    ) -> None:
+        self._store, self._current = store, current
+        self._capabilities, self.commands = capabilities, commands
         self._accepting, self._crowded_until = 0, 0.0
 
     def is_crowded(self) -> bool:
@@ -32,7 +38,7 @@ class Intake:
         return self._accepting >= _CROWD or time.monotonic() < self._crowded_until
 
     async def accept(self, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
-        settings = self._gateway.team.config.account(channel, account)
+        settings = self._current.team.config.account(channel, account)
         waiting = 0 if settings and settings.exclusive else len(news)  # a poller has no deadline
         self._accepting += waiting
         try:
@@ -44,7 +50,7 @@ class Intake:
 
     async def _accept(self, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
         """A message that breaks us is set aside, so that it cannot block those behind it."""
-        store = self._gateway.store
+        store = self._store
         try:
             await store.run(self._accept_all, channel, account, news)
         except StoreUnavailable:
@@ -58,7 +64,7 @@ class Intake:
             else:
                 log.exception("could not accept a message", account=f"{channel}.{account}")
                 if isinstance(news[0], Inbound):
-                    await store.run(messages.set_aside, self._gateway.team, news[0], error)
+                    await store.run(messages.set_aside, self._current.team, news[0], error)
 
     def accept_message(
         self,
@@ -71,15 +77,17 @@ class Intake:
     ) -> Arrival | None:
         """None for a redelivery. The rest is for API clients; see `messages.RoutingOverride`."""
         wish = messages.RoutingOverride(choice, only, preface)
-        return messages.accept(tx, self._gateway.team, self._gateway.features, message, wish)
+        return messages.accept(
+            tx, self._current.team, self._capabilities, self.commands, message, wish
+        )
 
     def _accept_all(self, tx: Tx, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
-        team, features = self._gateway.team, self._gateway.features
+        team = self._current.team
         for each in news:
             if isinstance(each, Inbound):
                 self.accept_message(tx, each)
             elif isinstance(each, Event):
-                events.accept(tx, team, features, channel, account, each)
+                events.accept(tx, team, self._capabilities, channel, account, each)
             elif isinstance(each, Bounce):
                 outbox.mark_bounced(tx, each)
             else:

@@ -1,8 +1,8 @@
 """A message or event in the commit that accepts it, with what is known about it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crewgate.message import Address, Event, Inbound
 from gateway.team.loading import Team
@@ -16,12 +16,16 @@ from store.outbox import Post
 from store.sql import Row, Tx
 from store.tasks import ROUTE, Origin
 
+if TYPE_CHECKING:
+    from gateway.core.chat_commands import Command
+
 FETCH_ATTACHMENTS = "unpack"  # the kind of task that fetches attachments, then becomes the turn
 
 
 @dataclass
 class Arrival:
     team: Team
+    commands: Mapping[str, "Command"]  # all that the gateway has, by name
     inbound: Inbound
     address: Address  # where answers go
     text: str  # without native mentions

@@ -15,7 +15,7 @@ from store.tasks import TURN, Origin
 
 
 def accept(
-    tx: Tx, team: Team, features: Sequence[Capability], channel: str, account: str, event: Event
+    tx: Tx, team: Team, capabilities: Sequence[Capability], channel: str, account: str, event: Event
 ) -> None:
     source = Address(channel, account, event.source)
     tx.lock(source.room)
@@ -29,7 +29,7 @@ def accept(
     request = tasks.new_id()
     origin = Origin(address, scope=f"event:{request}", source=f"events:{channel}:{account}")
     arrival = EventArrival(team, channel, account, event, origin, request)
-    taken = next(filter(None, (feature.take_event(tx, arrival) for feature in features)), None)
+    taken = next(filter(None, (each.take_event(tx, arrival) for each in capabilities)), None)
     decision = taken or route(tx, arrival)
     receipts.add(
         tx,

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -45,7 +45,12 @@ class RoutingOverride:
 
 
 def accept(
-    tx: Tx, team: Team, features: Sequence[Capability], message: Inbound, wish: RoutingOverride
+    tx: Tx,
+    team: Team,
+    capabilities: Sequence[Capability],
+    commands: Mapping[str, Command],
+    message: Inbound,
+    wish: RoutingOverride,
 ) -> Arrival | None:
     if (address := moved_groups.original_address(tx, message.address)) is not message.address:
         message = replace(message, address=address)
@@ -56,14 +61,14 @@ def accept(
         for chat in message.sender.ids:  # a file may name them by any
             outbox.requeue_failed_with(tx, replace(address, chat=chat).room, held)
     bots = bots_in_chat(tx, team, message)
-    arrival = _arrival(tx, team, message, bots)
+    arrival = _arrival(tx, team, commands, message, bots)
     access = arrival.access
     command, argument = _command(arrival, bots) or (None, "")
     if command and (access.heard or _open_to_stranger(tx, arrival, command)):
         decision = _obey(tx, arrival, bots, command, argument)
     elif access.heard:
         _record(tx, arrival, "person")
-        taken = next(filter(None, (each.take_message(tx, arrival) for each in features)), None)
+        taken = next(filter(None, (each.take_message(tx, arrival) for each in capabilities)), None)
         if taken:
             groups.withdraw_guesses(tx, arrival)
         decision = taken or _route(tx, arrival, bots, wish)
@@ -100,9 +105,13 @@ def _command(arrival: Arrival, bots: BotsInChat) -> tuple[Command, str] | None:
     """`@Lead /stop` must not queue behind Lead's work; `@their_bot /stop` is not for us."""
     message, typed = arrival.inbound, _NAME_THEN_COMMAND.fullmatch(visible(arrival.text).strip())
     if typed and arrival.team.crew.router.names.get(typed[1]):
-        return parse_command(typed[2])
+        return parse_command(typed[2], arrival.commands)
     ours = message.mentions_bot or bots.another_is_mentioned
-    return parse_command(arrival.text) if ours or not message.text.startswith("@") else None
+    return (
+        parse_command(arrival.text, arrival.commands)
+        if ours or not message.text.startswith("@")
+        else None
+    )
 
 
 def _obey(tx: Tx, arrival: Arrival, bots: BotsInChat, command: Command, argument: str) -> Decision:
@@ -148,7 +157,9 @@ def _access(tx: Tx, team: Team, message: Inbound, person: Person | None) -> Send
     )
 
 
-def _arrival(tx: Tx, team: Team, message: Inbound, bots: BotsInChat) -> Arrival:
+def _arrival(
+    tx: Tx, team: Team, commands: Mapping[str, Command], message: Inbound, bots: BotsInChat
+) -> Arrival:
     address = message.address
     if person := team.config.person(address.channel, message.sender):
         roster.note_person(tx, address, person, message.sender)
@@ -157,6 +168,7 @@ def _arrival(tx: Tx, team: Team, message: Inbound, bots: BotsInChat) -> Arrival:
         admins.note_chat(tx, address, message.sender)
     return Arrival(
         team,
+        commands,
         message,
         address if bots.carrier == address.account else replace(address, account=bots.carrier),
         typed_text(message),

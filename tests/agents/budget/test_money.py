@@ -12,9 +12,9 @@ from agents.config import AgentsConfig
 from agents.tools.tool import make_tool
 from crewgate.errors import InputError
 from crewgate.message import LOCAL, Address
-from gateway.budget.capability import Budget
+from gateway.app import load_team
+from gateway.budget.capability import Budget, close_days
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from store import spend_reports, tasks
 from tests.simulators.model import call, failure
 from tests.support.costs import all_ended, crowd
@@ -232,7 +232,7 @@ async def test_the_report_splits_spend_by_day_and_keeps_up_with_today(site):
         assert list(costs["daily_by_agent"].values()) == [{"main": today}, {"main": 0.1}]
     assert (await site.api.get("/costs", days=2))["total"] == 0.2
 
-    await site.gateway.feature(Budget).close_days()
+    await close_days(site.gateway.store, site.gateway.team)
     await site.gateway.store.run(lambda tx: tx._cursor.execute("DELETE FROM calls WHERE id = 1"))
     assert await site.api.get("/costs") == costs  # a day that is over is summed only once
 

@@ -7,8 +7,8 @@ import re
 import pytest
 
 from crewgate.errors import InputError
+from gateway.app import load_team
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from gateway.tools.files_and_shell import FileAndShellTools
 from tests.simulators.model import call
 from tests.support.pictures import PNG

@@ -12,6 +12,7 @@ import pytest
 
 from agents.sandbox import shell
 from agents.sandbox.limits import KEPT_FREE
+from agents.tools.toolbox import Toolbox
 from gateway.tools.files_and_shell import FileAndShellTools
 from tests.simulators.model import call
 from tests.support.tool_calls import EVERYTHING, last_context, one, passed, sh, start, use
@@ -213,8 +214,8 @@ async def test_a_stages_owner_writes_in_its_project_but_not_the_board(site):
     async def board_writer(_, project, text):
         return f"{project} <- {text}"
 
-    site.gateway.feature(FileAndShellTools).board_writer = board_writer
-    write = (await site.gateway.team.crew.toolbox.offer(context)).tools["write"]
+    tools = FileAndShellTools(site.gateway.store, lambda _: board_writer)
+    write = (await Toolbox(tools.toolsets(site.gateway.team.crew)).offer(context)).tools["write"]
     assert await write.run(context, {"path": str(board), "content": "new"}) == "login <- new"
     assert board.read_text() == "stages: {}"
     assert (board.parent / "prd.md").exists()

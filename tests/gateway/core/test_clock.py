@@ -13,6 +13,7 @@ from store import clock, leases
 from store.engine import open_store
 from store.sql import Sql
 from tests.simulators.model import failure
+from tests.support.capabilities import capability
 from tests.support.wire import until
 from tests.support.workflows import write_flow
 
@@ -111,7 +112,7 @@ async def test_set_forward_it_ages_no_history(site, wall):
     await site.stop()
     await site.start()
     cutoff = await site.gateway.store.run(clock.ago, 30 * 86400)
-    await site.gateway.feature(Retention).sweep(cutoff)
+    await capability(site, Retention).sweep(cutoff)
     assert len(site.rows("SELECT 1 FROM messages")) == 2
     assert time.time() - cutoff == pytest.approx(YEAR + 30 * 86400, abs=60)
 

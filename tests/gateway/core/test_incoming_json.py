@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crewgate.json_reader import MOST_LEVELS, read_json
-from gateway.discovery import exported
 from gateway.web.api import JsonBody
 from tests.simulators.model import call
 from tests.support.webhooks import AS_JSON, HOOK, send_event
@@ -58,8 +57,10 @@ async def test_a_workflow_takes_half_an_emoji_and_refuses_what_is_too_deep(site,
         assert refusal.status_code == 400 and "nested too deeply" in refusal.text
 
 
-def test_every_request_body_is_made_well_formed():
-    routes = [route for router in exported("gateway.web.api", "router") for route in router.routes]
+async def test_every_request_body_is_made_well_formed(site):
+    await site.configure().start()
+    routers = [router for each in site.gateway.capabilities for router in each.routes()]
+    routes = [route for router in routers for route in router.routes]
     bodies = [route.body_field.field_info.annotation for route in routes if route.body_field]
     models = [getattr(each, "__args__", [each])[0] for each in bodies]  # some may be None
     assert models and [each for each in models if not issubclass(each, JsonBody)] == []

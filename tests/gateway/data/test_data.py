@@ -25,6 +25,7 @@ from gateway.team.folder import Folder
 from migrations import transfer
 from store import kv, spend, tasks
 from store.engine import open_store
+from tests.support.capabilities import capability
 from tests.support.gateways import Site
 from tests.support.nodes import Held
 from tests.support.wire import until
@@ -292,7 +293,7 @@ async def test_retention_deletes_what_is_old_and_over(site, model, telegram, dat
             kv.put(tx, scope, "k", "ancient log" if scope == "ci:main" else "a value")
 
     await site.gateway.store.run(remember)
-    retention, tables = site.gateway.feature(Retention), ("tasks", "messages", "sent", "receipts")
+    retention, tables = capability(site, Retention), ("tasks", "messages", "sent", "receipts")
 
     await retention.sweep(time.time() - 2 * DAY)
     assert counts(database_url, *tables, "notes") == [2, 3, 1, 2, 2]
@@ -333,7 +334,7 @@ async def test_retention_spares_what_waiting_work_needs(site):
 
     await site.configure().start()
     task = await site.gateway.store.run(wait_for_long)
-    await site.gateway.feature(Retention).sweep(time.time() + 1)
+    await capability(site, Retention).sweep(time.time() + 1)
     assert site.rows("SELECT substr(text, 1, 7) FROM notes") == [("its own",)]
     assert site.rows("SELECT name FROM facts WHERE scope = 'refills'") == [(task.allowance,)]
 
@@ -352,7 +353,7 @@ async def test_retention_spares_a_requests_attachment_when_only_a_later_task_is_
     assert site.rows("SELECT state FROM tasks ORDER BY id") == [("done",), ("waiting",)]
     receive(home := scope_folder(site.path, "x"), "brief.txt", b"brief")
     os.utime(brief := home / "inbox/brief.txt", (time.time() - 2.5 * DAY,) * 2)
-    await site.gateway.feature(Retention).sweep(time.time() - 2 * DAY)
+    await capability(site, Retention).sweep(time.time() - 2 * DAY)
     assert brief.exists()
 
 
@@ -374,5 +375,5 @@ async def test_a_days_costs_outlive_its_calls_even_if_the_gateway_was_off(site, 
 async def test_a_backlog_is_swept_in_many_steps(site):
     await site.configure().start()
     await asyncio.gather(*(site.api.post("/chat", text="/help", chat=str(n)) for n in range(130)))
-    await site.gateway.feature(Retention).sweep(time.time() + 1)
+    await capability(site, Retention).sweep(time.time() + 1)
     assert site.rows("SELECT count(*) FROM messages") == [(0,)]

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 import pytest
 
 from crewgate.files import YamlFile
+from gateway.app import load_team
 from gateway.importers import import_team
 from gateway.routing_checks.explain import Probe, explain
 from gateway.team.folder import Folder
-from gateway.team.loading import Team, load_team
+from gateway.team.loading import Team
 
 
 @dataclass

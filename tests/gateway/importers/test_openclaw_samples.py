@@ -6,8 +6,8 @@ import re
 import pytest
 from typer.testing import CliRunner
 
-from gateway.cli import build_cli
-from gateway.team.loading import load_team
+from gateway.app import load_team
+from gateway.main import build_cli
 from tests.support.wire import sample, sample_path
 
 SIX_IN_ONE_GROUP = "shenhao-stu__openclaw-agents"

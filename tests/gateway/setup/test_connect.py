@@ -11,11 +11,11 @@ import pytest
 from typer.testing import CliRunner
 
 from crewgate.errors import CrewgateError, InputError
-from gateway.cli import build_cli
+from gateway.app import load_team
+from gateway.main import build_cli
 from gateway.setup import feishu as connecting
 from gateway.setup.bots import NewBot
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.simulators.feishu_api import CONTACTS, NAMES
 from tests.support.teams import TEAM

@@ -9,11 +9,11 @@ import pytest
 from typer.testing import CliRunner
 
 from crewgate.errors import CrewgateError, InputError
-from gateway.cli import build_cli
+from gateway.app import load_team
 from gateway.cli.connection import connect
+from gateway.main import build_cli, own_gateway
 from gateway.reload import Reload
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from tests.support.wire import free_port
 
 SECRET = "sk-very-secret-123"
@@ -186,10 +186,10 @@ async def test_chat_needs_no_server(site, model):
 async def test_a_gateway_elsewhere_needs_no_team_folder(site, tmp_path, monkeypatch):
     await site.configure().start()
     monkeypatch.setenv("CREWGATE_URL", str(site.http.base_url))
-    async with connect(Folder(tmp_path / "none")) as gateway:
+    async with connect(Folder(tmp_path / "none"), own_gateway) as gateway:
         assert [each["id"] for each in await gateway.get("/agents")] == ["main"]
     monkeypatch.setenv("CREWGATE_TOKEN", "another")
-    async with connect(Folder(tmp_path / "none")) as gateway:
+    async with connect(Folder(tmp_path / "none"), own_gateway) as gateway:
         with pytest.raises(CrewgateError, match="Check CREWGATE_TOKEN"):
             await gateway.get("/agents")
 
@@ -203,5 +203,5 @@ async def test_a_command_waits_for_one_that_took_the_folder_first(site, monkeypa
     monkeypatch.setattr("gateway.cli.connection.server_url", found_free)
     monkeypatch.setattr("gateway.observability.logs.set_up_logging", lambda _: None)
     with ExitStack() as other:
-        async with connect(folder) as gateway:
+        async with connect(folder, own_gateway) as gateway:
             assert (gateway.is_own, len(looks)) == (True, 2)

@@ -8,10 +8,9 @@ import pytest
 from agents.models.providers import PRESETS
 from agents.persona import persona
 from crewgate.errors import CrewgateError
-from gateway.core.capability import capability_classes
+from gateway.app import CAPABILITIES, load_team
 from gateway.routing_checks.explain import Probe, explain
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from gateway.team.starter import template_names, write_team
 from tests.support.wire import need, until
 
@@ -34,8 +33,8 @@ REHEARSALS = {
 
 def checked(folder):
     team = load_team(folder)
-    assert [warning for feature in capability_classes() for warning in feature.lint(team)] == []
-    assert [fault for feature in capability_classes() for fault in feature.faults(team)] == []
+    assert [warning for feature in CAPABILITIES for warning in feature.lint(team)] == []
+    assert [fault for feature in CAPABILITIES for fault in feature.faults(team)] == []
     return team
 
 

@@ -7,9 +7,9 @@ import httpx
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from gateway.app import build_app
 from gateway.setup.greeting import greeting
 from gateway.web import session_tokens
-from gateway.web.api import build_app
 from gateway.web.console import build_console
 from gateway.web.guard import SIGN_IN
 from gateway.web.rendering import ASSETS
@@ -28,7 +28,9 @@ async def visitor(site):
 
 async def test_every_route_is_closed_without_the_token(site, visitor):
     api = build_app(site.gateway)
-    routes = list(iter_route_contexts([*api.routes, *build_console(api).routes]))
+    routes = list(
+        iter_route_contexts([*api.routes, *build_console(api, site.gateway.capabilities).routes])
+    )
     paths = {route.path for route in routes}
     assert paths >= OPEN | {"/", "/metrics", "/v1/models", "/docs", "/openapi.json", ASSETS}
     closed = [(m, r.path) for r in routes if r.path not in OPEN for m in r.methods or ["GET"]]
@@ -42,7 +44,7 @@ async def test_every_route_is_closed_without_the_token(site, visitor):
 
 
 async def test_the_printed_link_signs_in_once_and_holds_no_token(site, visitor):
-    text = greeting(site.gateway, site.url)
+    text = greeting(site.gateway.team, site.url, site.gateway.token)
     assert TOKEN not in text
     link = re.search(r"\S+token=\S+", text)[0]
     for _ in ("a preview", "the person"):

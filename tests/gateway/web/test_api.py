@@ -6,11 +6,11 @@ import json
 import pytest
 
 from crewgate.errors import CrewgateError, InputError
-from gateway.reload import Reload
 from gateway.streaming.live_previews import LivePreviews
 from gateway.web.rendering import ASSETS
 from tests.gateway.web.scene import lose_a_reply
 from tests.simulators.model import call, failure
+from tests.support.capabilities import capability
 from tests.support.handoffs import PRICES, TEAM, hand_off
 from tests.support.nodes import Cluster
 from tests.support.redis import Redis
@@ -121,7 +121,7 @@ async def test_a_reply_streams_only_while_somebody_watches(site, model):
             if line == "event: room":
                 break
         assert json.loads((await anext(lines)).removeprefix("data: ")) == {"key": "local::team"}
-    await until(lambda: not site.gateway.feature(LivePreviews).is_watched("local::team"))
+    await until(lambda: not capability(site, LivePreviews).is_watched("local::team"))
     await site.chat("unwatched again")
     assert [bool(asked.body.get("stream")) for asked in model.asked] == [False, True, False]
 
@@ -202,7 +202,7 @@ async def test_every_page_points_to_a_fault_in_the_teams_files(site, quick_reloa
     await site.configure().start()
     assert "badge fault" not in (await site.http.get("/")).text
     site.write("crewgate.yaml", "agents: [")
-    await until(lambda: site.gateway.feature(Reload).error)
+    await until(lambda: site.gateway.current.reload_error)
     assert "badge fault" in (await site.http.get("/")).text
 
 
@@ -233,7 +233,7 @@ async def test_a_watcher_sees_the_draft_of_a_worker_on_another_node(site, model,
             async with ingress.http.stream(
                 "GET", "/api/v1/events?watch=draft:local::team"
             ) as stream:
-                await until(lambda: worker.gateway.feature(LivePreviews).is_watched("local::team"))
+                await until(lambda: capability(worker, LivePreviews).is_watched("local::team"))
                 await ingress.api.post("/chat", text="go")
                 line = await anext(each async for each in stream.aiter_lines() if "agent" in each)
             seen.set()

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.web.diagrams import team_diagram, workflow_diagram
+from gateway.teammates.diagram import team_diagram
 from gateway.web.text import markdown, money, ticks
+from gateway.workflows.diagram import workflow_diagram
 
 PIECES = [
     *("<script>", "<img src=x>", '"', "' onload='", "&lt;", "\n", "\n\n", "`", "```", "**", "# "),

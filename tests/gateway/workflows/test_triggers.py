@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gateway.core.runtime import open_gateway
+from gateway.app import open_gateway
 from gateway.team.folder import Folder
 from orchestration.workflows.state import RunInput
 from orchestration.workflows.triggers import fire_schedules, next_tick, start_workflow

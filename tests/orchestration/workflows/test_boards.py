@@ -11,7 +11,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from crewgate.schema import Invalid
-from gateway.core.runtime import open_gateway
+from gateway.app import open_gateway
 from gateway.team.folder import Folder
 from gateway.workflows.status_files import StatusFileSync
 from orchestration.workflows import boards
@@ -369,7 +369,9 @@ async def test_a_save_that_stalls_halfway_removes_no_stage(site, model):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("gateway.workflows.status_files._SETTLED", 100)
             os.utime(path, (time.time() - 200,) * 2)
-            assert not await StatusFileSync(gateway)._sync("comic")
+            assert not await StatusFileSync(gateway.store, gateway.current, gateway.changes)._sync(
+                "comic"
+            )
 
     await site.start()  # left so, it is an edit: with the stage that failed gone, all is done
     assert (await board(site, "done"))["total"] == 2

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from crewgate.errors import CrewgateError
 from crewgate.schema import Invalid
-from gateway.core.runtime import open_gateway
+from gateway.app import open_gateway
 from gateway.team.folder import Folder
 from orchestration import questions
 from orchestration.workflows import boards, engine

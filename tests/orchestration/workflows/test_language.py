@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crewgate.errors import TaskFailed
+from gateway.app import load_team
 from gateway.team.folder import Folder
-from gateway.team.loading import load_team
 from orchestration.verdicts import FROM_PEOPLE, read_verdict
 from orchestration.workflows import library, references, status_file
 from tests.support.wire import ROOT

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from gateway.core.runtime import open_gateway
+from gateway.app import open_gateway
 from gateway.team.folder import Folder
 from orchestration import questions
 from orchestration.workflows import engine

@@ -1,6 +1,5 @@
 """What the commands about runs share: finding one, following it, and printing its outcome."""
 
-import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -13,21 +12,6 @@ if TYPE_CHECKING:
     from gateway.cli.connection import Connection
 
 Run = dict[str, Any]
-
-
-def when(moment: float | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment)) if moment else ""
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())[:70]
-
-
-async def all_of(gateway: "Connection", path: str, cursor: str) -> list[dict[str, Any]]:
-    pages = [await gateway.get(path, limit=200)]
-    while pages[-1]["next"]:
-        pages.append(await gateway.get(path, limit=200, **{cursor: pages[-1]["next"]}))
-    return [item for page in pages for item in page["items"]]
 
 
 async def follow(gateway: "Connection", run: Run) -> Run:

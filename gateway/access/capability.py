@@ -1,0 +1,13 @@
+"""Pairing codes, /id and /allow."""
+
+from gateway.access.commands import COMMANDS
+from gateway.core.capability import Capability, Routers
+
+
+class Access(Capability):
+    commands = COMMANDS
+
+    def routes(self) -> Routers:
+        from gateway.access import routes
+
+        return [routes.router]

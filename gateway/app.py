@@ -1,0 +1,128 @@
+"""The one place that wires: which capabilities there are, their order, and what each is given."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from gateway.access.capability import Access
+from gateway.approvals.capability import Approvals
+from gateway.attachments.capability import Attachments
+from gateway.budget.capability import Budget
+from gateway.chat.capability import Conversation
+from gateway.ci.capability import Ci
+from gateway.core.admins import tell_admins
+from gateway.core.capability import Capability
+from gateway.core.chat_commands import Command
+from gateway.core.clock import Clock
+from gateway.core.runtime import Gateway
+from gateway.data.retention import Retention
+from gateway.heartbeats import Heartbeats
+from gateway.memory.capability import Memory
+from gateway.observability.capability import Monitoring
+from gateway.openai_api.capability import OpenAiApi
+from gateway.platforms.capability import Platforms
+from gateway.platforms.watchdog import Watchdog
+from gateway.providers.model_settings import ModelSettings
+from gateway.providers.outages import Outages
+from gateway.reload import Reload
+from gateway.requests.capability import Requests
+from gateway.routing_checks.lint import RoutingLint
+from gateway.streaming.live_previews import LivePreviews
+from gateway.streaming.platform_previews import Previews
+from gateway.team.folder import Folder
+from gateway.team.loading import CurrentTeam, Team, load_agents
+from gateway.team.settings import ProcessSettings, Role
+from gateway.teammates.capability import Teammates
+from gateway.tools.files_and_shell import FileAndShellTools
+from gateway.tools.mcp import Mcp
+from gateway.tools.messaging import Messaging
+from gateway.tools.web import Web
+from gateway.workflows.boards import Boards, board_writer
+from gateway.workflows.capability import Workflows
+from gateway.workflows.faults import WorkflowFaults
+from orchestration.crew import CrewHooks
+from store.engine import Store
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+# Each class, and how it is built from the gateway's parts; `crewgate check` needs only the class.
+# Hooks are called in this order. The first capability to take a message or an event keeps it.
+# Models are offered tools in this order too, so changing it empties providers' prompt caches.
+CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
+    Access: lambda g: Access(),
+    Attachments: lambda g: Attachments(g.accounts),
+    # Before Workflows: a run that passes must mark its cards fixed even if a workflow takes it.
+    Ci: lambda g: Ci(g.accounts),
+    Clock: lambda g: Clock(g.store),
+    Conversation: lambda g: Conversation(),
+    LivePreviews: lambda g: LivePreviews(g.store, g.changes, g.node, g.relay is not None),
+    Heartbeats: lambda g: Heartbeats(g.store, g.current, g.changes),
+    Mcp: lambda g: Mcp(),
+    Memory: lambda g: Memory(),
+    Messaging: lambda g: Messaging(),
+    ModelSettings: lambda g: ModelSettings(),
+    Budget: lambda g: Budget(g.store, g.current),
+    Monitoring: lambda g: Monitoring(g.store, g.current, g.accounts, g.token, g.node, g.relay),
+    Outages: lambda g: Outages(g.store, g.current, g.changes),
+    Previews: lambda g: Previews(g.store, g.current, g.changes, g.accounts),
+    Boards: lambda g: Boards(g.store, g.current, g.changes),
+    Approvals: lambda g: Approvals(),
+    Requests: lambda g: Requests(),
+    Teammates: lambda g: Teammates(),
+    OpenAiApi: lambda g: OpenAiApi(),
+    Reload: lambda g: Reload(g.store, g.current, g.task_dispatcher, g.adopt),
+    Retention: lambda g: Retention(g.store, g.current),
+    RoutingLint: lambda g: RoutingLint(),
+    Platforms: lambda g: Platforms(),
+    Watchdog: lambda g: Watchdog(g.store, g.current, g.accounts),
+    Web: lambda g: Web(),
+    FileAndShellTools: lambda g: FileAndShellTools(g.store, board_writer),
+    WorkflowFaults: lambda g: WorkflowFaults(g.store, g.current, g.changes),
+    Workflows: lambda g: Workflows(g.store, g.current, g.changes),
+}
+
+
+def all_commands() -> dict[str, Command]:
+    return {command.name: command for each in CAPABILITIES for command in each.commands}
+
+
+def load_team(folder: Folder, hooks: CrewHooks | None = None) -> Team:
+    """Raises `InputError` if a file is wrong that the team cannot run without."""
+    team = load_agents(folder, hooks)
+    for each in CAPABILITIES:
+        each.load(team)
+    return team
+
+
+@asynccontextmanager
+async def open_gateway(
+    folder: Folder, role: Role = "all", patience: float = 0
+) -> AsyncIterator[Gateway]:
+    """A gateway that is ready, but does nothing yet. Outside a cluster it locks the folder."""
+    capabilities: list[Capability] = []
+    hooks = CrewHooks(
+        lambda task: next(filter(None, (each.preview(task) for each in capabilities)), None),
+        lambda tx, text: tell_admins(tx, current.team, text, about="runs", every=0),
+    )
+    current: CurrentTeam = CurrentTeam(lambda: load_team(folder, hooks))
+    (settings := ProcessSettings.of(folder)).require_cluster_for(role)
+    with nullcontext() if settings.redis_url else folder.lock():
+        gateway = Gateway(current, settings, role, capabilities, all_commands())
+        try:
+            capabilities += [build(gateway) for build in CAPABILITIES.values()]
+            await gateway.prepare(patience)
+            yield gateway
+        finally:
+            await gateway.close()
+
+
+def build_app(gateway: Gateway) -> "FastAPI":
+    """The HTTP interface. A route may ask for one of these parts, or for a capability."""
+    from gateway.web.api import build_api
+    from gateway.web.dependencies import Attend
+
+    core = (gateway.current, gateway.changes, gateway.accounts, gateway.intake)
+    parts: dict[type, object] = {Store: gateway.store, Attend: gateway.attend}
+    parts |= {type(each): each for each in (*core, *gateway.capabilities)}
+    return build_api(gateway.capabilities, parts, gateway.token)

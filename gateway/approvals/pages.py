@@ -1,0 +1,25 @@
+"""The page of everything that waits for a person."""
+
+from fastapi import APIRouter, Request, Response
+
+from gateway.access import routes as pairing
+from gateway.approvals import routes as questions
+from gateway.requests import routes as requests
+from gateway.web.api import Before
+from gateway.web.dependencies import TheStore
+from gateway.web.rendering import page
+
+router = APIRouter()
+
+_ON_A_PAGE = 24
+
+
+@router.get("/waiting")
+async def waiting_page(request: Request, store: TheStore, after: Before = 0) -> Response:
+    return await page(
+        request,
+        "approvals/waiting",
+        questions=await questions.waiting(store, after, _ON_A_PAGE),
+        paused=await requests.list_paused(store),
+        admissions=await pairing.admissions(store),
+    )

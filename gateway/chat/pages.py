@@ -1,0 +1,54 @@
+"""The console's chat."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from agents.models.providers import SCRIPT
+from gateway.attachments.routes import PICTURES
+from gateway.chat import routes as chat
+from gateway.web.api import Before
+from gateway.web.dependencies import TheIntake, TheStore, TheTeam
+from gateway.web.rendering import page
+from store import tasks
+
+router = APIRouter()
+
+_MOST_OPEN = 50  # of a chat's tasks, in search of those at work
+
+
+@router.get("/")
+async def chat_page(
+    request: Request,
+    store: TheStore,
+    team: TheTeam,
+    intake: TheIntake,
+    agent: str = "",
+    name: Annotated[str, Query(alias="chat", max_length=200)] = "",
+    before: Before = 0,
+) -> Response:
+    config = team.config
+    agent = chat.find_agent(team, agent) if agent else ""
+    room = chat.local_address(agent, name).room
+    open_tasks, _ = await store.read(tasks.some_open_in, room, _MOST_OPEN)
+    at_work = [task for task in open_tasks if task.state in tasks.ACTIVE and task.agent][:8]
+    found = await chat.read_chat(store, team, agent, name, before)
+    latest = {message.slot or message.id: message for message in reversed(found.items)}
+    models = {model for each in config.agents for model in each.models[:1]}
+    return await page(
+        request,
+        "chat/chat",
+        agent=agent,
+        chat=name,
+        room=room,
+        messages=list(latest.values()),
+        older=found.next,
+        at_work=sorted(at_work, key=lambda task: task.id),
+        rehearsing=all(model.startswith(f"{SCRIPT}/") for model in models),
+        missing_keys=sorted(
+            {team.crew.models.endpoint(model).missing_variable or "" for model in models} - {""}
+        ),
+        folder=team.folder.path,
+        commands=intake.commands.values(),
+        pictures=tuple(PICTURES),
+    )

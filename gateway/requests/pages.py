@@ -1,0 +1,49 @@
+"""The list of requests, and one request's trace."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+
+from gateway.requests import routes as requests
+from gateway.web.api import Before, Skip
+from gateway.web.dependencies import TheStore, TheTeam
+from gateway.web.rendering import page
+from store import history
+
+router = APIRouter()
+
+_MOST_TASKS = 100  # on one page of a trace
+
+
+@router.get("/requests")
+async def requests_page(
+    request: Request,
+    store: TheStore,
+    show: Literal["", "open", "failed", "messages", "ignored"] = "",
+    agent: str = "",
+    before: Before = 0,
+) -> Response:
+    if show == "messages" or show == "ignored":
+        decisions = await requests.list_decisions(store, show == "ignored", before)
+        return await page(request, "requests/requests", show=show, agent="", found=decisions)
+    found = await requests.list_requests(store, show or None, agent, before)
+    unsent = await store.read(history.requests_with_unsent_posts)
+    return await page(
+        request, "requests/requests", show=show, agent=agent, found=found, unsent=unsent
+    )
+
+
+@router.get("/requests/{key}")
+async def request_page(
+    key: str, request: Request, store: TheStore, team: TheTeam, skip: Skip = 0
+) -> Response:
+    trace = await requests.read_trace(key, store, team)
+    roots = [task for task in trace.tasks if task.parent is None]
+    return await page(
+        request,
+        "requests/request",
+        trace=trace,
+        shown=trace.tasks[skip : skip + _MOST_TASKS],
+        more=skip + _MOST_TASKS if len(trace.tasks) > skip + _MOST_TASKS else None,
+        can_retry=trace.state in ("failed", "stopped") and any(root.agent for root in roots),
+    )
