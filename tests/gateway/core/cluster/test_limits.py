@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 
-from gateway.core.runtime import open_gateway
+from gateway.app import open_gateway
 from gateway.team.folder import Folder
 from orchestration.workflows.triggers import fire_schedules
 from tests.support.nodes import Held
