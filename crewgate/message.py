@@ -1,4 +1,4 @@
-"""What travels between platforms and the gateway, in no platform's terms."""
+"""The messages that pass between adapters and the gateway, the same for every platform."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -22,14 +22,14 @@ class ChannelTraits:
 
 @dataclass(frozen=True, slots=True)
 class Address:
-    """A place to speak, and the bot to speak through."""
+    """A chat or thread, and the bot account to post with."""
 
     channel: str
     account: str
     chat: str
     kind: ChatKind = "direct"
     thread: str = ""
-    first_chat: str = ""  # a group's id before it changed, or the person that a direct chat goes by
+    first_chat: str = ""  # a group's id before it changed, or the person's id in a direct chat
 
     @property
     def chat_ids(self) -> tuple[str, ...]:
@@ -104,8 +104,11 @@ class Inbound:
 
     @property
     def addresses(self) -> tuple[Address, ...]:
-        """Where a direct chat goes by its person, a file may have named it by any of their ids,
-        or by its own, which looks like a group's."""
+        """Every address by which a team file may name this chat.
+
+        A direct chat that is keyed by its person can be named by any of the person's ids, or by the
+        chat's own id, which looks like a group's.
+        """
         if not (self.address.kind == "direct" and self.address.first_chat == self.sender.id):
             return (self.address,)
         by_person = (replace(self.address, first_chat=each) for each in self.sender.other_ids)
@@ -114,7 +117,7 @@ class Inbound:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """News from a system rather than a person. Its answer goes to the account's `deliver_to`."""
+    """An event from a system rather than a person. Its answer goes to the account's `deliver_to`."""
 
     id: str  # equal for redeliveries
     name: str

@@ -42,11 +42,8 @@ class NameCache:
     def _unknown(self, inbound: Sequence[InboundEvent]) -> list[str]:
         if time.monotonic() < self._not_before:
             return []
-        writers = (
-            _open_id(each)
-            for each in inbound
-            if isinstance(each, Inbound) and each.address.kind == "group" and not each.sender.is_bot
-        )
+        messages = (m for m in inbound if isinstance(m, Inbound) and not m.sender.is_bot)
+        writers = (_open_id(each) for each in messages if each.address.kind == "group")
         return [each for each in dict.fromkeys(writers) if each not in self._known]
 
     async def _look_up(self, inbound: Sequence[InboundEvent]) -> None:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from channels.github.api import Api, GitHubError
 from channels.github.logs import Excerpt, Kind, LogCutter, kind_of
-from channels.github.runs import Run
+from channels.github.runs import ActionsRun
 from crewgate.phrases import Phrase
 
 PATIENCE = 12.0  # what has not come by then is left out
@@ -61,7 +61,7 @@ class Evidence:
         )
 
 
-async def gather_evidence(api: Api, run: Run) -> Evidence:
+async def gather_evidence(api: Api, run: ActionsRun) -> Evidence:
     head = Suspect(run.sha, run.actor, run.author_name, run.author_email, run.message)
     evidence = Evidence(head, timed_out=run.conclusion == "timed_out")
     commits = asyncio.create_task(_recent_commits(api, run))
@@ -83,7 +83,7 @@ async def gather_evidence(api: Api, run: Run) -> Evidence:
     return evidence
 
 
-async def _read_logs(api: Api, run: Run, evidence: Evidence) -> None:
+async def _read_logs(api: Api, run: ActionsRun, evidence: Evidence) -> None:
     failed: list[Any] = []
     for page in range(1, _MOST_PAGES + 1):
         path = f"/actions/runs/{run.id}/jobs"
@@ -111,7 +111,7 @@ async def _read_logs(api: Api, run: Run, evidence: Evidence) -> None:
         evidence.missing = _NO_ERROR if failed else _NO_JOB
 
 
-async def _recent_commits(api: Api, run: Run) -> list[Any]:
+async def _recent_commits(api: Api, run: ActionsRun) -> list[Any]:
     """The commits since the branch last passed, newest first."""
     last_good = ""
     with suppress(GitHubError, *_MALFORMED):
@@ -126,7 +126,7 @@ async def _recent_commits(api: Api, run: Run) -> list[Any]:
 
 
 async def _find_suspect(
-    api: Api, run: Run, commits: list[Any], evidence: Evidence
+    api: Api, run: ActionsRun, commits: list[Any], evidence: Evidence
 ) -> Suspect | None:
     named = [path for excerpt in evidence.excerpts for path in excerpt.files]
     best, file = commits[0], ""

@@ -21,7 +21,7 @@ def _dig(payload: Any, *keys: str) -> Any:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class ActionsRun:
     repository: str
     id: int
     attempt: int
@@ -38,7 +38,7 @@ class Run:
     message: str
 
     @classmethod
-    def of(cls, payload: dict[str, Any]) -> "Run":
+    def of(cls, payload: dict[str, Any]) -> "ActionsRun":
         def text(*keys: str) -> str:
             return str(_dig(payload, "workflow_run", *keys))
 
@@ -75,7 +75,7 @@ def event_of(
     sender = str(_dig(payload, "sender", "login"))
     asked_for = any(each in wanted for each in ("*", name, f"{name}.{payload.get('action')}"))
     if _reports_finished_run(name, payload):
-        run = Run.of(payload)
+        run = ActionsRun.of(payload)
         # Not the delivery's id: two hooks, or a hook and a poll, may report one run.
         delivery = f"run:{run.id}:{run.attempt}:{run.conclusion}"
         if run.conclusion in _FAILURES and CI_FAILURE in wanted:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agents.tools.tool import Tool, ToolContext, ToolError, Toolset, make_tool
 from channels.github import REPOSITORY
-from channels.github.runs import CI_FAILURE, Run, is_finished_run
+from channels.github.runs import CI_FAILURE, ActionsRun, is_finished_run
 from crewgate.errors import TaskFailed
 from gateway.core.accounts import Accounts
 from gateway.core.capability import Capability
@@ -40,7 +40,7 @@ class CiTools(Toolset):
         except GitHubError as error:
             raise ToolError(str(error)) from None
         payload = {"workflow_run": found, "repository": {"full_name": repository}}
-        evidence = await gather_evidence(api, Run.of(payload))
+        evidence = await gather_evidence(api, ActionsRun.of(payload))
         author, known = author_of(self._crew, evidence.suspect)
         return f"Likely author: {'@' if known else ''}{author}\n{evidence.as_text()}"
 
@@ -70,7 +70,7 @@ class Ci(Capability):
         event = arrival.event
         if arrival.channel != "github" or not is_finished_run(event):
             return
-        if (run := Run.of(event.payload)).conclusion != "success":
+        if (run := ActionsRun.of(event.payload)).conclusion != "success":
             return
         from gateway.ci import cards
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
-from channels.github.runs import Run
+from channels.github.runs import ActionsRun
 from crewgate.message import Address
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
@@ -39,7 +39,7 @@ class Card:
     slot: str
     address: Address
     agent: str
-    run: Run  # the latest that failed this way
+    run: ActionsRun  # the latest that failed this way
     kind: str
     key_line: str
     missing: str  # why there is no log
@@ -68,12 +68,12 @@ def signature(key_line: str) -> str:
     return re.sub(r"0x[0-9a-f]+|\d+", "0", key_line)
 
 
-def load(tx: Tx, account: str, run: Run) -> Series:
+def load(tx: Tx, account: str, run: ActionsRun) -> Series:
     stored = kv.get(tx, f"ci:{account}", run.series)
     return _SERIES.validate_json(stored) if stored else Series()
 
 
-def save(tx: Tx, account: str, run: Run, series: Series) -> None:
+def save(tx: Tx, account: str, run: ActionsRun, series: Series) -> None:
     series.cards = dict(list(series.cards.items())[-_MOST_OPEN:])
     kv.put(tx, f"ci:{account}", run.series, _SERIES.dump_json(series).decode())
 

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from channels.github.api import Api
 from channels.github.evidence import Evidence, Suspect, gather_evidence
-from channels.github.runs import Run
+from channels.github.runs import ActionsRun
 from crewgate.message import Sender
 from gateway.ci import cards
 from gateway.ci.cards import Card
@@ -53,7 +53,7 @@ def begin_ci_analysis(api_of: Callable[[str], Api], tx: Tx, crew: Crew, task: Ta
 
 
 async def _gather(api: Api, crew: Crew, task: Task, store: Store) -> None:
-    evidence = await gather_evidence(api, Run(**task.data["run"]))
+    evidence = await gather_evidence(api, ActionsRun(**task.data["run"]))
     await store.run(_open_card, crew, task, evidence)
 
 
@@ -65,7 +65,7 @@ def author_of(crew: Crew, suspect: Suspect) -> tuple[str, bool]:
 
 def _open_card(tx: Tx, crew: Crew, claim: Task, evidence: Evidence) -> None:
     task = tasks.held(tx, claim)
-    account, run, suspect = task.data["account"], Run(**task.data["run"]), evidence.suspect
+    account, run, suspect = task.data["account"], ActionsRun(**task.data["run"]), evidence.suspect
     series, key = cards.load(tx, account, run), cards.signature(evidence.key_line)
     card = series.cards.pop(key, None)
     if card and not cards.is_fixed(series, card):

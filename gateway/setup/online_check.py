@@ -80,18 +80,16 @@ async def _try_model(team: Team, model: str, agent: Agent, label: str) -> Findin
     models = team.crew.models
     if problem := await check_model(models, model, agent):
         return Finding(False, f"{label}: {problem}")
-    if not model.startswith(f"{SCRIPT}/") and (
-        agent.temperature in models.remote(model).dropped_temperatures
-    ):
+    is_remote = not model.startswith(f"{SCRIPT}/")
+    if is_remote and agent.temperature in models.remote(model).dropped_temperatures:
         return Finding(True, f"{label}: answers, but without `temperature: {agent.temperature}`")
     return Finding(True, f"{label}: answers")
 
 
 async def _try_service(team: Team, name: str, model: str) -> Finding:
     problem = await check_key(team.crew.models, model)
-    return Finding(
-        problem is None, f"services.{name}: {problem or f'reaches the provider of {model}'}"
-    )
+    result = problem or f"reaches the provider of {model}"
+    return Finding(problem is None, f"services.{name}: {result}")
 
 
 async def probe(team: Team) -> list[Finding]:
