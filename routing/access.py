@@ -1,4 +1,4 @@
-"""Who is heard. Nobody is, until something says so."""
+"""Decides whose messages are accepted. By default, nobody's are."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ def topic_of(address: Address, traits: ChannelTraits) -> str:
 
 
 def _places(message: Inbound, traits: ChannelTraits) -> tuple[str, ...]:
-    """What may follow `in` in an entry of `allow_from` that holds for this message."""
+    """The words that may follow `in` in an `allow_from` entry and match this message."""
     address = message.address
     if address.kind == "direct":
         return ("direct",)
@@ -52,11 +52,9 @@ def check_access(
     if any(f"{who} in {where}" in allow_from for who in ("*", *sender.ids) for where in places):
         return SenderAccess(True, "listed in `allow_from` for this chat")
     if address.kind == "direct":
-        return SenderAccess(
-            False, "the sender is not in `people` or `allow_from`, and is not paired"
-        )
+        why = "the sender is not in `people` or `allow_from`, and is not paired"
+        return SenderAccess(False, why)
     if group_admitted or any(each in groups for each in ("*", *places)):
         return SenderAccess(True, "the group is admitted")
-    return SenderAccess(
-        False, "neither the sender nor the group is admitted; an admin can send /allow"
-    )
+    why = "neither the sender nor the group is admitted; an admin can send /allow"
+    return SenderAccess(False, why)

@@ -10,7 +10,7 @@ from crewgate.message import ChatKind
 from routing.config import Binding, LlmChoice
 from routing.words import WORD, fold, in_word
 
-_LONG_SHELF = 50
+_LARGE_BUCKET = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +43,13 @@ class Decision:
     llm: LlmChoice | None = None  # given, a model picks the agent, and `agents` is its fallback
 
 
-class Rule:
+class BindingRule:
     def __init__(self, number: int, binding: Binding) -> None:
         self.number, self.binding, self.match = number, binding, binding.match
 
     @property
-    def shelf(self) -> tuple[str, str]:
-        """Its most specific field and that field's value."""
+    def bucket(self) -> tuple[str, str]:
+        """The key of its bucket: its most specific field, and that field's value."""
         match = self.match
         for field in ("peer", "guild", "team", "account"):
             if (value := getattr(match, field)) is not None:
@@ -61,7 +61,7 @@ class Rule:
         return not (self.match.sender or self.match.reads_text), self.number
 
     def fits_place(self, place: Place) -> bool:
-        """All but `peer`, which its shelf has settled, and the text."""
+        """Checks every condition but the text, and `peer`, which the bucket already matched."""
         match = self.match
         return (
             match.channel in (None, place.channel)
@@ -87,7 +87,7 @@ class Rule:
 
     @cached_property
     def _any_word(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(_whole, self.words)))
+        return re.compile("|".join(map(_whole_word_pattern, self.words)))
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
@@ -100,32 +100,29 @@ class Rule:
         return f"binding {self.number} ({'; '.join(shown) or 'everything'})"
 
 
-def _whole(word: str) -> str:
+def _whole_word_pattern(word: str) -> str:
     before = f"(?<![{WORD}])" if in_word(word[:1]) else ""
     after = f"(?![{WORD}])" if in_word(word[-1:]) else ""
     return before + re.escape(word) + after
 
 
-class _Index:
-    """Narrows a long shelf to the rules that name this sender or a word of this text."""
+class _RuleIndex:
+    """Narrows a large bucket to the rules that name this sender or a word of this text."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._always: list[Rule] = []
-        self._by_sender: dict[str, list[Rule]] = {}
-        self._by_word: dict[str, list[Rule]] = {}
+    def __init__(self, rules: Sequence[BindingRule]) -> None:
+        self._always: list[BindingRule] = []
+        self._by_sender: dict[str, list[BindingRule]] = {}
+        self._by_word: dict[str, list[BindingRule]] = {}
         for rule in rules:
-            index, keys = (
-                (self._by_sender, rule.match.sender)
-                if rule.match.sender
-                else (self._by_word, rule.words)
-            )
+            index = self._by_sender if rule.match.sender else self._by_word
+            keys = rule.match.sender or rule.words
             for key in keys:
                 index.setdefault(key, []).append(rule)
             if not keys:
                 self._always.append(rule)
         self._lengths = set(map(len, self._by_word))
 
-    def candidates(self, senders: Sequence[str], folded: str) -> list[Rule]:
+    def candidates(self, senders: Sequence[str], folded: str) -> list[BindingRule]:
         pieces = (folded[at : at + n] for n in self._lengths for at in range(len(folded) - n + 1))
         rules = {rule for word in self._by_word.keys() & pieces for rule in self._by_word[word]}
         rules.update(self._always, *(self._by_sender.get(sender, ()) for sender in senders))
@@ -138,12 +135,12 @@ class Bindings:
         self._has_words = any(binding.match.contains for binding in bindings)
         self.asks_a_model = any(binding.llm for binding in bindings)
         self.could_choose = lru_cache(maxsize=1024)(self._could_choose)
-        self.shelves: dict[tuple[str, str], list[Rule]] = defaultdict(list)
-        rules = (Rule(number, binding) for number, binding in enumerate(bindings, 1))
+        self.buckets: dict[tuple[str, str], list[BindingRule]] = defaultdict(list)
+        rules = (BindingRule(number, binding) for number, binding in enumerate(bindings, 1))
         for rule in sorted(rules, key=lambda rule: rule.rank):
-            self.shelves[rule.shelf].append(rule)
-        long = ((shelf, rules) for shelf, rules in self.shelves.items() if len(rules) > _LONG_SHELF)
-        self._indexes = {shelf: _Index(rules) for shelf, rules in long}
+            self.buckets[rule.bucket].append(rule)
+        large = (key for key, rules in self.buckets.items() if len(rules) > _LARGE_BUCKET)
+        self._indexes = {key: _RuleIndex(self.buckets[key]) for key in large}
 
     def choose(self, place: Place, text: str, *, naming_account: bool = False) -> Decision:
         """With `naming_account`, only bindings that name this place's account count."""
@@ -155,9 +152,8 @@ class Bindings:
                 if binding.llm:
                     why += f"; {binding.llm.router} chooses among {', '.join(binding.llm.among)}"
                 return Decision(binding.agents[:1], tier, why, binding.llm)
-        return Decision(
-            (self._default,), "default", "no binding matched; the default agent answers"
-        )
+        why = "no binding matched; the default agent answers"
+        return Decision((self._default,), "default", why)
 
     def _could_choose(self, place: Place) -> frozenset[str]:
         """The agents that some text could reach from this place."""
@@ -170,26 +166,28 @@ class Bindings:
 
     def owner(self, channel: str, account: str) -> str | None:
         """The agent that a binding gives this whole account to."""
-        for rule in self.shelves.get(("account", account), ()):
+        for rule in self.buckets.get(("account", account), ()):
             match = rule.match
             filtered = match.kind or match.sender or match.reads_text
             if match.channel in (None, channel) and not filtered:
                 return rule.binding.agent
         return None
 
-    def _fitting(self, place: Place, folded: str | None = None) -> Iterator[tuple[str, Rule]]:
-        """Best first. Without a text, also the rules that some text would match."""
+    def _fitting(
+        self, place: Place, folded: str | None = None
+    ) -> Iterator[tuple[str, BindingRule]]:
+        """The rules that fit the place, best first. Given the text, may skip those it cannot match."""
 
-        def on(shelf: tuple[str, str]) -> Sequence[Rule]:
-            if folded is not None and shelf in self._indexes:
-                return self._indexes[shelf].candidates(place.senders, folded)
-            return self.shelves.get(shelf, ())
+        def rules_in(bucket: tuple[str, str]) -> Sequence[BindingRule]:
+            if folded is not None and bucket in self._indexes:
+                return self._indexes[bucket].candidates(place.senders, folded)
+            return self.buckets.get(bucket, ())
 
-        exact = [rule for peer in set(place.peers) for rule in on(("peer", peer))]
+        exact = [rule for peer in set(place.peers) for rule in rules_in(("peer", peer))]
         if len(place.peers) > 1:
             exact.sort(key=lambda rule: rule.rank)
         yield from (("peer", rule) for rule in exact if rule.fits_place(place))
-        for tier, shelf in (
+        for tier, bucket in (
             ("peer", ("peer", place.parent)),
             ("peer", ("peer", "*")),
             ("guild", ("roles", place.server)),
@@ -198,6 +196,6 @@ class Bindings:
             ("account", ("account", place.account)),
             ("channel", ("channel", "")),
         ):
-            for rule in on(shelf):
+            for rule in rules_in(bucket):
                 if rule.fits_place(place):
                     yield tier, rule

@@ -1,4 +1,4 @@
-"""`people` and `bindings`."""
+"""The `people` and `bindings` sections of crewgate.yaml."""
 
 from functools import cached_property
 from typing import Any, Self

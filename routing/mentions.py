@@ -1,4 +1,4 @@
-"""Finds the `@Name`s in a text that mean "act".
+"""Finds the `@Name`s that address someone, skipping those in code, quotations and links.
 
 This runs on the event loop, so it uses patterns that take linear time. A Markdown parser took
 seconds over a pasted log.

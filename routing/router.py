@@ -16,9 +16,9 @@ from routing.words import in_word
 class MessageContext:
     """What the gateway knows about a message beyond its text."""
 
-    woken: bool = True  # it is meant for us even if it names no agent
+    woken: bool = True  # an agent should answer even if the text names none
     mentions_bot: bool = False
-    for_our_other_bot: bool = False  # by a mention, or by a reply that only that bot can place
+    for_our_other_bot: bool = False  # it mentions, or replies to, another of our bots
     other_accounts: Collection[str] = ()  # our other bots in this chat
     replied_agent: str | None = None
     reply_invited: bool = False
@@ -30,12 +30,12 @@ def typed_text(message: Inbound) -> str:
     text = message.text
     for mention in message.mentions:
         if mention.id != mention.label:  # without an id it was only typed, and may be an agent
-            text = _without(text, mention.label).lstrip(" ,:，：")  # as in "@bot, /stop"
+            text = _remove_label(text, mention.label).lstrip(" ,:，：")  # as in "@bot, /stop"
     return text.strip()
 
 
-def _without(text: str, label: str) -> str:
-    """Where the label stands whole, if it does: "@Dev" is not to be cut from "@DevOps"."""
+def _remove_label(text: str, label: str) -> str:
+    """Removes the label, preferring a whole word, so that "@Dev" is not cut from "@DevOps"."""
     at = text.find(label)
     while at >= 0 and in_word(label[-1:]) and in_word(text, at + len(label)):
         at = text.find(label, at + 1)
@@ -68,13 +68,13 @@ class Router:
         return self._own_accounts.get((channel, agent))
 
     def place_of(self, message: Inbound, person: Person | None, traits: ChannelTraits) -> Place:
-        address, shelves = message.address, self.bindings.shelves
+        address, buckets = message.address, self.bindings.buckets
         # A group that has a new id keeps its bindings, until one names the new id.
-        renamed = ("peer", address.chat) in shelves or ("guild", address.chat) in shelves
+        renamed = ("peer", address.chat) in buckets or ("guild", address.chat) in buckets
         chat = address.chat if renamed else address.chat_ids[0]
         chats = (chat, *message.sender.ids) if address.kind == "direct" else (chat,)
         name = topic_of(address, traits)
-        topic = (name,) if address.thread or (name and ("peer", name) in shelves) else ()
+        topic = (name,) if address.thread or (name and ("peer", name) in buckets) else ()
         return Place(
             address.channel,
             address.account,
@@ -97,31 +97,31 @@ class Router:
             entries |= self.bindings.could_choose(replace(place, account=account))
         return self.reachable_from(entries)
 
-    def decide(self, place: Place, text: str, situation: MessageContext) -> Decision:
+    def decide(self, place: Place, text: str, context: MessageContext) -> Decision:
         named = [mention.id for mention in self.names.mentioned_in(text)]
-        replied, choice = situation.replied_agent, situation.choice
-        team = self.team(place, situation.other_accounts) if named or replied or choice else ()
+        replied, choice = context.replied_agent, context.choice
+        team = self.team(place, context.other_accounts) if named or replied or choice else ()
         outside = [agent for agent in (*named, replied) if agent and agent not in team]
-        aside = f"; {', '.join(outside)} is not of this chat's team" if outside else ""
+        note = f"; {', '.join(outside)} is not of this chat's team" if outside else ""
 
         addressed = [agent for agent in named if agent in team]
-        if situation.mentions_bot and (place.channel, place.account) in self.owners:
+        if context.mentions_bot and (place.channel, place.account) in self.owners:
             own = self.bindings.choose(place, text, naming_account=True)
             if own.llm and not addressed:
                 return own
             addressed[:0] = own.agents
         if agents := tuple(dict.fromkeys(addressed)):
-            return Decision(agents, "mention", f"it mentions {', '.join(agents)}{aside}")
-        if situation.for_our_other_bot and not situation.mentions_bot:
+            return Decision(agents, "mention", f"it mentions {', '.join(agents)}{note}")
+        if context.for_our_other_bot and not context.mentions_bot:
             return Decision((), "ignored", "it addresses another of our bots")
-        if replied and (replied in team or (situation.reply_invited and replied in self._talks_to)):
+        if replied and (replied in team or (context.reply_invited and replied in self._talks_to)):
             return Decision((replied,), "reply", f"it replies to {replied}")
-        if not situation.woken:
-            return Decision((), "ignored", f"it addresses nobody, and is kept as context{aside}")
+        if not context.woken:
+            return Decision((), "ignored", f"it addresses nobody, and is kept as context{note}")
         if choice and choice in team:
-            return Decision((choice,), "choice", f"{choice} was chosen for this chat{aside}")
+            return Decision((choice,), "choice", f"{choice} was chosen for this chat{note}")
         decision = self.bindings.choose(place, text)
-        return replace(decision, why=decision.why + aside) if aside else decision
+        return replace(decision, why=decision.why + note) if note else decision
 
     def _reachable_from(self, entries: frozenset[str]) -> frozenset[str]:
         reached, frontier = set(entries), list(entries)

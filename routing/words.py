@@ -1,4 +1,4 @@
-"""Typed text, as it is compared: keyboards vary its width and case, and add what nobody sees."""
+"""Normalises typed text for comparison: its width, its case and invisible characters."""
 
 import re
 import unicodedata

@@ -9,14 +9,14 @@ from crewgate.message import Sender
 from crewgate.schema import nearest
 from gateway.core.capability import Capability, Routers
 from gateway.team.loading import Team
-from routing.bindings import Rule
+from routing.bindings import BindingRule
 from routing.config import Match
 
 _PLACE = ("channel", "account", "guild", "team", "kind")
 
 
 def _covers(first: Match, later: Match) -> bool:
-    """Whether `first` matches every message that `later`, on the same shelf, does."""
+    """Whether `first` matches every message that `later`, in the same bucket, does."""
     if any(getattr(first, key) not in (None, getattr(later, key)) for key in _PLACE):
         return False
     choices = (
@@ -27,9 +27,9 @@ def _covers(first: Match, later: Match) -> bool:
 
 
 def _shadowed(team: Team) -> Iterator[str]:
-    for shelf in team.crew.router.bindings.shelves.values():
-        earlier: dict[tuple[str | None, ...], list[Rule]] = {}  # by sender, word and pattern
-        for rule in shelf:
+    for bucket in team.crew.router.bindings.buckets.values():
+        earlier: dict[tuple[str | None, ...], list[BindingRule]] = {}  # by sender, word and pattern
+        for rule in bucket:
             match = rule.match
             filters = match.sender or [None], match.contains or [None], [match.regex]
             as_wide = product(*(dict.fromkeys((each[0], None)) for each in filters))

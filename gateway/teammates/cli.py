@@ -63,7 +63,7 @@ def list_(
         | ({"bindings": []} if bindings else {})
         for agent in config.agents
     }
-    rules = (rule for shelf in team.crew.router.bindings.shelves.values() for rule in shelf)
+    rules = (rule for bucket in team.crew.router.bindings.buckets.values() for rule in bucket)
     for rule in sorted(rules, key=lambda rule: rule.number) if bindings else ():
         for agent in dict.fromkeys(rule.binding.agents):
             rows[agent]["bindings"].append(rule.description)
