@@ -77,7 +77,7 @@ async def test_an_http_server_gets_its_headers_by_either_transport(site, use, pa
         await app(scope, receive, send)
 
     options = {"port": port, "log_config": None, "ws": "none", "timeout_graceful_shutdown": 0}
-    http = uvicorn.ServerConnections(uvicorn.Config(listening, **options))
+    http = uvicorn.Server(uvicorn.Config(listening, **options))
     running = asyncio.create_task(http.serve())
     await until(lambda: http.started)
     calc = {"url": f"http://127.0.0.1:{port}{path}", "headers": {"X-Key": "k"}}
