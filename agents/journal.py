@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Concatenate, ParamSpec, TypeVar
 
-from store import journal, outages, tasks
+from store import journal, tasks
 from store.engine import Store
 from store.journal_entries import Entry, InputEntry
 from store.sql import Tx
@@ -59,8 +59,8 @@ class Journal:
     def add(self, entry: Entry) -> None:
         entry.task, entry.turn = self.task.id, self.task.turn
         self.entries.append(entry)
-        self.task.data.pop("outage", None)  # progress: a later outage gets its own patience
-        self.task.data.pop(outages.PARKED, None)
+        # This is progress, so a later outage is waited out afresh.
+        self.task.attempt.outage = self.task.attempt.parked = None
         self.later(journal.add, self.history, entry)
 
     def later(

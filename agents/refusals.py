@@ -59,7 +59,7 @@ async def ask_past_refusals(
                 await probe_harmless(models, prompt, journal)
             except RequestRefused:
                 raise refusal from None
-        journal.task.data.update(probed_at=journal.last_id, probes={})
+        journal.task.attempt.probed_at, journal.task.attempt.probes = journal.last_id, {}
         journal.later(tasks.save, journal.task)
     return await search.run()
 
@@ -73,13 +73,12 @@ class _RefusalSearch:
 
     @property
     def has_begun(self) -> bool:
-        return bool(self.journal.task.data.get("probed_at") == self.journal.last_id)
+        return self.journal.task.attempt.probed_at == self.journal.last_id
 
     @property
     def _verdicts(self) -> dict[str, str]:
         """Why each probe was refused, or "". Kept with the task, which may have to wait midway."""
-        verdicts: dict[str, str] = self.journal.task.data["probes"]
-        return verdicts
+        return self.journal.task.attempt.probes
 
     async def run(self) -> ModelAnswer:
         journal = self.journal

@@ -35,6 +35,7 @@ from store.journal_entries import (
 )
 from store.lanes import Superseded
 from store.sql import Tx
+from store.tasks import TurnPayload
 
 log = structlog.get_logger()
 
@@ -102,8 +103,9 @@ class Turn:
         if not of_type(InputEntry, self.journal.this_turn()):
             await self.journal.reload()  # it was summarised while this turn waited
         agent, limit = self.context.agent, self.context.config.limits.steps_per_turn
+        schema = TurnPayload.of(self.context.task).schema
         output_format = OutputFormat.of(
-            agent.output_format, self.context.task.data.get("schema", agent.output_schema)
+            agent.output_format, agent.output_schema if schema is None else schema
         )
         streams = self.watcher and self.watcher.streams and output_format.schema is None
         prompt = ModelCall(
@@ -141,8 +143,10 @@ class Turn:
         A model that has answered already may return nothing more, however often it is asked.
         """
         language = self.context.config.language
-        data, limits = self.context.task.data, self.context.config.limits
-        if data.get("failures", 0) >= data.get("retries", limits.retries):  # the last attempt
+        task, limits = self.context.task, self.context.config.limits
+        if task.attempt.failures >= TurnPayload.of(task).retries_or(
+            limits.retries
+        ):  # the last attempt
             prompt = replace(prompt, empty_is_refusal=not self._text_beside_calls(output_format))
         for last_try in (False, True):
             try:
@@ -180,11 +184,11 @@ class Turn:
 
     async def _reply(self, response: ModelResponse, output_format: OutputFormat) -> Reply | None:
         """None if the model has been asked to repair its answer."""
-        data, text = self.context.task.data, visible_text(response)
+        text = visible_text(response)
         if has_call_markup(text):
             reason = "it wrote a tool call as text; its server must be set up for tool calls"
             return await self._ask_for_repair(RepairEntry(_NOT_A_CALL, fault="markup"), reason)
-        is_silent = is_silence(text) and "schema" not in data
+        is_silent = is_silence(text) and TurnPayload.of(self.context.task).schema is None
         try:
             text = text if is_silent else output_format.fit(text)
         except SchemaMismatch as error:
@@ -203,7 +207,7 @@ class Turn:
         self.journal.add(repair)
         if earlier % 2:
             await self.journal.flush()
-            raise TaskFailed(reason, retry=bool(self.context.task.data.get("retries")))
+            raise TaskFailed(reason, retry=bool(TurnPayload.of(self.context.task).retries))
 
     async def _run_tools(
         self, step: int, response: ModelResponse

@@ -16,7 +16,7 @@ from orchestration.workflows.notices import report_pause
 from store import allowances, outages, outbox, tasks
 from store.outbox import Post
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import Payload, Task, TurnPayload
 
 OUTAGE_PATIENCE = 90.0  # for the database or a platform; work waits longer for a provider
 _LONGEST_PAUSE = 8.0
@@ -37,8 +37,9 @@ def notify(tx: Tx, task: Task, text: str) -> int:
 
 
 def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFailed) -> None:
+    """Retry, pause, park or end a task whose work raised `error`."""
     task = tasks.held(tx, claim)
-    reason, data = str(error), task.data
+    reason, attempt = str(error), task.attempt
     if isinstance(error, RateLimited):
         return _retry(tx, task, error.wait or 0, reason)
     if isinstance(error, AllowanceSpent):
@@ -50,32 +51,33 @@ def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFail
         tasks.end(tx, task, "failed", reason)
         return None
     if isinstance(error, ModelsUnavailable):
-        if outages.PARKED not in claim.data:  # it has got further since it last waited
-            data.pop(outages.PARKED, None)
+        if not claim.attempt.parked:  # it has got further since it last waited
+            attempt.parked = None
         failure = parking.park(tx, crew, task, error)
         return give_up(tx, crew, task, failure) if failure else None
     if isinstance(error, RetryLater):
-        since, tries = claim.data.get("outage", (tx.steady, 0))
+        since, tries = claim.attempt.outage or (tx.steady, 0)
         if tx.steady - since < OUTAGE_PATIENCE and (error.wait or 0) <= LONGEST_RETRY_AFTER:
-            data["outage"] = since, tries + 1
+            attempt.outage = since, tries + 1
             return _retry(tx, task, error.wait or backoff(tries, _LONGEST_PAUSE), reason)
         error = TaskFailed(reason)
-    data.pop("outage", None)
-    failures = data["failures"] = data.get("failures", 0) + 1
-    if error.retry and failures <= data.get("retries", crew.config.limits.retries):
-        return _retry(tx, task, min(0.5 * failures, _LONGEST_PAUSE), reason)
+    attempt.outage = None
+    attempt.failures += 1
+    if error.retry and attempt.failures <= Payload.of(task).retries_or(crew.config.limits.retries):
+        return _retry(tx, task, min(0.5 * attempt.failures, _LONGEST_PAUSE), reason)
     return give_up(tx, crew, task, error)
 
 
 def give_up(tx: Tx, crew: Crew, task: Task, error: TaskFailed) -> None:
     """Hand the task to its agent's stand-in, or end it."""
-    agent, data = crew.config.by_id.get(task.agent), task.data
-    if data.pop(outages.PARKED, None):
+    agent, attempt = crew.config.by_id.get(task.agent), task.attempt
+    if attempt.parked:
+        attempt.parked = None
         outages.unpark(tx, task)
-    tried = data["tried"] = [*data.get("tried", ()), task.agent]
+    attempt.tried += (task.agent,)
     stand_in = agent.fallback_agent if agent and task.kind == tasks.TURN else None
-    if stand_in and stand_in not in tried and not error.final:
-        data.update(failures=0, afresh=True)
+    if stand_in and stand_in not in attempt.tried and not error.final:
+        attempt.failures, attempt.afresh = 0, True
         return tasks.reassign(tx, task, stand_in)
     return fail(tx, crew, task, str(error))
 
@@ -83,7 +85,7 @@ def give_up(tx: Tx, crew: Crew, task: Task, error: TaskFailed) -> None:
 def fail(tx: Tx, crew: Crew, task: Task, reason: str) -> None:
     """End the task. The chat is told, unless the task was only working for its parent."""
     notice = None
-    if task.parent is None or task.data.get("speaks"):
+    if task.parent is None or TurnPayload.of(task).speaks:
         who, line = crew.config.label_of(task.agent) or "crewgate", " ".join(reason.split())
         notice = notify(tx, task, crew.say(_FAILED, who=who, reason=line, request=task.request))
     tasks.end(tx, task, "failed", reason, notice)

@@ -1,4 +1,4 @@
-"""An agent's post. Its mentions of teammates are requests, made inside the gateway."""
+"""Posts an agent's reply, and starts a task for each teammate that it mentions."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from orchestration.turn_input import with_speaker
 from store import kv, outbox, tasks, transcript
 from store.outbox import Post
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import Task, TurnPayload
 
 _REHEARSAL = Phrase(
     "*Rehearsal: this reply comes from a script, not a model. To connect one, put a key such as "
@@ -50,6 +50,6 @@ def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple
             input=with_speaker(name, reply.text),
             conversation=transcript.conversation(tx, task.room),
             message=message,
-            data={"speaks": True},
+            payload=TurnPayload(speaks=True),
         )
     return message, bool(requests)

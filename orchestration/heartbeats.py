@@ -1,4 +1,4 @@
-"""The safety net. With nothing to do, a beat calls no model and posts nothing."""
+"""Runs agents' periodic checklists and reports stalled steps. An empty list calls no model."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from orchestration.workflows.state import Run, StepProgress
 from orchestration.workflows.views import open_below
 from store import clock, kv, runs, tasks
 from store.sql import Tx
-from store.tasks import Origin
+from store.tasks import Origin, Payload, TurnPayload
 
 _BEATS = "heartbeats"
 _SHORTEST = 0.1
@@ -53,12 +53,14 @@ def fire_heartbeats(tx: Tx, crew: Crew) -> float | None:
             kv.put(tx, _BEATS, agent.id, json.dumps([last, task]))
         coming.append(tx.now + (last + every - tx.steady))
     for key in runs.open_of(tx, runs.PROJECT) if watchers else ():
-        _watch(tx, crew, Run.held(tx, key), watchers)
+        _check_board(tx, crew, Run.held(tx, key), watchers)
     return min(coming, default=None)
 
 
-def _watch(tx: Tx, crew: Crew, run: Run, watchers: dict[str, tuple[float, Address | None]]) -> None:
-    """An agent watches its own stages, and the boards that it created."""
+def _check_board(
+    tx: Tx, crew: Crew, run: Run, watchers: dict[str, tuple[float, Address | None]]
+) -> None:
+    """Report stalled steps, and start ready ones, in an agent's own stages and boards."""
     ready, needs_a_move = set(run.ready()), False
     for name, step in run.graph.steps.items():
         progress = run.steps[name]
@@ -80,7 +82,7 @@ def _watch(tx: Tx, crew: Crew, run: Run, watchers: dict[str, tuple[float, Addres
 
 
 def _is_stalled(tx: Tx, crew: Crew, progress: StepProgress, every: float) -> bool:
-    """Paused for a whole beat, or at work for longer than a turn may take. People take their time."""
+    """Whether it has run or been paused for too long. Waiting for a person does not count."""
     if progress.status != "in_progress" or progress.reported or tx.steady - progress.since < every:
         return False
     parts = filter(None, (tasks.get(tx, each) for each in progress.open.values()))
@@ -89,7 +91,7 @@ def _is_stalled(tx: Tx, crew: Crew, progress: StepProgress, every: float) -> boo
         return False
     agents = crew.config.by_id
     patience = (
-        each.data.get("timeout") or agents[each.agent].timeout
+        Payload.of(each).timeout or agents[each.agent].timeout
         for each in below
         if each.state == "running" and each.agent in agents
     )
@@ -101,7 +103,7 @@ def _is_stalled(tx: Tx, crew: Crew, progress: StepProgress, every: float) -> boo
 def _run_checklist(
     tx: Tx, crew: Crew, agent: Agent, address: Address | None, previous: int | None
 ) -> int | None:
-    """Each beat has a conversation of its own, so that its context never grows."""
+    """Start a turn on HEARTBEAT.md, in a new conversation so that its context never grows."""
     earlier = tasks.get(tx, previous) if previous else None
     if (earlier and earlier.state in tasks.OPEN) or agent_pause.is_stopped(tx, agent.id):
         return previous
@@ -117,5 +119,5 @@ def _run_checklist(
         turns=crew.config.limits.turns_per_request,
         agent=agent.id,
         input=_PROMPT + checklist,
-        data={"speaks": True, "heartbeat": True},
+        payload=TurnPayload(speaks=True, heartbeat=True),
     ).id

@@ -12,6 +12,7 @@ from agents.tools.tool import Commit, ToolContext, ToolError, Toolset, make_tool
 from orchestration.crew import Crew
 from orchestration.messaging import post_now
 from store.sql import Tx
+from store.tasks import TurnPayload
 
 
 class ImageTools(Toolset):
@@ -30,7 +31,7 @@ class ImageTools(Toolset):
             raise ToolError("the provider's answer is not an image.")
         files, name = Files(context), file_name("image", suffix)
         files.write(name, data)
-        if not context.task.data.get("speaks"):
+        if not TurnPayload.of(context.task).speaks:
             return f"Saved as {name}"
         copy = files.keep(name, data)
 

@@ -1,7 +1,6 @@
-"""Routing by a model. It is a task, and the chat's later messages wait behind it.
+"""The task in which a model chooses who answers. The chat's later messages wait behind it.
 
-The task becomes the one that answers. Its `data` holds `then` (that task's kind), `among` if
-the agent is still to be chosen, and `held_until` if another bot's copy may yet withdraw it.
+Once the agent is chosen, the same task becomes that agent's turn.
 """
 
 import asyncio
@@ -16,9 +15,10 @@ from crewgate.errors import RetryLater, TaskFailed
 from orchestration import parking
 from orchestration.crew import Crew, Work
 from orchestration.failures import give_up
+from orchestration.payloads import RoutePayload
 from orchestration.turn_input import with_speaker
 from routing.mentions import Names
-from store import outages, receipts, tasks, transcript
+from store import receipts, tasks, transcript
 from store.engine import Store
 from store.sql import Tx
 from store.tasks import ROUTE, Task
@@ -33,11 +33,12 @@ _INSTRUCTIONS = (
 
 
 def begin_routing(tx: Tx, crew: Crew, task: Task) -> Work | None:
-    if (wait := task.data.get("held_until", 0) - tx.steady) > 0:
+    if (wait := task.attempt.held_until - tx.steady) > 0:
         return tasks.lanes.retry(tx, task, wait, "")
-    among = [agent for agent in task.data.get("among", ()) if agent in crew.config.by_id]
+    route = RoutePayload.of(task)
+    among = [agent for agent in route.among if agent in crew.config.by_id]
     if not among or task.agent not in crew.config.by_id:
-        return tasks.reassign(tx, task, task.agent, task.data["then"])
+        return tasks.reassign(tx, task, task.agent, route.then)
     if task.waits_for == "provider" and (verdict := parking.may_ask(tx, crew, task)) is not True:
         return give_up(tx, crew, task, verdict) if verdict else None
     start = transcript.start_of(task.conversation)
@@ -52,7 +53,7 @@ def begin_routing(tx: Tx, crew: Crew, task: Task) -> Work | None:
 
 
 def _last_choice(tx: Tx, task: Task) -> str:
-    """Its answer may not be in the transcript yet."""
+    """The agent that got the previous message. Its answer may not be in the transcript yet."""
     rows = receipts.latest(tx, task.room, _RECENT) if task.message else []
     earlier = (
         row.agents for row in rows if row.agents and (row.message or 0) < (task.message or 0)
@@ -79,17 +80,17 @@ async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: St
             raise  # no agent could answer meanwhile, so the choice may as well wait
         agent, why = task.agent, f"the router's model failed ({str(error) or 'no answer in time'})"
     else:
-        chosen = _named(crew.router.names, answer) & set(among)
+        chosen = _agents_named(crew.router.names, answer) & set(among)
         if len(chosen) == 1:
             agent = chosen.pop()
             why = f"the model of {task.agent} chose {agent} among {', '.join(among)}"
         else:
             agent, why = task.agent, f"the router's model named no single one of {', '.join(among)}"
-    await journal.commit(_hand_over, task, agent, f"{task.data['rule']}; {why}")
+    await journal.commit(_hand_over, task, agent, f"{RoutePayload.of(task).rule}; {why}")
 
 
-def _named(names: Names, answer: str) -> set[str]:
-    """Models dress the id in quotes, Markdown, JSON or a sentence."""
+def _agents_named(names: Names, answer: str) -> set[str]:
+    """The agents that the answer names, even inside quotes, Markdown, JSON or a sentence."""
     words = "".join(c if c.isalnum() or c in "-_" else " " for c in answer).split()
     whole = names.get(" ".join(words))
     words += _LATIN.findall(answer)  # Chinese puts no spaces around it
@@ -99,5 +100,5 @@ def _named(names: Names, answer: str) -> set[str]:
 def _hand_over(tx: Tx, task: Task, agent: str, why: str) -> None:
     if task.message:
         receipts.amend(tx, task.message, agent, why)
-    task.data.pop(outages.PARKED, None)
-    tasks.reassign(tx, task, agent, task.data["then"])
+    task.attempt.parked = None
+    tasks.reassign(tx, task, agent, RoutePayload.of(task).then)

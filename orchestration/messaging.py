@@ -1,4 +1,4 @@
-"""The `message` tool: a post before the turn ends, with files, to a place that is allowed."""
+"""The `message` tool, with which an agent posts text and files before its turn ends."""
 
 import asyncio
 from collections.abc import Collection, Sequence
@@ -23,7 +23,7 @@ _LARGEST_FILE = 30 << 20
 def post_now(
     tx: Tx, crew: Crew, context: ToolContext, address: Address, text: str, files: Sequence[str]
 ) -> None:
-    """Mentions of people are real; mentions of agents are only text."""
+    """Queue the post. Mentions of people notify them; mentions of agents start no work."""
     task, agent = context.task, context.agent
     if sessions.posts_by(tx, task.request, task.id) >= MOST_POSTS:
         raise ToolError(f"one task may post at most {MOST_POSTS} messages.")
@@ -33,7 +33,7 @@ def post_now(
 
 
 def _copies(context: ToolContext, paths: Sequence[str]) -> list[str]:
-    """They are sent later, by when the originals may have changed or become links."""
+    """Copy the files: they are sent later, when the originals may have changed or become links."""
     files = Files(context)
     return [files.keep(PurePath(each).name, files.read(each, _LARGEST_FILE)) for each in paths]
 

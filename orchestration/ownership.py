@@ -1,4 +1,4 @@
-"""Whose work is whose: only its asker or an admin stops, continues or changes it."""
+"""Only whoever asked for some work, or an admin, may stop, continue or change it."""
 
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
@@ -20,11 +20,11 @@ def may_control(crew: Crew, actor: Origin, work: Origin) -> bool:
 
 
 def refusal(crew: Crew, *works: Origin) -> str:
-    """Names who may."""
+    """The notice that says who may control this work."""
     return crew.say(_ONLY_THEY, who=who) if (who := askers(*works)) else crew.say(_ONLY_ADMINS)
 
 
 def askers(*works: Origin) -> str:
-    """Their names, as code: people choose their own, which may hold Markdown."""
+    """Who asked for the work. Names are written as code, since they may hold Markdown."""
     names = (" ".join(work.sender.name.replace("`", "'").split()) for work in works if work.sender)
     return ", ".join(f"`{name}`" for name in dict.fromkeys(names))

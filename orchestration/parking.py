@@ -15,10 +15,10 @@ from orchestration.crew import Crew
 from orchestration.wait_notices import tell_of_wait
 from orchestration.workflows.state import Run
 from store import clock, outages, runs, tasks
-from store.outages import Outage, Parked, provider_of
+from store.outages import Outage, provider_of
 from store.signals import OUTAGE_CHANGED
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import Parked, Task, TurnPayload
 
 PARK_SECONDS = 86400.0
 CALLER_SECONDS = 90.0  # for a terminal or a program that waits for the answer
@@ -42,7 +42,7 @@ _WAITING_BRIEFLY = Phrase(
 
 
 def park(tx: Tx, crew: Crew, task: Task, error: ModelsUnavailable) -> TaskFailed | None:
-    """The task's models have just failed it. Returns the failure, if it is not to wait."""
+    """Make a task wait after its models failed. Returns the failure if it should not wait."""
     known, parked = outages.held(tx), outages.parked(task) or Parked(tx.steady)
     for model, away in error.models.items():
         outage = known.setdefault(name := provider_of(model), Outage(name, tx.steady))
@@ -84,13 +84,13 @@ def may_ask(tx: Tx, crew: Crew, task: Task) -> bool | TaskFailed:
     parked = outages.parked(task)
     if parked and task.waits_for != "provider":
         if parked.tried_at < tx.steady - _UNWATCHED_SECONDS:  # it has waited for something else
-            del task.data[outages.PARKED]
+            task.attempt.parked = None
             tasks.save(tx, task)
         parked = None
-    if not (parked or _away(known, models)):
+    if not (parked or _unavailable(known, models)):
         return True
     known = outages.held(tx)
-    away = _away(known, models)
+    away = _unavailable(known, models)
     if parked is None:
         parked = outages.parked(task) or Parked(tx.steady)
         confirmed = [m for m in away if len(known[provider_of(m)].models[m]) >= _WITNESSES]
@@ -124,7 +124,7 @@ def may_ask(tx: Tx, crew: Crew, task: Task) -> bool | TaskFailed:
 
 
 def _go_on(tx: Tx, task: Task, parked: Parked) -> bool:
-    """It keeps its mark, by which an answer to it ends the outage."""
+    """Let the task call its models. It keeps `parked`, so that an answer ends the outage."""
     parked.tried_at = tx.steady
     outages.keep(tx, task, parked)
     outages.unpark(tx, task)
@@ -134,13 +134,14 @@ def _go_on(tx: Tx, task: Task, parked: Parked) -> bool:
 def _sleep(
     tx: Tx, crew: Crew, task: Task, parked: Parked, known: Mapping[str, Outage]
 ) -> TaskFailed | None:
+    """Park the task until the next probe, notice or deadline. Returns the failure if it is over."""
     deadline, notice = _deadline(tx, task, parked), parked.since + NOTICE_SECONDS
     if tx.steady >= deadline or (tx.steady >= notice and _has_stand_in(crew, task, known)):
         return TaskFailed(parked.reason)
-    away = _away(known, parked.models)
+    away = _unavailable(known, parked.models)
     if away and tx.steady >= notice and not parked.told:
         parked.told = True
-        _tell(
+        _announce_outage(
             tx, crew, task, parked, [known[name] for name in dict.fromkeys(map(provider_of, away))]
         )
     probe = _next_probe(tx, known, away)[0] if away == parked.models else tx.steady
@@ -150,13 +151,13 @@ def _sleep(
     return None
 
 
-def _tell(tx: Tx, crew: Crew, task: Task, parked: Parked, causes: list[Outage]) -> None:
+def _announce_outage(tx: Tx, crew: Crew, task: Task, parked: Parked, causes: list[Outage]) -> None:
     for outage in causes:
         if not outage.lasting:
             outage.lasting = True
             outages.save(tx, outage)
             tx.signal(OUTAGE_CHANGED)
-    if "heartbeat" in task.data:
+    if TurnPayload.of(task).heartbeat:
         return
     if outages.is_news_in(tx, causes[0], task.room, _TELL_AGAIN_SECONDS):
         who = crew.config.label_of(task.agent)
@@ -166,13 +167,13 @@ def _tell(tx: Tx, crew: Crew, task: Task, parked: Parked, causes: list[Outage]) 
         )
 
 
-def _away(known: Mapping[str, Outage], models: Iterable[str]) -> list[str]:
+def _unavailable(known: Mapping[str, Outage], models: Iterable[str]) -> list[str]:
     failed = {model for outage in known.values() for model in outage.models}
     return [model for model in dict.fromkeys(models) if model in failed]
 
 
 def _next_probe(tx: Tx, known: Mapping[str, Outage], models: Iterable[str]) -> tuple[float, str]:
-    """When, and of which model. A provider's models take turns."""
+    """The time of the next probe, and its model. A provider's models take turns."""
 
     def due(model: str) -> float:
         outage = known[provider_of(model)]
@@ -182,7 +183,7 @@ def _next_probe(tx: Tx, known: Mapping[str, Outage], models: Iterable[str]) -> t
 
 
 def _waiting_since(tx: Tx, task: Task, known: Mapping[str, Outage], models: list[str]) -> float:
-    """The time in the queue behind a parked task counts, or a backlog's waits would add up."""
+    """When the wait began. Time queued behind a parked task counts, or waits would add up."""
     began = max(known[provider_of(model)].since for model in models)
     return max(began, tx.steady - clock.age(tx, task.created_at)) if task.turn <= 1 else tx.steady
 
@@ -192,6 +193,7 @@ def _deadline(tx: Tx, task: Task, parked: Parked) -> float:
 
 
 def _has_caller(tx: Tx, task: Task) -> bool:
+    """Whether a terminal or a program is waiting for the answer."""
     if task.origin.address.channel != LOCAL:
         return False
     run = runs.key_of(tx, task.origin.project)
@@ -199,9 +201,9 @@ def _has_caller(tx: Tx, task: Task) -> bool:
 
 
 def _has_stand_in(crew: Crew, task: Task, known: Mapping[str, Outage]) -> bool:
-    """One that has not been tried, and has a model that may answer."""
+    """Whether its agent has a fallback agent that is untried and has a model that may answer."""
     agent = crew.config.by_id.get(task.agent)
     stand_in = crew.config.by_id.get(agent.fallback_agent or "") if agent else None
-    if stand_in is None or stand_in.id in task.data.get("tried", ()):
+    if stand_in is None or stand_in.id in task.attempt.tried:
         return False
-    return len(_away(known, stand_in.models)) < len(set(stand_in.models))
+    return len(_unavailable(known, stand_in.models)) < len(set(stand_in.models))

@@ -1,8 +1,8 @@
-"""Questions to people: tasks that wait, holding nothing, until someone answers."""
+"""Questions to people. Each is a task that waits, without a worker, until someone answers."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,11 +12,12 @@ from crewgate.errors import CrewgateError, InputError, NotFoundError
 from crewgate.message import INTERNAL, LOCAL, Address, Button, Sender
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
+from orchestration.payloads import QuestionPayload
 from orchestration.verdicts import APPROVED, FROM_PEOPLE, REJECTED, REVISE, read_verdict
 from store import awaited_questions, outbox, runs, tasks
 from store.outbox import Post
 from store.sql import LAST_ID, Tx
-from store.tasks import Task
+from store.tasks import Audience, Payload, Task
 
 QUESTION = "question"
 
@@ -82,14 +83,6 @@ class Answerer:
         return any(chat.chat_key in keys for chat in chats)
 
 
-def audience_of(
-    approvers: Sequence[str], address: Address | None, unattended: bool = False
-) -> dict[str, Any]:
-    """Who is asked, and where. As a task's `asks`, it holds for every question under it."""
-    place = asdict(address) if address else None
-    return {"approvers": list(approvers), "address": place, "unattended": unattended}
-
-
 def ask(
     tx: Tx,
     crew: Crew,
@@ -97,15 +90,14 @@ def ask(
     text: str,
     choices: Sequence[str] = (),
     *,
-    audience: dict[str, Any] | None = None,
+    audience: Audience | None = None,
     agent: str = "",
 ) -> Task:
-    data = (audience or _inherited_audience(tx, task)) | {
-        "choices": list(dict.fromkeys(choices)),
-        "agent": agent,
-    }
-    question = tasks.spawn(tx, task, kind=QUESTION, input=text, data=data, waits_for="person")
-    people = {f"@{name}": name for name in data["approvers"] if name in crew.config.people_by_name}
+    """Post a question, as a child of `task`."""
+    audience = audience or _inherited_audience(tx, task)
+    asked = QuestionPayload(**vars(audience), choices=tuple(dict.fromkeys(choices)), agent=agent)
+    question = tasks.spawn(tx, task, kind=QUESTION, input=text, payload=asked, waits_for="person")
+    people = {f"@{name}": name for name in asked.approvers if name in crew.config.people_by_name}
     how = crew.say(_HOW_TO_DECIDE if choices else _HOW_TO_ANSWER, id=question.id)
     commands = {APPROVED: f"/approve {question.id}", REJECTED: f"/reject {question.id}"}
     buttons = tuple(
@@ -113,12 +105,12 @@ def ask(
             crew.say(_LABELS[choice]) if choice in _LABELS else choice,
             commands.get(choice, f"/answer {question.id} #{index}"),
         )
-        for index, choice in enumerate(data["choices"])
+        for index, choice in enumerate(asked.choices)
     )
     runs.touch(tx, question.origin.project)
     _post(tx, crew, question, " ".join((*people, how)), buttons, tuple(people.items()))
     address = address_of(question)
-    if address.channel == INTERNAL or (data.get("unattended") and not address.on_platform):
+    if address.channel == INTERNAL or (asked.unattended and not address.on_platform):
         crew.tell_admins(tx, crew.say(_UNSEEN, id=question.id, text=" ".join(text.split())[:200]))
     elif address.channel == LOCAL or not choices:  # in a terminal, one cannot reply to a post
         awaited_questions.add(
@@ -127,10 +119,11 @@ def ask(
     return question
 
 
-def _inherited_audience(tx: Tx, task: Task | None) -> dict[str, Any]:
-    while task and "asks" not in task.data:
-        task = tasks.get(tx, task.parent) if task.parent else None
-    return dict(task.data["asks"]) if task else audience_of((), None)
+def _inherited_audience(tx: Tx, task: Task) -> Audience:
+    if audience := Payload.of(task).asks:
+        return audience
+    parent = tasks.get(tx, task.parent) if task.parent else None
+    return _inherited_audience(tx, parent) if parent else Audience()
 
 
 def _post(
@@ -141,34 +134,35 @@ def _post(
     buttons: tuple[Button, ...] = (),
     people: tuple[tuple[str, str], ...] = (),
 ) -> None:
-    agent, text = question.data["agent"], f"{question.input}\n\n{footer}"
-    slot = f"question:{question.id}" if question.data["choices"] else ""
+    asked = QuestionPayload.of(question)
+    agent, text = asked.agent, f"{question.input}\n\n{footer}"
+    slot = f"question:{question.id}" if asked.choices else ""
     name = crew.config.label_of(agent)
     post = Post(address_of(question), text, agent, name, people, buttons=buttons, slot=slot)
     outbox.add(tx, post, question)
 
 
 def address_of(question: Task) -> Address:
-    stored = question.data["address"]
-    return Address(**stored) if stored else question.origin.address
+    return QuestionPayload.of(question).address or question.origin.address
 
 
 def view(question: Task) -> Question:
+    asked = QuestionPayload.of(question)
     return Question(
         id=question.id,
         text=question.input,
-        choices=question.data["choices"],
-        agent=question.data["agent"],
+        choices=list(asked.choices),
+        agent=asked.agent,
         request=question.request,
         project=question.origin.project,
         room=address_of(question).room,
-        approvers=question.data["approvers"],
+        approvers=list(asked.approvers),
         created_at=question.created_at,
     )
 
 
 def find(tx: Tx, crew: Crew, number: int, who: Answerer) -> Task:
-    """Outside the chat in which it was asked, a question does not exist."""
+    """Lock and return a question. It is found only in its own chat, or by the operator."""
     question = tasks.get(tx, number) if 0 < number < LAST_ID else None
     if not (
         question
@@ -184,7 +178,7 @@ def may_answer(crew: Crew, question: Task, who: Answerer) -> bool:
     ids = set(who.sender.ids if who.sender else ())
     if who.is_operator:
         return True
-    if approvers := question.data["approvers"]:
+    if approvers := QuestionPayload.of(question).approvers:
         return not {who.person, *ids}.isdisjoint(approvers)
     asker, channel = question.origin.sender, question.origin.address.channel
     if who.admin or not asker:
@@ -195,35 +189,36 @@ def may_answer(crew: Crew, question: Task, who: Answerer) -> bool:
 
 
 def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text: str) -> str:
-    """Settle a question from `find`, and say how. Raises before it writes if that may not be.
+    """Record the answer to a question from `find`, and return the notice to show.
 
-    With no `choice`, it is the one that `text` starts with.
+    With no `choice`, it is the one that `text` starts with. A refusal raises before any write.
     """
-    data, asker = question.data, question.origin.sender
-    choice = choice or read_verdict(text, data["choices"], FROM_PEOPLE) or ""
+    asked, asker = QuestionPayload.of(question), question.origin.sender
+    choice = choice or read_verdict(text, asked.choices, FROM_PEOPLE) or ""
     if question.state not in tasks.OPEN:
-        how = _outcome(crew, question) if "by" in data else crew.say(_WITHDRAWN)
+        how = _outcome(crew, question) if question.state == "done" else crew.say(_WITHDRAWN)
         raise CrewgateError(crew.say(_TOO_LATE, id=question.id, how=how))
     if not may_answer(crew, question, who):
-        names = data["approvers"] or [*([asker.name] if asker else []), crew.say(_ADMINS)]
+        names = asked.approvers or [*([asker.name] if asker else []), crew.say(_ADMINS)]
         raise CrewgateError(crew.say(_ONLY, who=" / ".join(names)))
-    if data["choices"] and choice not in data["choices"]:
-        raise InputError(crew.say(_CHOOSE, choices=", ".join(data["choices"])))
+    if asked.choices and choice not in asked.choices:
+        raise InputError(crew.say(_CHOOSE, choices=", ".join(asked.choices)))
     if not (choice or text.strip()):
         raise InputError(crew.say(_EMPTY))
-    data.update(choice=choice, by=who.name, reasons=text)
+    replace(asked, choice=choice, by=who.name, reasons=text).put_in(question)
     tasks.save(tx, question)
     said = f"{choice} by {who.name}" if choice else who.name
     tasks.end(tx, question, "done", f"{said}: {text}" if text else said)
     runs.touch(tx, question.origin.project)
     awaited_questions.drop(tx, address_of(question).room, question.id)
-    if data["choices"] and len(question.input) <= _ONE_MESSAGE:
+    if asked.choices and len(question.input) <= _ONE_MESSAGE:
         _post(tx, crew, question, _outcome(crew, question))  # in place, without its buttons
     return _outcome(crew, question)
 
 
 def _outcome(crew: Crew, question: Task) -> str:
-    return crew.say(_DECIDED.get(question.data["choice"], _ANSWERED), who=question.data["by"])
+    asked = QuestionPayload.of(question)
+    return crew.say(_DECIDED.get(asked.choice, _ANSWERED), who=asked.by)
 
 
 def confirm_call(tx: Tx, crew: Crew, task: Task, tool: str, arguments: dict[str, Any]) -> Task:
@@ -233,7 +228,7 @@ def confirm_call(tx: Tx, crew: Crew, task: Task, tool: str, arguments: dict[str,
 
 
 def is_approval(question: Task) -> bool:
-    return question.state == "done" and question.data.get("choice") == APPROVED
+    return question.state == "done" and QuestionPayload.of(question).choice == APPROVED
 
 
 class AskHumanTool(Toolset):

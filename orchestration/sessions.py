@@ -1,4 +1,4 @@
-"""Agents write to each other outside any chat, and look back on their own scope's conversations."""
+"""The `sessions_*` tools: agents write to each other outside a chat, and read past sessions."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,18 +17,18 @@ _MOST = 50
 _LONGEST_ENTRY = 2000
 
 
-def _between(tx: Tx, sender: Task, target: str) -> str:
-    """One agent's messages to another continue one conversation, until the chat's `/new`."""
+def _conversation_between(tx: Tx, sender: Task, target: str) -> str:
+    """The conversation for one agent's messages to another. It lasts until the chat's `/new`."""
     parts = (transcript.conversation(tx, sender.room), sender.origin.scope, sender.agent, target)
     return "task:" + hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 
 def send_and_go_on(crew: Crew, context: ToolContext, agent: str, message: str) -> Commit:
-    """The message joins the sender's request: its allowance, its budget and its `/stop`."""
+    """Send without waiting. The new task shares the sender's allowance, budget and `/stop`."""
     sender, target = context.task, find_teammate(crew, context, agent.removeprefix(AGENT_ADDRESS))
 
     def send(tx: Tx) -> str:
-        conversation = _between(tx, sender, target)
+        conversation = _conversation_between(tx, sender, target)
         tasks.start(
             tx,
             sender.origin,
@@ -71,7 +71,7 @@ class SessionTools(Toolset):
                 origin=origin,
                 agent=target,
                 input=with_speaker(context.agent.label, message),
-                conversation=_between(tx, sender, target),
+                conversation=_conversation_between(tx, sender, target),
             )
         )
 

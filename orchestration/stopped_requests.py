@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from store import stops, tasks, transcript
 from store.journal_entries import Entry, InputEntry
 from store.sql import Row, Tx
-from store.tasks import Task
+from store.tasks import Payload, Task
 
 _MOST = 200
 _EXCERPT = 200
@@ -14,9 +14,9 @@ _EXCERPT = 200
 def newly_stopped(
     tx: Tx, task: Task, entries: Sequence[Entry], seen: int
 ) -> tuple[list[tuple[str, str]], list[int]]:
-    """Who asked what, for each that is news to the agent; and the ids to keep as `stopped`.
+    """The asker and text of each stopped request that the agent has not been told of.
 
-    `seen` is the last of the room's messages that this turn shows.
+    Also returns the ids to store as told. `seen` is the last message that this turn shows.
     """
     told = next((e.stopped for e in reversed(entries) if isinstance(e, InputEntry)), ())
     begun = {entry.task for entry in entries}
@@ -33,7 +33,8 @@ def newly_stopped(
         is_shown = asked and start is not None and asked.id > start
         if (is_shown or row.id in begun) and (stopped := tasks.get(tx, row.id)):
             who, text = (asked.name, asked.text) if asked else ("Earlier", stopped.input)
-            if not stopped.data.keys() & {"retried_as", "step"}:  # these are being asked again
+            is_asked_again = stopped.attempt.retried_as or Payload.of(stopped).step
+            if not is_asked_again:
                 lines.append((who, " ".join(text[:_EXCERPT].split())))
     return list(dict.fromkeys(lines)), settled
 

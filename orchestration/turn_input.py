@@ -20,7 +20,7 @@ from orchestration.stopped_requests import newly_stopped
 from store import tasks, transcript
 from store.journal_entries import Entry, InputEntry
 from store.sql import Row, Tx
-from store.tasks import Task
+from store.tasks import Task, TurnPayload
 
 MOST_MISSED = 50
 _MOST_JOINED = 50
@@ -42,8 +42,8 @@ _HAND_OFF_RULES = (
 
 
 def chat_instructions(crew: Crew, task: Task) -> str:
-    """The same for all of an agent's turns in one kind of chat, so that providers cache it."""
-    config, speaks = crew.config, task.data.get("speaks")
+    """Rules for the system prompt. They vary only by kind of chat, so that providers cache them."""
+    config, speaks = crew.config, TurnPayload.of(task).speaks
     rules = [_GROUP_RULES] if speaks and task.origin.address.kind == "group" else []
     if teammates := [config.by_id[each] for each in config.teammates[task.agent]]:
         lines = (f"- {each.label}: {each.description}".rstrip(": ") for each in teammates)
@@ -52,7 +52,7 @@ def chat_instructions(crew: Crew, task: Task) -> str:
 
 
 def with_speaker(name: str, text: str) -> str:
-    """Later lines are indented, so that nobody can write a line in another's name."""
+    """`name: text`, with later lines indented so that nobody can write in another's name."""
     return f"{name}: " + "\n  ".join(text.splitlines())
 
 
@@ -110,15 +110,16 @@ def opening_input(
         opening.section()
         kind: PartKind = "message" if each is task else "joined"
         opening.add(
-            kind, each.input + work_so_far(tx, crew, each), images=len(each.data.get("images", ()))
+            kind, each.input + work_so_far(tx, crew, each), images=len(TurnPayload.of(each).images)
         )
-    images = [image for each in asking for image in each.data.get("images", ())]
+    images = [image for each in asking for image in TurnPayload.of(each).images]
     return InputEntry(opening.text, images, opening.spans, seen, today, stops_told, bool(results))
 
 
 def _joins(task: Task, later: Task) -> bool:
     return (
-        bool(task.data.get("joins") and later.data.get("joins"))
+        TurnPayload.of(task).joins
+        and TurnPayload.of(later).joins
         and (later.kind, later.turn, later.conversation) == (task.kind, 0, task.conversation)
         and later.origin.sender == task.origin.sender
     )

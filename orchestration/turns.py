@@ -1,8 +1,4 @@
-"""The task in which an agent answers: how its turns begin, and what follows from their ends.
-
-Its `data` may hold `speaks` (the reply is posted, and its mentions are hand-offs), `joins` (a
-person's next messages may join it), `images`, `timeout` and `retries`.
-"""
+"""Runs the task in which an agent answers: begins each turn, and acts on how it ends."""
 
 import asyncio
 from dataclasses import replace
@@ -25,7 +21,7 @@ from store import allowances, journal, tasks
 from store.engine import Store
 from store.journal_entries import ApprovedEntry, Entry, ResultEntry
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import Payload, Task, TurnPayload
 
 _OUT_OF_TURNS = Phrase(
     "Paused: request {request} has used its {turns} turns. Send /continue for more, or /stop.",
@@ -59,7 +55,8 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
         added = [_call_outcome(tx, crew, task, child) for child in ended]
     else:
         task.turn, task.mid_turn = task.turn + 1, 1
-        results = [] if task.data.pop("afresh", False) else ended
+        results = [] if task.attempt.afresh else ended
+        task.attempt.afresh = False
         added = [turn_input.opening_input(tx, crew, task, entries, results)]
         tasks.save(tx, task)
     for entry in added:
@@ -69,9 +66,10 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
 
 
 def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> Entry:
-    """The entry that a child gives to the tool call that waited for it."""
-    call = child.data["call"]
-    if child.data.get("confirms") and questions.is_approval(child):
+    """The journal entry that answers the tool call which waited for this child."""
+    payload = Payload.of(child)
+    call = payload.call
+    if payload.confirms and questions.is_approval(child):
         return ApprovedEntry(call)
     reader, text = crew.config.by_id[task.agent], turn_input.outcome_text(child)
     return ResultEntry(condense(tx, reader, task.origin.scope, text), call=call)
@@ -84,7 +82,7 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> No
     instructions = (
         f"{crew.personas[agent.id]}\n\n{turn_input.chat_instructions(crew, task)}".strip()
     )
-    seconds = task.data.get("timeout") or agent.timeout
+    seconds = TurnPayload.of(task).timeout or agent.timeout
     preview = crew.preview(task)
     watcher = SlowModel(crew, task, store, preview.watcher if preview else None)
     task_journal.asking = watcher.asking
@@ -112,17 +110,18 @@ def _suspend(tx: Tx, crew: Crew, task: Task, calls: dict[str, Defer | NeedsAppro
             child = call.spawn(tx)
         else:
             child = questions.confirm_call(tx, crew, task, call.tool, call.arguments)
-        child.data.update(call=key, confirms=isinstance(call, NeedsApproval))
+        replace(Payload.of(child), call=key, confirms=isinstance(call, NeedsApproval)).put_in(child)
         tasks.save(tx, child)
     tasks.save(tx, task)
     tasks.wait(tx, task, "children")
 
 
 def finish_turn(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> None:
-    """The turn's end, its post and the tasks that follow, in one transaction."""
-    text = without_silence(reply.text, heartbeat="heartbeat" in task.data)
+    """Post the reply, start the teammates that it mentions, and end the task or wait for them."""
+    payload = TurnPayload.of(task)
+    text = without_silence(reply.text, heartbeat=payload.heartbeat)
     message, asked = None, False
-    if text and task.data.get("speaks"):
+    if text and payload.speaks:
         message, asked = post_reply(tx, crew, task, replace(reply, text=text), slot)
     if asked:
         task.mid_turn = 0

@@ -13,7 +13,7 @@ from store.engine import Store, StoreUnavailable
 from store.lanes import Superseded
 from store.outbox import Post
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import Task, TurnPayload
 
 if TYPE_CHECKING:
     from agents.turn import TurnWatcher
@@ -38,7 +38,7 @@ def tell_of_wait(tx: Tx, task: Task, text: str) -> None:
 
 
 class SlowModel:
-    """Watches a turn for a model that hangs or drips, and passes on what a preview should show."""
+    """Tells the chat when a model is slow. It passes the turn's progress on to the preview."""
 
     def __init__(self, crew: Crew, task: Task, store: Store, preview: "TurnWatcher | None") -> None:
         self._crew, self._task, self._store, self._preview = crew, task, store, preview
@@ -63,7 +63,8 @@ class SlowModel:
     @asynccontextmanager
     async def asking(self) -> AsyncIterator[None]:
         task = self._task
-        if "heartbeat" not in task.data and (task.data.get("speaks") or task.origin.sender):
+        payload = TurnPayload.of(task)
+        if not payload.heartbeat and (payload.speaks or task.origin.sender):
             self._restart(0)
         try:
             yield
@@ -77,9 +78,9 @@ class SlowModel:
         if self._timer:
             self._timer.cancel()
         self._shown = shown
-        self._timer = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._ring)
+        self._timer = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._on_timeout)
 
-    def _ring(self) -> None:
+    def _on_timeout(self) -> None:
         async def tell() -> None:
             with suppress(Superseded, StoreUnavailable):
                 await self._store.run(self._tell)

@@ -67,7 +67,8 @@ def _count_strikes(tx: Tx, crashed: list[Row]) -> None:
     records = {int(task): json.loads(text) for task, text in kv.in_scope(tx, _RECORDS).items()}
     repeaters: dict[str, list[Row]] = defaultdict(list)
     for row in crashed:
-        progress = [row.turn, tx.value(_STEPS, task=row.id), zlib.crc32(row.data.encode())]
+        checksum = zlib.crc32((row.payload + row.attempt).encode())
+        progress = [row.turn, tx.value(_STEPS, task=row.id), checksum]
         if row.crashes > 1 and records.get(row.id, {}).get("progress") == progress:
             repeaters[row.owner].append(row)
         else:

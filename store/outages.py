@@ -3,7 +3,8 @@
 A parked task stays `ready`, so that it keeps its lane, and is due when it should next look.
 """
 
-from dataclasses import asdict, dataclass, field
+from copy import copy
+from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 from sqlalchemy import bindparam, case, select, update
@@ -12,9 +13,8 @@ from store import kv, tasks
 from store.signals import OUTAGE_CHANGED, REQUEST_CHANGED
 from store.sql import Sql, Tx, bound
 from store.tables import tasks as table
-from store.tasks import Task
+from store.tasks import Parked, Task
 
-PARKED = "parked"  # in a task's `data`, from its first wait until it gets further
 _OUTAGES, _RETURNED = "outages", "returned providers"
 
 
@@ -35,27 +35,6 @@ class Outage:
     @property
     def next_probe(self) -> float:
         return self.paused_at + self.pause
-
-
-@dataclass(slots=True)
-class Parked:
-    """A task's wait."""
-
-    since: float
-    models: list[str] = field(default_factory=list)  # it goes on when any of them is back
-    choices: list[str] = field(default_factory=list)  # all that its agent had then
-    reason: str = ""
-    tries: int = 0
-    relapses: int = 0  # tries that failed though the provider seemed to be back
-    not_before: float = 0.0
-    tried_at: float = 0.0
-    probing: bool = False
-    told: bool = False
-
-    @property
-    def is_suspect(self) -> bool:
-        """Every few tries it is worth finding out whether only this request fails."""
-        return self.tries % 3 == 2
 
 
 _OUTAGE = TypeAdapter(Outage)
@@ -128,12 +107,13 @@ def probe_now(tx: Tx) -> None:
 
 
 def parked(task: Task) -> Parked | None:
-    return Parked(**task.data[PARKED]) if PARKED in task.data else None
+    """A copy to change, and then to `keep`."""
+    return copy(task.attempt.parked)
 
 
 def keep(tx: Tx, task: Task, state: Parked) -> None:
-    if task.data.get(PARKED) != asdict(state):
-        task.data[PARKED] = asdict(state)
+    if task.attempt.parked != state:
+        task.attempt.parked = copy(state)
         tasks.save(tx, task)
 
 

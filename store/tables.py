@@ -105,7 +105,8 @@ tasks = Table(
     Column("parent", BigInteger),
     text("input"),
     text("origin"),
-    text("data"),
+    text("payload"),
+    Column("attempt", Text, nullable=False, server_default="{}"),
     Column("message", BigInteger),  # the message that asked for it
     Column("reply", BigInteger),  # the message that holds its result
     Column("result", Text),

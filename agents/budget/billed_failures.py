@@ -10,18 +10,21 @@ from store.tasks import Task
 
 MOST_TRIES = 3  # in a row, of one model: the call and two retries
 
-_KEY = "billed_failures"  # in a task's data, by model
 _GIVEN_UP = f"{MOST_TRIES} calls in a row broke off and may have been billed"
 
 
 def barred(task: Task, model: str) -> Fault | None:
     """Why the task may not call this model again, if it may not."""
-    return Fault(_GIVEN_UP, "permanent") if _counts(task).get(model, 0) >= MOST_TRIES else None
+    return (
+        Fault(_GIVEN_UP, "permanent")
+        if task.attempt.billed_failures.get(model, 0) >= MOST_TRIES
+        else None
+    )
 
 
 def count(journal: Journal, model: str, fault: Fault) -> Fault:
     """The last one allowed is not worth waiting out."""
-    counts = _counts(journal.task)
+    counts = journal.task.attempt.billed_failures
     _keep(journal, counts | {model: counts.get(model, 0) + 1})
     if barred(journal.task, model):
         return replace(fault, reason=f"{fault.reason}; {_GIVEN_UP}", kind="permanent")
@@ -29,20 +32,15 @@ def count(journal: Journal, model: str, fault: Fault) -> Fault:
 
 
 def forget(journal: Journal, model: str) -> None:
-    if (counts := _counts(journal.task)).get(model):
+    if (counts := journal.task.attempt.billed_failures).get(model):
         _keep(journal, counts | {model: 0})
-
-
-def _counts(task: Task) -> dict[str, int]:
-    counts: dict[str, int] = task.data.get(_KEY, {})
-    return counts
 
 
 def _keep(journal: Journal, counts: dict[str, int]) -> None:
     def save(tx: Tx) -> None:
         task = tasks.held(tx, journal.task)
-        task.data[_KEY] = counts
+        task.attempt.billed_failures = counts
         tasks.save(tx, task)
 
-    journal.task.data[_KEY] = counts
+    journal.task.attempt.billed_failures = counts
     journal.later(save)

@@ -21,7 +21,7 @@ from store.outbox import Post
 from store.signals import SPEND_SETTLED, Signal
 from store.spend import BUDGET, Account
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import Payload, Task
 
 MINUTE = 60.0
 NOTE_AFTER = 1.0  # a quicker call without a cap takes no commit of its own
@@ -181,7 +181,7 @@ class Meter:
         reason = self._say(_REACHED, task, cap, spent=spent, worst=worst)
         if cap.account.over == "allowance" and _fits(cap, worst):
             return AllowanceSpent(reason)
-        if "step" in task.data:  # its run tells the chat, with how to try again
+        if Payload.of(task).step:  # its run tells the chat, with how to try again
             return CapReached(reason)
         # Each request hears once, however many tasks it has, and again if it is retried.
         before = kv.get(tx, BUDGET, stopped := f"stopped|{task.id}")

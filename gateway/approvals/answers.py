@@ -8,6 +8,7 @@ from crewgate.message import LOCAL
 from crewgate.phrases import Phrase
 from gateway.core.intake.arrivals import Arrival
 from orchestration import questions
+from orchestration.payloads import QuestionPayload
 from orchestration.questions import QUESTION, Answerer
 from orchestration.verdicts import FROM_PEOPLE, read_verdict
 from store import awaited_questions, tasks
@@ -42,9 +43,13 @@ def awaited_question(tx: Tx, arrival: Arrival) -> Task | None:
     asked, crew, text = waiting[0], arrival.team.crew, arrival.text
     if not text.strip() or text.rstrip().endswith(("?", "？")):
         return None
-    if any(each.id != asked.data["agent"] for each in crew.router.names.mentioned_in(text)):
+    if any(
+        each.id != QuestionPayload.of(asked).agent for each in crew.router.names.mentioned_in(text)
+    ):
         return None
-    if (choices := asked.data["choices"]) and not read_verdict(text, choices, FROM_PEOPLE):
+    if (choices := QuestionPayload.of(asked).choices) and not read_verdict(
+        text, choices, FROM_PEOPLE
+    ):
         return None
     return asked if questions.may_answer(crew, asked, answerer(arrival)) else None
 
@@ -93,7 +98,9 @@ def answer(tx: Tx, arrival: Arrival, number: int, choice: str, text: str) -> str
     crew, who = arrival.team.crew, answerer(arrival)
     try:
         question = questions.find(tx, crew, number, who)
-        buttons = {f"#{index}": each for index, each in enumerate(question.data["choices"])}
+        buttons = {
+            f"#{index}": each for index, each in enumerate(QuestionPayload.of(question).choices)
+        }
         if not choice and text in buttons:
             choice, text = buttons[text], ""
         outcome = questions.answer(tx, crew, question, who, choice, text)

@@ -8,6 +8,7 @@ from gateway.approvals.commands import COMMANDS
 from gateway.core.capability import Capability, Routers
 from gateway.core.intake.arrivals import Arrival
 from orchestration.crew import Crew
+from orchestration.payloads import QuestionPayload
 from orchestration.questions import AskHumanTool
 from routing.bindings import Decision
 from store.sql import Tx
@@ -28,7 +29,7 @@ class Approvals(Capability):
         if (question := answers.replied_question(tx, arrival)) is None:
             return None
         if all(copy.tier != _ANSWER for copy in arrival.copies):
-            if question.state != "waiting" and not question.data["choices"]:
+            if question.state != "waiting" and not QuestionPayload.of(question).choices:
                 return None  # an afterthought, for the agent that asked
             arrival.answer(tx, answers.answer(tx, arrival, question.id, "", arrival.text))
         return Decision((), _ANSWER, f"it replies to question {question.id}")

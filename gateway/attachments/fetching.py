@@ -5,7 +5,7 @@ import codecs
 import errno
 import mimetypes
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePath
 from subprocess import TimeoutExpired
@@ -23,6 +23,7 @@ from crewgate.phrases import Phrase
 from gateway.core.accounts import Accounts
 from orchestration.crew import Crew, Work
 from orchestration.failures import notify
+from orchestration.payloads import FetchPayload
 from orchestration.turn_input import with_speaker
 from store import tasks
 from store.engine import Store
@@ -77,8 +78,7 @@ def begin_fetching_attachments(accounts: Accounts, tx: Tx, crew: Crew, task: Tas
 async def _unpack_all(accounts: Accounts, crew: Crew, task: Task, store: Store) -> None:
     context = ToolContext(crew.config, crew.folder, crew.config.by_id[task.agent], task, store)
     unpacked = []
-    for number, fields in enumerate(task.data["attachments"], 1):
-        attachment = Attachment(**fields)
+    for number, attachment in enumerate(FetchPayload.of(task).attachments, 1):
         try:
             fetched = await _fetch(accounts, crew, task, attachment)
             unpacked.append(await _read(crew, context, attachment, fetched, number))
@@ -96,17 +96,18 @@ async def _unpack_all(accounts: Accounts, crew: Crew, task: Task, store: Store) 
 
 def _hand_over(tx: Tx, claim: Task, unpacked: list[Unpacked]) -> None:
     task = tasks.held(tx, claim)
+    payload = FetchPayload.of(task)
     if problems := "\n\n".join(each.problem for each in unpacked if each.problem):
         notice = notify(tx, task, problems)
-        if all(each.problem for each in unpacked) and not task.data["has_text"]:
+        if all(each.problem for each in unpacked) and not payload.has_text:
             tasks.end(tx, task, "done", problems, notice)
             return
     quoted: list[str] = []
     attached: list[str] = []
-    for fields, each in zip(task.data["attachments"], unpacked, strict=True):
-        (quoted if fields["kind"] == "quote" else attached).append(each.text)
+    for attachment, each in zip(payload.attachments, unpacked, strict=True):
+        (quoted if attachment.kind == "quote" else attached).append(each.text)
     task.input = "\n".join([*quoted, task.input, *attached]).strip()
-    task.data["images"] = [each.image for each in unpacked if each.image]
+    replace(payload, images=tuple(each.image for each in unpacked if each.image)).put_in(task)
     tasks.reassign(tx, task, task.agent)
 
 
@@ -118,7 +119,7 @@ async def _fetch(accounts: Accounts, crew: Crew, task: Task, attachment: Attachm
     if address.channel == LOCAL:  # an upload that the gateway itself has saved
         upload = stored_path(crew.folder, attachment.ref)
         return Fetched(await asyncio.to_thread(upload.read_bytes))
-    channel = accounts.channel(address.channel, task.data["fetch_with"])
+    channel = accounts.channel(address.channel, FetchPayload.of(task).fetch_with)
     if attachment.kind == "other" or not isinstance(channel, Fetcher):
         raise Unreadable(crew.say(_UNSUPPORTED))
     try:

@@ -1,7 +1,7 @@
 """/cost."""
 
 from crewgate.phrases import Phrase
-from gateway.budget.cost_report import COST_REPORT
+from gateway.budget.cost_report import COST_REPORT, CostReportPayload
 from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
 from store import tasks
@@ -17,7 +17,7 @@ def _cost(tx: Tx, arrival: Arrival, _: str) -> str:
         kind=COST_REPORT,
         input=arrival.text,
         lane=f"/{COST_REPORT}|{arrival.address.room}",
-        data={"whole_team": arrival.access.admin},
+        payload=CostReportPayload(whole_team=arrival.access.admin),
     )
     return ""
 

@@ -1,5 +1,7 @@
 """Answers /cost. It is a task, because summing a week of calls is too slow for a commit."""
 
+from dataclasses import dataclass
+
 from agents.budget.caps import CostLine, Costs, report
 from agents.budget.config import show_tokens
 from crewgate.phrases import Phrase
@@ -8,9 +10,9 @@ from store import outbox, tasks
 from store.engine import Store
 from store.outbox import Post
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import Payload, Task
 
-COST_REPORT = "cost report"  # its `data` holds `whole_team`
+COST_REPORT = "cost report"  # the kind of task
 
 _DAYS = 7
 _MOST_LISTED = 7
@@ -27,6 +29,11 @@ _BY = {
     "by_request": Phrase("- By request: {lines}", "- 按请求：{lines}"),
     "by_day": Phrase("- By day: {lines}", "- 按日期：{lines}"),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostReportPayload(Payload):
+    whole_team: bool
 
 
 def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
@@ -49,7 +56,7 @@ def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
 
 
 async def post_cost_report(crew: Crew, task: Task, store: Store) -> None:
-    whole_team = task.data["whole_team"]
+    whole_team = CostReportPayload.of(task).whole_team
     found = await store.read(report, crew.config, _DAYS, None if whole_team else task.room)
     await store.run(_post, task, _text(crew, found, whole_team))
 

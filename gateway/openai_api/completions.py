@@ -10,7 +10,7 @@ import json
 import secrets
 import uuid
 from collections.abc import AsyncGenerator, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from gateway.core.intake.accepting import Intake
 from gateway.observability import traces
 from gateway.streaming.live_previews import DRAFT, LivePreviews
 from gateway.web.dependencies import Attend
+from orchestration import requests
 from orchestration.turn_input import with_speaker
 from orchestration.wait_notices import WAIT_SLOT
 from store import history, kv, tasks, transcript
@@ -28,6 +29,7 @@ from store.engine import Store
 from store.kv import OPENAI_CHATS
 from store.signals import REQUEST_CHANGED, Signal
 from store.sql import Row, Tx
+from store.tasks import TurnPayload
 
 Line = tuple[str, str, list[str]]  # a role, its text and its pictures
 
@@ -82,7 +84,7 @@ class Completion:
             history.note_files(tx, arrival.message, [file.ref for file in files])
         for task in tasks.of_request(tx, arrival.request) if self.schema is not None else ():
             if task.message == arrival.message:  # or it answered an earlier task's question
-                task.data["schema"] = self.schema
+                replace(TurnPayload.of(task), schema=self.schema).put_in(task)
                 tasks.reassign(tx, task, task.agent, task.kind)
         return address.chat, arrival.request, arrival.message
 
@@ -96,7 +98,7 @@ class Completion:
     async def abandon(self) -> None:
         """A request whose answer can reach nobody is stopped: its client is likely to ask again."""
         if not self.resumable:
-            await self.store.run(tasks.stop_request, self.request)
+            await self.store.run(requests.stop, self.request)
 
     async def pieces(self, patience: float) -> AsyncGenerator[str, None]:
         """Every post of the request, until it ends or waits.

@@ -7,15 +7,15 @@ from typing import Annotated, Literal, cast
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from crewgate.errors import CrewgateError, InputError
+from crewgate.errors import InputError
 from gateway.chat.routes import Message
 from gateway.observability import traces
 from gateway.observability.traces import Decision, State, Summary, Trace
 from gateway.web.api import Before, Limit, Page
 from gateway.web.dependencies import TheChanges, TheStore, TheTeam
 from gateway.web.idempotency import Once
-from orchestration.attempts import data_for_retry
-from store import allowances, history, tasks, transcript
+from orchestration import requests
+from store import history, tasks, transcript
 from store.signals import REQUEST_CHANGED
 from store.sql import LAST_ID, Tx
 
@@ -93,7 +93,7 @@ async def stop(request: str, store: TheStore) -> Progress:
     """End all its tasks."""
 
     def stop_all(tx: Tx) -> Progress:
-        tasks.stop_request(tx, request)
+        requests.stop(tx, request)
         return progress(tx, request, 0)
 
     return await store.run(stop_all)
@@ -102,8 +102,12 @@ async def stop(request: str, store: TheStore) -> Progress:
 @router.post("/requests/{request}/retry")
 async def retry(request: str, team: TheTeam, once: Once) -> dict[str, str]:
     """Ask a failed or stopped request again, in its chat. Returns the new `request`, only one."""
-    turns = team.config.limits.turns_per_request
-    return {"request": await once.run(_ask_again, request, turns)}
+
+    def ask_again(tx: Tx) -> str:
+        traces.summary(tx, request)  # raises if there is no such request
+        return requests.retry(tx, team.crew, request)
+
+    return {"request": await once.run(ask_again)}
 
 
 @router.post("/requests/{request}/continue", status_code=204)
@@ -111,11 +115,8 @@ async def go_on(request: str, team: TheTeam, once: Once) -> None:
     """Refill the allowance of a paused request, as `/continue` does."""
 
     def refill(tx: Tx) -> None:
-        tx.lock(traces.summary(tx, request).room)
-        paused = [t for t in tasks.of_request(tx, request) if t.waits_for == "allowance"]
-        if not paused:
-            raise CrewgateError(f"Request {request} is not paused.")
-        allowances.refill(tx, paused, team.config.limits.turns_per_request)
+        traces.summary(tx, request)  # raises if there is no such request
+        requests.continue_request(tx, team.crew, request)
 
     await once.run(refill)
 
@@ -162,32 +163,3 @@ def progress(tx: Tx, request: str, after: int) -> Progress:
         result=task.result if first and (task := tasks.get(tx, first.id)) else None,
         messages=[*map(Message.of, rows)],
     )
-
-
-def _ask_again(tx: Tx, request: str, turns: int) -> str:
-    tx.lock(traces.summary(tx, request).room)
-    roots = [task for task in tasks.of_request(tx, request) if task.parent is None]
-    unfinished = [t for t in roots if t.state in ("failed", "stopped") and t.agent]
-    if not unfinished:
-        raise CrewgateError("Only a message or event that failed or was stopped can be retried.")
-    again = tasks.new_id()
-    leaders = {each.id: each for each in (tasks.leader_of(tx, task) for task in unfinished)}
-    for task in (t for each in leaders.values() for t in (each, *tasks.joined_to(tx, each))):
-        if "retried_as" in task.data:
-            again = task.data["retried_as"]
-            continue
-        tasks.start(
-            tx,
-            task.origin,
-            turns=turns,
-            request=again,
-            kind=task.kind,
-            agent=task.data.get("tried", [task.agent])[0],  # not its stand-in
-            input=task.input,
-            conversation=task.conversation,
-            message=task.message,
-            data=data_for_retry(task),
-        )
-        task.data["retried_as"] = again
-        tasks.save(tx, task)
-    return again

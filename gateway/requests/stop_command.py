@@ -9,14 +9,15 @@ from channels.github.runs import CI_FAILURE
 from crewgate.phrases import Phrase
 from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
+from orchestration import requests
 from orchestration.crew import Crew
 from orchestration.ownership import refusal
 from orchestration.workflows.state import Run
 from routing.words import fold
-from store import allowances, stops, tasks, transcript
-from store.signals import STOP_REQUEST, STOP_ROOM, STOP_SENDER, SenderInRoom
+from store import stops, tasks, transcript
+from store.signals import STOP_ROOM, STOP_SENDER, SenderInRoom
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import RunPayload, Task
 
 _MOST_NAMED, _EXCERPT = 5, 60
 _REQUEST = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{6,}\b")  # an id, or a mistyped one
@@ -62,7 +63,8 @@ def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
     notices = [crew.say(_ENDED, command=_excerpt(each)) for each in _ending_commands(arrival)]
     # A failed build is still announced, without the agent's advice.
     if stopping := [task for task in stopping if task.kind != CI_FAILURE]:
-        notices.insert(0, _end(tx, crew, stopping, backlog))
+        count = requests.stop_tasks(tx, stopping)
+        notices.insert(0, _report(tx, crew, stopping, count, backlog))
     if notices:
         return "\n\n".join([*notices, crew.say(_OTHERS_GO_ON)] if others else notices)
     if others:
@@ -89,26 +91,21 @@ def _stop_request(tx: Tx, arrival: Arrival, request: str) -> str:
         return crew.say(_NOT_HERE, request=request)
     if not arrival.may_control(stopping[0].origin):
         return refusal(crew, stopping[0].origin)
-    tx.signal(STOP_REQUEST, request)
-    return _end(tx, crew, stopping)
+    return _report(tx, crew, stopping, requests.stop(tx, request, arrival.rooms))
 
 
-def _end(tx: Tx, crew: Crew, stopping: Sequence[Task], ended: int = 0) -> str:
-    """Stop the tasks, and name them. `ended` counts those that are stopped already."""
-    current = filter(None, (tasks.get(tx, each) for each in {task.id for task in stopping}))
-    count = ended + sum(task.state in tasks.OPEN for task in current)
-    for task in stopping:
-        tasks.stop(tx, task)
+def _report(tx: Tx, crew: Crew, stopping: Sequence[Task], count: int, backlog: int = 0) -> str:
+    """Say what was stopped. `backlog` counts the requests that had not begun."""
     roots = sorted({t.id: t for t in stopping if t.parent is None}.items())
     lines = [_describe(tx, crew, task) for _, task in roots[:_MOST_NAMED]]
-    more = ["- …"] if max(len(roots), ended) > _MOST_NAMED else []
-    return "\n".join([crew.say(_STOPPED, count=count), "", *lines, *more])
+    more = ["- …"] if max(len(roots), backlog) > _MOST_NAMED else []
+    return "\n".join([crew.say(_STOPPED, count=count + backlog), "", *lines, *more])
 
 
 def _describe(tx: Tx, crew: Crew, task: Task) -> str:
     who, text, how = crew.config.label_of(task.agent), task.input, crew.say(_ASK_AGAIN)
     if task.kind == tasks.RUN:
-        run = Run.read(tx, task.data["run"])
+        run = Run.read(tx, RunPayload.of(task).run)
         who, how = run.title, crew.say(_RETRY_RUN, run=run.key)
     elif task.message and (asked := transcript.asking(tx, task.request, task.message)):
         text = asked.text
@@ -129,9 +126,8 @@ def _continue(tx: Tx, arrival: Arrival, rest: str) -> str:
         return crew.say(_NOT_PAUSED)
     if not (own := [task for task in paused if arrival.may_control(task.origin)]):
         return refusal(crew, *(task.origin for task in paused))
-    allowances.refill(tx, own, turns := crew.config.limits.turns_per_request)
     arrival.request = own[-1].request
-    return crew.say(_CONTINUED, turns=turns)
+    return crew.say(_CONTINUED, turns=requests.continue_tasks(tx, crew, own))
 
 
 STOP_COMMANDS = [

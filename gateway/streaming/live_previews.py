@@ -15,7 +15,7 @@ from gateway.core.capability import Capability, Routers
 from gateway.core.changes import Changes
 from store.engine import Store
 from store.signals import Signal, Topic
-from store.tasks import Task
+from store.tasks import Task, TurnPayload
 
 _PACE = 0.05
 _REMINDER_SECONDS = 10.0
@@ -94,7 +94,7 @@ class LivePreviews(Capability):
         self._store.listeners.append(self._on_signal)
 
     def preview(self, task: Task) -> LivePreviewWriter | None:
-        if task.origin.address.channel == LOCAL and task.data.get("speaks"):
+        if task.origin.address.channel == LOCAL and TurnPayload.of(task).speaks:
             return LivePreviewWriter(self, self._store, task)
         return None
 

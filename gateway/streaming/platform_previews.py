@@ -28,7 +28,7 @@ from store.engine import Store
 from store.outbox import PREVIEWS, Post
 from store.signals import PREVIEW_SHOWN
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import Task, TurnPayload
 
 log = structlog.get_logger()
 
@@ -152,7 +152,9 @@ class Previews(Capability):
     def preview(self, task: Task) -> PlatformPreview | None:
         address = task.origin.address
         account = self.current.team.config.account(address.channel, address.account)
-        awaited = task.data.get("speaks") and task.origin.asked_in  # not a heartbeat or an event
+        awaited = (
+            TurnPayload.of(task).speaks and task.origin.asked_in
+        )  # not a heartbeat or an event
         if awaited and isinstance(account, ChatAccount) and account.streaming:
             channel = self.accounts.channel(address.channel, address.account)
             return PlatformPreview(self, task, channel) if isinstance(channel, Drafter) else None

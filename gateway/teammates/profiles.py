@@ -69,6 +69,6 @@ async def profile(store: Store, team: Team, agent: Agent) -> Profile:
 def _imagined_task(agent: Agent) -> Task:
     """Kits list their tools for a task."""
     address = Address(INTERNAL, "profile", agent.id)
-    blank = dict.fromkeys(Task.__slots__, None) | {"id": 0, "data": {}}
+    blank = dict.fromkeys(Task.__slots__, None) | {"id": 0, "payload": "{}"}
     known = {"kind": TURN, "agent": agent.id, "origin": Origin(address, address.room)}
     return Task(**blank | known)  # type: ignore[arg-type]

@@ -5,8 +5,6 @@ The bindings must not have a held event: their agent would act without the workf
 
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter
-
 from crewgate.message import Event
 from gateway.core.intake.arrivals import EventArrival
 from gateway.core.intake.events import route
@@ -16,26 +14,24 @@ from orchestration.workflows.state import RunInput
 from routing.bindings import Decision
 from store import tasks
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import Payload, Task
 
 HELD_EVENT = "event"  # the kind of task that holds one
 
 
-@dataclass
-class _Held:
+@dataclass(frozen=True, kw_only=True)
+class HeldEventPayload(Payload):
     channel: str
     account: str
     event: Event
     started: list[str]  # the workflows that have had it
 
 
-_HELD = TypeAdapter(_Held)
-
-
 def take(tx: Tx, arrival: EventArrival) -> Decision | None:
-    held = _Held(arrival.channel, arrival.account, arrival.event, [])
+    held = HeldEventPayload(
+        channel=arrival.channel, account=arrival.account, event=arrival.event, started=[]
+    )
     if out := _start_runs(tx, arrival, held):
-        what = {"input": held.event.text, "data": _HELD.dump_python(held)}
         tasks.start(
             tx,
             arrival.origin,
@@ -43,7 +39,8 @@ def take(tx: Tx, arrival: EventArrival) -> Decision | None:
             request=arrival.request,
             allowance=tasks.new_id(),
             kind=HELD_EVENT,
-            **what,
+            payload=held,
+            input=held.event.text,
         )
     reasons = {"it matches the trigger of": held.started, "it is held for the faulty workflow": out}
     why = "; ".join(f"{reason} {', '.join(names)}" for reason, names in reasons.items() if names)
@@ -52,10 +49,10 @@ def take(tx: Tx, arrival: EventArrival) -> Decision | None:
 
 def offer_again(tx: Tx, team: Team, task: Task) -> None:
     """If no workflow wants it any more, and none has had it, the bindings take it."""
-    held = _HELD.validate_python(task.data)
+    held = HeldEventPayload.of(task)
     arrival = EventArrival(team, held.channel, held.account, held.event, task.origin, task.request)
     out = _start_runs(tx, arrival, held)
-    task.data |= _HELD.dump_python(held)
+    held.put_in(task)
     tasks.save(tx, task)
     if out:
         tasks.wait(tx, task, "workflow")
@@ -64,7 +61,7 @@ def offer_again(tx: Tx, team: Team, task: Task) -> None:
         tasks.end(tx, task, "done", why)
 
 
-def _start_runs(tx: Tx, arrival: EventArrival, held: _Held) -> list[str]:
+def _start_runs(tx: Tx, arrival: EventArrival, held: HeldEventPayload) -> list[str]:
     """Returns the workflows that want it but are out."""
     crew, wanted = arrival.team.crew, (held.channel, held.account, held.event)
     given = RunInput(held.event.text, held.event.payload, started_by="webhook")

@@ -18,7 +18,7 @@ from orchestration.workflows.steps import REFUSED, StepRunner
 from orchestration.workflows.views import open_below
 from store import allowances, runs, tasks
 from store.sql import Tx
-from store.tasks import RUN, Ending, Origin, Task
+from store.tasks import RUN, Ending, NewTask, Origin, RunPayload, Task
 
 Move = Callable[[StepRunner], str | None]
 
@@ -51,13 +51,13 @@ def add_run(
 def _add_task(
     tx: Tx, origin: Origin, key: str, text: str, turns: int, request: str, allowance: str
 ) -> Task:
-    what = {"kind": RUN, "input": text, "data": {"run": key}}
+    what: NewTask = {"kind": RUN, "input": text, "payload": RunPayload(run=key)}
     return tasks.start(tx, origin, turns=turns, request=request, allowance=allowance, **what)
 
 
 def advance(tx: Tx, crew: Crew, task: Task) -> None:
     """The handler of a run's task."""
-    Engine(tx, crew, Run.held(tx, task.data["run"])).advance()
+    Engine(tx, crew, Run.held(tx, RunPayload.of(task).run)).advance()
 
 
 def retry(tx: Tx, crew: Crew, key: str, step: str | None = None) -> Run:

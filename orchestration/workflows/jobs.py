@@ -1,10 +1,12 @@
 """A step's `check` and `run`, which the gateway runs itself."""
 
+from dataclasses import replace
 from functools import partial
 
 from agents.sandbox import shell
 from agents.tools.tool import ToolContext, ToolError
 from orchestration.crew import Crew, Work
+from orchestration.payloads import JobPayload
 from store import tasks
 from store.engine import Store
 from store.sql import Tx
@@ -24,14 +26,14 @@ def begin_command(tx: Tx, crew: Crew, task: Task) -> Work | None:
     if was_cut_off(task):
         tasks.end(tx, task, "failed", "cut off; it may or may not have taken effect")
         return None
-    task.data["started"] = True
+    replace(JobPayload.of(task), started=True).put_in(task)
     tasks.save(tx, task)
     return partial(_execute, crew, task)
 
 
 def was_cut_off(command: Task) -> bool:
     """Whether it started and never finished. Ask only when no worker holds the task."""
-    return "started" in command.data
+    return JobPayload.of(command).started
 
 
 async def _execute(crew: Crew, task: Task, store: Store) -> None:
@@ -40,14 +42,15 @@ async def _execute(crew: Crew, task: Task, store: Store) -> None:
         reason = f"the agent `{task.agent}` is no longer in crewgate.yaml"
         return await store.retry_idempotent(_finish, task, "failed", reason)
     context = ToolContext(crew.config, crew.folder, agent, task, store)
+    job = JobPayload.of(task)
     try:
-        command = shell.script_for(agent, task.input) if task.data.get("own") else task.input
-        ran = await shell.run_command(context, command, seconds=task.data.get("timeout"))
+        command = shell.script_for(agent, task.input) if job.own else task.input
+        ran = await shell.run_command(context, command, seconds=job.timeout)
     except ToolError as error:
         return await store.retry_idempotent(
             _finish, task, "failed", f"its {task.kind} could not run: {error}"
         )
-    task.data["output"] = ran.output
+    replace(job, output=ran.output).put_in(task)
     return await store.retry_idempotent(
         _finish, task, "failed" if ran.code else "done", f"exit code {ran.code}"
     )
@@ -55,6 +58,6 @@ async def _execute(crew: Crew, task: Task, store: Store) -> None:
 
 def _finish(tx: Tx, task: Task, state: Ending, result: str) -> None:
     tasks.lanes.hold(tx, task)
-    task.data.pop("started", None)
+    replace(JobPayload.of(task), started=False).put_in(task)
     tasks.save(tx, task)
     tasks.end(tx, task, state, result)

@@ -1,13 +1,14 @@
 """Takes one step through its phases: work, verdict, check, approval and `run` command."""
 
+from dataclasses import replace
 from typing import Any
 
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase
 from crewgate.schema import Destination, Invalid
 from orchestration import questions
-from orchestration.attempts import EARLIER_ATTEMPTS
 from orchestration.crew import Crew
+from orchestration.payloads import JobPayload, QuestionPayload
 from orchestration.verdicts import APPROVED, REJECTED, REVISE, read_verdict
 from orchestration.workflows import jobs, references
 from orchestration.workflows.definition import Step
@@ -19,7 +20,7 @@ from orchestration.workflows.state import Phase, Run
 from store import tasks
 from store.outbox import Post
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import TURN, Audience, Payload, Task, TurnPayload
 
 REFUSED = "(refused)"  # a person ended the run, whatever its branches say
 
@@ -98,7 +99,7 @@ class StepRunner:
             return self._start_next_parts()
         if progress.phase == "run":
             return self._on_command_ended(child)
-        if progress.phase == "check" and "output" in child.data:
+        if progress.phase == "check" and JobPayload.of(child).output is not None:
             return self._on_check_ended(child)
         if child.state != "done":
             raise TaskFailed(child.result or child.state)
@@ -116,7 +117,7 @@ class StepRunner:
         command = references.fill_command(step.check, self._outputs.lookup)
         author = self._run.given.checkers.get(step.id)  # its check has only its own rights
         agent = author or self._sandbox_owner()
-        check = self._spawn(CHECK, {"own": bool(author)}, kind=CHECK, agent=agent, input=command)
+        check = self._spawn(CHECK, CHECK, JobPayload(own=bool(author)), agent, command)
         self._wait("check", check)
         return None
 
@@ -146,36 +147,38 @@ class StepRunner:
         agent = part if step.for_each is None else step.agent[0]
         if (reader := self._crew.config.by_id.get(agent)) is None:
             raise TaskFailed(f"the agent `{agent}` is no longer in crewgate.yaml")
-        earlier = {EARLIER_ATTEMPTS: ids} if (ids := self._progress.attempts.get(part)) else None
-        return self._spawn(
-            part, earlier, agent=agent, input=self._outputs.prompt(step, reader, item)
-        )
+        earlier = tuple(self._progress.attempts.get(part, ()))
+        payload = TurnPayload(schema=step.reply_schema, earlier_attempts=earlier)
+        return self._spawn(part, TURN, payload, agent, self._outputs.prompt(step, reader, item))
 
     def _note_attempt(self, part: str, task: Task | None) -> None:
         earlier = self._progress.attempts.pop(part, [])
         if task and task.state != "done":
             self._progress.attempts[part] = [*earlier, task.id]
 
-    def _spawn(self, part: str, more: dict[str, Any] | None = None, **what: Any) -> Task:
+    def _spawn(self, part: str, kind: str, payload: Payload, agent: str, text: str) -> Task:
         step = self._step
-        data = {"schema": step.reply_schema, "timeout": step.timeout, "retries": step.retries}
+        payload = replace(
+            payload, step=step.id, asks=self._audience(), timeout=step.timeout, retries=step.retries
+        )
         return tasks.spawn(
             self._tx,
             self._run.task,
             turns=self._crew.config.limits.turns_per_request,
             conversation=f"run:{self._run.key}:{step.id}:{part}",
-            data={key: value for key, value in data.items() if value is not None}
-            | {"step": step.id, "asks": self._audience(), **(more or {})},
-            **what,
+            kind=kind,
+            payload=payload,
+            agent=agent,
+            input=text,
         )
 
     def _ask_again(self, parts: list[str], text: str) -> None:
         """Send `text` to the agent that did each part, in that part's conversation."""
-        self._progress.phase = "work"
+        self._progress.phase, payload = "work", TurnPayload(schema=self._step.reply_schema)
         for part in parts:
             earlier = tasks.get(self._tx, self._progress.parts[part])
             assert earlier
-            self._progress.open[part] = self._spawn(part, agent=earlier.agent, input=text).id
+            self._progress.open[part] = self._spawn(part, TURN, payload, earlier.agent, text).id
 
     def _send_back(self, note: str) -> str | None:
         self._progress.note = note
@@ -217,8 +220,8 @@ class StepRunner:
         if check.state == "done":
             progress.failed_checks = 0
             return self._ask_for_approval()
-        command = self._outputs.shown(step.check)
-        report = f"`{command}` failed: {check.result}\n\n{check.data['output']}".strip()
+        command, output = self._outputs.shown(step.check), JobPayload.of(check).output or ""
+        report = f"`{command}` failed: {check.result}\n\n{output}".strip()
         back = next((each for each in (REVISE, REJECTED) if each in self._branches), None)
         if back and step.kind == "check":
             progress.text, progress.verdict = report, back
@@ -226,8 +229,7 @@ class StepRunner:
         progress.failed_checks += 1
         if progress.failed_checks >= step.max_loop or not step.agent:
             progress.phase, progress.note = "work", f"[The check failed last time]\n{report}"
-            tail = check.data["output"][-300:]
-            raise TaskFailed(f"its check failed {progress.failed_checks} time(s): {tail}")
+            raise TaskFailed(f"its check failed {progress.failed_checks} time(s): {output[-300:]}")
         return self._send_back(f"[Not done yet: the check failed. Fix the cause.]\n{report}")
 
     def _ask_for_approval(self) -> str | None:
@@ -258,7 +260,8 @@ class StepRunner:
 
     def _on_decision(self, question: Task) -> str | None:
         step, progress, graph = self._step, self._progress, self._run.graph
-        verdict, by, reasons = (question.data[key] for key in ("choice", "by", "reasons"))
+        answer = QuestionPayload.of(question)
+        verdict, by, reasons = answer.choice, answer.by, answer.reasons
         progress.text = f"{verdict} by {by}" + (f": {reasons}" if reasons else "")
         progress.verdict = verdict
         if progress.phase == "approve":
@@ -283,14 +286,14 @@ class StepRunner:
             text = self._crew.say(_CUT_OFF, step=step.id, command=self._outputs.shown(step.run))
             return self._ask("rerun", text, [APPROVED, _SKIP, REJECTED])
         command = references.fill_command(step.run, self._outputs.lookup)
-        task = self._spawn(COMMAND, kind=COMMAND, agent=self._sandbox_owner(), input=command)
+        task = self._spawn(COMMAND, COMMAND, JobPayload(), self._sandbox_owner(), command)
         progress.command = task.id
         return self._wait("run", task)
 
     def _on_command_ended(self, command: Task) -> str | None:
         if jobs.was_cut_off(command):
             return self._run_command()
-        output = command.data.get("output", "")
+        output = JobPayload.of(command).output or ""
         if command.state != "done":
             shown = self._outputs.shown(self._step.run)
             raise TaskFailed(f"`{shown}`: {command.result}. {output[-300:]}")
@@ -299,16 +302,16 @@ class StepRunner:
         return self._progress.verdict
 
     def _on_rerun_decision(self, question: Task) -> str | None:
-        choice, by = question.data["choice"], question.data["by"]
-        if choice == REJECTED:
-            raise TaskFailed(f"its command was cut off, and {by} chose not to run it again")
+        answer = QuestionPayload.of(question)
+        if answer.choice == REJECTED:
+            raise TaskFailed(f"its command was cut off, and {answer.by} chose not to run it again")
         self._progress.command = None
-        return self._progress.verdict if choice == _SKIP else self._run_command()
+        return self._progress.verdict if answer.choice == _SKIP else self._run_command()
 
-    def _audience(self) -> dict[str, Any]:
+    def _audience(self) -> Audience:
         approvers = self._step.approvers or self._run.graph.workflow.approvers
         given = self._run.given
-        return questions.audience_of(approvers, given.deliver_to, given.is_unattended)
+        return Audience(tuple(approvers), given.deliver_to, given.is_unattended)
 
     def _send_message(self) -> str:
         step, crew, fill = self._step, self._crew, self._outputs.fill

@@ -7,7 +7,9 @@
 A tree lives in one room, and its transitions hold that room's lock.
 """
 
+from store.tasks.attempt import Attempt, Parked
 from store.tasks.joining import join, release_joined
+from store.tasks.payloads import Audience, Payload, RunPayload, TurnPayload
 from store.tasks.queries import (
     children,
     get,
@@ -37,6 +39,7 @@ from store.tasks.records import (
     new_id,
 )
 from store.tasks.transitions import (
+    NewTask,
     collect,
     end,
     held,
@@ -47,15 +50,15 @@ from store.tasks.transitions import (
     spawn,
     start,
     stop,
-    stop_request,
     stop_unstarted,
     wait,
 )
 
 __all__ = [
-    "ACTIVE", "API", "OPEN", "ROUTE", "RUN", "TURN", "Ending", "Origin", "Task", "children",
+    "ACTIVE", "API", "OPEN", "ROUTE", "RUN", "TURN", "Attempt", "Audience", "Ending", "NewTask",
+    "Origin", "Parked", "Payload", "RunPayload", "Task", "TurnPayload", "children",
     "collect", "end", "from_row", "get", "held", "join", "joined_to", "lanes", "leader_of",
     "load_by_agent", "new_id", "of_request", "open_children", "open_in", "paused_in",
     "queued_behind", "reassign", "release_joined", "resume", "save", "some_open_in", "spawn",
-    "start", "stop", "stop_request", "stop_unstarted", "wait", "waiting_for", "waiting_for_people",
+    "start", "stop", "stop_unstarted", "wait", "waiting_for", "waiting_for_people",
 ]  # fmt: skip

@@ -1,14 +1,17 @@
 """Messages that join another's turn. Each waits, and `end` ends it as that turn's task ends."""
 
+from dataclasses import replace
+
 from store.sql import Tx
+from store.tasks.payloads import TurnPayload
 from store.tasks.queries import get, joined_to
 from store.tasks.records import Task
 from store.tasks.transitions import resume, save, wait
 
 
 def join(tx: Tx, task: Task, leader: Task) -> None:
-    task.data["joined_to"] = leader.id
-    leader.data["joined"] = [*leader.data.get("joined", ()), task.id]
+    task.attempt.joined_to = leader.id
+    leader.attempt.joined += (task.id,)
     save(tx, task)
     save(tx, leader)
     wait(tx, task, "joined")
@@ -18,9 +21,10 @@ def release_joined(tx: Tx, leader: Task) -> None:
     """Give each of the messages a turn of its own after all."""
     stored = get(tx, leader.id) or leader  # the transition may be run again
     for task in joined_to(tx, stored):
-        del task.data["joined_to"]
-        task.data["joins"] = False
+        task.attempt.joined_to = None
+        replace(TurnPayload.of(task), joins=False).put_in(task)
         save(tx, task)
         resume(tx, task)
-    leader.data.update(joined=[], joins=False)
+    leader.attempt.joined = ()
+    replace(TurnPayload.of(leader), joins=False).put_in(leader)
     save(tx, leader)

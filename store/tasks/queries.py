@@ -87,12 +87,13 @@ def load_by_agent(tx: Tx) -> Counter[tuple[str, str]]:
 
 def joined_to(tx: Tx, leader: Task) -> list[Task]:
     """The tasks whose messages joined this one's turn."""
-    return [task for each in leader.data.get("joined", ()) if (task := get(tx, each))]
+    return [task for each in leader.attempt.joined if (task := get(tx, each))]
 
 
 def leader_of(tx: Tx, task: Task) -> Task:
     """The task whose turn this one's message joined, or else itself."""
-    return ("joined_to" in task.data and get(tx, task.data["joined_to"])) or task
+    leader = task.attempt.joined_to
+    return (leader and get(tx, leader)) or task
 
 
 def children(tx: Tx, task: Task) -> list[Task]:

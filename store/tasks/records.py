@@ -1,15 +1,16 @@
 """A task as Python sees it."""
 
-import json
 import secrets
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from operator import attrgetter
+from typing import Literal
 
 from pydantic import TypeAdapter
 
 from crewgate.message import LOCAL, Address, Sender
 from store.lanes import CHAT
 from store.sql import Row
+from store.tasks.attempt import Attempt
 
 Ending = Literal["done", "failed", "stopped"]
 Wait = Literal[
@@ -60,7 +61,8 @@ class Task:
     parent: int | None
     input: str
     origin: Origin
-    data: dict[str, Any]  # belongs to the task's kind
+    payload: str  # what it was asked, as JSON; read it with its kind's `Payload` class
+    attempt: Attempt
     message: int | None
     state: str
     waits_for: Wait | None
@@ -69,7 +71,7 @@ class Task:
     turn: int
     mid_turn: int
     fence: int
-    attempts: int
+    attempts: int  # how often `lanes.retry` has put it back
     crashes: int
     created_at: float
 
@@ -80,13 +82,13 @@ class Task:
 
 
 _ORIGIN = TypeAdapter(Origin)
-_FIELDS = [field.name for field in fields(Task)]
+_task_columns = attrgetter(*(field.name for field in fields(Task)))
 
 
 def from_row(row: Row) -> Task:
-    values = {name: getattr(row, name) for name in _FIELDS}
-    values.update(origin=_ORIGIN.validate_json(row.origin), data=json.loads(row.data))
-    return Task(**values)
+    task = Task(*_task_columns(row))
+    task.origin, task.attempt = _ORIGIN.validate_json(row.origin), Attempt.decode(row.attempt)
+    return task
 
 
 def origin_text(origin: Origin) -> str:

@@ -1,17 +1,18 @@
 """Every way in which a task's state changes."""
 
-import json
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from sqlalchemy import bindparam, exists, func, insert, update
 
 from store import runs
 from store.lanes import Lanes
-from store.signals import REQUEST_CHANGED, STOP_REQUEST, STOP_TASK
+from store.signals import REQUEST_CHANGED, STOP_TASK
 from store.sql import Sql, Tx, bound, upsert
 from store.tables import allowances, tasks
-from store.tasks.queries import children, get, leader_of, of_request
+from store.tasks.attempt import Attempt
+from store.tasks.payloads import Payload, RunPayload
+from store.tasks.queries import children, get, leader_of
 from store.tasks.records import (
     OPEN,
     ROUTE,
@@ -35,8 +36,8 @@ _this = _c.id == bindparam("task")
 _NEW = ("kind", "agent", "room", "lane", "conversation", "request", "allowance", "parent", "input")
 _INSERT = Sql(
     insert(tasks)
-    .values(bound(*_NEW, "origin", "data", "message", "state", "waits_for", "due", "created_at"))
-    .values(bound("source"))
+    .values(bound(*_NEW, "origin", "payload", "message", "state", "waits_for", "due", "created_at"))
+    .values(bound("source", "attempt"))
     .returning(_c.id)
 )
 _GRANT = upsert(allowances, "id", "turns")
@@ -44,16 +45,15 @@ _SAVE = Sql(
     update(tasks)
     .where(_this)
     .values(
-        **bound("data", "turn", "mid_turn"),
+        **bound("payload", "attempt", "turn", "mid_turn"),
         started_at=func.coalesce(_c.started_at, bindparam("now")),
     )
 )
 _REASSIGN = Sql(
     update(tasks)
     .where(_this)
-    .values(
-        **bound("kind", "agent", "lane", "input", "data"), state="queued", mid_turn=0, attempts=0
-    )
+    .values(bound("kind", "agent", "lane", "input", "payload", "attempt"))
+    .values(state="queued", mid_turn=0, attempts=0)
 )
 _WAIT = Sql(update(tasks).where(_this).values(state="waiting", **bound("waits_for")))
 _RESUME = Sql(
@@ -76,7 +76,7 @@ _END = Sql(
     update(tasks)
     .where(_this, _c.state.in_(OPEN))
     .values(**bound("state", "result", "reply", "ended_at"), waits_for=None)
-    .returning(_c.lane, _c.data)  # the caller's copy may date from before the room was locked
+    .returning(_c.lane, _c.attempt)  # the caller's copy may date from before the room was locked
 )
 _STOP_UNSTARTED = Sql(
     update(tasks)
@@ -93,6 +93,20 @@ _COLLECT = Sql(
 )
 
 
+class NewTask(TypedDict, total=False):
+    """What may be said about a task when it is added."""
+
+    kind: str  # default: a turn
+    payload: Payload | str  # text is a stored payload that is only passed on
+    agent: str
+    input: str
+    conversation: str  # default: one of its own
+    lane: str  # default: this agent in this conversation
+    message: int | None
+    attempt: Attempt  # default: a clean one
+    waits_for: Wait  # given, the task is born waiting
+
+
 def start(
     tx: Tx,
     origin: Origin,
@@ -100,17 +114,22 @@ def start(
     turns: int,
     request: str = "",
     allowance: str = "",
-    **what: Any,
+    **new: Unpack[NewTask],
 ) -> Task:
-    """Add a root task; see `_add` for `what`. Roots of one request share its allowance."""
+    """Add a root task. Roots of one request share its allowance."""
     request = request or new_id()
     allowance = allowance or request
     tx.run(_GRANT, id=allowance, turns=turns)
-    return _add(tx, origin, origin.address.room, request, allowance, None, **what)
+    return _add(tx, origin, origin.address.room, request, allowance, None, **new)
 
 
 def spawn(
-    tx: Tx, parent: Task, *, origin: Origin | None = None, turns: int | None = None, **what: Any
+    tx: Tx,
+    parent: Task,
+    *,
+    origin: Origin | None = None,
+    turns: int | None = None,
+    **new: Unpack[NewTask],
 ) -> Task:
     """Add a child. It draws on its parent's allowance unless given `turns` of its own."""
     origin = origin or parent.origin
@@ -119,7 +138,7 @@ def spawn(
     allowance = parent.allowance
     if turns is not None:
         tx.run(_GRANT, id=(allowance := new_id()), turns=turns)
-    return _add(tx, origin, parent.room, parent.request, allowance, parent.id, **what)
+    return _add(tx, origin, parent.room, parent.request, allowance, parent.id, **new)
 
 
 def _add(
@@ -133,14 +152,15 @@ def _add(
     kind: str = TURN,
     agent: str = "",
     input: str = "",
-    conversation: str = "",  # default: one of its own
-    lane: str = "",  # default: this agent in this conversation
+    conversation: str = "",
+    lane: str = "",
     message: int | None = None,
-    data: dict[str, Any] | None = None,
-    waits_for: Wait | None = None,  # given, the task is born waiting
+    payload: Payload | str = "{}",
+    attempt: Attempt | None = None,
+    waits_for: Wait | None = None,
 ) -> Task:
     tx.lock(room)
-    conversation = conversation or f"task:{new_id()}"
+    conversation, attempt = conversation or f"task:{new_id()}", attempt or Attempt()
     values: dict[str, Any] = {
         "kind": kind,
         "agent": agent,
@@ -151,17 +171,18 @@ def _add(
         "allowance": allowance,
         "parent": parent,
         "input": input,
+        "payload": payload if isinstance(payload, str) else payload.encode(),
         "message": message,
         "state": "waiting" if waits_for else "queued",
         "waits_for": waits_for,
         "created_at": tx.now,
     }
-    stored = {"origin": origin_text(origin), "data": json.dumps(data or {})}
+    stored = {"origin": origin_text(origin), "attempt": attempt.encode()}
     task_id = tx.value(_INSERT, due=tx.steady, source=source_of(origin), **values, **stored)
     lanes.advance(tx, values["lane"])
     tx.signal(REQUEST_CHANGED, request)
     values |= dict.fromkeys(("turn", "mid_turn", "fence", "attempts", "crashes"), 0)
-    return Task(task_id, origin=origin, data=data or {}, result=None, reply=None, **values)
+    return Task(task_id, origin=origin, attempt=attempt, result=None, reply=None, **values)
 
 
 def held(tx: Tx, claim: Task) -> Task:
@@ -171,17 +192,17 @@ def held(tx: Tx, claim: Task) -> Task:
 
 
 def save(tx: Tx, task: Task) -> None:
-    """Store the task's `data` and its place in its turns."""
-    data = json.dumps(task.data)
-    tx.run(_SAVE, task=task.id, data=data, turn=task.turn, mid_turn=task.mid_turn, now=tx.now)
+    """Store the task's payload, its attempt and its place in its turns."""
+    stored = {"payload": task.payload, "attempt": task.attempt.encode()}
+    tx.run(_SAVE, task=task.id, turn=task.turn, mid_turn=task.mid_turn, now=tx.now, **stored)
     tx.signal(REQUEST_CHANGED, task.request)
 
 
 def reassign(tx: Tx, task: Task, agent: str, kind: str = TURN) -> None:
-    """Queue the task, with its present `input` and `data`, for another agent or as another kind."""
+    """Queue the task, as it is now, for another agent or as another kind."""
     lane = lane_of(agent, task.conversation)
-    data = json.dumps(task.data)
-    tx.run(_REASSIGN, task=task.id, kind=kind, agent=agent, lane=lane, input=task.input, data=data)
+    stored = {"input": task.input, "payload": task.payload, "attempt": task.attempt.encode()}
+    tx.run(_REASSIGN, task=task.id, kind=kind, agent=agent, lane=lane, **stored)
     lanes.advance(tx, lane)
     lanes.advance(tx, task.lane)
     tx.signal(REQUEST_CHANGED, task.request)
@@ -208,7 +229,7 @@ def end(tx: Tx, task: Task, state: Ending, result: str, reply: int | None = None
     row = tx.first(_END, task=task.id, state=state, result=result, reply=reply, ended_at=tx.now)
     if row is None:
         return False
-    for each in json.loads(row.data).get("joined", ()):
+    for each in Attempt.decode(row.attempt).joined:
         if joined := get(tx, each):
             end(tx, joined, state, result, reply)
     if task.parent is not None:
@@ -224,17 +245,9 @@ def stop(tx: Tx, task: Task) -> None:
     if end(tx, task, "stopped", "stopped"):
         tx.signal(STOP_TASK, task.id)
         if task.kind == RUN:
-            runs.mark_stale(tx, task.data["run"])
+            runs.mark_stale(tx, RunPayload.of(task).run)
         for child in children(tx, task):
             stop(tx, child)
-
-
-def stop_request(tx: Tx, request: str) -> None:
-    for task in of_request(tx, request)[:1]:
-        tx.lock(task.room)  # so that none is added meanwhile
-    for task in of_request(tx, request):
-        stop(tx, task)
-    tx.signal(STOP_REQUEST, request)  # for background processes, whose turns may be over
 
 
 def stop_unstarted(tx: Tx, room: str) -> int:

@@ -133,7 +133,7 @@ def unanswered(site, telegram):
     leaders = dict(
         site.rows(
             "SELECT t.request, leader.request FROM tasks t JOIN tasks leader "
-            "ON leader.id = json_extract(t.data, '$.joined_to')"
+            "ON leader.id = json_extract(t.attempt, '$.joined_to')"
         )
     )
     for text, request, room in admitted:

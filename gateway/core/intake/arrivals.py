@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from crewgate.message import Address, Event, Inbound
 from gateway.team.loading import Team
 from orchestration.ownership import may_control
+from orchestration.payloads import RoutePayload
 from routing.access import SenderAccess
 from routing.bindings import Decision, Place
 from routing.config import Person
@@ -14,7 +15,7 @@ from store import outbox, tasks
 from store.lanes import CHAT
 from store.outbox import Post
 from store.sql import Row, Tx
-from store.tasks import ROUTE, Origin
+from store.tasks import ROUTE, Attempt, Origin
 
 if TYPE_CHECKING:
     from gateway.core.chat_commands import Command
@@ -95,18 +96,21 @@ def start_tasks(
     *,
     request: str,
     kind: str,
-    data: dict[str, Any],
+    payload: str,
+    input: str,
     in_order: bool,
-    **what: Any,
+    delay: float = 0,
+    conversation: str = "",
+    message: int | None = None,
 ) -> None:
     """One root task per chosen agent. `in_order`, it waits behind a message still being routed."""
     routing_lane = f"/{ROUTE}|{origin.address.room}"
     can_be_busy = origin.address.kind == "group" or team.crew.router.bindings.asks_a_model
     waits = in_order and can_be_busy and tasks.lanes.is_busy(tx, routing_lane)
     lane = ""
-    if decision.llm or waits or "held_until" in data:
+    if decision.llm or waits or delay:
         among = decision.llm.among if decision.llm else ()
-        data = data | {"then": kind, "among": among, "rule": decision.why}
+        payload = RoutePayload(then=kind, among=tuple(among), rule=decision.why).added_to(payload)
         kind, lane = ROUTE, routing_lane if in_order else ""
     turns = team.config.limits.turns_per_request
     for agent in decision.agents:
@@ -117,7 +121,10 @@ def start_tasks(
             request=request,
             kind=kind,
             agent=agent,
-            data=data,
+            payload=payload,
             lane=lane,
-            **what,
+            input=input,
+            conversation=conversation,
+            message=message,
+            attempt=Attempt(held_until=tx.steady + delay if delay else 0),
         )

@@ -85,7 +85,7 @@ def _guesses(tx: Tx, arrival: Arrival) -> list[Task]:
     return [
         task
         for task in started
-        if task.kind == ROUTE and task.state in tasks.OPEN and "held_until" in task.data
+        if task.kind == ROUTE and task.state in tasks.OPEN and task.attempt.held_until
     ]
 
 
@@ -102,7 +102,7 @@ def release_guesses(tx: Tx, arrival: Arrival, bots: BotsInChat) -> None:
     if len(arrival.copies) < len(bots.others) or _may_name_an_unseen_bot(arrival, bots):
         return
     for task in _guesses(tx, arrival):
-        del task.data["held_until"]
+        task.attempt.held_until = 0
         tasks.save(tx, task)
         if task.state == "ready":
             tasks.lanes.retry(tx, task, 0, "")

@@ -2,12 +2,14 @@
 
 import random
 from contextlib import suppress
+from dataclasses import replace
 
 from crewgate.errors import CrewgateError
 from crewgate.schema import Invalid
 from gateway.app import open_gateway
 from gateway.team.folder import Folder
 from orchestration import questions
+from orchestration.payloads import JobPayload
 from orchestration.workflows import boards, engine
 from orchestration.workflows.boards import Stage
 from orchestration.workflows.library import find_workflow
@@ -80,7 +82,7 @@ class Game:
             choice = "APPROVED" if passes else "REJECTED"
             questions.answer(self.tx, self.crew, task, questions.Answerer("Ann"), choice, "")
         elif task.kind == "check":
-            task.data["output"] = "log"
+            replace(JobPayload.of(task), output="log").put_in(task)
             tasks.save(self.tx, task)
             tasks.end(self.tx, task, "done" if passes else "failed", "")
         else:

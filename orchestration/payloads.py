@@ -1,0 +1,42 @@
+"""The payloads of the kinds of task that several packages use. See store/tasks/payloads.py."""
+
+from dataclasses import dataclass
+
+from crewgate.message import Attachment
+from store.tasks import Audience, Payload, TurnPayload
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoutePayload(Payload):
+    """Stored together with the payload of the kind that the task will become."""
+
+    then: str  # that kind
+    among: tuple[str, ...] = ()  # the agents to choose from, if one is still to be chosen
+    rule: str = ""  # the binding that led here
+
+
+@dataclass(frozen=True, kw_only=True)
+class FetchPayload(TurnPayload):
+    """For a task that fetches a message's attachments, and then becomes the turn."""
+
+    attachments: tuple[Attachment, ...]
+    fetch_with: str  # the account that received them
+    has_text: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuestionPayload(Payload, Audience):
+    choices: tuple[str, ...]  # none: it takes any text
+    agent: str  # who asks; none for the gateway
+    choice: str = ""  # this and the next two are its answer
+    by: str = ""
+    reasons: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobPayload(Payload):
+    """For a step's `check` or `run`."""
+
+    own: bool = False  # an agent wrote the command, so it runs with only that agent's rights
+    started: bool = False  # from just before a `run` starts until its end is stored
+    output: str | None = None  # none if it has not run
