@@ -14,7 +14,7 @@ from store import notes
 from store.sql import Tx
 
 MOST_HITS = 8
-_PER_TERM = 500  # a term in more notes than this is common, and only its latest are read
+PER_TERM = 500  # a term in more notes than this is common, and only its latest are read
 _MOST_PAIRS = 3
 _CANDIDATES = 40
 _EXCERPT = 600
@@ -54,10 +54,10 @@ def _term_score(weight: float, count: int) -> float:
 def _in_space(
     tx: Tx, space: str, wanted: dict[str, float], counts: Counter[str]
 ) -> Iterator[tuple[Hit, Collection[str]]]:
-    holders = {term: set(notes.holding(tx, space, term, _PER_TERM)) for term in wanted}
+    holders = {term: set(notes.holding(tx, space, term, PER_TERM)) for term in wanted}
     counts.update({term: len(ids) for term, ids in holders.items()})
     # Common words may yet be rare together, in a note too old to be among the latest of either.
-    common = [term for term in wanted if wanted[term] == 1 and len(holders[term]) == _PER_TERM]
+    common = [term for term in wanted if wanted[term] == 1 and len(holders[term]) == PER_TERM]
     for first, second in islice(pairwise(common), _MOST_PAIRS):
         both = notes.holding_both(tx, space, first, second, _CANDIDATES)
         holders[first].update(both)

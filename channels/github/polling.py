@@ -14,7 +14,7 @@ log = structlog.get_logger()
 
 Announce = Callable[[str, Sequence[Json]], Awaitable[None]]  # a repository, and its runs
 
-_PAGE, _MOST_PAGES = 50, 20
+PAGE, _MOST_PAGES = 50, 20
 _STRAGGLERS = 3  # how many are checked in each poll
 _HEARD = "heard:"
 _WEBHOOK_SECONDS = 60  # a run that ended this recently may not have had its webhook yet
@@ -41,7 +41,7 @@ class Poller:
             if stored is None or seen.listed.keys() & runs.keys():
                 break
         # An old run slides into the list when a newer one is deleted.
-        oldest = min(seen.listed) if len(seen.listed) >= _PAGE else 0
+        oldest = min(seen.listed) if len(seen.listed) >= PAGE else 0
         finished = [
             run
             for number, run in reversed(runs.items())
@@ -105,9 +105,9 @@ class Poller:
     async def _pages(self, repository: str) -> AsyncIterator[list[Json]]:
         """Runs are listed by their start, newest first."""
         for page in range(1, _MOST_PAGES + 1):
-            found = await self._api.get(repository, "/actions/runs", per_page=_PAGE, page=page)
+            found = await self._api.get(repository, "/actions/runs", per_page=PAGE, page=page)
             yield found["workflow_runs"]
-            if len(found["workflow_runs"]) < _PAGE:
+            if len(found["workflow_runs"]) < PAGE:
                 return
 
     async def _run(self, repository: str, number: int) -> Json | None:

@@ -19,7 +19,7 @@ from store import spend, spend_reports
 from store.engine import Store
 
 _DAYS_LOOKED_AT = 90
-_CLOSE_SECONDS = 3600
+CLOSE_SECONDS = 3600
 _WRITE_OFF_SECONDS = 10
 _BY_TOKEN, _BY_CALL = "{input: 1.0, output: 2.0}", "{per_call: 0.04}"
 
@@ -109,7 +109,7 @@ class Budget(Capability):
         store, closed_at = self._store, 0.0
         while True:
             await store.retry_idempotent(spend.write_off)
-            if store.clock.now() > closed_at + _CLOSE_SECONDS:
+            if store.clock.now() > closed_at + CLOSE_SECONDS:
                 await close_days(store, self._current.team)
                 closed_at = store.clock.now()
             await asyncio.sleep(_WRITE_OFF_SECONDS)

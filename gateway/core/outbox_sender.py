@@ -28,7 +28,7 @@ log = structlog.get_logger()
 
 PREVIEW = "preview:"  # starts the name of a slot that is replaced only once
 PATIENCE = 24 * 3600
-_LONGEST_PAUSE = 30.0
+LONGEST_PAUSE = 30.0
 _TRIES = 3  # before an internal error counts as a refusal, or a group's bot as broken
 _BENCH_SECONDS = 120.0  # how long a broken bot leaves its groups to the others
 _REFUSED = Phrase(
@@ -196,7 +196,7 @@ class OutboxSender:
             error.outcome in ("retry", "uncertain")
             and clock.age(tx, delivery.created_at) < PATIENCE
         ):
-            pause = backoff(delivery.attempts, _LONGEST_PAUSE)
+            pause = backoff(delivery.attempts, LONGEST_PAUSE)
             return outbox.lanes.retry(tx, delivery, error.wait or pause, reason)
         outbox.mark_failed(tx, delivery, reason)
         if error.outcome == "rejected" and post.agent:

@@ -34,9 +34,9 @@ from store.tasks import Origin
 log = structlog.get_logger()
 
 LOOK_EVERY = 0.5  # a `stat` for each project, which also works on a mounted volume
-_SETTLED = 0.2  # an editor may be halfway through a file that is newer than this
+SETTLED = 0.2  # an editor may be halfway through a file that is newer than this
 _BETWEEN_WRITES = 0.1  # so that a quick board is not slowed by its own file
-_REVISIONS_KEPT = 50
+REVISIONS_KEPT = 50
 _BROKEN = Phrase(
     "A project's file was not taken up, and is left as it is until it is mended: {fault}",
     "项目文件有误，未被采用，修正前将保持原样：{fault}",
@@ -135,7 +135,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 def _is_settled(path: Path, stamp: tuple[int, int], has_shrunk: bool) -> bool:
     """A save that has stalled halfway looks like an edit that removes the last stages."""
-    patience = _SETTLED * (10 if has_shrunk else 1)
+    patience = SETTLED * (10 if has_shrunk else 1)
     return _stamp(path) == stamp and not 0 <= time.time() - stamp[0] / 1e9 < patience
 
 
@@ -153,7 +153,7 @@ def _revision_of(tx: Tx, name: str, stated: int | None) -> str:
     if kv.get(tx, _scope(name), str(stated or 0)) is not None:
         return str(stated or 0)
     written = kv.get(tx, _scope(name), "written") or "0"
-    if stated and stated <= int(written) - _REVISIONS_KEPT:
+    if stated and stated <= int(written) - REVISIONS_KEPT:
         raise InputError(
             f"projects/{name}/{status_file.NAME}: revision {stated} is too old to tell what was "
             "changed in it. Empty the file, and edit the one that is then written."
@@ -214,8 +214,8 @@ def _next_text(tx: Tx, team: Team, name: str, text: str) -> str:
         text = status_file.render(tx, run, last := last + 1, text)
         kv.put(tx, scope, "last", str(last))
         kv.put(tx, scope, str(last), text)
-        if last > _REVISIONS_KEPT:
-            kv.drop(tx, scope, str(last - _REVISIONS_KEPT))
+        if last > REVISIONS_KEPT:
+            kv.drop(tx, scope, str(last - REVISIONS_KEPT))
     return text
 
 

@@ -46,7 +46,7 @@ async def test_search_ranks_chinese_and_english_within_its_space(store):
 
 
 async def test_an_old_note_is_found_by_two_common_words(store, monkeypatch):
-    monkeypatch.setattr("agents.memory.search._PER_TERM", 10)
+    monkeypatch.setattr("agents.memory.search.PER_TERM", 10)
     texts = ["red door", *(f"{word} {n}" for n in range(30) for word in ("red", "door"))]
     await store.run(lambda tx: [notes.save(tx, "here", text) for text in texts])
     assert (await store.read(search, ("here",), {}, "red door"))[0].text == "red door"

@@ -32,7 +32,7 @@ in_groups = on(*SIMULATORS.keys() - {"whatsapp"})
 @pytest.fixture
 async def platform(request, site, monkeypatch):
     monkeypatch.setattr(
-        "gateway.core.outbox_sender._LONGEST_PAUSE", 0.05
+        "gateway.core.outbox_sender.LONGEST_PAUSE", 0.05
     )  # between a reply's attempts
     simulator = resolve_name(f"tests.simulators.{request.param}:{SIMULATORS[request.param]}")
     async with simulator() as server:

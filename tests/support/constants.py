@@ -21,3 +21,9 @@ def set_constant(monkeypatch):
 def quick_reload(set_constant):
     """An edit to the team folder is noticed at once."""
     set_constant("gateway.reload.POLL_SECONDS", 0.02)
+
+
+@pytest.fixture
+def quick_status_files(set_constant):
+    set_constant("gateway.workflows.status_files.LOOK_EVERY", 0.05)
+    set_constant("gateway.workflows.status_files.SETTLED", 0.02)

@@ -16,7 +16,7 @@ TEAM = [{"id": "lead", "name": "Lead", "talks_to": "pm"}, {"id": "pm", "name": "
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("gateway.core.outbox_sender._LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr("gateway.core.outbox_sender.LONGEST_PAUSE", 0.01)
 
 
 @pytest.fixture

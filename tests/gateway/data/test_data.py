@@ -366,7 +366,7 @@ async def test_a_days_costs_outlive_its_calls_even_if_the_gateway_was_off(site, 
         f"UPDATE calls SET at = at - {3 * DAY}",
     )
     execute(f"sqlite:///{Folder(site.path).database_file}", *aged)
-    monkeypatch.setattr("gateway.budget.capability._CLOSE_SECONDS", float("inf"))  # it comes second
+    monkeypatch.setattr("gateway.budget.capability.CLOSE_SECONDS", float("inf"))  # it comes second
     await site.configure(retention="1d").start()
     await until(lambda: not site.rows("SELECT 1 FROM calls"))
     assert (await site.api.get("/costs"))["total"] == 2

@@ -4,17 +4,18 @@ import re
 
 import pytest
 
-from tests.orchestration.workflows.test_boards import (
+from tests.simulators.model import call
+from tests.support.boards import (
     FILE,
     board,
     on_file,
-    quick_mirror,  # noqa: F401 (a fixture)
     update,
     use,
 )
-from tests.simulators.model import call
 from tests.support.wire import until
 from tests.support.workflows import TEAM, answer, order, rested, script, statuses, write_flow
+
+pytestmark = pytest.mark.usefixtures("quick_status_files")
 
 IN_ORDER = [
     {"id": "spec", "approve": "Is this right?"},

@@ -8,7 +8,6 @@ import time
 from contextlib import nullcontext
 
 import pytest
-from ruamel.yaml import YAML
 
 from crewgate.schema import Invalid
 from gateway.app import open_gateway
@@ -20,6 +19,7 @@ from orchestration.workflows.state import Run, RunInput
 from orchestration.workflows.triggers import TEAM_ROOM
 from store.tasks import Origin
 from tests.simulators.model import call, failure
+from tests.support.boards import FILE, board, on_file, update, use
 from tests.support.wire import need, until
 from tests.support.workflows import (
     TEAM,
@@ -33,6 +33,8 @@ from tests.support.workflows import (
     write_flow,
 )
 
+pytestmark = pytest.mark.usefixtures("quick_status_files")
+
 STAGES = [
     {"id": "plan", "owner": "lead", "task": "Plan for ${HOME}"},
     {"id": "text", "owner": "Writer", "blocked_by": ["plan"]},
@@ -45,7 +47,6 @@ TEMPLATE = [
     {"id": "release", "approve": "Release?"},
     {"id": "deploy", "agent": "reviewer"},
 ]
-FILE = "projects/comic/STATUS.yaml"
 CHAIN = """\
 # mine
 stages:
@@ -53,45 +54,6 @@ stages:
   b: {owner: writer, status: pending, blocked_by: [a]}
   c: {owner: artist, status: pending, blocked_by: [b]}
 """
-
-
-@pytest.fixture(autouse=True)
-def quick_mirror(monkeypatch):
-    monkeypatch.setattr("gateway.workflows.status_files.LOOK_EVERY", 0.05)
-    monkeypatch.setattr("gateway.workflows.status_files._SETTLED", 0.02)
-
-
-def on_file(site):
-    path = site.path / FILE
-    data = YAML(typ="safe").load(path.read_text()) if path.exists() else None
-    return {name: stage.get("status") for name, stage in (data or {"stages": {}})["stages"].items()}
-
-
-async def board(site, state=None):
-    async def found():
-        response = await site.http.get("/api/v1/projects/comic")
-        return response.is_success and state in (None, response.json()["state"]) and response.json()
-
-    return await until(found)
-
-
-async def use(site, model, tool, agent="lead"):
-    """What the agent is told when it calls the tool from a chat of its own."""
-    stages = model.answer
-
-    def reply(asked):
-        if "use the tool" not in asked.everything or "[Project" in asked.everything:
-            return stages(asked)
-        return asked.results[0] if asked.results else tool
-
-    model.answer = reply
-    posts = await site.chat("use the tool", agent=agent)
-    model.answer = stages
-    return next(post["text"] for post in posts[::-1] if post["author"] == agent)
-
-
-def update(stage, **keys):
-    return call("project_update", name="comic", stage=stage, **keys)
 
 
 async def test_a_board_runs_itself_with_mentions_one_card_and_a_file(site, model, telegram):
@@ -344,7 +306,7 @@ async def test_deliver_to_in_the_file_moves_approvals_and_stays_there(site, tele
 
 
 async def test_a_copy_too_old_to_compare_changes_nothing(site, model, telegram, monkeypatch):
-    monkeypatch.setattr("gateway.workflows.status_files._REVISIONS_KEPT", 1)
+    monkeypatch.setattr("gateway.workflows.status_files.REVISIONS_KEPT", 1)
     path = site.write(FILE, "stages:\n  a: {approve: One}\n  b: {owner: writer, blocked_by: a}\n")
     await in_group(site, telegram).start()
     await until(lambda: on_file(site).get("a") == "waiting")
@@ -367,7 +329,7 @@ async def test_a_save_that_stalls_halfway_removes_no_stage(site, model):
     path.write_text(path.read_text().rpartition("  c:")[0])
     async with open_gateway(Folder(site.path)) as gateway:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("gateway.workflows.status_files._SETTLED", 100)
+            patch.setattr("gateway.workflows.status_files.SETTLED", 100)
             os.utime(path, (time.time() - 200,) * 2)
             assert not await StatusFileSync(gateway.store, gateway.current, gateway.changes)._sync(
                 "comic"
