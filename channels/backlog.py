@@ -22,7 +22,7 @@ _CURSOR = "cursor:"
 _OTHER_CHATS = "*"  # stands for every chat that has no cursor of its own
 _CAUGHT_UP = "caught up"  # the key of the last session that caught up completely
 _PAUSE = 5.0
-_LIVE_WAIT = 5.0  # how long a live message may wait for what its chat has missed
+LIVE_WAIT = 5.0  # how long a live message may wait for what its chat has missed
 
 
 class History(Protocol):
@@ -101,7 +101,7 @@ class Backlog:
             await self._track(latest)
         if awaited := (latest.keys() & self._behind.keys()) - self._waited_for:
             self._waited_for |= awaited
-            await asyncio.wait(list(map(self._start_filling, awaited)), timeout=_LIVE_WAIT)
+            await asyncio.wait(list(map(self._start_filling, awaited)), timeout=LIVE_WAIT)
         await self._port.accept(*inbound)
         if latest:
             latest[_OTHER_CHATS] = max(latest.values(), key=Decimal)

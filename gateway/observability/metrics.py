@@ -19,7 +19,7 @@ from store.totals import Mark
 
 Sums = dict[tuple[str, str, str], list[float]]  # by table and two labels
 
-_SETTLING_SECONDS = 10.0  # rows may commit out of order, so the latest are counted afresh
+SETTLING_SECONDS = 10.0  # rows may commit out of order, so the latest are counted afresh
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class Metrics:
         return generate_latest(registry)
 
     def _read(self, tx: Tx) -> list[Metric]:
-        if tx.now - self._next.at > _SETTLING_SECONDS:
+        if tx.now - self._next.at > SETTLING_SECONDS:
             settled = _plus(self._settled, totals.between(tx, self._settled_to, self._next))
             following = totals.mark(tx, self._next)
             self._settled, self._settled_to, self._next = settled, self._next, following

@@ -34,8 +34,8 @@ log = structlog.get_logger()
 
 TIDY_SECONDS = 0.5  # between looks, while any preview is showing
 MOMENT = 0.2  # a reply that comes sooner needs no sign
-_CLOSING_SECONDS = 5.0
-_SLOWING = 1.15  # each update waits longer, so that the capped number lasts through a long reply
+CLOSING_SECONDS = 5.0
+SLOWING = 1.15  # each update waits longer, so that the capped number lasts through a long reply
 _NOTHING = Phrase("*Nothing to add.*", "*没有要补充的。*")
 _UNFINISHED = Phrase("*Not finished.*", "*未完成。*")
 _LATER = Phrase("*To be continued below.*", "*后续见下文。*")
@@ -71,7 +71,7 @@ class PlatformPreview:
         self._ending.set()
         self._changed.set()
         if self._showing:
-            await asyncio.wait([self._showing], timeout=_CLOSING_SECONDS)
+            await asyncio.wait([self._showing], timeout=CLOSING_SECONDS)
             if self._handle:  # else a message may be on its way, which must still be listed
                 self._showing.cancel()
         return self._slot if self._handle else ""
@@ -98,7 +98,7 @@ class PlatformPreview:
         if task.parent is None and task.turn == 1:
             previews.start(previews.signs.give(task, planned.outbound, draft, self._ending))
         for update in range(draft.most_updates):
-            await self._pause(draft.pace * _SLOWING**update)  # so a quick reply has no preview
+            await self._pause(draft.pace * SLOWING**update)  # so a quick reply has no preview
             if not self._ending.is_set():
                 await self._changed.wait()
             if update == 0 and (self._handle or await self._may_post(address)):
@@ -179,7 +179,7 @@ class Previews(Capability):
 
     async def close(self) -> None:
         if self._jobs:
-            await asyncio.wait(self._jobs, timeout=_CLOSING_SECONDS)
+            await asyncio.wait(self._jobs, timeout=CLOSING_SECONDS)
         await cancel_all(self._jobs)
 
     async def _keep_tidying(self) -> None:

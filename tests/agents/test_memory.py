@@ -45,8 +45,8 @@ async def test_search_ranks_chinese_and_english_within_its_space(store):
         assert [hit.text for hit in hits] == expected, query
 
 
-async def test_an_old_note_is_found_by_two_common_words(store, monkeypatch):
-    monkeypatch.setattr("agents.memory.search.PER_TERM", 10)
+async def test_an_old_note_is_found_by_two_common_words(store, set_constant):
+    set_constant("agents.memory.search.PER_TERM", 10)
     texts = ["red door", *(f"{word} {n}" for n in range(30) for word in ("red", "door"))]
     await store.run(lambda tx: [notes.save(tx, "here", text) for text in texts])
     assert (await store.read(search, ("here",), {}, "red door"))[0].text == "red door"

@@ -30,10 +30,8 @@ in_groups = on(*SIMULATORS.keys() - {"whatsapp"})
 
 
 @pytest.fixture
-async def platform(request, site, monkeypatch):
-    monkeypatch.setattr(
-        "gateway.core.outbox_sender.LONGEST_PAUSE", 0.05
-    )  # between a reply's attempts
+async def platform(request, site, set_constant):
+    set_constant("gateway.core.outbox_sender.LONGEST_PAUSE", 0.05)  # between a reply's attempts
     simulator = resolve_name(f"tests.simulators.{request.param}:{SIMULATORS[request.param]}")
     async with simulator() as server:
         yield server

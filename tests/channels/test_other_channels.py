@@ -202,7 +202,7 @@ async def test_what_was_said_while_stopped_is_caught_up_once_and_in_order(
     await platform.wait_for("dev here", platform.GROUP)
     await miss(platform, site, "note 4", chat=platform.GROUP)
     monkeypatch.setattr("channels.backlog.Backlog.connected", lambda *_, **__: None)  # a long queue
-    monkeypatch.setattr("channels.backlog._LIVE_WAIT", 60)
+    set_constant("channels.backlog.LIVE_WAIT", 60)
     await site.start()
     await platform.say("note 5", chat=platform.GROUP)
     assert heard(site) == list("012345") and len(platform.posted) == 1

@@ -129,7 +129,7 @@ async def test_a_bad_update_blocks_nothing(join, site, model, telegram):
 
 async def test_update_ids_may_start_again_after_an_idle_spell(join, telegram, set_constant):
     set_constant("channels.telegram.channel.POLL_SECONDS", 0.05)
-    telegram._update_ids = iter([900, 3])
+    telegram.update_ids = iter([900, 3])
     await join(telegram)
     await telegram.say("/id")
     polls = telegram.calls["getUpdates"]

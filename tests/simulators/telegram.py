@@ -92,7 +92,7 @@ class FakeTelegram(Platform):
         self.refuses_entities = False
         self.moved = {}  # old chat id -> new
         self._files, self._messages, self._answered = {}, {}, set()
-        self._ids, self._update_ids = itertools.count(100), itertools.count(1)
+        self._ids, self.update_ids = itertools.count(100), itertools.count(1)
         self.app.router.add_post(r"/bot{id:\d+}:{secret}/{method}", self._handle)
         self.app.router.add_get(r"/file/bot{token}/files/{id}", self._download)
 
@@ -170,7 +170,7 @@ class FakeTelegram(Platform):
         await asyncio.gather(*(self._deliver(self.bots[name], update) for name in bots))
 
     async def _deliver(self, bot, update):
-        update = self._as_seen_by(bot, update) | {"update_id": next(self._update_ids)}
+        update = self._as_seen_by(bot, update) | {"update_id": next(self.update_ids)}
         if bot.webhook:
             headers = {"X-Telegram-Bot-Api-Secret-Token": bot.webhook.get("secret_token", "")}
             call = aiohttp.request("POST", bot.webhook["url"], json=update, headers=headers)

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
+import sqlalchemy
 
 import migrations
 from agents.models.providers import PRESETS
@@ -20,6 +21,7 @@ from gateway.cli.connection import Connection
 from gateway.server import serving
 from gateway.team.folder import Folder
 from store.databases import parse_url, sqlite_engine
+from store.sql import Sql
 from tests.support.forks import ForkedCommand
 from tests.support.wire import ROOT, until
 
@@ -115,6 +117,10 @@ class Site:
     def rows(self, query, *values):
         with closing(sqlite3.connect(self.path / ".crewgate" / "crewgate.db")) as database:
             return database.execute(query, values).fetchall()
+
+    async def execute(self, statement):
+        """Change the running gateway's rows."""
+        await self.gateway.store.run(lambda tx: tx.run(Sql(sqlalchemy.text(statement))))
 
     @contextmanager
     def database_locked(self):

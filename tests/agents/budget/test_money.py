@@ -215,9 +215,7 @@ async def test_a_daily_cap_counts_spend_from_before_it_was_set_but_not_yesterday
     await site.stop()
     await priced(site, budget={"daily": 0.1}).start()
     assert (await said(site, "today"))[0].startswith("Stopped")
-    await site.gateway.store.run(
-        lambda tx: tx._cursor.execute("UPDATE spend_slots SET slot = slot - 96")
-    )
+    await site.execute("UPDATE spend_slots SET slot = slot - 96")
     assert (await said(site, "tomorrow"))[-1].startswith("echo")
 
 
@@ -225,7 +223,7 @@ async def test_the_report_splits_spend_by_day_and_keeps_up_with_today(site):
     await priced(site).start()
     await site.chat("long ago")
     aged = "UPDATE calls SET at = at - 3 * 86400"
-    await site.gateway.store.run(lambda tx: tx._cursor.execute(aged))
+    await site.execute(aged)
     for today in (0.1, 0.2):
         await site.chat("now")
         costs = await site.api.get("/costs")
@@ -233,7 +231,7 @@ async def test_the_report_splits_spend_by_day_and_keeps_up_with_today(site):
     assert (await site.api.get("/costs", days=2))["total"] == 0.2
 
     await close_days(site.gateway.store, site.gateway.team)
-    await site.gateway.store.run(lambda tx: tx._cursor.execute("DELETE FROM calls WHERE id = 1"))
+    await site.execute("DELETE FROM calls WHERE id = 1")
     assert await site.api.get("/costs") == costs  # a day that is over is summed only once
 
 

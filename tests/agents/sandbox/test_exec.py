@@ -78,7 +78,7 @@ async def test_failures_and_wrong_input_are_explained(site):
         assert "give a command" in await sh(site, command)
 
 
-async def test_long_output_is_cut_and_only_its_agent_can_read_the_rest(site, monkeypatch):
+async def test_long_output_is_cut_and_only_its_agent_can_read_the_rest(site, set_constant):
     await start(site, {"id": "pm"})
     result = await sh(site, "seq 20000")
     assert len(result) < 17_000
@@ -87,7 +87,7 @@ async def test_long_output_is_cut_and_only_its_agent_can_read_the_rest(site, mon
     rest = await one(site, "read", path=path, offset=offset)
     assert (head + rest).startswith("\n".join(map(str, range(1, 5000))))
     assert "closed" in await one(site, "read", path=path, agent="pm")
-    monkeypatch.setattr("agents.sandbox.running.MOST_OUTPUT", 3 << 20)
+    set_constant("agents.sandbox.running.MOST_OUTPUT", 3 << 20)
     assert "it printed over 3 MB" in await sh(site, "yes")
 
 

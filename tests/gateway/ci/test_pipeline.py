@@ -208,9 +208,9 @@ async def test_polling_announces_only_new_failures_across_a_restart(team, telegr
 
 
 async def test_polling_follows_a_long_run_that_newer_ones_push_off_the_list(
-    team, telegram, github, monkeypatch
+    team, telegram, github, set_constant
 ):
-    monkeypatch.setattr("channels.github.polling.PAGE", 2)
+    set_constant("channels.github.polling.PAGE", 2)
     slow = run_event(None, id=1, head_branch="slow", status="in_progress")["workflow_run"]
     github.runs = [slow]
     site = await team(mode="polling", repos=REPOSITORY, every=0.02).start()

@@ -21,9 +21,9 @@ HOUR, YEAR = 3600, 365 * 86400
 
 
 @pytest.fixture
-def wall(monkeypatch):
+def wall(set_constant):
     """Changes what `time` and `datetime` give, and leaves the monotonic clocks alone."""
-    monkeypatch.setattr("gateway.core.clock.LOOK_SECONDS", 0.02)
+    set_constant("gateway.core.clock.LOOK_SECONDS", 0.02)
     with time_machine.travel(time.time()) as traveller:
         yield traveller
 

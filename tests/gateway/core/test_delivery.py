@@ -15,8 +15,8 @@ TEAM = [{"id": "lead", "name": "Lead", "talks_to": "pm"}, {"id": "pm", "name": "
 
 
 @pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr("gateway.core.outbox_sender.LONGEST_PAUSE", 0.01)
+def short_pauses(set_constant):
+    set_constant("gateway.core.outbox_sender.LONGEST_PAUSE", 0.01)
 
 
 @pytest.fixture

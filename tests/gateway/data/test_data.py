@@ -357,7 +357,7 @@ async def test_retention_spares_a_requests_attachment_when_only_a_later_task_is_
     assert brief.exists()
 
 
-async def test_a_days_costs_outlive_its_calls_even_if_the_gateway_was_off(site, monkeypatch):
+async def test_a_days_costs_outlive_its_calls_even_if_the_gateway_was_off(site, set_constant):
     await site.configure(prices={"fake/main": {"per_call": 2}}).start()
     await site.chat("hello")
     await site.stop()
@@ -366,7 +366,7 @@ async def test_a_days_costs_outlive_its_calls_even_if_the_gateway_was_off(site, 
         f"UPDATE calls SET at = at - {3 * DAY}",
     )
     execute(f"sqlite:///{Folder(site.path).database_file}", *aged)
-    monkeypatch.setattr("gateway.budget.capability.CLOSE_SECONDS", float("inf"))  # it comes second
+    set_constant("gateway.budget.capability.CLOSE_SECONDS", float("inf"))  # it comes second
     await site.configure(retention="1d").start()
     await until(lambda: not site.rows("SELECT 1 FROM calls"))
     assert (await site.api.get("/costs"))["total"] == 2

@@ -18,8 +18,8 @@ from tests.support.wire import LocalServer, until
 
 
 @pytest.mark.parametrize("settling", [0, 60])
-async def test_metrics_count_each_thing_once(site, model, monkeypatch, settling):
-    monkeypatch.setattr("gateway.observability.metrics._SETTLING_SECONDS", settling)
+async def test_metrics_count_each_thing_once(site, model, set_constant, settling):
+    set_constant("gateway.observability.metrics.SETTLING_SECONDS", settling)
     model.answer, model.usage = hand_off, lambda asked: (100, 10)
     await site.configure(TEAM, prices=PRICES).start()
 

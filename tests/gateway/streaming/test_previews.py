@@ -18,9 +18,7 @@ from tests.support.wire import until
 
 @pytest.fixture(params=["telegram", "feishu"])
 def platform(request, set_constant, monkeypatch):
-    monkeypatch.setattr(
-        "gateway.streaming.platform_previews._SLOWING", 0
-    )  # only the first pause is left
+    set_constant("gateway.streaming.platform_previews.SLOWING", 0)  # only the first pause is left
     set_constant("gateway.streaming.platform_previews.TIDY_SECONDS", 0.02)
     set_constant("gateway.streaming.platform_previews.MOMENT", 0)
     set_constant("gateway.streaming.typing_indicators.SWEEP_SECONDS", 0.02)
@@ -144,7 +142,7 @@ async def test_a_card_whose_first_update_breaks_still_becomes_the_reply(
 
 @pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 async def test_a_turn_that_ends_as_its_preview_begins_is_not_held_up(
-    site, platform, model, monkeypatch
+    site, platform, model, set_constant, monkeypatch
 ):
     """The turn ends while the preview asks the store whether it may post."""
     asking, closing = asyncio.Event(), asyncio.Event()
@@ -160,7 +158,7 @@ async def test_a_turn_that_ends_as_its_preview_begins_is_not_held_up(
     async def answer(asked):
         return "The answer" if asked.results and await asking.wait() else call("kv_get", key="k")
 
-    monkeypatch.setattr("gateway.streaming.platform_previews._CLOSING_SECONDS", 3600)
+    set_constant("gateway.streaming.platform_previews.CLOSING_SECONDS", 3600)
     monkeypatch.setattr(PlatformPreview, "close", lambda self: closing.set() or close(self))
     model.answer, account = answer, platform.account(groups="*", streaming=True)
     await site.configure(channels={"telegram": {"main": account}}).start()

@@ -305,8 +305,8 @@ async def test_deliver_to_in_the_file_moves_approvals_and_stays_there(site, tele
     assert f'account: main, chat: "{telegram.GROUP}"}}' in path.read_text()
 
 
-async def test_a_copy_too_old_to_compare_changes_nothing(site, model, telegram, monkeypatch):
-    monkeypatch.setattr("gateway.workflows.status_files.REVISIONS_KEPT", 1)
+async def test_a_copy_too_old_to_compare_changes_nothing(site, model, telegram, set_constant):
+    set_constant("gateway.workflows.status_files.REVISIONS_KEPT", 1)
     path = site.write(FILE, "stages:\n  a: {approve: One}\n  b: {owner: writer, blocked_by: a}\n")
     await in_group(site, telegram).start()
     await until(lambda: on_file(site).get("a") == "waiting")
@@ -320,7 +320,7 @@ async def test_a_copy_too_old_to_compare_changes_nothing(site, model, telegram, 
     assert len(model.asked) == 1
 
 
-async def test_a_save_that_stalls_halfway_removes_no_stage(site, model):
+async def test_a_save_that_stalls_halfway_removes_no_stage(site, model, set_constant):
     script(model, artist=[failure(400, "no paint")])
     path = site.write(FILE, CHAIN)
     await site.configure(TEAM).start()
@@ -328,13 +328,12 @@ async def test_a_save_that_stalls_halfway_removes_no_stage(site, model):
     await site.stop()
     path.write_text(path.read_text().rpartition("  c:")[0])
     async with open_gateway(Folder(site.path)) as gateway:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("gateway.workflows.status_files.SETTLED", 100)
-            os.utime(path, (time.time() - 200,) * 2)
-            assert not await StatusFileSync(gateway.store, gateway.current, gateway.changes)._sync(
-                "comic"
-            )
+        set_constant("gateway.workflows.status_files.SETTLED", 100)
+        os.utime(path, (time.time() - 200,) * 2)
+        files = StatusFileSync(gateway.store, gateway.current, gateway.changes)
+        assert not await files._sync("comic")
 
+    set_constant("gateway.workflows.status_files.SETTLED", 0.02)
     await site.start()  # left so, it is an edit: with the stage that failed gone, all is done
     assert (await board(site, "done"))["total"] == 2
 
