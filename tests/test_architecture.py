@@ -1,6 +1,8 @@
 """What docs/architecture.md says of the files, and of adding a capability, is true."""
 
 import re
+import subprocess
+import sys
 from importlib import import_module
 from textwrap import dedent
 
@@ -31,3 +33,10 @@ async def test_the_example_capability_works(site, tmp_path, monkeypatch):
     assert [post["text"] for post in await site.chat("/headcount")] == ["2"]
     assert "/headcount: Count the agents" in (await site.chat("/help"))[0]["text"]
     assert await site.api.get("/headcount") == 2
+
+
+def test_the_list_of_commands_imports_nothing_slow():
+    code = "import sys, gateway.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert "gateway.importers.cli" in loaded
+    assert not {"gateway.app", "asyncio", "fastapi", "pydantic", "sqlalchemy"} & set(loaded)

@@ -19,7 +19,7 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Write a team folder from another tool's files."""
-    from gateway.importers import import_team
+    from gateway.importers.importing import import_team
     from gateway.team.folder import Folder
 
     report = import_team(path, Folder.find(directory))

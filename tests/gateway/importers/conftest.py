@@ -5,7 +5,7 @@ import pytest
 
 from crewgate.files import YamlFile
 from gateway.app import load_team
-from gateway.importers import import_team
+from gateway.importers.importing import import_team
 from gateway.routing_checks.explain import Probe, explain
 from gateway.team.folder import Folder
 from gateway.team.loading import Team

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from crewgate.errors import InputError
-from gateway.importers import import_team
+from gateway.importers.importing import import_team
 from gateway.team.folder import Folder
 
 FILES = {"openclaw.json": {"gateway": {"port": 1}}, "workspace/SOUL.md": "Be kind."}

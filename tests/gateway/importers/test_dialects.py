@@ -6,7 +6,7 @@ from agents.tools.toolbox import allows
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
 from gateway.app import load_team
-from gateway.importers import import_team
+from gateway.importers.importing import import_team
 from gateway.team.editing import edit_config
 from gateway.team.folder import Folder
 from tests.support.wire import until
