@@ -21,7 +21,7 @@ class Journal:
         self.store, self.task, self.entries = store, task, entries
         self.history = task.history
         # Entered for as long as a model is being asked.
-        self.asking: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
+        self.during_model_call: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
         self._pending: list[Callable[[Tx], object]] = []
 
     async def side_request(self, purpose: str, text: str) -> "Journal":
@@ -35,7 +35,11 @@ class Journal:
     def with_entries(self, entries: list[Entry]) -> "Journal":
         """A view with other entries. It shares our pending writes, so either commits them all."""
         view = Journal(self.store, self.task, entries)
-        view.history, view._pending, view.asking = self.history, self._pending, self.asking
+        view.history, view._pending, view.during_model_call = (
+            self.history,
+            self._pending,
+            self.during_model_call,
+        )
         return view
 
     @property

@@ -73,7 +73,7 @@ class TurnWatcher(Protocol):
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str
-    rehearsed: bool
+    scripted: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +126,7 @@ class Turn:
                 raise TaskFailed(f"it used all {limit} steps of one turn (limits.steps_per_turn)")
             answer, step = await self._ask(prompt, output_format), step + 1
             if isinstance(answer, str):
-                return Reply(answer, rehearsed=False)
+                return Reply(answer, scripted=False)
             response = normalized(answer.response, self.offer.tools, self._call_ids())
             self.journal.add(response_entry(response, step, answer))
             if not response.tool_calls and (reply := await self._reply(response, output_format)):

@@ -29,7 +29,7 @@ def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple
     label = _REHEARSAL if task.parent is None and task.turn == 1 else _LABEL
     post = Post(
         origin.address,
-        f"{reply.text}\n\n{crew.say(label)}" if reply.rehearsed else reply.text,
+        f"{reply.text}\n\n{crew.say(label)}" if reply.scripted else reply.text,
         task.agent,
         name,
         people=tuple((each.label, each.id) for each in crew.people.mentioned_in(reply.text)),

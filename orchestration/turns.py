@@ -85,7 +85,7 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> No
     seconds = TurnPayload.of(task).timeout or agent.timeout
     preview = crew.preview(task)
     watcher = SlowModel(crew, task, store, preview.watcher if preview else None)
-    task_journal.asking = watcher.asking
+    task_journal.during_model_call = watcher.during_model_call
     try:
         async with asyncio.timeout(seconds or None):
             offer = await crew.toolbox.offer(context)

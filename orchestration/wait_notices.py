@@ -61,7 +61,7 @@ class SlowModel:
             self._preview.tool(name)
 
     @asynccontextmanager
-    async def asking(self) -> AsyncIterator[None]:
+    async def during_model_call(self) -> AsyncIterator[None]:
         task = self._task
         payload = TurnPayload.of(task)
         if not payload.heartbeat and (payload.speaks or task.origin.sender):

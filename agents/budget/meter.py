@@ -26,8 +26,8 @@ from store.tasks import Payload, Task
 MINUTE = 60.0
 NOTE_AFTER = 1.0  # a quicker call without a cap takes no commit of its own
 _WARN_AT = 0.8
-_DUST = 1e-9
-_LOOK_AGAIN = 1.0  # a reservation that ends with its worker sends no signal
+_EPSILON = 1e-9
+_RECHECK_SECONDS = 1.0  # a reservation that ends with its worker sends no signal
 
 _CAP_NAMES = {
     "task": Phrase("{who}'s cap for one task ({key})", "{who} 的单任务上限（{key}）"),
@@ -50,7 +50,7 @@ _NEARLY = Phrase(
 
 @dataclass(frozen=True, slots=True)
 class Charge:
-    """What a call comes to, or could."""
+    """A call's usage and cost, actual or at worst."""
 
     used: TokenUsage
     cost: float | None  # None: the price is not known
@@ -74,7 +74,7 @@ class Meter:
         self._queues: WeakValueDictionary[Cap, asyncio.Lock] = WeakValueDictionary()
 
     def caps_for(self, task: Task, call: Call, priced: bool) -> list[Cap]:
-        """Those that the call can draw on. A free model passes even a spent cap on money."""
+        """The caps that apply to the call. Caps on money do not stop a free model."""
         caps = caps_on(self._config, task, call.at)
         return [cap for cap in caps if priced or cap.account.unit == "tokens"]
 
@@ -95,23 +95,23 @@ class Meter:
                 with _settlements(journal.store) as settled:
                     while isinstance(verdict := await journal.commit(reserve), Cap):
                         with suppress(TimeoutError):
-                            await asyncio.wait_for(settled.wait(), _LOOK_AGAIN)
+                            await asyncio.wait_for(settled.wait(), _RECHECK_SECONDS)
                         settled.clear()
         if isinstance(verdict, Exception):
             raise verdict
         call.id, call.reserved = verdict, bool(cases)
 
     @asynccontextmanager
-    async def noting(
+    async def record_if_slow(
         self, journal: Journal, call: Call, estimate: Callable[[], float | None]
     ) -> AsyncIterator[None]:
-        """Write down a call that reserved nothing once it lasts, or is cancelled.
+        """Record a call that has no reservation, if it runs long or is cancelled.
 
         After a stop or a crash its worker commits no more, and the row is all that is left of it.
         """
         writing: asyncio.Task[int] | None = None
 
-        def note() -> None:
+        def record() -> None:
             nonlocal writing
             if not (call.id or writing):
                 call.cost = estimate()
@@ -120,11 +120,11 @@ class Meter:
                     write = journal.store.run(calls.reserve, journal.task, so_far)
                     writing = asyncio.create_task(write)
 
-        timer = asyncio.get_running_loop().call_later(NOTE_AFTER, note)
+        timer = asyncio.get_running_loop().call_later(NOTE_AFTER, record)
         try:
             yield
         except asyncio.CancelledError:
-            note()
+            record()
             raise
         finally:
             timer.cancel()
@@ -133,21 +133,21 @@ class Meter:
                     call.id = await writing
 
     def settle(self, tx: Tx, task: Task, call: Call) -> None:
-        """It takes no account's lock: at worst a reservation waits for what is already free."""
+        """Record the real cost. It needs no lock: at worst a reservation waits a little longer."""
         calls.record(tx, task, call)
         if not call.reserved:
             return
         tx.signal(SPEND_SETTLED)
         for cap in caps_on(self._config, task, tx.now):
             before = cap.account.forgiven(tx)
-            mark = before + cap.limit * _WARN_AT - _DUST
+            mark = before + cap.limit * _WARN_AT - _EPSILON
             if (
                 cap.account.total(tx) >= mark
                 and not kv.get(tx, BUDGET, warned := f"warned|{_key(cap)}|{before}")
                 and (spent := cap.account.standing(tx)[0]) >= mark
                 and kv.mark(tx, BUDGET, warned)
             ):
-                text = self._say(_NEARLY, task, cap, spent=spent - before)
+                text = self._notice(_NEARLY, task, cap, spent=spent - before)
                 outbox.add(tx, Post(task.origin.address, text), task)
 
     def _reserve(
@@ -178,7 +178,7 @@ class Meter:
         return calls.reserve(tx, task, call)
 
     def _stop(self, tx: Tx, task: Task, cap: Cap, spent: float, worst: float) -> CapReached:
-        reason = self._say(_REACHED, task, cap, spent=spent, worst=worst)
+        reason = self._notice(_REACHED, task, cap, spent=spent, worst=worst)
         if cap.account.over == "allowance" and _fits(cap, worst):
             return AllowanceSpent(reason)
         if Payload.of(task).step:  # its run tells the chat, with how to try again
@@ -192,7 +192,7 @@ class Meter:
             outbox.add(tx, Post(task.origin.address, text, reply_to=task.origin.asked_in), task)
         return CapReached(reason)
 
-    def _say(self, phrase: Phrase, task: Task, cap: Cap, **amounts: float) -> str:
+    def _notice(self, phrase: Phrase, task: Task, cap: Cap, **amounts: float) -> str:
         config, over, unit = self._config, cap.account.over, cap.account.unit
         key = "budget." + _KEYS.get(over, "daily_tokens" if unit == "tokens" else "daily")
         name = _CAP_NAMES[over](config.language, who=config.label_of(task.agent), key=key)
@@ -203,7 +203,7 @@ class Meter:
 
 
 def _fits(cap: Cap, amount: float) -> bool:
-    return amount <= cap.limit + _DUST
+    return amount <= cap.limit + _EPSILON
 
 
 def _key(cap: Cap) -> str:

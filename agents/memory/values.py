@@ -49,7 +49,7 @@ class Values:
 
 @dataclass(frozen=True)
 class ContextValues(Values):
-    """A change lies over the configured value until a person edits that value."""
+    """A stored change overrides the configured value until a person edits that value."""
 
     configured: dict[str, Any]
 

@@ -41,7 +41,7 @@ from store.tasks import Task
 _DEMOTED_SECONDS = 30.0  # after an outage, a model is tried last for this long
 _LARGEST_IMAGE = TokenUsage(input=2000, output=8400)
 _TOKENS_PER_SECOND = 32  # of audio
-_CROSS_CHECKS = 4  # so many, that a provider which fails at random seldom passes them all
+_CROSS_CHECKS = 4  # enough that a provider which fails at random seldom passes them all
 _CUT_OFF = "cut off before it answered"
 
 
@@ -70,11 +70,11 @@ class CallOptions:
     without_images: bool = False
 
 
-def _may_help_to_shorten(
-    fault: Fault, prompt: ModelCall, journal: Journal, options: CallOptions
+def _shorter_may_help(
+    fault: Fault, prompt: ModelCall, journal: Journal, lengths: list[int]
 ) -> bool:
     """Whether a shorter `max_tokens` may help. A long history is compacted instead."""
-    longest, *shorter = options.lengths
+    longest, *shorter = lengths
     if not shorter or not fault.blames_length(longest):
         return False
     return fault.kind != "overflow" or sizes.likely_tokens(prompt, journal.entries) < longest
@@ -128,9 +128,9 @@ class Models:
         parked = outages.parked(journal.task)
         for name in names:
             attempt = partial(self._try, name, prompt, journal, name != names[-1])
-            async with journal.asking():
+            async with journal.during_model_call():
                 outcome = await attempt()
-                # A 403 cannot wait for later tries: a caller gets none if the key is blamed.
+                # Check a 403 now: if the key is blamed, a waiting caller gets no second try.
                 forbidden = isinstance(outcome, Fault) and outcome.status == 403
                 if (parked and parked.is_suspect) or (forbidden and name == names[-1]):
                     outcome = await self._cross_check(name, prompt, journal, outcome, attempt)
@@ -185,7 +185,7 @@ class Models:
         if self._meter.caps_for(task, call, bool(call.cost)):
             await self._meter.admit(journal, call, [Charge(most, call.cost)])
         try:
-            async with self._meter.noting(journal, call, lambda: call.cost):
+            async with self._meter.record_if_slow(journal, call, lambda: call.cost):
                 yield call
         except Exception as error:
             call.error = type(error).__name__
@@ -250,13 +250,11 @@ class Models:
             options.stream = not stream
             outcome = await call()
             state.streams = None if isinstance(outcome, Fault) else options.stream
-        while isinstance(outcome, Fault) and _may_help_to_shorten(
-            outcome, prompt, journal, options
-        ):
-            del options.lengths[0]
+        while isinstance(outcome, Fault) and _shorter_may_help(outcome, prompt, journal, lengths):
+            del lengths[0]
             is_permanent, outcome = outcome.kind == "permanent", await call()
             if is_permanent and not isinstance(outcome, Fault):
-                state.longest_answer = options.lengths[0]
+                state.longest_answer = lengths[0]
         if isinstance(outcome, Fault) and images and outcome.may_blame_images:
             options.images, options.without_images = (), True
             outcome = await call()
@@ -302,12 +300,12 @@ class Models:
             await self._meter.admit(journal, call, cases, budget.requests_per_minute)
             length = call.output_tokens if cases else length
         try:
-            call.error = _CUT_OFF  # stands, with the reservation, if we are cancelled
+            call.error = _CUT_OFF  # kept, with the reservation, if we are cancelled
             if state.endpoint.name == SCRIPT:
                 response = self._scripted_response(name, prompt.agent, entries[-1])
             else:
                 messages = as_messages(entries, name, options.images)
-                async with self._meter.noting(journal, call, cost_of_input):
+                async with self._meter.record_if_slow(journal, call, cost_of_input):
                     response = await self.remote(name).request(
                         prompt, messages, length, options.stream, options.start_timeout
                     )
@@ -317,12 +315,8 @@ class Models:
             if not fault.billable:
                 FREE.put_on(call)
             elif not call.reserved:
-                output_tokens = (
-                    sizes.tokens_in(error.so_far) if isinstance(error, BrokenAnswer) else 0
-                )
-                charge_for(TokenUsage(sizes.likely_tokens(prompt, entries), output_tokens)).put_on(
-                    call
-                )
+                output = sizes.tokens_in(error.so_far) if isinstance(error, BrokenAnswer) else 0
+                charge_for(TokenUsage(sizes.likely_tokens(prompt, entries), output)).put_on(call)
             if fault.billable and fault.unavailable and (call.reserved or call.cost != 0):
                 return billed_failures.count(journal, name, fault)
             return fault

@@ -64,10 +64,6 @@ def is_denied(agent: Agent, name: str) -> bool:
     return _listed(name, _GROUP_OF[name], agent.tools.deny)
 
 
-def is_allowed(agent: Agent, tool: Tool) -> bool:
-    return allows(agent, tool.name, tool.group)
-
-
 def needs_approval(agent: Agent, tool: Tool) -> bool:
     """`confirm` for one tool also covers the tools that can do the same thing."""
     names = (tool.name, _DOES_THE_SAME_AS.get(tool.name, tool.name))
@@ -99,7 +95,7 @@ class Toolbox:
             tool.name: tool
             for toolset in self.toolsets
             for tool in await toolset.tools(context)
-            if is_allowed(context.agent, tool)
+            if allows(context.agent, tool.name, tool.group)
         }
         briefs = [await toolset.brief(context, tools) for toolset in self.toolsets]
         return OfferedTools(tools, "\n\n".join(filter(None, briefs)))

@@ -6,7 +6,7 @@ from agents.config import Agent
 from agents.files.policy import describe_paths
 from agents.skills import skill_folders
 from agents.tools.tool import ToolContext
-from agents.tools.toolbox import is_allowed, needs_approval
+from agents.tools.toolbox import allows, needs_approval
 from crewgate.message import INTERNAL, Address
 from gateway.observability.traces import Shape
 from gateway.team.loading import Team
@@ -48,7 +48,7 @@ async def profile(store: Store, team: Team, agent: Agent) -> Profile:
         )
         for toolset in crew.toolbox.toolsets
         for tool in await toolset.tools(context)
-        if is_allowed(agent, tool)
+        if allows(agent, tool.name, tool.group)
     ]
     sandboxed = agent.sandbox.mode != "off"
     return Profile.model_validate(
