@@ -5,7 +5,7 @@ from gateway.app import all_commands
 from gateway.core.chat_commands import parse_command
 from routing.bindings import Place
 from routing.config import Binding, Match
-from routing.mentions import Names
+from routing.mentions import NameIndex
 from routing.router import MessageContext, Router
 
 COMMANDS = all_commands()
@@ -37,7 +37,7 @@ MESSAGES = {
 
 def router(matches=()):
     bindings = [Binding(agent="pm", match=match) for match in matches]
-    return Router(bindings, "lead", Names(AGENTS), {"lead": ["pm"], "pm": []}, {})
+    return Router(bindings, "lead", NameIndex(AGENTS), {"lead": ["pm"], "pm": []}, {})
 
 
 async def time_routing(what, rules, text, most):

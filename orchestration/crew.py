@@ -12,7 +12,7 @@ from crewgate.message import Address
 from crewgate.phrases import Phrase
 from crewgate.schema import Destination
 from orchestration.config import CrewConfig
-from routing.mentions import Names
+from routing.mentions import NameIndex
 from routing.router import Router
 from store import moved_groups
 from store.engine import Store
@@ -59,11 +59,11 @@ class Crew:
         self.router = Router(
             config.bindings,
             config.default_agent.id,
-            Names(config.ids_by_name, others=config.people_by_name),
+            NameIndex(config.ids_by_name, others=config.people_by_name),
             config.teammates,
             accounts,
         )
-        self.people = Names(
+        self.people = NameIndex(
             {name: name for name in config.people_by_name}, others=config.ids_by_name
         )
         self.personas = {agent.id: persona(folder, agent) for agent in config.agents}

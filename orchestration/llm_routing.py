@@ -17,7 +17,7 @@ from orchestration.crew import Crew, Work
 from orchestration.failures import give_up
 from orchestration.payloads import RoutePayload
 from orchestration.turn_input import with_speaker
-from routing.mentions import Names
+from routing.mentions import NameIndex
 from store import receipts, tasks, transcript
 from store.engine import Store
 from store.sql import Tx
@@ -89,7 +89,7 @@ async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: St
     await journal.commit(_hand_over, task, agent, f"{RoutePayload.of(task).rule}; {why}")
 
 
-def _agents_named(names: Names, answer: str) -> set[str]:
+def _agents_named(names: NameIndex, answer: str) -> set[str]:
     """The agents that the answer names, even inside quotes, Markdown, JSON or a sentence."""
     words = "".join(c if c.isalnum() or c in "-_" else " " for c in answer).split()
     whole = names.get(" ".join(words))

@@ -38,7 +38,7 @@ def _prose(text: str) -> str:
     return _NOT_PROSE.sub(" ", _INDENTED_CODE.sub(r"\1", text))
 
 
-class Names:
+class NameIndex:
     """Looks up names in any case or width. The longest wins, so "@Dev Lead" is not "@Dev"."""
 
     def __init__(self, ids_by_name: Mapping[str, str], others: Iterable[str] = ()) -> None:

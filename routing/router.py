@@ -8,7 +8,7 @@ from crewgate.message import LOCAL, ChannelTraits, Inbound
 from routing.access import topic_of
 from routing.bindings import Bindings, Decision, Place
 from routing.config import Binding, Person
-from routing.mentions import Names
+from routing.mentions import NameIndex
 from routing.words import in_word
 
 
@@ -47,7 +47,7 @@ class Router:
         self,
         bindings: Sequence[Binding],
         default: str,
-        names: Names,
+        names: NameIndex,
         talks_to: Mapping[str, Collection[str]],
         accounts: Mapping[str, Collection[str]],
     ) -> None:

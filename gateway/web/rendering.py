@@ -22,7 +22,7 @@ from gateway.team.loading import CurrentTeam
 from gateway.web import text
 from gateway.web.dependencies import part
 from gateway.web.guard import POLICY
-from routing.mentions import Names
+from routing.mentions import NameIndex
 from store import history
 from store.engine import Store
 from store.sql import Tx
@@ -64,7 +64,7 @@ def _templates(language: Language) -> Environment:
 
 
 @lru_cache(maxsize=128)
-def _mentioned(names: Names, said: str) -> list[Mention]:
+def _mentioned(names: NameIndex, said: str) -> list[Mention]:
     return names.mentioned_in(said)
 
 

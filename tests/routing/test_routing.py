@@ -15,7 +15,7 @@ from gateway.routing_checks.lint import RoutingLint
 from gateway.team.folder import Folder
 from routing.bindings import Bindings, Place
 from routing.config import Binding, Match
-from routing.mentions import Names
+from routing.mentions import NameIndex
 from routing.router import typed_text
 
 IDS = {
@@ -26,7 +26,7 @@ IDS = {
     "Dev Lead": "chief",
     "José": "jose",
 }
-NAMES = Names(IDS, others=["Dev Patel", "PM"])
+NAMES = NameIndex(IDS, others=["Dev Patel", "PM"])
 AGENTS = [
     {"id": name}
     for name in [
