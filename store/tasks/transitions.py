@@ -120,7 +120,7 @@ def start(
     request = request or new_id()
     allowance = allowance or request
     tx.run(_GRANT, id=allowance, turns=turns)
-    return _add(tx, origin, origin.address.room, request, allowance, None, **new)
+    return _add(tx, origin, origin.address.room, request, allowance, None, new)
 
 
 def spawn(
@@ -138,7 +138,7 @@ def spawn(
     allowance = parent.allowance
     if turns is not None:
         tx.run(_GRANT, id=(allowance := new_id()), turns=turns)
-    return _add(tx, origin, parent.room, parent.request, allowance, parent.id, **new)
+    return _add(tx, origin, parent.room, parent.request, allowance, parent.id, new)
 
 
 def _add(
@@ -148,31 +148,24 @@ def _add(
     request: str,
     allowance: str,
     parent: int | None,
-    *,
-    kind: str = TURN,
-    agent: str = "",
-    input: str = "",
-    conversation: str = "",
-    lane: str = "",
-    message: int | None = None,
-    payload: Payload | str = "{}",
-    attempt: Attempt | None = None,
-    waits_for: Wait | None = None,
+    new: NewTask,
 ) -> Task:
     tx.lock(room)
-    conversation, attempt = conversation or f"task:{new_id()}", attempt or Attempt()
+    agent, conversation = new.get("agent", ""), new.get("conversation") or f"task:{new_id()}"
+    payload, attempt = new.get("payload", "{}"), new.get("attempt") or Attempt()
+    waits_for = new.get("waits_for")
     values: dict[str, Any] = {
-        "kind": kind,
+        "kind": new.get("kind", TURN),
         "agent": agent,
         "room": room,
-        "lane": lane or lane_of(agent, conversation),
+        "lane": new.get("lane") or lane_of(agent, conversation),
         "conversation": conversation,
         "request": request,
         "allowance": allowance,
         "parent": parent,
-        "input": input,
+        "input": new.get("input", ""),
         "payload": payload if isinstance(payload, str) else payload.encode(),
-        "message": message,
+        "message": new.get("message"),
         "state": "waiting" if waits_for else "queued",
         "waits_for": waits_for,
         "created_at": tx.now,
