@@ -21,7 +21,7 @@ _LOCK_ATTEMPTS = 20
 _NOT_MOVED = ("alembic_version", "leases")
 _QUEUES = ("tasks", "outbox")
 _SIGNS_OF_USE = ("receipts", "tasks", "notes")
-_CLUSTER = "cluster"  # the scope of facts that name this database, and stay with it
+_CLUSTER = "cluster"  # the scope in `kv` that names this database, and stays with it
 
 
 @contextmanager
@@ -72,7 +72,7 @@ def replace(target: Engine, source: Engine, *, force: bool) -> int:
         queues = [tables[name] for name in _QUEUES]
         fence = max(writer.scalar(select(func.max(each.c.fence))) or 0 for each in queues) + 1
         for table in tables.values():
-            own = [table.c.scope != _CLUSTER] if table.name == "facts" else []
+            own = [table.c.scope != _CLUSTER] if table.name == "kv" else []
             writer.execute(table.delete().where(*own))
         count = _copy(reader, writer, tables)
         for queue in queues:
@@ -112,7 +112,7 @@ def _copy(reader: Connection, writer: Connection, tables: dict[str, Table]) -> i
     count = 0
     for table in tables.values():
         rows = select(table).execution_options(yield_per=_BATCH)
-        if table.name == "facts":
+        if table.name == "kv":
             rows = rows.where(table.c.scope != _CLUSTER)
         count += _insert(writer, table, reader.execute(rows))
         if "id" in table.c and table.c.id.type.python_type is int:

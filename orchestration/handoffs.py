@@ -6,8 +6,9 @@ from agents.turn import Reply
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
 from orchestration.turn_input import with_speaker
-from store import kv, outbox, tasks, transcript
+from store import outbox, tasks, transcript
 from store.outbox import Post
+from store.slots import open_previews
 from store.sql import Tx
 from store.tasks import Task, TurnPayload
 
@@ -39,7 +40,7 @@ def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple
     )
     message = outbox.add(tx, post, task)
     if slot:
-        kv.drop(tx, outbox.PREVIEWS, str(task.id))
+        open_previews.drop(tx, task.id)
     for agent in dict.fromkeys(each.id for each in requests):
         # The teammate answers in the room's conversation, so it has the room's notes and files.
         tasks.spawn(

@@ -1,6 +1,5 @@
 """Runs agents' periodic checklists and reports stalled steps. An empty list calls no model."""
 
-import json
 import re
 
 from agents.config import Agent
@@ -14,11 +13,11 @@ from orchestration.workflows.engine import Engine
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.state import Run, StepProgress
 from orchestration.workflows.views import open_below
-from store import clock, kv, runs, tasks
+from store import clock, runs, tasks
+from store.schedules import HEARTBEAT, Schedule, schedules
 from store.sql import Tx
 from store.tasks import Origin, Payload, TurnPayload
 
-_BEATS = "heartbeats"
 _SHORTEST = 0.1
 _SAYS_NOTHING = re.compile(
     r"\A---\n.*?\n---$|<!--.*?-->|^[ \t]*(?:#[^\n]*|```\w*|[-*+_= \t]+(?:\[[ xX]?\])?)[ \t]*$",
@@ -41,16 +40,19 @@ def fire_heartbeats(tx: Tx, crew: Crew) -> float | None:
     for agent in crew.config.agents:
         if not (agent.heartbeat and agent.heartbeat.every):
             continue
-        tx.lock(_BEATS)
-        every, stored = max(agent.heartbeat.every, _SHORTEST), kv.get(tx, _BEATS, agent.id)
-        last, task = json.loads(stored) if stored else (tx.steady, None)
+        tx.lock(HEARTBEAT)
+        every, stored = (
+            max(agent.heartbeat.every, _SHORTEST),
+            schedules.get(tx, HEARTBEAT, agent.id),
+        )
+        last, task = (stored.last_beat, stored.task) if stored else (tx.steady, None)
         if due := last + every <= tx.steady:
             place = agent.heartbeat.deliver_to
             address = crew.reach(tx, place) if place else None
             watchers[agent.id] = every, address
             last, task = tx.steady, _run_checklist(tx, crew, agent, address, task)
         if due or not stored:
-            kv.put(tx, _BEATS, agent.id, json.dumps([last, task]))
+            schedules.put(tx, Schedule(HEARTBEAT, agent.id, last_beat=last, task=task))
         coming.append(tx.now + (last + every - tx.steady))
     for key in runs.open_of(tx, runs.PROJECT) if watchers else ():
         _check_board(tx, crew, Run.held(tx, key), watchers)

@@ -22,7 +22,7 @@ SLOW_SECONDS = 45.0
 WAIT_SLOT = "waiting:"  # marks these notices in a local chat: they are no part of an answer
 
 _VISIBLE_PROGRESS = 200  # characters of a preview
-_SLOW_REQUEST = "slow request"
+_SLOW_REQUEST = kv.Namespace("slow request", str)  # by room: the last that it was told of
 _SLOW = Phrase(
     "{who}'s model has not finished answering after {seconds:g} s. Still waiting; /stop ends it "
     "(request {request}).",
@@ -91,8 +91,7 @@ class SlowModel:
         """Once for a request, however many tasks it has."""
         crew, task = self._crew, self._task
         tasks.lanes.hold(tx, task)
-        if kv.get(tx, task.room, _SLOW_REQUEST) != task.request:
-            kv.put(tx, task.room, _SLOW_REQUEST, task.request)
+        if _SLOW_REQUEST.change(tx, task.room, task.request):
             who = crew.config.label_of(task.agent)
             text = crew.say(_SLOW, who=who, seconds=SLOW_SECONDS, request=task.request)
             tell_of_wait(tx, task, text)

@@ -1,13 +1,10 @@
 """Carries the steady clock over restarts and between nodes, and notes the wall clock's jumps."""
 
-import json
 from typing import NamedTuple
 
 from store import kv, leases
 from store.sql import Tx
 from store.steady_clock import TOLERANCE
-
-_CLOCK, _JUMPS = "clock", "clock jumps"
 
 
 class _Reading(NamedTuple):
@@ -15,24 +12,28 @@ class _Reading(NamedTuple):
     wall: float
 
 
+_CLOCK = kv.Namespace("clock", _Reading)
+_JUMPS = kv.Namespace("clock jumps", float)  # by steady time: how far the clock was set forward
+
+
 def resume(tx: Tx) -> float:
     """The steady time at a start. If the clock was set back since the last reading, none passed."""
     wall = shared_wall(tx)
-    if (last := _last(tx)) is None:
+    if (last := _CLOCK.get(tx, "reading")) is None:
         return wall
     if wall < last.wall - TOLERANCE:
-        _put(tx, _Reading(last.steady, wall))
+        _CLOCK.put(tx, "reading", _Reading(last.steady, wall))
     return last.steady + max(wall - last.wall, 0)
 
 
 def record(tx: Tx, jump: float) -> float:
     """Store a reading, and a jump if it was forward. Returns how far this node is behind the others."""
-    tx.lock(_CLOCK)
-    last, wall = _last(tx), shared_wall(tx)
+    tx.lock(_CLOCK.scope)
+    last, wall = _CLOCK.get(tx, "reading"), shared_wall(tx)
     steady = max(tx.steady, last.steady) if last else tx.steady
-    _put(tx, _Reading(steady, wall))
+    _CLOCK.put(tx, "reading", _Reading(steady, wall))
     if jump > 0:
-        kv.put(tx, _JUMPS, repr(steady), repr(jump))
+        _JUMPS.put(tx, repr(steady), jump)
     return steady - tx.steady
 
 
@@ -49,20 +50,11 @@ def age(tx: Tx, date: float) -> float:
 
 def _skipped(tx: Tx, within: float) -> float:
     """How far the wall clock was set forward in the last so many seconds."""
-    jumps = kv.in_scope(tx, _JUMPS).items()
-    noted = sum(float(size) for at, size in jumps if float(at) > tx.steady - within)
+    jumps = _JUMPS.all(tx).items()
+    noted = sum(size for at, size in jumps if float(at) > tx.steady - within)
     return noted + max(tx.clock.unnoted_jump(), 0)
 
 
 def shared_wall(tx: Tx) -> float:
     """The wall clock that is the same for every node."""
     return leases.now(tx) if tx.shared else tx.now
-
-
-def _last(tx: Tx) -> _Reading | None:
-    stored = kv.get(tx, _CLOCK, "reading")
-    return _Reading(*json.loads(stored)) if stored else None
-
-
-def _put(tx: Tx, reading: _Reading) -> None:
-    kv.put(tx, _CLOCK, "reading", json.dumps(reading))

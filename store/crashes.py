@@ -5,9 +5,9 @@ there that had been in a crash before, so tasks that crashed together twice are 
 A task that got any further since its last crash starts with a clean record.
 """
 
-import json
 import zlib
 from collections import defaultdict
+from dataclasses import dataclass
 
 from sqlalchemy import bindparam, func, select, update
 
@@ -17,8 +17,15 @@ from store.tables import journal
 from store.tables import tasks as table
 from store.tasks import Task
 
+
+@dataclass
+class _Record:
+    progress: list[int]  # how far the task had got
+    strikes: int = 1
+
+
 STRIKES = 3
-_RECORDS = "crashes"  # by task: how far it had got, and its strikes
+_RECORDS = kv.Namespace("crashes", _Record)  # by task
 _HEAD_START = 2.0
 _SPREAD = 10.0  # the starts of any number of suspects fit in this; it doubles with each crash
 _MOST_DOUBLINGS = 6
@@ -53,10 +60,10 @@ def reap(tx: Tx) -> int:
 
 def has_crashed_too_often(tx: Tx, task: Task) -> bool:
     """Whether the task is out of strikes. If so its record is cleared, for a person's retry."""
-    record = kv.get(tx, _RECORDS, str(task.id))
-    if record is None or json.loads(record)["strikes"] < STRIKES:
+    record = _RECORDS.get(tx, task.id)
+    if record is None or record.strikes < STRIKES:
         return False
-    kv.drop(tx, _RECORDS, str(task.id))
+    _RECORDS.drop(tx, task.id)
     tx.run(_COUNT, task=task.id, crashes=0)
     return True
 
@@ -64,23 +71,23 @@ def has_crashed_too_often(tx: Tx, task: Task) -> bool:
 def _count_strikes(tx: Tx, crashed: list[Row]) -> None:
     if not crashed:
         return
-    records = {int(task): json.loads(text) for task, text in kv.in_scope(tx, _RECORDS).items()}
+    records = {int(task): record for task, record in _RECORDS.all(tx).items()}
     repeaters: dict[str, list[Row]] = defaultdict(list)
     for row in crashed:
         checksum = zlib.crc32((row.payload + row.attempt).encode())
         progress = [row.turn, tx.value(_STEPS, task=row.id), checksum]
-        if row.crashes > 1 and records.get(row.id, {}).get("progress") == progress:
+        if row.crashes > 1 and row.id in records and records[row.id].progress == progress:
             repeaters[row.owner].append(row)
         else:
             tx.run(_COUNT, task=row.id, crashes=1)
-            kv.put(tx, _RECORDS, str(row.id), json.dumps({"progress": progress, "strikes": 1}))
+            _RECORDS.put(tx, row.id, _Record(progress))
     for first, *others in repeaters.values():
         if not others:
-            records[first.id]["strikes"] += 1
-            kv.put(tx, _RECORDS, str(first.id), json.dumps(records[first.id]))
+            records[first.id].strikes += 1
+            _RECORDS.put(tx, first.id, records[first.id])
     for task in records:
         if tx.value(_STATE, task=task) not in tasks.OPEN:
-            kv.drop(tx, _RECORDS, str(task))
+            _RECORDS.drop(tx, task)
     if suspects := [row for rows in repeaters.values() for row in rows]:
         _start_apart(tx, suspects)
 

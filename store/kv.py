@@ -1,43 +1,87 @@
-"""Small named values: who is admitted, which bot is in which group, a chat's choices."""
+"""Small values that need no table of their own. Each use declares a `Namespace` with its type."""
 
-from sqlalchemy import bindparam, delete, select
+import json
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Generic, Self, TypeVar
 
-from store.sql import Sql, Tx, upsert
-from store.tables import facts
+from pydantic import TypeAdapter
 
-OPENAI_CHATS = "openai chats"  # a scope: by the key of a history, the chat that has said it
+from store.keyed_table import KeyedTable
+from store.sql import Tx
 
-_c = facts.c
-_in_scope, _named = _c.scope == bindparam("scope"), _c.name == bindparam("name")
-_GET = Sql(select(_c.value).where(_in_scope, _named))
-_ALL = Sql(select(_c.name, _c.value).where(_in_scope).order_by(_c.name))
-_PUT = upsert(facts, "scope", "name", "value", "at", replace=("value", "at"))
-_MARK = upsert(facts, "scope", "name", "value", "at")
-_CLEAR = Sql(delete(facts).where(_in_scope))
-_DROP = Sql(delete(facts).where(_in_scope, _named))
+T = TypeVar("T")
+_adapter: Any = cache(TypeAdapter)  # built at first use, to keep the start quick
 
 
-def get(tx: Tx, scope: str, name: str) -> str | None:
-    value: str | None = tx.value(_GET, scope=scope, name=name)
-    return value
+@dataclass(frozen=True)
+class Entry:
+    scope: str
+    name: str
+    value: str  # text as it is, anything else as JSON
+    at: float  # when it was last written
+    expires: int
 
 
-def in_scope(tx: Tx, scope: str) -> dict[str, str]:
-    return dict(tx.all(_ALL, scope=scope))
+entries = KeyedTable("kv", Entry, key_length=2)
 
 
-def put(tx: Tx, scope: str, name: str, value: str) -> None:
-    tx.run(_PUT, scope=scope, name=name, value=value, at=tx.now)
+@dataclass(frozen=True)
+class Namespace(Generic[T]):
+    scope: str  # it is stored, so changing it takes a migration
+    kind: type[T]
+    expires: bool = False  # its values pile up, so retention deletes the old ones
+
+    def within(self, *parts: str) -> Self:
+        """The part of the namespace that belongs to one room, account or the like."""
+        return replace(self, scope=":".join((self.scope, *parts)))
+
+    def get(self, tx: Tx, name: str | int) -> T | None:
+        entry = entries.get(tx, self.scope, str(name))
+        return self.parse(entry.value) if entry else None
+
+    def all(self, tx: Tx) -> dict[str, T]:
+        return {entry.name: self.parse(entry.value) for entry in entries.all(tx, self.scope)}
+
+    def put(self, tx: Tx, name: str | int, value: T) -> None:
+        entries.put(tx, self._entry(tx, name, value))
+
+    def change(self, tx: Tx, name: str | int, value: T) -> bool:
+        """Like `put`, but returns False and writes nothing if that is the value already."""
+        if changed := self.get(tx, name) != value:
+            self.put(tx, name, value)
+        return changed
+
+    def drop(self, tx: Tx, name: str | int) -> bool:
+        return entries.drop(tx, self.scope, str(name))
+
+    def clear(self, tx: Tx) -> None:
+        entries.drop(tx, self.scope)
+
+    def parse(self, text: Any) -> T:
+        value: T = (
+            text if self.kind is str else _adapter(self.kind).validate_python(json.loads(text))
+        )
+        return value
+
+    def _entry(self, tx: Tx, name: str | int, value: Any) -> Entry:
+        if self.kind is not str:  # pydantic's own JSON refuses half of a surrogate pair
+            value = json.dumps(_adapter(self.kind).dump_python(value, mode="json"))
+        return Entry(self.scope, str(name), value, tx.now, int(self.expires))
 
 
-def mark(tx: Tx, scope: str, name: str) -> bool:
-    """True only the first time, even among transitions that run at once."""
-    return bool(tx.run(_MARK, scope=scope, name=name, value="", at=tx.now))
+@dataclass(frozen=True)
+class Marks(Namespace[float]):
+    """When each thing was done, on the steady clock, so that it is not done too often."""
 
+    kind: type[float] = float
 
-def clear(tx: Tx, scope: str) -> None:
-    tx.run(_CLEAR, scope=scope)
+    def once(self, tx: Tx, name: str) -> bool:
+        """True only the first time, even among transitions that run at once."""
+        return entries.add(tx, self._entry(tx, name, tx.steady))
 
-
-def drop(tx: Tx, scope: str, name: str) -> bool:
-    return bool(tx.run(_DROP, scope=scope, name=name))
+    def once_every(self, tx: Tx, name: str, seconds: float) -> bool:
+        """True at most once in so many seconds. The caller's lock keeps other nodes out."""
+        if due := tx.steady - (self.get(tx, name) or 0) >= seconds:
+            self.put(tx, name, tx.steady)
+        return due

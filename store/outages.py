@@ -6,7 +6,6 @@ A parked task stays `ready`, so that it keeps its lane, and is due when it shoul
 from copy import copy
 from dataclasses import dataclass, field
 
-from pydantic import TypeAdapter
 from sqlalchemy import bindparam, case, select, update
 
 from store import kv, tasks
@@ -14,8 +13,6 @@ from store.signals import OUTAGE_CHANGED, REQUEST_CHANGED
 from store.sql import Sql, Tx, bound
 from store.tables import tasks as table
 from store.tasks import Parked, Task
-
-_OUTAGES, _RETURNED = "outages", "returned providers"
 
 
 @dataclass(slots=True)
@@ -37,7 +34,9 @@ class Outage:
         return self.paused_at + self.pause
 
 
-_OUTAGE = TypeAdapter(Outage)
+_OUTAGES = kv.Namespace("outages", Outage)
+_RETURNED = kv.Marks("returned providers")
+_CHATS_TOLD = kv.Marks("chats told of an outage")  # within a provider, by room
 _c = table.c
 _this = _c.id == bindparam("task")
 _PARK = Sql(
@@ -59,44 +58,39 @@ def provider_of(model: str) -> str:
 
 def current(tx: Tx) -> dict[str, Outage]:
     """By provider."""
-    stored = kv.in_scope(tx, _OUTAGES)
-    return {name: _OUTAGE.validate_json(text) for name, text in stored.items()}
+    return _OUTAGES.all(tx)
 
 
 def held(tx: Tx) -> dict[str, Outage]:
     """The same, for a transition that will change them."""
-    tx.lock(_OUTAGES)
+    tx.lock(_OUTAGES.scope)
     return current(tx)
 
 
 def save(tx: Tx, outage: Outage) -> None:
-    kv.put(tx, _OUTAGES, outage.provider, _OUTAGE.dump_json(outage).decode())
+    _OUTAGES.put(tx, outage.provider, outage)
 
 
 def is_news_in(tx: Tx, outage: Outage, room: str, again_after: float) -> bool:
     """True once for each chat, and again after so many seconds."""
-    scope = _told(outage.provider)
-    if tx.steady - float(kv.get(tx, scope, room) or 0) < again_after:
-        return False
-    kv.put(tx, scope, room, str(tx.steady))
-    return True
+    return _CHATS_TOLD.within(outage.provider).once_every(tx, room, again_after)
 
 
 def end(tx: Tx, model: str) -> None:
     """The model has answered. If it was one that had failed, the parked tasks all try again."""
     provider = provider_of(model)
     if (outage := held(tx).get(provider)) and model in outage.models:
-        kv.drop(tx, _OUTAGES, provider)
-        kv.clear(tx, _told(provider))
+        _OUTAGES.drop(tx, provider)
+        _CHATS_TOLD.within(provider).clear(tx)
         if outage.admins_told:
-            kv.mark(tx, _RETURNED, provider)
+            _RETURNED.once(tx, provider)
             tx.signal(OUTAGE_CHANGED)
         wake(tx)
 
 
 def take_returned(tx: Tx) -> list[str]:
     """The providers that are back, of those that the admins think are away."""
-    return [name for name in kv.in_scope(tx, _RETURNED) if kv.drop(tx, _RETURNED, name)]
+    return [name for name in _RETURNED.all(tx) if _RETURNED.drop(tx, name)]
 
 
 def probe_now(tx: Tx) -> None:
@@ -136,7 +130,3 @@ def wake(tx: Tx) -> None:
     """Have every parked task look again, the oldest first."""
     if tx.run(_WAKE, now=tx.steady):
         tx.signal(tasks.lanes.topic)
-
-
-def _told(provider: str) -> str:
-    return f"chats told of an outage|{provider}"

@@ -17,7 +17,7 @@ from store.tasks import Task
 
 lanes = Lanes(outbox)
 
-PREVIEWS = "previews"  # the facts' scope: by task, the slot of a preview that no post has claimed
+PREVIEWS = "previews"  # signalled when a preview is first shown
 
 
 @dataclass(frozen=True, slots=True)

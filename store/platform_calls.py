@@ -5,6 +5,8 @@ import time
 from store import kv
 from store.sql import Tx
 
+_CALLS = kv.Namespace("calls in", int)  # within a month, by channel
+
 
 def month(tx: Tx) -> str:
     return time.strftime("%Y-%m", time.gmtime(tx.now))
@@ -12,11 +14,11 @@ def month(tx: Tx) -> str:
 
 def this_month(tx: Tx) -> dict[str, int]:
     """By channel, since a tenant's apps share one quota."""
-    return {name: int(used) for name, used in kv.in_scope(tx, f"calls in:{month(tx)}").items()}
+    return _CALLS.within(month(tx)).all(tx)
 
 
 def add(tx: Tx, channel: str, calls: int) -> int:
     tx.lock("metered calls")
     used = this_month(tx).get(channel, 0) + calls
-    kv.put(tx, f"calls in:{month(tx)}", channel, str(used))
+    _CALLS.within(month(tx)).put(tx, channel, used)
     return used

@@ -16,7 +16,6 @@ from sqlalchemy import (
     delete,
     exists,
     func,
-    or_,
     select,
 )
 
@@ -24,20 +23,19 @@ from store import clock
 from store.calls import SLOT_SECONDS, calls, prompt_parts, spend_slots
 from store.console_sessions import console_sessions
 from store.idempotency import idempotency_keys
-from store.kv import OPENAI_CHATS
+from store.kv import entries
 from store.notes import notes
 from store.rates import rates
 from store.runs import PROJECT, runs
-from store.spend import BUDGET, REFILLS
+from store.slots import slots
+from store.spend import REFILLS
 from store.sql import Row, Sql, Tx
-from store.tables import allowances, facts, journal, messages, outbox, receipts, sent, tasks
+from store.tables import allowances, journal, messages, outbox, receipts, sent, tasks
 from store.tasks import OPEN
 
 _DAY = 86400
 _RECEIPT_SECONDS = 7 * _DAY  # platforms redeliver for less long than this
 _BATCH, _MOST_FOUND = 100, 20_000
-# How the scopes start whose facts are about a request, a post or a day, and so pile up.
-_PASSING_FACTS = (BUDGET, OPENAI_CHATS, "slots:", "ci:")
 
 _cutoff, _request = bindparam("cutoff", type_=Double), bindparam("of_request", type_=Text)
 
@@ -150,12 +148,13 @@ class Leftovers:
         return sum(tx.run(self._drop, cutoff=cutoff, **row._asdict()) for row in rows)
 
 
-_is_passing = or_(*(func.substr(facts.c.scope, 1, len(each)) == each for each in _PASSING_FACTS))
+_kv = entries.table
 _latest_prefixes = select(calls.c.prefix).order_by(calls.c.id.desc()).limit(1000)
 LEFTOVERS = [
     Leftovers(sent, ~exists().where(messages.c.id == sent.c.message)),
-    Leftovers(facts, (facts.c.at < _cutoff) & _is_passing),
-    Leftovers(facts, (facts.c.scope == REFILLS) & ~exists().where(allowances.c.id == facts.c.name)),
+    Leftovers(slots.table, slots.table.c.at < _cutoff),
+    Leftovers(_kv, (_kv.c.at < _cutoff) & (_kv.c.expires == 1)),
+    Leftovers(_kv, (_kv.c.scope == REFILLS.scope) & ~exists().where(allowances.c.id == _kv.c.name)),
     Leftovers(console_sessions, console_sessions.c.expires_at < _cutoff),
     Leftovers(idempotency_keys, idempotency_keys.c.at < _cutoff - _DAY),
     Leftovers(rates, rates.c.full_at < _cutoff),

@@ -14,8 +14,7 @@ from store.tables import tasks
 Over = Literal["task", "allowance", "project", "agent", "team"]
 Unit = Literal["money", "tokens"]
 
-BUDGET = "budget"  # the facts' scope of the notices given
-REFILLS = "refills"  # the facts' scope: by allowance, what it had spent when it was last refilled
+REFILLS = kv.Namespace("refills", float)  # by allowance: what it had spent at its last refill
 
 _CUT_OFF = "cut off; its cost is an estimate"
 _CLOCKS_DIFFER = 10.0  # between nodes, or between transitions that run at once
@@ -84,7 +83,7 @@ class Account:
 
     def forgiven(self, tx: Tx) -> float:
         """After a person refills an allowance, what it had spent no longer counts."""
-        return float((self.over == "allowance" and kv.get(tx, REFILLS, str(self.key))) or 0)
+        return float((self.over == "allowance" and REFILLS.get(tx, self.key)) or 0)
 
     @property
     def _params(self) -> dict[str, Any]:
@@ -94,7 +93,7 @@ class Account:
 
 def refill(tx: Tx, allowance: str) -> None:
     if spent := Account("allowance", allowance).standing(tx)[0]:
-        kv.put(tx, REFILLS, allowance, repr(spent))
+        REFILLS.put(tx, allowance, spent)
 
 
 def write_off(tx: Tx) -> None:

@@ -1,7 +1,5 @@
 """Sums of the model calls in a period, for reports. Those of a day that is over are stored."""
 
-import json
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, func, select
@@ -14,7 +12,6 @@ from store.sql import Sql, Tx
 Span = tuple[float, float]  # since, and until
 
 MOST_LISTED = 50  # of the dearest requests and projects
-_CLOSED = "closed periods"
 _LATE_SECONDS = 3 * 3600  # a free call is recorded only when it ends
 
 
@@ -29,8 +26,7 @@ class Sum(NamedTuple):
     model: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Period:
+class Period(NamedTuple):
     """Of the calls that began in it. Those in flight are left out."""
 
     kinds: list[Sum]  # for each agent and model
@@ -38,6 +34,7 @@ class Period:
     requests: list[Sum]  # the dearest
 
 
+_CLOSED = kv.Namespace("closed periods", Period)
 _c = calls.c
 _cost = func.coalesce(func.sum(_c.cost), 0.0).label("cost")
 _sums = select(
@@ -60,8 +57,8 @@ _UNSETTLED_SINCE = Sql(select(func.min(_c.at + 0)).where(UNSETTLED))  # not by t
 
 
 def of(tx: Tx, span: Span, room: str | None = None) -> Period:
-    if room is None and (stored := kv.get(tx, _CLOSED, str(span))):
-        return Period(*([Sum(*row) for row in rows] for rows in json.loads(stored)))
+    if room is None and (stored := _CLOSED.get(tx, str(span))):
+        return stored
     where = {"since": span[0], "until": span[1], "room": room}
     sums = (
         [Sum(*row) for row in tx.all(query, **where)]
@@ -79,9 +76,9 @@ def settled_until(tx: Tx) -> float:
 
 def to_close(tx: Tx, spans: list[Span]) -> dict[Span, Period]:
     """Slow. The periods that had calls and are not stored yet."""
-    due = (span for span in spans if not kv.get(tx, _CLOSED, str(span)))
+    due = (span for span in spans if not _CLOSED.get(tx, str(span)))
     return {span: period for span in due if (period := of(tx, span)).kinds}
 
 
 def close(tx: Tx, span: Span, period: Period) -> None:
-    kv.put(tx, _CLOSED, str(span), json.dumps([period.kinds, period.projects, period.requests]))
+    _CLOSED.put(tx, str(span), period)

@@ -165,12 +165,3 @@ sent = Table(
     text("account", key=True),
     Column("message", BigInteger, nullable=False),
 )
-
-facts = Table(
-    "facts",
-    metadata,
-    text("scope", key=True),
-    text("name", key=True),
-    text("value"),
-    Column("at", Double, nullable=False, server_default="0"),  # when it was last written
-)

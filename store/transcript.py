@@ -6,6 +6,7 @@ from sqlalchemy import bindparam, delete, func, insert, select
 
 from store import kv
 from store.signals import REQUEST_CHANGED, ROOM_CHANGED
+from store.slots import slots
 from store.sql import LAST_ID, Row, Sql, Tx, bound
 from store.tables import messages, sent
 
@@ -34,6 +35,8 @@ _OF_REQUEST = Sql(
 )
 _BY_ID = Sql(select(messages).where(_c.id == bindparam("message")))
 _FIRST = Sql(select(messages).where(_c.request == bindparam("request")).order_by(_c.id).limit(1))
+CHOSEN_AGENTS = kv.Namespace("chosen agent", str)  # within a room, by the sender of `/agent`
+_SINCE = kv.Namespace("since", int)  # by room: the last message before its present conversation
 _LAST = Sql(select(func.max(_c.id)).where(_in_room))
 _FORGET_IDS = Sql(delete(sent).where(sent.c.room == bindparam("room")))
 _POSTED_AS = Sql(
@@ -93,12 +96,12 @@ def posted_as(tx: Tx, room: str, platform_id: str, account: str | None) -> Row |
 
 def forget_platform_ids(tx: Tx, room: str) -> None:
     tx.run(_FORGET_IDS, room=room)
-    kv.clear(tx, f"slots:{room}")
+    slots.drop(tx, room)
 
 
 def conversation(tx: Tx, room: str) -> str:
     """The room's present conversation: `room#n` holds the messages after id n."""
-    return f"{room}#{kv.get(tx, room, 'since') or 0}"
+    return f"{room}#{_SINCE.get(tx, room) or 0}"
 
 
 def start_of(conversation: str) -> int | None:
@@ -108,4 +111,4 @@ def start_of(conversation: str) -> int | None:
 
 
 def start_new_conversation(tx: Tx, room: str) -> None:
-    kv.put(tx, room, "since", str(tx.value(_LAST, room=room) or 0))
+    _SINCE.put(tx, room, tx.value(_LAST, room=room) or 0)

@@ -19,7 +19,7 @@ from store.calls import Call
 from store.engine import Store, StoreUnavailable
 from store.outbox import Post
 from store.signals import SPEND_SETTLED, Signal
-from store.spend import BUDGET, Account
+from store.spend import Account
 from store.sql import Tx
 from store.tasks import Payload, Task
 
@@ -28,6 +28,9 @@ NOTE_AFTER = 1.0  # a quicker call without a cap takes no commit of its own
 _WARN_AT = 0.8
 _EPSILON = 1e-9
 _RECHECK_SECONDS = 1.0  # a reservation that ends with its worker sends no signal
+_WARNED = kv.Marks("budget warned", expires=True)
+_TOLD = kv.Marks("budget told", expires=True)
+_STOPPED_AT = kv.Namespace("budget stopped", int, expires=True)  # by task: its fence then
 
 _CAP_NAMES = {
     "task": Phrase("{who}'s cap for one task ({key})", "{who} 的单任务上限（{key}）"),
@@ -143,9 +146,9 @@ class Meter:
             mark = before + cap.limit * _WARN_AT - _EPSILON
             if (
                 cap.account.total(tx) >= mark
-                and not kv.get(tx, BUDGET, warned := f"warned|{_key(cap)}|{before}")
+                and _WARNED.get(tx, warned := f"{_key(cap)}|{before}") is None
                 and (spent := cap.account.standing(tx)[0]) >= mark
-                and kv.mark(tx, BUDGET, warned)
+                and _WARNED.once(tx, warned)
             ):
                 text = self._notice(_NEARLY, task, cap, spent=spent - before)
                 outbox.add(tx, Post(task.origin.address, text), task)
@@ -184,10 +187,9 @@ class Meter:
         if Payload.of(task).step:  # its run tells the chat, with how to try again
             return CapReached(reason)
         # Each request hears once, however many tasks it has, and again if it is retried.
-        before = kv.get(tx, BUDGET, stopped := f"stopped|{task.id}")
-        kv.put(tx, BUDGET, stopped, str(task.fence))
-        retried = before not in (None, str(task.fence))
-        if kv.mark(tx, BUDGET, f"told|{task.request}|{_key(cap)}") or retried:
+        retried = _STOPPED_AT.get(tx, task.id) not in (None, task.fence)
+        _STOPPED_AT.put(tx, task.id, task.fence)
+        if _TOLD.once(tx, f"{task.request}|{_key(cap)}") or retried:
             text = _STOPPED(self._config.language, reason=reason, request=task.request)
             outbox.add(tx, Post(task.origin.address, text, reply_to=task.origin.asked_in), task)
         return CapReached(reason)

@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from agents.services import CONTEXT, TeamContext
 from crewgate.errors import InputError
-from store import kv
+from store.agent_values import AgentValue, agent_values
 from store.sql import Tx
 
 LONGEST_KEY = 200
@@ -27,10 +27,11 @@ class Values:
     space: str
 
     def get(self, tx: Tx, key: str) -> Any:
-        return json.loads(kv.get(tx, self._scope, key) or "null")
+        row = agent_values.get(tx, self.space, key)
+        return json.loads(row.value) if row else None
 
     def all(self, tx: Tx) -> dict[str, Any]:
-        return {key: json.loads(text) for key, text in kv.in_scope(tx, self._scope).items()}
+        return {row.key: json.loads(row.value) for row in agent_values.all(tx, self.space)}
 
     def put(self, tx: Tx, key: str, value: Any) -> None:
         if not 0 < len(key) <= LONGEST_KEY or not key.isprintable():
@@ -38,13 +39,9 @@ class Values:
         if len(text := json.dumps(value, ensure_ascii=False)) > LONGEST_VALUE:
             raise InputError(f"a value holds at most {LONGEST_VALUE:,} characters.")
         if value is None:
-            kv.drop(tx, self._scope, key)
+            agent_values.drop(tx, self.space, key)
         else:
-            kv.put(tx, self._scope, key, text)
-
-    @property
-    def _scope(self) -> str:
-        return f"values|{self.space}"
+            agent_values.put(tx, AgentValue(self.space, key, text))
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class ContextValues(Values):
         return {k: value for k, value in (self.configured | changes).items() if value is not None}
 
     def put(self, tx: Tx, key: str, value: Any) -> None:
-        tx.lock(self._scope)
+        tx.lock(f"values|{self.space}")
         if value is not None and len(as_text(self.all(tx) | {key: value})) > _LONGEST_CONTEXT:
             raise InputError(f"the team context holds at most {_LONGEST_CONTEXT:,} characters.")
         super().put(tx, key, [self.configured.get(key), value])

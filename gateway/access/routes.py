@@ -4,10 +4,10 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from gateway.core.intake import admission
-from gateway.core.intake.admission import Pairing
 from gateway.web.api import Body
 from gateway.web.dependencies import TheStore, TheTeam
 from gateway.web.idempotency import Once
+from store.admissions import Pairing
 
 router = APIRouter(prefix="/api/v1/pairing", tags=["pairing"])
 

@@ -7,8 +7,9 @@ from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
 from orchestration.ownership import askers
 from routing.words import fold
-from store import awaited_questions, kv, receipts, stops, transcript
+from store import awaited_questions, receipts, stops, transcript
 from store.sql import Tx
+from store.transcript import CHOSEN_AGENTS
 
 _BACK_TO_RULES = ("auto", "default", "off", "none", "自动")
 _HOW_TO_ASK = Phrase("Write @Name to ask an agent.", "写 @名字 即可找某位成员。")
@@ -59,15 +60,15 @@ def _agents(tx: Tx, arrival: Arrival, _: str) -> str:
 def _agent(tx: Tx, arrival: Arrival, name: str) -> str:
     crew, team = arrival.team.crew, _team(arrival)
     name = name.rstrip(".!。！")
-    choice = arrival.address.room, f"agent:{arrival.inbound.sender.id}"
+    choices, sender = CHOSEN_AGENTS.within(arrival.address.room), arrival.inbound.sender.id
     if (agent := crew.router.names.get(name)) and agent in team:
-        kv.put(tx, *choice, agent)
+        choices.put(tx, sender, agent)
         awaited_questions.take(
             tx, *arrival.rooms
         )  # the next message is for that agent, and no answer
         return crew.say(_CHOSEN, who=crew.config.label_of(agent))
     if fold(name) in _BACK_TO_RULES:
-        kv.drop(tx, *choice)
+        choices.drop(tx, sender)
         return crew.say(_UNCHOSEN)
     return crew.say(_WHICH, team=", ".join(map(crew.config.label_of, team)))
 

@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass, field
 
-from pydantic import TypeAdapter
-
 from channels.github.runs import ActionsRun
 from crewgate.message import Address
 from crewgate.phrases import Phrase
@@ -60,7 +58,7 @@ class Series:
     passed: tuple[int, int] = (0, 0)  # the id and attempt of the latest run that passed
 
 
-_SERIES = TypeAdapter(Series)
+_SERIES = kv.Namespace("ci", Series, expires=True)  # within an account
 
 
 def signature(key_line: str) -> str:
@@ -69,13 +67,12 @@ def signature(key_line: str) -> str:
 
 
 def load(tx: Tx, account: str, run: ActionsRun) -> Series:
-    stored = kv.get(tx, f"ci:{account}", run.series)
-    return _SERIES.validate_json(stored) if stored else Series()
+    return _SERIES.within(account).get(tx, run.series) or Series()
 
 
 def save(tx: Tx, account: str, run: ActionsRun, series: Series) -> None:
     series.cards = dict(list(series.cards.items())[-_MOST_OPEN:])
-    kv.put(tx, f"ci:{account}", run.series, _SERIES.dump_json(series).decode())
+    _SERIES.within(account).put(tx, run.series, series)
 
 
 def is_fixed(series: Series, card: Card) -> bool:

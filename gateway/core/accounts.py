@@ -85,13 +85,13 @@ class AccountConnection:
             log.info("connected", account=f"{self.channel}.{self.account}")
 
     async def recall(self, name: str) -> str | None:
-        return await self.store.run(kv.get, self._scope, name)
+        return await self.store.run(self._memory.get, name)
 
     async def recall_all(self) -> dict[str, str]:
-        return await self.store.read(kv.in_scope, self._scope)
+        return await self.store.read(self._memory.all)
 
     async def remember(self, name: str, value: str) -> None:
-        await self.store.run(kv.put, self._scope, name, value)
+        await self.store.run(self._memory.put, name, value)
 
     def now(self) -> float:
         return self.store.clock.now()
@@ -120,7 +120,7 @@ class AccountConnection:
                 self.standby, self.up = True, False
 
         self.standby = True
-        return await exclusively(store, self._scope, self.node, take_over)
+        return await exclusively(store, self._memory.scope, self.node, take_over)
 
     async def _keep_listening(self) -> None:
         tries = 0
@@ -146,8 +146,8 @@ class AccountConnection:
             await self.adapter.close()
 
     @property
-    def _scope(self) -> str:
-        return f"account:{self.channel}:{self.account}"
+    def _memory(self) -> kv.Namespace[str]:
+        return kv.Namespace("account", str).within(self.channel, self.account)
 
     def _note_failure(self, error: Exception) -> None:
         if self.up:

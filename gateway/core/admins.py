@@ -1,8 +1,7 @@
 """Tells the admins, in their direct chats, of what needs a person."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from channels.protocol import ChatAccount
 from crewgate.message import Address, Sender
@@ -12,13 +11,14 @@ from store import kv, outbox
 from store.outbox import Post
 from store.sql import Tx
 
-_CHATS, _TOLD = "admins' chats", "admins were told"
+_CHATS = kv.Namespace("admins' chats", tuple[Address, Sender])
+_TOLD = kv.Marks("admins were told")
 
 
 def note_chat(tx: Tx, address: Address, sender: Sender) -> None:
     name = f"{address.channel}:{address.account}:{sender.id}"
-    if kv.get(tx, _CHATS, name) is None:
-        kv.put(tx, _CHATS, name, json.dumps([asdict(replace(address, thread="")), asdict(sender)]))
+    if _CHATS.get(tx, name) is None:
+        _CHATS.put(tx, name, (replace(address, thread=""), sender))
 
 
 def tell_admins(
@@ -28,10 +28,9 @@ def tell_admins(
 
     False if it is too soon.
     """
-    tx.lock(_TOLD)
-    if tx.steady - float(kv.get(tx, _TOLD, about) or 0) < every:
+    tx.lock(_TOLD.scope)
+    if not _TOLD.once_every(tx, about, every):
         return False
-    kv.put(tx, _TOLD, about, str(tx.steady))
     chats: dict[str, list[Address]] = {}
     for admin, address in _ways_to_admins(tx, team):
         chats.setdefault(admin, []).append(address)
@@ -44,8 +43,7 @@ def tell_admins(
 def _ways_to_admins(tx: Tx, team: Team) -> Iterator[tuple[str, Address]]:
     """Chats that they have written in come first: a bot cannot always open a new one."""
     config = team.config
-    for where, who in map(json.loads, kv.in_scope(tx, _CHATS).values()):
-        address, sender = Address(**where), Sender(**who)
+    for address, sender in _CHATS.all(tx).values():
         person = config.person(address.channel, sender)
         paired_as = admission.paired_as(tx, address.channel, sender)
         still_admin = paired_as == "admin" or (person and person.admin)

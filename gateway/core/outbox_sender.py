@@ -1,6 +1,5 @@
 """Sends the outbox: in order in each chat, at once, and again until the platform has it."""
 
-import json
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -18,10 +17,11 @@ from crewgate.phrases import Phrase
 from gateway.core import roster
 from gateway.core.accounts import Accounts
 from gateway.team.loading import CurrentTeam, Team
-from store import clock, kv, leases, moved_groups, outbox
+from store import clock, leases, moved_groups, outbox
 from store.engine import Store
 from store.lanes import Superseded
 from store.outbox import Delivery, Post
+from store.slots import fill_slot, slots
 from store.sql import Tx
 
 log = structlog.get_logger()
@@ -60,8 +60,9 @@ def plan(tx: Tx, team: Team, post: Post, broken: Collection[tuple[str, str]] = (
         settings = config.account(address.channel, account)
         return isinstance(settings, ChatAccount) and (address.channel, account) not in broken
 
-    filled = in_slot(tx, address, post.slot) if post.slot else None
-    account, replaces = filled or (own_bot(post.agent) or address.account, "")
+    filled = slots.get(tx, address.room, post.slot) if post.slot else None
+    account = filled.account if filled else own_bot(post.agent) or address.account
+    replaces = filled.platform_id if filled else ""
     if known and (address.channel, account) in broken:  # the group's other posts wait behind this
         present = (each for each in (address.account, *known) if known.get(each))
         if stand_in := next(filter(can_stand_in, present), None):
@@ -93,16 +94,6 @@ def plan(tx: Tx, team: Team, post: Post, broken: Collection[tuple[str, str]] = (
         icon=agent.icon if agent else "",
     )
     return Plan(outbound, replaces)
-
-
-def in_slot(tx: Tx, address: Address, slot: str) -> list[str] | None:
-    """The account and the platform's id of the message that is there."""
-    filled = kv.get(tx, f"slots:{address.room}", slot)
-    return json.loads(filled) if filled else None
-
-
-def fill_slot(tx: Tx, address: Address, slot: str, platform_id: str) -> None:
-    kv.put(tx, f"slots:{address.room}", slot, json.dumps([address.account, platform_id]))
 
 
 class OutboxSender:
@@ -190,7 +181,7 @@ class OutboxSender:
         if error.outcome == "absent" and via.kind == "group":
             roster.note_presence(tx, via, False)
             if via.account != post.address.account:  # the bot that was asked speaks instead
-                kv.drop(tx, f"slots:{via.room}", post.slot)
+                slots.drop(tx, via.room, post.slot)
                 return outbox.lanes.retry(tx, delivery, 0, reason)
         if (
             error.outcome in ("retry", "uncertain")
@@ -237,7 +228,7 @@ def _record(
     last = index + 1 == parts
     outbox.mark_part_sent(tx, delivery, index + 1, via.account, platform_id, last=last)
     if (slot := delivery.post.slot).startswith(PREVIEW):
-        kv.drop(tx, f"slots:{via.room}", slot)
+        slots.drop(tx, via.room, slot)
     elif slot and index == 0:
         fill_slot(tx, via, slot, platform_id)
     if via.account != delivery.post.address.account:

@@ -1,38 +1,37 @@
 """Who our bots are on their platforms, which groups they are in, and how they mention people."""
 
-import json
-from dataclasses import asdict
-
 from channels.protocol import Bot, ChatAccount
 from crewgate.message import Address, Sender
 from gateway.team.config import TeamConfig
 from routing.config import Person
 from store import kv
+from store.presence import KnownBot, Membership, known_bots, memberships
 from store.sql import Tx
 
-_IN = "in"
+_MENTION_IDS = kv.Namespace("ids", str)  # within a channel and account, by a person's name
 _ABSENCE_SECONDS = 3600  # then try again: not every app is told when it is added
 
 
 def note_bot(tx: Tx, channel: str, account: str, bot: Bot) -> None:
-    kv.put(tx, f"bots:{channel}", account, json.dumps(asdict(bot)))
+    known_bots.put(tx, KnownBot(channel, account, bot.id, bot.label))
 
 
 def bots(tx: Tx, channel: str) -> dict[str, Bot]:
-    stored = kv.in_scope(tx, f"bots:{channel}")
-    return {account: Bot(**json.loads(value)) for account, value in stored.items()}
+    return {bot.account: Bot(bot.platform_id, bot.label) for bot in known_bots.all(tx, channel)}
 
 
 def note_presence(tx: Tx, address: Address, present: bool) -> None:
-    kv.put(tx, f"bots in:{address.chat_key}", address.account, _IN if present else str(tx.steady))
+    memberships.put(
+        tx, Membership(address.chat_key, address.account, None if present else tx.steady)
+    )
 
 
 def presence(tx: Tx, address: Address) -> dict[str, bool]:
     """By account, as far as we know."""
     return {
-        account: value == _IN
-        for account, value in kv.in_scope(tx, f"bots in:{address.chat_key}").items()
-        if value == _IN or tx.steady - float(value) < _ABSENCE_SECONDS
+        each.account: each.left_at is None
+        for each in memberships.all(tx, address.chat_key)
+        if each.left_at is None or tx.steady - each.left_at < _ABSENCE_SECONDS
     }
 
 
@@ -47,9 +46,9 @@ def accounts_in(config: TeamConfig, address: Address, known: dict[str, bool]) ->
 
 
 def note_person(tx: Tx, address: Address, person: Person, sender: Sender) -> None:
-    scope, mention_id = f"ids:{address.channel}:{address.account}", sender.ids[:2][-1]
-    if kv.get(tx, scope, person.name) != mention_id:
-        kv.put(tx, scope, person.name, mention_id)
+    _MENTION_IDS.within(address.channel, address.account).change(
+        tx, person.name, sender.ids[:2][-1]
+    )
 
 
 def mention_id(tx: Tx, config: TeamConfig, address: Address, name: str) -> str | None:
@@ -59,5 +58,5 @@ def mention_id(tx: Tx, config: TeamConfig, address: Address, name: str) -> str |
     )
     if not (person and isinstance(account, ChatAccount)):
         return None
-    known = kv.get(tx, f"ids:{address.channel}:{address.account}", name)
+    known = _MENTION_IDS.within(address.channel, address.account).get(tx, name)
     return known or account.mention_id(person.ids.get(address.channel, ()))

@@ -21,10 +21,7 @@ _SWEEP_SECONDS = 3600.0
 def _take_turn(tx: Tx) -> bool:
     """One node sweeps in each period."""
     tx.lock("retention")
-    if tx.steady - float(kv.get(tx, "retention", "swept") or 0) < _SWEEP_SECONDS:
-        return False
-    kv.put(tx, "retention", "swept", str(tx.steady))
-    return True
+    return kv.Marks("retention").once_every(tx, "swept", _SWEEP_SECONDS)
 
 
 def _drop_result(tx: Tx, space: str, note: int, cutoff: float) -> None:

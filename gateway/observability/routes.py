@@ -35,7 +35,7 @@ async def ready(store: TheStore, monitoring: TheMonitoring, request: Request) ->
     size = 8 if outages == getattr(state, "outages_when_ready", 0) else _BALLAST
     try:
         async with asyncio.timeout(_PATIENCE):
-            await store.run(kv.put, "health", "ready", secrets.token_hex(size // 2))
+            await store.run(kv.Namespace("health", str).put, "ready", secrets.token_hex(size // 2))
     except (StoreUnavailable, TimeoutError):
         raise HTTPException(503, "The database is unavailable.") from None
     state.outages_when_ready = outages

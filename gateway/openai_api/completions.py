@@ -26,13 +26,14 @@ from orchestration.turn_input import with_speaker
 from orchestration.wait_notices import WAIT_SLOT
 from store import history, kv, tasks, transcript
 from store.engine import Store
-from store.kv import OPENAI_CHATS
 from store.signals import REQUEST_CHANGED, Signal
 from store.sql import Row, Tx
 from store.tasks import TurnPayload
 
 Line = tuple[str, str, list[str]]  # a role, its text and its pictures
 
+# By the key of a history: the chat that has said it.
+_CHATS = kv.Namespace("openai chats", str, expires=True)
 _SENDER = Sender("operator", "API")
 _BETWEEN_POSTS = "\n\n"
 
@@ -66,15 +67,15 @@ class Completion:
 
     def pictures(self, tx: Tx) -> list[str]:
         """Those that the agent has not seen: in a new chat, the earlier messages' too."""
-        goes_on = kv.get(tx, OPENAI_CHATS, self._earlier)
+        goes_on = _CHATS.get(tx, self._earlier)
         return [url for *_, urls in self.lines[-1 if goes_on else 0 :] for url in urls]
 
     def begin(self, tx: Tx, files: tuple[Attachment, ...]) -> tuple[str, str, int]:
         """Returns what `follow` takes."""
         *earlier, (_, text, _) = self.lines
-        found = kv.get(tx, OPENAI_CHATS, self._earlier)
+        found = _CHATS.get(tx, self._earlier)
         # Taken once, so that asking again from the same point does not see the first answer.
-        chat = found if found and kv.drop(tx, OPENAI_CHATS, self._earlier) else ""
+        chat = found if found and _CHATS.drop(tx, self._earlier) else ""
         address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
         message = Inbound(address, uuid.uuid4().hex, _SENDER, text, attachments=files)
         intake, preface = self.intake, "" if chat else _quoted(earlier)
@@ -165,7 +166,7 @@ class Completion:
         return piece
 
     def _finish(self, tx: Tx, key: str) -> dict[str, int]:
-        kv.put(tx, OPENAI_CHATS, key, self._address.chat)
+        _CHATS.put(tx, key, self._address.chat)
         used = history.usage(tx, self.request)
         given, made = int(used.input_tokens), int(used.output_tokens)
         return {"prompt_tokens": given, "completion_tokens": made, "total_tokens": given + made}

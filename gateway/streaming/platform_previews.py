@@ -20,13 +20,14 @@ from gateway.core.accounts import Accounts
 from gateway.core.cancelling import cancel_all
 from gateway.core.capability import Capability
 from gateway.core.changes import Changes
-from gateway.core.outbox_sender import PREVIEW, Plan, fill_slot, in_slot, plan
+from gateway.core.outbox_sender import PREVIEW, Plan, plan
 from gateway.streaming.typing_indicators import TypingIndicators, is_at_work
 from gateway.team.loading import CurrentTeam
-from store import kv, outbox, tasks
+from store import outbox, tasks
 from store.engine import Store
-from store.outbox import PREVIEWS, Post
+from store.outbox import Post
 from store.signals import PREVIEW_SHOWN
+from store.slots import OpenPreview, fill_slot, open_previews, slots
 from store.sql import Tx
 from store.tasks import Task, TurnPayload
 
@@ -83,7 +84,8 @@ class PlatformPreview:
     def _plan(self, tx: Tx) -> tuple[str, Plan]:
         task, team = self._task, self._previews.current.team
         name, origin = team.config.label_of(task.agent), task.origin
-        slot = kv.get(tx, PREVIEWS, str(task.id)) or f"{PREVIEW}{task.id}:{task.fence}"
+        shown = open_previews.get(tx, task.id)
+        slot = shown.slot if shown else f"{PREVIEW}{task.id}:{task.fence}"
         post = Post(origin.address, "", task.agent, name, reply_to=origin.asked_in, slot=slot)
         return slot, plan(tx, team, post)
 
@@ -131,7 +133,7 @@ class PlatformPreview:
     async def _prepare(self, draft: PreviewMessage, address: Address) -> None:
         def note(tx: Tx) -> None:
             fill_slot(tx, address, self._slot, self._handle)
-            kv.put(tx, PREVIEWS, str(self._task.id), self._slot)
+            open_previews.put(tx, OpenPreview(self._task.id, self._slot))
             tx.signal(PREVIEW_SHOWN)
 
         await self._hold()
@@ -186,24 +188,24 @@ class Previews(Capability):
         store = self.store
         with self._changes.watch(PREVIEW_SHOWN) as shown:
             while True:
-                if not (listed := await store.retry_idempotent(kv.in_scope, PREVIEWS)):
+                if not (listed := await store.retry_idempotent(open_previews.all)):
                     await shown.take()
                 showing = set(self._jobs.values())  # a stopped turn's last update may be under way
-                idle = (task for task in listed if int(task) not in showing)
+                idle = (each.task for each in listed if each.task not in showing)
                 await asyncio.gather(*(store.retry_idempotent(self._tidy, task) for task in idle))
                 await asyncio.sleep(TIDY_SECONDS)
 
-    def _tidy(self, tx: Tx, key: str) -> None:
-        if (task := tasks.get(tx, int(key))) and not is_at_work(task):
+    def _tidy(self, tx: Tx, task_id: int) -> None:
+        if (task := tasks.get(tx, task_id)) and not is_at_work(task):
             tx.lock(task.room)
             task = tasks.get(tx, task.id)
         if is_at_work(task):
             return
-        slot = kv.get(tx, PREVIEWS, key)
-        kv.drop(tx, PREVIEWS, key)
-        if task and slot and in_slot(tx, task.origin.address, slot):
+        shown = open_previews.get(tx, task_id)
+        open_previews.drop(tx, task_id)
+        if task and shown and slots.get(tx, task.origin.address.room, shown.slot):
             team, silent = self.current.team, task.state == "done" and not task.result
             line = _UNFINISHED if task.state in ("failed", "stopped") else _LATER
             text = team.crew.say(_NOTHING if silent else line)
             name = team.config.label_of(task.agent)
-            outbox.add(tx, Post(task.origin.address, text, name=name, slot=slot))
+            outbox.add(tx, Post(task.origin.address, text, name=name, slot=shown.slot))

@@ -6,8 +6,6 @@ One that does not fade is listed in the store while it is up, so that a crash ca
 import asyncio
 from contextlib import suppress
 
-from pydantic import TypeAdapter
-
 from channels.protocol import Drafter, PreviewMessage
 from crewgate.errors import DeliveryError
 from crewgate.message import Outbound
@@ -17,7 +15,8 @@ from store.engine import Store
 from store.sql import Tx
 
 SWEEP_SECONDS = 5.0
-_SIGNS = "signs"  # the facts' scope: by task and fence, the awaited reply and the sign's id
+# By task and fence: the awaited reply, and the indicator's id on the platform.
+_SIGNS = kv.Namespace("signs", tuple[Outbound, str])
 
 
 class TypingIndicators:
@@ -25,7 +24,6 @@ class TypingIndicators:
         self._store, self._accounts = store, accounts
         self._up: set[str] = set()
         self._left = asyncio.Event()
-        self._listing = TypeAdapter(tuple[Outbound, str])
 
     async def give(
         self, task: tasks.Task, reply: Outbound, draft: PreviewMessage, until: asyncio.Event
@@ -33,8 +31,7 @@ class TypingIndicators:
         store, key = self._store, f"{task.id}:{task.fence}"
 
         async def note(sign: str) -> None:
-            listing = self._listing.dump_json((reply, sign)).decode()
-            await store.retry_idempotent(kv.put, _SIGNS, key, listing)
+            await store.retry_idempotent(_SIGNS.put, key, (reply, sign))
 
         self._up.add(key)
         try:
@@ -49,7 +46,7 @@ class TypingIndicators:
                 if error.outcome in ("retry", "uncertain"):
                     return self._left.set()
             if draft.sign_stays:
-                await store.retry_idempotent(kv.drop, _SIGNS, key)
+                await store.retry_idempotent(_SIGNS.drop, key)
         finally:
             self._up.discard(key)
         return None
@@ -60,13 +57,13 @@ class TypingIndicators:
         while True:
             self._left.clear()
             listed = await store.retry_idempotent(_listed)
-            idle = {key for key, reply in listed.items() if reply and key not in self._up}
-            for key in idle & before:
-                await self._take_away(*self._listing.validate_json(listed[key]))
-                await store.retry_idempotent(kv.drop, _SIGNS, key)
+            idle = {key: sign for key, sign in listed.items() if sign and key not in self._up}
+            for key in idle.keys() & before:
+                await self._take_away(*idle[key])
+                await store.retry_idempotent(_SIGNS.drop, key)
             if not (listed or store.shared):
                 await self._left.wait()
-            before = idle
+            before = set(idle)
             await asyncio.sleep(SWEEP_SECONDS)
 
     async def _take_away(self, reply: Outbound, sign: str) -> None:
@@ -78,11 +75,11 @@ class TypingIndicators:
                 await draft.close(sign or await draft.seen())
 
 
-def _listed(tx: Tx) -> dict[str, str]:
-    """By key, the reply; or "" while its task is at work."""
+def _listed(tx: Tx) -> dict[str, tuple[Outbound, str] | None]:
+    """By key, the reply and its indicator; or None while its task is at work."""
     return {
-        key: "" if is_at_work(tasks.get(tx, int(key.partition(":")[0]))) else reply
-        for key, reply in kv.in_scope(tx, _SIGNS).items()
+        key: None if is_at_work(tasks.get(tx, int(key.partition(":")[0]))) else reply
+        for key, reply in _SIGNS.all(tx).items()
     }
 
 

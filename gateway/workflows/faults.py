@@ -15,21 +15,20 @@ from store.sql import Tx
 
 log = structlog.get_logger()
 
-_REPORTED = "workflow faults"
+_REPORTED = kv.Namespace("workflow faults", str)
 
 
 def _report(tx: Tx, team: Team) -> None:
     """Once for each fault, through restarts and on any number of nodes."""
-    tx.lock(_REPORTED)
-    reported = kv.in_scope(tx, _REPORTED)
+    tx.lock(_REPORTED.scope)
+    reported = _REPORTED.all(tx)
     for name, fault in team.crew.part(read_library).faults.items():
         if reported.pop(name, None) != fault:
-            kv.put(tx, _REPORTED, name, fault)
-            tell_admins(
-                tx, team, fault_of_workflow(team.crew, name, fenced=True), about=_REPORTED, every=0
-            )
+            _REPORTED.put(tx, name, fault)
+            text = fault_of_workflow(team.crew, name, fenced=True)
+            tell_admins(tx, team, text, about=_REPORTED.scope, every=0)
     for name in reported:
-        kv.drop(tx, _REPORTED, name)
+        _REPORTED.drop(tx, name)
     remember_triggers(tx, team.crew)
     for task in sorted(tasks.waiting_for(tx, "workflow"), key=lambda task: task.room):
         tasks.resume(tx, task)

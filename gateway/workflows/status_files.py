@@ -37,6 +37,10 @@ LOOK_EVERY = 0.5  # a `stat` for each project, which also works on a mounted vol
 SETTLED = 0.2  # an editor may be halfway through a file that is newer than this
 _BETWEEN_WRITES = 0.1  # so that a quick board is not slowed by its own file
 REVISIONS_KEPT = 50
+_TEXTS = kv.Namespace("board file", str)  # within a project: its file's recent texts, by revision
+_LAST = kv.Namespace("board file last", int)  # by project: the latest revision
+_WRITTEN = kv.Namespace("board file written", int)  # the latest that reached the disk
+_REPORTED = kv.Namespace("board file reported", str)  # a digest of the fault that people know of
 _BROKEN = Phrase(
     "A project's file was not taken up, and is left as it is until it is mended: {fault}",
     "项目文件有误，未被采用，修正前将保持原样：{fault}",
@@ -139,21 +143,16 @@ def _is_settled(path: Path, stamp: tuple[int, int], has_shrunk: bool) -> bool:
     return _stamp(path) == stamp and not 0 <= time.time() - stamp[0] / 1e9 < patience
 
 
-def _scope(name: str) -> str:
-    """Holds our recent writings by revision; `last` and `written` are numbers of them."""
-    return f"board file:{name}"
-
-
 def _last_written(tx: Tx, name: str) -> str:
-    return kv.get(tx, _scope(name), kv.get(tx, _scope(name), "written") or "0") or ""
+    return _TEXTS.within(name).get(tx, _WRITTEN.get(tx, name) or 0) or ""
 
 
-def _revision_of(tx: Tx, name: str, stated: int | None) -> str:
+def _revision_of(tx: Tx, name: str, stated: int | None) -> int:
     """A text that states none comes from the person's own first file, if there was one."""
-    if kv.get(tx, _scope(name), str(stated or 0)) is not None:
-        return str(stated or 0)
-    written = kv.get(tx, _scope(name), "written") or "0"
-    if stated and stated <= int(written) - REVISIONS_KEPT:
+    if _TEXTS.within(name).get(tx, stated or 0) is not None:
+        return stated or 0
+    written = _WRITTEN.get(tx, name) or 0
+    if stated and stated <= written - REVISIONS_KEPT:
         raise InputError(
             f"projects/{name}/{status_file.NAME}: revision {stated} is too old to tell what was "
             "changed in it. Empty the file, and edit the one that is then written."
@@ -163,7 +162,7 @@ def _revision_of(tx: Tx, name: str, stated: int | None) -> str:
 
 def _base_of(tx: Tx, name: str, stated: int | None) -> str | None:
     """What an edit started from. An editor that was open for a while undoes nothing."""
-    return kv.get(tx, _scope(name), _revision_of(tx, name, stated))
+    return _TEXTS.within(name).get(tx, _revision_of(tx, name, stated))
 
 
 def _apply(
@@ -188,7 +187,7 @@ def _apply(
             boards.change(tx, crew, run, status_file.difference(before, after), author=None)
     except Invalid as error:
         raise InputError(YamlFile(path, text).point_at(error.at, str(error))) from None
-    kv.put(tx, _scope(name), _revision_of(tx, name, after.revision), text)  # taken up once
+    _TEXTS.within(name).put(tx, _revision_of(tx, name, after.revision), text)  # taken up once
 
 
 def _origin_of(tx: Tx, team: Team, name: str, file: StatusFile) -> Origin:
@@ -205,25 +204,24 @@ def _origin_of(tx: Tx, team: Team, name: str, file: StatusFile) -> Origin:
 def _next_text(tx: Tx, team: Team, name: str, text: str) -> str:
     if (key := runs.newest(tx, runs.PROJECT, name)) is None:
         return text
-    run, scope = Run.held(tx, key), _scope(name)
+    run, texts = Run.held(tx, key), _TEXTS.within(name)
     Notices(tx, team.crew, run).show_card()  # a stop or a question passes the engine by
-    last = int(kv.get(tx, scope, "last") or 0)
+    last = _LAST.get(tx, name) or 0
     if text:  # a first writing is still owed if we are killed before it
         runs.mark_mirrored(tx, key)
     if status_file.render(tx, run, last, text) != text:
         text = status_file.render(tx, run, last := last + 1, text)
-        kv.put(tx, scope, "last", str(last))
-        kv.put(tx, scope, str(last), text)
+        _LAST.put(tx, name, last)
+        texts.put(tx, last, text)
         if last > REVISIONS_KEPT:
-            kv.drop(tx, scope, str(last - REVISIONS_KEPT))
+            texts.drop(tx, last - REVISIONS_KEPT)
     return text
 
 
 def _mark_written(tx: Tx, name: str) -> None:
-    kv.drop(tx, _scope(name), "reported")
-    last = kv.get(tx, _scope(name), "last")
-    if last and kv.get(tx, _scope(name), "written") != last:
-        kv.put(tx, _scope(name), "written", last)
+    _REPORTED.drop(tx, name)
+    if last := _LAST.get(tx, name):
+        _WRITTEN.change(tx, name, last)
 
 
 def _report(tx: Tx, team: Team, name: str, fault: str) -> None:
@@ -232,13 +230,12 @@ def _report(tx: Tx, team: Team, name: str, fault: str) -> None:
     notices = Notices(tx, team.crew, Run.held(tx, key)) if key else None
     if notices:
         notices.show_card()
-    if kv.get(tx, _scope(name), "reported") == digest:
+    if not _REPORTED.change(tx, name, digest):
         return
-    kv.put(tx, _scope(name), "reported", digest)
     log.warning("a project's file was not taken up", fault=fault)
     text = team.crew.say(_BROKEN, fault=fault)
     if notices:
         notices.alert(text)
     else:
         outbox.add(tx, Post(TEAM_ROOM, text))
-        tell_admins(tx, team, text, about=_scope(name), every=0)
+        tell_admins(tx, team, text, about=f"board file:{name}", every=0)

@@ -12,6 +12,7 @@ from store.sql import Tx
 from store.tasks import Task
 
 _MOST_ON_CARD = 40
+_CARDS = kv.Namespace("board cards", str)  # by run: the text that its card shows
 _MARKS = {
     "pending": "⬜",
     "in_progress": "🔄",
@@ -120,6 +121,5 @@ class Notices:
         ]
         head = self._crew.say(_CARD, title=run.title, done=len(done), total=len(status))
         text = "\n".join([head, "", *lines[:_MOST_ON_CARD]])
-        if kv.get(self._tx, "board cards", run.key) != text:
-            kv.put(self._tx, "board cards", run.key, text)
+        if _CARDS.change(self._tx, run.key, text):
             self.post(Post(run.task.origin.address, text, slot=f"board:{run.key}"))

@@ -1,6 +1,5 @@
 """What starts a workflow: a person, a program, an event or the clock."""
 
-import json
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -14,12 +13,12 @@ from orchestration.workflows.library import find_workflow, read_library, workflo
 from orchestration.workflows.references import as_text, descend
 from orchestration.workflows.state import Run, RunInput
 from store import clock, kv, tasks
+from store.schedules import CRON, Schedule, schedules
 from store.sql import Tx
 from store.tasks import Origin
 
 TEAM_ROOM = Address(LOCAL, "main", "team", "group")
-_SCHEDULES = "schedules"
-_LAST_VALID = "workflow triggers"
+_LAST_VALID = kv.Namespace("workflow triggers", Trigger)
 _SMALL_CORRECTION = 60.0  # a clock that is set back by less repeats no tick
 
 
@@ -56,9 +55,7 @@ def wanted_by_faulty(tx: Tx, crew: Crew, channel: str, account: str, event: Even
     """Like `wanted_by`, for faulty workflows. An unreadable trigger counts as its last valid one."""
     library, names = crew.part(read_library), []
     for name in library.faults:
-        trigger = library.triggers.get(name) or Trigger.model_validate_json(
-            kv.get(tx, _LAST_VALID, name) or "{}"
-        )
+        trigger = library.triggers.get(name) or _LAST_VALID.get(tx, name) or Trigger()
         if _wants(trigger, channel, account, event):
             names.append(name)
     return names
@@ -66,11 +63,11 @@ def wanted_by_faulty(tx: Tx, crew: Crew, channel: str, account: str, event: Even
 
 def remember_triggers(tx: Tx, crew: Crew) -> None:
     library = crew.part(read_library)
-    for name in kv.in_scope(tx, _LAST_VALID).keys() - library.faults.keys():
-        kv.drop(tx, _LAST_VALID, name)
+    for name in _LAST_VALID.all(tx).keys() - library.faults.keys():
+        _LAST_VALID.drop(tx, name)
     for name, graph in library.graphs.items():
         if (trigger := graph.workflow.trigger).webhook:
-            kv.put(tx, _LAST_VALID, name, trigger.model_dump_json(exclude_defaults=True))
+            _LAST_VALID.put(tx, name, trigger)
 
 
 def _wants(trigger: Trigger, channel: str, account: str, event: Event) -> bool:
@@ -126,18 +123,20 @@ def _is_too_far(cron: str, zone: str, now: float, due: float) -> bool:
 
 def fire_schedules(tx: Tx, crew: Crew) -> float | None:
     """Start what is due, once however many ticks were missed. Returns the next tick's time."""
-    tx.lock(_SCHEDULES)
-    stored, zone, coming = kv.in_scope(tx, _SCHEDULES), crew.config.timezone, []
+    tx.lock(CRON)
+    stored = {each.name: each for each in schedules.all(tx, CRON)}
+    zone, coming = crew.config.timezone, []
     own_now, tx.now = tx.now, clock.shared_wall(tx)  # or a run may be dated before its tick
     for name, graph in crew.part(workflows).items():
         if cron := graph.workflow.trigger.cron:
-            *schedule, due = json.loads(stored.pop(name, "[0]"))
-            if schedule != [cron, zone] or due <= tx.now or _is_too_far(cron, zone, tx.now, due):
-                if schedule == [cron, zone] and due <= tx.now:
+            last = stored.pop(name, Schedule(CRON, name))
+            unchanged, due = (last.cron, last.zone) == (cron, zone), last.due
+            if not unchanged or due <= tx.now or _is_too_far(cron, zone, tx.now, due):
+                if unchanged and due <= tx.now:
                     start_workflow(tx, crew, name, RunInput(started_by="cron"))
                 due = next_tick(cron, zone, tx.now)
-                kv.put(tx, _SCHEDULES, name, json.dumps([cron, zone, due]))
+                schedules.put(tx, Schedule(CRON, name, cron, zone, due))
             coming.append(due + (own_now - tx.now))
     for name in stored:
-        kv.drop(tx, _SCHEDULES, name)
+        schedules.drop(tx, CRON, name)
     return min(coming, default=None)

@@ -358,7 +358,7 @@ async def test_discord_replays_what_was_said_during_a_restart(join, site, discor
     await missed
     await discord.wait_for("lead here")
     assert discord.sessions == 1
-    await until(lambda: site.rows("SELECT 1 FROM facts WHERE value = 's1'"))  # it has no gap
+    await until(lambda: site.rows("SELECT 1 FROM kv WHERE value = 's1'"))  # it has no gap
     await site.stop()
     await until(lambda: discord.socket is None)
     pages = discord.pages

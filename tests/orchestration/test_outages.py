@@ -112,7 +112,7 @@ async def test_a_fallback_added_during_an_outage_serves_all_at_once(
     await until(lambda: parked(site) == 3)
     team([{"id": "main", "fallbacks": "fake/spare"}])
     await until(lambda: telegram.texts().count("echo: hello") == 3)
-    outage = site.rows("SELECT value FROM facts WHERE scope = 'outages'")[0][0]
+    outage = site.rows("SELECT value FROM kv WHERE scope = 'outages'")[0][0]
     assert json.loads(outage)["probes"] == 0, "none had to wait for its turn as the probe"
 
 

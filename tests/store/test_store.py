@@ -168,14 +168,14 @@ async def test_a_failing_transition_leaves_nothing_and_spoils_no_other(store):
     store.listeners.append(signals.append)
 
     def broken(tx):
-        kv.put(tx, "s", "broken", "x")
+        kv.Namespace("s", str).put(tx, "broken", "x")
         tx.signal(CLOCK_SET)
         raise ValueError
 
-    good = [store.run(kv.put, "s", name, "x") for name in "ab"]
+    good = [store.run(kv.Namespace("s", str).put, name, "x") for name in "ab"]
     results = await asyncio.gather(good[0], store.run(broken), good[1], return_exceptions=True)
     assert isinstance(results[1], ValueError)
-    assert await store.run(kv.in_scope, "s") == {"a": "x", "b": "x"}
+    assert await store.run(kv.Namespace("s", str).all) == {"a": "x", "b": "x"}
     assert signals == []
 
 

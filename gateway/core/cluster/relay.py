@@ -47,8 +47,9 @@ def open_relay(url: str, store: Store, node: str) -> "Relay":
 
 def _cluster_id(tx: Tx) -> str:
     tx.lock("cluster id")
-    if (known := kv.get(tx, "cluster", "id")) is None:
-        kv.put(tx, "cluster", "id", known := secrets.token_hex(6))
+    cluster = kv.Namespace("cluster", str)
+    if (known := cluster.get(tx, "id")) is None:
+        cluster.put(tx, "id", known := secrets.token_hex(6))
     return known
 
 

@@ -1,13 +1,13 @@
 """People and groups that were admitted while the gateway ran, and the pairing codes."""
 
-import json
 import secrets
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 
 from crewgate.errors import NotFoundError
 from crewgate.message import Address, Inbound, Sender
 from crewgate.phrases import Language, Phrase
-from store import kv, outbox
+from store import outbox
+from store.admissions import AdmittedGroup, AdmittedPerson, Pairing, groups, pairings, people
 from store.outbox import Post
 from store.sql import Tx
 
@@ -15,7 +15,6 @@ CODE_SECONDS = 3600
 _REMINDER_SECONDS = 60
 _MOST_PENDING = 200
 _ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
-_PENDING, _PEOPLE, _GROUPS = "pairing", "admitted people", "admitted groups"
 
 _CODE = Phrase(
     "I don't know you yet. Ask whoever runs this bot to run `crewgate pair approve {code}`. "
@@ -25,38 +24,29 @@ _CODE = Phrase(
 _WELCOME = Phrase("You are in. Please send your message again.", "配对成功，请重新发送你的消息。")
 
 
-@dataclass(frozen=True, slots=True)
-class Pairing:
-    code: str
-    channel: str
-    account: str
-    chat: str
-    sender: str
-    name: str
-    asked_at: float
-    told_at: float
-
-
 def paired_as(tx: Tx, channel: str, sender: Sender) -> str | None:
     """ "admin" or "member". One pairing holds on all of a channel's bots."""
-    return next(filter(None, (kv.get(tx, _PEOPLE, f"{channel}:{i}") for i in sender.ids)), None)
+    return next(
+        (found.role for each in sender.ids if (found := people.get(tx, channel, each))), None
+    )
 
 
 def admit_person(tx: Tx, channel: str, sender: str, admin: bool) -> None:
-    kv.put(tx, _PEOPLE, f"{channel}:{sender}", "admin" if admin else "member")
+    people.put(tx, AdmittedPerson(channel, sender, "admin" if admin else "member"))
 
 
 def is_group_admitted(tx: Tx, address: Address) -> bool:
-    return any(kv.get(tx, _GROUPS, f"{address.channel}:{chat}") for chat in address.chat_ids)
+    return any(groups.get(tx, address.channel, chat) for chat in address.chat_ids)
 
 
 def admit_group(tx: Tx, address: Address) -> None:
-    kv.put(tx, _GROUPS, f"{address.channel}:{address.chat}", "group")
+    groups.put(tx, AdmittedGroup(address.channel, address.chat))
 
 
 def admitted(tx: Tx) -> dict[str, str]:
     """`channel:id`, and whether it is an admin, a member or a group."""
-    return kv.in_scope(tx, _PEOPLE) | kv.in_scope(tx, _GROUPS)
+    roles = {f"{each.channel}:{each.sender}": each.role for each in people.all(tx)}
+    return roles | {f"{each.channel}:{each.chat}": "group" for each in groups.all(tx)}
 
 
 def revoke(tx: Tx, who: str) -> list[str]:
@@ -66,40 +56,40 @@ def revoke(tx: Tx, who: str) -> list[str]:
     if not keys:
         raise NotFoundError(f"Nobody is admitted as `{who}`. See `crewgate pair list`.")
     for key in keys:
-        for scope in (_PEOPLE, _GROUPS, _PENDING):
-            kv.drop(tx, scope, key)
+        for table in (people, groups, pairings):
+            table.drop(tx, *key.split(":", 1))
     return keys
 
 
 def pending(tx: Tx) -> list[Pairing]:
-    stored = (Pairing(**json.loads(value)) for value in kv.in_scope(tx, _PENDING).values())
-    valid = (p for p in stored if tx.steady - p.asked_at < CODE_SECONDS)
+    valid = (p for p in pairings.all(tx) if tx.steady - p.asked_at < CODE_SECONDS)
     dated = (replace(p, asked_at=p.asked_at + (tx.now - tx.steady)) for p in valid)  # to be shown
     return sorted(dated, key=lambda p: p.asked_at)
 
 
 def offer_code(tx: Tx, message: Inbound, language: Language) -> None:
     address, sender = message.address, message.sender
-    key = f"{address.channel}:{sender.id}"
     code, asked_at = "".join(secrets.choice(_ALPHABET) for _ in range(8)), tx.steady
-    stored = kv.get(tx, _PENDING, key)
-    if stored and tx.steady - (last := Pairing(**json.loads(stored))).asked_at < CODE_SECONDS:
+    last = pairings.get(tx, address.channel, sender.id)
+    if last and tx.steady - last.asked_at < CODE_SECONDS:
         if tx.steady - last.told_at < _REMINDER_SECONDS and last.account == address.account:
             return
         code, asked_at = last.code, last.asked_at
     else:
-        kept = {f"{p.channel}:{p.sender}" for p in pending(tx)[1 - _MOST_PENDING :]}
-        for stale in kv.in_scope(tx, _PENDING).keys() - kept:
-            kv.drop(tx, _PENDING, stale)
-    where = (address.channel, address.account, address.chat)
-    pairing = Pairing(code, *where, sender.id, sender.name, asked_at, tx.steady)
-    kv.put(tx, _PENDING, key, json.dumps(asdict(pairing)))
+        kept = {each.code for each in pending(tx)[1 - _MOST_PENDING :]}
+        for each in pairings.all(tx):
+            if each.code not in kept:
+                pairings.drop(tx, each.channel, each.sender)
+    where = (address.account, address.chat)
+    pairings.put(
+        tx, Pairing(address.channel, sender.id, code, *where, sender.name, asked_at, tx.steady)
+    )
     outbox.add(tx, Post(address, _CODE(language, code=code)))
 
 
 def approve(tx: Tx, code: str, admin: bool, language: Language) -> Pairing:
     pairing = next((each for each in pending(tx) if each.code == code.strip().upper()), None)
-    if pairing is None or not kv.drop(tx, _PENDING, f"{pairing.channel}:{pairing.sender}"):
+    if pairing is None or not pairings.drop(tx, pairing.channel, pairing.sender):
         raise NotFoundError(f"No pairing code `{code}` is waiting. Codes last an hour.")
     admit_person(tx, pairing.channel, pairing.sender, admin)
     outbox.add(

@@ -22,11 +22,11 @@ from routing.bindings import Decision
 from routing.config import Person
 from routing.router import MessageContext, typed_text
 from routing.words import visible
-from store import kv, moved_groups, outbox, receipts, tasks, transcript
+from store import moved_groups, outbox, receipts, tasks, transcript
 from store.outbox import Post
 from store.sql import Row, Tx
 from store.tasks import TURN, Payload, TurnPayload
-from store.transcript import Role
+from store.transcript import CHOSEN_AGENTS, Role
 
 _NO_ACCOUNT = ChatAccount(require_mention=False)  # the local channel has no settings
 _LONGEST_QUOTE = 2000
@@ -253,7 +253,7 @@ def _situation(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride
         other_accounts=bots.others,
         replied_agent=replied.author or None if replied else None,
         reply_invited=bool(replied and json.loads(replied.extras or "{}").get("invites_reply")),
-        choice=wish.agent or kv.get(tx, message.address.room, f"agent:{message.sender.id}"),
+        choice=wish.agent or CHOSEN_AGENTS.within(message.address.room).get(tx, message.sender.id),
     )
 
 

@@ -108,7 +108,7 @@ async def test_a_preview_streams_and_the_outbox_replaces_it(start, telegram, mod
     reply, nudge = telegram.posted
     assert (reply.text.startswith("Half and whole"), nudge.mentions) == (True, [telegram.ANN])
     assert telegram.typing
-    assert site.rows("SELECT * FROM facts WHERE scope LIKE 'slots:%'") == []
+    assert site.rows("SELECT * FROM slots") == []
 
 
 async def test_a_preview_shows_the_tool_in_use_but_never_no_reply(start, telegram, model):

@@ -75,7 +75,7 @@ async def test_set_back_it_stops_no_schedule_and_no_heartbeat(site, model, wall)
 async def test_a_daily_tick_is_not_repeated_and_survives_a_clock_that_was_a_year_ahead(site, wall):
     async def set_to(moment, due):
         wall.move_to(moment)
-        query = "SELECT value FROM facts WHERE scope = 'schedules'"
+        query = "SELECT due FROM schedules"
         await until(lambda: str(due) in str(site.rows(query)))
         return len(site.rows("SELECT 1 FROM runs"))
 
@@ -108,7 +108,7 @@ async def test_set_forward_it_ages_no_history(site, wall):
     await site.configure(retention="30d").start()
     await site.chat("keep this")
     wall.shift(YEAR)
-    await until(lambda: site.rows("SELECT 1 FROM facts WHERE scope = 'clock jumps'"))
+    await until(lambda: site.rows("SELECT 1 FROM kv WHERE scope = 'clock jumps'"))
     await site.stop()
     await site.start()
     cutoff = await site.gateway.store.run(clock.ago, 30 * 86400)

@@ -16,6 +16,7 @@ from sqlalchemy import MetaData, select, text
 
 import migrations
 from agents.memory import notes
+from agents.memory.values import Values
 from agents.scopes import receive, scope_folder
 from crewgate.errors import CrewgateError, InputError
 from crewgate.message import LOCAL, Address
@@ -25,6 +26,7 @@ from gateway.team.folder import Folder
 from migrations import transfer
 from store import kv, spend, tasks
 from store.engine import open_store
+from store.slots import fill_slot
 from tests.support.capabilities import capability
 from tests.support.gateways import Site
 from tests.support.nodes import Held
@@ -72,7 +74,10 @@ async def test_the_first_revision_opens_whole_at_the_latest(site, model, telegra
         migrations.upgrade(engine)
         with engine.connect() as connection:
             assert migrations.current(connection) == migrations.revisions()[-1]
+    assert [fact["value"] for fact in before.pop("facts")] == ["admin"]
     assert contents(database_url, like=before) == before
+    admitted = {"channel": "telegram", "sender": "501", "role": "admin"}
+    assert contents(database_url)["admitted_people"] == [admitted]
 
     on(site, database_url).configure(channels={"telegram": {"main": telegram.account()}})
     await site.start()
@@ -102,12 +107,14 @@ async def test_a_read_sees_one_moment(database_url):
     migrations.upgrade(store.engine)
 
     def look_twice(tx):
-        first = kv.get(tx, "s", "n")
-        asyncio.run_coroutine_threadsafe(store.run(kv.put, "s", "n", "new"), loop).result()
-        return first, kv.get(tx, "s", "n")
+        first = kv.Namespace("s", str).get(tx, "n")
+        asyncio.run_coroutine_threadsafe(
+            store.run(kv.Namespace("s", str).put, "n", "new"), loop
+        ).result()
+        return first, kv.Namespace("s", str).get(tx, "n")
 
     assert await store.read(look_twice) == (None, None)
-    assert await store.read(kv.get, "s", "n") == "new"
+    assert await store.read(kv.Namespace("s", str).get, "n") == "new"
     await store.close()
 
 
@@ -207,7 +214,7 @@ async def test_a_server_waits_for_a_restores_lock_off_its_event_loop(site):
     await site.configure().start()
     with closing(sqlite3.connect(Folder(site.path).database_file, timeout=30)) as restoring:
         restoring.execute("BEGIN IMMEDIATE")
-        writing = asyncio.create_task(site.gateway.store.run(kv.mark, "s", "n"))
+        writing = asyncio.create_task(site.gateway.store.run(kv.Marks("s").once, "n"))
         assert (await site.http.get("/healthz")).is_success
     assert await writing
 
@@ -289,8 +296,10 @@ async def test_retention_deletes_what_is_old_and_over(site, model, telegram, dat
     def remember(tx):
         for body in ("a note", "an ancient result " * 500):
             notes.save(tx, "conversation:x", body)
-        for scope in ("ci:main", "values|x"):
-            kv.put(tx, scope, "k", "ancient log" if scope == "ci:main" else "a value")
+        kv.Namespace("logs", str, expires=True).put(tx, "k", "ancient log")
+        kv.Namespace("choices", str).put(tx, "k", "a choice")
+        fill_slot(tx, Address(LOCAL, "main", "x"), "ancient card", "1")
+        Values("x").put(tx, "k", "a value")
 
     await site.gateway.store.run(remember)
     retention, tables = capability(site, Retention), ("tasks", "messages", "sent", "receipts")
@@ -303,6 +312,7 @@ async def test_retention_deletes_what_is_old_and_over(site, model, telegram, dat
     assert not any(map(Path.exists, files))
     assert "ancient" not in (left := str(contents(database_url)))
     assert "a value" in left
+    assert "a choice" in left
 
     held.release()
     await telegram.wait_for("echo: old but unfinished")
@@ -314,7 +324,7 @@ async def test_retention_deletes_what_is_old_and_over(site, model, telegram, dat
     aged = [f"UPDATE {table} SET {at} = {at} - {8 * DAY}" for table, at in times.items()]
     aged += [f"UPDATE tasks SET ended_at = ended_at - {8 * DAY}"]
     aged += [f"UPDATE spend_slots SET slot = slot - {8 * 96}"]
-    execute(database_url, *aged, "DELETE FROM facts WHERE scope = 'retention'")
+    execute(database_url, *aged, "DELETE FROM kv WHERE scope = 'retention'")
     await site.start()  # the sweep at start
     everything = (*tables, "journal", "calls", "allowances", "prompt_parts", "spend_slots")
     await until(lambda: not any(counts(database_url, *everything)))
@@ -329,14 +339,14 @@ async def test_retention_spares_what_waiting_work_needs(site):
         task = tasks.start(tx, origin, turns=1, agent="main", waits_for="person")
         notes.save(tx, space, "its own " * 2000)
         for allowance in (task.allowance, "gone"):
-            kv.put(tx, spend.REFILLS, allowance, "1")
+            spend.REFILLS.put(tx, allowance, 1)
         return task
 
     await site.configure().start()
     task = await site.gateway.store.run(wait_for_long)
     await capability(site, Retention).sweep(time.time() + 1)
     assert site.rows("SELECT substr(text, 1, 7) FROM notes") == [("its own",)]
-    assert site.rows("SELECT name FROM facts WHERE scope = 'refills'") == [(task.allowance,)]
+    assert site.rows("SELECT name FROM kv WHERE scope = 'refills'") == [(task.allowance,)]
 
 
 async def test_retention_spares_a_requests_attachment_when_only_a_later_task_is_open(site):

@@ -68,7 +68,7 @@ async def test_no_reply_takes_the_preview_back(previewed, platform, site):
     preview = await previewed(saying("NO_REPLY"))
     assert await platform.wait_for("Nothing to add") is preview
     await site.settled()
-    assert site.rows("SELECT * FROM facts WHERE scope LIKE 'slots:%' OR scope = 'previews'") == []
+    assert site.rows("SELECT name FROM slots UNION SELECT slot FROM previews") == []
 
 
 async def test_a_failure_takes_the_preview_back_and_says_why(previewed, platform):
@@ -180,7 +180,7 @@ async def test_a_reaction_that_outlived_its_process_is_taken_away(previewed, pla
     )
     await site.start()
     await platform.wait_for("Not finished")
-    await until(lambda: not site.rows("SELECT 1 FROM facts WHERE scope = 'signs'"))
+    await until(lambda: not site.rows("SELECT 1 FROM kv WHERE scope = 'signs'"))
     assert not platform.reactions
 
 

@@ -113,10 +113,10 @@ async def crash(site):
 async def run_on_schedule(site, workflow, zone, form):
     """Returns the time of the next tick, and brings that tick forward to now."""
     due = next(w["next_run"] for w in await site.api.get("/workflows") if w["name"] == workflow)
-    query = "UPDATE facts SET value = json_set(value, '$[2]', 1) WHERE scope = ? AND name = ?"
-    await until(lambda: site.rows("SELECT 1 FROM facts WHERE scope = 'schedules'"))
+    query = "UPDATE schedules SET due = 1 WHERE kind = ? AND name = ?"
+    await until(lambda: site.rows("SELECT 1 FROM schedules WHERE kind = 'cron'"))
     with closing(sqlite3.connect(site.path / ".crewgate" / "crewgate.db")) as database, database:
-        assert database.execute(query, ["schedules", workflow]).rowcount == 1
+        assert database.execute(query, ["cron", workflow]).rowcount == 1
     with (site.path / "crewgate.yaml").open("a") as config:
         config.write("# A reload has the server look at its schedules.\n")
     return datetime.fromtimestamp(due, ZoneInfo(zone)).strftime(form)

@@ -48,7 +48,7 @@ async def test_other_files_changes_are_taken_up_beside_a_fault(site, telegram, q
     for name in ("bad", "deleted"):
         write_flow(site, SOUND, name=name, trigger={"cron": "0 8 * * *"})
     await in_group(site, telegram).start()
-    schedules = "SELECT name FROM facts WHERE scope = 'schedules'"
+    schedules = "SELECT name FROM schedules"
     await until(lambda: site.rows(schedules))
     write_flow(site, FAULTY, name="bad")
     assert WHY in (await telegram.wait_for("is out", telegram.ANN)).text
@@ -82,7 +82,7 @@ async def test_an_event_waits_for_its_faulty_workflow_and_wakes_no_other_agent(
     write_flow(site, steps, name="garbled", trigger=trigger)
     write_flow(site, steps, name="sound", trigger=trigger | {"filter": {"n": 1}})
     await site.configure(channels=HOOK).start()
-    await until(lambda: site.rows("SELECT 1 FROM facts WHERE name = 'garbled'"))
+    await until(lambda: site.rows("SELECT 1 FROM kv WHERE name = 'garbled'"))
     await site.stop()
     site.write("workflows/garbled.yaml", "steps: [")
     write_flow(site, FAULTY, name="deleted", trigger=trigger | {"filter": {"n": 3}})

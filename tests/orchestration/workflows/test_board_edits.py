@@ -41,7 +41,7 @@ async def edit(site, stage, old, new):
     path, pattern = site.path / FILE, rf"(?m)^(  {stage}: .*){old}"
     await until(lambda: path.exists() and re.search(pattern, path.read_text()))
     path.write_text(text := re.sub(pattern, rf"\1{new}", path.read_text()))
-    await until(lambda: site.rows("SELECT 1 FROM facts WHERE value = ?", text))
+    await until(lambda: site.rows("SELECT 1 FROM kv WHERE value = ?", text))
     return await rested(site, await board(site))
 
 

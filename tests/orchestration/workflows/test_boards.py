@@ -264,7 +264,7 @@ async def test_a_stage_that_a_person_completed_ahead_of_its_turn_stays_done(site
     text = (site.path / FILE).read_text()
     site.write(FILE, text.replace("artist, status: pending", "artist, status: completed"))
     await until(
-        lambda: site.rows("SELECT 1 FROM facts WHERE value LIKE '%artist, status: completed%'")
+        lambda: site.rows("SELECT 1 FROM kv WHERE value LIKE '%artist, status: completed%'")
     )
     assert (await answer(site, await board(site), choice="APPROVED"))["state"] == "done"
     assert order(model).count("reviewer") == 1
@@ -339,7 +339,7 @@ async def test_a_save_that_stalls_halfway_removes_no_stage(site, model, set_cons
 
 
 def beats(site):
-    return site.rows("SELECT value FROM facts WHERE scope = 'heartbeats' AND name = 'writer'")
+    return site.rows("SELECT last_beat FROM schedules WHERE kind = 'heartbeat' AND name = 'writer'")
 
 
 async def some_beats(site, count=3):
