@@ -76,7 +76,7 @@ class Account:
         """What is spent and what is reserved, together."""
         return float(tx.value(_sums(self.over, self.unit, False), **self._params))
 
-    def standing(self, tx: Tx) -> tuple[float, float]:
+    def spent_and_reserved(self, tx: Tx) -> tuple[float, float]:
         """What is spent, and what calls in flight have reserved and may give back."""
         total, reserved = map(float, tx.all(_sums(self.over, self.unit, True), **self._params)[0])
         return max(total - reserved, 0.0), reserved
@@ -92,7 +92,7 @@ class Account:
 
 
 def refill(tx: Tx, allowance: str) -> None:
-    if spent := Account("allowance", allowance).standing(tx)[0]:
+    if spent := Account("allowance", allowance).spent_and_reserved(tx)[0]:
         REFILLS.put(tx, allowance, spent)
 
 

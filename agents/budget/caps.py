@@ -138,7 +138,7 @@ def daily_caps(tx: Tx, config: AgentsConfig, unit: Unit = "money") -> list[Daily
     for agent in config.agents:
         limits += _daily_limits(Account("agent", agent.id, today), agent.budget)
     return [
-        DailyCap(str(account.key), limit, *map(_rounded, account.standing(tx)))
+        DailyCap(str(account.key), limit, *map(_rounded, account.spent_and_reserved(tx)))
         for account, limit in limits
         if limit is not None and account.unit == unit
     ]

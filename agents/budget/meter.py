@@ -147,7 +147,7 @@ class Meter:
             if (
                 cap.account.total(tx) >= mark
                 and _WARNED.get(tx, warned := f"{_key(cap)}|{before}") is None
-                and (spent := cap.account.standing(tx)[0]) >= mark
+                and (spent := cap.account.spent_and_reserved(tx)[0]) >= mark
                 and _WARNED.once(tx, warned)
             ):
                 text = self._notice(_NEARLY, task, cap, spent=spent - before)
@@ -166,7 +166,10 @@ class Meter:
             totals[cap] = cap.account.total(tx) - cap.account.forgiven(tx)
         for cap in caps:
             if not _fits(cap, totals[cap] + cases[0].under(cap)):
-                spent, least = cap.account.standing(tx)[0] - cap.account.forgiven(tx), cases[-1]
+                spent, least = (
+                    cap.account.spent_and_reserved(tx)[0] - cap.account.forgiven(tx),
+                    cases[-1],
+                )
                 if not (cases := [case for case in cases if _fits(cap, spent + case.under(cap))]):
                     return self._stop(tx, task, cap, spent, least.under(cap))
         for cap in caps:

@@ -40,8 +40,8 @@ class PlainCompletions(AsyncCompletions):
         timeout: Any = not_given,
         **fields: Any,
     ) -> Any:
-        given = (fields | (extra_body or {})).items()
-        body = {name: value for name, value in given if not isinstance(value, Omit | NotGiven)}
+        merged = (fields | (extra_body or {})).items()
+        body = {name: value for name, value in merged if not isinstance(value, Omit | NotGiven)}
         options: RequestOptions = {
             "headers": extra_headers or {},
             "security": {"bearer_auth": True},
