@@ -58,7 +58,7 @@ def _sums(over: Over, unit: Unit, with_reserved: bool) -> Sql:
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
+class SpendAccount:
     """The calls that one cap counts."""
 
     over: Over
@@ -92,7 +92,7 @@ class Account:
 
 
 def refill(tx: Tx, allowance: str) -> None:
-    if spent := Account("allowance", allowance).spent_and_reserved(tx)[0]:
+    if spent := SpendAccount("allowance", allowance).spent_and_reserved(tx)[0]:
         REFILLS.put(tx, allowance, spent)
 
 

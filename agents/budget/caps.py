@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from agents.budget.config import AgentBudget, TeamBudget
 from agents.config import AgentsConfig
 from store import spend_reports
-from store.spend import Account, Unit
+from store.spend import SpendAccount, Unit
 from store.spend_reports import Span, Sum
 from store.sql import Tx
 from store.tasks import Task
@@ -22,7 +22,7 @@ _COUNTS = ("calls", "input_tokens", "output_tokens", "cached_tokens", "unpriced"
 
 @dataclass(frozen=True, slots=True)
 class Cap:
-    account: Account
+    account: SpendAccount
     limit: float
 
 
@@ -43,14 +43,16 @@ def caps_on(config: AgentsConfig, task: Task, now: float) -> list[Cap]:
     if not (_is_capped(team) or (agent and _is_capped(agent.budget))):
         return []
     today = day_start(config, now)
-    limits = _daily_limits(Account("team", since=today), team)
+    limits = _daily_limits(SpendAccount("team", since=today), team)
     if agent:
-        limits += _daily_limits(Account("agent", agent.id, today), agent.budget)
-        limits.append((Account("task", task.id, allowance=task.allowance), agent.budget.per_task))
+        limits += _daily_limits(SpendAccount("agent", agent.id, today), agent.budget)
+        limits.append(
+            (SpendAccount("task", task.id, allowance=task.allowance), agent.budget.per_task)
+        )
     if task.origin.project and team.per_project is not None:
-        limits.append((Account("project", task.origin.project), team.per_project))
+        limits.append((SpendAccount("project", task.origin.project), team.per_project))
     else:
-        limits.append((Account("allowance", task.allowance), team.per_request))
+        limits.append((SpendAccount("allowance", task.allowance), team.per_request))
     return [Cap(account, limit) for account, limit in limits if limit is not None]
 
 
@@ -59,8 +61,8 @@ def _is_capped(budget: AgentBudget | TeamBudget) -> bool:
 
 
 def _daily_limits(
-    account: Account, budget: AgentBudget | TeamBudget
-) -> list[tuple[Account, float | None]]:
+    account: SpendAccount, budget: AgentBudget | TeamBudget
+) -> list[tuple[SpendAccount, float | None]]:
     return [(account, budget.daily), (replace(account, unit="tokens"), budget.daily_tokens)]
 
 
@@ -134,9 +136,9 @@ def report(tx: Tx, config: AgentsConfig, days: int, room: str | None = None) -> 
 
 def daily_caps(tx: Tx, config: AgentsConfig, unit: Unit = "money") -> list[DailyCap]:
     today = day_start(config, tx.now)
-    limits = _daily_limits(Account("team", since=today), config.budget)
+    limits = _daily_limits(SpendAccount("team", since=today), config.budget)
     for agent in config.agents:
-        limits += _daily_limits(Account("agent", agent.id, today), agent.budget)
+        limits += _daily_limits(SpendAccount("agent", agent.id, today), agent.budget)
     return [
         DailyCap(str(account.key), limit, *map(_rounded, account.spent_and_reserved(tx)))
         for account, limit in limits

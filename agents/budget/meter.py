@@ -19,7 +19,7 @@ from store.calls import Call
 from store.engine import Store, StoreUnavailable
 from store.outbox import Post
 from store.signals import SPEND_SETTLED, Signal
-from store.spend import Account
+from store.spend import SpendAccount
 from store.sql import Tx
 from store.tasks import Payload, Task
 
@@ -160,7 +160,7 @@ class Meter:
         call.at, totals = tx.now, {}
         caps = self.caps_for(task, call, any(case.cost for case in cases)) if cases else []
         if per_minute:
-            Account("agent", task.agent).lock(tx)
+            SpendAccount("agent", task.agent).lock(tx)
         for cap in reversed(caps):  # the lock that the whole team shares is held the shortest
             cap.account.lock(tx)
             totals[cap] = cap.account.total(tx) - cap.account.forgiven(tx)
