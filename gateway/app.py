@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING
 
+from crewgate.errors import InputError
+from crewgate.schema import Invalid
 from gateway.access.capability import Access
 from gateway.approvals.capability import Approvals
 from gateway.attachments.capability import Attachments
@@ -22,8 +24,7 @@ from gateway.observability.capability import Monitoring
 from gateway.openai_api.capability import OpenAiApi
 from gateway.platforms.capability import Platforms
 from gateway.platforms.watchdog import Watchdog
-from gateway.providers.model_settings import ModelSettings
-from gateway.providers.outages import Outages
+from gateway.providers.capability import Providers
 from gateway.reload import Reload
 from gateway.requests.capability import Requests
 from gateway.routing_checks.lint import RoutingLint
@@ -61,10 +62,9 @@ CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     Mcp: lambda g: Mcp(),
     Memory: lambda g: Memory(),
     Messaging: lambda g: Messaging(),
-    ModelSettings: lambda g: ModelSettings(),
+    Providers: lambda g: Providers(g.store, g.current, g.changes),
     Budget: lambda g: Budget(g.store, g.current),
     Monitoring: lambda g: Monitoring(g.store, g.current, g.accounts, g.token, g.node, g.relay),
-    Outages: lambda g: Outages(g.store, g.current, g.changes),
     Previews: lambda g: Previews(g.store, g.current, g.changes, g.accounts),
     Boards: lambda g: Boards(g.store, g.current, g.changes),
     Approvals: lambda g: Approvals(),
@@ -90,8 +90,11 @@ def all_commands() -> dict[str, Command]:
 def load_team(folder: Folder, hooks: CrewHooks | None = None) -> Team:
     """Raises `InputError` if a file is wrong that the team cannot run without."""
     team = load_agents(folder, hooks)
-    for each in CAPABILITIES:
-        each.load(team)
+    try:
+        for each in CAPABILITIES:
+            each.load(team)
+    except Invalid as error:
+        raise InputError(team.file.point_at(error.at, str(error))) from None
     return team
 
 

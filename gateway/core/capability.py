@@ -27,7 +27,7 @@ class Capability:
 
     @classmethod
     def load(cls, team: "Team") -> None:
-        """Read the capability's own files. Raises `InputError` if the team cannot run."""
+        """Raises `InputError` if the team cannot run, or `Invalid` for a key of crewgate.yaml."""
 
     @classmethod
     def faults(cls, team: "Team") -> Iterable[str]:

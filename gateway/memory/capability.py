@@ -7,7 +7,6 @@ from agents.memory.tools import MemoryTools
 from agents.tools.tool import Toolset
 from agents.tools.toolbox import GROUPS, allows
 from crewgate.errors import InputError
-from crewgate.schema import Invalid
 from crewgate.text import read_text
 from gateway.core.capability import Capability, Routers
 from gateway.team.loading import Team
@@ -17,11 +16,8 @@ from orchestration.crew import Crew
 class Memory(Capability):
     @classmethod
     def load(cls, team: Team) -> None:
-        try:
-            for writer in team.config.context.writers:
-                team.config.require_agent(writer, "context", "writers")
-        except Invalid as error:
-            raise InputError(team.file.point_at(error.at, str(error))) from None
+        for writer in team.config.context.writers:
+            team.config.require_agent(writer, "context", "writers")
 
     @classmethod
     def lint(cls, team: Team) -> Iterator[str]:

@@ -12,8 +12,7 @@ from agents.sandbox.tools import CommandTools
 from agents.skills import available_skills, description_of, skill_folders, skill_index
 from agents.tools.tool import ToolContext, Toolset
 from agents.tools.toolbox import GROUPS, allows, is_denied, is_known
-from crewgate.errors import InputError
-from crewgate.schema import KeyPath, nearest
+from crewgate.schema import Invalid, KeyPath, nearest
 from gateway.core.capability import Capability
 from gateway.team.loading import Team
 from orchestration.crew import Crew
@@ -38,12 +37,12 @@ def _unknown_tools(agent: Agent) -> Iterator[tuple[tuple[str, ...], str]]:
     return ((key, name) for key, names in lists.items() for name in names if not is_known(name))
 
 
-def _wrong(team: Team, index: int, key: tuple[str, ...], message: str) -> InputError:
+def _wrong(team: Team, index: int, key: tuple[str, ...], message: str) -> Invalid:
     own, default = team.config.agents[index], team.config.defaults
     for name in key:
         own, default = getattr(own, name), getattr(default, name)
     at: KeyPath = ("defaults", *key) if own is default else ("agents", index, *key)
-    return InputError(team.file.point_at(at, message))
+    return Invalid(message, *at)
 
 
 class FileAndShellTools(Capability):

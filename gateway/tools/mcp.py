@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from agents.tools.tool import Toolset
 from channels.protocol import Finding
-from crewgate.errors import InputError
-from crewgate.schema import nearest
+from crewgate.schema import Invalid, nearest
 from gateway.core.capability import Capability
 from gateway.team.loading import Team
 from orchestration.crew import Crew
@@ -38,7 +37,7 @@ class Mcp(Capability):
         for index, agent in enumerate(team.config.agents):
             for name in set(agent.mcp) - known.keys():
                 message = f"there is no server `{name}` under `mcp`. {nearest(name, known)}"
-                raise InputError(team.file.point_at(("agents", index, "mcp"), message))
+                raise Invalid(message, "agents", index, "mcp")
 
     @classmethod
     def lint(cls, team: Team) -> Iterator[str]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from agents.models.providers import SCRIPT, endpoint
 from agents.tools.tool import Toolset
 from agents.tools.toolbox import allows
-from crewgate.errors import InputError
 from crewgate.schema import Invalid
 from gateway.core.capability import Capability
 from gateway.team.loading import Team
@@ -37,12 +36,9 @@ def _check_image_model(team: Team, model: str) -> None:
 class Messaging(Capability):
     @classmethod
     def load(cls, team: Team) -> None:
-        try:
-            _check_places(team)
-            if image := team.config.services.image:
-                _check_image_model(team, image.model)
-        except Invalid as error:
-            raise InputError(team.file.point_at(error.at, str(error))) from None
+        _check_places(team)
+        if image := team.config.services.image:
+            _check_image_model(team, image.model)
 
     @classmethod
     def lint(cls, team: Team) -> Iterator[str]:

@@ -33,13 +33,6 @@ ASSETS = f"/static/{zlib.crc32(b''.join(map(Path.read_bytes, sorted(STATIC.iterd
 
 _TEAM_ROOM = Phrase("Team room", "团队群聊")
 _DIRECT = Phrase("Chat with {name}", "与 {name} 单聊")
-_STARTERS = {
-    "operator": Phrase("started by hand", "手动启动"),
-    "chat": Phrase("started in a chat", "由对话启动"),
-    "cron": Phrase("started on schedule", "定时启动"),
-    "webhook": Phrase("started by an event", "由事件启动"),
-    "file": Phrase("started from its file", "由文件启动"),
-}
 
 
 def _say(language: Language, en: str, zh: str, **values: object) -> str:
@@ -107,10 +100,6 @@ class View:
             return _TEAM_ROOM(self.language) if chat == "team" else chat
         direct = _DIRECT(self.language, name=self.name(agent))
         return direct if chat == "team" else f"{direct} · {chat}"
-
-    def starter(self, started_by: str) -> str:
-        phrase = _STARTERS.get(started_by)
-        return phrase(self.language) if phrase else self.name(started_by)
 
     def chat_link(self, room: str) -> str:
         """The console's page for a room, if it is one of its own."""

@@ -3,7 +3,7 @@
 import pytest
 from structlog.testing import capture_logs
 
-from gateway.providers.model_settings import ModelSettings
+from gateway.providers.capability import Providers
 from gateway.setup.online_check import probe
 from tests.simulators.model import failure
 from tests.support.models import said
@@ -41,7 +41,7 @@ async def test_it_is_sent_or_else_check_and_the_log_say_so(site, model, claude, 
     asked = model.asked + claude.asked
     assert [each.body.get("temperature") for each in asked] == [0.2 if sent else None] * 2
     assert sum("temperature" in line for line in logs) == (not sent)
-    assert len(list(ModelSettings.lint(site.gateway.team))) == (not sent)
+    assert len(list(Providers.lint(site.gateway.team))) == (not sent)
 
 
 async def test_one_that_is_refused_is_left_out_from_then_on(site, model):

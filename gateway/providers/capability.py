@@ -1,10 +1,13 @@
-"""Tells admins when a provider stays unavailable, and when it is back."""
+"""Tells admins of a provider's outage and its end, and warns of settings that a model ignores."""
 
+from collections.abc import Iterator
+
+from agents.models.temperatures import ignores_temperature
 from crewgate.phrases import Phrase
 from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
 from gateway.core.changes import Changes
-from gateway.team.loading import CurrentTeam
+from gateway.team.loading import CurrentTeam, Team
 from store import outages
 from store.engine import Store
 from store.signals import OUTAGE_CHANGED, TEAM_RELOADED
@@ -21,9 +24,17 @@ _AWAY = Phrase(
 _BACK = Phrase("The provider `{provider}` is back.", "模型服务 `{provider}` 已恢复。")
 
 
-class Outages(Capability):
+class Providers(Capability):
     def __init__(self, store: Store, current: CurrentTeam, changes: Changes) -> None:
         self._store, self._current, self._changes = store, current, changes
+
+    @classmethod
+    def lint(cls, team: Team) -> Iterator[str]:
+        agents = [agent for agent in team.config.agents if agent.temperature is not None]
+        for model in dict.fromkeys(model for agent in agents for model in agent.models):
+            if ignores_temperature(model, team.crew.models.endpoint(model)):
+                who = ", ".join(agent.id for agent in agents if model in agent.models)
+                yield f"{model} takes no `temperature`, so it has no effect there for {who}."
 
     async def run(self) -> None:
         store = self._store
