@@ -3,29 +3,15 @@
 import re
 import shlex
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from agents.memory.config import SharedMemoryName, TeamContext
 from agents.tools.config import Variables
 from crewgate.schema import Destination, Invalid, Many, Section, Url
 
-CONTEXT = "context"  # the name under which the team context is read and changed
-
 _HOST = re.compile(r"(?P<host>(\*\.)?[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?")
-
-
-def memory_name(name: str) -> str:
-    name = name.removesuffix(".md")
-    if not re.fullmatch(r"\w[\w-]{0,63}", name):
-        raise ValueError("a shared memory's name holds up to 64 letters, digits, - and _")
-    return name
-
-
-def _not_reserved(name: str) -> str:
-    if name == CONTEXT:
-        raise ValueError("`context` is the team context, which all read; choose another name")
-    return name
 
 
 def host_and_port(entry: str) -> tuple[str, int | None]:
@@ -99,18 +85,11 @@ class Services(Section):
     transcription: ModelService | None = None
 
 
-class TeamContext(Section):
-    values: dict[str, Any] = {}
-    writers: Many[str] = ()
-
-
 class AgentServices(Section):
     hosts: Many[Annotated[str, AfterValidator(_host)]] = ()
     mcp: Many[str] = ()
     memory: Literal["conversation", "agent"] = "conversation"
-    shared_memory: Many[
-        Annotated[str, AfterValidator(memory_name), AfterValidator(_not_reserved)]
-    ] = ()
+    shared_memory: Many[SharedMemoryName] = ()
     posts_to: dict[str, Destination] = {}  # other chats that `message` may reach, by name
 
 

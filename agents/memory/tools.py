@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator
 
 from agents.memory import files, notes
+from agents.memory.config import CONTEXT
 from agents.memory.search import search
 from agents.memory.values import Values, as_text, shared_values
-from agents.services import CONTEXT
 from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
 from crewgate.errors import InputError
 from store.sql import Tx

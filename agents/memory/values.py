@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from agents.services import CONTEXT, TeamContext
+from agents.memory.config import CONTEXT, TeamContext
 from crewgate.errors import InputError
 from store.agent_values import AgentValue, agent_values
 from store.sql import Tx

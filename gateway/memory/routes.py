@@ -7,10 +7,10 @@ from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, Field, JsonValue
 
 from agents.memory import files
+from agents.memory.config import CONTEXT, memory_name
 from agents.memory.notes import LONGEST_NOTE
 from agents.memory.search import search
 from agents.memory.values import shared_values
-from agents.services import CONTEXT, memory_name
 from crewgate.errors import InputError
 from gateway.web.api import Body
 from gateway.web.dependencies import TheStore, TheTeam
