@@ -58,7 +58,7 @@ def _last_choice(tx: Tx, task: Task) -> str:
     earlier = (
         row.agents for row in rows if row.agents and (row.message or 0) < (task.message or 0)
     )
-    return next(earlier, "")
+    return ",".join(next(earlier, ()))
 
 
 async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: Store) -> None:

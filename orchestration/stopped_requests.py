@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from store import stops, tasks, transcript
+from store.history import TaskOutline
 from store.journal_entries import Entry, InputEntry
-from store.sql import Row, Tx
+from store.sql import Tx
 from store.tasks import Payload, Task
 
 _MOST = 200
@@ -39,7 +40,7 @@ def newly_stopped(
     return list(dict.fromkeys(lines)), settled
 
 
-def _asking_message(tx: Tx, stopped: Row) -> Row | None:
+def _asking_message(tx: Tx, stopped: TaskOutline) -> transcript.Message | None:
     """For a root task, what a person wrote in the chat to ask for it."""
     if stopped.parent is not None:
         return None

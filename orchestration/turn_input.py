@@ -19,7 +19,7 @@ from orchestration.crew import Crew
 from orchestration.stopped_requests import newly_stopped
 from store import tasks, transcript
 from store.journal_entries import Entry, InputEntry
-from store.sql import Row, Tx
+from store.sql import Tx
 from store.tasks import Task, TurnPayload
 
 MOST_MISSED = 50
@@ -127,7 +127,7 @@ def _joins(task: Task, later: Task) -> bool:
 
 def _missed(
     tx: Tx, task: Task, entries: Sequence[Entry], given: set[int | None], before: int | None
-) -> tuple[list[Row], int]:
+) -> tuple[list[transcript.Message], int]:
     if (start := transcript.start_of(task.conversation)) is None:
         return [], 0
     seen = last_message_seen(entries) if entries else start
@@ -136,7 +136,7 @@ def _missed(
     return missed, rows[-1].id if rows else seen
 
 
-def _add_missed(opening: _Input, missed: Sequence[Row], most_bytes: int) -> None:
+def _add_missed(opening: _Input, missed: Sequence[transcript.Message], most_bytes: int) -> None:
     """Long messages are shortened, and then the oldest give way."""
     texts = shortened([row.text[:_LONGEST_MISSED] for row in missed], most_bytes)
     first = next((n for n in range(len(texts)) if bytes_in(texts[n:]) <= most_bytes), len(texts))

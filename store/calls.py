@@ -3,13 +3,11 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
+from typing import NamedTuple
 
 from sqlalchemy import (
     BigInteger,
-    ClauseElement,
     Column,
-    Dialect,
     Double,
     Index,
     Integer,
@@ -109,6 +107,26 @@ class Call:
     reserved: bool = False  # its cost and tokens are a worst case, held against the caps
 
 
+class CallRow(NamedTuple):
+    id: int
+    task: int
+    request: str
+    agent: str
+    purpose: str
+    model: str
+    history: str
+    last_entry: int
+    prefix: str
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cost: float | None
+    error: str | None
+    at: float
+    seconds: float
+    fence: int | None
+
+
 _OUTCOME = ("seconds", "input_tokens", "output_tokens", "cached_tokens", "cost", "error")
 _OF_CALL = ("purpose", "model", "history", "last_entry", "at")
 _OF_TASK = ("request", "agent", "room", "allowance")
@@ -124,19 +142,7 @@ _SETTLE = Sql(
 )
 _KEEP = upsert(prompt_parts, "digest", "body")
 _PREFIX = Sql(select(prompt_parts.c.body).where(prompt_parts.c.digest == bindparam("digest")))
-
-
-def _add_to_slot(dialect: Dialect) -> ClauseElement:
-    new = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(spend_slots)
-    sums = ("cost", "tokens")
-    clause: ClauseElement = new.values(bound("slot", "agent", *sums)).on_conflict_do_update(
-        index_elements=spend_slots.primary_key,
-        set_={name: spend_slots.c[name] + new.excluded[name] for name in sums},
-    )
-    return clause
-
-
-_CHARGE = Sql(_add_to_slot)
+_CHARGE = upsert(spend_slots, "slot", "agent", "cost", "tokens", add=("cost", "tokens"))
 
 
 def slot_of(at: float) -> int:

@@ -1,18 +1,89 @@
 """Reads what has happened, newest first and a page at a time. Each query walks one index."""
 
-import json
 from functools import cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from sqlalchemy import Index, bindparam, case, func, select, update
+from sqlalchemy import Index, bindparam, case, func, select
 
-from store.calls import calls
+from store.calls import CallRow, calls
+from store.journal_entries import Entry, parse_entry
+from store.receipts import Receipt
 from store.runs import runs
-from store.sql import Row, Sql, Tx
+from store.sql import Query, Sql, Tx
 from store.tables import journal, messages, outbox, partial_index, receipts, tasks
 from store.tasks import OPEN
+from store.tasks.records import Origin, parse_origin
+from store.transcript import Message
 
 Filter = Literal["open", "failed"]
+
+
+class TaskOutline(NamedTuple):
+    """A task without its texts."""
+
+    id: int
+    parent: int | None
+    request: str
+    message: int | None
+    kind: str
+    agent: str
+    state: str
+    room: str
+    owner: str | None
+    created_at: float
+    ended_at: float | None
+
+
+class TaskDetail(NamedTuple):
+    """What a trace shows of a task."""
+
+    id: int
+    parent: int | None
+    kind: str
+    agent: str
+    state: str
+    waits_for: str | None
+    origin: Annotated[Origin, parse_origin]
+    input: str
+    result: str | None
+    error: str | None
+    attempts: int
+    created_at: float
+    started_at: float | None
+    ended_at: float | None
+
+
+class Excerpt(NamedTuple):
+    """Who said something, and the start of it."""
+
+    name: Annotated[str, lambda name: name or ""]
+    text: Annotated[str, lambda text: text or ""]
+
+
+class Usage(NamedTuple):
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class UnsentPost(NamedTuple):
+    id: int
+    room: str
+    request: str | None
+    name: str | None
+    text: str | None
+    state: str
+    error: str
+    attempts: int
+    created_at: float
+
+
+class PausedRequest(NamedTuple):
+    request: str
+    waits_for: str
+    agent: str
+    error: str | None
+
 
 EXCERPT = 240  # characters of a text that a list shows
 _t, _r, _m, _c = tasks.c, receipts.c, messages.c, calls.c
@@ -20,6 +91,7 @@ _before: Any = bindparam("before")
 _most: Any = bindparam("most")
 _request: Any = bindparam("request")
 
+task_outlines = select(*(_t[name] for name in TaskOutline._fields))
 _unanswered = (_r.agents == "") & (_r.tier != "command")
 
 Index("tasks_by_agent", _t.agent, _t.id)
@@ -30,7 +102,7 @@ partial_index("receipts_of_events", _r.request, where=_r.message.is_(None))
 
 
 @cache
-def _requests(state: Filter | None, by_agent: bool) -> Sql:
+def _requests(state: Filter | None, by_agent: bool) -> Query[TaskOutline]:
     """Each request once, at its first task that fits."""
 
     def fits(c: Any) -> Any:
@@ -41,72 +113,63 @@ def _requests(state: Filter | None, by_agent: bool) -> Sql:
     other = tasks.alias("other").c
     first = select(func.min(case((fits(other), other.id)))).where(other.request == _t.request)
     position = _t.id + 0 if state == "open" else _t.id  # keeps the planner off the primary key
-    return Sql(
-        select(_t.id, _t.request)
-        .where(fits(_t), position < _before, _t.id == first.scalar_subquery())
+    return Query(
+        TaskOutline,
+        task_outlines.where(fits(_t), position < _before, _t.id == first.scalar_subquery())
         .order_by(position.desc())
-        .limit(_most)
+        .limit(_most),
     )
 
 
-@cache
-def _receipts(unanswered: bool) -> Sql:
-    return Sql(
-        select(receipts, _m.name, func.substr(_m.text, 1, EXCERPT).label("text"))
-        .outerjoin(messages, _m.id == _r.message)
-        .where(_r.id < _before, *([_unanswered, _r.tier != "answer"] if unanswered else []))
-        .order_by(_r.id.desc())
-        .limit(_most)
-    )
-
-
-_OUTLINE = Sql(
-    select(_t.id, _t.parent, _t.kind, _t.agent, _t.state, _t.room, _t.created_at, _t.ended_at)
-    .where(_t.request == _request)
-    .order_by(_t.id)
-)
+_receipts = select(receipts).where(_r.id < _before).order_by(_r.id.desc()).limit(_most)
+_RECEIPTS = Query(Receipt, _receipts)
+_UNANSWERED = Query(Receipt, _receipts.where(_unanswered, _r.tier != "answer"))
+_excerpt = func.substr(_m.text, 1, EXCERPT).label("text")
+_EXCERPT = Query(Excerpt, select(_m.name, _excerpt).where(_m.id == bindparam("message")))
+_OUTLINE = Query(TaskOutline, task_outlines.where(_t.request == _request).order_by(_t.id))
 _run_title = case((_t.input == "", runs.c.name), else_=runs.c.name + ": " + _t.input)
 _asked = func.coalesce(_m.text, _run_title, _t.input)
-_OPENING = Sql(
+_OPENING = Query(
+    Excerpt,
     select(_m.name, func.substr(_asked, 1, EXCERPT).label("text"))
     .select_from(tasks)
     .outerjoin(messages, _m.id == _t.message)
     .outerjoin(runs, runs.c.task == _t.id)
-    .where(_t.id == bindparam("task"))
+    .where(_t.id == bindparam("task")),
 )
-_USAGE = Sql(
+_USAGE = Query(
+    Usage,
     select(
         func.coalesce(func.sum(_c.input_tokens), 0).label("input_tokens"),
         func.coalesce(func.sum(_c.output_tokens), 0).label("output_tokens"),
         func.sum(_c.cost).label("cost"),
-    ).where(_c.request == _request)
+    ).where(_c.request == _request),
 )
-_TASKS = Sql(select(tasks).where(_t.request == _request).order_by(_t.id))
-_CALLS = Sql(select(calls).where(_c.request == _request).order_by(_c.id))
-_CALL = Sql(select(calls).where(_c.id == bindparam("call")))
+_TASKS = Query(TaskDetail, select(tasks).where(_t.request == _request).order_by(_t.id))
+_CALLS = Query(CallRow, select(calls).where(_c.request == _request).order_by(_c.id))
+_CALL = Query(CallRow, select(calls).where(_c.id == bindparam("call")))
 _ENTRIES = Sql(
     select(journal)
     .where(journal.c.task == bindparam("task"), journal.c.kind.in_(["response", "result"]))
     .order_by(journal.c.id)
 )
-_EVENT_RECEIPTS = Sql(select(receipts).where(_r.request == _request, _r.message.is_(None)))
-_ROOM = Sql(
-    select(messages, _t.kind.label("task_kind"), _t.state.label("task_state"))
-    .outerjoin(tasks, _t.id == _m.task)
-    .where(_m.room == bindparam("room"), _m.id < _before)
-    .order_by(_m.id.desc())
-    .limit(_most)
+_EVENT_RECEIPTS = Query(
+    Receipt, select(receipts).where(_r.request == _request, _r.message.is_(None))
 )
-_EXTRAS = Sql(select(_m.extras).where(_m.id == bindparam("message")))
-_SET_EXTRAS = Sql(
-    update(messages).where(_m.id == bindparam("message")).values(extras=bindparam("value"))
+_room = select(messages).where(_m.room == bindparam("room"), _m.id < _before)
+_ROOM = Query(Message, _room.order_by(_m.id.desc()).limit(_most))
+_TASK_STATES = Sql(
+    _room.with_only_columns(_m.id, _t.state)
+    .join(tasks, _t.id == _m.task)
+    .where(_m.id >= bindparam("first"), _t.kind.concat("") == bindparam("kind"))
 )
-_UNDELIVERED = Sql(
-    select(outbox, _m.name, func.substr(_m.text, 1, EXCERPT).label("text"))
+_UNDELIVERED = Query(
+    UnsentPost,
+    select(outbox, _m.name, _excerpt)
     .outerjoin(messages, _m.id == outbox.c.message)
     .where(outbox.c.error.is_not(None), outbox.c.id < _before)
     .order_by(outbox.c.id.desc())
-    .limit(_most)
+    .limit(_most),
 )
 _UNSENT = Sql(
     select(outbox.c.error).where(outbox.c.request == _request, outbox.c.error.is_not(None))
@@ -119,7 +182,8 @@ _HELD_COUNT = Sql(
     .select_from(tasks)
     .where(_waits, _t.waits_for.in_(["person", "allowance", "agent"]))
 )
-_PAUSED = Sql(
+_PAUSED = Query(
+    PausedRequest,
     select(
         _t.request,
         _t.waits_for,
@@ -129,69 +193,68 @@ _PAUSED = Sql(
     .where(_t.state.in_(["waiting", "ready"]), _t.waits_for.in_(["allowance", "agent", "provider"]))
     .group_by(_t.request.concat(""), _t.request, _t.waits_for)
     .order_by(func.min(_t.id))
-    .limit(_most)
+    .limit(_most),
 )
 _RUN_OF = Sql(select(runs.c.key).where(runs.c.task == bindparam("task")))
 
 
-def requests(tx: Tx, before: int, most: int, state: Filter | None, agent: str) -> list[Row]:
+def requests(tx: Tx, before: int, most: int, state: Filter | None, agent: str) -> list[TaskOutline]:
     return tx.all(_requests(state, bool(agent)), before=before, most=most, agent=agent)
 
 
-def outline(tx: Tx, request: str) -> list[Row]:
-    """The request's tasks, without their texts."""
+def outline(tx: Tx, request: str) -> list[TaskOutline]:
     return tx.all(_OUTLINE, request=request)
 
 
-def opening(tx: Tx, task: int) -> Row:
+def opening(tx: Tx, task: int) -> Excerpt:
     """Who asked for the task, and the start of what they said."""
-    return tx.first(_OPENING, task=task)
+    return tx.first(_OPENING, task=task) or Excerpt("", "")
 
 
-def usage(tx: Tx, request: str) -> Row:
-    return tx.first(_USAGE, request=request)
+def usage(tx: Tx, request: str) -> Usage:
+    return tx.all(_USAGE, request=request)[0]
 
 
-def tasks_of(tx: Tx, request: str) -> list[Row]:
+def tasks_of(tx: Tx, request: str) -> list[TaskDetail]:
     return tx.all(_TASKS, request=request)
 
 
-def calls_of(tx: Tx, request: str) -> list[Row]:
+def calls_of(tx: Tx, request: str) -> list[CallRow]:
     return tx.all(_CALLS, request=request)
 
 
-def call(tx: Tx, call: int) -> Row | None:
+def call(tx: Tx, call: int) -> CallRow | None:
     return tx.first(_CALL, call=call)
 
 
-def responses_and_results(tx: Tx, task: int) -> list[Row]:
-    return tx.all(_ENTRIES, task=task)
+def responses_and_results(tx: Tx, task: int) -> list[tuple[Entry, float]]:
+    """Each with its time."""
+    rows = tx.all(_ENTRIES, task=task)
+    return [(parse_entry(task, row.turn, row.kind, row.body, row.id), row.at) for row in rows]
 
 
-def event_receipts(tx: Tx, request: str) -> list[Row]:
+def event_receipts(tx: Tx, request: str) -> list[Receipt]:
     return tx.all(_EVENT_RECEIPTS, request=request)
 
 
-def decisions(tx: Tx, before: int, most: int, unanswered: bool) -> list[Row]:
-    return tx.all(_receipts(unanswered), before=before, most=most)
+def decisions(tx: Tx, before: int, most: int, unanswered: bool) -> list[Receipt]:
+    return tx.all(_UNANSWERED if unanswered else _RECEIPTS, before=before, most=most)
 
 
-def room_messages(tx: Tx, room: str, before: int, most: int) -> list[Row]:
-    return tx.all(_ROOM, room=room, before=before, most=most)
+def room_messages(
+    tx: Tx, room: str, before: int, most: int, kind: str
+) -> tuple[list[Message], dict[int, str]]:
+    """Also gives, by message, the state of the task that wrote it, if that is of this `kind`."""
+    rows = tx.all(_ROOM, room=room, before=before, most=most)
+    first = rows[-1].id if rows else before
+    return rows, dict(tx.all(_TASK_STATES, room=room, before=before, first=first, kind=kind))
 
 
-def files_of(tx: Tx, message: int) -> list[str]:
-    files: list[str] = json.loads(tx.value(_EXTRAS, message=message) or "{}").get("files", [])
-    return files
+def excerpt(tx: Tx, message: int | None) -> Excerpt:
+    return tx.first(_EXCERPT, message=message) or Excerpt("", "")
 
 
-def note_files(tx: Tx, message: int, files: list[str]) -> None:
-    """Record a person's uploads as a post records its files."""
-    extras = json.loads(tx.value(_EXTRAS, message=message) or "{}") | {"files": files}
-    tx.run(_SET_EXTRAS, message=message, value=json.dumps(extras))
-
-
-def undelivered(tx: Tx, before: int, most: int) -> list[Row]:
+def undelivered(tx: Tx, before: int, most: int) -> list[UnsentPost]:
     """Posts that were given up, and those that have failed and are still being tried."""
     return tx.all(_UNDELIVERED, before=before, most=most)
 
@@ -208,7 +271,7 @@ def outbox_load(tx: Tx) -> dict[str, int]:
     return dict(tx.all(_OUTBOX_LOAD))
 
 
-def paused(tx: Tx, most: int) -> list[Row]:
+def paused(tx: Tx, most: int) -> list[PausedRequest]:
     """The oldest requests that wait for a refill, a provider, or an agent to be started."""
     return tx.all(_PAUSED, most=most)
 

@@ -27,7 +27,7 @@ from sqlalchemy import (
 
 from store import leases
 from store.signals import Topic
-from store.sql import Row, Sql, Tx, bound
+from store.sql import Query, Row, Sql, Tx, bound
 
 Only = tuple[Literal["room", "request"], str]
 
@@ -99,16 +99,16 @@ class Lanes:
             return Sql(crashed.returning(table))
 
         self._advance = Sql(advance)
-        self._advance_naming = Sql(advance.returning(*named))
+        self._advance_naming = Query(Ready, advance.returning(*named))
         self._busy = Sql(select(busy))
-        self._ready = Sql(ready.limit(bindparam("most")))
+        self._ready = Query(Ready, ready.limit(bindparam("most")))
         self._ready_of = {
-            name: Sql(ready.where(c[name] == bindparam("key")).limit(bindparam("most")))
+            name: Query(Ready, ready.where(c[name] == bindparam("key")).limit(bindparam("most")))
             for name in ("room", "request")
         }
-        self._of_first_sources = Sql(by_source)
-        self._of_next_sources = Sql(by_source.where(c.source > bindparam("after")))
-        self._next_due = Sql(ready.where(c.due > bindparam("now")).limit(1))
+        self._of_first_sources = Query(Ready, by_source)
+        self._of_next_sources = Query(Ready, by_source.where(c.source > bindparam("after")))
+        self._next_due = Query(Ready, ready.where(c.due > bindparam("now")).limit(1))
         self._claim = Sql(claim)
         self.is_held = this & running & (c.fence == bindparam("of_fence"))
         self._held = Sql(select(c.id).where(self.is_held))
@@ -137,7 +137,7 @@ class Lanes:
             if tx.run(self._advance, of_lane=lane, now=tx.steady):
                 tx.signal(self.topic)
         elif row := tx.first(self._advance_naming, of_lane=lane, now=tx.steady):
-            tx.signal(self.topic, Ready(*row))
+            tx.signal(self.topic, row)
 
     def is_busy(self, tx: Tx, lane: str) -> bool:
         return bool(tx.value(self._busy, of_lane=lane))
@@ -175,6 +175,7 @@ class Lanes:
         return any(row.due <= tx.steady for row in self.ready(tx, 1))
 
     def claim(self, tx: Tx, row: int, room: str, owner: str) -> Row | None:
+        """Workers call `tasks.claim` or `outbox.claim`, which give the row its type."""
         tx.lock(room)
         return tx.first(
             self._claim, row=row, now=tx.steady, owner=owner, seconds=leases.LEASE_SECONDS

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection
+from typing import NamedTuple
 
 from sqlalchemy import (
     BigInteger,
@@ -21,7 +22,7 @@ from sqlalchemy import (
     update,
 )
 
-from store.sql import Row, Sql, Tx, bound
+from store.sql import Query, Sql, Tx, bound
 from store.tables import metadata, moment, serial, text
 
 notes = Table(
@@ -45,6 +46,15 @@ note_terms = Table(
     sqlite_with_rowid=False,
 )
 
+
+class Note(NamedTuple):
+    id: int
+    space: str
+    key: str
+    text: str
+    at: float
+
+
 _c, _t = notes.c, note_terms.c
 _in_space, _indexed_in_space = _c.space == bindparam("space"), _t.space == bindparam("space")
 _note = cast(bindparam("note"), BigInteger)
@@ -64,9 +74,11 @@ def _index(dialect: Dialect) -> ClauseElement:
 _ADD = Sql(insert(notes).values(bound("space", "key", "text", "at")).returning(_c.id))
 _TOUCH = Sql(update(notes).where(_in_space, _c.id == _note).values(bound("at")))
 _INDEX = Sql(_index)
-_BY_KEY = Sql(select(notes).where(_in_space, _c.key == bindparam("key")))
-_BY_ID = Sql(select(notes).where(_in_space, _c.id == _note))
-_LATEST = Sql(select(notes).where(_in_space).order_by(_c.id.desc()).limit(bindparam("most")))
+_BY_KEY = Query(Note, select(notes).where(_in_space, _c.key == bindparam("key")))
+_BY_ID = Query(Note, select(notes).where(_in_space, _c.id == _note))
+_LATEST = Query(
+    Note, select(notes).where(_in_space).order_by(_c.id.desc()).limit(bindparam("most"))
+)
 _of_term = (_indexed_in_space, _t.term == bindparam("term"))
 _HOLDING = Sql(select(_t.note).where(*_of_term).order_by(_t.note.desc()).limit(bindparam("most")))
 _other = note_terms.alias("other")
@@ -93,21 +105,21 @@ def add(tx: Tx, space: str, body: str, terms: Collection[str]) -> str:
     return key
 
 
-def drop(tx: Tx, note: Row, terms: Collection[str]) -> None:
+def drop(tx: Tx, note: Note, terms: Collection[str]) -> None:
     tx.run(_DROP, space=note.space, note=note.id)
     for term in terms:
         tx.run(_UNINDEX, space=note.space, term=term, note=note.id)
 
 
-def by_key(tx: Tx, space: str, key: str) -> Row | None:
+def by_key(tx: Tx, space: str, key: str) -> Note | None:
     return tx.first(_BY_KEY, space=space, key=key)
 
 
-def by_id(tx: Tx, space: str, note: int) -> Row | None:
+def by_id(tx: Tx, space: str, note: int) -> Note | None:
     return tx.first(_BY_ID, space=space, note=note)
 
 
-def latest(tx: Tx, space: str, most: int) -> list[Row]:
+def latest(tx: Tx, space: str, most: int) -> list[Note]:
     return tx.all(_LATEST, space=space, most=most)
 
 

@@ -11,7 +11,7 @@ from crewgate.message import Address, Bounce, Button
 from store import transcript
 from store.lanes import CHAT, Lanes
 from store.signals import POST_SENT, POST_UNDELIVERED
-from store.sql import Row, Sql, Tx, bound, upsert
+from store.sql import Sql, Tx, bound, upsert
 from store.tables import outbox, sent
 from store.tasks import Task
 
@@ -52,7 +52,6 @@ class Delivery:
 
 
 _POST = TypeAdapter(Post)
-_EXTRAS = ("buttons", "files", "slot", "invites_reply")
 _c = outbox.c
 _this = _c.id == bindparam("row")
 _NEW = ("room", "lane", "key", "message", "request", "post", "due", "created_at", "state", "error")
@@ -88,7 +87,9 @@ _REQUEUE = Sql(
 )
 
 
-def from_row(row: Row) -> Delivery:
+def claim(tx: Tx, post_id: int, room: str, owner: str) -> Delivery | None:
+    if (row := lanes.claim(tx, post_id, room, owner)) is None:
+        return None
     post = _POST.validate_json(row.post)
     progress = (row.parts_sent, row.attempts, row.created_at)
     return Delivery(row.id, row.room, row.fence, row.key, row.message, row.request, post, *progress)
@@ -99,7 +100,7 @@ def add(tx: Tx, post: Post, task: Task | None = None, request: str | None = None
     room = post.address.room
     request = task.request if task else request
     stored = _POST.dump_python(post)
-    extras = {name: stored[name] for name in _EXTRAS if stored[name]}
+    extras = {name: stored[name] for name in transcript.Extras._fields if stored[name]}
     message = transcript.add(
         tx,
         room,
@@ -148,8 +149,9 @@ def mark_bounced(tx: Tx, bounce: Bounce) -> None:
     tx.lock(address.room)
     row = transcript.posted_as(tx, address.room, bounce.id, address.account)
     if row and not tx.first(_FAILED_COPY, room=address.room, message=row.id):
-        post = _POST.dump_python(Post(address, row.text, row.author, row.name))
-        post |= json.loads(row.extras or "{}")
+        post = _POST.dump_python(
+            Post(address, row.text, row.author, row.name, **row.extras._asdict())
+        )
         _insert(tx, address, row.id, row.request, post, bounce.reason)
         tx.signal(POST_UNDELIVERED, address.channel)
 

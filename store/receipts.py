@@ -1,33 +1,49 @@
 """One row for each copy of each message that reached us, with what was decided and why."""
 
 from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 from sqlalchemy import bindparam, insert, select, update
 
 from crewgate.message import Address
 from store.signals import RECEIPT_ADDED
-from store.sql import Row, Sql, Tx, bound
+from store.sql import Query, Sql, Tx, bound
 from store.tables import receipts
+
+
+class Receipt(NamedTuple):
+    id: int
+    account: str  # see `account_of`
+    room: str
+    message: int | None
+    request: str | None
+    sender: str
+    agents: Annotated[tuple[str, ...], lambda text: tuple(text.split(",")) if text else ()]
+    tier: str
+    why: str
+    at: float
+
 
 _c = receipts.c
 _by_account = _c.account == bindparam("account")
 _SEEN = Sql(
-    select(_c.id, _c.request).where(
+    select(_c.id).where(
         _by_account, _c.chat == bindparam("chat"), _c.platform_id == bindparam("platform_id")
     )
 )
-_OF_MESSAGE = Sql(select(receipts).where(_c.message == bindparam("message")))
+_OF_MESSAGE = Query(Receipt, select(receipts).where(_c.message == bindparam("message")))
 _ADD = Sql(insert(receipts).values(bound(*(c.name for c in receipts.c if c.name != "id"))))
 _AMEND = Sql(
     update(receipts)
     .where(_c.message == bindparam("of_message"), _c.agents != "")
     .values(bound("agents", "why"))
 )
-_LATEST = Sql(
+_LATEST = Query(
+    Receipt,
     select(receipts)
     .where(_c.room == bindparam("room"), _c.tier != "command")
     .order_by(_c.id.desc())
-    .limit(bindparam("most"))
+    .limit(bindparam("most")),
 )
 
 
@@ -35,11 +51,12 @@ def account_of(address: Address) -> str:
     return f"{address.channel}:{address.account}"
 
 
-def find(tx: Tx, address: Address, platform_id: str) -> Row | None:
-    return tx.first(_SEEN, account=account_of(address), chat=address.chat, platform_id=platform_id)
+def exists(tx: Tx, address: Address, platform_id: str) -> bool:
+    account = account_of(address)
+    return bool(tx.first(_SEEN, account=account, chat=address.chat, platform_id=platform_id))
 
 
-def of_message(tx: Tx, message: int) -> list[Row]:
+def of_message(tx: Tx, message: int) -> list[Receipt]:
     return tx.all(_OF_MESSAGE, message=message)
 
 
@@ -67,6 +84,6 @@ def amend(tx: Tx, message: int, agent: str, why: str) -> None:
     tx.run(_AMEND, of_message=message, agents=agent, why=why)
 
 
-def latest(tx: Tx, room: str, most: int) -> list[Row]:
+def latest(tx: Tx, room: str, most: int) -> list[Receipt]:
     """The room's last decisions, newest first, leaving out commands."""
     return tx.all(_LATEST, room=room, most=most)

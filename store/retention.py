@@ -130,6 +130,9 @@ STEPS: list[Callable[[Tx, int, float], int | None]] = [
 ]
 
 
+PrimaryKey = dict[str, object]  # by column
+
+
 class Leftovers:
     """Rows that no index finds: a slow query lists them, and each is checked again as it goes."""
 
@@ -139,13 +142,13 @@ class Leftovers:
         own = (key == bindparam(key.name) for key in keys)
         self._drop = Sql(delete(table).where(*own, stale))
 
-    def find(self, tx: Tx, cutoff: float) -> list[list[Row]]:
+    def find(self, tx: Tx, cutoff: float) -> list[list[PrimaryKey]]:
         """Some of them, in batches."""
-        rows = tx.all(self._find, cutoff=cutoff)
+        rows = [row._asdict() for row in tx.all(self._find, cutoff=cutoff)]
         return [rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH)]
 
-    def drop(self, tx: Tx, rows: list[Row], cutoff: float) -> int:
-        return sum(tx.run(self._drop, cutoff=cutoff, **row._asdict()) for row in rows)
+    def drop(self, tx: Tx, rows: list[PrimaryKey], cutoff: float) -> int:
+        return sum(tx.run(self._drop, cutoff=cutoff, **row) for row in rows)
 
 
 _kv = entries.table
@@ -173,6 +176,6 @@ def earlier_cutoffs(tx: Tx, cutoff: float) -> dict[str, float]:
     return {json.loads(row.origin)["scope"]: row.created_at for row in rows}
 
 
-def long_notes(tx: Tx, longest: int, cutoff: float) -> list[Row]:
+def long_notes(tx: Tx, longest: int, cutoff: float) -> list[tuple[str, int]]:
     """Slow. The `space` and `id` of each."""
     return tx.all(_LONG_NOTES, longest=longest, cutoff=cutoff)

@@ -1,9 +1,11 @@
 """Workflow runs and project boards. A run is open for as long as its task is."""
 
+from typing import NamedTuple
+
 from sqlalchemy import BigInteger, Column, Index, Table, bindparam, insert, select, update
 
 from store.signals import BOARD_CHANGED
-from store.sql import LAST_ID, Row, Sql, Tx, bound
+from store.sql import LAST_ID, Query, Sql, Tx, bound
 from store.tables import count, metadata, moment, serial, tasks, text
 
 WORKFLOW, PROJECT = "workflow", "project"
@@ -30,6 +32,21 @@ runs = Table(
     Index("runs_stale", "stale"),
 )
 
+
+class RunRow(NamedTuple):
+    id: int
+    key: str
+    kind: str
+    name: str
+    task: int
+    created_at: float
+    updated_at: float
+    # JSON, which `orchestration.workflows.state.Run` reads:
+    definition: str
+    given: str
+    progress: str
+
+
 _c = runs.c
 _this = _c.key == bindparam("run")
 _of_kind, _named = _c.kind == bindparam("kind"), _c.name == bindparam("name")
@@ -43,10 +60,10 @@ _open_tasks = select(tasks.c.id).where(
     tasks.c.state.in_(["queued", "ready", "running", "waiting"]), tasks.c.kind == "run"
 )
 _ADD = Sql(insert(runs).values(bound(*(c.name for c in runs.c if c.name not in ("id", "stale")))))
-_GET = Sql(select(runs).where(_this))
+_GET = Query(RunRow, select(runs).where(_this))
 _ROOM = Sql(select(_c.room).where(_this))
 _NEWEST = Sql(select(_c.key).where(_of_kind, _named).order_by(_c.id.desc()).limit(1))
-_PAGE, _PAGE_OF_NAME = Sql(_page), Sql(_page.where(_named))
+_PAGE, _PAGE_OF_NAME = Query(RunRow, _page), Query(RunRow, _page.where(_named))
 _OPEN = Sql(select(_c.key, _c.kind).where(_c.task.in_(_open_tasks)))
 _RESULT = Sql(select(tasks.c.result).where(tasks.c.id == bindparam("task")))
 _SAVE = Sql(update(runs).where(_this).values(bound("task", "progress", "updated_at")))
@@ -59,11 +76,11 @@ def add(tx: Tx, **columns: str | int) -> None:
     tx.run(_ADD, created_at=tx.now, updated_at=tx.now, progress="{}", **columns)
 
 
-def get(tx: Tx, key: str) -> Row | None:
+def get(tx: Tx, key: str) -> RunRow | None:
     return tx.first(_GET, run=key)
 
 
-def hold(tx: Tx, key: str) -> Row | None:
+def hold(tx: Tx, key: str) -> RunRow | None:
     """The run, with its room locked, for a transition that changes it."""
     if room := tx.value(_ROOM, run=key):
         tx.lock(room)
@@ -81,7 +98,7 @@ def key_of(tx: Tx, project: str) -> str | None:
     return newest(tx, kind, name) if kind == PROJECT else name or None
 
 
-def page(tx: Tx, kind: str, name: str | None, before: int | None, most: int) -> list[Row]:
+def page(tx: Tx, kind: str, name: str | None, before: int | None, most: int) -> list[RunRow]:
     """Newest first."""
     if name is None:
         return tx.all(_PAGE, kind=kind, before=before or LAST_ID, most=most)

@@ -1,45 +1,25 @@
 """The conversations of one room and one scope. The scope is part of each query."""
 
-from collections.abc import Callable
-from typing import Any
+from sqlalchemy import ColumnElement, Dialect, and_, bindparam, func, select
 
-from sqlalchemy import ClauseElement, ColumnElement, Dialect, bindparam, func, select
-
-from store.sql import Row, Sql, Tx
+from store.sql import Sql, Tx, json_text
 from store.tables import messages, tasks
-from store.tasks import TURN
+from store.tasks import TURN, Task
+from store.tasks.records import from_row
 
 _c = tasks.c
 
 
-def _scoped(build: Callable[[ColumnElement[bool]], ClauseElement]) -> Sql:
-    def for_dialect(dialect: Dialect) -> ClauseElement:
-        scope: Any = (
-            func.json_extract(_c.origin, "$.scope")
-            if dialect.name == "sqlite"
-            else func.json_extract_path_text(func.json(_c.origin), "scope")
-        )
-        in_room = (_c.room == bindparam("room")) & (_c.kind == TURN)
-        return build(in_room & (scope == bindparam("scope")))
-
-    return Sql(for_dialect)
+def _in_scope(dialect: Dialect) -> ColumnElement[bool]:
+    in_room = (_c.room == bindparam("room")) & (_c.kind == TURN)
+    return and_(in_room, json_text(dialect, _c.origin, "scope") == bindparam("scope"))
 
 
-_turns = select(_c.id, _c.agent, _c.conversation, _c.state, _c.input, _c.result)
-_newest_first = _turns.order_by(_c.id.desc()).limit(bindparam("most"))
-_LATEST = _scoped(
-    lambda visible: _newest_first.where(
-        _c.id.in_(
-            select(func.max(_c.id))
-            .where(visible, _c.conversation.startswith("task:"))
-            .group_by(_c.conversation)
-            .correlate(None)
-        )
-    )
-)
-_TURNS = _scoped(
-    lambda visible: _newest_first.where(visible, _c.conversation == bindparam("conversation"))
-)
+_newest_first = select(tasks).order_by(_c.id.desc()).limit(bindparam("most"))
+_own = _c.conversation.startswith("task:")
+_last_of_each = select(func.max(_c.id)).where(_own).group_by(_c.conversation).correlate(None)
+_LATEST = Sql(lambda d: _newest_first.where(_c.id.in_(_last_of_each.where(_in_scope(d)))))
+_TURNS = Sql(lambda d: _newest_first.where(_in_scope(d), _c.conversation == bindparam("name")))
 _POSTS = Sql(
     select(func.count()).where(
         messages.c.request == bindparam("request"), messages.c.task == bindparam("task")
@@ -47,13 +27,14 @@ _POSTS = Sql(
 )
 
 
-def latest(tx: Tx, room: str, scope: str, most: int) -> list[Row]:
+def latest(tx: Tx, room: str, scope: str, most: int) -> list[Task]:
     """The last task of each conversation that the chat does not see, newest first."""
-    return tx.all(_LATEST, room=room, scope=scope, most=most)
+    return list(map(from_row, tx.all(_LATEST, room=room, scope=scope, most=most)))
 
 
-def turns(tx: Tx, room: str, scope: str, conversation: str, most: int) -> list[Row]:
-    return tx.all(_TURNS, room=room, scope=scope, conversation=conversation, most=most)[::-1]
+def turns(tx: Tx, room: str, scope: str, conversation: str, most: int) -> list[Task]:
+    rows = tx.all(_TURNS, room=room, scope=scope, name=conversation, most=most)
+    return list(map(from_row, reversed(rows)))
 
 
 def posts_by(tx: Tx, request: str, task: int) -> int:

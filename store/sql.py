@@ -4,14 +4,17 @@ from collections import namedtuple
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from inspect import signature
+from operator import itemgetter
+from typing import Any, Generic, TypeVar, overload
 
 from sqlalchemy import BindParameter, ClauseElement, Dialect, Table, bindparam, func, select
 
 from store.signals import K, Signal, Topic
 from store.steady_clock import SteadyClock
 
-Row = Any  # a named tuple of the statement's columns
+R = TypeVar("R")
+Row = Any  # a named tuple of an `Sql`'s columns. What leaves the store comes from a `Query`
 
 LAST_ID = 2**62  # above every row's id, and within both engines' integers
 
@@ -19,7 +22,7 @@ LAST_ID = 2**62  # above every row's id, and within both engines' integers
 @dataclass(slots=True)
 class _Compiled:
     text: str
-    row: Any = None
+    make_row: Callable[[Any], Any] | None = None
 
 
 def _text_of(clause: ClauseElement, dialect: Dialect) -> str:
@@ -48,19 +51,53 @@ class Sql:
             found = self._compiled[dialect.name] = _Compiled(_text_of(clause, dialect))
         return found
 
+    def row_maker(self, columns: list[str]) -> Callable[[Any], Any]:
+        return namedtuple("Row", columns, rename=True)._make  # type: ignore[attr-defined, no-any-return]
+
+
+class Query(Sql, Generic[R]):
+    """A statement with typed rows. Each field is taken from the column of the same name.
+
+    A field written `Annotated[T, parse]` holds what `parse` makes of its column.
+    """
+
+    def __init__(self, row: type[R], clause: ClauseElement) -> None:
+        super().__init__(clause)
+        self._row = row
+
+    def row_maker(self, columns: list[str]) -> Callable[[Any], R]:
+        row, fields = self._row, signature(self._row).parameters
+        pick = itemgetter(*map(columns.index, fields))
+        parsers = [
+            (place, parse)
+            for place, field in enumerate(fields.values())
+            for parse in getattr(field.annotation, "__metadata__", ())
+        ]
+
+        def make(stored: Any) -> R:
+            values = list(pick(stored))
+            for place, parse in parsers:
+                values[place] = parse(values[place])
+            return row(*values)
+
+        return make
+
 
 def bound(*names: str) -> dict[str, Any]:
     """Column values taken from parameters of the same names."""
     return {name: bindparam(name) for name in names}
 
 
-def upsert(table: Table, *columns: str, replace: tuple[str, ...] = ()) -> Sql:
-    """An insert that, where the key exists, replaces some columns or does nothing."""
+def upsert(
+    table: Table, *columns: str, replace: tuple[str, ...] = (), add: tuple[str, ...] = ()
+) -> Sql:
+    """An insert that, where the key exists, replaces or adds to some columns, or does nothing."""
 
     def build(dialect: Dialect) -> ClauseElement:
         insert = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)
         insert = insert.values(bound(*columns))
         changes = {name: insert.excluded[name] for name in replace}
+        changes |= {name: table.c[name] + insert.excluded[name] for name in add}
         clause: ClauseElement = (
             insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
             if changes
@@ -69,6 +106,13 @@ def upsert(table: Table, *columns: str, replace: tuple[str, ...] = ()) -> Sql:
         return clause
 
     return Sql(build)
+
+
+def json_text(dialect: Dialect, column: Any, *path: str) -> Any:
+    """The text at this path in a column of JSON."""
+    if dialect.name == "sqlite":
+        return func.json_extract(column, ".".join(("$", *path)))
+    return func.json_extract_path_text(func.json(column), *path)
 
 
 _LOCK = Sql(select(func.pg_advisory_xact_lock(func.hashtextextended(bindparam("key"), 0))))
@@ -97,13 +141,20 @@ class Tx:
         self._execute(sql, params)
         return int(self._cursor.rowcount)
 
+    @overload
+    def all(self, sql: Query[R], /, **params: Any) -> list[R]: ...
+    @overload
+    def all(self, sql: Sql, /, **params: Any) -> list[Row]: ...
     def all(self, sql: Sql, /, **params: Any) -> list[Row]:
         compiled = self._execute(sql, params)
-        if compiled.row is None:
-            names = [column[0] for column in self._cursor.description]
-            compiled.row = namedtuple("Row", names, rename=True)  # type: ignore[misc]
-        return list(map(compiled.row._make, self._cursor.fetchall()))
+        if compiled.make_row is None:
+            compiled.make_row = sql.row_maker([column[0] for column in self._cursor.description])
+        return list(map(compiled.make_row, self._cursor.fetchall()))
 
+    @overload
+    def first(self, sql: Query[R], /, **params: Any) -> R | None: ...
+    @overload
+    def first(self, sql: Sql, /, **params: Any) -> Row | None: ...
     def first(self, sql: Sql, /, **params: Any) -> Row | None:
         rows = self.all(sql, **params)
         return rows[0] if rows else None

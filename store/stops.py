@@ -5,8 +5,10 @@ from typing import Any
 from sqlalchemy import Dialect, bindparam, exists, func, select
 
 from store import tables
-from store.sql import Row, Sql, Tx
-from store.tasks import OPEN, Task, from_row
+from store.history import TaskOutline, task_outlines
+from store.sql import Query, Sql, Tx, json_text
+from store.tasks import OPEN, Task
+from store.tasks.records import from_row
 
 _c, _other = tables.tasks.c, tables.tasks.alias("other").c
 _in_room = _c.room == bindparam("room")
@@ -14,30 +16,19 @@ _open = _in_room, _c.state.in_(OPEN)
 
 
 def _sender(dialect: Dialect) -> Any:
-    if dialect.name == "sqlite":
-        return func.coalesce(func.json_extract(_c.origin, "$.sender.id"), "")
-    return func.coalesce(func.json_extract_path_text(func.json(_c.origin), "sender", "id"), "")
+    return func.coalesce(json_text(dialect, _c.origin, "sender", "id"), "")
 
 
-_ONE_PER_SENDER = Sql(
-    lambda dialect: (
-        select(tables.tasks)
-        .where(
-            _c.id.in_(
-                select(func.min(_c.id)).where(*_open).group_by(_sender(dialect)).correlate(None)
-            )
-        )
-        .order_by(_c.id)
-    )
-)
-_OF_SENDER = Sql(
-    lambda dialect: (
-        select(tables.tasks).where(*_open, _sender(dialect) == bindparam("sender")).order_by(_c.id)
-    )
-)
-_STOPPED = Sql(
-    select(_c.id, _c.request, _c.parent, _c.message)
-    .where(_in_room, _c.state == "stopped")
+def _first_of_each_sender(dialect: Dialect) -> Any:
+    return select(func.min(_c.id)).where(*_open).group_by(_sender(dialect)).correlate(None)
+
+
+_tasks = select(tables.tasks).order_by(_c.id)
+_ONE_PER_SENDER = Sql(lambda dialect: _tasks.where(_c.id.in_(_first_of_each_sender(dialect))))
+_OF_SENDER = Sql(lambda dialect: _tasks.where(*_open, _sender(dialect) == bindparam("sender")))
+_STOPPED = Query(
+    TaskOutline,
+    task_outlines.where(_in_room, _c.state == "stopped")
     # A run that has been taken up again has a later root in the same request.
     .where(
         ~exists().where(
@@ -49,7 +40,7 @@ _STOPPED = Sql(
         )
     )
     .order_by(_c.ended_at.desc(), _c.id)
-    .limit(bindparam("most"))
+    .limit(bindparam("most")),
 )
 
 
@@ -63,5 +54,5 @@ def open_of_same_sender(tx: Tx, task: Task) -> list[Task]:
     return list(map(from_row, tx.all(_OF_SENDER, room=task.room, sender=sender)))
 
 
-def latest_stopped(tx: Tx, room: str, most: int) -> list[Row]:
+def latest_stopped(tx: Tx, room: str, most: int) -> list[TaskOutline]:
     return tx.all(_STOPPED, room=room, most=most)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, case, func, select
 
 from store.calls import calls
-from store.sql import LAST_ID, Row, Sql, Tx
+from store.history import TaskOutline, task_outlines
+from store.sql import LAST_ID, Query, Sql, Tx
 from store.tables import receipts, tasks
 
 BUCKETS = (0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 1800.0)
@@ -17,6 +18,8 @@ class Mark(NamedTuple):
     call: int
     at: float
 
+
+Sums = dict[tuple[str, ...], list[float]]  # by a table's name and a metric's labels
 
 END = Mark(LAST_ID, LAST_ID, float(LAST_ID))
 _r, _c, _t = receipts.c, calls.c, tasks.c
@@ -60,7 +63,7 @@ _TASKS = Sql(
     .where(_within(_t.ended_at))
     .group_by(_t.agent.concat(""), _t.agent, _t.state)  # keeps the planner off the agent's index
 )
-_ENDED = Sql(select(tasks).where(_within(_t.ended_at)).order_by(_t.ended_at))
+_ENDED = Query(TaskOutline, task_outlines.where(_within(_t.ended_at)).order_by(_t.ended_at))
 
 
 def mark(tx: Tx, since: Mark | None = None) -> Mark:
@@ -73,14 +76,16 @@ def mark(tx: Tx, since: Mark | None = None) -> Mark:
     return Mark(tx.value(_LAST_RECEIPT) or 0, call, tx.now)
 
 
-def between(tx: Tx, start: Mark, end: Mark) -> dict[str, list[Row]]:
-    """By table. Each row is two labels and then numbers."""
-    return {
-        "receipts": tx.all(_MESSAGES, after=start.receipt, until=end.receipt),
-        "calls": tx.all(_CALLS, after=start.call, until=end.call),
-        "tasks": tx.all(_TASKS, after=start.at, until=end.at),
-    }
+def between(tx: Tx, start: Mark, end: Mark) -> Sums:
+    sums: Sums = {}
+    for account, tier, count in tx.all(_MESSAGES, after=start.receipt, until=end.receipt):
+        sums["receipts", *account.split(":", 1), tier] = [count]
+    for agent, model, *numbers in tx.all(_CALLS, after=start.call, until=end.call):
+        sums["calls", agent, model] = numbers
+    for agent, state, *numbers in tx.all(_TASKS, after=start.at, until=end.at):
+        sums["tasks", agent, state] = numbers
+    return sums
 
 
-def ended_tasks(tx: Tx, after: float, until: float) -> list[Row]:
+def ended_tasks(tx: Tx, after: float, until: float) -> list[TaskOutline]:
     return tx.all(_ENDED, after=after, until=until)

@@ -3,7 +3,8 @@
 from agents.config import Agent
 from agents.memory.terms import terms_of
 from store import notes
-from store.sql import Row, Tx
+from store.notes import Note
+from store.sql import Tx
 
 LONGEST_NOTE = 8000
 NOTE = "memory://note/"
@@ -29,10 +30,10 @@ def save(tx: Tx, space: str, text: str) -> str:
     return NOTE + notes.add(tx, space, text, indexed_terms(text))
 
 
-def find(tx: Tx, spaces: tuple[str, ...], reference: str) -> Row | None:
+def find(tx: Tx, spaces: tuple[str, ...], reference: str) -> Note | None:
     key = reference.removeprefix(NOTE)
     return next(filter(None, (notes.by_key(tx, space, key) for space in spaces)), None)
 
 
-def forget(tx: Tx, note: Row) -> None:
+def forget(tx: Tx, note: Note) -> None:
     notes.drop(tx, note, indexed_terms(note.text))

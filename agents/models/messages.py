@@ -31,7 +31,7 @@ from store.journal_entries import (
     TextEntry,
     of_type,
 )
-from store.sql import Row, Tx
+from store.sql import Tx
 
 _RESPONSE = TypeAdapter(ModelResponse)
 _UNANSWERED = "No result: this call is still waiting, or was stopped."
@@ -118,7 +118,7 @@ def as_messages(
 
 
 def rebuild_prompt(
-    tx: Tx, call: Row, team_folder: Path
+    tx: Tx, call: calls.CallRow, team_folder: Path
 ) -> tuple[dict[str, Any], list[ModelMessage]]:
     """Exactly what a row of `calls` was sent: its `instructions` and `tools`, and its messages."""
     prefix = json.loads(calls.prefix_of(tx, call.prefix) or "{}")

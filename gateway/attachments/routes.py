@@ -14,7 +14,7 @@ from crewgate.folders import stored_path
 from gateway.attachments import uploads
 from gateway.web.api import RowId, read_body
 from gateway.web.dependencies import TheStore, TheTeam
-from store import history
+from store import transcript
 
 router = APIRouter(prefix="/api/v1", tags=["chat"])
 
@@ -44,7 +44,7 @@ async def download(
     message: RowId, number: RowId, store: TheStore, team: TheTeam
 ) -> StreamingResponse:
     """One of a message's files, counting from 0."""
-    files = await store.read(history.files_of, message)
+    files = await store.read(transcript.files_of, message)
     try:
         path = stored_path(team.folder.path, files[number])
         file = disk.reading(path)  # follows no link that a command may have left there

@@ -92,7 +92,7 @@ def _why(tx: Tx, arrival: Arrival, _: str) -> str:
     lines = {
         each.agents: crew.say(
             _WENT,
-            who=", ".join(map(crew.config.label_of, each.agents.split(","))),
+            who=", ".join(map(crew.config.label_of, each.agents)),
             tier=each.tier,
             why=each.why,
             request=each.request,

@@ -1,6 +1,5 @@
 """Talk to the team, and read a local chat."""
 
-import json
 import uuid
 from pathlib import Path
 
@@ -16,8 +15,8 @@ from gateway.web.api import Before, Body, Limit, Page
 from gateway.web.dependencies import TheAttend, TheIntake, TheStore, TheTeam
 from gateway.web.idempotency import Once
 from orchestration.questions import QUESTION
-from store import history
-from store.sql import LAST_ID, Row, Tx
+from store import history, transcript
+from store.sql import LAST_ID, Tx
 
 router = APIRouter(prefix="/api/v1", tags=["chat"])
 
@@ -55,13 +54,12 @@ class Message(BaseModel):
     question: int | None = Field(None, description="In a chat: the open question that it asks.")
 
     @classmethod
-    def of(cls, row: Row) -> "Message":
-        extras = json.loads(row.extras or "{}")
+    def of(cls, row: transcript.Message) -> "Message":
         return cls(
             **row._asdict(),
-            buttons=extras.get("buttons", []),
-            files=[Path(path).name for path in extras.get("files", ())],
-            slot=extras.get("slot", ""),
+            buttons=list(row.extras.buttons),
+            files=[Path(path).name for path in row.extras.files],
+            slot=row.extras.slot,
         )
 
 
@@ -91,7 +89,7 @@ async def say(
         arrival = intake.accept_message(tx, message, agent)
         assert arrival
         if files:
-            history.note_files(tx, arrival.message, [file.ref for file in files])
+            transcript.set_files(tx, arrival.message, [file.ref for file in files])
         return Accepted(request=arrival.request, message=arrival.message)
 
     accepted = Accepted(**await once.run(accept))
@@ -110,11 +108,13 @@ async def read_chat(
 ) -> Page[Message]:
     """The messages of the team room, or of the direct chat with an agent."""
     room = local_address(find_agent(team, agent) if agent else None, chat).room
-    rows = await store.read(history.room_messages, room, before or LAST_ID, limit + 1)
+    rows, questions = await store.read(
+        history.room_messages, room, before or LAST_ID, limit + 1, QUESTION
+    )
     page = Page[Message].of(rows, limit, Message.of)
-    for message, row in zip(page.items, rows, strict=False):
-        if row.task_kind == QUESTION and row.task_state == "waiting":
-            message.question = row.task
-        elif row.task_kind == QUESTION:
+    for message in page.items:
+        if questions.get(message.id) == "waiting":
+            message.question = message.task
+        elif message.id in questions:
             message.buttons = []
     return page

@@ -142,9 +142,8 @@ class OutboxSender:
             self._broken[bot] = time.monotonic() + _BENCH_SECONDS
 
     def _claim(self, tx: Tx, row: int, room: str) -> tuple[Delivery, Plan] | None:
-        if (claimed := outbox.lanes.claim(tx, row, room, self._node)) is None:
+        if (delivery := outbox.claim(tx, row, room, self._node)) is None:
             return None
-        delivery = outbox.from_row(claimed)
         broken = [bot for bot, until in self._broken.copy().items() if until > time.monotonic()]
         return delivery, plan(tx, self._current.team, delivery.post, broken)
 

@@ -71,12 +71,8 @@ class Workers:
             log.info("task ran", task=task.id, kind=task.kind)
         return None
 
-    def _claim(self, tx: Tx, row: int, room: str) -> Task | None:
-        claimed = tasks.lanes.claim(tx, row, room, self._node)
-        return tasks.from_row(claimed) if claimed else None
-
     def _begin(self, tx: Tx, crew: Crew, row: int, room: str) -> tuple[Task, Work] | None:
-        if (task := self._claim(tx, row, room)) is None:
+        if (task := tasks.claim(tx, row, room, self._node)) is None:
             return None
         if task.crashes and crashes.has_crashed_too_often(tx, task):
             log.error("task set aside", request=task.request, task=task.id)
@@ -87,5 +83,5 @@ class Workers:
 
     def _refuse(self, tx: Tx, crew: Crew, row: int, room: str, reason: str) -> None:
         """A task that cannot even begin must not block its lane."""
-        if task := self._claim(tx, row, room):
+        if task := tasks.claim(tx, row, room, self._node):
             fail(tx, crew, task, reason)

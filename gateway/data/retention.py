@@ -68,10 +68,8 @@ class Retention(Capability):
         earlier = await store.read(retention.earlier_cutoffs, cutoff)
         by_space = {conversation_space(scope): at for scope, at in earlier.items()}
         # An agent's own notes are shorter: these are results that were passed on by reference.
-        for row in await store.read(retention.long_notes, LONGEST_NOTE, cutoff):
-            await store.retry_idempotent(
-                _drop_result, row.space, row.id, by_space.get(row.space, cutoff)
-            )
+        for space, note in await store.read(retention.long_notes, LONGEST_NOTE, cutoff):
+            await store.retry_idempotent(_drop_result, space, note, by_space.get(space, cutoff))
         await asyncio.to_thread(_drop_files, self._current.team.folder, cutoff, earlier)
 
     def routes(self) -> Routers:

@@ -14,10 +14,8 @@ from gateway.core.accounts import Accounts
 from gateway.team.loading import CurrentTeam
 from store import history, tasks, totals
 from store.engine import Store
-from store.sql import Row, Tx
-from store.totals import Mark
-
-Sums = dict[tuple[str, str, str], list[float]]  # by table and two labels
+from store.sql import Tx
+from store.totals import Mark, Sums
 
 SETTLING_SECONDS = 10.0  # rows may commit out of order, so the latest are counted afresh
 
@@ -80,12 +78,11 @@ class Metrics:
                 up.add_metric(labels, line.up)
 
 
-def _plus(sums: Sums, tables: dict[str, list[Row]]) -> Sums:
+def _plus(sums: Sums, more: Sums) -> Sums:
     added = dict(sums)
-    for table, rows in tables.items():
-        for first, second, *numbers in rows:
-            pairs = zip_longest(added.get((table, first, second), ()), numbers, fillvalue=0)
-            added[table, first, second] = [old + float(new) for old, new in pairs]
+    for key, numbers in more.items():
+        pairs = zip_longest(sums.get(key, ()), numbers, fillvalue=0)
+        added[key] = [old + float(new) for old, new in pairs]
     return added
 
 
@@ -100,7 +97,7 @@ def _counters(sums: Sums) -> list[Metric]:
     cost = _counter("cost", "Spend in the team's currency, where the price is known.", *by_model)
     for (table, *labels), numbers in sums.items():
         if table == "receipts":
-            messages.add_metric([*labels[0].split(":", 1), labels[1]], numbers[0])
+            messages.add_metric(labels, numbers[0])
         elif table == "tasks":
             ended.add_metric(labels, numbers[0])
             _observe(task_time, labels, numbers)

@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
 from store import history, receipts, tasks, transcript
-from store.journal_entries import ResponseEntry, ResultEntry, parse_entry
-from store.sql import Row, Tx
+from store.calls import CallRow
+from store.journal_entries import ResponseEntry, ResultEntry
+from store.sql import Tx
 
 State = Literal["working", "waiting", "done", "failed", "stopped"]
 
@@ -101,7 +102,7 @@ class Trace(Summary):
     tasks: list[Step] = Field(description="Each task is followed by those below it.")
 
 
-def state_of(tree: Sequence[Row]) -> State:
+def state_of(tree: Sequence[history.TaskOutline]) -> State:
     if any(task.state in tasks.ACTIVE for task in tree):
         return "working"
     states = {task.state for task in tree if task.parent is None}
@@ -109,7 +110,7 @@ def state_of(tree: Sequence[Row]) -> State:
     return next((state for state in worst if state in states), "done")
 
 
-def state_in(tx: Tx, tree: Sequence[Row]) -> State:
+def state_in(tx: Tx, tree: Sequence[history.TaskOutline]) -> State:
     """Like `state_of`, but a message that joined another's turn stands as that turn does."""
     state = state_of(tree)
     for row in tree if state == "waiting" else ():
@@ -124,18 +125,19 @@ def summary(tx: Tx, request: str) -> Summary:
         room, began = tree[0].room, tree[0].created_at
         ended = max(task.ended_at or tx.now for task in tree)
     elif messages := transcript.of_request(tx, request):  # a command, or it woke nobody
-        opening = messages[0]
-        room, began, ended = opening.room, opening.at, opening.at
+        opening = history.excerpt(tx, messages[0].id)
+        room, began, ended = messages[0].room, messages[0].at, messages[0].at
     elif copies := history.event_receipts(tx, request):
-        opening, room, began, ended = None, copies[0].room, copies[0].at, copies[0].at
+        opening = history.Excerpt("", "")
+        room, began, ended = copies[0].room, copies[0].at, copies[0].at
     else:
         raise NotFoundError(f"There is no request `{request}`.")
     return Summary(
         id=request,
         state=state_in(tx, tree),
         room=room,
-        sender=opening.name or "" if opening else "",
-        text=opening.text[: history.EXCERPT] if opening else "",
+        sender=opening.name,
+        text=opening.text,
         agents=list(dict.fromkeys(task.agent for task in tree if task.agent)),
         at=began,
         seconds=ended - began,
@@ -143,16 +145,9 @@ def summary(tx: Tx, request: str) -> Summary:
     )
 
 
-def decision(row: Row) -> Decision:
-    fields = row._asdict()
-    return Decision.model_validate(
-        fields
-        | {
-            "agents": list(filter(None, row.agents.split(","))),
-            "sender": fields.get("name") or row.sender,
-            "text": fields.get("text") or "",
-        }
-    )
+def decision(receipt: receipts.Receipt, said: history.Excerpt | None = None) -> Decision:
+    shown = {"sender": said.name or receipt.sender, "text": said.text} if said else {}
+    return Decision.model_validate(receipt._asdict() | shown)
 
 
 def trace(tx: Tx, request: str, currency: str) -> Trace:
@@ -173,12 +168,12 @@ def trace(tx: Tx, request: str, currency: str) -> Trace:
 
 
 def steps(tx: Tx, request: str) -> list[Step]:
-    children: dict[int | None, list[Row]] = defaultdict(list)
+    children: dict[int | None, list[history.TaskDetail]] = defaultdict(list)
     for row in history.tasks_of(tx, request):
         children[row.parent].append(row)
     calls: dict[int, list[TracedModelCall]] = defaultdict(list)
-    for row in history.calls_of(tx, request):
-        calls[row.task].append(TracedModelCall.model_validate(call_fields(row)))
+    for call in history.calls_of(tx, request):
+        calls[call.task].append(TracedModelCall.model_validate(call_fields(call)))
 
     found = []
     stack = [(row, 0, _asker(row)) for row in reversed(children[None])]
@@ -200,28 +195,26 @@ def steps(tx: Tx, request: str) -> list[Step]:
     return found
 
 
-def call_fields(row: Row) -> dict[str, Any]:
+def call_fields(row: CallRow) -> dict[str, Any]:
     return {**row._asdict(), "open": row.fence is not None}
 
 
-def _asker(root: Row) -> str:
-    name: str = (json.loads(root.origin).get("sender") or {}).get("name", "")
-    return name
+def _asker(root: history.TaskDetail) -> str:
+    return root.origin.sender.name if root.origin.sender else ""
 
 
 def _tool_calls(tx: Tx, task: int) -> list[TracedToolCall]:
     """Pairs the calls in the task's journal with their results."""
     calls: dict[tuple[int, str], TracedToolCall] = {}
-    for row in history.responses_and_results(tx, task):
-        entry = parse_entry(row.task, row.turn, row.kind, row.body, row.id)
+    for entry, at in history.responses_and_results(tx, task):
         if isinstance(entry, ResponseEntry):
             for key, _, name, arguments in entry.tool_calls():
                 if not isinstance(arguments, str):
                     arguments = json.dumps(arguments, ensure_ascii=False)
                 calls[entry.turn, key] = TracedToolCall(
-                    name=name, arguments=arguments or "{}", result=None, at=row.at, seconds=None
+                    name=name, arguments=arguments or "{}", result=None, at=at, seconds=None
                 )
         elif isinstance(entry, ResultEntry) and (call := calls.get((entry.turn, entry.call))):
-            call.result, call.seconds = entry.text, row.at - call.at
+            call.result, call.seconds = entry.text, at - call.at
             call.failed = entry.status == "failed"
     return list(calls.values())

@@ -27,7 +27,7 @@ from orchestration.wait_notices import WAIT_SLOT
 from store import history, kv, tasks, transcript
 from store.engine import Store
 from store.signals import REQUEST_CHANGED, Signal
-from store.sql import Row, Tx
+from store.sql import Tx
 from store.tasks import TurnPayload
 
 Line = tuple[str, str, list[str]]  # a role, its text and its pictures
@@ -82,7 +82,7 @@ class Completion:
         arrival = intake.accept_message(tx, message, self.agent, only=True, preface=preface)
         assert arrival
         if files:
-            history.note_files(tx, arrival.message, [file.ref for file in files])
+            transcript.set_files(tx, arrival.message, [file.ref for file in files])
         for task in tasks.of_request(tx, arrival.request) if self.schema is not None else ():
             if task.message == arrival.message:  # or it answered an earlier task's question
                 replace(TurnPayload.of(task), schema=self.schema).put_in(task)
@@ -129,7 +129,7 @@ class Completion:
         key = _key(self._earlier, [self.lines[-1], ("assistant", self._answer, [])])
         self.usage = await store.run(self._finish, key)
 
-    def _news(self, tx: Tx) -> tuple[traces.State, list[Row]]:
+    def _news(self, tx: Tx) -> tuple[traces.State, list[transcript.Message]]:
         state = traces.state_of(history.outline(tx, self.request))
         rows = transcript.of_request(tx, self.request, self._after)
         posts = [row for row in rows if row.role in ("agent", "notice") and not _is_wait(row)]
@@ -139,12 +139,11 @@ class Completion:
         checked = [post for post in posts if post.author == self.agent][-1:]
         return state, (checked or posts) if state == "done" else []
 
-    def _shown(self, post: Row) -> str:
+    def _shown(self, post: transcript.Message) -> str:
         name = "" if post.author == self.agent or not post.name else f"**{post.name}:** "
-        extras = json.loads(post.extras or "{}")
-        items = [(each["label"], each["command"]) for each in extras.get("buttons", ())] + [
+        items = [(each.label, each.command) for each in post.extras.buttons] + [
             (Path(path).name, f"/api/v1/messages/{post.id}/files/{number}")
-            for number, path in enumerate(extras.get("files", ()))
+            for number, path in enumerate(post.extras.files)
         ]
         listed = "\n".join(f"- {label}: `{target}`" for label, target in items)
         return name + _BETWEEN_POSTS.join(filter(None, (post.text, listed)))
@@ -180,9 +179,8 @@ def _key(before: str, lines: Iterable[Line]) -> str:
     return before
 
 
-def _is_wait(post: Row) -> bool:
-    slot: str = json.loads(post.extras or "{}").get("slot", "")
-    return slot.startswith(WAIT_SLOT)
+def _is_wait(post: transcript.Message) -> bool:
+    return post.extras.slot.startswith(WAIT_SLOT)
 
 
 def _only_drafts(signals: list[Signal]) -> bool:

@@ -131,7 +131,7 @@ async def list_paused(store: TheStore, limit: Limit = 30) -> list[Paused]:
                 request=traces.summary(tx, row.request),
                 waits_for=row.waits_for,
                 agent=row.agent,
-                reason=row.error if row.waits_for == "provider" else "",
+                reason=(row.error or "") if row.waits_for == "provider" else "",
             )
             for row in history.paused(tx, limit)
         ]
@@ -147,8 +147,14 @@ async def list_decisions(
     limit: Limit = 50,
 ) -> Page[Decision]:
     """Each message that reached the gateway, whom it woke, and why."""
-    rows = await store.read(history.decisions, before or LAST_ID, limit + 1, ignored)
-    return Page[Decision].of(rows, limit, traces.decision)
+
+    def read(tx: Tx) -> Page[Decision]:
+        rows = history.decisions(tx, before or LAST_ID, limit + 1, ignored)
+        return Page[Decision].of(
+            rows, limit, lambda row: traces.decision(row, history.excerpt(tx, row.message))
+        )
+
+    return await store.read(read)
 
 
 def progress(tx: Tx, request: str, after: int) -> Progress:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Protocol, Self, TypeVar
 
 from fastapi import FastAPI, HTTPException, Path, Query, Request
 from fastapi.routing import APIRoute
@@ -15,7 +15,7 @@ from gateway.core.capability import Capability
 from gateway.web import errors
 from gateway.web.guard import Guard
 from store.engine import Store
-from store.sql import LAST_ID, Row
+from store.sql import LAST_ID
 
 T = TypeVar("T")
 
@@ -41,12 +41,20 @@ class Body(JsonBody):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
+class _HasId(Protocol):
+    @property
+    def id(self) -> int: ...
+
+
+R = TypeVar("R", bound=_HasId)
+
+
 class Page(BaseModel, Generic[T]):
     items: list[T] = Field(description="Newest first.")
     next: int | None = Field(description="Pass it as `before` for older items.")
 
     @classmethod
-    def of(cls, rows: Sequence[Row], limit: int, item: Callable[[Row], T]) -> Self:
+    def of(cls, rows: Sequence[R], limit: int, item: Callable[[R], T]) -> Self:
         """From up to `limit + 1` rows: one more shows that there is another page."""
         more = len(rows) > limit
         return cls(items=[*map(item, rows[:limit])], next=rows[limit - 1].id if more else None)

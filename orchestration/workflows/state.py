@@ -11,7 +11,7 @@ from crewgate.errors import NotFoundError
 from crewgate.message import Address
 from orchestration.workflows.graph import Graph, graph_of, reach
 from store import runs, tasks
-from store.sql import Row, Tx
+from store.sql import Tx
 
 Status = Literal["pending", "in_progress", "completed", "failed"]
 # In "decide" a person gives the verdict. In "rerun" they say whether to repeat a cut-off command.
@@ -66,8 +66,8 @@ _PROGRESS = TypeAdapter(dict[str, StepProgress])
 
 
 class Run:
-    def __init__(self, tx: Tx, row: Row) -> None:
-        self.row, self.key, self.name = row, str(row.key), str(row.name)
+    def __init__(self, tx: Tx, row: runs.RunRow) -> None:
+        self.row, self.key, self.name = row, row.key, row.name
         self.is_board: bool = row.kind == runs.PROJECT
         self.graph: Graph = graph_of(row.definition)
         self.steps = defaultdict(StepProgress, _PROGRESS.validate_json(row.progress))
@@ -89,7 +89,7 @@ class Run:
         return cls._found(tx, runs.get(tx, key), key)
 
     @classmethod
-    def _found(cls, tx: Tx, row: Row | None, key: str) -> "Run":
+    def _found(cls, tx: Tx, row: runs.RunRow | None, key: str) -> "Run":
         if row is None:
             raise NotFoundError(f"There is no run `{key}`.")
         return cls(tx, row)

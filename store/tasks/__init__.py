@@ -35,11 +35,11 @@ from store.tasks.records import (
     Ending,
     Origin,
     Task,
-    from_row,
     new_id,
 )
 from store.tasks.transitions import (
     NewTask,
+    claim,
     collect,
     end,
     held,
@@ -57,7 +57,7 @@ from store.tasks.transitions import (
 __all__ = [
     "ACTIVE", "API", "OPEN", "ROUTE", "RUN", "TURN", "Attempt", "Audience", "Ending", "NewTask",
     "Origin", "Parked", "Payload", "RunPayload", "Task", "TurnPayload", "children",
-    "collect", "end", "from_row", "get", "held", "join", "joined_to", "lanes", "leader_of",
+    "claim", "collect", "end", "get", "held", "join", "joined_to", "lanes", "leader_of",
     "load_by_agent", "new_id", "of_request", "open_children", "open_in", "paused_in",
     "queued_behind", "reassign", "release_joined", "resume", "save", "some_open_in", "spawn",
     "start", "stop", "stop_unstarted", "wait", "waiting_for", "waiting_for_people",

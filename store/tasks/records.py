@@ -82,6 +82,7 @@ class Task:
 
 
 _ORIGIN = TypeAdapter(Origin)
+parse_origin = _ORIGIN.validate_json
 _task_columns = attrgetter(*(field.name for field in fields(Task)))
 
 

@@ -178,10 +178,15 @@ def _add(
     return Task(task_id, origin=origin, attempt=attempt, result=None, reply=None, **values)
 
 
-def held(tx: Tx, claim: Task) -> Task:
+def claim(tx: Tx, task: int, room: str, owner: str) -> Task | None:
+    row = lanes.claim(tx, task, room, owner)
+    return from_row(row) if row else None
+
+
+def held(tx: Tx, claimed: Task) -> Task:
     """Hold the claim, and return a copy to change: the transition may be run again."""
-    lanes.hold(tx, claim)
-    return get(tx, claim.id) or claim
+    lanes.hold(tx, claimed)
+    return get(tx, claimed.id) or claimed
 
 
 def save(tx: Tx, task: Task) -> None:

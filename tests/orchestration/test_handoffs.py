@@ -4,7 +4,7 @@ import asyncio
 
 from crewgate.message import Address
 from store import tasks
-from store.tasks import Origin
+from store.tasks import Origin, records
 from tests.simulators.model import call, failure
 from tests.support.wire import until
 
@@ -196,14 +196,14 @@ async def test_status_and_stop_do_not_read_a_backlog(
 
     await site.gateway.store.run(flood)
     await until(lambda: model.asked)
-    read, from_row = [], tasks.from_row
-    monkeypatch.setattr(tasks, "from_row", lambda row: read.append(row) or from_row(row))
+    read = []
+    monkeypatch.setattr(records, "Task", lambda *a, **k: read.append(k) or tasks.Task(*a, **k))
     for command in ("/status", "/continue", "/stop", "/status"):
         await telegram.say(command, chat=telegram.GROUP)
     await telegram.wait_for("Nothing is running")
     status, _, stopped, _ = telegram.texts()
     assert all(part in status for part in ("PM: working", "+180"))
-    assert stopped.startswith("Stopped 200 task(s)") and len(read) < 30
+    assert stopped.startswith("Stopped 200 task(s)") and 0 < len(read) < 40
 
 
 async def test_a_command_for_somebody_elses_bot_is_not_ours(site, feishu):

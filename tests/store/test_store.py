@@ -33,8 +33,7 @@ def start(tx, text="hi", chat=CHAT, turns=20):
 
 
 def claim(tx, task, owner="one"):
-    row = tasks.lanes.claim(tx, task.id, task.room, owner)
-    return tasks.from_row(row) if row else None
+    return tasks.claim(tx, task.id, task.room, owner)
 
 
 async def ready_ids(store):
@@ -185,7 +184,7 @@ async def test_a_retried_post_keeps_its_place_and_a_failed_one_gives_it_up(store
 
     def next_delivery(tx):
         [row] = outbox.lanes.ready(tx, 10)
-        return outbox.from_row(outbox.lanes.claim(tx, row.id, row.room, "one"))
+        return outbox.claim(tx, row.id, row.room, "one")
 
     first = await store.run(next_delivery)
     await store.run(outbox.lanes.retry, first, 0, "busy")

@@ -14,8 +14,10 @@ from routing.config import Person
 from store import outbox, tasks
 from store.lanes import CHAT
 from store.outbox import Post
-from store.sql import Row, Tx
+from store.receipts import Receipt
+from store.sql import Tx
 from store.tasks import ROUTE, Attempt, Origin
+from store.transcript import Message
 
 if TYPE_CHECKING:
     from gateway.core.chat_commands import Command
@@ -34,8 +36,8 @@ class Arrival:
     access: SenderAccess
     place: Place
     other_accounts: list[str]  # our other bots in this chat
-    replied: Row | None  # our post that it replies to
-    copies: Sequence[Row] = ()  # the receipts of our other bots that have had it
+    replied: Message | None  # our post that it replies to
+    copies: Sequence[Receipt] = ()  # the receipts of our other bots that have had it
     message: int = 0  # its id in the transcript
     request: str = ""  # a command that sets other work going may point this at its request
 

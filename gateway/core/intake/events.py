@@ -20,7 +20,7 @@ def accept(
 ) -> None:
     source = Address(channel, account, event.source)
     tx.lock(source.room)
-    if receipts.find(tx, source, event.id):
+    if receipts.exists(tx, source, event.id):
         return
     settings = team.config.account(channel, account)
     if settings and not settings.exclusive:  # a poller sets its own pace

@@ -1,6 +1,5 @@
 """Accepts one bot's copy of a person's message."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +23,7 @@ from routing.router import MessageContext, typed_text
 from routing.words import visible
 from store import moved_groups, outbox, receipts, tasks, transcript
 from store.outbox import Post
-from store.sql import Row, Tx
+from store.sql import Tx
 from store.tasks import TURN, Payload, TurnPayload
 from store.transcript import CHOSEN_AGENTS, Role
 
@@ -55,7 +54,7 @@ def accept(
     if (address := moved_groups.original_address(tx, message.address)) is not message.address:
         message = replace(message, address=address)
     tx.lock(address.room)
-    if receipts.find(tx, address, message.id):
+    if receipts.exists(tx, address, message.id):
         return None
     if held := _settings(team, message).held_until_they_write:
         for chat in message.sender.ids:  # a file may name them by any
@@ -180,7 +179,7 @@ def _arrival(
     )
 
 
-def _replied(tx: Tx, message: Inbound) -> Row | None:
+def _replied(tx: Tx, message: Inbound) -> transcript.Message | None:
     address = message.address
     rooms = [each.room for each in message.addresses]
     if message.reply_to == address.thread:  # a thread under one of our posts
@@ -198,7 +197,7 @@ def _record(tx: Tx, arrival: Arrival, role: Role) -> bool:
     while key and (copy := transcript.by_key(tx, room, key)):
         copies = receipts.of_message(tx, copy.id)
         if all(receipt.account != account for receipt in copies):
-            arrival.message, arrival.request, arrival.copies = copy.id, copy.request, copies
+            arrival.message, arrival.request, arrival.copies = copy.id, copy.request or "", copies
             return False
         key += "+"  # this bot has that one already, so this is a second message that looks alike
     attached = (
@@ -232,8 +231,8 @@ def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) ->
     if doubt and any(copy.tier in groups.ADDRESSED for copy in copies):
         return groups.FOR_ANOTHER
     if asked := next((copy for copy in copies if _asked_the_same_model(decision, copy)), None):
-        return Decision(tuple(asked.agents.split(",")), asked.tier, asked.why)
-    started = {agent for copy in copies for agent in copy.agents.split(",")}
+        return Decision(asked.agents, asked.tier, asked.why)
+    started = {agent for copy in copies for agent in copy.agents}
     if fresh := tuple(agent for agent in decision.agents if agent not in started):
         parts = (wish.preface, _background(tx, situation, arrival.replied), _input(arrival))
         text = "\n\n".join(filter(None, parts))
@@ -252,7 +251,7 @@ def _situation(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride
         for_our_other_bot=bots.another_is_mentioned or bots.another_is_replied_to,
         other_accounts=bots.others,
         replied_agent=replied.author or None if replied else None,
-        reply_invited=bool(replied and json.loads(replied.extras or "{}").get("invites_reply")),
+        reply_invited=bool(replied and replied.extras.invites_reply),
         choice=wish.agent or CHOSEN_AGENTS.within(message.address.room).get(tx, message.sender.id),
     )
 
@@ -294,12 +293,12 @@ def _needs_quote(tx: Tx, arrival: Arrival) -> bool:
     return not transcript.spoken(tx, message.address.room, after=0, before=arrival.message, most=1)
 
 
-def _asked_the_same_model(decision: Decision, copy: Row) -> bool:
+def _asked_the_same_model(decision: Decision, copy: receipts.Receipt) -> bool:
     """A reason begins with its binding, and the model's choice is added after a semicolon."""
     return bool(decision.llm) and copy.why.split(";")[0] == decision.why.split(";")[0]
 
 
-def _background(tx: Tx, situation: MessageContext, replied: Row | None) -> str:
+def _background(tx: Tx, situation: MessageContext, replied: transcript.Message | None) -> str:
     """What lay behind a post that invites replies, such as the log behind a CI card."""
     task = (
         tasks.get(tx, replied.task)
