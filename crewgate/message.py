@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 ChatKind = Literal["direct", "group"]
 
@@ -18,6 +18,18 @@ class ChannelTraits:
     default_topic: str = ""  # the topic of a group's message that names none
     hides_replies: bool = False  # to one bot, a reply to another can look like a plain message
     ids_are_logins: bool = False  # they ignore case, and a workflow may name a person by one
+
+
+class RoomKey(NamedTuple):
+    """The parts of an `Address.room`."""
+
+    channel: str
+    account: str  # empty for a group
+    chat: str  # with its topic, if it has one
+
+    @classmethod
+    def parse(cls, room: str) -> "RoomKey":
+        return cls(*room.split(":", 2))
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from crewgate.message import LOCAL, Mention
+from crewgate.message import LOCAL, Mention, RoomKey
 from crewgate.phrases import Language, Phrase
 from gateway.core.accounts import Accounts
 from gateway.core.intake import admission
@@ -93,7 +93,7 @@ class View:
 
     def place(self, room: str) -> str:
         """The console's own chats by their names; any other as `telegram · -100777`."""
-        channel, agent, chat = room.split(":", 2)
+        channel, agent, chat = RoomKey.parse(room)
         if channel != LOCAL:
             return " · ".join(filter(None, (channel, agent, chat)))
         if not agent:
@@ -103,7 +103,7 @@ class View:
 
     def chat_link(self, room: str) -> str:
         """The console's page for a room, if it is one of its own."""
-        channel, agent, chat = room.split(":", 2)
+        channel, agent, chat = RoomKey.parse(room)
         query = urlencode({"agent": agent, "chat": "" if chat == "team" else chat})
         return f"/?{query}" if channel == LOCAL and agent in ("", *self._hues) else ""
 
