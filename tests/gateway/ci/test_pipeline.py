@@ -312,3 +312,15 @@ async def test_a_card_sent_to_a_moved_groups_new_id_takes_replies(team, telegram
     await telegram.say("why?", chat=telegram.GROUP, reply_to=card)
     await site.settled()
     assert [asked.agent for asked in model.asked] == ["ci", "ci"]
+
+
+async def test_a_success_that_a_workflow_takes_still_marks_the_card_fixed(team, telegram):
+    trigger = {"webhook": "github", "filter": {"conclusion": "success"}}
+    flow = {"trigger": trigger, "steps": [{"id": "cheer", "agent": "lead"}]}
+    (site := team()).write("workflows/passed.yaml", json.dumps(flow))
+    await deliver(await site.start(), run_event(id=10))
+    await site.settled()
+    await deliver(site, run_event("success", id=11))
+    await site.settled()
+    assert len((await site.api.get("/runs"))["items"]) == 1
+    assert "Fixed" in telegram.posted[0].text
