@@ -75,6 +75,8 @@ async def test_the_first_revision_opens_whole_at_the_latest(site, model, telegra
         with engine.connect() as connection:
             assert migrations.current(connection) == migrations.revisions()[-1]
     assert [fact["value"] for fact in before.pop("facts")] == ["admin"]
+    for task in before["tasks"]:
+        task["payload"] = task.pop("data")
     assert contents(database_url, like=before) == before
     admitted = {"channel": "telegram", "sender": "501", "role": "admin"}
     assert contents(database_url)["admitted_people"] == [admitted]
