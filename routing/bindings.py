@@ -41,6 +41,7 @@ class Decision:
     tier: str
     why: str
     llm: LlmChoice | None = None  # given, a model picks the agent, and `agents` is its fallback
+    llm_binding: int | None = None  # the number of the binding that `llm` comes from
 
 
 class BindingRule:
@@ -151,7 +152,8 @@ class Bindings:
                 why = f"{rule.description} matched"
                 if binding.llm:
                     why += f"; {binding.llm.router} chooses among {', '.join(binding.llm.among)}"
-                return Decision(binding.agents[:1], tier, why, binding.llm)
+                    return Decision(binding.agents[:1], tier, why, binding.llm, rule.number)
+                return Decision(binding.agents[:1], tier, why)
         why = "no binding matched; the default agent answers"
         return Decision((self._default,), "default", why)
 

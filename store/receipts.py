@@ -21,6 +21,7 @@ class Receipt(NamedTuple):
     agents: Annotated[tuple[str, ...], lambda text: tuple(text.split(",")) if text else ()]
     tier: str
     why: str
+    llm_binding: int | None
     at: float
 
 
@@ -69,13 +70,15 @@ def add(
     tier: str,
     why: str,
     agents: Sequence[str] = (),
+    llm_binding: int | None = None,
     room: str = "",
     message: int | None = None,
     request: str | None = None,
 ) -> None:
     where = {"account": account_of(address), "chat": address.chat, "room": room or address.room}
     what = {"platform_id": platform_id, "sender": sender, "message": message, "request": request}
-    tx.run(_ADD, agents=",".join(agents), tier=tier, why=why, at=tx.now, **where, **what)
+    decided = {"agents": ",".join(agents), "tier": tier, "why": why, "llm_binding": llm_binding}
+    tx.run(_ADD, at=tx.now, **where, **what, **decided)
     tx.signal(RECEIPT_ADDED, tier)
 
 

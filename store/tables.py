@@ -66,6 +66,7 @@ receipts = Table(
     text("agents"),  # comma-separated; empty when nobody was woken
     text("tier"),
     text("why"),
+    Column("llm_binding", Integer),  # the number of the binding that left the choice to a model
     moment("at"),
     Index("receipts_once", "account", "chat", "platform_id", unique=True),
     Index("receipts_by_room", "room", "id"),

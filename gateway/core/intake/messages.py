@@ -85,6 +85,7 @@ def accept(
         tier=decision.tier,
         why=decision.why,
         agents=decision.agents,
+        llm_binding=decision.llm_binding,
         message=arrival.message,
         request=arrival.request,
     )
@@ -230,7 +231,8 @@ def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) ->
     copies, doubt = arrival.copies, groups.seconds_to_wait_for_copies(arrival, bots, decision)
     if doubt and any(copy.tier in groups.ADDRESSED for copy in copies):
         return groups.FOR_ANOTHER
-    if asked := next((copy for copy in copies if _asked_the_same_model(decision, copy)), None):
+    same_binding = (copy for copy in copies if copy.llm_binding == decision.llm_binding)
+    if decision.llm and (asked := next(same_binding, None)):
         return Decision(asked.agents, asked.tier, asked.why)
     started = {agent for copy in copies for agent in copy.agents}
     if fresh := tuple(agent for agent in decision.agents if agent not in started):
@@ -291,11 +293,6 @@ def _needs_quote(tx: Tx, arrival: Arrival) -> bool:
     if message.reply_to != message.address.thread:
         return True
     return not transcript.spoken(tx, message.address.room, after=0, before=arrival.message, most=1)
-
-
-def _asked_the_same_model(decision: Decision, copy: receipts.Receipt) -> bool:
-    """A reason begins with its binding, and the model's choice is added after a semicolon."""
-    return bool(decision.llm) and copy.why.split(";")[0] == decision.why.split(";")[0]
 
 
 def _background(tx: Tx, situation: MessageContext, replied: transcript.Message | None) -> str:
