@@ -36,7 +36,7 @@ class Place:
 
 
 @dataclass(frozen=True, slots=True)
-class Decision:
+class RoutingDecision:
     agents: tuple[str, ...]  # empty: nobody is woken
     tier: str
     why: str
@@ -143,7 +143,7 @@ class Bindings:
         large = (key for key, rules in self.buckets.items() if len(rules) > _LARGE_BUCKET)
         self._indexes = {key: _RuleIndex(self.buckets[key]) for key in large}
 
-    def choose(self, place: Place, text: str, *, naming_account: bool = False) -> Decision:
+    def choose(self, place: Place, text: str, *, naming_account: bool = False) -> RoutingDecision:
         """With `naming_account`, only bindings that name this place's account count."""
         folded = fold(text) if self._has_words else ""
         for tier, rule in self._fitting(place, folded):
@@ -152,10 +152,10 @@ class Bindings:
                 why = f"{rule.description} matched"
                 if binding.llm:
                     why += f"; {binding.llm.router} chooses among {', '.join(binding.llm.among)}"
-                    return Decision(binding.agents[:1], tier, why, binding.llm, rule.number)
-                return Decision(binding.agents[:1], tier, why)
+                    return RoutingDecision(binding.agents[:1], tier, why, binding.llm, rule.number)
+                return RoutingDecision(binding.agents[:1], tier, why)
         why = "no binding matched; the default agent answers"
-        return Decision((self._default,), "default", why)
+        return RoutingDecision((self._default,), "default", why)
 
     def _could_choose(self, place: Place) -> frozenset[str]:
         """The agents that some text could reach from this place."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from crewgate.message import LOCAL, ChannelTraits, Inbound
 from routing.access import topic_of
-from routing.bindings import Bindings, Decision, Place
+from routing.bindings import Bindings, Place, RoutingDecision
 from routing.config import Binding, Person
 from routing.mentions import NameIndex
 from routing.words import in_word
@@ -97,7 +97,7 @@ class Router:
             entries |= self.bindings.could_choose(replace(place, account=account))
         return self.reachable_from(entries)
 
-    def decide(self, place: Place, text: str, context: MessageContext) -> Decision:
+    def decide(self, place: Place, text: str, context: MessageContext) -> RoutingDecision:
         named = [mention.id for mention in self.names.mentioned_in(text)]
         replied, choice = context.replied_agent, context.choice
         team = self.team(place, context.other_accounts) if named or replied or choice else ()
@@ -111,15 +111,17 @@ class Router:
                 return own
             addressed[:0] = own.agents
         if agents := tuple(dict.fromkeys(addressed)):
-            return Decision(agents, "mention", f"it mentions {', '.join(agents)}{note}")
+            return RoutingDecision(agents, "mention", f"it mentions {', '.join(agents)}{note}")
         if context.for_our_other_bot and not context.mentions_bot:
-            return Decision((), "ignored", "it addresses another of our bots")
+            return RoutingDecision((), "ignored", "it addresses another of our bots")
         if replied and (replied in team or (context.reply_invited and replied in self._talks_to)):
-            return Decision((replied,), "reply", f"it replies to {replied}")
+            return RoutingDecision((replied,), "reply", f"it replies to {replied}")
         if not context.woken:
-            return Decision((), "ignored", f"it addresses nobody, and is kept as context{note}")
+            return RoutingDecision(
+                (), "ignored", f"it addresses nobody, and is kept as context{note}"
+            )
         if choice and choice in team:
-            return Decision((choice,), "choice", f"{choice} was chosen for this chat{note}")
+            return RoutingDecision((choice,), "choice", f"{choice} was chosen for this chat{note}")
         decision = self.bindings.choose(place, text)
         return replace(decision, why=decision.why + note) if note else decision
 

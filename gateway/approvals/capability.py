@@ -10,7 +10,7 @@ from gateway.core.intake.arrivals import Arrival
 from orchestration.crew import Crew
 from orchestration.payloads import QuestionPayload
 from orchestration.questions import AskHumanTool
-from routing.bindings import Decision
+from routing.bindings import RoutingDecision
 from store.sql import Tx
 
 _ANSWER = "answer"
@@ -22,17 +22,17 @@ class Approvals(Capability):
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
         return [AskHumanTool(crew)]
 
-    def take_message(self, tx: Tx, arrival: Arrival) -> Decision | None:
+    def take_message(self, tx: Tx, arrival: Arrival) -> RoutingDecision | None:
         if awaited := answers.awaited_question(tx, arrival):
             answers.answer(tx, arrival, awaited.id, "", arrival.text)  # the agent will respond
-            return Decision((), _ANSWER, f"it follows question {awaited.id}")
+            return RoutingDecision((), _ANSWER, f"it follows question {awaited.id}")
         if (question := answers.replied_question(tx, arrival)) is None:
             return None
         if all(copy.tier != _ANSWER for copy in arrival.copies):
             if question.state != "waiting" and not QuestionPayload.of(question).choices:
                 return None  # an afterthought, for the agent that asked
             arrival.answer(tx, answers.answer(tx, arrival, question.id, "", arrival.text))
-        return Decision((), _ANSWER, f"it replies to question {question.id}")
+        return RoutingDecision((), _ANSWER, f"it replies to question {question.id}")
 
     def routes(self) -> Routers:
         from gateway.approvals import routes

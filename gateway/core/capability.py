@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gateway.core.intake.arrivals import Arrival, EventArrival
     from gateway.team.loading import Team
     from orchestration.crew import Crew, Kind, Preview
-    from routing.bindings import Decision
+    from routing.bindings import RoutingDecision
     from store.sql import Tx
     from store.tasks import Task
 
@@ -57,11 +57,11 @@ class Capability:
     def preview(self, task: "Task") -> "Preview | None":
         return None
 
-    def take_message(self, tx: "Tx", arrival: "Arrival") -> "Decision | None":
+    def take_message(self, tx: "Tx", arrival: "Arrival") -> "RoutingDecision | None":
         """Deal with an admitted message instead of the router, in the commit that accepts it."""
         return None
 
-    def take_event(self, tx: "Tx", arrival: "EventArrival") -> "Decision | None":
+    def take_event(self, tx: "Tx", arrival: "EventArrival") -> "RoutingDecision | None":
         """The same for an event."""
         return None
 

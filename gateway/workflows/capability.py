@@ -12,7 +12,7 @@ from gateway.workflows import events
 from gateway.workflows.commands import COMMANDS
 from orchestration.crew import Kind
 from orchestration.workflows import engine, jobs, library, triggers
-from routing.bindings import Decision
+from routing.bindings import RoutingDecision
 from store.engine import Store
 from store.sql import Tx
 from store.tasks import RUN
@@ -54,7 +54,7 @@ class Workflows(Capability):
             events.HELD_EVENT: lambda tx, _, task: events.offer_again(tx, self._current.team, task),
         }
 
-    def take_event(self, tx: Tx, arrival: EventArrival) -> Decision | None:
+    def take_event(self, tx: Tx, arrival: EventArrival) -> RoutingDecision | None:
         return events.take(tx, arrival)
 
     async def run(self) -> None:

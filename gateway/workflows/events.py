@@ -11,7 +11,7 @@ from gateway.core.intake.events import route
 from gateway.team.loading import Team
 from orchestration.workflows import triggers
 from orchestration.workflows.state import RunInput
-from routing.bindings import Decision
+from routing.bindings import RoutingDecision
 from store import tasks
 from store.sql import Tx
 from store.tasks import Payload, Task
@@ -27,7 +27,7 @@ class HeldEventPayload(Payload):
     started: list[str]  # the workflows that have had it
 
 
-def take(tx: Tx, arrival: EventArrival) -> Decision | None:
+def take(tx: Tx, arrival: EventArrival) -> RoutingDecision | None:
     held = HeldEventPayload(
         channel=arrival.channel, account=arrival.account, event=arrival.event, started=[]
     )
@@ -44,7 +44,7 @@ def take(tx: Tx, arrival: EventArrival) -> Decision | None:
         )
     reasons = {"it matches the trigger of": held.started, "it is held for the faulty workflow": out}
     why = "; ".join(f"{reason} {', '.join(names)}" for reason, names in reasons.items() if names)
-    return Decision((), "workflow", why) if why else None
+    return RoutingDecision((), "workflow", why) if why else None
 
 
 def offer_again(tx: Tx, team: Team, task: Task) -> None:

@@ -9,7 +9,7 @@ from gateway.team.loading import Team
 from orchestration.ownership import may_control
 from orchestration.payloads import RoutePayload
 from routing.access import SenderAccess
-from routing.bindings import Decision, Place
+from routing.bindings import Place, RoutingDecision
 from routing.config import Person
 from store import outbox, tasks
 from store.lanes import CHAT
@@ -93,7 +93,7 @@ class EventArrival:
 def start_tasks(
     tx: Tx,
     team: Team,
-    decision: Decision,
+    decision: RoutingDecision,
     origin: Origin,
     *,
     request: str,

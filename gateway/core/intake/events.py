@@ -9,7 +9,7 @@ from gateway.core.capability import Capability
 from gateway.core.intake import rates
 from gateway.core.intake.arrivals import EventArrival, start_tasks
 from gateway.team.loading import Team
-from routing.bindings import Decision, Place
+from routing.bindings import Place, RoutingDecision
 from store import receipts, tasks
 from store.sql import Tx
 from store.tasks import TURN, Origin, TurnPayload
@@ -45,11 +45,13 @@ def accept(
     )
 
 
-def route(tx: Tx, arrival: EventArrival) -> Decision:
+def route(tx: Tx, arrival: EventArrival) -> RoutingDecision:
     """Give the event to the agent that the bindings choose."""
     event, account = arrival.event, f"{arrival.channel}:{arrival.account}"
     if not event.wanted:
-        return Decision((), "ignored", f"the account's `events` do not include this {event.name}")
+        return RoutingDecision(
+            (), "ignored", f"the account's `events` do not include this {event.name}"
+        )
     person = arrival.team.config.person(arrival.channel, Sender(event.sender))
     senders = (event.sender, *([person.name] if person else []))
     place = Place(arrival.channel, arrival.account, peers=(event.source,), senders=senders)

@@ -9,14 +9,14 @@ from gateway.core import roster
 from gateway.core.intake import admission
 from gateway.core.intake.arrivals import Arrival
 from gateway.team.loading import Team
-from routing.bindings import Decision
+from routing.bindings import RoutingDecision
 from store import moved_groups, outbox, receipts, tasks, transcript
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import ROUTE, Task
 
 ADDRESSED = ("mention", "reply", "answer")  # the tiers of a copy that is sure whom it is for
-FOR_ANOTHER = Decision((), "ignored", "another of our bots saw whom it addresses")
+FOR_ANOTHER = RoutingDecision((), "ignored", "another of our bots saw whom it addresses")
 WAIT_FOR_UNSEEN_BOT, WAIT_FOR_REPLIED_BOT = 3.0, 1.0
 
 _OFFER = Phrase(
@@ -64,7 +64,9 @@ def bots_in_chat(tx: Tx, team: Team, message: Inbound) -> BotsInChat:
     return BotsInChat(carrier, others, bool(unseen), bool(mentioned), replied_to)
 
 
-def seconds_to_wait_for_copies(arrival: Arrival, bots: BotsInChat, decision: Decision) -> float:
+def seconds_to_wait_for_copies(
+    arrival: Arrival, bots: BotsInChat, decision: RoutingDecision
+) -> float:
     """How long to wait for another bot's copy, which may show whom the message addresses."""
     if decision.tier in ADDRESSED or bots.another_is_mentioned:
         return 0

@@ -17,7 +17,7 @@ from gateway.team.loading import Team
 from orchestration.payloads import FetchPayload
 from orchestration.turn_input import with_speaker
 from routing.access import SenderAccess, check_access
-from routing.bindings import Decision
+from routing.bindings import RoutingDecision
 from routing.config import Person
 from routing.router import MessageContext, typed_text
 from routing.words import visible
@@ -74,7 +74,7 @@ def accept(
         groups.release_guesses(tx, arrival, bots)
     else:
         _record(tx, arrival, "unheard")
-        decision = Decision((), "refused", access.why)
+        decision = RoutingDecision((), "refused", access.why)
         if address.kind == "direct" and not message.sender.is_bot:
             admission.offer_code(tx, message, team.config.language)
     receipts.add(
@@ -114,7 +114,9 @@ def _command(arrival: Arrival, bots: BotsInChat) -> tuple[Command, str] | None:
     )
 
 
-def _obey(tx: Tx, arrival: Arrival, bots: BotsInChat, command: Command, argument: str) -> Decision:
+def _obey(
+    tx: Tx, arrival: Arrival, bots: BotsInChat, command: Command, argument: str
+) -> RoutingDecision:
     """Once for all our bots. One that took the sender for a stranger does not settle it."""
     heard = arrival.access.heard
     why = f"/{command.name}" if heard else f"/{command.name}, from a stranger"
@@ -124,7 +126,7 @@ def _obey(tx: Tx, arrival: Arrival, bots: BotsInChat, command: Command, argument
         ours = first or (heard and all(copy.why != why for copy in arrival.copies))
         if ours and (answer := command.run(tx, arrival, argument)):
             arrival.answer(tx, answer)
-    return Decision((), "command", why)
+    return RoutingDecision((), "command", why)
 
 
 def _open_to_stranger(tx: Tx, arrival: Arrival, command: Command) -> bool:
@@ -218,7 +220,7 @@ def _record(tx: Tx, arrival: Arrival, role: Role) -> bool:
     return True
 
 
-def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) -> Decision:
+def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) -> RoutingDecision:
     situation = _situation(tx, arrival, bots, wish)
     router = arrival.team.crew.router
     decision = router.decide(arrival.place, "" if wish.only else arrival.text, situation)
@@ -233,7 +235,7 @@ def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) ->
         return groups.FOR_ANOTHER
     same_binding = (copy for copy in copies if copy.llm_binding == decision.llm_binding)
     if decision.llm and (asked := next(same_binding, None)):
-        return Decision(asked.agents, asked.tier, asked.why)
+        return RoutingDecision(asked.agents, asked.tier, asked.why)
     started = {agent for copy in copies for agent in copy.agents}
     if fresh := tuple(agent for agent in decision.agents if agent not in started):
         parts = (wish.preface, _background(tx, situation, arrival.replied), _input(arrival))
@@ -258,7 +260,7 @@ def _situation(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride
     )
 
 
-def _start(tx: Tx, arrival: Arrival, decision: Decision, text: str, delay: float) -> None:
+def _start(tx: Tx, arrival: Arrival, decision: RoutingDecision, text: str, delay: float) -> None:
     address = arrival.inbound.address
     payload = TurnPayload(speaks=True, joins=address.on_platform)
     offered = arrival.inbound.attachments

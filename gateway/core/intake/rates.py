@@ -7,7 +7,7 @@ from crewgate.message import Inbound
 from crewgate.phrases import Phrase
 from gateway.core.intake.arrivals import Arrival
 from gateway.team.rates import WebhookRate
-from routing.bindings import Decision
+from routing.bindings import RoutingDecision
 from store import rates
 from store.sql import Tx
 
@@ -21,20 +21,22 @@ _TOO_FAST = Phrase(
 )
 
 
-def refuse_message(tx: Tx, arrival: Arrival) -> Decision | None:
+def refuse_message(tx: Tx, arrival: Arrival) -> RoutingDecision | None:
     """Count a message that would wake an agent. Past the rate, its sender is told once."""
     if not arrival.address.on_platform:
         return None
     for copy in arrival.copies:  # one message is counted, or refused, once
         if copy.agents or copy.tier == LIMITED:
-            return None if copy.agents else Decision((), LIMITED, copy.why)
+            return None if copy.agents else RoutingDecision((), LIMITED, copy.why)
     rate = arrival.team.config.rates.sender
     key = f"sender:{arrival.address.channel}:{arrival.inbound.sender.id}"
     if rates.spend(tx, key, rate.most, rate.per):
         return None
     if rates.note_refusal(tx, key, rate.per):
         arrival.answer(tx, arrival.team.crew.say(_TOO_FAST, most=rate.most, per=rate.per))
-    return Decision((), LIMITED, f"more than {rate.most} messages in {rate.per:g} s (rates.sender)")
+    return RoutingDecision(
+        (), LIMITED, f"more than {rate.most} messages in {rate.per:g} s (rates.sender)"
+    )
 
 
 def count_stranger(tx: Tx, message: Inbound) -> bool:
