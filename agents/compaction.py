@@ -30,8 +30,8 @@ from store.journal_entries import (
 
 COMPACTION, PROBE = "compaction", "probe"
 
-MOST_TURNS, TURNS_KEPT = 30, 8
-_MOST_ENTRIES, _ENTRIES_KEPT = 400, 120
+MAX_TURNS, TURNS_KEPT = 30, 8
+_MAX_ENTRIES, _ENTRIES_KEPT = 400, 120
 _FULL = 0.8
 _USUAL_WINDOW, _LARGEST_WINDOW = 128_000, 200_000  # a longer request is slow and expensive
 _TRIES = 4
@@ -65,7 +65,7 @@ def input_token_limit(models: Models, agent: Agent) -> int:
 async def ask_within_window(models: Models, prompt: ModelCall, journal: Journal) -> ModelAnswer:
     """Ask, compacting first if the history is long, and again if the model finds it too long."""
     entries, room = journal.entries, input_token_limit(models, prompt.agent)
-    is_long = len(entries) > _MOST_ENTRIES or len(of_type(InputEntry, entries)) > MOST_TURNS
+    is_long = len(entries) > _MAX_ENTRIES or len(of_type(InputEntry, entries)) > MAX_TURNS
     if is_long or likely_tokens(prompt, without_omitted(entries)) > room * _FULL:
         await _compact(models, prompt, journal, room)
     for _ in range(_TRIES):

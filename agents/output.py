@@ -12,7 +12,7 @@ from crewgate.json_reader import read_json
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL | re.IGNORECASE)
 _OPENING = re.compile(r"[{\[]")
-_MOST_FAULTS = 5
+_MAX_FAULTS = 5
 
 
 def _is_schema(schema: dict[str, Any]) -> dict[str, Any]:
@@ -70,7 +70,7 @@ class OutputFormat:
         kind = validators.validator_for(self.schema, Draft202012Validator)
         errors = kind(self.schema, registry=Registry()).iter_errors(value)  # fetches no `$ref`
         try:
-            faults = list(islice(errors, _MOST_FAULTS))
+            faults = list(islice(errors, _MAX_FAULTS))
         except Unresolvable as error:
             raise SchemaMismatch(
                 f"the schema refers to `{error.ref}`, which it does not hold"

@@ -21,8 +21,8 @@ from store import outbox, tasks
 from store.journal_entries import OmissionEntry, ResponseEntry, TrialEntry, of_type
 from store.outbox import Post
 
-_MOST_PROBES = 40  # past that, a refused group of parts is left out whole
-_MOST_SHRINKS = 4
+_MAX_PROBES = 40  # past that, a refused group of parts is left out whole
+_MAX_SHRINKS = 4
 
 _GOES_ON = Phrase(
     "The model's provider refused a request, so {who} goes on without: {what}.",
@@ -109,7 +109,7 @@ class _RefusalSearch:
         keys = {part.key for part in group}
         if not group or not await self._refusal([p for p in self._parts()[1] if p.key not in keys]):
             return []
-        if len(group) == 1 or len(self._verdicts) > _MOST_PROBES:
+        if len(group) == 1 or len(self._verdicts) > _MAX_PROBES:
             return group
         half = len(group) // 2
         return await self._culprits(group[:half]) + await self._culprits(group[half:])
@@ -132,7 +132,7 @@ class _RefusalSearch:
         self._leave_out(culprits, self._names(culprits))
         await journal.flush()
         shortened: list[str] = []
-        for _ in range(_MOST_SHRINKS):
+        for _ in range(_MAX_SHRINKS):
             if not await shrink(models, prompt, journal):
                 break
             shortened = [_OLDER_HISTORY(self.language)]

@@ -43,7 +43,7 @@ _INTERRUPTED = (
     "Interrupted: this call was cut off, and may or may not have taken effect. "
     "Check before you repeat it."
 )
-_MOST_AT_ONCE = 16  # of one response's calls
+_MAX_AT_ONCE = 16  # of one response's calls
 _REPEATING = (
     "[You have made the same `{tool}` call {times} times, with the same result. Repeating it will "
     "end your turn. Do something else, or answer with what you know. To poll, wait between calls.]"
@@ -218,7 +218,7 @@ class Turn:
         finished = {entry.call for entry in of_type(ResultEntry, turn)}
         calls = {f"{step}.{index}": call for index, call in enumerate(response.tool_calls)}
         waiting: dict[str, Defer | NeedsApproval] = {}
-        agent, slots = self.context.agent, asyncio.Semaphore(_MOST_AT_ONCE)
+        agent, slots = self.context.agent, asyncio.Semaphore(_MAX_AT_ONCE)
 
         async def run_call(key: str, tool: Tool | None, earlier: list[asyncio.Task[bool]]) -> bool:
             """False if it has no result yet."""

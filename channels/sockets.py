@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-_BATCH, _MOST_WAITING = 256, 2048
+_BATCH, _MAX_WAITING = 256, 2048
 
 
 @asynccontextmanager
@@ -14,7 +14,7 @@ async def batches(
     socket: aiohttp.ClientWebSocketResponse,
 ) -> AsyncIterator[Callable[[], Awaitable[list[str]]]]:
     """Yields a function that returns the next batch of frames, or [] once the socket is closed."""
-    waiting: asyncio.Queue[str | None] = asyncio.Queue(_MOST_WAITING)
+    waiting: asyncio.Queue[str | None] = asyncio.Queue(_MAX_WAITING)
 
     async def read() -> None:  # also while a batch is handled, or pings would go unanswered
         try:

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-MOST_LEVELS = 128  # pydantic reads 200, and what we store wraps a value in a few more
+MAX_LEVELS = 128  # pydantic reads 200, and what we store wraps a value in a few more
 
 
 class TooDeep(ValueError):
     def __init__(self) -> None:
-        super().__init__(f"nested too deeply: the greatest depth is {MOST_LEVELS} levels")
+        super().__init__(f"nested too deeply: the greatest depth is {MAX_LEVELS} levels")
 
 
 def read_json(raw: str | bytes, *, prune: bool = False, **options: Any) -> Any:
@@ -27,7 +27,7 @@ def well_formed(value: Any, *, prune: bool = False) -> Any:
     """
     level: list[Any] = [[value]]
     texts = []
-    for _ in range(MOST_LEVELS + 1):
+    for _ in range(MAX_LEVELS + 1):
         parents, level = level, []
         for parent in parents:
             for each in (*parent, *parent.values()) if isinstance(parent, dict) else parent:

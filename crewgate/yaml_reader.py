@@ -14,7 +14,7 @@ from crewgate.schema import KeyPath
 from crewgate.text import BLANKS, Unquoted, in_curly_quotes
 
 _DEEPEST = 100
-_MOST_VALUES = 2_000_000  # with each alias counted as what it stands for
+_MAX_VALUES = 2_000_000  # with each alias counted as what it stands for
 _WORDS = {"": None, "~": None} | {
     spelling: value
     for word, value in (("true", True), ("false", False), ("null", None))
@@ -126,8 +126,8 @@ class YamlReader:
             raise YamlMistake('Quote a value that starts with *, as in "*".', event)
         value, count = self._anchors[event.anchor]
         self._count += count
-        if self._count > _MOST_VALUES:
-            raise YamlMistake(f"its aliases stand for more than {_MOST_VALUES:,} values", event)
+        if self._count > _MAX_VALUES:
+            raise YamlMistake(f"its aliases stand for more than {_MAX_VALUES:,} values", event)
         return value
 
     def _plain(self, event: Any, at: KeyPath) -> Any:

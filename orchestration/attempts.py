@@ -8,7 +8,7 @@ from store.journal_entries import ResponseEntry, ResultEntry, StartedEntry, of_t
 from store.sql import Tx
 from store.tasks import Task, TurnPayload
 
-_MOST_TOLD = 100
+_MAX_TOLD = 100
 _HEADING = (
     "\n\n[This was begun before, and these calls were made already. "
     "Do not repeat one that changes something without checking first.]"
@@ -20,7 +20,7 @@ def work_so_far(tx: Tx, crew: Crew, task: Task) -> str:
     earlier = [tasks.get(tx, each) for each in TurnPayload.of(task).earlier_attempts]
     attempts = filter(None, [*earlier, task if task.attempt.tried else None])
     lines = [line for each in attempts for line in _calls(tx, crew, each)]
-    return "\n".join([_HEADING, *lines[-_MOST_TOLD:]]) if lines else ""
+    return "\n".join([_HEADING, *lines[-_MAX_TOLD:]]) if lines else ""
 
 
 def _calls(tx: Tx, crew: Crew, task: Task) -> Iterator[str]:

@@ -14,9 +14,9 @@ from store import moved_groups, outbox, sessions
 from store.outbox import Post
 from store.sql import Tx
 
-MOST_POSTS = 20
+MAX_POSTS = 20
 _LONGEST_TEXT = 20_000
-_MOST_FILES = 10
+_MAX_FILES = 10
 _LARGEST_FILE = 30 << 20
 
 
@@ -25,8 +25,8 @@ def post_now(
 ) -> None:
     """Queue the post. Mentions of people notify them; mentions of agents start no work."""
     task, agent = context.task, context.agent
-    if sessions.posts_by(tx, task.request, task.id) >= MOST_POSTS:
-        raise ToolError(f"one task may post at most {MOST_POSTS} messages.")
+    if sessions.posts_by(tx, task.request, task.id) >= MAX_POSTS:
+        raise ToolError(f"one task may post at most {MAX_POSTS} messages.")
     people = tuple((each.label, each.id) for each in crew.people.mentioned_in(text))
     post = Post(address, text, agent.id, agent.label, people=people, files=tuple(files))
     outbox.add(tx, post, task)
@@ -53,8 +53,8 @@ class MessageTool(Toolset):
         """Post text, files or images (by path) now. Leave `to` out for this chat."""
         if not (text.strip() or files):
             raise ToolError("give `text` or `files`.")
-        if len(text) > _LONGEST_TEXT or len(files) > _MOST_FILES:
-            raise ToolError(f"the limits are {_LONGEST_TEXT} characters and {_MOST_FILES} files.")
+        if len(text) > _LONGEST_TEXT or len(files) > _MAX_FILES:
+            raise ToolError(f"the limits are {_LONGEST_TEXT} characters and {_MAX_FILES} files.")
         if to.startswith(AGENT_ADDRESS):
             if files:
                 raise ToolError("name the paths in `text`: a teammate shares your folder.")

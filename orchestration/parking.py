@@ -23,12 +23,12 @@ from store.tasks import Parked, Task, TurnPayload
 PARK_SECONDS = 86400.0
 CALLER_SECONDS = 90.0  # for a terminal or a program that waits for the answer
 NOTICE_SECONDS = 8.0  # a shorter outage is not worth a word, or a stand-in
-LONGEST_PAUSE = 15.0
+LONGEST_PROBE_PAUSE = 15.0
 
 _TELL_AGAIN_SECONDS = 3600.0
 _UNWATCHED_SECONDS = 600.0
 _WITNESSES = 3  # once a model has turned away so many tasks, new ones do not try it
-_MOMENT = 0.05  # lets another task take a probe first
+_HEAD_START = 0.05  # lets another task take a probe first
 
 _WAITING = Phrase(
     "{who} is waiting for its model ({reason}). Request {request} is kept, and goes on by itself "
@@ -52,7 +52,7 @@ def park(tx: Tx, crew: Crew, task: Task, error: ModelsUnavailable) -> TaskFailed
         witnesses = outage.models.setdefault(model, [])
         if task.id not in witnesses and len(witnesses) < _WITNESSES:
             witnesses.append(task.id)
-        wait = min(away.wait, LONGEST_RETRY_AFTER) or backoff(outage.probes, LONGEST_PAUSE)
+        wait = min(away.wait, LONGEST_RETRY_AFTER) or backoff(outage.probes, LONGEST_PROBE_PAUSE)
         if not outage.paused_at or (away.wait and tx.steady + wait > outage.next_probe):
             outage.paused_at, outage.pause = tx.steady, wait
         outages.save(tx, outage)
@@ -62,11 +62,11 @@ def park(tx: Tx, crew: Crew, task: Task, error: ModelsUnavailable) -> TaskFailed
     if not parked.tries:
         parked.since = min(parked.since, _waiting_since(tx, task, known, parked.models))
     if not parked.probing:  # or each answer to one task would set off all the others again
-        parked.not_before = tx.steady + backoff(parked.relapses, LONGEST_PAUSE)
+        parked.not_before = tx.steady + backoff(parked.relapses, LONGEST_PROBE_PAUSE)
         parked.relapses += 1
     elif all(away.throttled and not away.wait for away in error.models.values()):
         # This request may be too large for the rate, where another is not.
-        parked.not_before = _next_probe(tx, known, parked.models)[0] + _MOMENT
+        parked.not_before = _next_probe(tx, known, parked.models)[0] + _HEAD_START
     parked.tries, parked.probing = parked.tries + 1, False
 
     left = _deadline(tx, task, parked) - tx.steady
@@ -117,7 +117,7 @@ def may_ask(tx: Tx, crew: Crew, task: Task) -> bool | TaskFailed:
         outage = known[each]
         if outage.next_probe <= tx.steady:
             outage.probes += 1
-            outage.paused_at, outage.pause = tx.steady, backoff(outage.probes, LONGEST_PAUSE)
+            outage.paused_at, outage.pause = tx.steady, backoff(outage.probes, LONGEST_PROBE_PAUSE)
             outages.save(tx, outage)
     parked.probing = True
     return _go_on(tx, task, parked)
@@ -177,7 +177,7 @@ def _next_probe(tx: Tx, known: Mapping[str, Outage], models: Iterable[str]) -> t
 
     def due(model: str) -> float:
         outage = known[provider_of(model)]
-        return outage.next_probe + _MOMENT * list(outage.models).index(model)
+        return outage.next_probe + _HEAD_START * list(outage.models).index(model)
 
     return min((due(model), model) for model in models)
 

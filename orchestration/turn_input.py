@@ -22,8 +22,8 @@ from store.journal_entries import Entry, InputEntry
 from store.sql import Tx
 from store.tasks import Task, TurnPayload
 
-MOST_MISSED = 50
-_MOST_JOINED = 50
+MAX_MISSED = 50
+_MAX_JOINED = 50
 _LONGEST_MISSED = 8000
 _SHARES = 4  # missed messages may fill one such share of the window, and joined ones another
 
@@ -78,7 +78,7 @@ def opening_input(
     """A turn's first entry. Messages that join this turn will end with its task."""
     limit = input_token_limit(crew.models, crew.config.by_id[task.agent])
     share = limit * BYTES_PER_TOKEN // _SHARES
-    behind = tasks.queued_behind(tx, task, _MOST_JOINED)
+    behind = tasks.queued_behind(tx, task, _MAX_JOINED)
     asking = [] if results else [task, *tasks.joined_to(tx, task)]
     while asking and behind and _joins(task, behind[0]):
         if bytes_in([each.input for each in (*asking, behind[0])]) > share:
@@ -131,7 +131,7 @@ def _missed(
     if (start := transcript.start_of(task.conversation)) is None:
         return [], 0
     seen = last_message_seen(entries) if entries else start
-    rows = transcript.spoken(tx, task.room, after=seen, before=before, most=MOST_MISSED)
+    rows = transcript.spoken(tx, task.room, after=seen, before=before, most=MAX_MISSED)
     missed = [row for row in rows if row.id not in given and row.history != task.history]
     return missed, rows[-1].id if rows else seen
 

@@ -28,7 +28,7 @@ STRIKES = 3
 _RECORDS = kv.Namespace("crashes", _Record)  # by task
 _HEAD_START = 2.0
 _SPREAD = 10.0  # the starts of any number of suspects fit in this; it doubles with each crash
-_MOST_DOUBLINGS = 6
+_MAX_DOUBLINGS = 6
 
 _c = table.c
 _this = _c.id == bindparam("task")
@@ -96,7 +96,7 @@ def _start_apart(tx: Tx, suspects: list[Row]) -> None:
     """The one that started last is the likeliest cause, and goes first."""
     suspects.sort(key=lambda row: (row.due, row.id), reverse=True)
     order = list(dict.fromkeys(row.id for row in (*suspects, *tx.all(_WAITING))))
-    scale = 2 ** min(suspects[0].crashes - 2, _MOST_DOUBLINGS)
+    scale = 2 ** min(suspects[0].crashes - 2, _MAX_DOUBLINGS)
     gap = min(_HEAD_START, _SPREAD / len(order))
     for place, task in enumerate(order[1:]):
         tx.run(_DELAY, task=task, due=tx.steady + scale * (_HEAD_START + place * gap))

@@ -17,7 +17,7 @@ from store.sql import LAST_ID, Row, Sql, Tx, bound
 from store.tables import journal
 
 NO_TURN = -1  # the `turn` of a side request's entry, such as a probe's
-_MOST_LOADED = 1000  # far above the point at which a history is summarised
+_MAX_LOADED = 1000  # far above the point at which a history is summarised
 
 
 _c = journal.c
@@ -34,7 +34,7 @@ _SINCE = Sql(
         *_so_far, _c.id >= bindparam("first"), _c.kind.not_in([SummaryEntry.kind, TrialEntry.kind])
     )
     .order_by(_c.id.desc())
-    .limit(_MOST_LOADED)
+    .limit(_MAX_LOADED)
 )
 _OF_TASK = Sql(_entries.where(_c.task == bindparam("task")).order_by(_c.id))
 _ENTRY = Sql(_entries.where(_c.id == bindparam("entry")))

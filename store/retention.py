@@ -35,7 +35,7 @@ from store.tasks import OPEN
 
 _DAY = 86400
 _RECEIPT_SECONDS = 7 * _DAY  # platforms redeliver for less long than this
-_BATCH, _MOST_FOUND = 100, 20_000
+_BATCH, _MAX_FOUND = 100, 20_000
 
 _cutoff, _request = bindparam("cutoff", type_=Double), bindparam("of_request", type_=Text)
 
@@ -138,7 +138,7 @@ class Leftovers:
 
     def __init__(self, table: Table, stale: ColumnElement[bool], found: Any = None) -> None:
         keys = list(table.primary_key)
-        self._find = Sql(select(*keys).where(stale if found is None else found).limit(_MOST_FOUND))
+        self._find = Sql(select(*keys).where(stale if found is None else found).limit(_MAX_FOUND))
         own = (key == bindparam(key.name) for key in keys)
         self._drop = Sql(delete(table).where(*own, stale))
 

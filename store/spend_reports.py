@@ -11,7 +11,7 @@ from store.sql import Sql, Tx
 
 Span = tuple[float, float]  # since, and until
 
-MOST_LISTED = 50  # of the dearest requests and projects
+MAX_LISTED = 50  # of the dearest requests and projects
 _LATE_SECONDS = 3 * 3600  # a free call is recorded only when it ends
 
 
@@ -49,7 +49,7 @@ _queries = (
     _sums.add_columns(_c.request)
     .group_by(_c.request)
     .order_by(_cost.desc(), func.max(_c.id).desc())
-    .limit(MOST_LISTED),
+    .limit(MAX_LISTED),
 )
 _OF_TEAM = [Sql(query) for query in _queries]
 _OF_ROOM = [Sql(query.where(_c.room == bindparam("room"))) for query in _queries]

@@ -8,16 +8,16 @@ from store import tasks
 from store.sql import Tx
 from store.tasks import Task
 
-MOST_TRIES = 3  # in a row, of one model: the call and two retries
+MAX_TRIES = 3  # in a row, of one model: the call and two retries
 
-_GIVEN_UP = f"{MOST_TRIES} calls in a row broke off and may have been billed"
+_GIVEN_UP = f"{MAX_TRIES} calls in a row broke off and may have been billed"
 
 
 def barred(task: Task, model: str) -> Fault | None:
     """Why the task may not call this model again, if it may not."""
     return (
         Fault(_GIVEN_UP, "permanent")
-        if task.attempt.billed_failures.get(model, 0) >= MOST_TRIES
+        if task.attempt.billed_failures.get(model, 0) >= MAX_TRIES
         else None
     )
 

@@ -16,7 +16,7 @@ from store.spend_reports import Span, Sum
 from store.sql import Tx
 from store.tasks import Task
 
-MOST_DAYS = 3660
+MAX_DAYS = 3660
 _COUNTS = ("calls", "input_tokens", "output_tokens", "cached_tokens", "unpriced")
 
 
@@ -159,7 +159,7 @@ def _most_expensive(rows: list[Sum]) -> list[CostLine]:
     totals: dict[str, float] = defaultdict(float)
     for row in rows:
         totals[row.name] += row.cost
-    chosen = set(nlargest(spend_reports.MOST_LISTED, totals, key=totals.__getitem__))
+    chosen = set(nlargest(spend_reports.MAX_LISTED, totals, key=totals.__getitem__))
     return _lines(row for row in rows if row.name in chosen)
 
 

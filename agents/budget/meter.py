@@ -1,4 +1,4 @@
-"""Holds model calls to their caps. A call reserves its worst case first, and settles after."""
+"""Holds model calls to their caps, and warns near one. A call reserves its worst case first."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -46,8 +46,8 @@ _REACHED = Phrase(
 )
 _STOPPED = Phrase("Stopped: {reason} (request {request})", "已停止：{reason}（请求 {request}）")
 _NEARLY = Phrase(
-    "Warning: spend has reached 80% of {cap}: {spent} of {limit}.",
-    "提醒：花费已达到{cap}的 80%：已用 {spent}，共 {limit}。",
+    "Warning: spend has reached {share:.0%} of {cap}: {spent} of {limit}.",
+    "提醒：花费已达到{cap}的 {share:.0%}：已用 {spent}，共 {limit}。",
 )
 
 
@@ -204,7 +204,7 @@ class Meter:
         amounts["limit"] = cap.limit
         show = show_tokens if unit == "tokens" else config.currency.show
         shown = {key: show(amount) for key, amount in amounts.items()}
-        return phrase(config.language, cap=name, **shown)
+        return phrase(config.language, cap=name, share=_WARN_AT, **shown)
 
 
 def _fits(cap: Cap, amount: float) -> bool:

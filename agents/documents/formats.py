@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urljoin
 
-_MOST_MEMORY = 2 << 30
+_MAX_MEMORY = 2 << 30
 _LONGEST = 50_000_000
 _UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "nav", "title"}
 
@@ -81,7 +81,7 @@ def pptx(data: bytes) -> str:
 
 
 def _office(converter: str, data: bytes) -> str:
-    # markitdown imports numpy, whose buffers for each core would count against `_MOST_MEMORY`.
+    # markitdown imports numpy, whose buffers for each core would count against `_MAX_MEMORY`.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from markitdown import StreamInfo, converters
 
@@ -93,7 +93,7 @@ def _main(suffix: str, *details: str) -> None:
         import resource
 
         with suppress(ValueError):  # a lower limit is in force
-            resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
+            resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # some parsers print
     text = globals()[suffix[1:]](sys.stdin.buffer.read(), *details)
     rest = "\n[The rest is too long to convert.]" if len(text) > _LONGEST else ""

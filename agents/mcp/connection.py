@@ -27,7 +27,7 @@ RETRY_SECONDS = 15.0
 _CONNECT_SECONDS = 120.0  # `npx` and `uvx` may download the server first
 _CALL_SECONDS = 300.0
 _REFRESH_SECONDS = 60.0
-_MOST_PAGES = 50
+_MAX_PAGES = 50
 _LARGEST_LOG = 1 << 20
 _OTHER_TRANSPORT = (400, 404, 405)  # the statuses after which the protocol says to try it
 
@@ -202,7 +202,7 @@ async def _list_tools(client: Client) -> tuple[types.Tool, ...]:
     tools: list[types.Tool] = []
     cursor = None
     async with asyncio.timeout(_REFRESH_SECONDS):
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             page = await client.list_tools(cursor=cursor, cache_mode="refresh")
             tools += page.tools
             if not (cursor := page.next_cursor):

@@ -10,7 +10,7 @@ from agents.mcp.connection import Connection
 from agents.services import McpServer
 
 IDLE_SECONDS = 900.0
-MOST_SESSIONS = 12
+MAX_SESSIONS = 12
 
 
 @dataclass(slots=True)
@@ -57,7 +57,7 @@ class ServerConnections:
         await asyncio.gather(*self._closing, *(each.close() for each in (self.catalogue, *own)))
 
     def _make_room(self) -> bool:
-        return len(self._sessions) < MOST_SESSIONS or any(map(self._end, list(self._sessions)))
+        return len(self._sessions) < MAX_SESSIONS or any(map(self._end, list(self._sessions)))
 
     def _end(self, scope: str) -> bool:
         """False if it is in use."""

@@ -24,7 +24,7 @@ LARGEST_FILE = 4 << 20
 
 _BREAK = re.compile(r"\n\s*\n|\n(?=(?:[-*+]|\d+[.)]|#+)\s)")
 _HEADING = re.compile(r"#+\s")
-_MOST_INDEXED = 4096
+_MAX_INDEXED = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ def passages_of(path: Path) -> list[Passage]:
     if seen != version:  # most changes add a line, and the rest need not be cut into terms again
         texts = _split(text_of(path))
         known = {t: known.get(t) or Passage(t, frozenset(terms_of(t))) for t in texts}
-    if len(_indexed) >= _MOST_INDEXED:
+    if len(_indexed) >= _MAX_INDEXED:
         _indexed.clear()
     _indexed[path] = version, known
     return list(known.values())

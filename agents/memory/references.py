@@ -10,7 +10,7 @@ from store.sql import Tx
 LARGE = 8000
 _OPENING = 1500
 _ENDING = 500
-_MOST_HEADINGS = 20
+_MAX_HEADINGS = 20
 _HEADING = re.compile(r"^#{1,3} .{1,80}", re.MULTILINE)
 
 
@@ -19,7 +19,7 @@ def condense(tx: Tx, reader: Agent, scope: str, text: str) -> str:
     if len(text) <= LARGE or not allows(reader, "memory_get"):
         return text
     reference = notes.save(tx, notes.conversation_space(scope), text)
-    headings = _HEADING.findall(text, _OPENING, len(text) - _ENDING)[:_MOST_HEADINGS]
+    headings = _HEADING.findall(text, _OPENING, len(text) - _ENDING)[:_MAX_HEADINGS]
     pointer = (
         f"[Shortened from {len(text)} characters. Read it whole with memory_get: {reference} ]"
     )

@@ -13,9 +13,9 @@ from agents.memory.terms import folded, query_terms
 from store import notes
 from store.sql import Tx
 
-MOST_HITS = 8
+MAX_HITS = 8
 PER_TERM = 500  # a term in more notes than this is common, and only its latest are read
-_MOST_PAIRS = 3
+_MAX_PAIRS = 3
 _CANDIDATES = 40
 _EXCERPT = 600
 
@@ -30,8 +30,8 @@ class Hit:
 def search(tx: Tx, spaces: tuple[str, ...], paths: Mapping[str, Path], query: str) -> list[Hit]:
     """A query without words gives the latest notes. It reads files, so run it on a thread."""
     if not (wanted := query_terms(query)):
-        rows = (row for space in spaces for row in notes.latest(tx, space, MOST_HITS))
-        return [Hit(NOTE + row.key, _excerpt(row.text, ()), row.at) for row in rows][:MOST_HITS]
+        rows = (row for space in spaces for row in notes.latest(tx, space, MAX_HITS))
+        return [Hit(NOTE + row.key, _excerpt(row.text, ()), row.at) for row in rows][:MAX_HITS]
     counts: Counter[str] = Counter()
     found = [each for space in spaces for each in _in_space(tx, space, wanted, counts)]
     for reference, path in paths.items():
@@ -43,7 +43,7 @@ def search(tx: Tx, spaces: tuple[str, ...], paths: Mapping[str, Path], query: st
     found.sort(key=lambda each: -math.fsum(weights[term] for term in each[1]))
     return [
         Hit(hit.reference, _excerpt(hit.text, sorted(matched, key=lambda t: -weights[t])), hit.at)
-        for hit, matched in found[:MOST_HITS]
+        for hit, matched in found[:MAX_HITS]
     ]
 
 
@@ -58,7 +58,7 @@ def _in_space(
     counts.update({term: len(ids) for term, ids in holders.items()})
     # Common words may yet be rare together, in a note too old to be among the latest of either.
     common = [term for term in wanted if wanted[term] == 1 and len(holders[term]) == PER_TERM]
-    for first, second in islice(pairwise(common), _MOST_PAIRS):
+    for first, second in islice(pairwise(common), _MAX_PAIRS):
         both = notes.holding_both(tx, space, first, second, _CANDIDATES)
         holders[first].update(both)
         holders[second].update(both)

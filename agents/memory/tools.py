@@ -18,7 +18,7 @@ from crewgate.errors import InputError
 from store.sql import Tx
 
 PAGE = 12_000
-_MOST_KEYS = 100
+_MAX_KEYS = 100
 
 
 def _spaces(context: ToolContext) -> tuple[str, ...]:
@@ -119,7 +119,7 @@ async def kv_get(context: ToolContext, key: str, shared: str = "") -> Commit:
             if len(text := as_text(value)) <= PAGE:
                 return text or '""'
             return _page(text, 0, notes.save(tx, _spaces(context)[-1], text))
-        keys = [key for store in stores for key in store.all(tx)][:_MOST_KEYS]
+        keys = [key for store in stores for key in store.all(tx)][:_MAX_KEYS]
         return f"Not set. Keys: {', '.join(keys) or 'none'}."
 
     return Commit(read)

@@ -9,8 +9,8 @@ from agents.pictures import BadPicture, parts_of, save_parts
 from crewgate.folders import stored_path
 from store.journal_entries import Entry, ResponseEntry, ResultEntry, TextEntry
 
-_MOST_PICTURES = 8
-_MOST_PARTS = 20
+_MAX_PICTURES = 8
+_MAX_PARTS = 20
 
 _left_whole: set[Path] = set()  # these could not be shrunk, so the provider judges them
 
@@ -33,7 +33,7 @@ def prompt_images(entries: Sequence[Entry], team_folder: Path) -> list[PromptIma
     images: list[PromptImage] = []
     for entry, number, picture in reversed(_latest(entries, team_folder)):
         files = parts_of(picture) or ([picture] if picture.is_file() else [])
-        if len(images) + len(files) > _MOST_PARTS:
+        if len(images) + len(files) > _MAX_PARTS:
             break
         images[:0] = (PromptImage(entry_key(entry), number, file) for file in files)
     return images
@@ -59,4 +59,4 @@ def _latest(entries: Sequence[Entry], team_folder: Path) -> list[tuple[Entry, in
             found.clear()
         elif isinstance(entry, TextEntry) and entry.images:
             found += ((entry, number, name) for number, name in enumerate(entry.images))
-    return [(e, n, stored_path(team_folder, name)) for e, n, name in found[-_MOST_PICTURES:]]
+    return [(e, n, stored_path(team_folder, name)) for e, n, name in found[-_MAX_PICTURES:]]

@@ -15,11 +15,11 @@ TOO_LARGE = 3  # the script's exit code
 _LONGEST_SIDE = 2000  # providers scale down or refuse what is longer
 _PART_PIXELS = 2_200_000
 _PART_BYTES = 500_000
-_MOST_PARTS = 10
+_MAX_PARTS = 10
 _OVERLAP = 80  # so that each line of text is whole in one part
 _LONG_RATIO = 2.5  # a phone's screen is less
-_MOST_PIXELS = 64_000_000  # as decoded, which for a JPEG is at a fraction of its size
-_MOST_MEMORY = 1 << 30
+_MAX_PIXELS = 64_000_000  # as decoded, which for a JPEG is at a fraction of its size
+_MAX_MEMORY = 1 << 30
 
 Image.MAX_IMAGE_PIXELS = 256_000_000  # phones take 200 megapixels
 
@@ -45,7 +45,7 @@ def shrink(data: bytes) -> list[bytes]:
     is_photo = image.format in ("JPEG", "MPO")
     ImageFile.LOAD_TRUNCATED_IMAGES = is_photo  # some cameras leave out the end marker
     image.draft(None, _target(*image.size))
-    if image.width * image.height > _MOST_PIXELS:
+    if image.width * image.height > _MAX_PIXELS:
         raise MemoryError
     image.load()
     if image.mode == "I;16":  # `convert` would clip it to white
@@ -67,7 +67,7 @@ def _target(width: int, height: int) -> tuple[int, int]:
     short, long = sorted((width, height))
     scale = _scale(width, height)
     if long > _LONG_RATIO * short:
-        room = _MOST_PARTS * (_LONGEST_SIDE - _OVERLAP)
+        room = _MAX_PARTS * (_LONGEST_SIDE - _OVERLAP)
         scale = min(1, _PART_PIXELS / _LONGEST_SIDE / short, room / long)
     return max(1, int(width * scale)), max(1, int(height * scale))
 
@@ -120,7 +120,7 @@ def _main() -> None:
         import resource
 
         with suppress(ValueError):  # a lower limit is in force
-            resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
+            resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
     try:
         parts = shrink(sys.stdin.buffer.read())
     except (MemoryError, Image.DecompressionBombError):

@@ -18,7 +18,7 @@ from agents.tools.tool import ToolError
 _WRITTEN_TO = re.compile(
     r"""(?:>|\btee(?: +-[-a-z]+)* ) *(?:"([^"]+)"|'([^']+)'|([^\s;|&<>()]+))"""
 )
-_MOST_COPIES = 20
+_MAX_COPIES = 20
 
 
 def link_home(policy: Policy) -> None:
@@ -47,7 +47,7 @@ def link_workspace(policy: Policy) -> set[Path]:
 
 def copy_before_writing(files: Files, script: str, folder: Path) -> None:
     """As `edit` does, give the agent its own copy of a workspace file that is written to."""
-    for name in list(dict.fromkeys(map("".join, _WRITTEN_TO.findall(script))))[:_MOST_COPIES]:
+    for name in list(dict.fromkeys(map("".join, _WRITTEN_TO.findall(script))))[:_MAX_COPIES]:
         path = str(folder / name)
         with suppress(ToolError):
             if files.readable(path) != files.writable(path):

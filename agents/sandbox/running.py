@@ -11,8 +11,8 @@ from pathlib import Path
 
 from agents.sandbox.limits import ResourceLimits, lower_priority
 
-MOST_KEPT = 1 << 20  # of the start, and again of the end
-MOST_OUTPUT = 100 << 20
+MAX_KEPT = 1 << 20  # of the start, and again of the end
+MAX_OUTPUT = 100 << 20
 _WATCH_SECONDS = 0.2
 _DISK_FULL = "\n[The disk is nearly full. Commands can delete files, but not write to them.]"
 
@@ -94,13 +94,13 @@ class RunningCommand:
         if not self.began and b"\0" in data:
             self.began, data = True, data.replace(b"\0", b"", 1)
         self._size += len(data)
-        room = MOST_KEPT - len(self._head)
+        room = MAX_KEPT - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
-        del self._tail[:-MOST_KEPT]
-        if self._size > MOST_OUTPUT:
-            self.kill(f"it printed over {MOST_OUTPUT >> 20} MB")
-        return self._size <= MOST_OUTPUT
+        del self._tail[:-MAX_KEPT]
+        if self._size > MAX_OUTPUT:
+            self.kill(f"it printed over {MAX_OUTPUT >> 20} MB")
+        return self._size <= MAX_OUTPUT
 
     def _kill_group(self) -> None:
         with suppress(ProcessLookupError, PermissionError):

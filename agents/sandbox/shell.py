@@ -17,7 +17,7 @@ from agents.tools.output import cut
 from agents.tools.tool import ToolContext, ToolError
 from agents.tools.toolbox import is_denied, may_use_without_approval
 
-MOST_PROCESSES = 8
+MAX_PROCESSES = 8
 _LONGEST_COMMAND = 100_000
 _KEEP_ENDED_SECONDS = 3600
 
@@ -113,8 +113,8 @@ async def start_process(context: ToolContext, command: str, cwd: str) -> str:
         raise ToolError("`exec` is denied to you, and so is starting a process.")
     sandbox, script = context.agent.sandbox, script_for(context.agent, command)
     with _starting(context) as session:
-        if len(session.alive()) + session.starting > MOST_PROCESSES:
-            raise ToolError(f"you have {MOST_PROCESSES} processes running. Kill one first.")
+        if len(session.alive()) + session.starting > MAX_PROCESSES:
+            raise ToolError(f"you have {MAX_PROCESSES} processes running. Kill one first.")
         if sandbox.mode != "off" and not sandbox.network:
             session.network = session.network or PrivateNetwork()
         netns_prefix = await session.network.netns_prefix() if session.network else ()

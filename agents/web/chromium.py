@@ -13,7 +13,7 @@ from agents.tools.tool import ToolContext, ToolError
 from agents.web.tab import Tab
 
 IDLE_SECONDS = 900.0
-MOST_TABS = 12
+MAX_TABS = 12
 
 _PROGRAMS = (
     "chromium",
@@ -101,10 +101,10 @@ class Chromium:
         return browser
 
     async def _make_room(self) -> None:
-        if len(self._tabs) >= MOST_TABS:
+        if len(self._tabs) >= MAX_TABS:
             idle = (key for key, tab in self._tabs.items() if not tab.in_use.locked())
             if (key := next(idle, None)) is None:
-                raise ToolError(f"all {MOST_TABS} browser tabs are busy; try again shortly.")
+                raise ToolError(f"all {MAX_TABS} browser tabs are busy; try again shortly.")
             await self._tabs.pop(key).close()
 
     async def _sweep(self) -> None:

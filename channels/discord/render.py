@@ -14,7 +14,7 @@ from channels.parts import Part, characters, parts_of
 from crewgate.message import Outbound
 
 _LABEL = 80
-_ROW, _MOST_ROWS = 5, 5
+_ROW, _MAX_ROWS = 5, 5
 
 
 class _Markdown(ChatMarkup):
@@ -31,7 +31,7 @@ _LIMIT = characters(2000, _MARKDOWN)
 
 
 def render(post: Outbound) -> list[Part | Upload]:
-    return parts_of(post, _LIMIT, most_buttons=_ROW * _MOST_ROWS)
+    return parts_of(post, _LIMIT, most_buttons=_ROW * _MAX_ROWS)
 
 
 def text_message(part: Part, *, labelled: bool, **more: Any) -> MultipartParameters:

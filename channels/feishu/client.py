@@ -21,7 +21,7 @@ from crewgate.phrases import Language
 
 T = TypeVar("T")
 _Read = Callable[[aiohttp.ClientResponse], Awaitable[T]]
-MOST_FILE_BYTES = 30 * MEGABYTE
+MAX_FILE_BYTES = 30 * MEGABYTE
 _TOKEN_MARGIN = 600  # Feishu issues a new one only in a token's last half hour
 _JSON = "application/json; charset=utf-8"
 
@@ -132,6 +132,6 @@ async def _read_file(response: aiohttp.ClientResponse, language: Language) -> Fe
     data = bytearray()
     async for chunk in response.content.iter_any():
         data += chunk
-        refuse_if_larger(max(len(data), response.content_length or 0), MOST_FILE_BYTES, language)
+        refuse_if_larger(max(len(data), response.content_length or 0), MAX_FILE_BYTES, language)
     known = response.content_type != "application/octet-stream"
     return Fetched(bytes(data), media_type=response.content_type if known else "")

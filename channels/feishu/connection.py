@@ -24,7 +24,7 @@ Frame = lark_module("ws.pb.pbbp2_pb2").Frame
 _CONTROL = 0
 _PONG_SECONDS = 10
 _PART_SECONDS = 5
-_MOST_AT_ONCE = 256
+_MAX_AT_ONCE = 256
 _TOO_MANY_CONNECTIONS = "1000040350"
 
 
@@ -127,7 +127,7 @@ class LongConnection:
         """Commits the waiting events together and in order, then acknowledges them."""
         while True:
             batch = [await self._waiting.get()]
-            while len(batch) < _MOST_AT_ONCE and not self._waiting.empty():
+            while len(batch) < _MAX_AT_ONCE and not self._waiting.empty():
                 batch.append(self._waiting.get_nowait())
             try:
                 await self._events.accept(*(each.parsed for each in batch))

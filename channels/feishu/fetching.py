@@ -17,7 +17,7 @@ Item = Mapping[str, Any]
 
 _WHOLE_CARDS = {"card_msg_content_type": "user_card_content"}  # else a card may be a placeholder
 _INTERNAL_ERROR = 2200
-_MOST_CARDS = 10
+_MAX_CARDS = 10
 _UNREADABLE = Phrase("I cannot read a message of the type {kind}", "无法读取 {kind} 类型的消息")
 _RECALLED = Phrase("the message was recalled", "消息已被撤回")
 
@@ -54,7 +54,7 @@ async def _read(client: Client, message: str) -> list[Item]:
         if items and items[0].get("msg_type") == "interactive":
             raise
     cards = [place for place, item in enumerate(items) if item.get("msg_type") == "interactive"]
-    for place in cards[:_MOST_CARDS]:
+    for place in cards[:_MAX_CARDS]:
         with suppress(DeliveryError, LookupError):  # as for another tenant's card
             whole = await _items(client, items[place]["message_id"], **_WHOLE_CARDS)
             items[place] = {**items[place], "body": whole[0]["body"]}

@@ -9,7 +9,7 @@ from channels.feishu.client import Client
 from crewgate.errors import DeliveryError
 from crewgate.message import Inbound, InboundEvent
 
-_MOST_AT_ONCE = 10
+_MAX_AT_ONCE = 10
 PATIENCE = 1  # of the three seconds in which an event must be acknowledged
 _PAUSE, _PAUSE_IF_REFUSED = 60, 3600
 
@@ -49,7 +49,7 @@ class NameCache:
     async def _look_up(self, inbound: Sequence[InboundEvent]) -> None:
         try:
             async with asyncio.timeout(PATIENCE), self._lock:
-                if open_ids := self._unknown(inbound)[:_MOST_AT_ONCE]:
+                if open_ids := self._unknown(inbound)[:_MAX_AT_ONCE]:
                     found = await names_of(self._client, open_ids)
                     self._known |= dict.fromkeys(open_ids, "") | found
         except (DeliveryError, TimeoutError) as error:

@@ -16,9 +16,9 @@ from channels.markdown_write import Dialect, Plain
 from crewgate.message import Address, Button, Outbound
 
 TEXT_ELEMENT = "text"
-_MOST_BYTES = 29_000  # of 30 KB; the rest is the request around the text
-_MOST_TABLES = 3
-_MOST_BUTTONS = 20
+_MAX_BYTES = 29_000  # of 30 KB; the rest is the request around the text
+_MAX_TABLES = 3
+_MAX_BUTTONS = 20
 _BUTTON_BYTES = 900
 
 _GAP = "\u200b"
@@ -136,12 +136,12 @@ class FilePart:
 
 def render(post: Outbound) -> list[CardPart | FilePart]:
     mentions = [each for each in post.mentions if _ID.fullmatch(each.id) and each.id != "all"]
-    buttons = post.buttons[:_MOST_BUTTONS]
+    buttons = post.buttons[:_MAX_BUTTONS]
     emoji = post.icon if post.speaker and "/" not in post.icon else ""
     head = label(f"{emoji} {post.speaker}")
     writer = _CardMarkdown()
-    room = Limit(_MOST_BYTES - _BUTTON_BYTES * len(buttons), writer.size)
-    tables = Limit(_MOST_TABLES, lambda block: block.kind == "table")
+    room = Limit(_MAX_BYTES - _BUTTON_BYTES * len(buttons), writer.size)
+    tables = Limit(_MAX_TABLES, lambda block: block.kind == "table")
     texts = split(parse(post.text, mentions), room, tables, head=head)
     cards = [CardPart(blocks, writer.write(blocks)) for blocks in texts]
     if buttons:
@@ -153,7 +153,7 @@ def render(post: Outbound) -> list[CardPart | FilePart]:
 
 def first_markdown(post: Outbound) -> str:
     """The Markdown of the first card of a post that has only text."""
-    cards = render(replace(post, text=post.text[:_MOST_BYTES]))
+    cards = render(replace(post, text=post.text[:_MAX_BYTES]))
     return cards[0].markdown if cards and isinstance(cards[0], CardPart) else ""
 
 

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from channels.feishu.client import MOST_FILE_BYTES, Client, as_json, message_path
+from channels.feishu.client import MAX_FILE_BYTES, Client, as_json, message_path
 from channels.feishu.errors import BAD_CARD, BAD_PARAMETER, FeishuError
 from channels.feishu.render import CardPart, FilePart
 from channels.protocol import MEGABYTE
@@ -14,7 +14,7 @@ from crewgate.phrases import Language
 
 _ID_TYPES = {"ou_": "open_id", "on_": "union_id"}
 _IMAGES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp"}
-_MOST_IMAGE_BYTES = 10 * MEGABYTE
+_MAX_IMAGE_BYTES = 10 * MEGABYTE
 
 
 class FeishuSender:
@@ -32,10 +32,10 @@ class FeishuSender:
         return await self.post(address, "text", card.as_text(), key, card.reply_to)
 
     async def file(self, address: Address, file: FilePart, key: str, language: Language) -> str:
-        name, data = file.upload.path.name, await file.upload.read(MOST_FILE_BYTES, language)
+        name, data = file.upload.path.name, await file.upload.read(MAX_FILE_BYTES, language)
         if not data:
             raise DeliveryError(f"Feishu takes no empty file ({name})", outcome="rejected")
-        if file.upload.path.suffix.lower() in _IMAGES and len(data) <= _MOST_IMAGE_BYTES:
+        if file.upload.path.suffix.lower() in _IMAGES and len(data) <= _MAX_IMAGE_BYTES:
             try:
                 image = await self.client.upload("image", name, data, image_type="message")
             except FeishuError as error:  # a long screenshot, say, still goes as a file

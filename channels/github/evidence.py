@@ -13,8 +13,8 @@ from channels.github.runs import ActionsRun
 from crewgate.phrases import Phrase
 
 PATIENCE = 12.0  # what has not come by then is left out
-_MOST_JOBS, _MOST_PAGES, _MOST_COMMITS = 3, 3, 10
-_MOST_BYTES = 5500
+_MAX_JOBS, _MAX_PAGES, _MAX_COMMITS = 3, 3, 10
+_MAX_BYTES = 5500
 _MALFORMED = (KeyError, TypeError, AttributeError, IndexError)
 _SLOW = Phrase("GitHub was too slow", "GitHub 响应太慢")
 _ODD_JOBS = Phrase("GitHub's list of jobs was not as documented", "GitHub 的作业列表与文档不符")
@@ -57,7 +57,7 @@ class Evidence:
         return (
             f"Failed jobs: {'; '.join(self.jobs)[:300] or 'unknown'}\nKind: {self.kind}\n"
             f"Likely commit: {suspect.sha[:7]} {suspect.message} {suspect.file[:150]}\n"
-            f"Log:\n{log.encode()[:_MOST_BYTES].decode(errors='ignore')}"
+            f"Log:\n{log.encode()[:_MAX_BYTES].decode(errors='ignore')}"
         )
 
 
@@ -85,7 +85,7 @@ async def gather_evidence(api: Api, run: ActionsRun) -> Evidence:
 
 async def _read_logs(api: Api, run: ActionsRun, evidence: Evidence) -> None:
     failed: list[Any] = []
-    for page in range(1, _MOST_PAGES + 1):
+    for page in range(1, _MAX_PAGES + 1):
         path = f"/actions/runs/{run.id}/jobs"
         jobs = (await api.get(run.repository, path, filter="all", per_page=100, page=page))["jobs"]
         ours = (job for job in jobs if job.get("run_attempt", run.attempt) == run.attempt)
@@ -99,7 +99,7 @@ async def _read_logs(api: Api, run: ActionsRun, evidence: Evidence) -> None:
     for job in failed:
         steps = (step["name"] for step in job.get("steps") or () if step["conclusion"] == "failure")
         evidence.jobs.append(" › ".join([job["name"], *steps]))
-    for job in failed[:_MOST_JOBS]:
+    for job in failed[:_MAX_JOBS]:
         cutter = LogCutter()
         try:
             await api.stream_log(run.repository, int(job["id"]), cutter.feed)
@@ -120,7 +120,7 @@ async def _recent_commits(api: Api, run: ActionsRun) -> list[Any]:
             run.repository, path, branch=run.branch, status="success", per_page=1
         )
         last_good = passed["workflow_runs"][0]["head_sha"]
-    commits = list(await api.get(run.repository, "/commits", sha=run.sha, per_page=_MOST_COMMITS))
+    commits = list(await api.get(run.repository, "/commits", sha=run.sha, per_page=_MAX_COMMITS))
     shas = [commit["sha"] for commit in commits]
     return commits[: shas.index(last_good) or 1] if last_good in shas else commits
 

@@ -12,7 +12,7 @@ from typing import Literal
 
 Kind = Literal["test", "build", "lint", "network", "timeout", "other"]
 
-MOST_BYTES = 5000
+MAX_BYTES = 5000
 _LONGEST_LINE = 300
 _BLOCK = 64 * 1024
 _CONTEXT_BYTES = 6000
@@ -148,9 +148,9 @@ class LogCutter:
         steps = self._failed or [self._step]
         main = max(reversed(steps), key=lambda step: step.rank)
         others = [step for step in steps if step is not main]
-        shown = {id(step): _fit(step, MOST_BYTES // 4) for step in others}
+        shown = {id(step): _fit(step, MAX_BYTES // 4) for step in others}
         used = sum(len(each.encode()) + 2 for each in shown.values())
-        shown[id(main)] = _fit(main, MOST_BYTES - used)
+        shown[id(main)] = _fit(main, MAX_BYTES - used)
         key_line = main.key_line or next(iter(main.ending[-2:]), "")
         guess = kind_of(f"{key_line} {main.wrapper}", *main.ending[-1:], main.title)
         kind = main.kind or ("test" if main.failed_tests else guess)

@@ -14,7 +14,7 @@ log = structlog.get_logger()
 
 Announce = Callable[[str, Sequence[Json]], Awaitable[None]]  # a repository, and its runs
 
-PAGE, _MOST_PAGES = 50, 20
+PAGE, _MAX_PAGES = 50, 20
 _STRAGGLERS = 3  # how many are checked in each poll
 _HEARD = "heard:"
 _WEBHOOK_SECONDS = 60  # a run that ended this recently may not have had its webhook yet
@@ -104,7 +104,7 @@ class Poller:
 
     async def _pages(self, repository: str) -> AsyncIterator[list[Json]]:
         """Runs are listed by their start, newest first."""
-        for page in range(1, _MOST_PAGES + 1):
+        for page in range(1, _MAX_PAGES + 1):
             found = await self._api.get(repository, "/actions/runs", per_page=PAGE, page=page)
             yield found["workflow_runs"]
             if len(found["workflow_runs"]) < PAGE:

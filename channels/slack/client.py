@@ -16,7 +16,7 @@ _BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "a
 _NOT_THERE = {"not_in_channel", "channel_not_found", "is_archived"}
 _SLACKS_FAULT = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 _NAME_SECONDS = 1.5  # half of what Slack allows before an acknowledgement
-_MOST_NAMES = 10_000
+_MAX_NAMES = 10_000
 
 
 class Client:
@@ -48,7 +48,7 @@ class Client:
     async def name_of(self, user: str) -> str:
         """Empty if Slack does not say, as without the scope users:read."""
         if user not in self._names:
-            if len(self._names) >= _MOST_NAMES:
+            if len(self._names) >= _MAX_NAMES:
                 self._names.clear()
             self._names[user] = asyncio.create_task(self._look_up_name(user))
         return await asyncio.shield(self._names[user])

@@ -11,7 +11,7 @@ from crewgate.message import Address, Attachment, ChatChange, Inbound, Mention, 
 _USER_MESSAGES = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
 _USER = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
 _TAG = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
-_MOST_LOOKUPS = 5
+_MAX_LOOKUPS = 5
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class SlackParser:
         written, address = event.get("text", ""), self._address(event["channel"], event)
         users = _USER.findall(written)
         labels = {self.me.id: self.me.label}
-        for user in list(dict.fromkeys(users))[: 0 if bot else _MOST_LOOKUPS]:
+        for user in list(dict.fromkeys(users))[: 0 if bot else _MAX_LOOKUPS]:
             labels[user] = labels.get(user) or f"@{await self.name_of(user) or user}"
         text = _USER.sub(lambda tag: labels.get(tag[1], f"@{tag[1]}"), written)
         text, files = plain_text(text), list(event.get("files", ()))

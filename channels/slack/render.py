@@ -12,7 +12,7 @@ from channels.parts import Part, characters, parts_of
 from crewgate.message import Outbound
 
 _SECTION = 3000  # a message with buttons is a section block
-_LABEL, _MOST_BUTTONS = 75, 25
+_LABEL, _MAX_BUTTONS = 75, 25
 
 
 class _Mrkdwn(WordMarkup):
@@ -44,7 +44,7 @@ _BYTES = Limit(4000 + 2, lambda block: len(_MRKDWN.block(block).encode(errors="r
 
 def render(post: Outbound) -> list[Part | Upload]:
     limits = (_BYTES, characters(_SECTION, _MRKDWN)) if post.buttons else (_BYTES,)
-    return parts_of(post, *limits, most_buttons=_MOST_BUTTONS)
+    return parts_of(post, *limits, most_buttons=_MAX_BUTTONS)
 
 
 def content(part: Part, *, labelled: bool) -> dict[str, Any]:

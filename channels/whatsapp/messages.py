@@ -13,7 +13,7 @@ from crewgate.message import Address, Attachment, Bounce, Inbound, Outbound, Sen
 from crewgate.phrases import Language, Phrase
 
 _TEXT, _BODY = 4096, 1024  # a message with buttons has the shorter
-_MOST_ROWS = 10
+_MAX_ROWS = 10
 _CHOOSE = Phrase("Choose", "请选择")
 
 
@@ -85,7 +85,7 @@ def _sender(message: Json, contacts: Sequence[Json]) -> Sender:
 
 def render(post: Outbound) -> list[Part | Upload]:
     limit = characters(_BODY if post.buttons else _TEXT, _MARKUP)
-    return parts_of(post, limit, most_buttons=_MOST_ROWS)
+    return parts_of(post, limit, most_buttons=_MAX_ROWS)
 
 
 def content(part: Part, language: Language) -> tuple[str, Json]:

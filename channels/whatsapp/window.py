@@ -4,7 +4,7 @@ from channels.protocol import Port
 
 WINDOW_SECONDS = 24 * 3600
 _LAG_SECONDS = 60  # the stored time may lag by this much, so most messages need no commit
-_MOST_CACHED = 10_000
+_MAX_CACHED = 10_000
 
 
 class ReplyWindow:
@@ -16,7 +16,7 @@ class ReplyWindow:
         now = self._port.now()
         if now - self._stored.get(person, 0) > _LAG_SECONDS:
             await self._port.remember(f"heard:{person}", str(now))
-            if len(self._stored) >= _MOST_CACHED:
+            if len(self._stored) >= _MAX_CACHED:
                 self._stored.clear()
             self._stored[person] = now
 

@@ -17,7 +17,7 @@ from crewgate.errors import CrewgateError, InputError
 
 log = logging.getLogger("crewgate")
 
-MOST_RUNS = 256  # each holds a connection, and a process may open only about a thousand
+MAX_RUNS = 256  # each holds a connection, and a process may open only about a thousand
 _POLL_SECONDS = 30
 _RESTART_PATIENCE = 60.0
 _STOP_PATIENCE = 5.0
@@ -99,7 +99,7 @@ class AgentPool:
     def _place(self) -> asyncio.Semaphore:
         """A semaphore belongs to one event loop, and a pool may outlive that."""
         self._places = {loop: each for loop, each in self._places.items() if not loop.is_closed()}
-        return self._places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(MOST_RUNS))
+        return self._places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(MAX_RUNS))
 
     async def _start(self, agent: str, body: dict[str, Any]) -> None:
         """Sent twice, it starts one run, since the body holds the request's id."""

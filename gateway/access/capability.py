@@ -1,4 +1,4 @@
-"""Pairing codes, /id and /allow."""
+"""Commands and routes that admit people. `core/intake/admission.py` makes the pairing codes."""
 
 from gateway.access.commands import COMMANDS
 from gateway.core.capability import Capability, Routers

@@ -15,7 +15,7 @@ from store import awaited_questions, tasks
 from store.sql import Tx
 from store.tasks import Task
 
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 _NUMBERED = re.compile(
     r"[#＃]?(\d{1,18})(?![\dA-Za-z]|[.,:]\d)[,.:;!，。：；、！]?(\s*)(.*)", re.DOTALL
 )
@@ -81,7 +81,7 @@ def answer_command(tx: Tx, arrival: Arrival, choice: str, argument: str) -> str:
     ]
     if len(here) == 1:
         return answer(tx, arrival, here[0].id, choice, argument)
-    lines = (f"- {each.id}: {' '.join(each.input.split())[:80]}" for each in here[:_MOST_LISTED])
+    lines = (f"- {each.id}: {' '.join(each.input.split())[:80]}" for each in here[:_MAX_LISTED])
     return "\n".join((say(_WHICH), "", *lines)) if here else say(_NOTHING)
 
 

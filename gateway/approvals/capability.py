@@ -1,4 +1,4 @@
-"""`ask_human`, and replies to questions."""
+"""Takes answers to approvals and `ask_human`. `orchestration/questions.py` asks them both."""
 
 from collections.abc import Iterable
 

@@ -8,7 +8,7 @@ from gateway.cli.common import Dir, Json, print_json, print_table, with_gateway
 
 commands = typer.Typer()
 
-_MOST_REQUESTS = 10
+_MAX_REQUESTS = 10
 
 
 @commands.command()
@@ -31,7 +31,7 @@ def costs(
         for cap in caps:
             who = cap["agent"] or "the team"
             typer.echo(f"Today {who} has spent {shown(cap['spent'])} of {shown(cap['limit'])}.")
-    del found["by_request"][_MOST_REQUESTS:]
+    del found["by_request"][_MAX_REQUESTS:]
     counts = ("calls", "input_tokens", "cached_tokens", "output_tokens")
     for by in ("agent", "model", "request", "project", "day"):
         if lines := found[f"by_{by}"]:

@@ -15,7 +15,7 @@ from store.tasks import Payload, Task
 COST_REPORT = "cost report"  # the kind of task
 
 _DAYS = 7
-_MOST_LISTED = 7
+_MAX_LISTED = 7
 _HERE = Phrase("**This chat, last {days} days: {total}**", "**本会话最近 {days} 天：{total}**")
 _TEAM = Phrase(
     "**The whole team, last {days} days: {total}**", "**整个团队最近 {days} 天：{total}**"
@@ -40,8 +40,8 @@ def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
     config, say, show = crew.config, crew.say, crew.config.currency.show
 
     def listed(lines: list[CostLine]) -> str:
-        shown = [f"`{line.name}` {show(line.cost)}" for line in lines[:_MOST_LISTED]]
-        return ", ".join([*shown, "…"] if len(lines) > _MOST_LISTED else shown)
+        shown = [f"`{line.name}` {show(line.cost)}" for line in lines[:_MAX_LISTED]]
+        return ", ".join([*shown, "…"] if len(lines) > _MAX_LISTED else shown)
 
     rows = [
         say(phrase, lines=listed(getattr(found, by))) for by, phrase in _BY.items() if found.by_day

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from agents.budget.caps import MOST_DAYS, Costs, report
+from agents.budget.caps import MAX_DAYS, Costs, report
 from gateway.web.dependencies import TheStore, TheTeam
 
 router = APIRouter(prefix="/api/v1/costs", tags=["costs"])
@@ -12,7 +12,7 @@ router = APIRouter(prefix="/api/v1/costs", tags=["costs"])
 
 @router.get("")
 async def spent(
-    store: TheStore, team: TheTeam, days: Annotated[int, Query(ge=1, le=MOST_DAYS)] = 30
+    store: TheStore, team: TheTeam, days: Annotated[int, Query(ge=1, le=MAX_DAYS)] = 30
 ) -> Costs:
     """By agent, model, request, project and day, with today's standing against the daily caps."""
     return await store.read(report, team.config, days)

@@ -14,7 +14,7 @@ from store import tasks
 
 router = APIRouter()
 
-_MOST_OPEN = 50  # of a chat's tasks, in search of those at work
+_MAX_OPEN = 50  # of a chat's tasks, in search of those at work
 
 
 @router.get("/")
@@ -30,7 +30,7 @@ async def chat_page(
     config = team.config
     agent = chat.find_agent(team, agent) if agent else ""
     room = chat.local_address(agent, name).room
-    open_tasks, _ = await store.read(tasks.some_open_in, room, _MOST_OPEN)
+    open_tasks, _ = await store.read(tasks.some_open_in, room, _MAX_OPEN)
     at_work = [task for task in open_tasks if task.state in tasks.ACTIVE and task.agent][:8]
     found = await chat.read_chat(store, team, agent, name, before)
     latest = {message.slot or message.id: message for message in reversed(found.items)}

@@ -22,7 +22,7 @@ router = APIRouter(prefix="/api/v1", tags=["chat"])
 
 OPERATOR = Sender("operator", "Operator")
 LONGEST_TEXT = 1_000_000
-MOST_FILES = 10
+MAX_FILES = 10
 
 
 class ChatInput(Body):
@@ -31,7 +31,7 @@ class ChatInput(Body):
         None, description="A direct chat with this agent; else the team room."
     )
     chat: str = Field("", max_length=200, description="Names a separate conversation.")
-    files: list[str] = Field([], max_length=MOST_FILES, description="Ids of uploads.")
+    files: list[str] = Field([], max_length=MAX_FILES, description="Ids of uploads.")
 
 
 class Accepted(BaseModel):

@@ -12,7 +12,7 @@ from store.outbox import Post
 from store.sql import Tx
 from store.tasks import Task
 
-_MOST_OPEN = 10
+_MAX_OPEN = 10
 _FAILED = Phrase("❌ **CI failed**", "❌ **CI 失败**")
 _FIXED = Phrase("✅ **Fixed**", "✅ **已修复**")
 _KIND = Phrase("- Kind: {kind}", "- 类型：{kind}")
@@ -71,7 +71,7 @@ def load(tx: Tx, account: str, run: ActionsRun) -> Series:
 
 
 def save(tx: Tx, account: str, run: ActionsRun, series: Series) -> None:
-    series.cards = dict(list(series.cards.items())[-_MOST_OPEN:])
+    series.cards = dict(list(series.cards.items())[-_MAX_OPEN:])
     _SERIES.within(account).put(tx, run.series, series)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from store.engine import Store
 from store.signals import MISSED, K, Signal, Topic
 
-_MOST_KEPT = 1000
+_MAX_KEPT = 1000
 
 
 class Watch(asyncio.Event):
@@ -20,7 +20,7 @@ class Watch(asyncio.Event):
 
     def note(self, signal: Signal) -> None:
         """A reader that falls behind is told only the topic, so that memory stays bounded."""
-        self._signals[signal if len(self._signals) < _MOST_KEPT else (signal[0], None)] = None
+        self._signals[signal if len(self._signals) < _MAX_KEPT else (signal[0], None)] = None
         self.set()
 
     async def take(self) -> list[Signal]:

@@ -12,7 +12,7 @@ from copy import copy
 from store.lanes import CHAT, Ready
 
 _RESERVE = 0.2  # of the workers
-_MOST_REMEMBERED = 256
+_MAX_REMEMBERED = 256
 
 
 class FairShare:
@@ -39,7 +39,7 @@ class FairShare:
         self._starts += 1
         self._served.pop(source, None)
         self._served[source] = self._starts
-        if len(self._served) > _MOST_REMEMBERED:
+        if len(self._served) > _MAX_REMEMBERED:
             del self._served[next(iter(self._served))]
 
     def give_back(self, source: str) -> None:

@@ -37,7 +37,7 @@ log = structlog.get_logger()
 
 DRAIN_SECONDS = 20.0
 _LAST_SENDS_SECONDS = 5.0
-_MOST_SENDS = 256
+_MAX_SENDS = 256
 
 
 class Gateway:
@@ -71,7 +71,7 @@ class Gateway:
         self.task_dispatcher = self._dispatcher(
             tasks.lanes, self.workers.work, lambda: self.team.config.limits.concurrency
         )
-        self.outbox_dispatcher = self._dispatcher(outbox.lanes, sender.work, lambda: _MOST_SENDS)
+        self.outbox_dispatcher = self._dispatcher(outbox.lanes, sender.work, lambda: _MAX_SENDS)
         self.serving = False
         self._background: list[asyncio.Task[None]] = []
         self._sending: list[asyncio.Task[None]] = []

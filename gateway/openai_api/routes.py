@@ -18,7 +18,7 @@ from agents.output import JsonSchema
 from crewgate.errors import CrewgateError, InputError, TaskFailed
 from crewgate.message import Attachment
 from gateway.attachments import uploads
-from gateway.chat.routes import LONGEST_TEXT, MOST_FILES, find_agent
+from gateway.chat.routes import LONGEST_TEXT, MAX_FILES, find_agent
 from gateway.openai_api.completions import Completion, Line
 from gateway.streaming.routes import LONGEST_SILENCE, EventStream, ThePreviews
 from gateway.team.folder import Folder
@@ -141,7 +141,7 @@ async def complete(
     files: tuple[Attachment, ...] = ()
     if any(pictures for *_, pictures in lines):
         unseen = await store.read(completion.pictures)
-        files = await asyncio.to_thread(_save, team.folder, unseen[-MOST_FILES:])
+        files = await asyncio.to_thread(_save, team.folder, unseen[-MAX_FILES:])
     completion.follow(*await once.run(completion.begin, files))
     head = {"id": f"chatcmpl-{completion.request}", "created": int(time.time()), "model": agent}
     headers = {"x-request-id": completion.request}
@@ -168,8 +168,8 @@ def _lines(messages: list[ChatMessage]) -> list[Line]:
         raise InputError("messages: the last one must be the user's, and say something")
     if sum(len(text) for _, text, _ in lines) > LONGEST_TEXT:
         raise InputError(f"messages: they hold more than {LONGEST_TEXT:,} characters")
-    if len(pictures) > MOST_FILES:
-        raise InputError(f"messages: a message may hold {MOST_FILES} pictures")
+    if len(pictures) > MAX_FILES:
+        raise InputError(f"messages: a message may hold {MAX_FILES} pictures")
     return lines
 
 

@@ -1,4 +1,4 @@
-"""Tells admins of a provider's outage and its end, and warns of settings that a model ignores."""
+"""Tells admins of providers' outages (`orchestration/parking.py`), and warns of ignored settings."""
 
 from collections.abc import Iterator
 

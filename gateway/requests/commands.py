@@ -8,7 +8,7 @@ from gateway.core.intake.arrivals import Arrival
 from store import outages, platform_calls, tasks
 from store.sql import Tx
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 _IDLE = Phrase("Nothing is running here.", "这里没有进行中的任务。")
 _LINE = Phrase("- {who}: {state} (request {request})", "- {who}：{state}（请求 {request}）")
 _CALLS = Phrase("{channel} API calls this month: {used}", "{channel} 本月 API 调用：{used} 次")
@@ -29,7 +29,7 @@ _STATES = {
 
 def _status(tx: Tx, arrival: Arrival, _: str) -> str:
     crew = arrival.team.crew
-    found = [tasks.some_open_in(tx, room, _MOST_LISTED) for room in arrival.rooms]
+    found = [tasks.some_open_in(tx, room, _MAX_LISTED) for room in arrival.rooms]
     some, total = [task for first, _ in found for task in first], sum(count for _, count in found)
     lines = Counter(
         crew.say(

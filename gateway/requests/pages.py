@@ -12,7 +12,7 @@ from store import history
 
 router = APIRouter()
 
-_MOST_TASKS = 100  # on one page of a trace
+_MAX_TASKS = 100  # on one page of a trace
 
 
 @router.get("/requests")
@@ -43,7 +43,7 @@ async def request_page(
         request,
         "requests/request",
         trace=trace,
-        shown=trace.tasks[skip : skip + _MOST_TASKS],
-        more=skip + _MOST_TASKS if len(trace.tasks) > skip + _MOST_TASKS else None,
+        shown=trace.tasks[skip : skip + _MAX_TASKS],
+        more=skip + _MAX_TASKS if len(trace.tasks) > skip + _MAX_TASKS else None,
         can_retry=trace.state in ("failed", "stopped") and any(root.agent for root in roots),
     )

@@ -19,7 +19,7 @@ from store.signals import STOP_ROOM, STOP_SENDER, SenderInRoom
 from store.sql import Tx
 from store.tasks import RunPayload, Task
 
-_MOST_NAMED, _EXCERPT = 5, 60
+_MAX_NAMED, _EXCERPT = 5, 60
 _REQUEST = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{6,}\b")  # an id, or a mistyped one
 _NONE_OF_YOURS = Phrase(
     "No task of yours is running here, and the rest was not stopped. {refusal}",
@@ -50,7 +50,7 @@ def _stop(tx: Tx, arrival: Arrival, rest: str) -> str:
         # The signals end background processes too, though their turns are over.
         if arrival.controls_all_here:
             tx.signal(STOP_ROOM, room)
-            stopping += tasks.some_open_in(tx, room, _MOST_NAMED)[0]
+            stopping += tasks.some_open_in(tx, room, _MAX_NAMED)[0]
             backlog += tasks.stop_unstarted(tx, room)
             stopping += tasks.open_in(tx, room)
             continue
@@ -97,8 +97,8 @@ def _stop_request(tx: Tx, arrival: Arrival, request: str) -> str:
 def _report(tx: Tx, crew: Crew, stopping: Sequence[Task], count: int, backlog: int = 0) -> str:
     """Say what was stopped. `backlog` counts the requests that had not begun."""
     roots = sorted({t.id: t for t in stopping if t.parent is None}.items())
-    lines = [_describe(tx, crew, task) for _, task in roots[:_MOST_NAMED]]
-    more = ["- …"] if max(len(roots), backlog) > _MOST_NAMED else []
+    lines = [_describe(tx, crew, task) for _, task in roots[:_MAX_NAMED]]
+    more = ["- …"] if max(len(roots), backlog) > _MAX_NAMED else []
     return "\n".join([crew.say(_STOPPED, count=count + backlog), "", *lines, *more])
 
 

@@ -34,7 +34,7 @@ from store.tasks import Task, TurnPayload
 log = structlog.get_logger()
 
 TIDY_SECONDS = 0.5  # between looks, while any preview is showing
-MOMENT = 0.2  # a reply that comes sooner needs no sign
+TYPING_AFTER_SECONDS = 0.2  # a reply that comes sooner gets no typing indicator
 CLOSING_SECONDS = 5.0
 SLOWING = 1.15  # each update waits longer, so that the capped number lasts through a long reply
 _NOTHING = Phrase("*Nothing to add.*", "*没有要补充的。*")
@@ -49,7 +49,7 @@ class PlatformPreview:
         self._slot = self._text = self._tool = self._handle = ""
         self._changed, self._ending = asyncio.Event(), asyncio.Event()
         self._showing: asyncio.Task[None] | None = None
-        self._timer = asyncio.get_running_loop().call_later(MOMENT, self._start)
+        self._timer = asyncio.get_running_loop().call_later(TYPING_AFTER_SECONDS, self._start)
         if task.fence > 1:  # there may be a preview to take over
             self._start()
 

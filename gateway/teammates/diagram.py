@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping
 
 from gateway.web.diagrams import Arrow, Diagram, Point
 
-MOST_PICTURED = 24
+MAX_PICTURED = 24
 _CLEARANCE = 31  # between an agent's centre and an arrow's end
 
 
 def team_diagram(teammates: Mapping[str, Collection[str]], first: str) -> Diagram:
     """A ring, with the first agent at its top. Places are centres."""
-    agents = [first, *(agent for agent in teammates if agent != first)][:MOST_PICTURED]
+    agents = [first, *(agent for agent in teammates if agent != first)][:MAX_PICTURED]
     radius = max(88, 17 * len(agents)) if len(agents) > 1 else 0
     start = -math.pi / 2 if len(agents) > 2 else math.pi
     angles = (start + 2 * math.pi * index / len(agents) for index in range(len(agents)))

@@ -14,7 +14,7 @@ from gateway.web.rendering import page
 
 router = APIRouter()
 
-_MOST_AGENTS = 48
+_MAX_AGENTS = 48
 
 
 @router.get("/team")
@@ -38,8 +38,8 @@ async def team_page(
     return await page(
         request,
         "teammates/team",
-        statuses=everyone[skip : skip + _MOST_AGENTS],
-        more=skip + _MOST_AGENTS if len(everyone) > skip + _MOST_AGENTS else None,
+        statuses=everyone[skip : skip + _MAX_AGENTS],
+        more=skip + _MAX_AGENTS if len(everyone) > skip + _MAX_AGENTS else None,
         picture=team_diagram(config.teammates, config.default_agent.id),
         probe=probe,
         channels=list(dict.fromkeys([LOCAL, *config.channels, *channel_names()])),

@@ -18,7 +18,7 @@ Mentions = tuple[tuple[str, int], ...]  # a label in the text, and its hue
 
 HUES = 8
 LONGEST_MARKDOWN = 20_000  # beyond it, parsing would hold up the gateway
-_MOST_CELLS = 30_000  # a wide table is filled out with empty ones
+_MAX_CELLS = 30_000  # a wide table is filled out with empty ones
 _STYLES = {"code": "code", "strike": "s", "italic": "em", "bold": "strong"}
 _LINK = '<a href="{0}" title="{0}" target="_blank" rel="noreferrer">{1}</a>'
 
@@ -74,7 +74,7 @@ def _nested(blocks: Iterable[Block]) -> Iterator[str]:
 def _rendered(text: str, mentions: Mentions) -> Markup | None:
     """As a chat reads it. A picture is a link: loading it would tell its server the address."""
     lines = text.splitlines()
-    if any(line.count("|") * len(lines) > _MOST_CELLS for line in lines):
+    if any(line.count("|") * len(lines) > _MAX_CELLS for line in lines):
         return None
     blocks, html = parse(text, [Mention(label, str(hue)) for label, hue in mentions]), ""
     for quoted, run in groupby(blocks, lambda block: block.quoted):

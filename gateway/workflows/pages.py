@@ -13,7 +13,7 @@ from store import history, runs
 
 router = APIRouter()
 
-_MOST_PICTURED = 80  # steps; a larger run is only listed
+_MAX_PICTURED = 80  # steps; a larger run is only listed
 _ON_A_PAGE = 24
 
 
@@ -40,7 +40,7 @@ async def runs_page(
 async def run_page(key: str, request: Request, store: TheStore, changes: TheChanges) -> Response:
     run = await workflows.show_run(key, store, changes)
     edges = [(edge.source, edge.target, edge.label, edge.loop) for edge in run.edges]
-    pictured = run.kind == runs.WORKFLOW and len(run.steps) <= _MOST_PICTURED
+    pictured = run.kind == runs.WORKFLOW and len(run.steps) <= _MAX_PICTURED
     picture = workflow_diagram([step.id for step in run.steps], edges) if pictured else None
     return await page(request, "workflows/run", run=run, picture=picture)
 

@@ -22,7 +22,7 @@ from orchestration.verdicts import APPROVED, REJECTED, REVISE, usual_spelling
 from orchestration.workflows.references import paths_in
 
 COMPLETE = "complete"
-MOST_STEPS = 1000
+MAX_STEPS = 1000
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 _RESERVED = (COMPLETE, "input", "item", "trigger", "project")
 
@@ -208,7 +208,7 @@ class Workflow(Section):
     deliver_to: Destination | None = None
     approvers: Many[str] = ()
     trigger: Trigger = Field(default_factory=Trigger)
-    steps: Many[Step] = Field(min_length=1, max_length=MOST_STEPS)
+    steps: Many[Step] = Field(min_length=1, max_length=MAX_STEPS)
 
     @field_validator("trigger", mode="before")
     @classmethod

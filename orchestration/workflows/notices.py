@@ -11,7 +11,7 @@ from store.outbox import Post
 from store.sql import Tx
 from store.tasks import Task
 
-_MOST_ON_CARD = 40
+_MAX_ON_CARD = 40
 _CARDS = kv.Namespace("board cards", str)  # by run: the text that its card shows
 _MARKS = {
     "pending": "⬜",
@@ -113,13 +113,13 @@ class Notices:
         run, label = self._run, self._crew.config.label_of
         status = statuses(self._tx, run)
         done = [name for name in status if status[name] == "completed"]
-        hidden = set(done[: max(0, len(status) - _MOST_ON_CARD)])
+        hidden = set(done[: max(0, len(status) - _MAX_ON_CARD)])
         lines = [
             f"- {_MARKS[status[name]]} `{name}` {', '.join(map(label, step.agent))}".rstrip()
             for name, step in run.graph.steps.items()
             if name not in hidden
         ]
         head = self._crew.say(_CARD, title=run.title, done=len(done), total=len(status))
-        text = "\n".join([head, "", *lines[:_MOST_ON_CARD]])
+        text = "\n".join([head, "", *lines[:_MAX_ON_CARD]])
         if _CARDS.change(self._tx, run.key, text):
             self.post(Post(run.task.origin.address, text, slot=f"board:{run.key}"))

@@ -11,7 +11,7 @@ from crewgate.json_reader import read_json, well_formed
 
 Lookup = Callable[[list[str]], Any]
 
-MOST_ITEMS = 1000
+MAX_ITEMS = 1000
 _REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
 _LOOK_ALIKE = re.compile(r"(?:[$＄￥]?\{\{|[$＄￥][{｛]) *([\w.-]+) *[}｝]*")
 _FENCED = re.compile(r"```(?:json)?[ \t]*\n(.*?)```", re.DOTALL)
@@ -158,8 +158,8 @@ def as_items(value: Any) -> list[Any]:
             raise TaskFailed("`for_each` got an object; name the field that holds the list")
         value = list(value.values()) if isinstance(value, ByAgent) else lists[0]
     items = value if isinstance(value, list) else _points(as_text(value))
-    if len(items) > MOST_ITEMS:
-        raise TaskFailed(f"`for_each` got {len(items)} items; the most is {MOST_ITEMS}")
+    if len(items) > MAX_ITEMS:
+        raise TaskFailed(f"`for_each` got {len(items)} items; the most is {MAX_ITEMS}")
     return items
 
 

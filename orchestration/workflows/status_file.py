@@ -14,7 +14,7 @@ from crewgate.files import YamlFile
 from crewgate.schema import Destination, Invalid, Section
 from orchestration.crew import Crew
 from orchestration.workflows.boards import Changes, Stage, changed_graph
-from orchestration.workflows.definition import MOST_STEPS
+from orchestration.workflows.definition import MAX_STEPS
 from orchestration.workflows.library import require_place
 from orchestration.workflows.state import Run
 from orchestration.workflows.views import statuses
@@ -36,7 +36,7 @@ class StatusFile(Section):
     revision: int | None = None  # which of our writings the edit started from
     goal: str | None = None
     deliver_to: Destination | None = None
-    stages: dict[str, Stage] = Field(min_length=1, max_length=MOST_STEPS)
+    stages: dict[str, Stage] = Field(min_length=1, max_length=MAX_STEPS)
 
 
 def path_of(folder: Path, project: str) -> Path:

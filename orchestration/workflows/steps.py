@@ -25,7 +25,7 @@ from store.tasks import TURN, Audience, Payload, Task, TurnPayload
 REFUSED = "(refused)"  # a person ended the run, whatever its branches say
 
 _SKIP = "SKIP"
-_MOST_UNCLEAR = 2
+_MAX_UNCLEAR = 2
 _LONGEST_SHOWN = 20_000
 _OUT_OF_ROUNDS = Phrase(
     "`{step}` has sent the work back {rounds} time(s). Approve it as it is, reject it to end the "
@@ -192,7 +192,7 @@ class StepRunner:
         }
         if unclear := [part for part, verdict in given.items() if verdict is None]:
             progress.unclear += 1
-            if progress.unclear > _MOST_UNCLEAR:
+            if progress.unclear > _MAX_UNCLEAR:
                 return self._ask("decide", self._crew.say(_UNCLEAR, step=step.id), choices)
             return self._ask_again(unclear, f"That verdict is unclear. {verdict_request(choices)}")
         verdicts = list(dict.fromkeys(filter(None, given.values())))

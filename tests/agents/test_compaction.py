@@ -14,7 +14,7 @@ OVERFLOW = "This model's maximum context length is 4000 tokens."
 
 @pytest.fixture
 def short_memory(set_constant):
-    set_constant("agents.compaction.MOST_TURNS", 3)
+    set_constant("agents.compaction.MAX_TURNS", 3)
     set_constant("agents.compaction.TURNS_KEPT", 1)
 
 

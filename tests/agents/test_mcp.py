@@ -37,7 +37,7 @@ async def test_a_stdio_server_is_used_and_comes_back_after_it_dies(site, use, mo
 
 
 async def test_a_stateful_server_keeps_chats_apart_unless_it_is_shared(site, use, set_constant):
-    set_constant("agents.mcp.server.MOST_SESSIONS", 1)
+    set_constant("agents.mcp.server.MAX_SESSIONS", 1)
     servers = {"own": {"command": MCP_SERVER}, "all": {"command": MCP_SERVER, "shared": True}}
     await site.configure([{"id": "main", "mcp": list(servers)}], mcp=servers).start()
 
@@ -50,7 +50,7 @@ async def test_a_stateful_server_keeps_chats_apart_unless_it_is_shared(site, use
 
 
 async def test_sessions_are_bounded_and_end_when_idle(tmp_path, set_constant):
-    set_constant("agents.mcp.server.MOST_SESSIONS", 1)
+    set_constant("agents.mcp.server.MAX_SESSIONS", 1)
     set_constant("agents.mcp.server.IDLE_SECONDS", 0)
     sessions = ServerConnections("calc", McpServer(command=MCP_SERVER), tmp_path)
 

@@ -73,7 +73,7 @@ async def test_a_refused_remark_alone_is_left_out_and_the_chat_is_told_once(
 
 
 async def test_a_refused_message_fails_alone_and_reaches_no_summary(site, model, set_constant):
-    set_constant("agents.compaction.MOST_TURNS", 10)
+    set_constant("agents.compaction.MAX_TURNS", 10)
     model.answer = censor(lambda asked: "notes" if is_summary(asked) else "ok")
     await site.configure().start()
     await site.chat("my name is Ann")
@@ -128,7 +128,7 @@ async def test_only_the_refused_line_of_an_excerpt_is_left_out(site, model, set_
     await site.configure().start()
     for text in ("my name is Ann", BANNED, *"abcdefghij"):
         await site.chat(text)
-    set_constant("agents.compaction.MOST_TURNS", 12)
+    set_constant("agents.compaction.MAX_TURNS", 12)
     model.answer = censor()
     assert await said(site, "hello") == [NOTICE.format("a line of its summary"), "ok"]
     assert await said(site, "again") == ["ok"]
@@ -176,7 +176,7 @@ async def test_a_model_that_refuses_everything_costs_few_calls_and_no_history(
     await site.configure().start()
     for text in ("my name is Ann", *"abcdefghij"):
         await site.chat(text)
-    set_constant("agents.compaction.MOST_TURNS", 12)
+    set_constant("agents.compaction.MAX_TURNS", 12)
     model.answer, calls = lambda _: failure(400, "unknown parameter"), len(model.asked)
     for text in ("one", "two"):
         (line,) = await said(site, text)

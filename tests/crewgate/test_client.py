@@ -39,7 +39,7 @@ async def test_runs_of_one_agent_go_side_by_side_and_see_nothing_of_each_other(p
 
 
 async def test_runs_beyond_a_pools_most_start_as_others_end(pool, site, model, set_constant):
-    set_constant("crewgate.client.pool.MOST_RUNS", 2)
+    set_constant("crewgate.client.pool.MAX_RUNS", 2)
     model.answer = lambda _: str(len(site.rows("SELECT 1 FROM tasks WHERE ended_at IS NULL")))
     assert set(await asyncio.gather(*(pool.run("main", "go") for _ in range(6)))) <= {"1", "2"}
 

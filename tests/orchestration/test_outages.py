@@ -16,7 +16,7 @@ KEPT = "is kept"
 @pytest.fixture(autouse=True)
 def short_waits(set_constant):
     set_constant("orchestration.parking.NOTICE_SECONDS", 0.1)
-    set_constant("orchestration.parking.LONGEST_PAUSE", 0.1)
+    set_constant("orchestration.parking.LONGEST_PROBE_PAUSE", 0.1)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from store.signals import Signal
 
 _LONGEST_READ = 0.5
 _LOOK_WITHOUT_REDIS = 0.1
-_MOST_SKIPPED = 1000
+_MAX_SKIPPED = 1000
 
 
 class StreamDispatcher(Dispatcher):
@@ -45,7 +45,7 @@ class StreamDispatcher(Dispatcher):
             if (places := self._places()) <= 0:
                 await self._worker_freed.wait()
                 continue
-            most = _MOST_SKIPPED if self._has_backlog else places + 1
+            most = _MAX_SKIPPED if self._has_backlog else places + 1
             offers = await self._relay.take(self.lanes.topic, most, _LONGEST_READ)
             if offers is None:
                 await asyncio.sleep(_LOOK_WITHOUT_REDIS)

@@ -13,7 +13,7 @@ from store.sql import Tx
 
 CODE_SECONDS = 3600
 _REMINDER_SECONDS = 60
-_MOST_PENDING = 200
+_MAX_PENDING = 200
 _ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
 
 _CODE = Phrase(
@@ -76,7 +76,7 @@ def offer_code(tx: Tx, message: Inbound, language: Language) -> None:
             return
         code, asked_at = last.code, last.asked_at
     else:
-        kept = {each.code for each in pending(tx)[1 - _MOST_PENDING :]}
+        kept = {each.code for each in pending(tx)[1 - _MAX_PENDING :]}
         for each in pairings.all(tx):
             if each.code not in kept:
                 pairings.drop(tx, each.channel, each.sender)

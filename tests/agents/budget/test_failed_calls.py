@@ -140,7 +140,7 @@ async def test_a_billed_failure_is_retried_twice_until_a_person_asks_again(site,
 async def test_waiting_for_a_fallback_does_not_bill_the_first_model_again(
     site, model, dropping, set_constant
 ):
-    set_constant("agents.budget.billed_failures.MOST_TRIES", 1)
+    set_constant("agents.budget.billed_failures.MAX_TRIES", 1)
     model.answer = lambda _: "back" if model.asked[2:] else failure(503)
     await own(site, dropping.url, {}, fallbacks="fake/spare").start()
     assert (await said(site, "hello"))[-1] == "back"

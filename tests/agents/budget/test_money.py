@@ -262,7 +262,7 @@ async def test_a_refused_call_is_free_and_one_without_usage_is_not(site, model):
 
 
 async def test_routing_compaction_and_images_are_counted_and_reported(site, model, set_constant):
-    set_constant("agents.compaction.MOST_TURNS", 2)
+    set_constant("agents.compaction.MAX_TURNS", 2)
     set_constant("agents.compaction.TURNS_KEPT", 0)
     model.answer = lambda a: call("draw") if a.last.endswith("draw") and a.tools else "main"
     routed = [{"llm": {"router": "main", "among": ["main", "dev"]}}]

@@ -108,7 +108,7 @@ async def test_retry_after_is_obeyed_even_while_a_fallback_is_retried(site, mode
 
 
 async def test_an_outage_is_ridden_out_and_one_without_end_is_reported(site, model, set_constant):
-    set_constant("orchestration.parking.LONGEST_PAUSE", 0.01)
+    set_constant("orchestration.parking.LONGEST_PROBE_PAUSE", 0.01)
     model.answer = lambda _: "back" if len(model.asked) >= 12 else failure(502, "bad gateway")
     await site.configure().start()
     assert await said(site, "hello") == ["back"]

@@ -286,7 +286,7 @@ async def test_a_model_can_be_tried_outside_any_task(site, model):
 
 
 async def test_a_script_rehearses_tools_and_long_chats_without_a_model(site, model, set_constant):
-    set_constant("agents.compaction.MOST_TURNS", 10)
+    set_constant("agents.compaction.MAX_TURNS", 10)
     lines = "[{when: look, call: {look: {}}}, {after: tool, say: Looked}, {say: Hello}]"
     site.write("play.yaml", f"replies: {lines}")
     await start(site, "script/play", budget={"daily": 0})

@@ -87,7 +87,7 @@ async def test_long_output_is_cut_and_only_its_agent_can_read_the_rest(site, set
     rest = await one(site, "read", path=path, offset=offset)
     assert (head + rest).startswith("\n".join(map(str, range(1, 5000))))
     assert "closed" in await one(site, "read", path=path, agent="pm")
-    set_constant("agents.sandbox.running.MOST_OUTPUT", 3 << 20)
+    set_constant("agents.sandbox.running.MAX_OUTPUT", 3 << 20)
     assert "it printed over 3 MB" in await sh(site, "yes")
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from channels.github.logs import MOST_BYTES, LogCutter
+from channels.github.logs import MAX_BYTES, LogCutter
 from tests.support.wire import sample_path
 
 STAMP = b"2024-07-08T16:56:59.8649160Z "
@@ -50,7 +50,7 @@ def test_real_logs(name, kind, key, also, size):
     assert (excerpt.kind, key in excerpt.key_line) == (kind, True)
     assert key in excerpt.text
     assert also in excerpt.text
-    assert len(excerpt.text.encode()) <= MOST_BYTES
+    assert len(excerpt.text.encode()) <= MAX_BYTES
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_a_100_mb_log_is_cut_in_constant_memory(filler):
 )
 def test_any_log_gives_a_bounded_excerpt_with_its_compile_error(lines):
     excerpt = cut(b"\n".join([*lines, b"##[group]Run make", b"a.c:1:2: error: boom", FAILED]), 61)
-    assert len(excerpt.text.encode()) <= MOST_BYTES
+    assert len(excerpt.text.encode()) <= MAX_BYTES
     assert "a.c:1:2: error: boom" in excerpt.text
 
 

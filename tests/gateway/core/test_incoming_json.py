@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crewgate.json_reader import MOST_LEVELS, read_json
+from crewgate.json_reader import MAX_LEVELS, read_json
 from gateway.web.api import JsonBody
 from tests.simulators.model import call
 from tests.support.webhooks import AS_JSON, HOOK, send_event
@@ -48,11 +48,11 @@ async def test_a_workflow_takes_half_an_emoji_and_refuses_what_is_too_deep(site,
     await site.configure(channels=HOOK).start()
     for body, read in (
         (HALF, {"x": "a?", "?": "😀"}),
-        (deep := nested(MOST_LEVELS - 1), json.loads(deep)),
+        (deep := nested(MAX_LEVELS - 1), json.loads(deep)),
     ):
         (await send(body)).raise_for_status()
         assert json.loads((await last_run(site, "done"))["result"]) == read
-    for levels in (MOST_LEVELS + 1, 400, 5000):
+    for levels in (MAX_LEVELS + 1, 400, 5000):
         refusal = await send(nested(levels))
         assert refusal.status_code == 400 and "nested too deeply" in refusal.text
 
@@ -94,7 +94,7 @@ async def test_a_tools_arguments_are_mended_or_refused_and_the_turn_goes_on(site
     calls = [
         call("kv_set", key="half", value="a\ud83d"),
         call("kv_get", key="half"),
-        call("kv_set", key="deep", value=json.loads(nested(MOST_LEVELS))),
+        call("kv_set", key="deep", value=json.loads(nested(MAX_LEVELS))),
     ]
     model.answer = lambda _: calls.pop(0) if calls else "done"
     await site.configure().start()

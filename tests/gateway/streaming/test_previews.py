@@ -20,7 +20,7 @@ from tests.support.wire import until
 def platform(request, set_constant, monkeypatch):
     set_constant("gateway.streaming.platform_previews.SLOWING", 0)  # only the first pause is left
     set_constant("gateway.streaming.platform_previews.TIDY_SECONDS", 0.02)
-    set_constant("gateway.streaming.platform_previews.MOMENT", 0)
+    set_constant("gateway.streaming.platform_previews.TYPING_AFTER_SECONDS", 0)
     set_constant("gateway.streaming.typing_indicators.SWEEP_SECONDS", 0.02)
     monkeypatch.setattr(CardDraft, "pace", 0)
     monkeypatch.setattr("channels.telegram.sending.EditedMessage", quick_message)

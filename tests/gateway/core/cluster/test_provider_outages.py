@@ -7,7 +7,7 @@ async def test_parked_work_outlives_a_node_and_each_chat_is_told_once(
     cluster, site, telegram, model, set_constant
 ):
     set_constant("orchestration.parking.NOTICE_SECONDS", 0.1)
-    set_constant("orchestration.parking.LONGEST_PAUSE", 0.2)
+    set_constant("orchestration.parking.LONGEST_PROBE_PAUSE", 0.2)
     echo, model.answer = model.answer, lambda _: failure(503)
     site.configure(
         channels={"telegram": {"main": telegram.account(allow_from="*", streaming=False)}},

@@ -11,7 +11,7 @@ from tests.support.models import is_summary, said
 
 @pytest.mark.parametrize("how", ["403", "error event"])
 async def test_a_blocked_message_does_not_end_a_callers_chat(site, model, set_constant, how):
-    set_constant("orchestration.parking.LONGEST_PAUSE", 0.05)
+    set_constant("orchestration.parking.LONGEST_PROBE_PAUSE", 0.05)
 
     def answer(asked):
         if "poison" not in asked.everything:
