@@ -1,8 +1,40 @@
 """The gateway's own notices, in English and Chinese. Each is defined where it is used."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Language = Literal["en", "zh"]
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """Why something happened, worded by code that need not know the team's language.
+
+    A phrase says it in its own language. `str` gives the English, for logs and models.
+    """
+
+    en: str
+    zh: str
+
+    def __call__(self, language: Language) -> str:
+        return self.zh if language == "zh" else self.en
+
+    def __str__(self) -> str:
+        return self.en
+
+    def __add__(self, more: "Reason") -> "Reason":
+        return Reason(self.en + more.en, self.zh + more.zh)
+
+    @staticmethod
+    def verbatim(text: str) -> "Reason":
+        """Words that are not ours to translate, or that are in the team's language already."""
+        return Reason(text, text)
+
+    @staticmethod
+    def join(reasons: Iterable["Reason"]) -> "Reason":
+        listed = list(reasons)
+        return Reason("; ".join(each.en for each in listed), "；".join(each.zh for each in listed))
 
 
 class Phrase(NamedTuple):
@@ -10,4 +42,9 @@ class Phrase(NamedTuple):
     zh: str
 
     def __call__(self, language: Language, **values: object) -> str:
-        return (self.zh if language == "zh" else self.en).format(**values)
+        said = {k: v(language) if isinstance(v, Reason) else v for k, v in values.items()}
+        return (self.zh if language == "zh" else self.en).format(**said)
+
+    def reason(self, **values: object) -> Reason:
+        """Filled in, with the language left open."""
+        return Reason(self("en", **values), self("zh", **values))
