@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
@@ -13,7 +12,7 @@ from agents.output import JsonSchema
 from agents.services import AgentServices, TeamServices
 from agents.tools.config import ToolSettings
 from crewgate.phrases import Language
-from crewgate.schema import Destination, Duration, Invalid, Many, Section, nearest
+from crewgate.schema import Destination, Duration, Invalid, Many, Section, TimeZone, nearest
 
 _SHORTER_ANSWERS = (4096, 2048, 1024)
 
@@ -112,7 +111,7 @@ def _merged(base: Any, over: Any) -> Any:
 
 class AgentsConfig(TeamServices):
     language: Language = "en"
-    timezone: str = "UTC"
+    timezone: TimeZone = "UTC"
     currency: Currency = Field(default_factory=Currency)
     providers: dict[str, Provider] = {}
     prices: dict[ModelName, Price] = {}
@@ -120,15 +119,6 @@ class AgentsConfig(TeamServices):
     defaults: AgentDefaults = Field(default_factory=AgentDefaults)
     agents: Many[Agent] = Field(min_length=1)
     limits: Limits = Field(default_factory=Limits)
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError("unknown time zone; write one such as Asia/Shanghai") from None
-        return name
 
     @field_validator("agents")
     @classmethod

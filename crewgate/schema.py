@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Annotated, Any, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
@@ -108,9 +109,18 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("unknown time zone; write one such as Asia/Shanghai") from None
+    return name
+
+
 Many = Annotated[tuple[T, ...], BeforeValidator(_as_list)]  # a list of one may be a scalar
 Duration = Annotated[float, BeforeValidator(_as_seconds), AfterValidator(_not_negative)]
 Regex = Annotated[str, AfterValidator(_compiles)]
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
 Url = Annotated[str, AfterValidator(_as_url)]
 
 

@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import model_validator
 
 from agents.config import AgentsConfig
+from crewgate.message import Sender
 from crewgate.schema import Invalid
 from routing.config import RoutingConfig
 
@@ -20,3 +21,8 @@ class CrewConfig(AgentsConfig, RoutingConfig):
                 message = "two people have this name; give each their own, or merge their ids"
                 raise Invalid(message, "people", index, "name")
         return self
+
+    def timezone_of(self, channel: str, sender: Sender | None) -> str:
+        """The person's own time zone, else the team's."""
+        person = self.person(channel, sender) if sender else None
+        return (person.timezone if person else None) or self.timezone

@@ -6,13 +6,16 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from crewgate.message import ChannelTraits, ChatKind, Sender
-from crewgate.schema import Invalid, Many, Regex, Section, nearest
+from crewgate.schema import Invalid, Many, Regex, Section, TimeZone, nearest
 from routing.words import fold
+
+PERSON_KEYS = ("name", "admin", "timezone")  # any other key of a person names a channel
 
 
 class Person(Section):
     name: str
     admin: bool = False
+    timezone: TimeZone | None = None
     ids: dict[str, Many[str]] = {}  # by channel; written beside `name`, as `<channel>: 501`
 
     @model_validator(mode="before")
@@ -21,10 +24,10 @@ class Person(Section):
         if not isinstance(data, dict):
             return data
         given = {key: value for key, value in data.items() if value is not None}
-        own = {key: given.pop(key) for key in ("name", "admin") if key in given}
+        own = {key: given.pop(key) for key in PERSON_KEYS if key in given}
         for key, value in given.items():
             if isinstance(value, bool | dict):
-                raise Invalid(f"unknown key. {nearest(key, ('name', 'admin'))}", key)
+                raise Invalid(f"unknown key. {nearest(key, PERSON_KEYS)}", key)
         return own | {"ids": given}
 
 

@@ -12,6 +12,7 @@ from crewgate.message import INTERNAL, LOCAL, Address, ChannelTraits
 from crewgate.schema import Destination, Duration, Invalid, is_switched_off, nearest
 from gateway.team.rates import Rates
 from orchestration.config import CrewConfig
+from routing.config import PERSON_KEYS
 
 
 def _account(settings: type[Account], channel: str, name: str, data: Any) -> Account:
@@ -86,7 +87,7 @@ class TeamConfig(CrewConfig):
                 require(channel, "channel", (), "bindings", index, "match", "channel")
         for index, person in enumerate(self.people):
             for key in person.ids:
-                require(key, "key", ("name", "admin"), "people", index, key)
+                require(key, "key", PERSON_KEYS, "people", index, key)
         return self
 
     def _require_place(self, destination: Destination, *at: str | int) -> None:
