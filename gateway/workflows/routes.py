@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, JsonValue
 from gateway.web.api import Before, Body, Limit, Page
 from gateway.web.dependencies import Attend, TheAttend, TheChanges, TheStore, TheTeam
 from gateway.web.idempotency import Once
+from orchestration.cron import next_tick
 from orchestration.workflows import boards, engine, triggers, views
 from orchestration.workflows.library import read_library
 from orchestration.workflows.state import Run, RunInput
@@ -56,9 +57,7 @@ async def definitions(team: TheTeam) -> list[WorkflowInfo]:
             description=graph.workflow.description,
             trigger=triggers.describe(trigger := graph.workflow.trigger),
             steps=len(graph.steps),
-            next_run=triggers.next_tick(trigger.cron, crew.config.timezone, now)
-            if trigger.cron
-            else None,
+            next_run=next_tick(trigger.cron, crew.config.timezone, now) if trigger.cron else None,
         )
         for name, graph in found.graphs.items()
     ]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,6 +17,7 @@ from pydantic import (
 from agents.output import JsonSchema
 from crewgate.schema import Destination, Duration, Invalid, Many, Section
 from crewgate.text import Unquoted
+from orchestration.cron import valid_cron
 from orchestration.verdicts import APPROVED, REJECTED, REVISE, usual_spelling
 from orchestration.workflows.references import paths_in
 
@@ -33,17 +33,6 @@ def valid_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w-]{0,63}", name):
         raise ValueError("write up to 64 letters, digits, - and _")
     return name
-
-
-def _cron(expression: str) -> str:
-    from cronsim import CronSim, CronSimError
-
-    try:
-        next(CronSim(expression, datetime.now(UTC)))
-    except (CronSimError, StopIteration) as error:
-        cause = str(error).lower() or "it never comes"
-        raise ValueError(f'not a schedule such as "0 8 * * *": {cause}') from None
-    return expression
 
 
 def _question(text: Any) -> Any:
@@ -81,7 +70,7 @@ Question = Annotated[str, BeforeValidator(_question)]
 
 
 class Trigger(Section):
-    cron: Annotated[str, AfterValidator(_cron)] | None = None
+    cron: Annotated[str, AfterValidator(valid_cron)] | None = None
     webhook: str | None = None  # a channel, an account, or `channel.account`
     filter: dict[str, Annotated[Many[StrictBool | str], BeforeValidator(_plain)]] = {}
 

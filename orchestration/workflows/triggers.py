@@ -1,12 +1,11 @@
 """What starts a workflow: a person, a program, an event or the clock."""
 
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from crewgate.message import LOCAL, Address, Event
 from orchestration.crew import Crew
+from orchestration.cron import is_too_far, next_tick
 from orchestration.workflows.definition import NO, YES, Trigger
 from orchestration.workflows.engine import add_run
 from orchestration.workflows.library import find_workflow, read_library, workflows
@@ -19,7 +18,6 @@ from store.tasks import Origin
 
 TEAM_ROOM = Address(LOCAL, "main", "team", "group")
 _LAST_VALID = kv.Namespace("workflow triggers", Trigger)
-_SMALL_CORRECTION = 60.0  # a clock that is set back by less repeats no tick
 
 
 def start_workflow(
@@ -105,22 +103,6 @@ def describe(trigger: Trigger) -> str:
     return ", ".join(f"{kind} {value}" for kind, value in sources if value) or "manual"
 
 
-def next_tick(cron: str, zone: str, after: float) -> float:
-    """A time that daylight saving skips comes at once; one that it repeats comes once."""
-    from cronsim import CronSim
-
-    ticks = CronSim(cron, datetime.fromtimestamp(after, ZoneInfo(zone)))
-    return next(tick.timestamp() for tick in ticks if tick.timestamp() > after)
-
-
-def _is_too_far(cron: str, zone: str, now: float, due: float) -> bool:
-    """Whether the clock was set back past a tick. One tick at a fixed hour is not repeated."""
-    tick = next_tick(cron, zone, now + _SMALL_CORRECTION)
-    if tick < due and not cron.split()[-4].startswith("*"):
-        tick = next_tick(cron, zone, tick)
-    return tick < due
-
-
 def fire_schedules(tx: Tx, crew: Crew) -> float | None:
     """Start what is due, once however many ticks were missed. Returns the next tick's time."""
     tx.lock(CRON)
@@ -131,7 +113,7 @@ def fire_schedules(tx: Tx, crew: Crew) -> float | None:
         if cron := graph.workflow.trigger.cron:
             last = stored.pop(name, Schedule(CRON, name))
             unchanged, due = (last.cron, last.zone) == (cron, zone), last.due
-            if not unchanged or due <= tx.now or _is_too_far(cron, zone, tx.now, due):
+            if not unchanged or due <= tx.now or is_too_far(cron, zone, tx.now, due):
                 if unchanged and due <= tx.now:
                     start_workflow(tx, crew, name, RunInput(started_by="cron"))
                 due = next_tick(cron, zone, tx.now)

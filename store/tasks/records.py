@@ -39,6 +39,9 @@ class Origin:
     depth: int = 0  # how many delegations lie above it
     admin: bool = False  # whether the sender was one when they asked
     source: str = ""  # who started it; see `source_of`
+    guild: str = ""  # this and the next two are the message's, to check access again later
+    team: str = ""
+    roles: tuple[str, ...] = ()
 
     def controls(self, work: "Origin") -> bool:
         """Whether its sender may stop or change that work. What has none, the operator set up."""

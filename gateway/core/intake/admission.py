@@ -1,11 +1,15 @@
-"""People and groups that were admitted while the gateway ran, and the pairing codes."""
+"""Who is heard: by the team's file, or admitted while the gateway ran. Also the pairing codes."""
 
 import secrets
 from dataclasses import replace
 
+from channels.protocol import ChatAccount
 from crewgate.errors import NotFoundError
 from crewgate.message import Address, Inbound, Sender
 from crewgate.phrases import Language, Phrase
+from gateway.team.loading import Team
+from routing.access import SenderAccess, check_access
+from routing.config import Person
 from store import outbox
 from store.admissions import AdmittedGroup, AdmittedPerson, Pairing, groups, pairings, people
 from store.outbox import Post
@@ -14,6 +18,7 @@ from store.sql import Tx
 CODE_SECONDS = 3600
 _REMINDER_SECONDS = 60
 _MAX_PENDING = 200
+_NO_ACCOUNT = ChatAccount(require_mention=False)  # the local channel has no settings
 _ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
 
 _CODE = Phrase(
@@ -28,6 +33,24 @@ def paired_as(tx: Tx, channel: str, sender: Sender) -> str | None:
     """ "admin" or "member". One pairing holds on all of a channel's bots."""
     return next(
         (found.role for each in sender.ids if (found := people.get(tx, channel, each))), None
+    )
+
+
+def chat_settings(team: Team, message: Inbound) -> ChatAccount:
+    account = team.config.account(message.address.channel, message.address.account)
+    return account if isinstance(account, ChatAccount) else _NO_ACCOUNT
+
+
+def access_of(tx: Tx, team: Team, message: Inbound, person: Person | None) -> SenderAccess:
+    address, settings = message.address, chat_settings(team, message)
+    return check_access(
+        message,
+        team.config.traits(address.channel),
+        person=person,
+        allow_from=settings.allowed_senders,
+        groups=settings.allowed_groups,
+        paired_as=paired_as(tx, address.channel, message.sender),
+        group_admitted=address.kind == "group" and is_group_admitted(tx, address),
     )
 
 

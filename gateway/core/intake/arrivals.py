@@ -63,6 +63,9 @@ class Arrival:
             self.inbound.id,
             admin=self.access.admin,
             source=source,
+            guild=self.inbound.guild,
+            team=self.inbound.team,
+            roles=self.inbound.roles,
         )
 
     @property

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from channels.protocol import ChatAccount
 from crewgate.message import Inbound
 from crewgate.phrases import Phrase
 from gateway.core import admins, roster
@@ -16,9 +15,7 @@ from gateway.core.intake.groups import BotsInChat, bots_in_chat
 from gateway.team.loading import Team
 from orchestration.payloads import FetchPayload
 from orchestration.turn_input import with_speaker
-from routing.access import SenderAccess, check_access
 from routing.bindings import RoutingDecision
-from routing.config import Person
 from routing.router import MessageContext, typed_text
 from routing.words import visible
 from store import moved_groups, outbox, receipts, tasks, transcript
@@ -27,7 +24,6 @@ from store.sql import Tx
 from store.tasks import TURN, Payload, TurnPayload
 from store.transcript import CHOSEN_AGENTS, Role
 
-_NO_ACCOUNT = ChatAccount(require_mention=False)  # the local channel has no settings
 _LONGEST_QUOTE = 2000
 _NAME_THEN_COMMAND = re.compile(r"([@＠][^/／]{1,100}?)[\s,:，：]{0,3}([/／]\S+)")
 _BROKE = Phrase(
@@ -56,7 +52,7 @@ def accept(
     tx.lock(address.room)
     if receipts.exists(tx, address, message.id):
         return None
-    if held := _settings(team, message).held_until_they_write:
+    if held := admission.chat_settings(team, message).held_until_they_write:
         for chat in message.sender.ids:  # a file may name them by any
             outbox.requeue_failed_with(tx, replace(address, chat=chat).room, held)
     bots = bots_in_chat(tx, team, message)
@@ -97,7 +93,7 @@ def set_aside(tx: Tx, team: Team, message: Inbound, error: Exception) -> None:
     receipts.add(tx, message.address, message.id, sender=message.sender.id, tier="error", why=why)
     meant_for_us = message.address.kind == "direct" or message.mentions_bot
     person = team.config.person(message.address.channel, message.sender)
-    if meant_for_us and _access(tx, team, message, person).heard:
+    if meant_for_us and admission.access_of(tx, team, message, person).heard:
         outbox.add(tx, Post(message.address, team.crew.say(_BROKE)))
 
 
@@ -136,27 +132,9 @@ def _open_to_stranger(tx: Tx, arrival: Arrival, command: Command) -> bool:
         return False
     for account in () if message.mentions_bot else arrival.other_accounts:
         copy = replace(message, address=replace(message.address, account=account))
-        if _access(tx, arrival.team, copy, arrival.person).heard:
+        if admission.access_of(tx, arrival.team, copy, arrival.person).heard:
             return False
     return rates.count_stranger(tx, message)
-
-
-def _settings(team: Team, message: Inbound) -> ChatAccount:
-    account = team.config.account(message.address.channel, message.address.account)
-    return account if isinstance(account, ChatAccount) else _NO_ACCOUNT
-
-
-def _access(tx: Tx, team: Team, message: Inbound, person: Person | None) -> SenderAccess:
-    address, settings = message.address, _settings(team, message)
-    return check_access(
-        message,
-        team.config.traits(address.channel),
-        person=person,
-        allow_from=settings.allowed_senders,
-        groups=settings.allowed_groups,
-        paired_as=admission.paired_as(tx, address.channel, message.sender),
-        group_admitted=address.kind == "group" and admission.is_group_admitted(tx, address),
-    )
 
 
 def _arrival(
@@ -165,7 +143,7 @@ def _arrival(
     address = message.address
     if person := team.config.person(address.channel, message.sender):
         roster.note_person(tx, address, person, message.sender)
-    access = _access(tx, team, message, person)
+    access = admission.access_of(tx, team, message, person)
     if access.admin and address.kind == "direct" and address.on_platform:
         admins.note_chat(tx, address, message.sender)
     return Arrival(
@@ -250,7 +228,7 @@ def _situation(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride
         woken=message.address.kind == "direct"
         or message.mentions_bot
         or replied is not None
-        or not _settings(arrival.team, message).require_mention,
+        or not admission.chat_settings(arrival.team, message).require_mention,
         mentions_bot=message.mentions_bot,
         for_our_other_bot=bots.another_is_mentioned or bots.another_is_replied_to,
         other_accounts=bots.others,

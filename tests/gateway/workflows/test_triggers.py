@@ -12,8 +12,9 @@ import pytest
 
 from gateway.app import open_gateway
 from gateway.team.folder import Folder
+from orchestration.cron import next_tick
 from orchestration.workflows.state import RunInput
-from orchestration.workflows.triggers import fire_schedules, next_tick, start_workflow
+from orchestration.workflows.triggers import fire_schedules, start_workflow
 from store import runs
 from tests.simulators.model import call
 from tests.support.wire import until
