@@ -216,7 +216,7 @@ async def test_polling_follows_a_long_run_that_newer_ones_push_off_the_list(
     site = await team(mode="polling", repos=REPOSITORY, every=0.02).start()
     await until(lambda: github.polls > 1)
     github.runs[:0] = [run_event("success", id=n)["workflow_run"] for n in (4, 3, 2)]
-    await until(lambda: site.rows("SELECT 1 FROM kv WHERE value LIKE '%stragglers\": [1]%'"))
+    await until(lambda: site.rows("SELECT 1 FROM kv WHERE value LIKE '%stragglers%:[1]%'"))
     slow |= {"status": "completed", "conclusion": "failure"}
     await telegram.wait_for("slow")
 
