@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from crewgate.json_reader import read_json
+from crewgate.phrases import Reason
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL | re.IGNORECASE)
 _OPENING = re.compile(r"[{\[]")
@@ -35,9 +36,9 @@ JsonSchema = Annotated[dict[str, Any], AfterValidator(_is_schema)]
 class SchemaMismatch(Exception):
     """What is wrong with an answer, in words that the model can act on."""
 
-    def __init__(self, fault: str, unquoted: str = "") -> None:
-        super().__init__(fault)
-        self.unquoted = unquoted or fault  # without the answer's own text, for the log
+    def __init__(self, unquoted: Reason, fault: str = "") -> None:
+        super().__init__(fault or unquoted.en)
+        self.unquoted = unquoted  # without the answer's own text, for the log and the chat
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,15 +74,21 @@ class OutputFormat:
             faults = list(islice(errors, _MAX_FAULTS))
         except Unresolvable as error:
             raise SchemaMismatch(
-                f"the schema refers to `{error.ref}`, which it does not hold"
+                Reason(
+                    f"the schema refers to `{error.ref}`, which it does not hold",
+                    f"schema 引用了其中并不存在的 `{error.ref}`",
+                )
             ) from None
         if faults:
             raise SchemaMismatch(
-                "; ".join(f"{e.json_path}: {e.message[:200]}" for e in faults),
-                "; ".join(
-                    f"{e.json_path} misses `{e.validator}: {e.validator_value}`"[:200]
+                Reason.join(
+                    Reason(
+                        f"{e.json_path} misses `{e.validator}: {e.validator_value}`"[:200],
+                        f"{e.json_path} 不满足 `{e.validator}: {e.validator_value}`"[:200],
+                    )
                     for e in faults
                 ),
+                "; ".join(f"{e.json_path}: {e.message[:200]}" for e in faults),
             )
         return json.dumps(value, ensure_ascii=False)
 
@@ -96,4 +103,4 @@ def _json_in(text: str) -> Any:
             return read_json(candidate, parse_constant=int)  # `int` refuses NaN and Infinity
         except ValueError:
             continue
-    raise SchemaMismatch("it is not valid JSON")
+    raise SchemaMismatch(Reason("it is not valid JSON", "不是合法的 JSON"))

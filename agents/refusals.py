@@ -16,7 +16,7 @@ from agents.models.model_call import ModelAnswer, ModelCall
 from agents.models.omissions import HistoryPart, PartKind, remaining_parts, without_omitted
 from agents.models.pool import Models
 from crewgate.errors import TaskFailed
-from crewgate.phrases import Language, Phrase
+from crewgate.phrases import Language, Phrase, Reason
 from store import outbox, tasks
 from store.journal_entries import OmissionEntry, ResponseEntry, TrialEntry, of_type
 from store.outbox import Post
@@ -123,7 +123,7 @@ class _RefusalSearch:
             return await ask_past_refusals(self.models, self.prompt, journal, self.language)
         self._leave_out(own)
         await journal.flush()
-        raise TaskFailed(_MESSAGE_REFUSED(self.language, reason=reason) if own else reason)
+        raise TaskFailed(_MESSAGE_REFUSED.reason(reason=reason) if own else Reason.verbatim(reason))
 
     async def _answer_with_less(self, culprits: list[HistoryPart]) -> ModelAnswer:
         """No one part is left to blame, as when there is too much: summarise, then drop parts."""
@@ -155,7 +155,7 @@ class _RefusalSearch:
         try:
             answer = await self.models.ask(self.prompt, await self._trial(parts))
         except RequestRefused as error:
-            self._note(name, str(error))
+            self._note(name, error.reason(self.language))
             return None
         self._leave_out(parts, [*also, *self._names(parts)])
         return answer
@@ -167,7 +167,7 @@ class _RefusalSearch:
             try:
                 await probe(self.models, self.prompt, await self._trial(without))
             except RequestRefused as error:
-                reason = str(error)
+                reason = error.reason(self.language)
             self._note(name, reason)
         return self._verdicts[name]
 

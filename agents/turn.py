@@ -23,7 +23,7 @@ from agents.silence import is_silence, without_silence_so_far
 from agents.tools.tool import Commit, Defer, Result, Tool, ToolContext, ToolError, ToolOutput
 from agents.tools.toolbox import OfferedTools, must_wait_for, needs_approval
 from crewgate.errors import RetryLater, TaskFailed
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from store.journal_entries import (
     ApprovedEntry,
     InputEntry,
@@ -123,7 +123,12 @@ class Turn:
             if response and response.tool_calls:
                 await self._check_for_a_loop()
             if step >= limit:
-                raise TaskFailed(f"it used all {limit} steps of one turn (limits.steps_per_turn)")
+                raise TaskFailed(
+                    Reason(
+                        f"it used all {limit} steps of one turn (limits.steps_per_turn)",
+                        f"用完了单轮的全部 {limit} 步（limits.steps_per_turn）",
+                    )
+                )
             answer, step = await self._ask(prompt, output_format), step + 1
             if isinstance(answer, str):
                 return Reply(answer, scripted=False)
@@ -176,7 +181,10 @@ class Turn:
             return
         if loop.times >= END_AT:
             raise TaskFailed(
-                f"it made the same `{loop.tool}` call {loop.times} times, with the same result"
+                Reason(
+                    f"it made the same `{loop.tool}` call {loop.times} times, with the same result",
+                    f"重复了 {loop.times} 次相同的 `{loop.tool}` 调用，结果都一样",
+                )
             )
         text = _REPEATING.format(tool=loop.tool, times=loop.times)
         self.journal.add(RepairEntry(text, fault="repetition"))
@@ -186,20 +194,26 @@ class Turn:
         """None if the model has been asked to repair its answer."""
         text = visible_text(response)
         if has_call_markup(text):
-            reason = "it wrote a tool call as text; its server must be set up for tool calls"
+            reason = Reason(
+                "it wrote a tool call as text; its server must be set up for tool calls",
+                "模型把工具调用写成了普通文本，需要在模型服务端开启工具调用",
+            )
             return await self._ask_for_repair(RepairEntry(_NOT_A_CALL, fault="markup"), reason)
         is_silent = is_silence(text) and TurnPayload.of(self.context.task).schema is None
         try:
             text = text if is_silent else output_format.fit(text)
         except SchemaMismatch as error:
-            reason = f"its answer does not fit the schema: {error.unquoted}"
+            reason = Reason(
+                f"its answer does not fit the schema: {error.unquoted}",
+                f"回答不符合 schema：{error.unquoted.zh}",
+            )
             repair = RepairEntry(_SCHEMA_MISMATCH.format(fault=error), fault="schema")
             return await self._ask_for_repair(repair, reason)
         if response.finish_reason == "length" and output_format.schema is None:
             text += f"\n\n{_CUT_SHORT(self.context.config.language)}"
         return Reply(text, response.provider_name == SCRIPT)
 
-    async def _ask_for_repair(self, repair: RepairEntry, reason: str) -> None:
+    async def _ask_for_repair(self, repair: RepairEntry, reason: Reason) -> None:
         """Each attempt at the task may repair a kind of fault once. The second time, it fails."""
         earlier = sum(
             e.fault == repair.fault for e in of_type(RepairEntry, self.journal.this_turn())

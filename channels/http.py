@@ -16,7 +16,7 @@ from crewgate.json_reader import read_json
 from crewgate.message import Attachment
 from crewgate.network.connector import NEVER_SENT, Connector, cause_of
 from crewgate.network.proxies import ProxyRule
-from crewgate.phrases import Language, Phrase
+from crewgate.phrases import Language, Phrase, Reason
 
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)  # a timeout is an OSError
 TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10, sock_read=30)
@@ -25,6 +25,14 @@ _UNREADABLE = Phrase(
     "this kind of attachment cannot be read ({what})", "无法读取这类附件（{what}）"
 )
 _TOO_LARGE = Phrase("the file is larger than {size} MB", "文件超过 {size} MB")
+_UNREACHABLE = Phrase(
+    "cannot reach {platform} ({cause}); check the network, `proxy` and `base_url`",
+    "连不上 {platform}（{cause}），请检查网络、`proxy` 和 `base_url`",
+)
+_SILENT = Phrase("{platform} did not answer ({cause})", "{platform} 没有响应（{cause}）")
+_ANSWERED = Phrase("{platform} answered HTTP {status}", "{platform} 返回了 HTTP {status}")
+_FILE_SERVER = Reason("the file's server", "文件服务器")
+NOT_A_FILE = Reason("a text cannot become a file", "文字消息不能改成文件")
 
 
 def new_session(proxy: SecretStr | None) -> aiohttp.ClientSession:
@@ -35,16 +43,14 @@ def new_session(proxy: SecretStr | None) -> aiohttp.ClientSession:
     )
 
 
-def network_failure(platform: str, error: Exception) -> DeliveryError:
-    cause = cause_of(error)
-    if isinstance(error, NEVER_SENT):
-        reason = f"cannot reach {platform} ({cause}); check the network, `proxy` and `base_url`"
-        return DeliveryError(reason, outcome="retry")
-    return DeliveryError(f"{platform} did not answer ({cause})", outcome="uncertain")
+def network_failure(platform: str | Reason, error: Exception) -> DeliveryError:
+    phrase = _UNREACHABLE if (unsent := isinstance(error, NEVER_SENT)) else _SILENT
+    reason = phrase.reason(platform=platform, cause=cause_of(error))
+    return DeliveryError(reason, outcome="retry" if unsent else "uncertain")
 
 
-def outage(platform: str, status: int) -> DeliveryError:
-    reason = f"{platform} answered HTTP {status}"
+def outage(platform: str | Reason, status: int) -> DeliveryError:
+    reason = _ANSWERED.reason(platform=platform, status=status)
     return DeliveryError(reason, outcome="retry" if status in (429, 503) else "uncertain")
 
 
@@ -65,12 +71,14 @@ async def call(
 
 def refuse_if_larger(size: int, most: int, language: Language) -> None:
     if size > most:
-        raise DeliveryError(_TOO_LARGE(language, size=most // MEGABYTE), outcome="rejected")
+        raise DeliveryError(
+            Reason.verbatim(_TOO_LARGE(language, size=most // MEGABYTE)), outcome="rejected"
+        )
 
 
 def refuse_if_unreadable(attachment: Attachment, most: int, language: Language) -> None:
     if not attachment.ref:
-        raise DeliveryError(_UNREADABLE(language, what=attachment.name), outcome="rejected")
+        raise DeliveryError(_UNREADABLE.reason(what=attachment.name), outcome="rejected")
     refuse_if_larger(attachment.size, most, language)
 
 
@@ -87,14 +95,14 @@ async def fetch(
     try:
         async with session.get(url, headers=headers) as response:
             if response.status >= 500 or response.status == 429:
-                raise outage("the file's server", response.status)
+                raise outage(_FILE_SERVER, response.status)
             if response.status != 200:
-                raise DeliveryError(f"HTTP {response.status}", outcome="rejected")
+                raise DeliveryError(Reason.verbatim(f"HTTP {response.status}"), outcome="rejected")
             async for chunk in response.content.iter_any():
                 data += chunk
                 refuse_if_larger(len(data), most, language)
     except NETWORK_ERRORS as error:
-        raise network_failure("the file's server", error) from None
+        raise network_failure(_FILE_SERVER, error) from None
     return Fetched(bytes(data), name=attachment.name, media_type=attachment.media_type)
 
 
@@ -113,4 +121,6 @@ class Upload:
             refuse_if_larger(self.path.stat().st_size, most, language)
             return await asyncio.to_thread(self.path.read_bytes)
         except OSError as error:
-            raise DeliveryError(f"{self.path.name}: {error.strerror}", outcome="rejected") from None
+            raise DeliveryError(
+                Reason.quoted(str(error.strerror)).about(self.path.name), outcome="rejected"
+            ) from None

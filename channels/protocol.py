@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from crewgate.errors import CrewgateError
 from crewgate.message import Address, Attachment, ChannelTraits, ChatKind, InboundEvent, Outbound
-from crewgate.phrases import Language, Phrase
+from crewgate.phrases import Language, Phrase, Reason
 from crewgate.schema import Destination, Many, Section
 
 MEGABYTE = 1024 * 1024
@@ -185,7 +185,10 @@ class Account(Section):
     def require_sdk(self) -> None:
         if self.extra and not find_spec(self.sdk):
             raise CrewgateError(
-                f"this channel needs its SDK; install crewgate's `{self.extra}` extra"
+                Reason(
+                    f"this channel needs its SDK; install crewgate's `{self.extra}` extra",
+                    f"这个渠道需要对应的 SDK，请安装 crewgate 的 `{self.extra}` 可选依赖",
+                )
             )
 
     def open(self, port: Port) -> Channel:
@@ -201,7 +204,8 @@ class ChatAccount(Account):
     streaming: bool = True
     monthly_calls: int | None = None  # the platform's quota; admins are warned at 80%
 
-    held_until_they_write: ClassVar[str] = ""  # posts with this error are resent when they write
+    # Posts that failed for this reason are sent again when the person next writes.
+    held_until_they_write: ClassVar[Reason | None] = None
 
     @cached_property
     def allowed_senders(self) -> frozenset[str]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+from crewgate.phrases import Reason
+
 ChatKind = Literal["direct", "group"]
 
 LOCAL = "local"  # the terminal, the console and the API: readers follow the transcript
@@ -158,7 +160,7 @@ class Bounce:
 
     address: Address
     id: str
-    reason: str
+    reason: Reason
 
 
 InboundEvent = Inbound | Event | ChatChange | Bounce

@@ -26,10 +26,18 @@ class Reason:
     def __add__(self, more: "Reason") -> "Reason":
         return Reason(self.en + more.en, self.zh + more.zh)
 
+    def about(self, name: str) -> "Reason":
+        return Reason(f"{name}: {self.en}", f"{name}：{self.zh}")
+
     @staticmethod
     def verbatim(text: str) -> "Reason":
-        """Words that are not ours to translate, or that are in the team's language already."""
+        """A name or a code, or words that are in the team's language already."""
         return Reason(text, text)
+
+    @staticmethod
+    def quoted(text: str) -> "Reason":
+        """A provider's, platform's or program's own words. Chinese sets them off from ours."""
+        return Reason(text, f"“{text}”" if text else "")
 
     @staticmethod
     def join(reasons: Iterable["Reason"]) -> "Reason":

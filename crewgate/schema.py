@@ -9,6 +9,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from crewgate.errors import ErrorWithReason
+from crewgate.phrases import Reason
 from crewgate.text import Unquoted
 
 T = TypeVar("T")
@@ -18,20 +20,21 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|[smhd])\s*")
 
 
-class Invalid(ValueError):
+class Invalid(ErrorWithReason, ValueError):
     """Raised by a validator to point at a key below the one that it validates."""
 
-    def __init__(self, message: str, *at: str | int) -> None:
+    def __init__(self, message: Reason | str, *at: str | int) -> None:
         super().__init__(message)
         self.at: KeyPath = at
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def nearest(word: str, known: Iterable[str]) -> Reason:
     """A sentence that offers the closest known word, or lists them."""
     words = list(known)
     if close := difflib.get_close_matches(word.lower(), words, n=1):
-        return f"Did you mean `{close[0]}`?"
-    return f"Known: {', '.join(words[:30]) or 'none'}."
+        return Reason(f"Did you mean `{close[0]}`?", f"是不是想写 `{close[0]}`？")
+    listed = words[:30]
+    return Reason(f"Known: {', '.join(listed) or 'none'}.", f"可选：{'、'.join(listed) or '无'}。")
 
 
 class Section(BaseModel):

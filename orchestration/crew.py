@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from agents.persona import persona
 from agents.tools.toolbox import Toolbox
 from crewgate.message import Address
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from crewgate.schema import Destination
 from orchestration.config import CrewConfig
 from routing.mentions import NameIndex
@@ -92,7 +92,7 @@ class Crew:
         """Like `address_of`, and in the room that the chat has had all along."""
         return moved_groups.original_address(tx, self.address_of(place))
 
-    def say(self, phrase: Phrase, **values: object) -> str:
+    def say(self, phrase: Phrase | Reason, **values: object) -> str:
         return phrase(self.config.language, **values)
 
 

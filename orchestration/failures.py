@@ -9,7 +9,7 @@ from agents.models.errors import (
 )
 from crewgate.backoff import backoff
 from crewgate.errors import RetryLater, TaskFailed
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from orchestration import parking
 from orchestration.crew import Crew
 from orchestration.workflows.notices import report_pause
@@ -39,7 +39,7 @@ def notify(tx: Tx, task: Task, text: str) -> int:
 def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFailed) -> None:
     """Retry, pause, park or end a task whose work raised `error`."""
     task = tasks.held(tx, claim)
-    reason, attempt = str(error), task.attempt
+    reason, attempt = crew.say(error.reason), task.attempt
     if isinstance(error, RateLimited):
         return _retry(tx, task, error.wait or 0, reason)
     if isinstance(error, AllowanceSpent):
@@ -60,7 +60,7 @@ def handle_failure(tx: Tx, crew: Crew, claim: Task, error: RetryLater | TaskFail
         if tx.steady - since < OUTAGE_PATIENCE and (error.wait or 0) <= LONGEST_RETRY_AFTER:
             attempt.outage = since, tries + 1
             return _retry(tx, task, error.wait or backoff(tries, _LONGEST_PAUSE), reason)
-        error = TaskFailed(reason)
+        error = TaskFailed(error.reason)
     attempt.outage = None
     attempt.failures += 1
     if error.retry and attempt.failures <= Payload.of(task).retries_or(crew.config.limits.retries):
@@ -79,12 +79,12 @@ def give_up(tx: Tx, crew: Crew, task: Task, error: TaskFailed) -> None:
     if stand_in and stand_in not in attempt.tried and not error.final:
         attempt.failures, attempt.afresh = 0, True
         return tasks.reassign(tx, task, stand_in)
-    return fail(tx, crew, task, str(error))
+    return fail(tx, crew, task, error.reason)
 
 
-def fail(tx: Tx, crew: Crew, task: Task, reason: str) -> None:
+def fail(tx: Tx, crew: Crew, task: Task, why: Reason) -> None:
     """End the task. The chat is told, unless the task was only working for its parent."""
-    notice = None
+    notice, reason = None, crew.say(why)
     if task.parent is None or TurnPayload.of(task).speaks:
         who, line = crew.config.label_of(task.agent) or "crewgate", " ".join(reason.split())
         notice = notify(tx, task, crew.say(_FAILED, who=who, reason=line, request=task.request))

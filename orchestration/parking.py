@@ -10,7 +10,7 @@ from agents.models.errors import LONGEST_RETRY_AFTER, ModelsUnavailable
 from crewgate.backoff import backoff
 from crewgate.errors import TaskFailed
 from crewgate.message import LOCAL
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from orchestration.crew import Crew
 from orchestration.wait_notices import tell_of_wait
 from orchestration.workflows.state import Run
@@ -48,7 +48,7 @@ def park(tx: Tx, crew: Crew, task: Task, error: ModelsUnavailable) -> TaskFailed
         outage = known.setdefault(name := provider_of(model), Outage(name, tx.steady))
         if outage.next_probe < tx.steady - _UNWATCHED_SECONDS:
             outage.since = tx.steady  # nobody waited, so it may have been back meanwhile
-        outage.reason, outage.throttled = f"{model}: {away.reason}", away.throttled
+        outage.reason, outage.throttled = crew.say(away.reason.about(model)), away.throttled
         witnesses = outage.models.setdefault(model, [])
         if task.id not in witnesses and len(witnesses) < _WITNESSES:
             witnesses.append(task.id)
@@ -57,7 +57,7 @@ def park(tx: Tx, crew: Crew, task: Task, error: ModelsUnavailable) -> TaskFailed
             outage.paused_at, outage.pause = tx.steady, wait
         outages.save(tx, outage)
 
-    parked.models, parked.reason = list(error.models), str(error)
+    parked.models, parked.reason = list(error.models), crew.say(error.reason)
     parked.choices = list(crew.config.by_id[task.agent].models)
     if not parked.tries:
         parked.since = min(parked.since, _waiting_since(tx, task, known, parked.models))
@@ -72,9 +72,9 @@ def park(tx: Tx, crew: Crew, task: Task, error: ModelsUnavailable) -> TaskFailed
     left = _deadline(tx, task, parked) - tx.steady
     needs_a_person = all(away.account for away in error.models.values())
     if _has_stand_in(crew, task, known) and needs_a_person:
-        return TaskFailed(parked.reason)
+        return TaskFailed(Reason.verbatim(parked.reason))
     if _has_caller(tx, task) and (needs_a_person or (error.wait or 0) > left):
-        return TaskFailed(parked.reason)
+        return TaskFailed(Reason.verbatim(parked.reason))
     return _sleep(tx, crew, task, parked, known)
 
 
@@ -100,7 +100,7 @@ def may_ask(tx: Tx, crew: Crew, task: Task) -> bool | TaskFailed:
         parked.models, parked.reason = confirmed, known[provider_of(confirmed[0])].reason
         parked.since, parked.choices = _waiting_since(tx, task, known, confirmed), list(models)
     if tx.steady >= _deadline(tx, task, parked):
-        return TaskFailed(parked.reason, final=True)
+        return TaskFailed(Reason.verbatim(parked.reason), final=True)
     if parked.choices != list(models):
         return _go_on(tx, task, parked)
     if tx.steady < parked.not_before:
@@ -137,7 +137,7 @@ def _sleep(
     """Park the task until the next probe, notice or deadline. Returns the failure if it is over."""
     deadline, notice = _deadline(tx, task, parked), parked.since + NOTICE_SECONDS
     if tx.steady >= deadline or (tx.steady >= notice and _has_stand_in(crew, task, known)):
-        return TaskFailed(parked.reason)
+        return TaskFailed(Reason.verbatim(parked.reason))
     away = _unavailable(known, parked.models)
     if away and tx.steady >= notice and not parked.told:
         parked.told = True

@@ -10,7 +10,7 @@ from agents.silence import without_silence
 from agents.tools.tool import Defer, ToolContext
 from agents.turn import NeedsApproval, Reply, Suspended, Turn
 from crewgate.errors import TaskFailed
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from orchestration import agent_pause, parking, questions, turn_input
 from orchestration.crew import Crew, Work
 from orchestration.failures import fail, give_up, notify
@@ -35,7 +35,12 @@ _AGENT_STOPPED = Phrase(
 
 def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
     if task.agent not in crew.config.by_id:
-        return fail(tx, crew, task, "this agent is no longer in crewgate.yaml")
+        return fail(
+            tx,
+            crew,
+            task,
+            Reason("this agent is no longer in crewgate.yaml", "crewgate.yaml 中已没有这位成员"),
+        )
     if agent_pause.is_stopped(tx, task.agent):
         who = crew.config.label_of(task.agent)
         notify(tx, task, crew.say(_AGENT_STOPPED, who=who, request=task.request))
@@ -95,7 +100,9 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> No
     except TimeoutError:
         await task_journal.flush()
         retry = not agent.fallback_agent  # a stand-in is quicker than waiting as long again
-        raise TaskFailed(f"it timed out after {seconds:g} s", retry=retry) from None
+        raise TaskFailed(
+            Reason(f"it timed out after {seconds:g} s", f"超过 {seconds:g} 秒仍未完成"), retry=retry
+        ) from None
     finally:
         slot = await preview.close() if preview else ""
     if isinstance(outcome, Suspended):

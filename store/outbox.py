@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import bindparam, delete, insert, select, update
 
 from crewgate.message import Address, Bounce, Button
+from crewgate.phrases import Language, Reason
 from store import transcript
 from store.lanes import CHAT, Lanes
 from store.signals import POST_SENT, POST_UNDELIVERED
@@ -75,7 +76,8 @@ _FAILED_COPY = Sql(
 )
 _FAILED_WITH = Sql(
     select(_c.id)
-    .where(_c.lane == bindparam("room"), _c.state == "failed", _c.error == bindparam("error"))
+    .where(_c.lane == bindparam("room"), _c.state == "failed")
+    .where((_c.error == bindparam("en")) | (_c.error == bindparam("zh")))
     .order_by(_c.id)
 )
 _DISMISS = Sql(delete(outbox).where(_this, _c.state == "failed"))
@@ -143,7 +145,7 @@ def _insert(
     )
 
 
-def mark_bounced(tx: Tx, bounce: Bounce) -> None:
+def mark_bounced(tx: Tx, bounce: Bounce, language: Language) -> None:
     """List a post that had been sent as undelivered, once."""
     address = bounce.address
     tx.lock(address.room)
@@ -152,7 +154,7 @@ def mark_bounced(tx: Tx, bounce: Bounce) -> None:
         post = _POST.dump_python(
             Post(address, row.text, row.author, row.name, **row.extras._asdict())
         )
-        _insert(tx, address, row.id, row.request, post, bounce.reason)
+        _insert(tx, address, row.id, row.request, post, bounce.reason(language))
         tx.signal(POST_UNDELIVERED, address.channel)
 
 
@@ -204,9 +206,9 @@ def requeue(tx: Tx, row: int) -> bool:
     return True
 
 
-def requeue_failed_with(tx: Tx, room: str, error: str) -> None:
+def requeue_failed_with(tx: Tx, room: str, reason: Reason) -> None:
     """Try again, in order, the room's posts that failed for this reason."""
-    for (row,) in tx.all(_FAILED_WITH, room=room, error=error):
+    for (row,) in tx.all(_FAILED_WITH, room=room, en=reason.en, zh=reason.zh):
         requeue(tx, row)
 
 

@@ -4,13 +4,17 @@ from dataclasses import replace
 
 from agents.journal import Journal
 from agents.models.faults import Fault
+from crewgate.phrases import Reason
 from store import tasks
 from store.sql import Tx
 from store.tasks import Task
 
 MAX_TRIES = 3  # in a row, of one model: the call and two retries
 
-_GIVEN_UP = f"{MAX_TRIES} calls in a row broke off and may have been billed"
+_GIVEN_UP = Reason(
+    f"{MAX_TRIES} calls in a row broke off and may have been billed",
+    f"连续 {MAX_TRIES} 次调用中断，且可能已计费",
+)
 
 
 def barred(task: Task, model: str) -> Fault | None:
@@ -27,7 +31,7 @@ def count(journal: Journal, model: str, fault: Fault) -> Fault:
     counts = journal.task.attempt.billed_failures
     _keep(journal, counts | {model: counts.get(model, 0) + 1})
     if barred(journal.task, model):
-        return replace(fault, reason=f"{fault.reason}; {_GIVEN_UP}", kind="permanent")
+        return replace(fault, reason=Reason.join([fault.reason, _GIVEN_UP]), kind="permanent")
     return fault
 
 

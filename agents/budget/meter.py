@@ -13,7 +13,7 @@ from agents.budget.prices import TokenUsage
 from agents.config import AgentsConfig
 from agents.journal import Journal
 from agents.models.errors import AllowanceSpent, CapReached, RateLimited
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from store import calls, kv, outbox, spend
 from store.calls import Call
 from store.engine import Store, StoreUnavailable
@@ -178,13 +178,19 @@ class Meter:
         if per_minute and (
             at := spend.nth_latest_call(tx, task.agent, per_minute, tx.now - MINUTE)
         ):
-            return RateLimited("waiting for budget.requests_per_minute", at + MINUTE - tx.now)
+            return RateLimited(
+                Reason(
+                    "waiting for budget.requests_per_minute",
+                    "正在等待 budget.requests_per_minute 的限额",
+                ),
+                at + MINUTE - tx.now,
+            )
         if cases:
             cases[0].put_on(call)
         return calls.reserve(tx, task, call)
 
     def _stop(self, tx: Tx, task: Task, cap: Cap, spent: float, worst: float) -> CapReached:
-        reason = self._notice(_REACHED, task, cap, spent=spent, worst=worst)
+        reason = Reason.verbatim(self._notice(_REACHED, task, cap, spent=spent, worst=worst))
         if cap.account.over == "allowance" and _fits(cap, worst):
             return AllowanceSpent(reason)
         if Payload.of(task).step:  # its run tells the chat, with how to try again

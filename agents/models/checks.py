@@ -32,7 +32,7 @@ async def check_model(models: Models, name: str, agent: Agent | None = None) -> 
             elif lengths[1:] and fault.blames_length(lengths[0]):
                 del lengths[0]
             else:
-                return fault.reason
+                return fault.reason.en
         else:
             return None
 
@@ -45,5 +45,5 @@ async def check_key(models: Models, name: str) -> str | None:
         return str(error)
     except Exception as error:
         if getattr(error, "status_code", None) not in (404, 405):  # not every server has a list
-            return fault_of(error, models.endpoint(name)).reason
+            return fault_of(error, models.endpoint(name)).reason.en
     return None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from crewgate.errors import RetryLater, TaskFailed
+from crewgate.phrases import Reason
 
 LONGEST_RETRY_AFTER = 900.0  # a provider that asks for longer is probed after this
 
@@ -11,7 +12,7 @@ LONGEST_RETRY_AFTER = 900.0  # a provider that asks for longer is probed after t
 class CapReached(TaskFailed):
     """No other agent may go on spending. The chat is told by the meter, or by the task's run."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: Reason) -> None:
         super().__init__(reason, final=True)
 
 
@@ -35,7 +36,7 @@ class ContextOverflow(RequestRefused):
 class ModelOutage:
     """Why one model cannot answer any request for now."""
 
-    reason: str
+    reason: Reason
     wait: float  # its Retry-After
     throttled: bool
     account: bool  # the key is refused or the credit is spent, which a person must fix
@@ -44,6 +45,6 @@ class ModelOutage:
 class ModelsUnavailable(RetryLater):
     """No model answered, and these may come back. The task is parked."""
 
-    def __init__(self, reason: str, models: Mapping[str, ModelOutage]) -> None:
+    def __init__(self, reason: Reason, models: Mapping[str, ModelOutage]) -> None:
         super().__init__(reason, min(outage.wait for outage in models.values()))
         self.models = models

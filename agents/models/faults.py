@@ -9,7 +9,8 @@ from pydantic_ai.messages import ModelResponse
 
 from agents.models.providers import Endpoint
 from agents.models.reasoning import visible_text
-from crewgate.errors import TaskFailed
+from crewgate.errors import ErrorWithReason, TaskFailed
+from crewgate.phrases import Phrase, Reason
 
 _TOO_LONG = re.compile(
     r"prompt is too long|context[ _](window|length|size)|exceeded model token limit"
@@ -23,6 +24,10 @@ _ABOUT_LENGTH = re.compile(r"max_(?:completion_|output_|new_)?tokens", re.IGNORE
 _GEMINI_BAD_KEY = re.compile(r"API key not valid|Please pass a valid API key")
 _SECONDS = re.compile(r"\d{1,9}(\.\d+)?s")
 _REFUSALS = set(range(400, 500)) - {407, 408, 429}  # a proxy's refusal, a timeout, a throttle
+_KEY_REFUSED = Phrase(
+    "the provider refused the API key or its use ({words})",
+    "模型服务商拒绝了 API 密钥或它的这次使用（{words}）",
+)
 
 
 class BrokenAnswer(Exception):
@@ -33,13 +38,13 @@ class BrokenAnswer(Exception):
         self.cause, self.so_far = cause, so_far
 
 
-class StreamTimeout(Exception):
+class StreamTimeout(ErrorWithReason):
     """The model did not begin, or go on, in the time that it was given."""
 
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    reason: str  # one line, without secrets
+    reason: Reason  # one line, without secrets
     kind: Literal["transient", "permanent", "overflow", "unusable"]
     wait: float = 0.0  # the provider's Retry-After
     billable: bool = False  # the provider may have done the work, so the call is charged
@@ -57,23 +62,23 @@ class Fault:
     @property
     def blames_streaming(self) -> bool:
         """Some servers cannot stream, or not with usage; some Qwen models can only stream."""
-        return bool(_ABOUT_STREAMS.search(self.reason)) and (self.refused or self.empty)
+        return bool(_ABOUT_STREAMS.search(self.reason.en)) and (self.refused or self.empty)
 
     def blames_length(self, max_tokens: int) -> bool:
         """Servers name the field, or quote its value."""
-        words = self.reason
+        words = self.reason.en
         return self.refused and bool(
             _ABOUT_LENGTH.search(words) or re.search(rf"\b{max_tokens}\b", words)
         )
 
     @property
     def blames_temperature(self) -> bool:
-        return self.refused and "temperature" in self.reason.lower()
+        return self.refused and "temperature" in self.reason.en.lower()
 
     @property
     def may_blame_images(self) -> bool:
         """Refusals of images share no code or wording, and some come as a server's error."""
-        return self.refused or "image" in self.reason.lower()
+        return self.refused or "image" in self.reason.en.lower()
 
 
 def fault_of(error: Exception, endpoint: Endpoint) -> Fault:
@@ -86,12 +91,11 @@ def fault_of(error: Exception, endpoint: Endpoint) -> Fault:
 
 def _classified(error: Exception, status: int, endpoint: Endpoint) -> Fault:
     body = _ErrorBody.of(error)
-    reason = " ".join(endpoint.without_secrets(_message_of(error, body)).split())[:200]
+    reason = _reason_of(error, body, endpoint)
     if isinstance(error, errors.ModelAuthenticationError) or body.names_a_bad_key:
         # Only a 403 has more to say: a region, a model or an address that the key may not use.
         words = reason if status == 403 else f"HTTP {status or 401}"
-        refusal = f"the provider refused the API key or its use ({words})"
-        return Fault(refusal, "permanent", account=True)
+        return Fault(_KEY_REFUSED.reason(words=words), "permanent", account=True)
     if status == 429 and body.message.startswith(_LARGER_THAN_THE_RATE):
         return Fault(reason, "overflow", refused=True)
     if isinstance(error, errors.ModelQuotaExceededError) or body.code == "Arrearage":
@@ -107,7 +111,10 @@ def _classified(error: Exception, status: int, endpoint: Endpoint) -> Fault:
         return Fault(reason, "permanent", refused=isinstance(error, errors.ContentFilterError))
     if isinstance(error, errors.ModelInvalidResponseError):
         return Fault(
-            "its answer is not in the API's format; check `base_url` and `api`",
+            Reason(
+                "its answer is not in the API's format; check `base_url` and `api`",
+                "返回内容不符合 API 格式，请检查 `base_url` 和 `api`",
+            ),
             "unusable",
             billable=True,
         )
@@ -122,15 +129,26 @@ def fault_in(response: ModelResponse, max_tokens: int, empty_is_refusal: bool) -
     if response.tool_calls or visible_text(response):
         return None
     if (response.provider_details or {}).get("finish_reason") == "model_context_window_exceeded":
-        return Fault("the context window is full", "overflow")
+        return Fault(Reason("the context window is full", "上下文窗口已满"), "overflow")
     if response.finish_reason == "length":
-        return Fault(f"it ran out of `max_tokens` ({max_tokens}) before it answered", "permanent")
+        return Fault(
+            Reason(
+                f"it ran out of `max_tokens` ({max_tokens}) before it answered",
+                f"还没给出回答就用完了 `max_tokens`（{max_tokens}）",
+            ),
+            "permanent",
+        )
     if response.finish_reason == "content_filter":
         return Fault(
-            "the provider's content filter held the answer back", "permanent", refused=True
+            Reason(
+                "the provider's content filter held the answer back",
+                "回答被模型服务商的内容审核拦截",
+            ),
+            "permanent",
+            refused=True,
         )
     kind: Literal["permanent", "unusable"] = "permanent" if empty_is_refusal else "unusable"
-    return Fault("its answer was empty", kind, refused=empty_is_refusal)
+    return Fault(Reason("its answer was empty", "模型返回了空回答"), kind, refused=empty_is_refusal)
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,19 +179,30 @@ class _ErrorBody:
         return cls(message, str(body.get("code", "")), delay, bad_key)
 
 
-def _message_of(error: Exception, body: _ErrorBody) -> str:
+def _reason_of(error: Exception, body: _ErrorBody, endpoint: Endpoint) -> Reason:
+    def line(text: str) -> str:
+        return " ".join(endpoint.without_secrets(text).split())[:200]
+
+    if isinstance(error, ErrorWithReason):
+        return Reason(line(error.reason.en), line(error.reason.zh))
     if isinstance(error, errors.ModelHTTPError):
-        return f"HTTP {error.status_code}" + (f", {body.message}" if body.message else "")
+        status = f"HTTP {error.status_code}"
+        if not body.message:
+            return Reason.verbatim(status)
+        return Reason(line(f"{status}, {body.message}"), f"{status}，“{line(body.message)}”")
     if unsent(error):
         from crewgate.network.connector import ProxyFailure
 
         cause: BaseException | None = error
         while cause and not isinstance(cause, ProxyFailure):
             cause = cause.__cause__
-        return "cannot connect to the provider" + (f": {cause}" if cause else "")
+        reason = Reason("cannot connect to the provider", "无法连接模型服务商")
+        if isinstance(cause, ProxyFailure):
+            reason += Reason(": ", "：") + cause.reason
+        return Reason(line(reason.en), line(reason.zh))
     if type(error) is errors.ModelConnectionError:
-        return "the provider dropped the connection"
-    return str(error) or type(error).__name__
+        return Reason("the provider dropped the connection", "模型服务商断开了连接")
+    return Reason.quoted(line(str(error) or type(error).__name__))
 
 
 def unsent(error: Exception) -> bool:

@@ -32,6 +32,7 @@ from agents.models.providers import SCRIPT, Endpoint, endpoint
 from agents.models.remote import RemoteModel
 from agents.models.script import load_script
 from crewgate.errors import TaskFailed
+from crewgate.phrases import Reason
 from store import outages
 from store.calls import Call
 from store.engine import Store
@@ -101,7 +102,12 @@ class Models:
         """The SDK client of a model's provider."""
         endpoint = self.endpoint(model)
         if endpoint.missing_variable:
-            raise TaskFailed(f"{endpoint.missing_variable} is not set; add it to .env")
+            raise TaskFailed(
+                Reason(
+                    f"{endpoint.missing_variable} is not set; add it to .env",
+                    f"未设置 {endpoint.missing_variable}，请把它加到 .env",
+                )
+            )
         if endpoint.name not in self._clients:
             self._clients[endpoint.name] = open_client(endpoint)
         return self._clients[endpoint.name]
@@ -142,7 +148,7 @@ class Models:
             if outcome.kind == "overflow":
                 break
         await journal.flush()
-        reason = "; ".join(f"{name}: {fault.reason}" for name, fault in faults.items())
+        reason = Reason.join(fault.reason.about(name) for name, fault in faults.items())
         kinds = {fault.kind for fault in faults.values()}
         if "overflow" in kinds:
             raise ContextOverflow(reason)
@@ -236,7 +242,9 @@ class Models:
         """One model, asked again in another way if it objects to streaming, length or images."""
         state = self._state(name)
         if (wait := state.retry_at - time.monotonic()) > 0:
-            return Fault("the provider asked us to wait", "transient", wait)
+            return Fault(
+                Reason("the provider asked us to wait", "模型服务商要求稍后再试"), "transient", wait
+            )
         # Only a stream tells a model that hangs from one that writes at length.
         start_timeout = (state.endpoint.fallback_after or None) if has_fallback else None
         stream = bool(start_timeout or prompt.on_text) if state.streams is None else state.streams
@@ -311,7 +319,7 @@ class Models:
                     )
         except Exception as error:
             fault = fault_of(error, state.endpoint)
-            call.error = fault.reason
+            call.error = fault.reason.en
             if not fault.billable:
                 FREE.put_on(call)
             elif not call.reserved:
@@ -326,7 +334,7 @@ class Models:
             if response.usage.cost is not None and name not in self._config.prices:
                 call.cost = float(response.usage.cost) * self._config.currency.per_usd
             unusable = fault_in(response, length, prompt.empty_is_refusal)
-            call.error = unusable.reason if unusable else None
+            call.error = unusable.reason.en if unusable else None
             return unusable or response
         finally:
             call.seconds = max(time.time() - call.at, 0)

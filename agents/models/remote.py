@@ -39,6 +39,10 @@ from agents.models.reasoning import (
 )
 from agents.models.temperatures import settings_for, takes_temperature
 from agents.tools.tool import Tool
+from crewgate.phrases import Phrase
+
+_STALLED = Phrase("its answer stalled for {seconds:g} s", "回答中途停顿了 {seconds:g} 秒")
+_NOT_BEGUN = Phrase("no answer began within {seconds:g} s", "{seconds:g} 秒内没有开始回答")
 
 # A stream may pause for these multiples of `start_timeout`. Many servers send a tool call only
 # once it is whole, and some do not send their reasoning.
@@ -162,8 +166,8 @@ class RemoteModel:
                 return stream.get()
         except Exception as error:
             if isinstance(error, TimeoutError):
-                what = "its answer stalled for" if pause else "no answer began within"
-                error = StreamTimeout(f"{what} {pause or start_timeout or 0:g} s")
+                what = _STALLED if pause else _NOT_BEGUN
+                error = StreamTimeout(what.reason(seconds=pause or start_timeout or 0))
             if stream and any(part.has_content() for part in stream.get().parts):
                 raise BrokenAnswer(error, stream.get()) from None
             raise error

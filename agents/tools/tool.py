@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from agents.config import Agent, AgentsConfig
 from agents.scopes import scope_folder
+from crewgate.errors import ErrorWithReason
 from store.engine import Store
 from store.sql import Tx
 from store.tasks import Task
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from pydantic_ai.tools import ToolDefinition
 
 
-class ToolError(Exception):
+class ToolError(ErrorWithReason):
     """The model is told this, and the turn goes on."""
 
 

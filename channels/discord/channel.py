@@ -17,13 +17,14 @@ from channels.discord.client import UNKNOWN_WEBHOOK, Client, DiscordError
 from channels.discord.history import DiscordHistory
 from channels.discord.parse import DiscordParser
 from channels.discord.socket import NEEDS_INTENT, DiscordSocket
-from channels.http import Upload
+from channels.http import NOT_A_FILE, Upload
 from channels.incoming import Json, skipping_unreadable
 from channels.parts import Part
 from channels.previews import EditedMessage
 from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, PreviewMessage
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Outbound
+from crewgate.phrases import Reason
 
 _LARGEST_UPLOAD, _LARGEST_DOWNLOAD = 10 * MEGABYTE, 50 * MEGABYTE
 _TYPING_SECONDS = 9.0
@@ -67,7 +68,7 @@ class Discord:
 
     async def edit(self, address: Address, message_id: str, part: Part | Upload) -> None:
         if isinstance(part, Upload):
-            raise DeliveryError("a text cannot become a file", outcome="rejected")
+            raise DeliveryError(NOT_A_FILE, outcome="rejected")
         if not await self._via_webhook(address, part, message_id):
             message = render.text_message(part, labelled=True)
             await self._client.write("PATCH", f"{_path(address)}/messages/{message_id}", message)
@@ -96,7 +97,7 @@ class Discord:
         with suppress(DeliveryError):
             application = await self._client.call("GET", "/applications/@me")
             if not application.get("flags", 0) & _CONTENT.value:
-                findings.append(Finding(False, NEEDS_INTENT))
+                findings.append(Finding(False, NEEDS_INTENT.en))
         return findings
 
     async def _identify(self) -> Bot:
@@ -168,5 +169,11 @@ class Discord:
 
 def _path(address: Address) -> str:
     if not (channel := address.thread or address.chat).isdecimal():
-        raise DeliveryError(f"a channel's id is a number, not {channel!r}", outcome="rejected")
+        raise DeliveryError(
+            Reason(
+                f"a channel's id is a number, not {channel!r}",
+                f"频道 ID 应是数字，而不是 {channel!r}",
+            ),
+            outcome="rejected",
+        )
     return f"/channels/{channel}"

@@ -13,15 +13,20 @@ from discord.http import INTERNAL_API_VERSION, MultipartParameters
 from channels import http
 from channels.discord import Settings
 from crewgate.errors import DeliveryError
+from crewgate.phrases import Reason
 
-BAD_TOKEN = "Discord refuses the token; reset it on the application's Bot page"
+BAD_TOKEN = Reason(
+    "Discord refuses the token; reset it on the application's Bot page",
+    "Discord 拒绝了令牌，请在应用的 Bot 页面重置",
+)
 UNKNOWN_WEBHOOK = 10015
 _NOT_THERE = {10003, 10004, 50001, 50007}  # no such channel or server, no access, closed DMs
 
 
 class DiscordError(DeliveryError):
     def __init__(self, error: discord.HTTPException) -> None:
-        reason = f"Discord: {' '.join(error.text.split())} ({error.code})"
+        said = " ".join(error.text.split())
+        reason = Reason(f"Discord: {said} ({error.code})", f"Discord：“{said}”（{error.code}）")
         super().__init__(reason, outcome="absent" if error.code in _NOT_THERE else "rejected")
         self.code = error.code
 
@@ -44,7 +49,11 @@ class Client:
             return answer
         if response.status == 429:
             wait = answer.get("retry_after")
-            raise DeliveryError("Discord's rate limit", outcome="retry", wait=wait)
+            raise DeliveryError(
+                Reason("Discord's rate limit", "触发了 Discord 的频率限制"),
+                outcome="retry",
+                wait=wait,
+            )
         if response.status == 401 and not answer.get("code"):  # replies wait for a new token
             raise DeliveryError(BAD_TOKEN, outcome="retry")
         if response.status >= 500:

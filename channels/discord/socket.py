@@ -26,13 +26,23 @@ from channels.protocol import Port
 from channels.sockets import batches
 from crewgate.errors import CrewgateError
 from crewgate.json_reader import read_json
+from crewgate.phrases import Reason
 
-NEEDS_INTENT = "turn on Message Content Intent on the application's Bot page"
+NEEDS_INTENT = Reason(
+    "turn on Message Content Intent on the application's Bot page",
+    "请在应用的 Bot 页面开启“Message Content Intent”",
+)
 
 _INTENTS = discord.Intents(guilds=True, messages=True, message_content=True).value
 _KEEP_SESSION = 4000  # closing with 1000 would end it
 _SESSION_OVER = {4007, 4009}
-_FATAL = {4004: BAD_TOKEN, 4014: NEEDS_INTENT, 4011: "the bot is in too many servers for one shard"}
+_FATAL = {
+    4004: BAD_TOKEN,
+    4014: NEEDS_INTENT,
+    4011: Reason(
+        "the bot is in too many servers for one shard", "机器人加入的服务器太多，超出单个分片的上限"
+    ),
+}
 _AFTER_FATAL = 120.0  # Discord resets the token of a bot that starts 1000 sessions in a day
 _HELLO_SECONDS = 30
 
@@ -102,7 +112,9 @@ class DiscordSocket:
                                 return
                             case Op.INVALIDATE_SESSION:
                                 await self._save_session(self._session if message["d"] else None)
-                                raise CrewgateError("Discord ended the session")
+                                raise CrewgateError(
+                                    Reason("Discord ended the session", "Discord 结束了会话")
+                                )
         finally:
             if pinger:
                 pinger.cancel()
@@ -111,7 +123,15 @@ class DiscordSocket:
             await self._save_session(None)
         if code in _FATAL:
             self._not_before = time.monotonic() + _AFTER_FATAL
-        raise CrewgateError(_FATAL.get(code or 0, f"the connection to Discord was lost ({code})"))
+        raise CrewgateError(
+            _FATAL.get(
+                code or 0,
+                Reason(
+                    f"the connection to Discord was lost ({code})",
+                    f"与 Discord 的连接已断开（{code}）",
+                ),
+            )
+        )
 
     def _resume_or_identify(self) -> dict[str, Any]:
         if session := self._session:

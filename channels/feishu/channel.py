@@ -22,6 +22,7 @@ from channels.feishu.webhook import HANDSHAKE, open_envelope
 from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, Refused, Webhook
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Outbound
+from crewgate.phrases import Reason
 
 
 class Feishu:
@@ -69,7 +70,10 @@ class Feishu:
 
     async def edit(self, address: Address, message_id: str, part: CardPart | FilePart) -> str:
         if isinstance(part, FilePart):
-            raise DeliveryError("a message cannot become a file", outcome="rejected")
+            raise DeliveryError(
+                Reason("a message cannot become a file", "已发出的消息不能改成文件"),
+                outcome="rejected",
+            )
         card = LiveCard(self._sender, address, *message_id.split(" "))
         await card.finish(await self._sender.content_of(address, part), part.reply_to)
         return card.message

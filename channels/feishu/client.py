@@ -17,7 +17,7 @@ from channels.protocol import MEGABYTE, Fetched
 from crewgate.clock import uptime
 from crewgate.errors import DeliveryError
 from crewgate.json_reader import read_json
-from crewgate.phrases import Language
+from crewgate.phrases import Language, Reason
 
 T = TypeVar("T")
 _Read = Callable[[aiohttp.ClientResponse], Awaitable[T]]
@@ -117,7 +117,9 @@ async def _read_answer(response: aiohttp.ClientResponse) -> dict[str, Any]:
         answer = dict(read_json(await response.read(), prune=True))
     except (ValueError, TypeError):
         if response.ok:  # a proxy's page, perhaps
-            raise DeliveryError("Feishu's answer was not JSON", outcome="uncertain") from None
+            raise DeliveryError(
+                Reason("Feishu's answer was not JSON", "飞书的响应不是 JSON"), outcome="uncertain"
+            ) from None
         answer = {}
     if answer.get("code") or not response.ok:
         reset = response.headers.get("x-ogw-ratelimit-reset", "")

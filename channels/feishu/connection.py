@@ -17,6 +17,7 @@ from channels.feishu.sdk import lark_module
 from channels.protocol import Port
 from crewgate.errors import CrewgateError
 from crewgate.json_reader import read_json
+from crewgate.phrases import Reason
 
 log = structlog.get_logger()
 
@@ -64,10 +65,15 @@ class LongConnection:
             return await self._client.session.ws_connect(url, timeout=timeout)
         except aiohttp.WSServerHandshakeError as error:  # its own text holds the URL's ticket
             headers: Mapping[str, str] = error.headers or {}
-            reason = headers.get("handshake-msg") or f"HTTP {error.status}"
+            reason = Reason.quoted(headers.get("handshake-msg") or f"HTTP {error.status}")
             if headers.get("handshake-autherrcode") == _TOO_MANY_CONNECTIONS:
-                reason = "this app has 50 connections already; stop its other programs"
-            raise CrewgateError(f"Feishu refused the connection: {reason}") from None
+                reason = Reason(
+                    "this app has 50 connections already; stop its other programs",
+                    "这个应用已有 50 个连接，请停掉使用它的其他程序",
+                )
+            raise CrewgateError(
+                Reason(f"Feishu refused the connection: {reason}", f"飞书拒绝了连接：{reason.zh}")
+            ) from None
 
     def _configure(self, config: Mapping[str, Any]) -> None:
         self._ping_interval = config.get("PingInterval") or self._ping_interval
@@ -80,7 +86,7 @@ class LongConnection:
             await socket.send_bytes(ping.SerializeToString())
             await asyncio.sleep(timeout)
             if not (self._answered or self._waiting.full()):  # when it is full, nothing is read
-                raise CrewgateError("Feishu stopped answering pings")
+                raise CrewgateError(Reason("Feishu stopped answering pings", "飞书不再响应心跳"))
             self._answered = False
             await asyncio.sleep(max(self._ping_interval - timeout, 0))
 
@@ -90,7 +96,7 @@ class LongConnection:
             if message.type is aiohttp.WSMsgType.TEXT:
                 continue
             if message.type is not aiohttp.WSMsgType.BINARY:
-                raise CrewgateError("Feishu closed the connection")
+                raise CrewgateError(Reason("Feishu closed the connection", "飞书关闭了连接"))
             try:
                 entry = self._decode(message.data)
             except Exception as error:

@@ -13,6 +13,7 @@ from channels.feishu.sending import FeishuSender
 from channels.previews import PLACEHOLDER
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Outbound
+from crewgate.phrases import Reason
 
 _STREAMED = 1000  # sequence numbers below this are for the draft that made the card
 _TICK = 100_000  # in nanoseconds; a sequence number is 32 bits, which then last two days
@@ -60,7 +61,10 @@ class LiveCard:
                 if error.status not in (404, 405):
                     raise
         if not self.message:
-            raise DeliveryError("Feishu did not name the card's message", outcome="rejected")
+            raise DeliveryError(
+                Reason("Feishu did not name the card's message", "飞书没有返回卡片的消息 ID"),
+                outcome="rejected",
+            )
         body = {"content": as_json(content)}
         await self.sender.client.call("PATCH", message_path(self.message), body)
         return None

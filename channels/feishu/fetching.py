@@ -30,12 +30,12 @@ async def fetch(client: Client, attachment: Attachment, language: Language) -> F
         media_type = attachment.media_type or file.media_type
         return replace(file, name=attachment.name, media_type=media_type)
     if attachment.kind == "other":
-        raise DeliveryError(_UNREADABLE(language, kind=attachment.name), outcome="rejected")
+        raise DeliveryError(_UNREADABLE.reason(kind=attachment.name), outcome="rejected")
     items = await _read(client, message)
     if bundle := "\n".join(_forwarded(items, message, {})):
         return Fetched(text=bundle)
     if not items:
-        raise DeliveryError(_RECALLED(language), outcome="rejected")
+        raise DeliveryError(_RECALLED.reason(), outcome="rejected")
     content = _content(items[0])
     if not content.text and (files := [each for each in content.attachments if "/" in each.ref]):
         return await fetch(client, files[0], language)  # "what is in this?", in reply to a file

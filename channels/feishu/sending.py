@@ -10,7 +10,7 @@ from channels.feishu.render import CardPart, FilePart
 from channels.protocol import MEGABYTE
 from crewgate.errors import DeliveryError
 from crewgate.message import Address
-from crewgate.phrases import Language
+from crewgate.phrases import Language, Reason
 
 _ID_TYPES = {"ou_": "open_id", "on_": "union_id"}
 _IMAGES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp"}
@@ -34,7 +34,10 @@ class FeishuSender:
     async def file(self, address: Address, file: FilePart, key: str, language: Language) -> str:
         name, data = file.upload.path.name, await file.upload.read(MAX_FILE_BYTES, language)
         if not data:
-            raise DeliveryError(f"Feishu takes no empty file ({name})", outcome="rejected")
+            raise DeliveryError(
+                Reason(f"Feishu takes no empty file ({name})", f"飞书不接受空文件（{name}）"),
+                outcome="rejected",
+            )
         if file.upload.path.suffix.lower() in _IMAGES and len(data) <= _MAX_IMAGE_BYTES:
             try:
                 image = await self.client.upload("image", name, data, image_type="message")

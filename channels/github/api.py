@@ -31,9 +31,8 @@ _FINAL = {401: _BAD_TOKEN, 403: _NO_ACCESS, 404: _NO_ACCESS, 410: _ANSWERED}
 
 class GitHubError(CrewgateError):
     def __init__(self, reason: Phrase, cause: str | int = "", wait: float = 0) -> None:
-        self.reason = Phrase(reason("en", cause=cause), reason("zh", cause=cause))
         self.wait, self.is_final = wait, cause in _FINAL  # final: asking again would not help
-        super().__init__(self.reason.en)
+        super().__init__(reason.reason(cause=cause))
 
 
 class Api:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from channels.github.api import Api, GitHubError
 from channels.github.logs import Excerpt, Kind, LogCutter, kind_of
 from channels.github.runs import ActionsRun
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 
 PATIENCE = 12.0  # what has not come by then is left out
 _MAX_JOBS, _MAX_PAGES, _MAX_COMMITS = 3, 3, 10
@@ -37,7 +37,7 @@ class Evidence:
     suspect: Suspect
     jobs: list[str] = field(default_factory=list)
     excerpts: list[Excerpt] = field(default_factory=list)
-    missing: Phrase = _SLOW  # why there is no log; the default applies if time runs out
+    missing: Phrase | Reason = _SLOW  # why there is no log; the default applies if time runs out
     timed_out: bool = False
 
     @property

@@ -15,7 +15,7 @@ import aiohttp
 
 from channels import http
 from channels.backlog import Backlog
-from channels.http import Upload
+from channels.http import NOT_A_FILE, Upload
 from channels.incoming import Json, skipping_unreadable
 from channels.parts import Part
 from channels.previews import EditedMessage
@@ -28,6 +28,7 @@ from channels.sockets import batches
 from crewgate.errors import CrewgateError, DeliveryError
 from crewgate.json_reader import read_json
 from crewgate.message import Address, Attachment, InboundEvent, Outbound
+from crewgate.phrases import Reason
 
 _PING_SECONDS = 20
 _LARGEST_FILE = 50 * MEGABYTE
@@ -90,7 +91,7 @@ class Slack:
 
     async def edit(self, address: Address, message_id: str, part: Part | Upload) -> None:
         if isinstance(part, Upload):
-            raise DeliveryError("a text cannot become a file", outcome="rejected")
+            raise DeliveryError(NOT_A_FILE, outcome="rejected")
         message = render.content(part, labelled=not await self._has_own_name(part))
         web, channel = self._client.web, await self._conversation(address)
         await self._client.answer(web.chat_update(channel=channel, ts=message_id, **message))
@@ -186,7 +187,12 @@ class Slack:
                         await self._port.connected(reader.me)
                         backlog.connected()
                     elif envelope.get("reason") == "link_disabled":
-                        raise CrewgateError("Socket Mode is off; turn it on in the app's settings")
+                        raise CrewgateError(
+                            Reason(
+                                "Socket Mode is off; turn it on in the app's settings",
+                                "“Socket Mode”未开启，请在应用设置中打开",
+                            )
+                        )
                 if any(envelope.get("type") == "disconnect" for envelope, _ in batch):
                     return
-        raise CrewgateError("the connection to Slack was lost")
+        raise CrewgateError(Reason("the connection to Slack was lost", "与 Slack 的连接已断开"))

@@ -11,6 +11,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from channels import http
 from channels.slack import Settings
 from crewgate.errors import DeliveryError
+from crewgate.phrases import Reason
 
 _BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 _NOT_THERE = {"not_in_channel", "channel_not_found", "is_archived"}
@@ -66,7 +67,10 @@ class Client:
 
 
 def missing_scope(scope: str) -> DeliveryError:
-    reason = f"the app lacks the scope {scope}; add it and reinstall the app"
+    reason = Reason(
+        f"the app lacks the scope {scope}; add it and reinstall the app",
+        f"应用缺少权限 {scope}，请添加后重新安装应用",
+    )
     return DeliveryError(reason, outcome="rejected")
 
 
@@ -77,12 +81,20 @@ def _delivery_error(response: Any, token: str) -> DeliveryError:
     code, pause = data.get("error"), response.headers.get("Retry-After", "")
     if response.status_code == 429 or code in ("ratelimited", "rate_limited"):
         wait = float(pause) if pause.isdecimal() else None
-        return DeliveryError("Slack's rate limit", outcome="retry", wait=wait)
+        return DeliveryError(
+            Reason("Slack's rate limit", "触发了 Slack 的频率限制"), outcome="retry", wait=wait
+        )
     if not code or code in _SLACKS_FAULT:
         return http.outage("Slack", response.status_code)
     if code in _BAD_TOKEN or code == "not_allowed_token_type":  # replies wait for a new token
-        reason = f"Slack refuses `{token}` ({code}); copy it again from the app's settings"
+        reason = Reason(
+            f"Slack refuses `{token}` ({code}); copy it again from the app's settings",
+            f"Slack 拒绝了 `{token}`（{code}），请从应用设置中重新复制",
+        )
         return DeliveryError(reason, outcome="retry")
     if code == "missing_scope":
         return missing_scope(data.get("needed", ""))
-    return DeliveryError(f"Slack: {code}", outcome="absent" if code in _NOT_THERE else "rejected")
+    return DeliveryError(
+        Reason(f"Slack: {code}", f"Slack：{code}"),
+        outcome="absent" if code in _NOT_THERE else "rejected",
+    )

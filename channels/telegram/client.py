@@ -17,6 +17,7 @@ from channels.protocol import MEGABYTE
 from channels.telegram import Settings
 from crewgate.errors import DeliveryError
 from crewgate.json_reader import read_json
+from crewgate.phrases import Reason
 
 POLL_SECONDS = 25  # under the session's limit on silence
 LARGEST_DOWNLOAD = 20 * MEGABYTE
@@ -29,7 +30,9 @@ class Moved(DeliveryError):
     """The group has become a supergroup, with a new id."""
 
     def __init__(self, chat: str) -> None:
-        super().__init__(f"the group has moved to {chat}", outcome="rejected")
+        super().__init__(
+            Reason(f"the group has moved to {chat}", f"群组已迁移到 {chat}"), outcome="rejected"
+        )
         self.chat = chat
 
 
@@ -80,7 +83,10 @@ class _AiohttpRequest(BaseRequest):
             raise _Classified(http.network_failure("Telegram", failure)) from None
         # Read here, since the SDK is changing this number's type, and warns each time.
         if status == 429 and (wait := _RETRY_AFTER.search(answer)):
-            reason = f"Telegram's rate limit; retry in {wait[1].decode()} seconds"
+            reason = Reason(
+                f"Telegram's rate limit; retry in {wait[1].decode()} seconds",
+                f"触发了 Telegram 的频率限制，{wait[1].decode()} 秒后重试",
+            )
             raise _Classified(DeliveryError(reason, outcome="retry", wait=float(wait[1])))
         # A proxy's error page is not Telegram's verdict, and the SDK would log it, URL and all.
         if status >= 500 or status == 429 or answer[:1] != b"{":
@@ -115,7 +121,10 @@ class Client:
         except error.TelegramError as failure:
             raise self._verdict(failure) from None
         except KeyError:
-            raise DeliveryError("Telegram's answer has no result", outcome="uncertain") from None
+            raise DeliveryError(
+                Reason("Telegram's answer has no result", "Telegram 的响应中没有结果"),
+                outcome="uncertain",
+            ) from None
 
     async def attempt(self, method: str, **parameters: Any) -> Any:
         """For a call whose failure must hold nothing up; None if it fails."""
@@ -140,20 +149,33 @@ class Client:
             case error.ChatMigrated():
                 return Moved(str(failure.new_chat_id))
             case error.InvalidToken():  # replies wait for a new token
-                reason = "Telegram refuses the token; get a new one from @BotFather"
+                reason = Reason(
+                    "Telegram refuses the token; get a new one from @BotFather",
+                    "Telegram 拒绝了令牌，请向 @BotFather 重新获取",
+                )
                 return DeliveryError(reason, outcome="retry")
             case error.Conflict() if "webhook" in said.lower():
-                return WebhookInTheWay("a webhook is set for this bot (409)", outcome="retry")
+                return WebhookInTheWay(
+                    Reason(
+                        "a webhook is set for this bot (409)", "这个机器人已设置了 webhook（409）"
+                    ),
+                    outcome="retry",
+                )
             case error.Conflict():
-                reason = (
+                reason = Reason(
                     "another program is polling with this bot's token (409), and Telegram allows "
-                    "one; stop the other, or give each a bot of its own"
+                    "one; stop the other, or give each a bot of its own",
+                    "另一个程序正在用这个机器人的令牌拉取消息（409），而 Telegram 只允许一个；"
+                    "请停掉那个程序，或让它们各用一个机器人",
                 )
                 return DeliveryError(reason, outcome="retry")
             case error.Forbidden():
-                return DeliveryError(said, outcome="absent")
+                return DeliveryError(Reason.quoted(said), outcome="absent")
             case error.BadRequest() if any(words in said.lower() for words in _NOT_THERE):
-                return DeliveryError(said, outcome="absent")
+                return DeliveryError(Reason.quoted(said), outcome="absent")
             case error.NetworkError() if not said.startswith("Unknown error"):  # any other 4xx
-                return DeliveryError(said, outcome="rejected")
-        return DeliveryError("Telegram's answer could not be read", outcome="uncertain")
+                return DeliveryError(Reason.quoted(said), outcome="rejected")
+        return DeliveryError(
+            Reason("Telegram's answer could not be read", "无法解析 Telegram 的响应"),
+            outcome="uncertain",
+        )

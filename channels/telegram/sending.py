@@ -9,7 +9,7 @@ from typing import Any
 
 from telegram import InputFile
 
-from channels.http import Upload, fetch, refuse_if_unreadable
+from channels.http import NOT_A_FILE, Upload, fetch, refuse_if_unreadable
 from channels.parts import Part
 from channels.previews import EditedMessage
 from channels.protocol import MEGABYTE, Fetched, Port, PreviewMessage
@@ -18,6 +18,7 @@ from channels.telegram.parse import message_to_answer
 from channels.telegram.render import formatted, keyboard, plain, render
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, ChatChange, Outbound
+from crewgate.phrases import Reason
 
 _LARGEST_UPLOAD, _LARGEST_PHOTO = 50 * MEGABYTE, 10 * MEGABYTE
 _TYPING_SECONDS = 4.5  # Telegram shows the indicator for five seconds
@@ -42,12 +43,12 @@ class TelegramSender:
         except Moved as moved:
             with suppress(Exception):  # if the store is away, the next attempt records the move
                 await self._port.accept(ChatChange(address, "moved", moved_to=moved.chat))
-            raise DeliveryError(str(moved), outcome="retry") from None
+            raise DeliveryError(moved.reason, outcome="retry") from None
         return str(sent["message_id"])
 
     async def edit(self, address: Address, message_id: str, part: Part | Upload) -> None:
         if isinstance(part, Upload):
-            raise DeliveryError("a text cannot become a file", outcome="rejected")
+            raise DeliveryError(NOT_A_FILE, outcome="rejected")
         chat = _chat(address)["chat_id"]
         await self._write("editMessageText", part, chat_id=chat, message_id=int(message_id))
 
@@ -111,7 +112,12 @@ class _NativeDraft(EditedMessage):
 def _chat(address: Address) -> dict[str, Any]:
     chat, topic = address.chat, address.thread
     if topic and not topic.isdecimal():
-        raise DeliveryError(f"a topic's id is a number, not {topic!r}", outcome="rejected")
+        raise DeliveryError(
+            Reason(
+                f"a topic's id is a number, not {topic!r}", f"话题 ID 应是数字，而不是 {topic!r}"
+            ),
+            outcome="rejected",
+        )
     return {
         "chat_id": int(chat) if chat.removeprefix("-").isdecimal() else chat,
         "message_thread_id": None if topic in ("", "1") else int(topic),  # General's is refused

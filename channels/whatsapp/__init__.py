@@ -4,11 +4,13 @@ from channels.protocol import Channel, ChatAccount, Port
 from channels.settings import ProxyUrl
 from channels.webhooks import Secret
 from crewgate.message import ChatKind
+from crewgate.phrases import Reason
 from crewgate.schema import Url
 
-WINDOW_CLOSED = (
+WINDOW_CLOSED = Reason(
     "WhatsApp takes a message only within 24 hours of the person's last one; "
-    "this one goes out when they next write (131047)"
+    "this one goes out when they next write (131047)",
+    "WhatsApp 只允许在对方上一条消息后的 24 小时内发消息；这条消息会在对方下次来信时发出（131047）",
 )
 
 

@@ -11,6 +11,7 @@ from pywa.utils import Version
 from channels import http
 from channels.whatsapp import WINDOW_CLOSED, Settings
 from crewgate.errors import DeliveryError
+from crewgate.phrases import Reason
 
 OUTSIDE_WINDOW = 131047
 
@@ -42,11 +43,24 @@ def _delivery_error(error: errors.WhatsAppError, status: int) -> DeliveryError:
     if error.code == OUTSIDE_WINDOW:
         return DeliveryError(WINDOW_CLOSED, outcome="absent")
     if status == 401 or isinstance(error, errors.ExpiredAccessToken | errors.AuthException):
-        reason = "WhatsApp refuses the token; make a system user's token that does not expire"
+        reason = Reason(
+            "WhatsApp refuses the token; make a system user's token that does not expire",
+            "WhatsApp 拒绝了令牌，请创建一个永不过期的系统用户令牌",
+        )
         return DeliveryError(reason, outcome="retry")  # replies wait for a new one
     if isinstance(error, _TRANSIENT):
         wait = _PAIR_SECONDS if isinstance(error, errors.TooManyMessages) else None
-        return DeliveryError(f"WhatsApp: {error.message}", outcome="retry", wait=wait)
+        return DeliveryError(
+            Reason(f"WhatsApp: {error.message}", f"WhatsApp：“{error.message}”"),
+            outcome="retry",
+            wait=wait,
+        )
     if status >= 500 or error.is_transient:
         return http.outage("WhatsApp", status)
-    return DeliveryError(f"WhatsApp: {error.details or error.message}", outcome="rejected")
+    return DeliveryError(
+        Reason(
+            f"WhatsApp: {error.details or error.message}",
+            f"WhatsApp：“{error.details or error.message}”",
+        ),
+        outcome="rejected",
+    )

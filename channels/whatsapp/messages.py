@@ -10,7 +10,7 @@ from channels.parts import Part, characters, parts_of
 from channels.whatsapp import WINDOW_CLOSED
 from channels.whatsapp.client import OUTSIDE_WINDOW
 from crewgate.message import Address, Attachment, Bounce, Inbound, Outbound, Sender
-from crewgate.phrases import Language, Phrase
+from crewgate.phrases import Language, Phrase, Reason
 
 _TEXT, _BODY = 4096, 1024  # a message with buttons has the shorter
 _MAX_ROWS = 10
@@ -64,7 +64,10 @@ def bounces(status: Json, account: str) -> list[Bounce]:
     if status.get("status") != "failed":
         return []
     error = (status.get("errors") or [{}])[0]
-    reason = f"WhatsApp: {error.get('title', 'not delivered')} ({error.get('code')})"
+    reason = Reason(
+        f"WhatsApp: {error.get('title', 'not delivered')} ({error.get('code')})",
+        f"WhatsApp：“{error.get('title', '未送达')}”（{error.get('code')}）",
+    )
     reason = WINDOW_CLOSED if error.get("code") == OUTSIDE_WINDOW else reason
     chats = _ids(status.get("recipient_id"), status.get("recipient_user_id"))
     return [Bounce(Address("whatsapp", account, chat), status["id"], reason) for chat in chats]

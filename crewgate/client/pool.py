@@ -42,8 +42,9 @@ class RunFailed(CrewgateError):
     """The run failed for good, or someone stopped it."""
 
     def __init__(self, reason: str, request: str) -> None:
-        super().__init__(reason, request)  # so that it can be pickled
-        self.reason, self.request = reason, request
+        Exception.__init__(self, reason, request)  # both, so that it can be pickled
+        self.reason: str = reason  # type: ignore[assignment]  # as the gateway worded it
+        self.request = request
 
     def __str__(self) -> str:
         return f"{self.reason} (request {self.request})"

@@ -9,6 +9,7 @@ from aiohttp.tracing import Trace
 from yarl import URL
 
 from crewgate.network.proxies import Proxy, ProxyRule
+from crewgate.phrases import Reason
 
 NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
@@ -16,13 +17,19 @@ NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 class ProxyFailure(aiohttp.ClientConnectorError):
     """Its text is safe to show: it has no password and no URL."""
 
+    def __init__(self, request: aiohttp.ClientRequest, reason: Reason) -> None:
+        super().__init__(request.connection_key, OSError(reason.en))
+        self.reason = reason
+
     def __str__(self) -> str:
-        return str(self.os_error)
+        return self.reason.en
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: Exception) -> Reason:
     """Other errors give only their type, since their text may quote a URL that holds a secret."""
-    return str(error) if isinstance(error, ProxyFailure) else type(error).__name__
+    return (
+        error.reason if isinstance(error, ProxyFailure) else Reason.verbatim(type(error).__name__)
+    )
 
 
 class Connector(aiohttp.TCPConnector):
@@ -76,7 +83,7 @@ class Connector(aiohttp.TCPConnector):
             socks.ProxyTimeoutError,
         ) as error:
             reason = proxy_failure(proxy, error)
-        raise ProxyFailure(req.connection_key, OSError(reason))
+        raise ProxyFailure(req, reason)
 
     async def close(self, *, abort_ssl: bool = False) -> None:
         for each in self._tunnels.values():

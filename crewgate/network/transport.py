@@ -19,11 +19,11 @@ def _as_httpx_errors() -> Iterator[None]:
     try:
         yield
     except (*NEVER_SENT, aiohttp.InvalidURL) as error:
-        raise httpx2.ConnectError(cause_of(error)) from error
+        raise httpx2.ConnectError(cause_of(error).en) from error
     except TimeoutError as error:
-        raise httpx2.ReadTimeout(cause_of(error)) from error
+        raise httpx2.ReadTimeout(cause_of(error).en) from error
     except aiohttp.ClientError as error:
-        raise httpx2.ReadError(cause_of(error)) from error
+        raise httpx2.ReadError(cause_of(error).en) from error
 
 
 class _Body(httpx2.AsyncByteStream):

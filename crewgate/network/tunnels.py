@@ -10,6 +10,7 @@ from yarl import URL
 
 from crewgate.errors import CrewgateError
 from crewgate.network.proxies import Proxy
+from crewgate.phrases import Reason
 
 _CONNECT_SECONDS = 10
 
@@ -27,8 +28,9 @@ def tunnel_options(proxy: Proxy) -> dict[str, Any]:
     }
 
 
-def proxy_failure(proxy: Proxy, error: Exception) -> str:
-    return f"the proxy {proxy} failed: {str(error)[:200] or type(error).__name__}"
+def proxy_failure(proxy: Proxy, error: Exception) -> Reason:
+    words = str(error)[:200] or type(error).__name__
+    return Reason(f"the proxy {proxy} failed: {words}", f"代理 {proxy} 出错：“{words}”")
 
 
 async def open_tunnel(
@@ -39,7 +41,7 @@ async def open_tunnel(
         opening = v2.Proxy(**tunnel_options(proxy)).connect(host, port, timeout=_CONNECT_SECONDS)
         stream = await opening
     except (ProxyError, OSError, ValueError) as error:
-        raise ConnectionError(proxy_failure(proxy, error)) from None
+        raise ConnectionError(proxy_failure(proxy, error).en) from None
     return stream.reader, stream.writer
 
 

@@ -126,8 +126,8 @@ async def _fetch(accounts: Accounts, crew: Crew, task: Task, attachment: Attachm
         fetched = await channel.fetch(address, attachment)
     except DeliveryError as error:
         if error.outcome in ("retry", "uncertain") and task.attempts < _FETCH_ATTEMPTS:
-            raise RetryLater(str(error), error.wait) from None
-        raise Unreadable(str(error)) from None
+            raise RetryLater(error.reason, error.wait) from None
+        raise Unreadable(crew.say(error.reason)) from None
     if len(fetched.data) > LARGEST_FILE:
         raise too_large
     return fetched

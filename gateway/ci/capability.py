@@ -8,6 +8,7 @@ from agents.tools.tool import Tool, ToolContext, ToolError, Toolset, make_tool
 from channels.github import REPOSITORY
 from channels.github.runs import CI_FAILURE, ActionsRun, is_finished_run
 from crewgate.errors import TaskFailed
+from crewgate.phrases import Reason
 from gateway.core.accounts import Accounts
 from gateway.core.capability import Capability
 from gateway.core.intake.arrivals import EventArrival
@@ -53,7 +54,12 @@ class Ci(Capability):
         from channels.github.channel import GitHub
 
         if not isinstance(channel := self._accounts.channel("github", account), GitHub):
-            raise TaskFailed(f"the account github.{account} is no longer in crewgate.yaml")
+            raise TaskFailed(
+                Reason(
+                    f"the account github.{account} is no longer in crewgate.yaml",
+                    f"crewgate.yaml 中已没有账号 github.{account}",
+                )
+            )
         return channel.api
 
     def kinds(self) -> Mapping[str, Kind]:

@@ -13,7 +13,7 @@ from channels.protocol import Account, Bot, Channel
 from crewgate.backoff import backoff
 from crewgate.errors import CrewgateError
 from crewgate.message import Inbound, InboundEvent
-from crewgate.phrases import Language, Phrase
+from crewgate.phrases import Language, Phrase, Reason
 from gateway.core import roster
 from gateway.core.cancelling import cancel_all
 from gateway.core.cluster.leases import exclusively
@@ -43,7 +43,7 @@ class AccountConnection:
     listener: asyncio.Task[None] | None = None
     up: bool = False
     since: float = field(default_factory=time.time)  # when `up` last changed
-    error: str = ""
+    fault: Reason | None = None
     last_heard: float | None = None
     uncounted_calls: int = 0
     standby: bool = False  # listening is another node's job, so `up` says nothing
@@ -81,7 +81,7 @@ class AccountConnection:
         if bot:
             await self.store.run(roster.note_bot, self.channel, self.account, bot)
         if not self.up:
-            self.up, self.since, self.error = True, time.time(), ""
+            self.up, self.since, self.fault = True, time.time(), None
             log.info("connected", account=f"{self.channel}.{self.account}")
 
     async def recall(self, name: str) -> str | None:
@@ -146,6 +146,10 @@ class AccountConnection:
             await self.adapter.close()
 
     @property
+    def error(self) -> str:
+        return self.fault.en if self.fault else ""
+
+    @property
     def _memory(self) -> kv.Namespace[str]:
         return kv.Namespace("account", str).within(self.channel, self.account)
 
@@ -153,7 +157,11 @@ class AccountConnection:
         if self.up:
             self.up, self.since = False, time.time()
         # An SDK's own words may quote a URL that holds the token.
-        self.error = str(error) if isinstance(error, CrewgateError) else type(error).__name__
+        self.fault = (
+            error.reason
+            if isinstance(error, CrewgateError)
+            else Reason.verbatim(type(error).__name__)
+        )
         log.warning("account is down", account=f"{self.channel}.{self.account}", reason=self.error)
 
 

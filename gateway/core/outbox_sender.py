@@ -13,7 +13,7 @@ from crewgate.backoff import backoff
 from crewgate.errors import DeliveryError
 from crewgate.folders import stored_path
 from crewgate.message import Address, Mention, Outbound
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from gateway.core import roster
 from gateway.core.accounts import Accounts
 from gateway.team.loading import CurrentTeam, Team
@@ -108,7 +108,8 @@ class OutboxSender:
             claimed = await store.retry_idempotent(self._claim, row, room)
         except Exception as error:  # a post that cannot even be planned must not block its chat
             log.exception("post set aside", row=row)
-            await store.retry_idempotent(outbox.set_aside, row, room, _internal(error))
+            reason = self._current.team.crew.say(_internal(error))
+            await store.retry_idempotent(outbox.set_aside, row, room, reason)
             return
         if claimed is None:
             return
@@ -152,7 +153,10 @@ class OutboxSender:
         address, store = planned.outbound.address, self._store
         channel = self._accounts.channel(address.channel, address.account)
         if not isinstance(channel, Speaker):
-            reason = f"the account {address.channel}.{address.account} is not running"
+            reason = Reason(
+                f"the account {address.channel}.{address.account} is not running",
+                f"账号 {address.channel}.{address.account} 没有在运行",
+            )
             raise DeliveryError(reason, outcome="retry")
         parts = list(channel.render(outbound := planned.outbound))
         if outbound.mentions and delivery.post.people and delivery.post.slot.startswith(PREVIEW):
@@ -176,7 +180,8 @@ class OutboxSender:
         self, tx: Tx, delivery: Delivery, via: Address, error: DeliveryError
     ) -> None:
         outbox.lanes.hold(tx, delivery)
-        post, reason = delivery.post, str(error)
+        say = self._current.team.crew.say
+        post, reason = delivery.post, say(error.reason)
         if error.outcome == "absent" and via.kind == "group":
             roster.note_presence(tx, via, False)
             if via.account != post.address.account:  # the bot that was asked speaks instead
@@ -190,7 +195,6 @@ class OutboxSender:
             return outbox.lanes.retry(tx, delivery, error.wait or pause, reason)
         outbox.mark_failed(tx, delivery, reason)
         if error.outcome == "rejected" and post.agent:
-            say = self._current.team.crew.say
             text = say(_REFUSED, who=post.name, reason=reason, request=delivery.request)
             slot = post.slot if post.slot.startswith(PREVIEW) else ""
             outbox.add(tx, Post(post.address, text, slot=slot), request=delivery.request)
@@ -217,8 +221,10 @@ def _only(outbound: Outbound, text: str) -> Outbound:
     return replace(outbound, text=text, buttons=(), files=())
 
 
-def _internal(error: Exception) -> str:
-    return f"an internal error ({type(error).__name__})"
+def _internal(error: Exception) -> Reason:
+    return Reason(
+        f"an internal error ({type(error).__name__})", f"内部错误（{type(error).__name__}）"
+    )
 
 
 def _record(

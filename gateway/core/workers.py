@@ -5,8 +5,8 @@ from functools import cached_property
 
 import structlog
 
-from crewgate.errors import CrewgateError, RetryLater, TaskFailed
-from crewgate.phrases import Phrase
+from crewgate.errors import CrewgateError, RetryLater, TaskFailed, internal_error
+from crewgate.phrases import Phrase, Reason
 from gateway.core.capability import Capability
 from gateway.team.loading import CurrentTeam
 from orchestration.crew import Crew, Kind, Work
@@ -29,11 +29,11 @@ def _as_failure(error: Exception) -> RetryLater | TaskFailed:
     if isinstance(error, RetryLater | TaskFailed):
         return error
     if isinstance(error, StoreUnavailable):
-        return RetryLater("the database was away")
+        return RetryLater(Reason("the database was away", "数据库暂时不可用"))
     if isinstance(error, CrewgateError):
-        return TaskFailed(str(error))
+        return TaskFailed(error.reason)
     log.error("task crashed", exc_info=error)
-    return TaskFailed(f"an internal error ({type(error).__name__}); see the log", retry=True)
+    return TaskFailed(internal_error(error), retry=True)
 
 
 class Workers:
@@ -53,7 +53,7 @@ class Workers:
             claimed = await store.retry_idempotent(self._begin, crew, row, room)
         except Exception as error:
             return await store.retry_idempotent(
-                self._refuse, crew, row, room, str(_as_failure(error))
+                self._refuse, crew, row, room, _as_failure(error).reason
             )
         if claimed is None:
             return None
@@ -76,12 +76,12 @@ class Workers:
             return None
         if task.crashes and crashes.has_crashed_too_often(tx, task):
             log.error("task set aside", request=task.request, task=task.id)
-            fail(tx, crew, task, crew.say(_SET_ASIDE, times=crashes.STRIKES))
+            fail(tx, crew, task, _SET_ASIDE.reason(times=crashes.STRIKES))
             return None
         work = self.kinds[task.kind](tx, crew, task)
         return (task, work) if work else None
 
-    def _refuse(self, tx: Tx, crew: Crew, row: int, room: str, reason: str) -> None:
+    def _refuse(self, tx: Tx, crew: Crew, row: int, room: str, reason: Reason) -> None:
         """A task that cannot even begin must not block its lane."""
         if task := tasks.claim(tx, row, room, self._node):
             fail(tx, crew, task, reason)

@@ -16,6 +16,7 @@ from typing import Any
 
 from crewgate.errors import TaskFailed
 from crewgate.message import LOCAL, Address, Attachment, Inbound, Sender
+from crewgate.phrases import Reason
 from gateway.core.changes import Changes
 from gateway.core.intake.accepting import Intake
 from gateway.observability import traces
@@ -112,9 +113,20 @@ class Completion:
             while True:
                 state, posts = await store.run(self._news)
                 if state == "failed":
-                    raise TaskFailed(posts[-1].text if posts else f"Request {self.request} failed.")
+                    raise TaskFailed(
+                        Reason.verbatim(posts[-1].text)
+                        if posts
+                        else Reason(
+                            f"Request {self.request} failed.", f"请求 {self.request} 失败。"
+                        )
+                    )
                 if state == "stopped" and not posts:
-                    raise TaskFailed(f"Request {self.request} was stopped.")
+                    raise TaskFailed(
+                        Reason(
+                            f"Request {self.request} was stopped.",
+                            f"请求 {self.request} 已被停止。",
+                        )
+                    )
                 for post in posts:
                     self._after = post.id
                     yield self._extend(self._shown(post))
@@ -123,7 +135,12 @@ class Completion:
                     break
                 if self.changes.closing:
                     await self.abandon()
-                    raise TaskFailed(f"The gateway shut down during request {self.request}.")
+                    raise TaskFailed(
+                        Reason(
+                            f"The gateway shut down during request {self.request}.",
+                            f"网关在处理请求 {self.request} 时关闭了。",
+                        )
+                    )
                 while _only_drafts(await changed.take_within(patience)):
                     yield self._from_draft(room)
         key = _key(self._earlier, [self.lines[-1], ("assistant", self._answer, [])])

@@ -74,11 +74,11 @@ class Watchdog(Capability):
             tell_admins(tx, team, text, about=f"{about}:{via}", every=_AGAIN_SECONDS, avoid=via)
 
         for key, line in list(self._accounts.lines.items()):
-            if line.up or not line.error:
+            if line.up or not line.fault:
                 self._down_since.pop(key, None)
                 continue
             since = self._down_since.setdefault(key, tx.steady - clock.age(tx, line.since))
             if (down := tx.steady - since) > DOWN_SECONDS:
-                alert(_DOWN, key, "down", minutes=round(down / 60), reason=line.error)
+                alert(_DOWN, key, "down", minutes=round(down / 60), reason=line.fault)
         for post, error in outbox.in_trouble(tx, _FAILED_ATTEMPTS, tx.steady - 3 * ROUND_SECONDS):
             alert(_UNSENT, (post.address.channel, post.address.account), "unsent", reason=error)

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from channels import account_class, channel_names, traits_of
 from channels.protocol import Account, ChatAccount, EventAccount
 from crewgate.message import INTERNAL, LOCAL, Address, ChannelTraits
+from crewgate.phrases import Reason
 from crewgate.schema import Destination, Duration, Invalid, is_switched_off, nearest
 from gateway.team.rates import Rates
 from orchestration.config import CrewConfig
@@ -114,9 +115,21 @@ class TeamConfig(CrewConfig):
             return Address(channel, "main", chat, "group")
         accounts = self.channels.get(channel, {})
         if not accounts or any(isinstance(each, EventAccount) for each in accounts.values()):
-            raise Invalid(f"there is no `{channel}` bot under `channels` to post with", "channel")
+            raise Invalid(
+                Reason(
+                    f"there is no `{channel}` bot under `channels` to post with",
+                    f"`channels` 下没有可用来发消息的 `{channel}` 机器人",
+                ),
+                "channel",
+            )
         name = destination.account or min(accounts, key=lambda each: not accounts[each].enabled)
         if (account := accounts.get(name)) is None:
-            raise Invalid(f"`{channel}` has no such account. {nearest(name, accounts)}", "account")
+            raise Invalid(
+                Reason(
+                    f"`{channel}` has no such account. {nearest(name, accounts)}",
+                    f"`{channel}` 没有这个账号。{nearest(name, accounts).zh}",
+                ),
+                "account",
+            )
         kind = account.kind_of(chat) if isinstance(account, ChatAccount) else "group"
         return Address(channel, name, chat, kind, thread)

@@ -58,7 +58,7 @@ def _steer(tx: Tx, arrival: Arrival, verb: str, key: str) -> str:
     except NotFoundError:
         return crew.say(_NO_RUN, run=key[:40].replace("`", ""))
     except CrewgateError as error:
-        return str(error)
+        return crew.say(error.reason)
     return crew.say(_RETRYING if verb == "retry" else _CANCELLED, title=run.title, run=key)
 
 

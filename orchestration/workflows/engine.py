@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from crewgate.errors import CrewgateError, NotFoundError, TaskFailed
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from crewgate.schema import nearest
 from orchestration.crew import Crew
 from orchestration.verdicts import REJECTED, first_line
@@ -68,7 +68,12 @@ def retry(tx: Tx, crew: Crew, key: str, step: str | None = None) -> Run:
     paused = [each for each in open_below(tx, run.task) if each.waits_for == "allowance"]
     failed = [name for name in run.graph.steps if run.steps[name].status == "failed"]
     if not (step or paused or failed or run.task.state in ("failed", "stopped")):
-        raise CrewgateError(f"Nothing in {run.title} has failed or is paused.")
+        raise CrewgateError(
+            Reason(
+                f"Nothing in {run.title} has failed or is paused.",
+                f"{run.title} 没有失败或暂停的步骤。",
+            )
+        )
     allowances.refill(tx, paused, crew.config.limits.turns_per_request)
     for name in [step] if step else failed:
         engine.redo(name)
@@ -79,7 +84,9 @@ def retry(tx: Tx, crew: Crew, key: str, step: str | None = None) -> Run:
 
 def cancel(tx: Tx, key: str) -> None:
     if not (run := Run.held(tx, key)).is_open:
-        raise CrewgateError(f"Run {key} has already ended ({run.task.state}).")
+        raise CrewgateError(
+            Reason(f"Run {key} has already ended ({run.task.state}).", f"运行 {key} 已经结束。")
+        )
     tasks.stop(tx, run.task)
 
 
@@ -149,11 +156,12 @@ class Engine:
     def mark_failed(self, name: str, author: str | None) -> None:
         """The chat is told if an agent did this, but not if the operator did."""
         self.stop_step(name)
-        progress, reason = self.run.steps[name], "marked as failed"
+        progress, reason = self.run.steps[name], Reason("marked as failed", "被标记为失败")
         if author:
-            reason += f" by {self._crew.config.label_of(author)}"
+            who = self._crew.config.label_of(author)
+            reason = Reason(f"marked as failed by {who}", f"被 {who} 标记为失败")
             self._notices.failed(self.run.graph.steps[name], reason)
-        progress.status, progress.phase, progress.error = "failed", "work", reason
+        progress.status, progress.phase, progress.error = "failed", "work", self._crew.say(reason)
         progress.waived = None
 
     def stop_step(self, name: str) -> None:
@@ -215,7 +223,7 @@ class Engine:
             verdict = move(StepRunner(self._tx, self._crew, self.run, step, self._outputs))
         except TaskFailed as error:
             progress = self.run.steps[step.id]
-            progress.status, progress.error = "failed", self._notices.failed(step, str(error))
+            progress.status, progress.error = "failed", self._notices.failed(step, error.reason)
             return
         if verdict is not None:
             self._notices.post_results(step)

@@ -5,6 +5,7 @@ from functools import partial
 
 from agents.sandbox import shell
 from agents.tools.tool import ToolContext, ToolError
+from crewgate.phrases import Phrase
 from orchestration.crew import Crew, Work
 from orchestration.payloads import JobPayload
 from store import tasks
@@ -13,6 +14,16 @@ from store.sql import Tx
 from store.tasks import Ending, Task
 
 CHECK, COMMAND = "check", "command"  # kinds of task
+
+_CUT_OFF = Phrase("cut off; it may or may not have taken effect", "中途被打断，不确定是否已生效")
+_NO_AGENT = Phrase(
+    "the agent `{agent}` is no longer in crewgate.yaml", "crewgate.yaml 中已没有成员 `{agent}`"
+)
+_NOT_RUN = {
+    CHECK: Phrase("its check could not run: {why}", "检查无法运行：{why}"),
+    COMMAND: Phrase("its command could not run: {why}", "命令无法运行：{why}"),
+}
+_EXITED = Phrase("exit code {code}", "退出码 {code}")
 
 
 def begin_check(tx: Tx, crew: Crew, task: Task) -> Work:
@@ -24,7 +35,7 @@ def begin_check(tx: Tx, crew: Crew, task: Task) -> Work:
 def begin_command(tx: Tx, crew: Crew, task: Task) -> Work | None:
     """Records the start before the command runs, so that a crash cannot make it run twice."""
     if was_cut_off(task):
-        tasks.end(tx, task, "failed", "cut off; it may or may not have taken effect")
+        tasks.end(tx, task, "failed", crew.say(_CUT_OFF))
         return None
     replace(JobPayload.of(task), started=True).put_in(task)
     tasks.save(tx, task)
@@ -39,7 +50,7 @@ def was_cut_off(command: Task) -> bool:
 async def _execute(crew: Crew, task: Task, store: Store) -> None:
     """Only a command that ran leaves an `output`; one that could not is not the owner's fault."""
     if (agent := crew.config.by_id.get(task.agent)) is None:
-        reason = f"the agent `{task.agent}` is no longer in crewgate.yaml"
+        reason = crew.say(_NO_AGENT, agent=task.agent)
         return await store.retry_idempotent(_finish, task, "failed", reason)
     context = ToolContext(crew.config, crew.folder, agent, task, store)
     job = JobPayload.of(task)
@@ -48,11 +59,11 @@ async def _execute(crew: Crew, task: Task, store: Store) -> None:
         ran = await shell.run_command(context, command, seconds=job.timeout)
     except ToolError as error:
         return await store.retry_idempotent(
-            _finish, task, "failed", f"its {task.kind} could not run: {error}"
+            _finish, task, "failed", crew.say(_NOT_RUN[task.kind], why=error.reason)
         )
     replace(job, output=ran.output).put_in(task)
     return await store.retry_idempotent(
-        _finish, task, "failed" if ran.code else "done", f"exit code {ran.code}"
+        _finish, task, "failed" if ran.code else "done", crew.say(_EXITED, code=ran.code)
     )
 
 

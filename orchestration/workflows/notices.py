@@ -1,7 +1,7 @@
 """What a run says in the chat."""
 
 from crewgate.message import INTERNAL, Address
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from orchestration.crew import Crew
 from orchestration.workflows.definition import Step
 from orchestration.workflows.state import Run
@@ -69,8 +69,8 @@ class Notices:
         if self._run.given.is_unattended and not any(each.on_platform for each in places.values()):
             self._crew.tell_admins(self._tx, text)
 
-    def failed(self, step: Step, reason: str) -> str:
-        run, line = self._run, " ".join(reason.split())
+    def failed(self, step: Step, reason: Reason) -> str:
+        run, line = self._run, " ".join(self._crew.say(reason).split())
         values = {"title": run.title, "request": run.task.request, "run": run.key}
         self.alert(self._crew.say(_FAILED, step=step.id, reason=line, **values))
         return line

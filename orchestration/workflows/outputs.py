@@ -7,6 +7,7 @@ from typing import Any
 from agents.config import Agent
 from agents.memory.references import condense
 from crewgate.errors import TaskFailed
+from crewgate.phrases import Reason
 from orchestration.verdicts import APPROVED, REJECTED
 from orchestration.workflows import references
 from orchestration.workflows.definition import Step
@@ -78,7 +79,12 @@ class Outputs:
         try:
             return references.descend(value, rest)
         except KeyError as error:
-            raise TaskFailed(f"${{{'.'.join(path)}}} finds no `{error.args[0]}`") from None
+            raise TaskFailed(
+                Reason(
+                    f"${{{'.'.join(path)}}} finds no `{error.args[0]}`",
+                    f"${{{'.'.join(path)}}} 中找不到 `{error.args[0]}`",
+                )
+            ) from None
 
     def fill(self, template: str) -> str:
         return references.fill(template, self.lookup)

@@ -8,6 +8,7 @@ from typing import Any
 
 from crewgate.errors import TaskFailed
 from crewgate.json_reader import read_json, well_formed
+from crewgate.phrases import Reason
 
 Lookup = Callable[[list[str]], Any]
 
@@ -155,11 +156,21 @@ def as_items(value: Any) -> list[Any]:
     if isinstance(value, dict):
         lists = [each for each in value.values() if isinstance(each, list)]
         if len(lists) != 1 and not isinstance(value, ByAgent):
-            raise TaskFailed("`for_each` got an object; name the field that holds the list")
+            raise TaskFailed(
+                Reason(
+                    "`for_each` got an object; name the field that holds the list",
+                    "`for_each` 得到的是一个对象，请指明存放列表的字段",
+                )
+            )
         value = list(value.values()) if isinstance(value, ByAgent) else lists[0]
     items = value if isinstance(value, list) else _points(as_text(value))
     if len(items) > MAX_ITEMS:
-        raise TaskFailed(f"`for_each` got {len(items)} items; the most is {MAX_ITEMS}")
+        raise TaskFailed(
+            Reason(
+                f"`for_each` got {len(items)} items; the most is {MAX_ITEMS}",
+                f"`for_each` 得到 {len(items)} 项，最多只能有 {MAX_ITEMS} 项",
+            )
+        )
     return items
 
 
@@ -178,7 +189,10 @@ def _json_among_words(text: str) -> Any:
                 at += 1
     except (ValueError, RecursionError) as error:
         raise TaskFailed(
-            f"`for_each` got broken JSON ({error}); give the step that wrote it a `schema`"
+            Reason(
+                f"`for_each` got broken JSON ({error}); give the step that wrote it a `schema`",
+                f"`for_each` 得到的 JSON 不完整或有误（“{error}”），请给生成它的步骤加上 `schema`",
+            )
         ) from None
     return found if len(found) > 1 else found[0]
 

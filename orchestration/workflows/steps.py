@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from crewgate.errors import TaskFailed
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from crewgate.schema import Destination, Invalid
 from orchestration import questions
 from orchestration.crew import Crew
@@ -27,6 +27,10 @@ REFUSED = "(refused)"  # a person ended the run, whatever its branches say
 _SKIP = "SKIP"
 _MAX_UNCLEAR = 2
 _LONGEST_SHOWN = 20_000
+_CHECK_REPORT = Phrase(
+    "`{command}` failed: {result}\n\n{output}", "`{command}` 未通过：{result}\n\n{output}"
+)
+_COMMAND_FAILED = Phrase("`{command}`: {why}. {output}", "`{command}`：{why}。{output}")
 _OUT_OF_ROUNDS = Phrase(
     "`{step}` has sent the work back {rounds} time(s). Approve it as it is, reject it to end the "
     "run, or have it revised once more.",
@@ -95,14 +99,14 @@ class StepRunner:
             else:
                 progress.todo.insert(0, part)
                 who = self._crew.config.label_of(child.agent)
-                progress.error = progress.error or f"{who}: {child.result}"
+                progress.error = progress.error or self._crew.say(_why_ended(child).about(who))
             return self._start_next_parts()
         if progress.phase == "run":
             return self._on_command_ended(child)
         if progress.phase == "check" and JobPayload.of(child).output is not None:
             return self._on_check_ended(child)
         if child.state != "done":
-            raise TaskFailed(child.result or child.state)
+            raise TaskFailed(_why_ended(child))
         return (
             self._on_rerun_decision(child)
             if progress.phase == "rerun"
@@ -135,7 +139,7 @@ class StepRunner:
         if progress.open:
             return None
         if progress.error:
-            raise TaskFailed(progress.error)
+            raise TaskFailed(Reason.verbatim(progress.error))
         return (
             self._read_verdicts()
             if progress.parts and self._outputs.choices(step)
@@ -146,7 +150,12 @@ class StepRunner:
         step = self._step
         agent = part if step.for_each is None else step.agent[0]
         if (reader := self._crew.config.by_id.get(agent)) is None:
-            raise TaskFailed(f"the agent `{agent}` is no longer in crewgate.yaml")
+            raise TaskFailed(
+                Reason(
+                    f"the agent `{agent}` is no longer in crewgate.yaml",
+                    f"crewgate.yaml 中已没有成员 `{agent}`",
+                )
+            )
         earlier = tuple(self._progress.attempts.get(part, ()))
         payload = TurnPayload(schema=step.reply_schema, earlier_attempts=earlier)
         return self._spawn(part, TURN, payload, agent, self._outputs.prompt(step, reader, item))
@@ -211,7 +220,7 @@ class StepRunner:
         if progress.loops < step.max_loop:
             return progress.verdict
         if step.kind == "check":
-            raise TaskFailed(f"its check failed {progress.loops} time(s): {progress.text[-300:]}")
+            raise TaskFailed(_check_failed(progress.loops, progress.text))
         text = self._crew.say(_OUT_OF_ROUNDS, step=step.id, rounds=progress.loops)
         return self._ask("decide", text, [APPROVED, REJECTED, progress.verdict])
 
@@ -221,7 +230,9 @@ class StepRunner:
             progress.failed_checks = 0
             return self._ask_for_approval()
         command, output = self._outputs.shown(step.check), JobPayload.of(check).output or ""
-        report = f"`{command}` failed: {check.result}\n\n{output}".strip()
+        report = self._crew.say(
+            _CHECK_REPORT, command=command, result=check.result, output=output
+        ).strip()
         back = next((each for each in (REVISE, REJECTED) if each in self._branches), None)
         if back and step.kind == "check":
             progress.text, progress.verdict = report, back
@@ -229,7 +240,7 @@ class StepRunner:
         progress.failed_checks += 1
         if progress.failed_checks >= step.max_loop or not step.agent:
             progress.phase, progress.note = "work", f"[The check failed last time]\n{report}"
-            raise TaskFailed(f"its check failed {progress.failed_checks} time(s): {output[-300:]}")
+            raise TaskFailed(_check_failed(progress.failed_checks, output))
         return self._send_back(f"[Not done yet: the check failed. Fix the cause.]\n{report}")
 
     def _ask_for_approval(self) -> str | None:
@@ -296,7 +307,11 @@ class StepRunner:
         output = JobPayload.of(command).output or ""
         if command.state != "done":
             shown = self._outputs.shown(self._step.run)
-            raise TaskFailed(f"`{shown}`: {command.result}. {output[-300:]}")
+            raise TaskFailed(
+                _COMMAND_FAILED.reason(
+                    command=shown, why=_why_ended(command), output=Reason.quoted(output[-300:])
+                )
+            )
         if self._step.kind == "run":
             self._progress.text = output
         return self._progress.verdict
@@ -304,7 +319,12 @@ class StepRunner:
     def _on_rerun_decision(self, question: Task) -> str | None:
         answer = QuestionPayload.of(question)
         if answer.choice == REJECTED:
-            raise TaskFailed(f"its command was cut off, and {answer.by} chose not to run it again")
+            raise TaskFailed(
+                Reason(
+                    f"its command was cut off, and {answer.by} chose not to run it again",
+                    f"命令中途被打断，{answer.by} 选择不再重新运行",
+                )
+            )
         self._progress.command = None
         return self._progress.verdict if answer.choice == _SKIP else self._run_command()
 
@@ -318,12 +338,14 @@ class StepRunner:
         address = self._run.task.origin.address
         if step.channel:
             if not (chat := fill(step.target).strip()):
-                raise TaskFailed(f"its `target` is empty: {step.target}")
+                raise TaskFailed(
+                    Reason(f"its `target` is empty: {step.target}", f"`target` 为空：{step.target}")
+                )
             place = Destination(channel=step.channel, chat=chat, account=step.account)
             try:
                 address = crew.reach(self._tx, place)
             except Invalid as error:
-                raise TaskFailed(str(error)) from None
+                raise TaskFailed(error.reason) from None
         self._progress.text = text = fill(step.message)
         # Only the file's own words and `mention` can mention: what was filled in is untrusted.
         people = {each.label: each.id for each in crew.people.mentioned_in(step.message)}
@@ -334,6 +356,20 @@ class StepRunner:
         if text.strip():
             Notices(self._tx, crew, self._run).post(Post(address, text, people=(*people.items(),)))
         return ""
+
+
+def _why_ended(child: Task) -> Reason:
+    if child.state == "stopped":
+        return Reason("stopped", "已被停止")
+    return Reason.verbatim(child.result or child.state)
+
+
+def _check_failed(times: int, output: str) -> Reason:
+    tail = output[-300:]
+    return Reason(
+        f"its check failed {times} time(s): {tail}",
+        f"检查 {times} 次未通过" + (f"：“{tail}”" if tail else ""),
+    )
 
 
 def _verdict_in(reply: str, choices: list[str]) -> str | None:

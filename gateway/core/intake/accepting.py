@@ -89,6 +89,6 @@ class Intake:
             elif isinstance(each, Event):
                 events.accept(tx, team, self._capabilities, channel, account, each)
             elif isinstance(each, Bounce):
-                outbox.mark_bounced(tx, each)
+                outbox.mark_bounced(tx, each, team.config.language)
             else:
                 groups.accept_change(tx, team, each)

@@ -94,7 +94,7 @@ async def fault_from(site, name, response):
 async def test_errors_are_read_as_their_provider_means_them(site):
     await start(site, GEMINI)
     fault = await fault_from(site, GEMINI, listed(429, "Slow down", {"retryDelay": "14.5s"}))
-    assert (fault.reason, fault.kind, fault.wait) == ("HTTP 429, Slow down", "transient", 14.5)
+    assert (fault.reason.en, fault.kind, fault.wait) == ("HTTP 429, Slow down", "transient", 14.5)
     fault = await fault_from(site, GEMINI, listed(400, "Expired", {"reason": "API_KEY_INVALID"}))
     assert fault.account and not fault.refused
     too_long = listed(400, "The input token count (9) exceeds the maximum")
