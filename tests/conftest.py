@@ -14,6 +14,7 @@ from tests.support.gateways import KEY_VARIABLES, TOKEN, Site, empty_database
 from tests.support.postgres import Postgres
 
 pytest_plugins = [
+    "tests.support.any_chat",
     "tests.support.cluster_fixtures",
     "tests.support.constants",
     "tests.support.puppet",

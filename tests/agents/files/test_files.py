@@ -78,13 +78,12 @@ async def test_a_long_file_is_read_in_pages_that_split_no_character(site):
 async def test_what_cannot_be_read_or_written_says_why(site):
     for name in ("HEAD", "objects/x"):
         site.write(f"shared/origin.git/{name}", "")
-    site.write("shared/binary", "a\0b").with_name("old.csv").write_bytes("销量".encode("gbk"))
+    site.write("shared/binary", "a\0b")
     await start(site, paths={"shared": "write"})
     expected = [
         (call("read", path="missing"), "No such file"),
         (call("read", path="shared/binary"), "binary file of 3 bytes"),
         (call("read", path="shared/binary", offset=-1), "no offset -1"),
-        (call("read", path="shared/old.csv"), "not UTF-8"),
         (call("read", path="a\0b"), "cannot be stored"),
         (call("read", path="a" * 5000), "too long"),
         (call("write", path="shared", content=""), "Is a directory"),

@@ -1,0 +1,50 @@
+"""Text files as people save them: Excel's GBK, Notepad's UTF-16 and the like."""
+
+import codecs
+
+SAMPLE = 1 << 18  # so many bytes are enough to tell an encoding
+
+# What editors and spreadsheets save. With rarer ones in the list, a short file is mistaken more
+# often, and plain ASCII can pass for UTF-7 or HZ.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("gb18030", "big5", "cp932", "cp949", "cp1250", "cp1251", "cp1252"),
+)
+
+
+def encoding_of(data: bytes, most: int | None = None) -> str:
+    """The codec for the first `most` bytes. It keeps a byte order mark, as the first character."""
+    import chardet
+
+    found = chardet.detect(
+        data,
+        max_bytes=most or len(data) + 1,
+        compat_names=False,
+        include_encodings=_ENCODINGS,
+        no_match_encoding="utf-8",
+    )["encoding"]
+    if found in ("utf-16", "utf-32"):  # these codecs would write this machine's byte order
+        return f"{found}-le" if data.startswith(codecs.BOM_UTF16_LE) else f"{found}-be"
+    # ASCII fits every code page, and chardet may name any, or none if it has colour codes.
+    if not found or found == "utf-8-sig" or (data.isascii() and not found.startswith("utf")):
+        return "utf-8"
+    return found
+
+
+def decode_part(data: bytes, encoding: str, *, is_last: bool) -> tuple[str, int]:
+    """The text, and how many bytes it took: a character that the cut splits is left out."""
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    text = decoder.decode(data, final=is_last)
+    return text.removeprefix("\ufeff"), len(data) - len(decoder.getstate()[0])
+
+
+def start_of_text(data: bytes, characters: int) -> str | None:
+    """At least so many characters, if the file has them. None if it is not text."""
+    start = data[: 4 * characters + 4]
+    text, _ = decode_part(start, encoding_of(data, SAMPLE), is_last=len(start) == len(data))
+    return None if "\0" in text or text.count("\ufffd") > len(text) / 100 else text
+
+
+def saved_as(encoding: str) -> str:
+    """The code page of the program that saved such a file. chardet names a larger one."""
+    return {"gb18030": "gbk", "big5hkscs": "cp950"}.get(encoding, encoding)
