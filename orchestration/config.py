@@ -20,6 +20,8 @@ class CrewConfig(AgentsConfig, RoutingConfig):
             if self.people_by_name[person.name] is not person:
                 message = "two people have this name; give each their own, or merge their ids"
                 raise Invalid(message, "people", index, "name")
+            for agent in person.agents or ():
+                self.require_agent(agent, "people", index, "agents")
         return self
 
     def timezone_of(self, channel: str, sender: Sender | None) -> str:

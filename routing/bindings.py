@@ -27,6 +27,10 @@ class Place:
     roles: tuple[str, ...] = ()
     senders: tuple[str, ...] = ()  # the sender's ids, and their name in `people`
     group_is_guild: bool = False
+    limited_to: tuple[str, ...] | None = None  # the sender's `agents` in `people`
+
+    def may_address(self, agent: str) -> bool:
+        return self.limited_to is None or agent in self.limited_to
 
     @property
     def server(self) -> str:

@@ -9,12 +9,13 @@ from crewgate.message import ChannelTraits, ChatKind, Sender
 from crewgate.schema import Invalid, Many, Regex, Section, TimeZone, nearest
 from routing.words import fold
 
-PERSON_KEYS = ("name", "admin", "timezone")  # any other key of a person names a channel
+PERSON_KEYS = ("name", "admin", "agents", "timezone")  # any other key of a person names a channel
 
 
 class Person(Section):
     name: str
     admin: bool = False
+    agents: Many[str] | None = None  # all that they may address; default: no limit
     timezone: TimeZone | None = None
     ids: dict[str, Many[str]] = {}  # by channel; written beside `name`, as `<channel>: 501`
 
@@ -29,6 +30,9 @@ class Person(Section):
             if isinstance(value, bool | dict):
                 raise Invalid(f"unknown key. {nearest(key, PERSON_KEYS)}", key)
         return own | {"ids": given}
+
+    def may_address(self, agent: str) -> bool:
+        return self.agents is None or agent in self.agents
 
 
 class Match(Section):

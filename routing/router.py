@@ -11,6 +11,8 @@ from routing.config import Binding, Person
 from routing.mentions import NameIndex
 from routing.words import in_word
 
+LIMITED = "limited"  # the tier of a message for an agent that its sender may not address
+
 
 @dataclass(frozen=True, slots=True)
 class MessageContext:
@@ -86,21 +88,50 @@ class Router:
             roles=message.roles,
             senders=(*message.sender.ids, *([person.name] if person else [])),
             group_is_guild=traits.group_is_guild,
+            limited_to=person.agents if person else None,
         )
 
     def team(self, place: Place, other_accounts: Collection[str] = ()) -> Collection[str]:
         """The agents that this sender can reach in this chat."""
+        team = self._team_of_chat(place, other_accounts)
+        if place.limited_to is None:
+            return team
+        return [agent for agent in place.limited_to if agent in team or self._is_open(place)]
+
+    def hosts(self, place: Place) -> Collection[str]:
+        """Whose direct chat this is, on the local channel or an agent's own bot; else nobody's.
+
+        What is said there is for them, whomever it names.
+        """
+        if place.kind != "direct":
+            return ()
         if place.channel == LOCAL:
-            return self._talks_to.keys()
-        entries = self.bindings.could_choose(place)
-        for account in other_accounts:
-            entries |= self.bindings.could_choose(replace(place, account=account))
-        return self.reachable_from(entries)
+            return (place.account,) if place.account in self._talks_to else ()
+        is_own_bot = (place.channel, place.account) in self.owners
+        return self.bindings.could_choose(place) if is_own_bot else ()
+
+    def addressable(self, place: Place, other_accounts: Collection[str] = ()) -> Collection[str]:
+        """Those that a mention, a reply or `/agent` reaches."""
+        if hosts := self.hosts(place):
+            return list(filter(place.may_address, hosts))
+        return self.team(place, other_accounts)
 
     def decide(self, place: Place, text: str, context: MessageContext) -> RoutingDecision:
+        decision = self._decide(place, text, context)
+        if place.limited_to is None or not decision.agents:
+            return decision
+        return self._within_limit(place, context, decision)
+
+    def _decide(self, place: Place, text: str, context: MessageContext) -> RoutingDecision:
+        """Where the message would go if its sender could address the whole of the chat's team."""
         named = [mention.id for mention in self.names.mentioned_in(text)]
-        replied, choice = context.replied_agent, context.choice
-        team = self.team(place, context.other_accounts) if named or replied or choice else ()
+        replied = context.replied_agent
+        choice = context.choice if context.choice and place.may_address(context.choice) else None
+        team: Collection[str] = ()
+        if (named or replied or choice) and not (team := self.hosts(place)):
+            team = self._team_of_chat(place, context.other_accounts)
+            if place.limited_to is not None:
+                team = {*team, *self.team(place, context.other_accounts)}
         outside = [agent for agent in (*named, replied) if agent and agent not in team]
         note = f"; {', '.join(outside)} is not of this chat's team" if outside else ""
 
@@ -124,6 +155,42 @@ class Router:
             return RoutingDecision((choice,), "choice", f"{choice} was chosen for this chat{note}")
         decision = self.bindings.choose(place, text)
         return replace(decision, why=decision.why + note) if note else decision
+
+    def _within_limit(
+        self, place: Place, context: MessageContext, decision: RoutingDecision
+    ) -> RoutingDecision:
+        """Applies the sender's `agents`. Where they named nobody, one of those stands in."""
+        wanted = decision.llm.among if decision.llm else decision.agents
+        allowed = tuple(filter(place.may_address, wanted))
+        if allowed == wanted and place.may_address(decision.agents[0]):
+            return decision
+        limit = ", ".join(place.limited_to or ()) or "nobody"
+        why = f"{decision.why}; `people` lets the sender address only {limit}"
+        if allowed and decision.llm:
+            llm = decision.llm.model_copy(update={"among": allowed})
+            return replace(decision, agents=allowed[:1], why=why, llm=llm)
+        if allowed:
+            return replace(decision, agents=allowed, why=why)
+        is_shared_bot = (place.channel, place.account) not in self.owners
+        is_addressed = decision.tier in ("mention", "reply")
+        if is_shared_bot and not is_addressed and (team := list(self.team(place))):
+            return RoutingDecision((team[0],), "person", why)
+        is_for_us = is_addressed or context.mentions_bot or place.kind == "direct"
+        return RoutingDecision((), LIMITED if is_for_us else "ignored", why)
+
+    def _team_of_chat(self, place: Place, other_accounts: Collection[str]) -> Collection[str]:
+        if place.channel == LOCAL:
+            return self._talks_to.keys()
+        entries = self.bindings.could_choose(place)
+        for account in other_accounts:
+            entries |= self.bindings.could_choose(replace(place, account=account))
+        return self.reachable_from(entries)
+
+    def _is_open(self, place: Place) -> bool:
+        """Whether a person's `agents` need no binding here: none gives the chat to other agents."""
+        if (place.channel, place.account) in self.owners:
+            return False
+        return place.kind == "direct" or self.bindings.choose(place, "").tier == "default"
 
     def _reachable_from(self, entries: frozenset[str]) -> frozenset[str]:
         reached, frontier = set(entries), list(entries)

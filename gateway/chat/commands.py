@@ -1,10 +1,9 @@
 """/help, /agents, /agent, /new and /why."""
 
-from collections.abc import Collection
-
 from crewgate.phrases import Phrase
 from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
+from gateway.core.intake.reach import addressable, limit_notice
 from orchestration.ownership import askers
 from routing.words import fold
 from store import awaited_questions, receipts, stops, transcript
@@ -19,6 +18,11 @@ _CHOSEN = Phrase(
 )
 _UNCHOSEN = Phrase("Your messages here are routed as usual.", "你在这里的消息按规则分派。")
 _WHICH = Phrase("Send `/agent NAME` with one of: {team}.", "请发送 `/agent 名字`，可选：{team}。")
+_OWN_CHAT = Phrase(
+    "This is your direct chat with {who}, and that cannot change. "
+    "To talk to another agent, use its own chat or a group.",
+    "这是你与 {who} 的私聊，不能更换成员。要找其他成员，请使用它的私聊或群聊。",
+)
 _AFRESH = Phrase("Started a new conversation.", "已开始新的对话。")
 _OTHERS_AT_WORK = Phrase(
     "Work for {who} is under way here, so the conversation goes on. "
@@ -41,11 +45,6 @@ _WENT = Phrase(
 _WOKE_NOBODY = Phrase("The last message woke nobody: {why}.", "上一条消息没有唤醒任何成员：{why}。")
 
 
-def _team(arrival: Arrival) -> Collection[str]:
-    team = arrival.team.crew.router.team(arrival.place, arrival.other_accounts)
-    return [agent.id for agent in arrival.team.config.agents if agent.id in team]
-
-
 def _help(tx: Tx, arrival: Arrival, _: str) -> str:
     say = arrival.team.crew.say
     lines = (f"- /{name}: {say(each.help)}" for name, each in sorted(arrival.commands.items()))
@@ -53,15 +52,21 @@ def _help(tx: Tx, arrival: Arrival, _: str) -> str:
 
 
 def _agents(tx: Tx, arrival: Arrival, _: str) -> str:
-    agents = (arrival.team.config.by_id[each] for each in _team(arrival))
-    return "\n".join(f"- **{a.label}** (`{a.id}`) {a.description}".rstrip() for a in agents)
+    agents = (arrival.team.config.by_id[each] for each in addressable(arrival))
+    lines = (f"- **{a.label}** (`{a.id}`) {a.description}".rstrip() for a in agents)
+    return "\n".join(lines) or limit_notice(arrival)
 
 
 def _agent(tx: Tx, arrival: Arrival, name: str) -> str:
-    crew, team = arrival.team.crew, _team(arrival)
+    crew, team = arrival.team.crew, addressable(arrival)
     name = name.rstrip(".!。！")
+    agent = crew.router.names.get(name)
+    if not team or (agent and not arrival.place.may_address(agent)):
+        return limit_notice(arrival)
+    if len(crew.router.hosts(arrival.place)) == 1:
+        return crew.say(_OWN_CHAT, who=crew.config.label_of(team[0]))
     choices, sender = CHOSEN_AGENTS.within(arrival.address.room), arrival.inbound.sender.id
-    if (agent := crew.router.names.get(name)) and agent in team:
+    if agent and agent in team:
         choices.put(tx, sender, agent)
         awaited_questions.take(
             tx, *arrival.rooms

@@ -24,7 +24,7 @@ class Probe(Section):
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    agent: str
+    agent: str  # empty if the sender may not address the one that it is for
     tier: str
     why: str
 
@@ -45,6 +45,7 @@ def explain(team: Team, probe: Probe) -> Explanation:
         probe.roles,
         (sender, *([person.name] if person else [])),
         team.config.traits(probe.channel).group_is_guild,
+        person.agents if person else None,
     )
     decision = team.crew.router.decide(place, probe.text, MessageContext())
-    return Explanation(decision.agents[0], decision.tier, decision.why)
+    return Explanation("".join(decision.agents[:1]), decision.tier, decision.why)

@@ -9,14 +9,14 @@ from crewgate.phrases import Phrase
 from gateway.core import admins, roster
 from gateway.core.capability import Capability
 from gateway.core.chat_commands import Command, parse_command
-from gateway.core.intake import admission, groups, rates
+from gateway.core.intake import admission, groups, rates, reach
 from gateway.core.intake.arrivals import FETCH_ATTACHMENTS, Arrival, start_tasks
 from gateway.core.intake.groups import BotsInChat, bots_in_chat
 from gateway.team.loading import Team
 from orchestration.payloads import FetchPayload
 from orchestration.turn_input import with_speaker
 from routing.bindings import RoutingDecision
-from routing.router import MessageContext, typed_text
+from routing.router import LIMITED, MessageContext, typed_text
 from routing.words import visible
 from store import moved_groups, outbox, receipts, tasks, transcript
 from store.outbox import Post
@@ -202,6 +202,8 @@ def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) ->
     situation = _situation(tx, arrival, bots, wish)
     router = arrival.team.crew.router
     decision = router.decide(arrival.place, "" if wish.only else arrival.text, situation)
+    if decision.tier == LIMITED:
+        reach.tell_of_limit(tx, arrival)
     if not decision.agents:
         return decision
     if refusal := rates.refuse_message(tx, arrival):
