@@ -123,6 +123,7 @@ class Fetched:
     text: str = ""  # instead of `data`, for a quoted or forwarded message
     name: str = ""
     media_type: str = ""
+    attachments: tuple[Attachment, ...] = ()  # those of that message, which are fetched in turn
 
 
 @runtime_checkable

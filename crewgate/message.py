@@ -95,6 +95,7 @@ class Attachment:
     name: str = ""
     media_type: str = ""
     size: int = 0
+    account: str = ""  # the bot that received it; the gateway fills this in
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +116,10 @@ class Inbound:
     team: str = ""
     roles: tuple[str, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+    album: str = ""  # equal for files that were sent together and arrive one by one
+    quoted_album: str = ""  # that of the message replied to
+    # More may follow at once: after a long text that was cut mid-line, or between whole lines.
+    piece: Literal["", "cut", "lines"] = ""
 
     @property
     def addresses(self) -> tuple[Address, ...]:
@@ -163,7 +168,15 @@ class Bounce:
     reason: Reason
 
 
-InboundEvent = Inbound | Event | ChatChange | Bounce
+@dataclass(frozen=True, slots=True)
+class Recall:
+    """A message was recalled or deleted. Of its address, the account and the chat are enough."""
+
+    address: Address
+    id: str
+
+
+InboundEvent = Inbound | Event | ChatChange | Bounce | Recall
 
 
 @dataclass(frozen=True, slots=True)

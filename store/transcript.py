@@ -13,7 +13,7 @@ from store.sql import LAST_ID, Query, Sql, Tx, bound
 from store.tables import messages, sent
 
 # Agents are shown the first three. Of a message from a stranger only the fact is kept.
-Role = Literal["person", "agent", "event", "command", "notice", "unheard"]
+Role = Literal["person", "agent", "event", "command", "notice", "unheard", "recalled"]
 
 
 class Extras(NamedTuple):
@@ -84,6 +84,11 @@ _posted_as = (
 )
 _POSTED_AS = Query(Message, _posted_as)
 _POSTED_BY = Query(Message, _posted_as.where(sent.c.account == bindparam("account")))
+_RECALL = Sql(
+    update(messages)
+    .where(_c.id == bindparam("message"), _c.role == "person")
+    .values(role="recalled", text="[recalled]")
+)
 _SET_EXTRAS = Sql(update(messages).where(_c.id == bindparam("message")).values(bound("extras")))
 
 
@@ -142,6 +147,11 @@ def files_of(tx: Tx, message: int) -> tuple[str, ...]:
 def set_files(tx: Tx, message: int, files: list[str]) -> None:
     """Record the uploads of a person's message, which has no other extras."""
     tx.run(_SET_EXTRAS, message=message, extras=json.dumps({"files": files}))
+
+
+def recall(tx: Tx, message: int) -> bool:
+    """Keep only the fact of a person's message. False if it is not one, or is recalled already."""
+    return bool(tx.run(_RECALL, message=message))
 
 
 def forget_platform_ids(tx: Tx, room: str) -> None:

@@ -4,6 +4,7 @@ There a parser that hangs can be ended, and one that is only slow holds up nobod
 """
 
 import asyncio
+import base64
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,13 @@ def has_extra() -> bool:
 async def as_markdown(suffix: str, data: bytes, *details: str) -> str:
     """Empty if the document cannot be read. Raises `subprocess.TimeoutExpired`."""
     return await asyncio.wrap_future(_converters.submit(_convert, data, suffix, *details))
+
+
+async def scanned_pages(suffix: str, data: bytes, most: int) -> dict[int, bytes]:
+    """A PDF's pages that are pictures, by number. The first `most` are JPEGs, the rest empty."""
+    listed = await as_markdown(".scans", data, str(most)) if suffix == ".pdf" else ""
+    pages = (line.partition(":") for line in listed.split())
+    return {int(number): base64.b64decode(picture) for number, _, picture in pages}
 
 
 def _convert(data: bytes, *arguments: str) -> str:

@@ -1,5 +1,6 @@
 """Each format as Markdown. It runs as a script, so it imports nothing of ours."""
 
+import base64
 import io
 import os
 import sys
@@ -9,6 +10,8 @@ from urllib.parse import urljoin
 
 _MAX_MEMORY = 2 << 30
 _LONGEST = 50_000_000
+_SCAN_TEXT = 100  # characters; a scanner may add a stamp or a page number
+_SCAN_SIDE = 1700  # pixels
 _UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "nav", "title"}
 
 
@@ -42,6 +45,24 @@ def pdf(data: bytes) -> str:
         page.close()
     # PDFium marks a hyphen at the end of a line with \x02.
     return "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "-\n")
+
+
+def scans(data: bytes, most: str) -> str:
+    """A line for each page of a PDF that is a picture: its number, a colon, and a JPEG in base64."""
+    from pypdfium2 import PdfDocument, PdfImage
+
+    lines: list[str] = []
+    for number, page in enumerate(PdfDocument(data), 1):
+        text = page.get_textpage().get_text_bounded().strip()
+        drawn = page.get_objects() if len(text) < _SCAN_TEXT else ()
+        if any(not text or isinstance(each, PdfImage) for each in drawn):
+            saved = io.BytesIO()
+            if len(lines) < int(most):
+                picture = page.render(scale=_SCAN_SIDE / max(page.get_size())).to_pil()
+                picture.convert("RGB").save(saved, "JPEG", quality=75)
+            lines.append(f"{number}:{base64.b64encode(saved.getvalue()).decode()}")
+        page.close()
+    return "\n".join(lines)
 
 
 def xlsx(data: bytes) -> str:

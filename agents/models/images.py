@@ -10,7 +10,7 @@ from crewgate.folders import stored_path
 from store.journal_entries import Entry, ResponseEntry, ResultEntry, TextEntry
 
 _MAX_PICTURES = 8
-_MAX_PARTS = 20
+MAX_PARTS = 20
 
 _left_whole: set[Path] = set()  # these could not be shrunk, so the provider judges them
 
@@ -33,7 +33,7 @@ def prompt_images(entries: Sequence[Entry], team_folder: Path) -> list[PromptIma
     images: list[PromptImage] = []
     for entry, number, picture in reversed(_latest(entries, team_folder)):
         files = parts_of(picture) or ([picture] if picture.is_file() else [])
-        if len(images) + len(files) > _MAX_PARTS:
+        if len(images) + len(files) > MAX_PARTS:
             break
         images[:0] = (PromptImage(entry_key(entry), number, file) for file in files)
     return images
@@ -52,11 +52,14 @@ async def images_to_send(entries: Sequence[Entry], team_folder: Path) -> list[Pr
 
 
 def _latest(entries: Sequence[Entry], team_folder: Path) -> list[tuple[Entry, int, Path]]:
-    """The last few pictures, but none from before a model refused them."""
+    """The last few pictures, or as many as this task was sent at once. None that a model refused."""
     found: list[tuple[Entry, int, str]] = []
+    most = _MAX_PICTURES
     for entry in entries:
         if isinstance(entry, ResponseEntry) and entry.images_refused:
             found.clear()
         elif isinstance(entry, TextEntry) and entry.images:
             found += ((entry, number, name) for number, name in enumerate(entry.images))
-    return [(e, n, stored_path(team_folder, name)) for e, n, name in found[-_MAX_PICTURES:]]
+            if entry.task == entries[-1].task:
+                most = max(most, len(entry.images))
+    return [(e, n, stored_path(team_folder, name)) for e, n, name in found[-most:]]

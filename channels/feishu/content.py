@@ -33,6 +33,8 @@ class MessageContent:
             case "post":
                 return self._post(body)
             case "interactive":
+                for key in _card_pictures(body):
+                    self._attach("image", key)
                 return "\n".join(_card_texts(body))
             case "location":
                 return "[location] " + " ".join(map(str, body.values()))
@@ -115,6 +117,14 @@ def _mention(entry: Mapping[str, Any]) -> Mention:
     ids = entry.get("id") or ""
     open_id = ids if isinstance(ids, str) else ids.get("open_id") or ""
     return Mention(f"@{entry.get('name') or open_id}", open_id)
+
+
+def _card_pictures(node: Any) -> Iterator[str | None]:
+    if isinstance(node, dict) and node.get("tag") == "img":
+        yield node.get("img_key") or node.get("image_key")
+    elif isinstance(node, dict | list):
+        for each in node.values() if isinstance(node, dict) else node:
+            yield from _card_pictures(each)
 
 
 def _card_texts(node: Any) -> Iterator[str]:

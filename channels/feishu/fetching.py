@@ -32,14 +32,12 @@ async def fetch(client: Client, attachment: Attachment, language: Language) -> F
     if attachment.kind == "other":
         raise DeliveryError(_UNREADABLE.reason(kind=attachment.name), outcome="rejected")
     items = await _read(client, message)
-    if bundle := "\n".join(_forwarded(items, message, {})):
-        return Fetched(text=bundle)
+    if bundle := _in_bundle(items, message):
+        files = _files([item for _, item in bundle], message)
+        return Fetched(text="\n".join(_lines(bundle)), attachments=files)
     if not items:
         raise DeliveryError(_RECALLED.reason(), outcome="rejected")
-    content = _content(items[0])
-    if not content.text and (files := [each for each in content.attachments if "/" in each.ref]):
-        return await fetch(client, files[0], language)  # "what is in this?", in reply to a file
-    return Fetched(text=_text(content))
+    return Fetched(text=_text(_content(items[0])), attachments=_files(items[:1], message))
 
 
 async def _read(client: Client, message: str) -> list[Item]:
@@ -66,13 +64,31 @@ async def _items(client: Client, message: str, **query: str) -> list[Item]:
     return [each for each in found.get("items") or () if not each.get("deleted")]
 
 
-def _forwarded(items: Sequence[Item], parent_id: str, speakers: dict[str, int]) -> Iterator[str]:
-    """Feishu gives no names here, so speakers are numbered."""
+def _in_bundle(items: Sequence[Item], parent_id: str, depth: int = 0) -> list[tuple[int, Item]]:
+    """In reading order, each with its depth."""
+    found = []
     for item in items:
         if item.get("upper_message_id") == parent_id != item["message_id"]:
-            speaker = speakers.setdefault(item.get("sender", {}).get("id", ""), len(speakers) + 1)
-            yield f"Speaker {speaker}: {_text(_content(item))}"
-            yield from (f"  {line}" for line in _forwarded(items, item["message_id"], speakers))
+            found += [(depth, item), *_in_bundle(items, item["message_id"], depth + 1)]
+    return found
+
+
+def _lines(bundle: Sequence[tuple[int, Item]]) -> Iterator[str]:
+    """Feishu gives no names here, so speakers are numbered."""
+    speakers: dict[str, int] = {}
+    for depth, item in bundle:
+        speaker = speakers.setdefault(item.get("sender", {}).get("id", ""), len(speakers) + 1)
+        yield f"{'  ' * depth}Speaker {speaker}: {_text(_content(item))}"
+
+
+def _files(items: Sequence[Item], outermost: str) -> tuple[Attachment, ...]:
+    """Feishu refuses a forwarded message's own id for its files, so the bundle's is used."""
+    return tuple(
+        replace(each, ref=f"{outermost}/{key}")
+        for item in items
+        for each in _content(item).attachments
+        if (key := each.ref.partition("/")[2])
+    )
 
 
 def _content(item: Item) -> MessageContent:

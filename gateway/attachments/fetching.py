@@ -3,8 +3,10 @@
 import asyncio
 import codecs
 import errno
+import itertools
 import mimetypes
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePath
@@ -12,7 +14,8 @@ from subprocess import TimeoutExpired
 
 from agents import documents
 from agents.media import keep_picture
-from agents.pictures import BadPicture, image_suffix
+from agents.models.images import MAX_PARTS
+from agents.pictures import BadPicture, image_suffix, parts_of
 from agents.scopes import INBOX, receive
 from agents.tools.tool import ToolContext
 from channels.protocol import MEGABYTE, Fetched, Fetcher
@@ -31,6 +34,8 @@ from store.sql import Tx
 from store.tasks import Task
 
 LARGEST_FILE = 50 * MEGABYTE
+MAX_FILES = 40  # of one turn, with those in what it quotes or forwards
+MAX_SCANNED_PAGES = 10
 _FETCH_ATTEMPTS = 4
 _LONGEST_SHOWN = 8000
 
@@ -56,6 +61,21 @@ _TOO_SLOW = Phrase(
     "转换超过了 {seconds} 秒。请只发送其中一部分。",
 )
 _NO_TEXT = Phrase("it is damaged, locked, or holds no text.", "文件已损坏、被加密或不含文字。")
+_NO_QUOTE = Phrase(
+    "I could not read the message that you replied to: {why}", "无法读取你回复的消息：{why}"
+)
+_TOO_MANY_FILES = Phrase(
+    "I take {most} attachments at a time, and left out the last {count}.",
+    "一次最多处理 {most} 个附件，最后 {count} 个已略过。",
+)
+_TOO_MANY_PICTURES = Phrase(
+    "I can look at {most} pictures at a time, and left out the last {count}.",
+    "一次最多查看 {most} 张图片，最后 {count} 张已略过。",
+)
+_TOO_MANY_PAGES = Phrase(
+    "`{name}` has {count} scanned pages. I look at only the first {most}.",
+    "`{name}` 有 {count} 页扫描件，我只查看前 {most} 页。",
+)
 
 
 class Unreadable(Exception):
@@ -65,8 +85,10 @@ class Unreadable(Exception):
 @dataclass(frozen=True, slots=True)
 class Unpacked:
     text: str  # for the agent
-    image: str = ""
+    images: tuple[str, ...] = ()
     problem: str = ""  # for the person
+    failed: bool = False
+    is_quoted: bool = False  # it is shown before the message
 
 
 def begin_fetching_attachments(accounts: Accounts, tx: Tx, crew: Crew, task: Task) -> Work | None:
@@ -77,37 +99,62 @@ def begin_fetching_attachments(accounts: Accounts, tx: Tx, crew: Crew, task: Tas
 
 async def _unpack_all(accounts: Accounts, crew: Crew, task: Task, store: Store) -> None:
     context = ToolContext(crew.config, crew.folder, crew.config.by_id[task.agent], task, store)
-    unpacked = []
-    for number, attachment in enumerate(FetchPayload.of(task).attachments, 1):
-        try:
-            fetched = await _fetch(accounts, crew, task, attachment)
-            unpacked.append(await _read(crew, context, attachment, fetched, number))
-        except (Unreadable, OSError) as error:
-            if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            why = error if isinstance(error, Unreadable) else crew.say(_NO_ROOM)
-            name = _safe_name(attachment.name or attachment.kind)
-            problem = "" if attachment.kind == "quote" else crew.say(_UNREAD, name=name, why=why)
-            unpacked.append(
-                Unpacked(f"[{name} was attached but could not be read]", problem=problem)
-            )
-    await store.run(_hand_over, task, unpacked)
+    numbers, unpacked = itertools.count(1), []
+    for attachment in FetchPayload.of(task).attachments:
+        unpacked += await _unpack(accounts, crew, context, attachment, numbers)
+    if (count := next(numbers) - 1 - MAX_FILES) > 0:
+        problem = crew.say(_TOO_MANY_FILES, most=MAX_FILES, count=count)
+        unpacked.append(Unpacked(f"[The last {count} attachment(s) were left out]", (), problem))
+    images = [image for each in unpacked for image in each.images]
+    parts = itertools.accumulate(len(parts_of(stored_path(crew.folder, i))) for i in images)
+    shown = images[: sum(total <= MAX_PARTS for total in parts)]
+    if count := len(images) - len(shown):
+        problem = crew.say(_TOO_MANY_PICTURES, most=len(shown), count=count)
+        unpacked.append(Unpacked(f"[The last {count} image(s) are not shown]", (), problem))
+    await store.run(_hand_over, task, unpacked, tuple(shown))
 
 
-def _hand_over(tx: Tx, claim: Task, unpacked: list[Unpacked]) -> None:
+async def _unpack(
+    accounts: Accounts,
+    crew: Crew,
+    context: ToolContext,
+    attachment: Attachment,
+    numbers: Iterator[int],
+) -> list[Unpacked]:
+    """One attachment, and then the files in it if it is a quoted or forwarded message."""
+    if (number := next(numbers)) > MAX_FILES:
+        return []
+    is_quoted, inner = attachment.kind == "quote", list[Attachment]()
+    try:
+        fetched = await _fetch(accounts, crew, context.task, attachment)
+        unpacked = [await _read(crew, context, attachment, fetched, number)]
+        inner += fetched.attachments
+    except (Unreadable, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        why = error if isinstance(error, Unreadable) else crew.say(_NO_ROOM)
+        name = _safe_name(attachment.name or attachment.kind)
+        problem = crew.say(_NO_QUOTE if is_quoted else _UNREAD, name=name, why=why)
+        what = "The message replied to" if is_quoted else f"{name} was attached but"
+        unpacked = [Unpacked(f"[{what} could not be read]", problem=problem, failed=True)]
+    for each in inner:
+        each = replace(each, account=attachment.account)
+        unpacked += await _unpack(accounts, crew, context, each, numbers)
+    return [replace(each, is_quoted=is_quoted) for each in unpacked]
+
+
+def _hand_over(tx: Tx, claim: Task, unpacked: list[Unpacked], images: tuple[str, ...]) -> None:
     task = tasks.held(tx, claim)
     payload = FetchPayload.of(task)
-    if problems := "\n\n".join(each.problem for each in unpacked if each.problem):
+    if problems := "\n\n".join(dict.fromkeys(each.problem for each in unpacked if each.problem)):
         notice = notify(tx, task, problems)
-        if all(each.problem for each in unpacked) and not payload.has_text:
+        if all(each.failed for each in unpacked) and not payload.has_text:
             tasks.end(tx, task, "done", problems, notice)
             return
-    quoted: list[str] = []
-    attached: list[str] = []
-    for attachment, each in zip(payload.attachments, unpacked, strict=True):
-        (quoted if attachment.kind == "quote" else attached).append(each.text)
+    quoted = [each.text for each in unpacked if each.is_quoted]
+    attached = [each.text for each in unpacked if not each.is_quoted]
     task.input = "\n".join([*quoted, task.input, *attached]).strip()
-    replace(payload, images=tuple(each.image for each in unpacked if each.image)).put_in(task)
+    replace(payload, images=images).put_in(task)
     tasks.reassign(tx, task, task.agent)
 
 
@@ -119,7 +166,8 @@ async def _fetch(accounts: Accounts, crew: Crew, task: Task, attachment: Attachm
     if address.channel == LOCAL:  # an upload that the gateway itself has saved
         upload = stored_path(crew.folder, attachment.ref)
         return Fetched(await asyncio.to_thread(upload.read_bytes))
-    channel = accounts.channel(address.channel, FetchPayload.of(task).fetch_with)
+    account = attachment.account or FetchPayload.of(task).fetch_with
+    channel = accounts.channel(address.channel, account)
     if attachment.kind == "other" or not isinstance(channel, Fetcher):
         raise Unreadable(crew.say(_UNSUPPORTED))
     try:
@@ -144,8 +192,7 @@ async def _read(
     if not PurePath(name).suffix:
         media_type = (fetched.media_type or attachment.media_type).partition(";")[0]
         name += picture or mimetypes.guess_extension(media_type) or ""
-    quotes_voice = attachment.kind == "quote" and fetched.media_type == "audio/ogg"
-    if attachment.kind == "voice" or quotes_voice:
+    if attachment.kind == "voice":
         return Unpacked(
             with_speaker("[Voice message]", await _transcribe(crew, context, name, data))
         )
@@ -154,20 +201,21 @@ async def _read(
     await asyncio.to_thread(receive, context.home, saved, data)
     if picture:
         try:
-            return Unpacked(f"[Image: {path}]", image=await keep_picture(context, data))
+            return Unpacked(f"[Image: {path}]", (await keep_picture(context, data),))
         except BadPicture as bad:
             raise Unreadable(crew.say(_TOO_MANY_PIXELS if bad.too_large else _DAMAGED)) from None
     if PurePath(name).suffix.lower() in documents.SUFFIXES:
-        text = await _document_text(crew, name, data)
-        await asyncio.to_thread(receive, context.home, f"{saved}.md", text.encode())
-        path = f"{path}, as text in {path}.md"
-    else:
-        decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
-        text = decoder.decode(data[: 4 * _LONGEST_SHOWN])  # the cut may split a character
-        if "\0" in text or text.count("\ufffd") > len(text) / 100:
-            return Unpacked(f"[File: {path}, {len(data)} bytes, not UTF-8 text]")
+        return await _read_document(crew, context, name, saved, data)
+    decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+    text = decoder.decode(data[: 4 * _LONGEST_SHOWN])  # the cut may split a character
+    if "\0" in text or text.count("\ufffd") > len(text) / 100:
+        return Unpacked(f"[File: {path}, {len(data)} bytes, not UTF-8 text]")
+    return Unpacked(_file_text(path, text))
+
+
+def _file_text(path: str, text: str) -> str:
     rest = "; only its start is shown" if len(text) > _LONGEST_SHOWN else ""
-    return Unpacked(with_speaker(f"[File: {path}{rest}]", text[:_LONGEST_SHOWN]))
+    return with_speaker(f"[File: {path}{rest}]", text[:_LONGEST_SHOWN])
 
 
 async def _transcribe(crew: Crew, context: ToolContext, name: str, data: bytes) -> str:
@@ -193,16 +241,32 @@ async def _transcribe(crew: Crew, context: ToolContext, name: str, data: bytes) 
     return str(heard.text)
 
 
-async def _document_text(crew: Crew, name: str, data: bytes) -> str:
+async def _read_document(
+    crew: Crew, context: ToolContext, name: str, saved: str, data: bytes
+) -> Unpacked:
     if not documents.has_extra():
         raise Unreadable(crew.say(_NO_EXTRA))
+    suffix, path = PurePath(name).suffix.lower(), f"{INBOX}/{saved}"
     try:
-        text = await documents.as_markdown(PurePath(name).suffix.lower(), data)
+        text, scans = await asyncio.gather(
+            documents.as_markdown(suffix, data),
+            documents.scanned_pages(suffix, data, MAX_SCANNED_PAGES),
+        )
     except TimeoutExpired:
         raise Unreadable(crew.say(_TOO_SLOW, seconds=f"{documents.SECONDS:g}")) from None
-    if not text:
+    if not (text or scans):
         raise Unreadable(crew.say(_NO_TEXT))
-    return text
+    lines, problem = [], ""
+    if text:
+        await asyncio.to_thread(receive, context.home, f"{saved}.md", text.encode())
+        lines.append(_file_text(f"{path}, as text in {path}.md", text))
+    if drawn := {page: picture for page, picture in scans.items() if picture}:
+        lines.append(f"[Scanned pages of {path}, as images: {', '.join(map(str, drawn))}]")
+    if unseen := len(scans) - len(drawn):
+        lines.append(f"[Its other {unseen} scanned page(s) are not shown]")
+        problem = crew.say(_TOO_MANY_PAGES, name=name, count=len(scans), most=len(drawn))
+    images = [await keep_picture(context, picture) for picture in drawn.values()]
+    return Unpacked("\n".join(lines), tuple(images), problem)
 
 
 def _safe_name(name: str) -> str:
