@@ -12,6 +12,7 @@ from agents.models.errors import ModelsUnavailable, RateLimited
 from agents.models.model_call import ModelCall
 from agents.models.reasoning import visible_text
 from crewgate.errors import RetryLater, TaskFailed
+from crewgate.phrases import Phrase, Reason
 from orchestration import parking
 from orchestration.crew import Crew, Work
 from orchestration.failures import give_up
@@ -26,6 +27,8 @@ from store.tasks import ROUTE, Task
 _LATIN = re.compile(r"[\w-]+", re.ASCII)
 _RECENT = 6
 PATIENCE = 20.0
+_FAILED = Phrase("the router's model failed ({cause})", "负责分派的模型出错（{cause}）")
+_TOO_SLOW = Reason("no answer in time", "没有及时回答")
 _INSTRUCTIONS = (
     "Choose the agent that should answer the new message. A follow-up stays with the agent that "
     "was answering. Reply with that agent's id and nothing else.\n\n{agents}"
@@ -78,15 +81,26 @@ async def _choose(crew: Crew, task: Task, among: list[str], text: str, store: St
             set(each.models) <= set(error.models) for each in config.agents
         ):
             raise  # no agent could answer meanwhile, so the choice may as well wait
-        agent, why = task.agent, f"the router's model failed ({str(error) or 'no answer in time'})"
+        cause = _TOO_SLOW if isinstance(error, TimeoutError) else error.reason
+        agent, why = task.agent, _FAILED.reason(cause=cause)
     else:
         chosen = _agents_named(crew.router.names, answer) & set(among)
         if len(chosen) == 1:
             agent = chosen.pop()
-            why = f"the model of {task.agent} chose {agent} among {', '.join(among)}"
+            why = Reason(
+                f"the model of {task.agent} chose {agent} among {', '.join(among)}",
+                f"{task.agent} 的模型在 {'、'.join(among)} 中选择了 {agent}",
+            )
         else:
-            agent, why = task.agent, f"the router's model named no single one of {', '.join(among)}"
-    await journal.commit(_hand_over, task, agent, f"{RoutePayload.of(task).rule}; {why}")
+            agent, why = (
+                task.agent,
+                Reason(
+                    f"the router's model named no single one of {', '.join(among)}",
+                    f"负责分派的模型没有从 {'、'.join(among)} 中明确选出一位",
+                ),
+            )
+    why = Reason.join([Reason.verbatim(RoutePayload.of(task).rule), why])
+    await journal.commit(_hand_over, task, agent, crew.say(why))
 
 
 def _agents_named(names: NameIndex, answer: str) -> set[str]:

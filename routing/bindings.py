@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from crewgate.message import ChatKind
+from crewgate.phrases import Reason
 from routing.config import Binding, LlmChoice
 from routing.words import WORD, fold, in_word
 
 _LARGE_BUCKET = 50
+_NO_MATCH = Reason(
+    "no binding matched; the default agent answers", "没有匹配的绑定，由默认成员回答"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +47,7 @@ class Place:
 class RoutingDecision:
     agents: tuple[str, ...]  # empty: nobody is woken
     tier: str
-    why: str
+    why: Reason
     llm: LlmChoice | None = None  # given, a model picks the agent, and `agents` is its fallback
     llm_binding: int | None = None  # the number of the binding that `llm` comes from
 
@@ -99,10 +103,17 @@ class BindingRule:
         return re.compile(self.match.regex or "")
 
     @cached_property
-    def description(self) -> str:
+    def description(self) -> Reason:
         fields = self.match.model_dump(exclude_defaults=True).items()
-        shown = (f"{k}: {v if isinstance(v, str) else ', '.join(v)}" for k, v in fields)
-        return f"binding {self.number} ({'; '.join(shown) or 'everything'})"
+        shown = "; ".join(f"{k}: {v if isinstance(v, str) else ', '.join(v)}" for k, v in fields)
+        return Reason(
+            f"binding {self.number} ({shown or 'everything'})",
+            f"第 {self.number} 条绑定（{shown or '所有消息'}）",
+        )
+
+    @cached_property
+    def matched(self) -> Reason:
+        return Reason(f"{self.description} matched", f"匹配了{self.description.zh}")
 
 
 def _whole_word_pattern(word: str) -> str:
@@ -153,13 +164,15 @@ class Bindings:
         for tier, rule in self._fitting(place, folded):
             if (rule.match.account or not naming_account) and rule.fits_text(text, folded):
                 binding = rule.binding
-                why = f"{rule.description} matched"
+                why = rule.matched
                 if binding.llm:
-                    why += f"; {binding.llm.router} chooses among {', '.join(binding.llm.among)}"
+                    why += Reason(
+                        f"; {binding.llm.router} chooses among {', '.join(binding.llm.among)}",
+                        f"；由 {binding.llm.router} 在 {'、'.join(binding.llm.among)} 中选择",
+                    )
                     return RoutingDecision(binding.agents[:1], tier, why, binding.llm, rule.number)
                 return RoutingDecision(binding.agents[:1], tier, why)
-        why = "no binding matched; the default agent answers"
-        return RoutingDecision((self._default,), "default", why)
+        return RoutingDecision((self._default,), "default", _NO_MATCH)
 
     def _could_choose(self, place: Place) -> frozenset[str]:
         """The agents that some text could reach from this place."""

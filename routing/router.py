@@ -5,11 +5,25 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from crewgate.message import LOCAL, ChannelTraits, Inbound
+from crewgate.phrases import Phrase, Reason
 from routing.access import topic_of
 from routing.bindings import Bindings, Place, RoutingDecision
 from routing.config import Binding, Person
 from routing.mentions import NameIndex
 from routing.words import in_word
+
+_MENTIONS = Phrase("it mentions {who}", "消息提到了 {who}")
+_REPLIES = Phrase("it replies to {who}", "消息回复的是 {who}")
+_CHOSEN = Phrase("{who} was chosen for this chat", "本会话已指定由 {who} 回答")
+_OUTSIDE = Phrase("; {who} is not of this chat's team", "；{who} 不是本会话的成员")
+_ONLY = Phrase("; `people` lets the sender address only {who}", "；`people` 只允许发送者找 {who}")
+_ONLY_NOBODY = Reason(
+    "; `people` lets the sender address only nobody", "；`people` 不允许发送者找任何成员"
+)
+_FOR_OTHER_BOT = Reason("it addresses another of our bots", "消息是发给我们另一个机器人的")
+_FOR_NOBODY = Reason(
+    "it addresses nobody, and is kept as context", "消息没有找任何成员，只留作上下文"
+)
 
 LIMITED = "limited"  # the tier of a message for an agent that its sender may not address
 
@@ -133,7 +147,11 @@ class Router:
             if place.limited_to is not None:
                 team = {*team, *self.team(place, context.other_accounts)}
         outside = [agent for agent in (*named, replied) if agent and agent not in team]
-        note = f"; {', '.join(outside)} is not of this chat's team" if outside else ""
+
+        def noted(decision: RoutingDecision) -> RoutingDecision:
+            if not outside:
+                return decision
+            return replace(decision, why=decision.why + _OUTSIDE.reason(who=", ".join(outside)))
 
         addressed = [agent for agent in named if agent in team]
         if context.mentions_bot and (place.channel, place.account) in self.owners:
@@ -142,19 +160,18 @@ class Router:
                 return own
             addressed[:0] = own.agents
         if agents := tuple(dict.fromkeys(addressed)):
-            return RoutingDecision(agents, "mention", f"it mentions {', '.join(agents)}{note}")
-        if context.for_our_other_bot and not context.mentions_bot:
-            return RoutingDecision((), "ignored", "it addresses another of our bots")
-        if replied and (replied in team or (context.reply_invited and replied in self._talks_to)):
-            return RoutingDecision((replied,), "reply", f"it replies to {replied}")
-        if not context.woken:
-            return RoutingDecision(
-                (), "ignored", f"it addresses nobody, and is kept as context{note}"
+            return noted(
+                RoutingDecision(agents, "mention", _MENTIONS.reason(who=", ".join(agents)))
             )
+        if context.for_our_other_bot and not context.mentions_bot:
+            return RoutingDecision((), "ignored", _FOR_OTHER_BOT)
+        if replied and (replied in team or (context.reply_invited and replied in self._talks_to)):
+            return RoutingDecision((replied,), "reply", _REPLIES.reason(who=replied))
+        if not context.woken:
+            return noted(RoutingDecision((), "ignored", _FOR_NOBODY))
         if choice and choice in team:
-            return RoutingDecision((choice,), "choice", f"{choice} was chosen for this chat{note}")
-        decision = self.bindings.choose(place, text)
-        return replace(decision, why=decision.why + note) if note else decision
+            return noted(RoutingDecision((choice,), "choice", _CHOSEN.reason(who=choice)))
+        return noted(self.bindings.choose(place, text))
 
     def _within_limit(
         self, place: Place, context: MessageContext, decision: RoutingDecision
@@ -164,8 +181,8 @@ class Router:
         allowed = tuple(filter(place.may_address, wanted))
         if allowed == wanted and place.may_address(decision.agents[0]):
             return decision
-        limit = ", ".join(place.limited_to or ()) or "nobody"
-        why = f"{decision.why}; `people` lets the sender address only {limit}"
+        limit = ", ".join(place.limited_to or ())
+        why = decision.why + (_ONLY.reason(who=limit) if limit else _ONLY_NOBODY)
         if allowed and decision.llm:
             llm = decision.llm.model_copy(update={"among": allowed})
             return replace(decision, agents=allowed[:1], why=why, llm=llm)

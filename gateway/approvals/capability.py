@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from agents.tools.tool import Toolset
+from crewgate.phrases import Reason
 from gateway.approvals import answers
 from gateway.approvals.commands import COMMANDS
 from gateway.core.capability import Capability, Routers
@@ -25,14 +26,22 @@ class Approvals(Capability):
     def take_message(self, tx: Tx, arrival: Arrival) -> RoutingDecision | None:
         if awaited := answers.awaited_question(tx, arrival):
             answers.answer(tx, arrival, awaited.id, "", arrival.text)  # the agent will respond
-            return RoutingDecision((), _ANSWER, f"it follows question {awaited.id}")
+            return RoutingDecision(
+                (),
+                _ANSWER,
+                Reason(f"it follows question {awaited.id}", f"它是对问题 {awaited.id} 的补充"),
+            )
         if (question := answers.replied_question(tx, arrival)) is None:
             return None
         if all(copy.tier != _ANSWER for copy in arrival.copies):
             if question.state != "waiting" and not QuestionPayload.of(question).choices:
                 return None  # an afterthought, for the agent that asked
             arrival.answer(tx, answers.answer(tx, arrival, question.id, "", arrival.text))
-        return RoutingDecision((), _ANSWER, f"it replies to question {question.id}")
+        return RoutingDecision(
+            (),
+            _ANSWER,
+            Reason(f"it replies to question {question.id}", f"它回复的是问题 {question.id}"),
+        )
 
     def routes(self) -> Routers:
         from gateway.approvals import routes

@@ -1,6 +1,6 @@
 """/help, /agents, /agent, /new and /why."""
 
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
 from gateway.core.intake.reach import addressable, limit_notice
@@ -42,6 +42,13 @@ _WENT = Phrase(
     "The last message went to {who} ({tier}): {why}. Request {request}.",
     "上一条消息交给了 {who}（{tier}）：{why}。请求 {request}。",
 )
+_TIERS = {  # the others are keys of a binding
+    "mention": Reason("mention", "提及"),
+    "reply": Reason("reply", "回复"),
+    "choice": Reason("choice", "指定"),
+    "person": Reason("person", "按人员设置"),
+    "default": Reason("default", "默认"),
+}
 _WOKE_NOBODY = Phrase("The last message woke nobody: {why}.", "上一条消息没有唤醒任何成员：{why}。")
 
 
@@ -98,7 +105,7 @@ def _why(tx: Tx, arrival: Arrival, _: str) -> str:
         each.agents: crew.say(
             _WENT,
             who=", ".join(map(crew.config.label_of, each.agents)),
-            tier=each.tier,
+            tier=_TIERS.get(each.tier, each.tier),
             why=each.why,
             request=each.request,
         )

@@ -48,4 +48,4 @@ def explain(team: Team, probe: Probe) -> Explanation:
         person.agents if person else None,
     )
     decision = team.crew.router.decide(place, probe.text, MessageContext())
-    return Explanation("".join(decision.agents[:1]), decision.tier, decision.why)
+    return Explanation("".join(decision.agents[:1]), decision.tier, decision.why.en)

@@ -6,6 +6,7 @@ The bindings must not have a held event: their agent would act without the workf
 from dataclasses import dataclass
 
 from crewgate.message import Event
+from crewgate.phrases import Phrase, Reason
 from gateway.core.intake.arrivals import EventArrival
 from gateway.core.intake.events import route
 from gateway.team.loading import Team
@@ -15,6 +16,12 @@ from routing.bindings import RoutingDecision
 from store import tasks
 from store.sql import Tx
 from store.tasks import Payload, Task
+
+_TRIGGERS = Phrase("it matches the trigger of {names}", "它触发了工作流 {names}")
+_HELD = Phrase(
+    "it is held for the faulty workflow {names}", "工作流 {names} 的文件有误，事件已暂存"
+)
+_GIVEN = Phrase("given to {names}", "已交给 {names}")
 
 HELD_EVENT = "event"  # the kind of task that holds one
 
@@ -42,9 +49,9 @@ def take(tx: Tx, arrival: EventArrival) -> RoutingDecision | None:
             payload=held,
             input=held.event.text,
         )
-    reasons = {"it matches the trigger of": held.started, "it is held for the faulty workflow": out}
-    why = "; ".join(f"{reason} {', '.join(names)}" for reason, names in reasons.items() if names)
-    return RoutingDecision((), "workflow", why) if why else None
+    found = {_TRIGGERS: held.started, _HELD: out}
+    reasons = [phrase.reason(names=", ".join(names)) for phrase, names in found.items() if names]
+    return RoutingDecision((), "workflow", Reason.join(reasons)) if reasons else None
 
 
 def offer_again(tx: Tx, team: Team, task: Task) -> None:
@@ -57,8 +64,10 @@ def offer_again(tx: Tx, team: Team, task: Task) -> None:
     if out:
         tasks.wait(tx, task, "workflow")
     else:
-        why = f"given to {', '.join(held.started)}" if held.started else route(tx, arrival).why
-        tasks.end(tx, task, "done", why)
+        why = (
+            _GIVEN.reason(names=", ".join(held.started)) if held.started else route(tx, arrival).why
+        )
+        tasks.end(tx, task, "done", team.crew.say(why))
 
 
 def _start_runs(tx: Tx, arrival: EventArrival, held: HeldEventPayload) -> list[str]:

@@ -115,7 +115,9 @@ def start_tasks(
     lane = ""
     if decision.llm or waits or delay:
         among = decision.llm.among if decision.llm else ()
-        payload = RoutePayload(then=kind, among=tuple(among), rule=decision.why).added_to(payload)
+        payload = RoutePayload(
+            then=kind, among=tuple(among), rule=team.crew.say(decision.why)
+        ).added_to(payload)
         kind, lane = ROUTE, routing_lane if in_order else ""
     turns = team.config.limits.turns_per_request
     for agent in decision.agents:

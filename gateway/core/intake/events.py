@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from channels.protocol import EventAccount
 from crewgate.message import INTERNAL, Address, Event, Sender
+from crewgate.phrases import Reason
 from gateway.core.capability import Capability
 from gateway.core.intake import rates
 from gateway.core.intake.arrivals import EventArrival, start_tasks
@@ -38,7 +39,7 @@ def accept(
         event.id,
         sender=event.sender,
         tier=decision.tier,
-        why=decision.why,
+        why=team.crew.say(decision.why),
         agents=decision.agents,
         room="" if decision.tier == "ignored" else address.room,  # for /why in that chat
         request=arrival.request,
@@ -50,7 +51,12 @@ def route(tx: Tx, arrival: EventArrival) -> RoutingDecision:
     event, account = arrival.event, f"{arrival.channel}:{arrival.account}"
     if not event.wanted:
         return RoutingDecision(
-            (), "ignored", f"the account's `events` do not include this {event.name}"
+            (),
+            "ignored",
+            Reason(
+                f"the account's `events` do not include this {event.name}",
+                f"账号的 `events` 不包含 {event.name} 事件",
+            ),
         )
     person = arrival.team.config.person(arrival.channel, Sender(event.sender))
     senders = (event.sender, *([person.name] if person else []))

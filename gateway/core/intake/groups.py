@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from channels.protocol import ChatAccount
 from crewgate.message import Address, Button, ChatChange, Inbound
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from gateway.core import roster
 from gateway.core.intake import admission
 from gateway.core.intake.arrivals import Arrival
@@ -16,7 +16,11 @@ from store.sql import Tx
 from store.tasks import ROUTE, Task
 
 ADDRESSED = ("mention", "reply", "answer")  # the tiers of a copy that is sure whom it is for
-FOR_ANOTHER = RoutingDecision((), "ignored", "another of our bots saw whom it addresses")
+FOR_ANOTHER = RoutingDecision(
+    (),
+    "ignored",
+    Reason("another of our bots saw whom it addresses", "我们的另一个机器人已看出它是发给谁的"),
+)
 WAIT_FOR_UNSEEN_BOT, WAIT_FOR_REPLIED_BOT = 3.0, 1.0
 
 _OFFER = Phrase(
@@ -93,9 +97,10 @@ def _guesses(tx: Tx, arrival: Arrival) -> list[Task]:
 
 def withdraw_guesses(tx: Tx, arrival: Arrival) -> None:
     if held := _guesses(tx, arrival):
+        why = arrival.team.crew.say(FOR_ANOTHER.why)
         for task in held:
-            tasks.end(tx, task, "done", FOR_ANOTHER.why)  # "stopped" would mark the whole request
-        receipts.amend(tx, arrival.message, "", FOR_ANOTHER.why)
+            tasks.end(tx, task, "done", why)  # "stopped" would mark the whole request
+        receipts.amend(tx, arrival.message, "", why)
         arrival.copies = receipts.of_message(tx, arrival.message)
 
 

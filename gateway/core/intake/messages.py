@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from crewgate.errors import internal_error
 from crewgate.message import Inbound
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from gateway.core import admins, roster
 from gateway.core.capability import Capability
 from gateway.core.chat_commands import Command, parse_command
@@ -79,7 +80,7 @@ def accept(
         message.id,
         sender=message.sender.id,
         tier=decision.tier,
-        why=decision.why,
+        why=team.crew.say(decision.why),
         agents=decision.agents,
         llm_binding=decision.llm_binding,
         message=arrival.message,
@@ -89,7 +90,7 @@ def accept(
 
 
 def set_aside(tx: Tx, team: Team, message: Inbound, error: Exception) -> None:
-    why = f"an internal error ({type(error).__name__}); see the log"
+    why = team.crew.say(internal_error(error))
     receipts.add(tx, message.address, message.id, sender=message.sender.id, tier="error", why=why)
     meant_for_us = message.address.kind == "direct" or message.mentions_bot
     person = team.config.person(message.address.channel, message.sender)
@@ -115,11 +116,13 @@ def _obey(
 ) -> RoutingDecision:
     """Once for all our bots. One that took the sender for a stranger does not settle it."""
     heard = arrival.access.heard
-    why = f"/{command.name}" if heard else f"/{command.name}, from a stranger"
+    why = Reason.verbatim(f"/{command.name}")
+    if not heard:
+        why += Reason(", from a stranger", "，来自陌生人")
     # What it replies to may say which question it answers, so that post's bot takes it.
     if not bots.another_is_replied_to or arrival.inbound.mentions_bot:
         first = _record(tx, arrival, "command")
-        ours = first or (heard and all(copy.why != why for copy in arrival.copies))
+        ours = first or (heard and all(copy.why not in (why.en, why.zh) for copy in arrival.copies))
         if ours and (answer := command.run(tx, arrival, argument)):
             arrival.answer(tx, answer)
     return RoutingDecision((), "command", why)
@@ -215,7 +218,7 @@ def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) ->
         return groups.FOR_ANOTHER
     same_binding = (copy for copy in copies if copy.llm_binding == decision.llm_binding)
     if decision.llm and (asked := next(same_binding, None)):
-        return RoutingDecision(asked.agents, asked.tier, asked.why)
+        return RoutingDecision(asked.agents, asked.tier, Reason.verbatim(asked.why))
     started = {agent for copy in copies for agent in copy.agents}
     if fresh := tuple(agent for agent in decision.agents if agent not in started):
         parts = (wish.preface, _background(tx, situation, arrival.replied), _input(arrival))

@@ -4,7 +4,7 @@ import math
 
 from channels.protocol import Refused
 from crewgate.message import Inbound
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from gateway.core.intake.arrivals import Arrival
 from gateway.team.rates import WebhookRate
 from routing.bindings import RoutingDecision
@@ -27,7 +27,7 @@ def refuse_message(tx: Tx, arrival: Arrival) -> RoutingDecision | None:
         return None
     for copy in arrival.copies:  # one message is counted, or refused, once
         if copy.agents or copy.tier == LIMITED:
-            return None if copy.agents else RoutingDecision((), LIMITED, copy.why)
+            return None if copy.agents else RoutingDecision((), LIMITED, Reason.verbatim(copy.why))
     rate = arrival.team.config.rates.sender
     key = f"sender:{arrival.address.channel}:{arrival.inbound.sender.id}"
     if rates.spend(tx, key, rate.most, rate.per):
@@ -35,7 +35,12 @@ def refuse_message(tx: Tx, arrival: Arrival) -> RoutingDecision | None:
     if rates.note_refusal(tx, key, rate.per):
         arrival.answer(tx, arrival.team.crew.say(_TOO_FAST, most=rate.most, per=rate.per))
     return RoutingDecision(
-        (), LIMITED, f"more than {rate.most} messages in {rate.per:g} s (rates.sender)"
+        (),
+        LIMITED,
+        Reason(
+            f"more than {rate.most} messages in {rate.per:g} s (rates.sender)",
+            f"{rate.per:g} 秒内发送了超过 {rate.most} 条消息（rates.sender）",
+        ),
     )
 
 
