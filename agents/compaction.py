@@ -23,6 +23,7 @@ from store.journal_entries import (
     OmissionEntry,
     ResponseEntry,
     ResultEntry,
+    SteeringEntry,
     SummaryEntry,
     TextEntry,
     of_type,
@@ -65,7 +66,7 @@ def input_token_limit(models: Models, agent: Agent) -> int:
 async def ask_within_window(models: Models, prompt: ModelCall, journal: Journal) -> ModelAnswer:
     """Ask, compacting first if the history is long, and again if the model finds it too long."""
     entries, room = journal.entries, input_token_limit(models, prompt.agent)
-    is_long = len(entries) > _MAX_ENTRIES or len(of_type(InputEntry, entries)) > MAX_TURNS
+    is_long = len(entries) > _MAX_ENTRIES or len(openings(entries)) > MAX_TURNS
     if is_long or likely_tokens(prompt, without_omitted(entries)) > room * _FULL:
         await _compact(models, prompt, journal, room)
     for _ in range(_TRIES):
@@ -99,6 +100,18 @@ async def probe(models: Models, prompt: ModelCall, journal: Journal) -> None:
         pass  # a useless answer, but the request was accepted
 
 
+def openings(entries: Sequence[Entry]) -> list[InputEntry]:
+    """The first entry of each turn."""
+    return [e for e in of_type(InputEntry, entries) if not isinstance(e, SteeringEntry)]
+
+
+def messages_that_steered(entries: Sequence[Entry]) -> list[int]:
+    """The chat messages that this history holds, though they come after the last that it covers."""
+    seen = last_message_seen(entries)
+    holders = (e for e in entries if isinstance(e, SteeringEntry | SummaryEntry))
+    return sorted({each for entry in holders for each in entry.messages if each > seen})
+
+
 def last_date_told(entries: Sequence[Entry]) -> str:
     return next((e.today for e in reversed(entries) if isinstance(e, InputEntry) and e.today), "")
 
@@ -125,8 +138,8 @@ async def _compact(models: Models, prompt: ModelCall, journal: Journal, room: in
         text = _HEADING.format(today=today) + await _summarise(
             models, prompt, journal, record, room
         )
-    seen = last_message_seen(journal.entries)
-    journal.later(journal.write, SummaryEntry(text, (), plan.start, plan.clip, seen))
+    seen, steered = last_message_seen(journal.entries), messages_that_steered(journal.entries)
+    journal.later(journal.write, SummaryEntry(text, (), plan.start, plan.clip, seen, steered or ()))
     await journal.reload()
     return True
 

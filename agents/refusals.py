@@ -18,7 +18,7 @@ from agents.models.pool import Models
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Language, Phrase, Reason
 from store import outbox, tasks
-from store.journal_entries import OmissionEntry, ResponseEntry, TrialEntry, of_type
+from store.journal_entries import OmissionEntry, ResponseEntry, SteeringEntry, TrialEntry, of_type
 from store.outbox import Post
 
 _MAX_PROBES = 40  # past that, a refused group of parts is left out whole
@@ -119,7 +119,8 @@ class _RefusalSearch:
         await probe_harmless(self.models, self.prompt, journal)  # it may refuse everything by now
         if joined := [part for part in own if part.span.kind == "joined"]:
             self._leave_out(joined)
-            await journal.commit(tasks.release_joined, journal.task)
+            steered = [n for e in of_type(SteeringEntry, journal.this_turn()) for n in e.joined]
+            await journal.commit(tasks.release_joined, journal.task, steered)
             return await ask_past_refusals(self.models, self.prompt, journal, self.language)
         self._leave_out(own)
         await journal.flush()

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import structlog
 from pydantic_ai.messages import ModelResponse, ToolCallPart
@@ -20,6 +20,7 @@ from agents.output import OutputFormat, SchemaMismatch
 from agents.refusals import ask_past_refusals
 from agents.repetition import END_AT, repetition_in
 from agents.silence import is_silence, without_silence_so_far
+from agents.steering import Steering
 from agents.tools.tool import Commit, Defer, Result, Tool, ToolContext, ToolError, ToolOutput
 from agents.tools.toolbox import OfferedTools, must_wait_for, needs_approval
 from crewgate.errors import RetryLater, TaskFailed
@@ -31,6 +32,7 @@ from store.journal_entries import (
     ResponseEntry,
     ResultEntry,
     StartedEntry,
+    SteeringEntry,
     of_type,
 )
 from store.lanes import Superseded
@@ -43,6 +45,7 @@ _INTERRUPTED = (
     "Interrupted: this call was cut off, and may or may not have taken effect. "
     "Check before you repeat it."
 )
+_SKIPPED = "Not run: a new message came first. Read it, and call again if this is still wanted."
 _MAX_AT_ONCE = 16  # of one response's calls
 _REPEATING = (
     "[You have made the same `{tool}` call {times} times, with the same result. Repeating it will "
@@ -96,9 +99,10 @@ class Turn:
     models: Models
     instructions: str
     offer: OfferedTools
+    steering: Steering
     watcher: TurnWatcher | None = None
 
-    async def run(self) -> Reply | Suspended:
+    async def run(self, *, resumed: bool) -> Reply | Suspended:
         """The last response is left for the caller to commit with what follows from it."""
         if not of_type(InputEntry, self.journal.this_turn()):
             await self.journal.reload()  # it was summarised while this turn waited
@@ -117,12 +121,20 @@ class Turn:
         responses = of_type(ResponseEntry, self.journal.this_turn())
         step = responses[-1].step if responses else 0
         response = response_of(responses[-1]) if responses else None
+        # A chat's new turn has just been given all that there is.
+        is_new = self.context.task.parent is None and self.context.task.turn == 1 and not resumed
         while True:
             if response and (waiting := await self._run_tools(step, response)):
                 return Suspended(waiting)
             if response and response.tool_calls:
                 await self._check_for_a_loop()
-            if step >= limit:
+            if response or not is_new:
+                await self.steering.deliver()
+            turn = self.journal.this_turn()
+            is_held = response and not response.tool_calls and isinstance(turn[-1], ResponseEntry)
+            if response and is_held and (reply := await self._reply(response, output_format)):
+                return reply  # what it was held back for has been withdrawn
+            if step >= limit + len(of_type(SteeringEntry, turn)):
                 raise TaskFailed(
                     Reason(
                         f"it used all {limit} steps of one turn (limits.steps_per_turn)",
@@ -134,9 +146,12 @@ class Turn:
                 return Reply(answer, scripted=False)
             response = normalized(answer.response, self.offer.tools, self._call_ids())
             self.journal.add(response_entry(response, step, answer))
-            if not response.tool_calls and (reply := await self._reply(response, output_format)):
+            if response.tool_calls:
+                self.steering.answer(before_call_markup(visible_text(response)))
+            elif reply := await self._reply(response, output_format):
+                if output_format.schema is None and not TurnPayload.of(self.context.task).speaks:
+                    self.steering.answer(reply.text)
                 return reply
-            await self.journal.flush()
 
     def _show(self, so_far: str) -> None:
         if self.watcher:
@@ -177,7 +192,9 @@ class Turn:
 
     async def _check_for_a_loop(self) -> None:
         turn = self.journal.this_turn()
-        if isinstance(turn[-1], RepairEntry) or not (loop := repetition_in(turn)):
+        steered = max((entry.id for entry in of_type(SteeringEntry, turn)), default=0)
+        loop = repetition_in([entry for entry in turn if entry.id > steered])
+        if isinstance(turn[-1], RepairEntry) or not loop:
             return
         if loop.times >= END_AT:
             raise TaskFailed(
@@ -233,6 +250,8 @@ class Turn:
         calls = {f"{step}.{index}": call for index, call in enumerate(response.tool_calls)}
         waiting: dict[str, Defer | NeedsApproval] = {}
         agent, slots = self.context.agent, asyncio.Semaphore(_MAX_AT_ONCE)
+        may_skip = approved.isdisjoint(calls)  # what a person has approved is carried out
+        is_overtaken = await self.steering.is_waiting()  # this commits the response too
 
         async def run_call(key: str, tool: Tool | None, earlier: list[asyncio.Task[bool]]) -> bool:
             """False if it has no result yet."""
@@ -240,7 +259,10 @@ class Turn:
             if not all([await each for each in earlier]) and not must_ask:
                 return False  # it runs once a person has decided on the earlier call
             if key in started:
-                await self._record(key, _INTERRUPTED, cut_off=True)
+                await self._record(key, _INTERRUPTED, "cut_off")
+                return True
+            if may_skip and (is_overtaken or (earlier and await self.steering.is_waiting())):
+                await self._record(key, _SKIPPED, "skipped")
                 return True
             async with slots:
                 result = await self._call(key, calls[key], tool, bool(must_ask))
@@ -295,11 +317,10 @@ class Turn:
         self,
         key: str,
         result: str | ToolOutput | Commit | ToolError,
-        *,
-        cut_off: bool = False,
+        status: Literal["done", "cut_off", "skipped"] = "done",
     ) -> None:
         def write(tx: Tx) -> ResultEntry:
-            entry = ResultEntry("", call=key, status="cut_off" if cut_off else "done")
+            entry = ResultEntry("", call=key, status=status)
             try:
                 output = result.change(tx) if isinstance(result, Commit) else result
             except ToolError as error:

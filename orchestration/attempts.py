@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from orchestration.crew import Crew
 from store import journal, tasks
-from store.journal_entries import ResponseEntry, ResultEntry, StartedEntry, of_type
+from store.journal_entries import ResponseEntry, ResultEntry, StartedEntry, SteeringEntry, of_type
 from store.sql import Tx
 from store.tasks import Task, TurnPayload
 
@@ -20,7 +20,14 @@ def work_so_far(tx: Tx, crew: Crew, task: Task) -> str:
     earlier = [tasks.get(tx, each) for each in TurnPayload.of(task).earlier_attempts]
     attempts = filter(None, [*earlier, task if task.attempt.tried else None])
     lines = [line for each in attempts for line in _calls(tx, crew, each)]
-    return "\n".join([_HEADING, *lines[-_MAX_TOLD:]]) if lines else ""
+    calls = "\n".join([_HEADING, *lines[-_MAX_TOLD:]]) if lines else ""
+    return "\n\n".join([calls, *_notes(tx, task)])
+
+
+def _notes(tx: Tx, task: Task) -> list[str]:
+    """What the agents that it stands in for were told midway. People's messages come by themselves."""
+    entries = journal.of_task(tx, task.id) if task.attempt.tried else []
+    return [entry.text for entry in of_type(SteeringEntry, entries) if not entry.joined]
 
 
 def _calls(tx: Tx, crew: Crew, task: Task) -> Iterator[str]:
@@ -29,7 +36,7 @@ def _calls(tx: Tx, crew: Crew, task: Task) -> Iterator[str]:
     statuses |= {(e.turn, e.call): e.status for e in of_type(ResultEntry, entries)}
     for entry in of_type(ResponseEntry, entries):
         for call in entry.tool_calls():
-            if status := statuses.get((entry.turn, call.key)):
+            if (status := statuses.get((entry.turn, call.key))) and status != "skipped":
                 how = "cut off; it may have taken effect" if status == "cut_off" else status
                 yield f"- {call.name} {_excerpt(call.arguments)}: {how}"
     for child in tasks.children(tx, task):

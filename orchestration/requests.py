@@ -34,7 +34,7 @@ def retry(tx: Tx, crew: Crew, request: str) -> str:
     if not unfinished:
         raise CrewgateError("Only a message or event that failed or was stopped can be retried.")
     again = tasks.new_id()
-    leaders = {each.id: each for each in (tasks.leader_of(tx, task) for task in unfinished)}
+    leaders = {each.id: each for each in (_asked_with(tx, task) for task in unfinished)}
     for task in (t for each in leaders.values() for t in (each, *tasks.joined_to(tx, each))):
         if task.attempt.retried_as:
             again = task.attempt.retried_as
@@ -56,6 +56,12 @@ def retry(tx: Tx, crew: Crew, request: str) -> str:
         task.attempt.retried_as = again
         tasks.save(tx, task)
     return again
+
+
+def _asked_with(tx: Tx, task: Task) -> Task:
+    """Its leader, unless that is part of other work, such as a stage, which has its own retry."""
+    leader = tasks.leader_of(tx, task)
+    return leader if leader.parent is None else task
 
 
 def continue_request(tx: Tx, crew: Crew, request: str) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from agents.compaction import openings
 from store import stops, tasks, transcript
 from store.history import TaskOutline
-from store.journal_entries import Entry, InputEntry
+from store.journal_entries import Entry
 from store.sql import Tx
 from store.tasks import Payload, Task
 
@@ -19,7 +20,7 @@ def newly_stopped(
 
     Also returns the ids to store as told. `seen` is the last message that this turn shows.
     """
-    told = next((e.stopped for e in reversed(entries) if isinstance(e, InputEntry)), ())
+    told = next((e.stopped for e in reversed(openings(entries))), ())
     begun = {entry.task for entry in entries}
     start = transcript.start_of(task.conversation)
     lines, settled = [], []

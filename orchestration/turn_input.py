@@ -10,6 +10,7 @@ from agents.compaction import (
     input_token_limit,
     last_date_told,
     last_message_seen,
+    messages_that_steered,
     shortened,
 )
 from agents.models.omissions import PartKind, TextSpan, without_omitted
@@ -23,7 +24,6 @@ from store.sql import Tx
 from store.tasks import Task, TurnPayload
 
 MAX_MISSED = 50
-_MAX_JOINED = 50
 _LONGEST_MISSED = 8000
 _SHARES = 4  # missed messages may fill one such share of the window, and joined ones another
 
@@ -72,13 +72,23 @@ class _Input:
         self.text += text
 
 
+def message_share(crew: Crew, task: Task) -> int:
+    """The most bytes of messages to give the task's agent at once."""
+    limit = input_token_limit(crew.models, crew.config.by_id[task.agent])
+    return limit * BYTES_PER_TOKEN // _SHARES
+
+
 def opening_input(
-    tx: Tx, crew: Crew, task: Task, entries: list[Entry], results: Sequence[Task]
+    tx: Tx,
+    crew: Crew,
+    task: Task,
+    entries: list[Entry],
+    results: Sequence[Task],
+    around: Sequence[Task],
 ) -> InputEntry:
     """A turn's first entry. Messages that join this turn will end with its task."""
-    limit = input_token_limit(crew.models, crew.config.by_id[task.agent])
-    share = limit * BYTES_PER_TOKEN // _SHARES
-    behind = tasks.queued_behind(tx, task, _MAX_JOINED)
+    share = message_share(crew, task)
+    behind = [each for each in around if (each.lane, each.state) == (task.lane, "queued")]
     asking = [] if results else [task, *tasks.joined_to(tx, task)]
     while asking and behind and _joins(task, behind[0]):
         if bytes_in([each.input for each in (*asking, behind[0])]) > share:
@@ -86,6 +96,7 @@ def opening_input(
         asking.append(behind.pop(0))
         tasks.join(tx, asking[-1], task)
     given = {each.message for each in asking} | {each.reply for each in results}
+    given.update(messages_that_steered(entries))
     before = min((each.message for each in behind if each.message), default=None)
     missed, seen = _missed(tx, task, entries, given, before)
 

@@ -11,7 +11,7 @@ from agents.tools.tool import Defer, ToolContext
 from agents.turn import NeedsApproval, Reply, Suspended, Turn
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase, Reason
-from orchestration import agent_pause, parking, questions, turn_input
+from orchestration import agent_pause, parking, questions, steering, turn_input
 from orchestration.crew import Crew, Work
 from orchestration.failures import fail, give_up, notify
 from orchestration.handoffs import post_reply
@@ -41,6 +41,9 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
             task,
             Reason("this agent is no longer in crewgate.yaml", "crewgate.yaml 中已没有这位成员"),
         )
+    around = [] if task.mid_turn else tasks.around(tx, task)
+    if steering.hold_for_work(tx, crew, task, around):
+        return None
     if agent_pause.is_stopped(tx, task.agent):
         who = crew.config.label_of(task.agent)
         notify(tx, task, crew.say(_AGENT_STOPPED, who=who, request=task.request))
@@ -56,18 +59,18 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
 
     entries = journal.load(tx, task.history)
     ended = tasks.collect(tx, task) if task.turn else []
-    if task.mid_turn:
+    if resumed := bool(task.mid_turn):
         added = [_call_outcome(tx, crew, task, child) for child in ended]
     else:
         task.turn, task.mid_turn = task.turn + 1, 1
         results = [] if task.attempt.afresh else ended
         task.attempt.afresh = False
-        added = [turn_input.opening_input(tx, crew, task, entries, results)]
+        added = [turn_input.opening_input(tx, crew, task, entries, results, around)]
         tasks.save(tx, task)
     for entry in added:
         entry.task, entry.turn = task.id, task.turn
         journal.add(tx, task.history, entry)
-    return partial(_run, crew, task, entries + added)
+    return partial(_run, crew, task, entries + added, resumed)
 
 
 def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> Entry:
@@ -80,13 +83,16 @@ def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> Entry:
     return ResultEntry(condense(tx, reader, task.origin.scope, text), call=call)
 
 
-async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> None:
+async def _run(crew: Crew, task: Task, entries: list[Entry], resumed: bool, store: Store) -> None:
     agent = crew.config.by_id[task.agent]
     context = ToolContext(crew.config, crew.folder, agent, task, store)
     task_journal = Journal(store, task, entries)
     instructions = (
         f"{crew.personas[agent.id]}\n\n{turn_input.chat_instructions(crew, task)}".strip()
     )
+    if resumed and (hint := steering.order_hint(task_journal)):
+        instructions += f"\n\n{hint}"
+    inbox = steering.TurnSteering(crew, task_journal)
     seconds = TurnPayload.of(task).timeout or agent.timeout
     preview = crew.preview(task)
     watcher = SlowModel(crew, task, store, preview.watcher if preview else None)
@@ -95,8 +101,8 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> No
         async with asyncio.timeout(seconds or None):
             offer = await crew.toolbox.offer(context)
             outcome = await Turn(
-                context, task_journal, crew.models, instructions, offer, watcher
-            ).run()
+                context, task_journal, crew.models, instructions, offer, inbox, watcher
+            ).run(resumed=resumed)
     except TimeoutError:
         await task_journal.flush()
         retry = not agent.fallback_agent  # a stand-in is quicker than waiting as long again
@@ -108,7 +114,16 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], store: Store) -> No
     if isinstance(outcome, Suspended):
         await task_journal.commit(_suspend, crew, task, outcome.calls)
     else:
-        await task_journal.commit(finish_turn, crew, task, outcome, slot)
+        await task_journal.commit(_finish_unless_corrected, crew, task, outcome, slot, inbox)
+
+
+def _finish_unless_corrected(
+    tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str, inbox: steering.TurnSteering
+) -> None:
+    if inbox.holds_answer(tx, reply.text):
+        tasks.lanes.retry(tx, task, 0, "")
+    else:
+        finish_turn(tx, crew, task, reply, slot)
 
 
 def _suspend(tx: Tx, crew: Crew, task: Task, calls: dict[str, Defer | NeedsApproval]) -> None:

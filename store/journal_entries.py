@@ -35,6 +35,15 @@ class InputEntry(TextEntry):
 
 
 @dataclass(slots=True)
+class SteeringEntry(InputEntry):
+    """What an agent is told in the middle of a turn: people's messages, or a note."""
+
+    kind = "steering"
+    joined: Sequence[int] = ()  # the messages' tasks
+    messages: Sequence[int] = ()  # their ids in the transcript
+
+
+@dataclass(slots=True)
 class RepairEntry(TextEntry):
     """Tells the model what was wrong with its last response."""
 
@@ -48,13 +57,14 @@ class SummaryEntry(TextEntry):
     first_kept: int = 0  # it replaces all entries with a lower id
     clip: int | None = None  # the most characters to send of each earlier result that is kept
     seen: int = 0
+    messages: Sequence[int] = ()  # those after `seen` that steered a turn
 
 
 @dataclass(slots=True, kw_only=True)
 class ResultEntry(TextEntry):
     kind = "result"
     call: str  # a `StoredToolCall.key`
-    status: Literal["done", "failed", "cut_off"] = "done"
+    status: Literal["done", "failed", "cut_off", "skipped"] = "done"
     waited: bool = False  # the call polled, so repeating it is not a loop
 
 
@@ -115,7 +125,9 @@ class TrialEntry(OmissionEntry):
 
 
 _PLAIN = (InputEntry, RepairEntry, SummaryEntry, ResultEntry, StartedEntry, ApprovedEntry)
-_TYPES: dict[str, type[Entry]] = {each.kind: each for each in (*_PLAIN, OmissionEntry, TrialEntry)}
+_TYPES: dict[str, type[Entry]] = {
+    each.kind: each for each in (*_PLAIN, SteeringEntry, OmissionEntry, TrialEntry)
+}
 _BODY_FIELDS = {kind: fields(each)[len(fields(Entry)) :] for kind, each in _TYPES.items()}
 _decode = json.JSONDecoder().raw_decode  # quicker than `loads`, and every turn loads a history
 E = TypeVar("E", bound=Entry)

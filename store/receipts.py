@@ -39,6 +39,11 @@ _AMEND = Sql(
     .where(_c.message == bindparam("of_message"), _c.agents != "")
     .values(bound("agents", "why"))
 )
+_ADD_TO_WHY = Sql(
+    update(receipts)
+    .where(_c.message == bindparam("of_message"), _c.agents != "")
+    .values(why=_c.why + bindparam("more"))
+)
 _LATEST = Query(
     Receipt,
     select(receipts)
@@ -85,6 +90,10 @@ def add(
 def amend(tx: Tx, message: int, agent: str, why: str) -> None:
     """Record the choice that the rules left to a model."""
     tx.run(_AMEND, of_message=message, agents=agent, why=why)
+
+
+def add_to_why(tx: Tx, message: int, more: str) -> None:
+    tx.run(_ADD_TO_WHY, of_message=message, more=more)
 
 
 def latest(tx: Tx, room: str, most: int) -> list[Receipt]:

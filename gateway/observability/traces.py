@@ -114,8 +114,10 @@ def state_in(tx: Tx, tree: Sequence[history.TaskOutline]) -> State:
     """Like `state_of`, but a message that joined another's turn stands as that turn does."""
     state = state_of(tree)
     for row in tree if state == "waiting" else ():
-        if row.parent is None and (task := tasks.get(tx, row.id)) and task.waits_for == "joined":
-            return state_of(history.outline(tx, tasks.leader_of(tx, task).request))
+        task = tasks.get(tx, row.id) if row.parent is None else None
+        if task and task.waits_for in ("joined", "next step"):
+            work = tasks.get(tx, task.attempt.joined_to or task.attempt.held_for or task.id) or task
+            return state_of(history.outline(tx, work.request))
     return state
 
 

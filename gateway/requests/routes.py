@@ -163,9 +163,13 @@ def progress(tx: Tx, request: str, after: int) -> Progress:
     if not (tree or rows):
         traces.summary(tx, request)  # raises if there is no such request
     first = tree[0] if tree and tree[0].state not in tasks.OPEN else None
+    task = tasks.get(tx, first.id) if first else None
+    if task and task.attempt.joined_to:  # its answer belongs to the request that it joined
+        theirs = transcript.of_request(tx, tasks.leader_of(tx, task).request, after)
+        rows += [row for row in theirs if row.id == task.reply and row.request != request]
     return Progress(
         state=traces.state_in(tx, tree),
         ending=cast(tasks.Ending, first.state) if first else None,
-        result=task.result if first and (task := tasks.get(tx, first.id)) else None,
+        result=task.result if task else None,
         messages=[*map(Message.of, rows)],
     )

@@ -20,7 +20,6 @@ from store.tasks.queries import (
     open_children,
     open_in,
     paused_in,
-    queued_behind,
     some_open_in,
     waiting_for,
     waiting_for_people,
@@ -37,6 +36,7 @@ from store.tasks.records import (
     Task,
     new_id,
 )
+from store.tasks.steering import around
 from store.tasks.transitions import (
     NewTask,
     claim,
@@ -46,6 +46,7 @@ from store.tasks.transitions import (
     lanes,
     reassign,
     resume,
+    run_beside_lane,
     save,
     spawn,
     start,
@@ -56,9 +57,9 @@ from store.tasks.transitions import (
 
 __all__ = [
     "ACTIVE", "API", "OPEN", "ROUTE", "RUN", "TURN", "Attempt", "Audience", "Ending", "NewTask",
-    "Origin", "Parked", "Payload", "RunPayload", "Task", "TurnPayload", "children",
+    "Origin", "Parked", "Payload", "RunPayload", "Task", "TurnPayload", "around", "children",
     "claim", "collect", "end", "get", "held", "join", "joined_to", "lanes", "leader_of",
     "load_by_agent", "new_id", "of_request", "open_children", "open_in", "paused_in",
-    "queued_behind", "reassign", "release_joined", "resume", "save", "some_open_in", "spawn",
+    "reassign", "release_joined", "resume", "run_beside_lane", "save", "some_open_in", "spawn",
     "start", "stop", "stop_unstarted", "wait", "waiting_for", "waiting_for_people",
 ]  # fmt: skip

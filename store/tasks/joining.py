@@ -1,5 +1,6 @@
 """Messages that join another's turn. Each waits, and `end` ends it as that turn's task ends."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from store.sql import Tx
@@ -17,14 +18,16 @@ def join(tx: Tx, task: Task, leader: Task) -> None:
     wait(tx, task, "joined")
 
 
-def release_joined(tx: Tx, leader: Task) -> None:
-    """Give each of the messages a turn of its own after all."""
+def release_joined(tx: Tx, leader: Task, but: Collection[int]) -> None:
+    """Give the messages turns of their own after all."""
     stored = get(tx, leader.id) or leader  # the transition may be run again
     for task in joined_to(tx, stored):
+        if task.id in but:
+            continue
         task.attempt.joined_to = None
-        replace(TurnPayload.of(task), joins=False).put_in(task)
+        replace(TurnPayload.of(task), joins=False, steers=False).put_in(task)
         save(tx, task)
         resume(tx, task)
-    leader.attempt.joined = ()
+    leader.attempt.joined = tuple(but)
     replace(TurnPayload.of(leader), joins=False).put_in(leader)
     save(tx, leader)

@@ -60,6 +60,7 @@ class Payload:
 class TurnPayload(Payload):
     speaks: bool = False  # the reply is posted, and its mentions are hand-offs
     joins: bool = False  # a person's next messages may join it
+    steers: bool = False  # it may join its agent's work that is under way
     heartbeat: bool = False
     images: tuple[str, ...] = ()
     schema: Any = None  # the JSON Schema of the reply, instead of its agent's

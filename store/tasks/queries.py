@@ -43,12 +43,6 @@ _ASKED = Sql(
     .order_by(_c.id + 0)  # "+ 0" keeps the planner off the primary key, which spans all history
     .limit(bindparam("most"))
 )
-_QUEUED = Sql(
-    select(tasks)
-    .where(_c.lane == bindparam("lane"), _c.state == "queued")
-    .order_by(_c.id)
-    .limit(bindparam("most"))
-)
 
 
 def get(tx: Tx, task: int) -> Task | None:
@@ -106,7 +100,3 @@ def open_children(tx: Tx, task: Task) -> list[Task]:
 
 def waiting_for_people(tx: Tx, after: int, most: int) -> list[Task]:
     return list(map(from_row, tx.all(_ASKED, after=after, most=most)))
-
-
-def queued_behind(tx: Tx, task: Task, most: int) -> list[Task]:
-    return list(map(from_row, tx.all(_QUEUED, lane=task.lane, most=most)))

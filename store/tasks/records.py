@@ -14,8 +14,9 @@ from store.tasks.attempt import Attempt
 
 Ending = Literal["done", "failed", "stopped"]
 Wait = Literal[
-    "children", "joined", "any child", "person", "allowance", "agent", "provider", "workflow"
-]
+    "children", "joined", "next step", "any child", "person", "allowance", "agent", "provider",
+    "workflow",
+]  # fmt: skip
 
 TURN = "turn"  # the kind of task in which an agent answers
 ROUTE = "route"  # the kind in which a model chooses that agent

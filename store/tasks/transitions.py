@@ -59,6 +59,13 @@ _WAIT = Sql(update(tasks).where(_this).values(state="waiting", **bound("waits_fo
 _RESUME = Sql(
     update(tasks).where(_this, _c.state == "waiting").values(state="queued", waits_for=None)
 )
+_MOVE = Sql(update(tasks).where(_this, _c.state == "queued").values(bound("lane")))
+_RELEASE_HELD = Sql(
+    update(tasks)
+    .where(_c.room == bindparam("of_room"), _c.state == "waiting", _c.waits_for == "next step")
+    .values(state="queued", waits_for=None)
+    .returning(_c.lane)
+)
 _of_this = _child.c.parent == _c.id
 _UNBLOCK = Sql(
     update(tasks)
@@ -206,6 +213,12 @@ def reassign(tx: Tx, task: Task, agent: str, kind: str = TURN) -> None:
     tx.signal(REQUEST_CHANGED, task.request)
 
 
+def run_beside_lane(tx: Tx, task: Task) -> None:
+    """Let a queued task run now. `reassign` puts it back in its place."""
+    if tx.run(_MOVE, task=task.id, lane=(lane := f"{task.lane}|{task.id}")):
+        lanes.advance(tx, lane)
+
+
 def wait(tx: Tx, task: Task, on: Wait) -> None:
     """Give up the worker and the lane until `on` has happened."""
     tx.run(_WAIT, task=task.id, waits_for=on)
@@ -232,6 +245,9 @@ def end(tx: Tx, task: Task, state: Ending, result: str, reply: int | None = None
             end(tx, joined, state, result, reply)
     if task.parent is not None:
         _unblock(tx, task.parent)
+        # Each message that was held for a next step looks again for work to join.
+        for lane in {each.lane for each in tx.all(_RELEASE_HELD, of_room=task.room)}:
+            lanes.advance(tx, lane)
     lanes.advance(tx, row.lane)
     tx.signal(REQUEST_CHANGED, task.request)
     return True
