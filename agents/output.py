@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 
 from crewgate.json_reader import read_json
 from crewgate.phrases import Reason
+from crewgate.schema import Invalid
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n\s*```", re.DOTALL | re.IGNORECASE)
 _OPENING = re.compile(r"[{\[]")
@@ -24,9 +25,16 @@ def _is_schema(schema: dict[str, Any]) -> dict[str, Any]:
         json.dumps(schema)
     except SchemaError as error:
         where = ".".join(map(str, error.path))
-        raise ValueError(f"not a JSON schema: at `{where}`, {error.message}") from None
+        raise Invalid(
+            Reason(
+                f"not a JSON schema: at `{where}`, {error.message}",
+                f"不是合法的 JSON schema：`{where}` 处，“{error.message}”",
+            )
+        ) from None
     except TypeError:
-        raise ValueError("not a JSON schema: put dates in quotes") from None
+        raise Invalid(
+            Reason("not a JSON schema: put dates in quotes", "不是合法的 JSON schema：日期请加引号")
+        ) from None
     return schema
 
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 
 from agents.memory.config import SharedMemoryName, TeamContext
 from agents.tools.config import Variables
+from crewgate.phrases import Reason
 from crewgate.schema import Destination, Invalid, Many, Section, Url
 
 _HOST = re.compile(r"(?P<host>(\*\.)?[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?")
@@ -17,7 +18,12 @@ _HOST = re.compile(r"(?P<host>(\*\.)?[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5})
 def host_and_port(entry: str) -> tuple[str, int | None]:
     """An entry of `hosts`, taken apart."""
     if not (match := _HOST.fullmatch(entry.lower())):
-        raise ValueError("write a host such as wiki.internal, *.corp, 10.0.0.5:8080 or [::1]")
+        raise Invalid(
+            Reason(
+                "write a host such as wiki.internal, *.corp, 10.0.0.5:8080 or [::1]",
+                "请写主机名，例如 wiki.internal、*.corp、10.0.0.5:8080 或 [::1]",
+            )
+        )
     return match["host"].strip("[]").rstrip("."), int(match["port"]) if match["port"] else None
 
 
@@ -36,15 +42,33 @@ class McpServer(Section):
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
-            raise Invalid("give either `command` or `url`")
+            raise Invalid(Reason("give either `command` or `url`", "`command` 和 `url` 必须二选一"))
         try:
             shlex.split(self.command[0] if len(self.command) == 1 else "")
         except ValueError:
-            raise Invalid("a quote is left open; write a list of arguments", "command") from None
+            raise Invalid(
+                Reason(
+                    "a quote is left open; write a list of arguments",
+                    "有引号没有闭合，请改写成参数列表",
+                ),
+                "command",
+            ) from None
         if self.env and self.url:
-            raise Invalid("`env` goes with `command`; a `url` takes `headers`", "env")
+            raise Invalid(
+                Reason(
+                    "`env` goes with `command`; a `url` takes `headers`",
+                    "`env` 用于 `command`，`url` 请用 `headers`",
+                ),
+                "env",
+            )
         if self.headers and self.command:
-            raise Invalid("`headers` go with `url`; a `command` takes `env`", "headers")
+            raise Invalid(
+                Reason(
+                    "`headers` go with `url`; a `command` takes `env`",
+                    "`headers` 用于 `url`，`command` 请用 `env`",
+                ),
+                "headers",
+            )
         return self
 
 
@@ -61,7 +85,13 @@ class SearchService(Section):
     @model_validator(mode="after")
     def _searxng_has_an_address(self) -> Self:
         if self.provider == "searxng" and not self.base_url:
-            raise Invalid("add `base_url`, the address of your SearXNG", "provider")
+            raise Invalid(
+                Reason(
+                    "add `base_url`, the address of your SearXNG",
+                    "请添加 `base_url`，即你的 SearXNG 地址",
+                ),
+                "provider",
+            )
         return self
 
 
@@ -103,6 +133,9 @@ class TeamServices(Section):
     def _names_fit_tools(cls, servers: dict[str, McpServer]) -> dict[str, McpServer]:
         for name in servers:
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,31}", name) or "__" in name:
-                message = "a server's name is a letter, then up to 31 of a-z, 0-9, - and single _"
+                message = Reason(
+                    "a server's name is a letter, then up to 31 of a-z, 0-9, - and single _",
+                    "服务器名称以字母开头，后面最多 31 个字符，可用 a-z、0-9、- 和不连续的 _",
+                )
                 raise Invalid(message, name)
         return servers

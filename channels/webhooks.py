@@ -8,11 +8,13 @@ from pydantic import AfterValidator, SecretStr
 
 from channels.protocol import Refused
 from crewgate.json_reader import TooDeep, read_json
+from crewgate.phrases import Reason
+from crewgate.schema import Invalid
 
 
 def _not_blank(secret: SecretStr) -> SecretStr:
     if not (value := secret.get_secret_value().strip()):
-        raise ValueError("this secret is empty; give it a value")
+        raise Invalid(Reason("this secret is empty; give it a value", "这个密钥是空的，请填入内容"))
     return SecretStr(value)
 
 

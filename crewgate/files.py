@@ -12,6 +12,7 @@ from yaml import MarkedYAMLError
 from yaml.reader import ReaderError
 
 from crewgate.errors import InputError
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid, KeyPath, is_switched_off
 from crewgate.text import Unquoted, read_text
 from crewgate.yaml_reader import YamlMistake, YamlReader
@@ -20,25 +21,86 @@ M = TypeVar("M", bound=BaseModel)
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 _REMEDIES = {
-    "missing": "this key is required; add it",
-    "model_type": "expected keys and values here, as in `{key: value}`",
-    "dict_type": "expected keys and values here, as in `{key: value}`",
-    "string_type": "expected text here; put it in quotes",
+    "missing": Reason("this key is required; add it", "这一项必填，请补上"),
+    "model_type": Reason(
+        "expected keys and values here, as in `{key: value}`", "这里应是键值对，例如 `{key: value}`"
+    ),
+    "dict_type": Reason(
+        "expected keys and values here, as in `{key: value}`", "这里应是键值对，例如 `{key: value}`"
+    ),
+    "string_type": Reason("expected text here; put it in quotes", "这里应是文本，请加引号"),
+}
+_PYDANTIC_IN_CHINESE = {  # its rarer messages are quoted
+    **dict.fromkeys(("int_parsing", "int_type", "int_from_float"), "这里应是整数"),
+    **dict.fromkeys(("float_parsing", "float_type"), "这里应是数字"),
+    **dict.fromkeys(("bool_parsing", "bool_type"), "这里应是 true 或 false"),
+    **dict.fromkeys(("list_type", "tuple_type"), "这里应是列表"),
+    "literal_error": "这里应是 {expected}",
+    "greater_than": "应大于 {gt}",
+    "greater_than_equal": "不能小于 {ge}",
+    "less_than_equal": "不能大于 {le}",
+    "too_short": "至少要有 {min_length} 项",
 }
 _SYNTAX_REMEDIES = [
     (
         re.compile(r"^\s+default_agent\s*:"),
-        "A key cannot sit among a list's items; move `default_agent` left, in line with `routing`.",
+        Reason(
+            "A key cannot sit among a list's items; move `default_agent` left, in line with `routing`.",
+            "键不能夹在列表项之间，请把 `default_agent` 左移，与 `routing` 对齐。",
+        ),
     ),
-    (re.compile("^```"), "Remove the ``` lines that were copied with it."),
-    (re.compile(r"^ *[\t\u3000]"), "Indent with spaces, not tabs or full-width ones."),
-    (re.compile(r"\s[&*]\w*[^\x00-\x7f]"), "Name an anchor in ASCII, or put text in quotes."),
-    (re.compile(r"[{\[,].*[^\"']\$\{"), 'Inside braces, quote a reference: "${NAME}".'),
-    (re.compile(r"(^|[\s\[,])[*@`%]"), 'Quote a value that starts with * @ ` or %, as in "*".'),
-    (re.compile(r'".*\\'), "Put text with a backslash in single quotes."),
-    (re.compile(r"^[\s-]*\w+: +[^\s{\[\"'].*:(\s|$)"), "Put text with a colon in quotes."),
-    (re.compile("[：，“”]"), "Use plain : , and quotes for the syntax, not full-width ones."),
-    (re.compile(r"^[\s-]*\w+(:[^\s/]| *=)"), "Write a key, a colon, a space, then the value."),
+    (
+        re.compile("^```"),
+        Reason("Remove the ``` lines that were copied with it.", "请删除一并复制进来的 ``` 行。"),
+    ),
+    (
+        re.compile(r"^ *[\t\u3000]"),
+        Reason(
+            "Indent with spaces, not tabs or full-width ones.",
+            "请用半角空格缩进，不要用制表符或全角空格。",
+        ),
+    ),
+    (
+        re.compile(r"\s[&*]\w*[^\x00-\x7f]"),
+        Reason(
+            "Name an anchor in ASCII, or put text in quotes.",
+            "锚点名请用 ASCII 字符；如果是文本，请加引号。",
+        ),
+    ),
+    (
+        re.compile(r"[{\[,].*[^\"']\$\{"),
+        Reason(
+            'Inside braces, quote a reference: "${NAME}".', '花括号内的引用请加引号："${NAME}"。'
+        ),
+    ),
+    (
+        re.compile(r"(^|[\s\[,])[*@`%]"),
+        Reason(
+            'Quote a value that starts with * @ ` or %, as in "*".',
+            '以 * @ ` 或 % 开头的值请加引号，例如 "*"。',
+        ),
+    ),
+    (
+        re.compile(r'".*\\'),
+        Reason("Put text with a backslash in single quotes.", "含反斜杠的文本请用单引号。"),
+    ),
+    (
+        re.compile(r"^[\s-]*\w+: +[^\s{\[\"'].*:(\s|$)"),
+        Reason("Put text with a colon in quotes.", "含冒号的文本请加引号。"),
+    ),
+    (
+        re.compile("[：，“”]"),
+        Reason(
+            "Use plain : , and quotes for the syntax, not full-width ones.",
+            "语法中的冒号、逗号和引号请用半角，不要用全角。",
+        ),
+    ),
+    (
+        re.compile(r"^[\s-]*\w+(:[^\s/]| *=)"),
+        Reason(
+            "Write a key, a colon, a space, then the value.", "请依次写键名、半角冒号、空格和值。"
+        ),
+    ),
 ]
 
 
@@ -51,14 +113,23 @@ class YamlFile:
         try:
             return YamlReader(self.text).read()
         except YamlMistake as error:
-            raise InputError(f"{self.path}:{error.line + 1}: {error}") from None
+            raise InputError(
+                Reason.verbatim(f"{self.path}:{error.line + 1}: ") + error.reason
+            ) from None
         except MarkedYAMLError as error:
             raise InputError(self._syntax_error(error)) from None
         except ReaderError as error:
             line = self.text.encode()[: error.position].count(b"\n") + 1
-            raise InputError(f"{self.path}:{line}: remove the control character here") from None
+            raise InputError(
+                Reason(
+                    f"{self.path}:{line}: remove the control character here",
+                    f"{self.path}:{line}: 请删除这里的控制字符",
+                )
+            ) from None
         except UnicodeEncodeError:
-            raise InputError(f"{self.path}: this is not Unicode text") from None
+            raise InputError(
+                Reason(f"{self.path}: this is not Unicode text", f"{self.path}: 不是 Unicode 文本")
+            ) from None
 
     def load(self, model: type[M], variables: Mapping[str, str] | None = None) -> M:
         """Validate the file, with `${NAME}` filled in if `variables` are given."""
@@ -68,10 +139,13 @@ class YamlFile:
                 data = _expand(data, variables)
             return model.model_validate(data)
         except Invalid as error:
-            raise InputError(self.point_at(error.at, str(error))) from None
+            raise InputError(self.locate(error.at, error.reason)) from None
         except ValidationError as error:
             details = [each for each in error.errors() if not _follows_from_another(each)]
-            raise InputError("\n".join(map(self._explain, details[:20]))) from None
+            raise InputError(Reason.join(map(self._explain, details[:20]), "\n")) from None
+
+    def locate(self, keys: KeyPath, reason: Reason) -> Reason:
+        return Reason.verbatim(self.point_at(keys, "")) + reason
 
     def point_at(self, keys: KeyPath, message: str) -> str:
         # A mistyped `key:value` is one key, and may hold a secret.
@@ -91,12 +165,18 @@ class YamlFile:
             found = (*found, key) if (*found, key) in self._lines else found
         return self._lines.get(found, 0) + 1
 
-    def _explain(self, detail: ErrorDetails) -> str:
-        cause = detail.get("ctx", {}).get("error")
-        message = str(cause) if cause else _REMEDIES.get(detail["type"], detail["msg"])
-        return self.point_at((*detail["loc"], *getattr(cause, "at", ())), message)
+    def _explain(self, detail: ErrorDetails) -> Reason:
+        kind, context = detail["type"], detail.get("ctx", {})
+        if isinstance(cause := context.get("error"), Invalid):
+            return self.locate((*detail["loc"], *cause.at), cause.reason)
+        reason = Reason.quoted(str(cause or detail["msg"]))
+        if kind in _PYDANTIC_IN_CHINESE:
+            reason = Reason(
+                reason.en, _PYDANTIC_IN_CHINESE[kind].format(**context).replace("' or '", "' 或 '")
+            )
+        return self.locate(detail["loc"], _REMEDIES.get(kind, reason))
 
-    def _syntax_error(self, error: MarkedYAMLError) -> str:
+    def _syntax_error(self, error: MarkedYAMLError) -> Reason:
         # A key with no colon is noticed only on a later line.
         is_key = error.context == "while scanning a simple key"
         mark = error.context_mark if is_key else error.problem_mark
@@ -108,9 +188,15 @@ class YamlFile:
                 for pattern, remedy in _SYNTAX_REMEDIES
                 if pattern.search(source[:500])
             ),
-            "Check the indentation, brackets and quotes on this line and the one above.",
+            Reason(
+                "Check the indentation, brackets and quotes on this line and the one above.",
+                "请检查这一行和上一行的缩进、括号和引号。",
+            ),
         )
-        return f"{self.path}:{line + 1}: not valid YAML: {error.problem}. {remedy}"
+        return Reason(
+            f"{self.path}:{line + 1}: not valid YAML: {error.problem}. {remedy}",
+            f"{self.path}:{line + 1}: 不是合法的 YAML：“{error.problem}”。{remedy.zh}",
+        )
 
 
 def _follows_from_another(detail: ErrorDetails) -> bool:
@@ -124,7 +210,13 @@ def _expand(value: Any, variables: Mapping[str, str], at: KeyPath = ()) -> Any:
         if escaped:
             return match[0][1:]
         if name not in variables:
-            raise Invalid(f"{name} is not set. Add {name}=... to .env or the environment.", *at)
+            raise Invalid(
+                Reason(
+                    f"{name} is not set. Add {name}=... to .env or the environment.",
+                    f"未设置 {name}。请在 .env 或环境变量中添加 {name}=...。",
+                ),
+                *at,
+            )
         return variables[name]
 
     if isinstance(value, str) and "${" in value:

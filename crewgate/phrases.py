@@ -40,9 +40,10 @@ class Reason:
         return Reason(text, f"“{text}”" if text else "")
 
     @staticmethod
-    def join(reasons: Iterable["Reason"]) -> "Reason":
+    def join(reasons: Iterable["Reason"], separator: str = "") -> "Reason":
         listed = list(reasons)
-        return Reason("; ".join(each.en for each in listed), "；".join(each.zh for each in listed))
+        en, zh = (each.en for each in listed), (each.zh for each in listed)
+        return Reason((separator or "; ").join(en), (separator or "；").join(zh))
 
 
 class Phrase(NamedTuple):

@@ -57,8 +57,20 @@ class Section(BaseModel):
         for key in data:
             if key not in known:
                 if re.search("[:：=]", str(key)):
-                    raise Invalid("write a key, a plain colon, a space, then the value", key)
-                raise Invalid(f"unknown key. {nearest(str(key), known)}", key)
+                    raise Invalid(
+                        Reason(
+                            "write a key, a plain colon, a space, then the value",
+                            "请依次写键名、半角冒号、空格和值",
+                        ),
+                        key,
+                    )
+                raise Invalid(
+                    Reason(
+                        f"unknown key. {nearest(str(key), known)}",
+                        f"未知的键。{nearest(str(key), known).zh}",
+                    ),
+                    key,
+                )
         return {key: value for key, value in data.items() if value is not None}
 
 
@@ -76,7 +88,12 @@ def is_switched_off(data: Any) -> bool:
 def _as_list(value: Any) -> Any:
     items = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(item, Unquoted) for item in items):
-        raise ValueError("write a list as [a, b], with plain commas; quote an item that holds one")
+        raise Invalid(
+            Reason(
+                "write a list as [a, b], with plain commas; quote an item that holds one",
+                "列表请写成 [a, b]，用半角逗号分隔；本身含逗号的项请加引号",
+            )
+        )
     return items
 
 
@@ -86,29 +103,46 @@ def _as_seconds(value: Any) -> Any:
     text = str(value).strip().lower()
     text += "s" if text.isdecimal() else ""
     if not text or _DURATION_PART.sub("", text):
-        raise ValueError("write a duration such as 90s, 10m, 1h30m or 7d")
+        raise Invalid(
+            Reason(
+                "write a duration such as 90s, 10m, 1h30m or 7d",
+                "请写时长，例如 90s、10m、1h30m 或 7d",
+            )
+        )
     return sum(float(count) * _SECONDS[unit] for count, unit in _DURATION_PART.findall(text))
 
 
 def _not_negative(seconds: float) -> float:
     if seconds < 0:
-        raise ValueError("a duration cannot be negative")
+        raise Invalid(Reason("a duration cannot be negative", "时长不能为负"))
     return seconds
 
 
 def _as_url(url: str) -> str:
     if not re.match(r"https?://[^/\s]", url.strip()):
-        raise ValueError("write a URL that starts with http:// or https://")
+        raise Invalid(
+            Reason(
+                "write a URL that starts with http:// or https://",
+                "请写以 http:// 或 https:// 开头的网址",
+            )
+        )
     return url.strip().rstrip("/")
 
 
 def _compiles(pattern: str) -> str:
     if "\b" in pattern:
-        raise ValueError(r"in double quotes \b is a backspace; put the pattern in single quotes")
+        raise Invalid(
+            Reason(
+                r"in double quotes \b is a backspace; put the pattern in single quotes",
+                "双引号中的 \\b 是退格符，请改用单引号",
+            )
+        )
     try:
         re.compile(pattern)
     except re.error as error:
-        raise ValueError(f"not a regular expression: {error}") from None
+        raise Invalid(
+            Reason(f"not a regular expression: {error}", f"不是合法的正则表达式：“{error}”")
+        ) from None
     return pattern
 
 
@@ -116,7 +150,12 @@ def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError("unknown time zone; write one such as Asia/Shanghai") from None
+        raise Invalid(
+            Reason(
+                "unknown time zone; write one such as Asia/Shanghai",
+                "未知的时区，请写成 Asia/Shanghai 这样的形式",
+            )
+        ) from None
     return name
 
 

@@ -6,6 +6,7 @@ from itertools import chain, count, filterfalse
 from pathlib import Path
 
 from crewgate.errors import InputError
+from crewgate.phrases import Reason
 
 BLANKS = " \t\xa0\u202f\u3000\u200b\u2060\ufeff"  # invisible characters left by pasting
 
@@ -20,9 +21,16 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(
+            Reason(
+                f"{path}: this is not UTF-8 text. Save it as UTF-8.",
+                f"{path}: 不是 UTF-8 文本，请另存为 UTF-8。",
+            )
+        ) from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(
+            Reason(f"{path}: {error.strerror}", f"{path}: “{error.strerror}”")
+        ) from None
 
 
 def first_free(name: str, separator: str, is_taken: Callable[[str], object]) -> str:

@@ -9,6 +9,7 @@ from dotenv.parser import parse_stream
 
 from crewgate.errors import InputError
 from crewgate.folders import ENV_NAME
+from crewgate.phrases import Reason
 from crewgate.text import BLANKS, in_curly_quotes, read_text
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
@@ -31,7 +32,12 @@ def read_env_file(team_folder: Path) -> dict[str, str]:
         source = entry.original.string
         if entry.error or (entry.key and (entry.value is None or re.search("[:：＝]", entry.key))):
             line = entry.original.line + source[: -len(source.lstrip())].count("\n")
-            raise InputError(f"{path}:{line}: write each line as NAME=value")
+            raise InputError(
+                Reason(
+                    f"{path}:{line}: write each line as NAME=value",
+                    f"{path}:{line}: 每行请写成 NAME=value",
+                )
+            )
         if entry.key:
             value, opening = entry.value or "", source.partition("=")[2].lstrip()[:1]
             if opening not in "'\"":

@@ -10,6 +10,8 @@ from typing import Any
 
 import yaml
 
+from crewgate.errors import ErrorWithReason
+from crewgate.phrases import Reason
 from crewgate.schema import KeyPath
 from crewgate.text import BLANKS, Unquoted, in_curly_quotes
 
@@ -47,10 +49,10 @@ class TypedFloat(float):
         return self.typed
 
 
-class YamlMistake(Exception):
+class YamlMistake(ErrorWithReason):
     """Valid YAML that is surely a mistake. The message quotes no value, since it may be secret."""
 
-    def __init__(self, message: str, event: Any) -> None:
+    def __init__(self, message: Reason, event: Any) -> None:
         super().__init__(message)
         self.line: int = event.start_mark.line
 
@@ -94,7 +96,13 @@ class YamlReader:
             if isinstance(event, yaml.DocumentStartEvent):
                 found = self._value(self._next(), ())
                 if data is not None and found is not None:
-                    raise YamlMistake("this `---` starts a second document; remove it", event)
+                    raise YamlMistake(
+                        Reason(
+                            "this `---` starts a second document; remove it",
+                            "这个 `---` 会开始第二份文档，请删除",
+                        ),
+                        event,
+                    )
                 data = data if found is None else found
         return data
 
@@ -104,11 +112,18 @@ class YamlReader:
         if kind is yaml.AliasEvent:
             return self._aliased(event)
         if event.tag and not (kind is yaml.ScalarEvent and event.tag.endswith(",2002:str")):
-            raise YamlMistake("put a value that starts with ! in quotes", event)
+            raise YamlMistake(
+                Reason("put a value that starts with ! in quotes", "以 ! 开头的值请加引号"), event
+            )
         if kind is yaml.ScalarEvent:
             value = event.value if event.style or event.tag else self._plain(event, at)
         elif len(at) >= _DEEPEST:
-            raise YamlMistake(f"this is nested more than {_DEEPEST} levels deep", event)
+            raise YamlMistake(
+                Reason(
+                    f"this is nested more than {_DEEPEST} levels deep", f"嵌套超过了 {_DEEPEST} 层"
+                ),
+                event,
+            )
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(at, in_braces=event.flow_style)
         else:
@@ -123,29 +138,47 @@ class YamlReader:
 
     def _aliased(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            raise YamlMistake('Quote a value that starts with *, as in "*".', event)
+            raise YamlMistake(
+                Reason(
+                    'Quote a value that starts with *, as in "*".',
+                    '以 * 开头的值请加引号，例如 "*"。',
+                ),
+                event,
+            )
         value, count = self._anchors[event.anchor]
         self._count += count
         if self._count > _MAX_VALUES:
-            raise YamlMistake(f"its aliases stand for more than {_MAX_VALUES:,} values", event)
+            raise YamlMistake(
+                Reason(
+                    f"its aliases stand for more than {_MAX_VALUES:,} values",
+                    f"别名展开后超过 {_MAX_VALUES:,} 个值",
+                ),
+                event,
+            )
         return value
 
     def _plain(self, event: Any, at: KeyPath) -> Any:
         text = event.value
         if event.anchor and not text:
-            raise YamlMistake("put a value that starts with & in quotes", event)
+            raise YamlMistake(
+                Reason("put a value that starts with & in quotes", "以 & 开头的值请加引号"), event
+            )
         hash_sign = _HASH_IN_PROSE if text else _HASH_AS_VALUE
         if hash_sign.match(self._text, event.end_mark.index) and (
             not text or (at and at[-1] in _PROSE) or (" " in text and text[-1].isalpha())
         ):
-            message = (
-                "`#` starts a comment here. Put the value in quotes, or a space after the `#`."
+            message = Reason(
+                "`#` starts a comment here. Put the value in quotes, or a space after the `#`.",
+                "这里的 `#` 会开始一段注释。请给值加引号，或在 `#` 后加空格。",
             )
             raise YamlMistake(message, event)
         if not text.isascii() and not _PROSE.isdisjoint(at) and text.strip(BLANKS)[:1] in "“”‘’":
             return text
         if text.startswith("“") and "”" not in text and text.count("“") == 1:
-            raise YamlMistake('use plain quotes here, as in "text"', event)
+            raise YamlMistake(
+                Reason('use plain quotes here, as in "text"', '这里请用半角引号，例如 "文本"'),
+                event,
+            )
         return self._plain_value(text)
 
     def _mapping(self, at: KeyPath, *, in_braces: bool) -> dict[str, Any]:
@@ -153,11 +186,16 @@ class YamlReader:
         while type(name := self._next()) is not yaml.MappingEndEvent:
             key, event = self._key(name, in_braces=in_braces), self._next()
             if key in own:
-                raise YamlMistake("duplicate key. Keep one of the two.", name)
+                raise YamlMistake(
+                    Reason("duplicate key. Keep one of the two.", "键重复了，请只保留一个。"), name
+                )
             if in_braces and ":" not in self._text[name.end_mark.index : event.start_mark.index]:
                 raise YamlMistake(
-                    "inside braces, write a key, a plain colon, a space, then the value, "
-                    "and put a value that has a comma in quotes",
+                    Reason(
+                        "inside braces, write a key, a plain colon, a space, then the value, "
+                        "and put a value that has a comma in quotes",
+                        "花括号内请依次写键名、半角冒号、空格和值，含逗号的值请加引号",
+                    ),
                     name,
                 )
             self.lines[place := (*at, key)] = name.start_mark.line
@@ -168,16 +206,34 @@ class YamlReader:
         merged: dict[str, Any] = {}
         for base in reversed(bases) if isinstance(bases, list) else [bases]:
             if not isinstance(base, dict):
-                raise YamlMistake("`<<` takes keys and values, as in `<<: *base`", name)
+                raise YamlMistake(
+                    Reason(
+                        "`<<` takes keys and values, as in `<<: *base`",
+                        "`<<` 后面应是键值对，例如 `<<: *base`",
+                    ),
+                    name,
+                )
             merged |= base
         return merged | own
 
     def _key(self, event: Any, *, in_braces: bool) -> str:
         if type(event) is not yaml.ScalarEvent:
-            raise YamlMistake("put a value that starts with { or [ in quotes, if it is text", event)
+            raise YamlMistake(
+                Reason(
+                    "put a value that starts with { or [ in quotes, if it is text",
+                    "以 { 或 [ 开头的值如果是文本，请加引号",
+                ),
+                event,
+            )
         key: str = event.value
         if event.style or key.isascii():
             return key
         if key[0] in "\u3000\u202f" and not in_braces:
-            raise YamlMistake("Indent with plain spaces, not full-width ones.", event)
+            raise YamlMistake(
+                Reason(
+                    "Indent with plain spaces, not full-width ones.",
+                    "请用半角空格缩进，不要用全角空格。",
+                ),
+                event,
+            )
         return in_curly_quotes(key := key.strip(BLANKS)) or key

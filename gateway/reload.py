@@ -10,7 +10,7 @@ import structlog
 
 from agents.persona import unread_persona, workspace_of
 from crewgate.errors import InputError
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
 from gateway.core.dispatcher import Dispatcher
@@ -102,7 +102,8 @@ class Reload(Capability):
             log.error(
                 "the last good configuration keeps running", problem=self._current.reload_error
             )
-            text = f"{old.crew.say(_BROKEN)}\n\n````\n{self._current.reload_error}\n````"
+            fault = error.reason if isinstance(error, InputError) else Reason.quoted(str(error))
+            text = f"{old.crew.say(_BROKEN)}\n\n````\n{old.crew.say(fault)}\n````"
             await self._store.retry_idempotent(tell_admins, old, text, about="reload", every=10)
             return
         self._current.reload_error = ""

@@ -6,6 +6,7 @@ from pydantic import model_validator
 
 from agents.config import AgentsConfig
 from crewgate.message import Sender
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid
 from routing.config import RoutingConfig
 
@@ -18,7 +19,10 @@ class CrewConfig(AgentsConfig, RoutingConfig):
                 self.require_agent(agent, "bindings", index, "llm" if binding.llm else "agent")
         for index, person in enumerate(self.people):
             if self.people_by_name[person.name] is not person:
-                message = "two people have this name; give each their own, or merge their ids"
+                message = Reason(
+                    "two people have this name; give each their own, or merge their ids",
+                    "有两个人用了这个名字，请分别起名，或合并他们的 id",
+                )
                 raise Invalid(message, "people", index, "name")
             for agent in person.agents or ():
                 self.require_agent(agent, "people", index, "agents")

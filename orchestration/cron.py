@@ -3,6 +3,9 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from crewgate.phrases import Reason
+from crewgate.schema import Invalid
+
 SMALL_CORRECTION = 60.0  # a clock that is set back by less repeats no tick
 
 
@@ -12,8 +15,17 @@ def valid_cron(expression: str) -> str:
     try:
         next(CronSim(expression, datetime.now(UTC)))
     except (CronSimError, StopIteration) as error:
-        cause = str(error).lower() or "it never comes"
-        raise ValueError(f'not a schedule such as "0 8 * * *": {cause}') from None
+        cause = (
+            Reason.quoted(str(error).lower())
+            if str(error)
+            else Reason("it never comes", "这个时间永远不会到来")
+        )
+        raise Invalid(
+            Reason(
+                f'not a schedule such as "0 8 * * *": {cause}',
+                f'不是 "0 8 * * *" 这样的定时表达式：{cause.zh}',
+            )
+        ) from None
     return expression
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from crewgate.message import ChannelTraits, ChatKind, Sender
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid, Many, Regex, Section, TimeZone, nearest
 from routing.words import fold
 
@@ -28,7 +29,13 @@ class Person(Section):
         own = {key: given.pop(key) for key in PERSON_KEYS if key in given}
         for key, value in given.items():
             if isinstance(value, bool | dict):
-                raise Invalid(f"unknown key. {nearest(key, PERSON_KEYS)}", key)
+                raise Invalid(
+                    Reason(
+                        f"unknown key. {nearest(key, PERSON_KEYS)}",
+                        f"未知的键。{nearest(key, PERSON_KEYS).zh}",
+                    ),
+                    key,
+                )
         return own | {"ids": given}
 
     def may_address(self, agent: str) -> bool:
@@ -52,7 +59,13 @@ class Match(Section):
     def _nothing_left_empty(cls, data: Any) -> Any:
         for key, value in data.items() if isinstance(data, dict) else ():
             if value in (None, "", [], ()):
-                raise Invalid("is empty; fill it in, or remove it to match anything", key)
+                raise Invalid(
+                    Reason(
+                        "is empty; fill it in, or remove it to match anything",
+                        "内容为空；请填写，或删除这一项以匹配所有消息",
+                    ),
+                    key,
+                )
         return data
 
     @field_validator("channel", "account")
@@ -64,13 +77,23 @@ class Match(Section):
     @classmethod
     def _no_empty_word(cls, words: tuple[str, ...]) -> tuple[str, ...]:
         if not all(fold(word).strip() for word in words):
-            raise ValueError("an empty word would match every message; remove it")
+            raise Invalid(
+                Reason(
+                    "an empty word would match every message; remove it",
+                    "空词会匹配所有消息，请删除",
+                )
+            )
         return words
 
     @model_validator(mode="after")
     def _roles_need_a_guild(self) -> Self:
         if self.roles and self.guild is None and self.peer is None:
-            raise Invalid("roles belong to a server; add `guild`", "roles")
+            raise Invalid(
+                Reason(
+                    "roles belong to a server; add `guild`", "角色属于某个服务器，请添加 `guild`"
+                ),
+                "roles",
+            )
         return self
 
     @property
@@ -91,7 +114,7 @@ class Binding(Section):
     @model_validator(mode="after")
     def _one_target(self) -> Self:
         if (self.agent is None) == (self.llm is None):
-            raise Invalid("give either `agent` or `llm`")
+            raise Invalid(Reason("give either `agent` or `llm`", "`agent` 和 `llm` 必须二选一"))
         return self
 
     @property

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid, Section
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]  # in the team's currency
@@ -22,7 +23,12 @@ class Currency(Section):
     @model_validator(mode="after")
     def _has_a_rate(self) -> Self:
         if self.code.upper() != "USD" and "per_usd" not in self.model_fields_set:
-            raise Invalid("add what one US dollar is worth, as in `{code: CNY, per_usd: 7.1}`")
+            raise Invalid(
+                Reason(
+                    "add what one US dollar is worth, as in `{code: CNY, per_usd: 7.1}`",
+                    "请写明 1 美元折合多少，例如 `{code: CNY, per_usd: 7.1}`",
+                )
+            )
         return self
 
     def show(self, amount: float) -> str:
@@ -48,7 +54,12 @@ class Price(Section):
     def _is_complete(self) -> Self:
         keys = self.model_fields_set
         if "per_call" not in keys and not keys >= {"input", "output"}:
-            raise Invalid("give both `input` and `output`, per million tokens, or `per_call`")
+            raise Invalid(
+                Reason(
+                    "give both `input` and `output`, per million tokens, or `per_call`",
+                    "请同时给出每百万 token 的 `input` 和 `output` 价格，或给出 `per_call`",
+                )
+            )
         return self
 
 

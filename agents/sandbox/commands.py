@@ -9,6 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from crewgate.errors import ErrorWithReason
+from crewgate.phrases import Reason
+
 _VARIABLE = r"\$(?:[A-Za-z_][A-Za-z0-9_]*|\{[A-Za-z_][A-Za-z0-9_]*\})"
 _TOKEN = re.compile(
     rf"""(?P<space>[ \t]+|\\\n)
@@ -22,7 +25,7 @@ _PIECE = re.compile(rf"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|{_VARIABLE}|[*?]|[^'"\\$*
 _QUOTED_PIECE = re.compile(rf"""\\[$`"\\\n]|{_VARIABLE}|[^\\$]+|.""", re.DOTALL)
 
 
-class CommandRefused(ValueError):
+class CommandRefused(ErrorWithReason, ValueError):
     pass
 
 
@@ -69,8 +72,12 @@ def parse(line: str) -> list[SimpleCommand]:
     while at < len(line):
         if not (token := _TOKEN.match(line, at)):
             raise CommandRefused(
-                f"`{line[at : at + 20]}` is not allowed here: no substitutions, redirections, "
-                "subshells, `&` or open quotes."
+                Reason(
+                    f"`{line[at : at + 20]}` is not allowed here: no substitutions, redirections, "
+                    "subshells, `&` or open quotes.",
+                    f"这里不允许 `{line[at : at + 20]}`："
+                    "不能使用命令替换、重定向、子 shell、`&` 或未闭合的引号。",
+                )
             )
         at, current = token.end(), commands[-1]
         if token.lastgroup == "word":
@@ -81,7 +88,9 @@ def parse(line: str) -> list[SimpleCommand]:
             current.ending.append(token[0])
             commands.append(SimpleCommand([], []))
         elif token.lastgroup == "joint" and token[0] != "\n":
-            raise CommandRefused(f"a command is missing before `{token[0]}`.")
+            raise CommandRefused(
+                Reason(f"a command is missing before `{token[0]}`.", f"`{token[0]}` 之前缺少命令。")
+            )
     return [each for each in commands if each.words]
 
 
@@ -118,7 +127,9 @@ def permitted(line: str, entries: Sequence[str] | None) -> str:
     for command in commands:
         if not any(_matches(pattern, command.words) for pattern in patterns):
             shown = shlex.join(word.text for word in command.words)
-            raise CommandRefused(f"`{shown[:200]}` is not allowed.")
+            raise CommandRefused(
+                Reason(f"`{shown[:200]}` is not allowed.", f"不允许运行 `{shown[:200]}`。")
+            )
     return " ".join(
         part for each in commands for part in (*(word.source for word in each.words), *each.ending)
     )

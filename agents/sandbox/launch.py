@@ -21,6 +21,7 @@ from agents.sandbox.mounts import Mounts
 from agents.sandbox.programs import program
 from agents.sandbox.running import RunningCommand
 from agents.tools.tool import ToolContext, ToolError
+from crewgate.phrases import Reason
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try"
@@ -51,7 +52,12 @@ def launch(
     confined = context.agent.sandbox.mode != "off"
     bwrap = program("bwrap") if confined else ""
     if os.name != "posix":
-        raise ToolError("commands need a POSIX shell. On Windows, use WSL or Docker.")
+        raise ToolError(
+            Reason(
+                "commands need a POSIX shell. On Windows, use WSL or Docker.",
+                "运行命令需要 POSIX shell。Windows 上请使用 WSL 或 Docker。",
+            )
+        )
     files = Files(context)
     policy = files.policy
     with as_tool_errors("the command's folders"), ExitStack() as exit_stack:
@@ -66,7 +72,7 @@ def launch(
         link_home(policy)
         links = link_workspace(policy) if confined else set()
         if not (folder := files.readable(cwd or ".")).is_dir():
-            raise ToolError(f"{cwd} is not a folder.")
+            raise ToolError(Reason(f"{cwd} is not a folder.", f"{cwd} 不是文件夹。"))
         if not confined:
             env = _environment(policy, os.environ["PATH"])
             return _unconfined(shell, folder, env, seconds, limits)

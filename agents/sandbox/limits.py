@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from agents.tools.config import Sandbox
+from crewgate.phrases import Reason
 
 KEPT_FREE = 512 << 20  # or a quarter of a small disk
 _MARGIN = 1 << 20  # what the gateway itself may write while a command cleans up
@@ -54,18 +55,24 @@ class ResourceLimits:
         most = 2 * self._sandbox.processes
         return f"{{ ulimit -u {most} || ulimit -p {most}; }} 2>/dev/null; {script}"  # bash, dash
 
-    def exceeded(self, root: int) -> str:
+    def exceeded(self, root: int) -> Reason | None:
         """Why the command must end now, if it must. It reads many files, so run it on a thread."""
         if shutil.disk_usage(self._folder).free < self._least_free:
-            return "the disk is nearly full"
+            return Reason("the disk is nearly full", "磁盘快满了")
         threads = list(islice(threads_under(root), self._sandbox.processes + 1))
         if len(threads) > self._sandbox.processes:
-            return f"it had over {self._sandbox.processes} processes and threads"
+            return Reason(
+                f"it had over {self._sandbox.processes} processes and threads",
+                f"进程和线程超过了 {self._sandbox.processes} 个",
+            )
         # RSS is quick, but counts a shared page once for each process. PSS is slow and exact.
         measures = (("status", "VmRSS"), ("smaps_rollup", "Pss"))
         if all(sum(_bytes(pid, *each) for pid in set(threads)) > self._memory for each in measures):
-            return f"it used over {self._memory >> 20} MB of memory"
-        return ""
+            return Reason(
+                f"it used over {self._memory >> 20} MB of memory",
+                f"内存用量超过了 {self._memory >> 20} MB",
+            )
+        return None
 
 
 def lower_priority(group: int) -> None:

@@ -11,6 +11,7 @@ from agents.files import disk
 from agents.files.policy import STATUS, Policy, split_entry
 from agents.files.rules import ANY, PathAccess, Rule, ceiling, decide, fits, fixed, grant
 from agents.tools.tool import ToolError
+from crewgate.phrases import Reason
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _ETC = (
@@ -143,12 +144,20 @@ class Mounts:
             return
         if len(self.descriptors) >= _MOST:
             raise ToolError(
-                f"`paths` needs over {_MOST} mounts. Name folders instead of using `*`."
+                Reason(
+                    f"`paths` needs over {_MOST} mounts. Name folders instead of using `*`.",
+                    f"`paths` 需要的挂载超过了 {_MOST} 个。请直接写文件夹，不要用 `*`。",
+                )
             )
         descriptor = disk.open_path(path, disk.HANDLE)
         self._exit_stack.callback(os.close, descriptor)
         if stat.S_ISLNK(os.fstat(descriptor).st_mode):
-            raise ToolError(f"{path} changed while the sandbox was being set up. Try again.")
+            raise ToolError(
+                Reason(
+                    f"{path} changed while the sandbox was being set up. Try again.",
+                    f"{path} 在沙箱准备期间发生了变化，请重试。",
+                )
+            )
         self.descriptors.append(descriptor)
         self._bound.append(path)
         option = "--bind-fd" if access is PathAccess.WRITE else "--ro-bind-fd"
@@ -167,7 +176,12 @@ class Mounts:
 
 def _cannot_guard(path: Path, error: OSError) -> ToolError:
     """Going on without the mount would let one command hide a path and the next uncover it."""
-    return ToolError(f"nothing was run: the sandbox cannot guard {path} ({error.strerror}).")
+    return ToolError(
+        Reason(
+            f"nothing was run: the sandbox cannot guard {path} ({error.strerror}).",
+            f"没有运行任何命令：沙箱无法保护 {path}（“{error.strerror}”）。",
+        )
+    )
 
 
 def _restricts_future_names(deeper: list[Rule], depth: int, access: PathAccess) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 from agents.sandbox.limits import threads_under
 from agents.sandbox.programs import CANNOT_START, program
 from agents.tools.tool import ToolError
+from crewgate.phrases import Reason
 
 # Holds the namespace open, and makes sockets in it for the gateway. It ends when the gateway does.
 _HOLDER_SCRIPT = """
@@ -51,7 +52,11 @@ class PrivateNetwork:
         """The start of a command line that runs in this network."""
         pid = (await asyncio.shield(self._pid)).decode()
         if not pid or self._holder.poll() is not None:
-            raise ToolError(CANNOT_START.format(why="no network namespace could be made"))
+            raise ToolError(
+                CANNOT_START.reason(
+                    why=Reason("no network namespace could be made", "无法创建网络命名空间")
+                )
+            )
         return [self._nsenter, "--target", pid, "--user", "--net", "--preserve-credentials"]
 
     async def dial(self, port: int) -> Streams | None:

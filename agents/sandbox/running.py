@@ -10,10 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from agents.sandbox.limits import ResourceLimits, lower_priority
+from crewgate.phrases import Reason
 
 MAX_KEPT = 1 << 20  # of the start, and again of the end
 MAX_OUTPUT = 100 << 20
 _WATCH_SECONDS = 0.2
+STOPPED = Reason("stopped", "已被停止")
 _DISK_FULL = "\n[The disk is nearly full. Commands can delete files, but not write to them.]"
 
 _waiters = ThreadPoolExecutor(4096, "command")
@@ -34,7 +36,8 @@ class RunningCommand:
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._head, self._tail, self._size, self._taken = bytearray(), bytearray(), 0, 0
-        self.began, self.ended_by, self._final_note = False, "", ""
+        self.began, self._final_note = False, ""
+        self.ended_by: Reason | None = None
         self._child = subprocess.Popen(
             limits.wrap_argv(argv),
             stdin=subprocess.PIPE,
@@ -52,10 +55,14 @@ class RunningCommand:
         for pipe in (self._input, self._output):
             os.set_blocking(pipe.fileno(), False)
         self._loop.add_reader(self._output.fileno(), self._read)
-        self._timer = self._loop.call_later(seconds, self.kill, f"timed out after {seconds:g} s")
+        self._timer = self._loop.call_later(
+            seconds,
+            self.kill,
+            Reason(f"timed out after {seconds:g} s", f"超过 {seconds:g} 秒仍未结束"),
+        )
         self.done = asyncio.create_task(self._finish(limits))
 
-    def kill(self, why: str) -> None:
+    def kill(self, why: Reason) -> None:
         if self._child.returncode is None:
             self.ended_by = self.ended_by or why
             self._kill_group()
@@ -99,7 +106,11 @@ class RunningCommand:
         self._tail += data[room:]
         del self._tail[:-MAX_KEPT]
         if self._size > MAX_OUTPUT:
-            self.kill(f"it printed over {MAX_OUTPUT >> 20} MB")
+            self.kill(
+                Reason(
+                    f"it printed over {MAX_OUTPUT >> 20} MB", f"输出超过了 {MAX_OUTPUT >> 20} MB"
+                )
+            )
         return self._size <= MAX_OUTPUT
 
     def _kill_group(self) -> None:

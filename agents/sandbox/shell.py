@@ -12,10 +12,11 @@ from agents.sandbox.commands import CommandRefused, permitted
 from agents.sandbox.launch import launch
 from agents.sandbox.network import PrivateNetwork, Streams, dial_listener
 from agents.sandbox.programs import CANNOT_START
-from agents.sandbox.running import RunningCommand
+from agents.sandbox.running import STOPPED, RunningCommand
 from agents.tools.output import cut
 from agents.tools.tool import ToolContext, ToolError
 from agents.tools.toolbox import is_denied, may_use_without_approval
+from crewgate.phrases import Phrase, Reason
 
 MAX_PROCESSES = 8
 _LONGEST_COMMAND = 100_000
@@ -48,6 +49,7 @@ class _ShellSession:
 
 
 _sessions: dict[tuple[Path, str, str], _ShellSession] = {}
+_ENDED = Phrase("ended: {why}", "已终止：{why}")
 _numbers = itertools.count(1)
 
 
@@ -70,12 +72,23 @@ def script_for(agent: Agent, command: str) -> str:
         or "\0" in command
         or len(command.encode(errors="replace")) > _LONGEST_COMMAND
     ):
-        raise ToolError(f"give a command of at most {_LONGEST_COMMAND} bytes, with no NUL in it.")
+        raise ToolError(
+            Reason(
+                f"give a command of at most {_LONGEST_COMMAND} bytes, with no NUL in it.",
+                f"命令不能为空，最长 {_LONGEST_COMMAND} 字节，且不能包含 NUL。",
+            )
+        )
     try:
         return permitted(command, agent.commands)
     except CommandRefused as refusal:
         allowed = ", ".join(agent.commands or ()) or "nothing"
-        raise ToolError(f"{refusal} Nothing was run. `commands` allows: {allowed}") from None
+        raise ToolError(
+            Reason(
+                f"{refusal} Nothing was run. `commands` allows: {allowed}",
+                f"{refusal.reason.zh}没有运行任何命令。"
+                f"`commands` 允许：{'、'.join(agent.commands or ()) or '无'}",
+            )
+        ) from None
 
 
 async def run_command(
@@ -89,17 +102,17 @@ async def run_command(
     try:
         await running.wait()
     finally:
-        running.kill("stopped")
+        running.kill(STOPPED)
     output = new_output(context, running)
     if running.ended_by:
-        output = f"{output}\n[{running.state}]".lstrip()
+        output = f"{output}\n[{_ENDED(context.config.language, why=running.ended_by)}]".lstrip()
     return CommandResult(running.done.result(), output)
 
 
 def new_output(context: ToolContext, running: RunningCommand) -> str:
     output = running.take().rstrip()
     if running.done.done() and not running.began and not running.ended_by:
-        raise ToolError(CANNOT_START.format(why=output[:300]))
+        raise ToolError(CANNOT_START.reason(why=Reason.quoted(output[:300])))
     return cut(context, output)
 
 
@@ -164,7 +177,7 @@ def live_processes(chosen: Callable[[ToolContext], bool]) -> list[Process]:
     ]
 
 
-def end_processes(chosen: Callable[[ToolContext], bool], why: str) -> list[RunningCommand]:
+def end_processes(chosen: Callable[[ToolContext], bool], why: Reason) -> list[RunningCommand]:
     """Kill the processes that were started in a chosen context."""
     ending = [each.running for each in live_processes(chosen)]
     for running in ending:

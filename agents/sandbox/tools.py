@@ -6,6 +6,7 @@ from typing import Literal
 
 from agents.sandbox import shell
 from agents.tools.tool import ToolContext, ToolError, ToolOutput, Toolset, make_tool
+from crewgate.phrases import Reason
 
 _FIRST_OUTPUT_SECONDS = 1.0
 _LONGEST_WAIT = 120
@@ -49,7 +50,7 @@ async def process(
         if not running.send(input):
             raise ToolError(f"{id} did not take all of the input.")
     if action == "kill":
-        running.kill("killed")
+        running.kill(Reason("killed", "已被结束"))
     await running.wait(None if action == "kill" else min(max(0, wait), _LONGEST_WAIT))
     text = f"{id} [{running.state}]\n{shell.new_output(context, running)}".rstrip()
     return ToolOutput(text, waited=action == "poll" and not running.done.done())

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator
 
+from crewgate.phrases import Reason
 from crewgate.schema import Duration, Invalid, Many, Section
 
 
@@ -13,7 +14,13 @@ def _as_variables(env: object) -> object:
         return env
     for name, value in env.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", str(name), re.ASCII) or "\0" in str(value):
-            raise Invalid("write NAME: value, with letters, digits and _ in the name", name)
+            raise Invalid(
+                Reason(
+                    "write NAME: value, with letters, digits and _ in the name",
+                    "请写成 NAME: value，名称只能包含字母、数字和 _",
+                ),
+                name,
+            )
     return {
         name: str(value).lower() if isinstance(value, int | float) else value
         for name, value in env.items()
@@ -47,7 +54,13 @@ class Sandbox(Section):
     def _plain(cls, mounts: tuple[str, ...]) -> tuple[str, ...]:
         for index, mount in enumerate(mounts):
             if not mount.strip() or re.search(r"[*\0]|:r[ow]$", mount):
-                raise Invalid("write one path; it is mounted read-only, where it is", index)
+                raise Invalid(
+                    Reason(
+                        "write one path; it is mounted read-only, where it is",
+                        "请只写一个路径，它会以只读方式挂载在原位置",
+                    ),
+                    index,
+                )
         return mounts
 
 
@@ -65,7 +78,16 @@ class ToolSettings(Section):
     def _enforceable(cls, paths: dict[str, str]) -> dict[str, str]:
         for entry in paths:
             if not entry.strip() or "\0" in entry:
-                raise Invalid("write a path; `.` is the team folder", entry)
+                raise Invalid(
+                    Reason("write a path; `.` is the team folder", "请写路径，`.` 表示团队目录"),
+                    entry,
+                )
             if "**" in entry.removesuffix("/**"):
-                raise Invalid("`**` cannot be enforced; `*` stands for one name", entry)
+                raise Invalid(
+                    Reason(
+                        "`**` cannot be enforced; `*` stands for one name",
+                        "不支持 `**`，`*` 代表一级名称",
+                    ),
+                    entry,
+                )
         return paths

@@ -9,6 +9,7 @@ from channels.protocol import Channel, ChatAccount, Port
 from channels.settings import ProxyUrl
 from channels.webhooks import Secret
 from crewgate.message import ChannelTraits, ChatKind
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid, Url
 
 FEISHU, LARK = "https://open.feishu.cn", "https://open.larksuite.com"
@@ -30,8 +31,12 @@ class Settings(ChatAccount):
     def _webhooks_can_be_verified(self) -> Self:
         if self.mode == "webhook" and not (self.encrypt_key or self.verification_token):
             raise Invalid(
-                "a webhook needs `verification_token` or `encrypt_key`, best both; copy them from "
-                "the app's Events & Callbacks > Encryption Strategy",
+                Reason(
+                    "a webhook needs `verification_token` or `encrypt_key`, best both; copy them from "
+                    "the app's Events & Callbacks > Encryption Strategy",
+                    "webhook 需要 `verification_token` 或 `encrypt_key`，最好两个都填；"
+                    "请从应用的“事件与回调 > 加密策略”中复制",
+                ),
                 "mode",
             )
         return self

@@ -9,6 +9,7 @@ from channels.github.runs import CI_FAILURE
 from channels.protocol import Channel, EventAccount, Port
 from channels.webhooks import Secret
 from crewgate.message import ChannelTraits
+from crewgate.phrases import Reason
 from crewgate.schema import Duration, Invalid, Many, Url
 
 REPOSITORY = re.compile(r"\w[\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
@@ -29,17 +30,40 @@ class Settings(EventAccount):
     @model_validator(mode="after")
     def _fits_its_mode(self) -> Self:
         if self.mode == "webhook" and not self.secret:
-            raise Invalid("this key is required; give it the webhook's secret", "secret")
+            raise Invalid(
+                Reason(
+                    "this key is required; give it the webhook's secret",
+                    "这一项必填，请填入 webhook 的密钥",
+                ),
+                "secret",
+            )
         if self.mode == "polling" and not self.repos:
-            raise Invalid("polling needs `repos: [owner/name]`", "mode")
+            raise Invalid(
+                Reason("polling needs `repos: [owner/name]`", "轮询需要 `repos: [owner/name]`"),
+                "mode",
+            )
         for index, event in enumerate(self.events):
             if event.lower().startswith("ci") and event != CI_FAILURE:  # none of GitHub's does
-                raise Invalid(f"unknown event. Did you mean `{CI_FAILURE}`?", "events", index)
+                raise Invalid(
+                    Reason(
+                        f"unknown event. Did you mean `{CI_FAILURE}`?",
+                        f"未知的事件。是不是想写 `{CI_FAILURE}`？",
+                    ),
+                    "events",
+                    index,
+                )
             if self.mode == "polling" and event.partition(".")[0] not in _POLLED:
-                raise Invalid("polling sees only workflow runs; use a webhook", "events", index)
+                raise Invalid(
+                    Reason(
+                        "polling sees only workflow runs; use a webhook",
+                        "轮询只能看到工作流的运行，请改用 webhook",
+                    ),
+                    "events",
+                    index,
+                )
         for index, repository in enumerate(self.repos):
             if not REPOSITORY.fullmatch(repository):
-                raise Invalid("write it as owner/name", "repos", index)
+                raise Invalid(Reason("write it as owner/name", "请写成 owner/name"), "repos", index)
         return self
 
     @property

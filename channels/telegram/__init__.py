@@ -10,6 +10,7 @@ from channels.protocol import Channel, ChatAccount, Port
 from channels.settings import ProxyUrl
 from channels.webhooks import Secret
 from crewgate.message import ChannelTraits, ChatKind
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid, Url
 
 
@@ -27,9 +28,21 @@ class Settings(ChatAccount):
     @model_validator(mode="after")
     def _webhook_has_its_secret(self) -> Self:
         if self.mode == "webhook" and not self.secret:
-            raise Invalid("a webhook needs `secret`, so that only Telegram can call it", "mode")
+            raise Invalid(
+                Reason(
+                    "a webhook needs `secret`, so that only Telegram can call it",
+                    "webhook 需要 `secret`，以确保只有 Telegram 能调用它",
+                ),
+                "mode",
+            )
         if self.secret and not re.fullmatch(r"[\w-]{1,256}", self.secret.get_secret_value(), re.A):
-            raise Invalid("Telegram takes up to 256 letters, digits, `_` and `-`", "secret")
+            raise Invalid(
+                Reason(
+                    "Telegram takes up to 256 letters, digits, `_` and `-`",
+                    "Telegram 只接受最多 256 个字母、数字、`_` 和 `-`",
+                ),
+                "secret",
+            )
         return self
 
     @property

@@ -11,13 +11,17 @@ from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
 from crewgate.errors import InputError
+from crewgate.phrases import Reason
+from crewgate.schema import Invalid
 
 _SOCKS = "socks5h"  # the proxy looks names up, since local answers are often why one is in use
 _SCHEMES = {"http": "http", "https": "https", "socks": _SOCKS, "socks5": _SOCKS, _SOCKS: _SOCKS}
 _PORTS = {"http": 80, "https": 443, _SOCKS: 1080}
-_ADVICE = (
+_ADVICE = Reason(
     "write a proxy as http://host:port, https://host:port or socks5://host:port, with any "
-    "user:password@ before the host, percent-encoded"
+    "user:password@ before the host, percent-encoded",
+    "代理请写成 http://host:port、https://host:port 或 socks5://host:port；"
+    "如有 user:password@，请经百分号编码后写在主机名之前",
 )
 
 
@@ -40,7 +44,7 @@ class Proxy:
             if (re.fullmatch(r"[\w.-]+", host) or _as_ip(host)) and parts.port != 0 and not rest:
                 user, password = unquote(parts.username or ""), unquote(parts.password or "")
                 return cls(scheme, host, parts.port or _PORTS[scheme], user, password)
-        raise ValueError(_ADVICE)
+        raise Invalid(_ADVICE)
 
     @property
     def is_socks(self) -> bool:
@@ -118,10 +122,10 @@ class ProxyRule:
             if text := self._settings.get(kind, "").strip():
                 try:
                     return Proxy.parse(text)
-                except ValueError as error:
+                except Invalid as error:
                     name = f"{kind}_proxy"
                     name = name if name in os.environ else name.upper()
-                    raise InputError(f"{name}: {error}") from None
+                    raise InputError(error.reason.about(name)) from None
         return None
 
 

@@ -9,6 +9,7 @@ from agents.budget.caps import latest_days
 from agents.budget.prices import TokenUsage, as_relayed, pricing_of, worst_case
 from agents.models.providers import Endpoint, endpoint
 from crewgate.errors import InputError
+from crewgate.phrases import Reason
 from crewgate.schema import KeyPath
 from gateway.budget.commands import COMMANDS
 from gateway.budget.cost_report import COST_REPORT, post_cost_report
@@ -63,18 +64,24 @@ class Budget(Capability):
     @classmethod
     def load(cls, team: Team) -> None:
         faults = {
-            model: team.file.point_at(
+            model: team.file.locate(
                 at,
-                f"a cap cannot hold, because the price of {model} is not known. Add this, with the "
-                f"real price in {team.config.currency.code}"
-                f"{' per million tokens' if form == _BY_TOKEN else ''}:\n"
-                f"prices:\n  {model}: {form}",
+                Reason(
+                    f"a cap cannot hold, because the price of {model} is not known. Add this, with the "
+                    f"real price in {team.config.currency.code}"
+                    f"{' per million tokens' if form == _BY_TOKEN else ''}:\n"
+                    f"prices:\n  {model}: {form}",
+                    f"不知道 {model} 的价格，额度无法生效。请添加以下内容，并填入"
+                    f"{'每百万 token 的' if form == _BY_TOKEN else ''}"
+                    f"实际价格（{team.config.currency.code}）：\n"
+                    f"prices:\n  {model}: {form}",
+                ),
             )
             for model, at, form in _capped_models(team)
             if pricing_of(team.config, _endpoint(team, model), model) is None
         }
         if faults:
-            raise InputError("\n".join(faults.values()))
+            raise InputError(Reason.join(faults.values(), "\n"))
 
     @classmethod
     def lint(cls, team: Team) -> Iterator[str]:

@@ -18,12 +18,20 @@ from routing.config import PERSON_KEYS
 
 def _account(settings: type[Account], channel: str, name: str, data: Any) -> Account:
     if re.search("[:/]", name):  # it is part of keys and of its webhook's path
-        raise Invalid("an account's name cannot hold `:` or `/`; rename it", channel, name)
+        raise Invalid(
+            Reason(
+                "an account's name cannot hold `:` or `/`; rename it",
+                "账号名不能包含 `:` 或 `/`，请改名",
+            ),
+            channel,
+            name,
+        )
     if is_switched_off(data):
         return Account(enabled=False)  # its credentials may be still to come
     if not isinstance(data, dict) and name in settings.model_fields:
-        message = (
-            f"settings go under an account's name, as in `{channel}: {{main: {{{name}: ...}}}}`"
+        message = Reason(
+            f"settings go under an account's name, as in `{channel}: {{main: {{{name}: ...}}}}`",
+            f"设置应写在账号名之下，例如 `{channel}: {{main: {{{name}: ...}}}}`",
         )
         raise Invalid(message, channel, name)
     try:
@@ -42,7 +50,9 @@ class TeamConfig(CrewConfig):
     @classmethod
     def _a_day_or_more(cls, seconds: float) -> float:
         if seconds < 86400:
-            raise ValueError("keep at least a day, as in 1d or 90d")
+            raise Invalid(
+                Reason("keep at least a day, as in 1d or 90d", "至少保留一天，例如 1d 或 90d")
+            )
         return seconds
 
     @field_validator("channels", mode="before")
@@ -53,9 +63,21 @@ class TeamConfig(CrewConfig):
         parsed = {}
         for channel, accounts in channels.items():
             if (settings := account_class(channel)) is None:
-                raise Invalid(f"unknown channel. {nearest(channel, channel_names())}", channel)
+                raise Invalid(
+                    Reason(
+                        f"unknown channel. {nearest(channel, channel_names())}",
+                        f"未知的渠道。{nearest(channel, channel_names()).zh}",
+                    ),
+                    channel,
+                )
             if not isinstance(accounts or {}, dict):
-                raise Invalid("expected an account's name here, with its settings", channel)
+                raise Invalid(
+                    Reason(
+                        "expected an account's name here, with its settings",
+                        "这里应是账号名及其设置",
+                    ),
+                    channel,
+                )
             parsed[channel] = {
                 name: _account(settings, channel, name, data)
                 for name, data in (accounts or {}).items()
@@ -81,7 +103,8 @@ class TeamConfig(CrewConfig):
             if name not in known:
                 known.update(channel_names())
             if name not in known:
-                raise Invalid(f"unknown {what}. {nearest(name, (*others, *sorted(known)))}", *at)
+                hint = nearest(name, (*others, *sorted(known)))
+                raise Invalid(Reason(f"unknown {what}. {hint}", f"未知的名称。{hint.zh}"), *at)
 
         for index, binding in enumerate(self.bindings):
             if channel := binding.match.channel:
@@ -95,7 +118,7 @@ class TeamConfig(CrewConfig):
         try:
             self.address_of(destination)
         except Invalid as error:
-            raise Invalid(str(error), *at, *error.at) from None
+            raise Invalid(error.reason, *at, *error.at) from None
 
     def traits(self, channel: str) -> ChannelTraits:
         return traits_of(channel)

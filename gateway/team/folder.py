@@ -12,6 +12,7 @@ from crewgate.atomic import write_whole
 from crewgate.errors import CrewgateError, InputError
 from crewgate.folders import CONFIG_NAME as CONFIG_NAME
 from crewgate.folders import ENV_NAME, find_team_folder, state_folder
+from crewgate.phrases import Reason
 from crewgate.text import read_text
 from crewgate.variables import read_variables
 
@@ -58,7 +59,12 @@ class Folder:
 
     def require_team(self) -> None:
         if not self.config_file.is_file():
-            raise InputError(f"{self.config_file} does not exist. Write one with `crewgate init`.")
+            raise InputError(
+                Reason(
+                    f"{self.config_file} does not exist. Write one with `crewgate init`.",
+                    f"{self.config_file} 不存在。可用 `crewgate init` 生成。",
+                )
+            )
 
     def variables(self) -> dict[str, str]:
         return read_variables(self.path)

@@ -8,10 +8,12 @@ from agents.files.policy import ALWAYS_CLOSED, split_entry
 from agents.files.tools import BoardWriter, FileTools
 from agents.sandbox import shell
 from agents.sandbox.commands import pattern_of
+from agents.sandbox.running import STOPPED
 from agents.sandbox.tools import CommandTools
 from agents.skills import available_skills, description_of, skill_folders, skill_index
 from agents.tools.tool import ToolContext, Toolset
 from agents.tools.toolbox import GROUPS, allows, is_denied, is_known
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid, KeyPath, nearest
 from gateway.core.capability import Capability
 from gateway.team.loading import Team
@@ -37,7 +39,7 @@ def _unknown_tools(agent: Agent) -> Iterator[tuple[tuple[str, ...], str]]:
     return ((key, name) for key, names in lists.items() for name in names if not is_known(name))
 
 
-def _wrong(team: Team, index: int, key: tuple[str, ...], message: str) -> Invalid:
+def _wrong(team: Team, index: int, key: tuple[str, ...], message: Reason) -> Invalid:
     own, default = team.config.agents[index], team.config.defaults
     for name in key:
         own, default = getattr(own, name), getattr(default, name)
@@ -57,7 +59,10 @@ class FileAndShellTools(Capability):
             for key, name in _unknown_tools(agent):
                 # An MCP server's tools are not known until it runs.
                 if name.startswith("group:") or not team.config.mcp:
-                    message = f"no tool or group is called `{name}`. {nearest(name, _NAMES)}"
+                    message = Reason(
+                        f"no tool or group is called `{name}`. {nearest(name, _NAMES)}",
+                        f"没有名为 `{name}` 的工具或工具组。{nearest(name, _NAMES).zh}",
+                    )
                     raise _wrong(team, index, key, message)
 
     @classmethod
@@ -79,13 +84,15 @@ class FileAndShellTools(Capability):
             changed = not now or any(getattr(now, key) != getattr(then, key) for key in keys)
             return context.store is self._store and changed
 
-        shell.end_processes(outdated, "your permissions changed")
+        shell.end_processes(outdated, Reason("your permissions changed", "权限已变更"))
 
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
         return [FileTools(crew.part(_skill_indexes), self._board_writer(crew)), CommandTools()]
 
     async def close(self) -> None:
-        for running in shell.end_processes(lambda c: c.store is self._store, "shut down"):
+        for running in shell.end_processes(
+            lambda c: c.store is self._store, Reason("shut down", "网关已关闭")
+        ):
             await running.wait()
 
     def _on_signal(self, signal: Signal) -> None:
@@ -101,7 +108,7 @@ class FileAndShellTools(Capability):
             )
 
         if signal[0] in (STOP_TASK, STOP_REQUEST, STOP_SENDER, STOP_ROOM):
-            shell.end_processes(is_stopped, "stopped")
+            shell.end_processes(is_stopped, STOPPED)
 
 
 def _lint_tools(team: Team, agent: Agent) -> Iterator[str]:

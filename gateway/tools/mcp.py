@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from agents.tools.tool import Toolset
 from channels.protocol import Finding
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid, nearest
 from gateway.core.capability import Capability
 from gateway.team.loading import Team
@@ -36,7 +37,10 @@ class Mcp(Capability):
         known = team.config.mcp
         for index, agent in enumerate(team.config.agents):
             for name in set(agent.mcp) - known.keys():
-                message = f"there is no server `{name}` under `mcp`. {nearest(name, known)}"
+                message = Reason(
+                    f"there is no server `{name}` under `mcp`. {nearest(name, known)}",
+                    f"`mcp` 下没有服务器 `{name}`。{nearest(name, known).zh}",
+                )
                 raise Invalid(message, "agents", index, "mcp")
 
     @classmethod

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from agents.models.providers import SCRIPT, endpoint
 from agents.tools.tool import Toolset
 from agents.tools.toolbox import allows
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid
 from gateway.core.capability import Capability
 from gateway.team.loading import Team
@@ -20,17 +21,29 @@ def _check_places(team: Team) -> None:
             try:
                 team.config.address_of(place)
             except Invalid as error:
-                raise Invalid(str(error), "agents", index, "posts_to", name, *error.at) from None
+                raise Invalid(error.reason, "agents", index, "posts_to", name, *error.at) from None
 
 
 def _check_image_model(team: Team, model: str) -> None:
     at, (provider, _, name) = ("services", "image", "model"), model.partition("/")
     if not name:
-        raise Invalid("write it as provider/model, such as openai/gpt-image-2", *at)
+        raise Invalid(
+            Reason(
+                "write it as provider/model, such as openai/gpt-image-2",
+                "请写成“服务商/模型”，例如 openai/gpt-image-2",
+            ),
+            *at,
+        )
     team.config.require_provider(model, *at)
     given = team.config.providers.get(provider)
     if provider == SCRIPT or endpoint(provider, given, team.crew.variables).api != "openai":
-        raise Invalid(f"`{provider}` has no OpenAI-style images endpoint", *at)
+        raise Invalid(
+            Reason(
+                f"`{provider}` has no OpenAI-style images endpoint",
+                f"`{provider}` 没有 OpenAI 格式的图片接口",
+            ),
+            *at,
+        )
 
 
 class Messaging(Capability):

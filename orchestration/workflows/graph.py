@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid, nearest
 from orchestration.verdicts import APPROVED, REJECTED, REVISE
 from orchestration.workflows.definition import COMPLETE, Step, Workflow
@@ -117,12 +118,25 @@ class Graph:
     def _require_known_steps(self) -> None:
         for index, step in enumerate(self.workflow.steps):
             if self.index[step.id] != index:
-                raise Invalid("two steps have this id", "steps", self.index[step.id], "id")
+                raise Invalid(
+                    Reason("two steps have this id", "有两个步骤用了这个 id"),
+                    "steps",
+                    self.index[step.id],
+                    "id",
+                )
             targets = {step.jump or COMPLETE, *step.verdicts.values()} - {COMPLETE}
             for key, names in (("blocked_by", step.blocked_by or ()), ("next", targets)):
                 for name in sorted(set(names) - self.steps.keys()):
                     hint = nearest(name, [*self.steps, COMPLETE] if key == "next" else self.steps)
-                    raise Invalid(f"no step has the id `{name}`. {hint}", "steps", index, key)
+                    raise Invalid(
+                        Reason(
+                            f"no step has the id `{name}`. {hint}",
+                            f"没有 id 为 `{name}` 的步骤。{hint.zh}",
+                        ),
+                        "steps",
+                        index,
+                        key,
+                    )
 
     def _unconditional_edges(self) -> dict[str, set[str]]:
         edges: dict[str, set[str]] = {name: set() for name in self.steps}
@@ -162,7 +176,10 @@ class Graph:
         except CycleError as error:
             cycle = error.args[1][::-1]
             step = self.steps[max(cycle, key=self.index.__getitem__)]
-            message = f"these steps form a cycle: {' → '.join(cycle)}. Only a verdict may loop."
+            message = Reason(
+                f"these steps form a cycle: {' → '.join(cycle)}. Only a verdict may loop.",
+                f"这些步骤构成了循环：{' → '.join(cycle)}。只有结论分支可以回到之前的步骤。",
+            )
             key = "next" if step.next else "blocked_by"
             raise Invalid(message, "steps", self.index[step.id], key) from None
 

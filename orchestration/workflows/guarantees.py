@@ -1,5 +1,6 @@
 """Limits what agents may change on a board: its template's checks, approvals and order stay."""
 
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid
 from orchestration.workflows.definition import Step
 from orchestration.workflows.graph import Graph
@@ -11,25 +12,41 @@ def require_template_kept(run: Run, new: Graph) -> None:
     fixed = [name for name in run.graph.steps if name not in run.given.changeable]
     for name in fixed:
         if fault := _forbidden_change(run.graph.steps[name], new.steps.get(name)):
-            raise Invalid(f"only a person can {fault}", "stages", name)
+            raise Invalid(
+                Reason(f"only a person can {fault}", f"只有人才能{fault.zh}"), "stages", name
+            )
         if (step := run.graph.steps[name]).run and run.graph.sandbox_agent(
             step
         ) != new.sandbox_agent(new.steps[name]):
-            raise Invalid("only a person can change whose sandbox its `run` uses", "stages", name)
+            raise Invalid(
+                Reason(
+                    "only a person can change whose sandbox its `run` uses",
+                    "只有人才能更改它的 `run` 使用谁的沙箱",
+                ),
+                "stages",
+                name,
+            )
     for source in fixed:
         for name in run.graph.forward[source].intersection(fixed):
             if not _still_follows(run.graph, new, source, name):
-                raise Invalid(f"it must come after `{source}`, as in the template", "stages", name)
+                raise Invalid(
+                    Reason(
+                        f"it must come after `{source}`, as in the template",
+                        f"它必须和模板一样排在 `{source}` 之后",
+                    ),
+                    "stages",
+                    name,
+                )
 
 
-def _forbidden_change(old: Step, new: Step | None) -> str | None:
+def _forbidden_change(old: Step, new: Step | None) -> Reason | None:
     if new is None:
-        return "remove this stage"
+        return Reason("remove this stage", "删除这个阶段")
     if (old.check and new.check != old.check) or (old.approve and new.approve != old.approve):
-        return "change its check or approval"
+        return Reason("change its check or approval", "更改它的检查或审批")
     is_gate = old.check or old.approve or old.run or old.verdicts
     if (is_gate and new.agent != old.agent) or (old.verdicts and new.task != old.task):
-        return "change who does it, or how"
+        return Reason("change who does it, or how", "更改由谁来做或怎么做")
     return None
 
 
@@ -51,14 +68,24 @@ def require_status_allowed(run: Run, step: Step, status: str) -> None:
     if status == progress.status or status not in ("completed", "failed"):
         return
     if not progress.since:
-        fault = "it has not started: the stages before it come first"
+        fault = Reason(
+            "it has not started: the stages before it come first",
+            "它还没有开始，要先完成之前的阶段",
+        )
     elif status == "failed":
         fault = (
-            "it is complete; `pending` does it again" if progress.status == "completed" else None
+            Reason("it is complete; `pending` does it again", "它已完成；设为 `pending` 可重做")
+            if progress.status == "completed"
+            else None
         )
     elif not step.agent or (step.verdicts and not step.approve):
-        fault = "only its verdict, check or approval can complete it"
+        fault = Reason(
+            "only its verdict, check or approval can complete it",
+            "只有它的结论、检查或审批才能让它完成",
+        )
     elif progress.status == "in_progress" and progress.phase != "work":
-        fault = "it is already waiting for its check, approval or command"
+        fault = Reason(
+            "it is already waiting for its check, approval or command", "它已在等待检查、审批或命令"
+        )
     if fault:
         raise Invalid(fault, "stages", step.id)

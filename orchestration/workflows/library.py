@@ -9,7 +9,7 @@ from pathlib import Path
 
 from crewgate.errors import CrewgateError, InputError, NotFoundError
 from crewgate.files import YamlFile
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from crewgate.schema import Destination, Invalid, nearest
 from orchestration.crew import Crew
 from orchestration.verdicts import APPROVED
@@ -17,9 +17,10 @@ from orchestration.workflows.definition import Step, Trigger, Workflow
 from orchestration.workflows.graph import NEGATIVE, Graph, reach
 from orchestration.workflows.references import look_alikes, paths_in, paths_in_code
 
-_RUN_AS_CODE = (
+_RUN_AS_CODE = Reason(
     "the value of a reference would be run as code here. Pass it as an argument instead, as in "
-    """sh -c 'test -s "$1"' sh ${input}"""
+    """sh -c 'test -s "$1"' sh ${input}""",
+    "引用的值在这里会被当作代码执行。请改为作为参数传入，例如 sh -c 'test -s \"$1\"' sh ${input}",
 )
 _OUT = Phrase(
     "The workflow `{name}` is out until its file is mended:",
@@ -44,10 +45,15 @@ def read_library(crew: Crew) -> Library:
             continue
         try:
             if found.graphs.pop(path.stem, None) or path.stem in found.faults:
-                raise InputError(f"{path}: another workflow file has this name; rename one")
+                raise InputError(
+                    Reason(
+                        f"{path}: another workflow file has this name; rename one",
+                        f"{path}: 已有同名的工作流文件，请给其中一个改名",
+                    )
+                )
             found.graphs[path.stem] = _read(crew, path)
         except InputError as error:
-            found.faults[path.stem] = str(error).replace(f"{crew.folder}{os.sep}", "")
+            found.faults[path.stem] = crew.say(error.reason).replace(f"{crew.folder}{os.sep}", "")
             with suppress(InputError, LookupError, TypeError, ValueError):
                 found.triggers[path.stem] = Trigger.model_validate(YamlFile(path).data()["trigger"])
     return found
@@ -78,7 +84,7 @@ def _read(crew: Crew, path: Path) -> Graph:
     try:
         return checked(crew, file.load(Workflow))
     except Invalid as error:
-        raise InputError(file.point_at(error.at, str(error))) from None
+        raise InputError(file.locate(error.at, error.reason)) from None
 
 
 def checked(crew: Crew, workflow: Workflow) -> Graph:
@@ -91,7 +97,7 @@ def checked(crew: Crew, workflow: Workflow) -> Graph:
         try:
             _check_step(crew, graph, step)
         except Invalid as error:
-            raise Invalid(str(error), "steps", index, *error.at) from None
+            raise Invalid(error.reason, "steps", index, *error.at) from None
     return graph
 
 
@@ -99,7 +105,7 @@ def require_place(crew: Crew, destination: Destination, *at: str) -> None:
     try:
         crew.address_of(destination)
     except Invalid as error:
-        raise Invalid(str(error), *at, *error.at) from None
+        raise Invalid(error.reason, *at, *error.at) from None
 
 
 def _require_people(crew: Crew, names: tuple[str, ...], key: str) -> None:
@@ -109,8 +115,11 @@ def _require_people(crew: Crew, names: tuple[str, ...], key: str) -> None:
             raise Invalid(_nobody(crew, name), key)
 
 
-def _nobody(crew: Crew, name: str) -> str:
-    return f"nobody in `people` is called `{name}`. {nearest(name, crew.config.people_by_name)}"
+def _nobody(crew: Crew, name: str) -> Reason:
+    return Reason(
+        f"nobody in `people` is called `{name}`. {nearest(name, crew.config.people_by_name)}",
+        f"`people` 中没有叫 `{name}` 的人。{nearest(name, crew.config.people_by_name).zh}",
+    )
 
 
 def find_person(crew: Crew, word: str) -> str | None:
@@ -134,37 +143,65 @@ def _check_step(crew: Crew, graph: Graph, step: Step) -> None:
             crew, Destination(channel=step.channel, chat=step.target, account=step.account)
         )
     if step.kind == "check" and step.verdicts.keys() - {APPROVED, *NEGATIVE}:
-        raise Invalid("a check that passes gives APPROVED, and one that fails REVISE", "next")
+        raise Invalid(
+            Reason(
+                "a check that passes gives APPROVED, and one that fails REVISE",
+                "检查通过时的结论是 APPROVED，未通过时是 REVISE",
+            ),
+            "next",
+        )
     for key, template in step.templates():
         for path in paths_in(template):
             if fault := _fault_in(graph, step, key, path):
                 raise Invalid(f"${{{'.'.join(path)}}}: {fault}", key)
 
 
-def _fault_in(graph: Graph, step: Step, key: str, path: list[str]) -> str | None:
+def _fault_in(graph: Graph, step: Step, key: str, path: list[str]) -> Reason | None:
     head, *rest = path
     if head == "item":
         has_item = step.for_each is not None and key in ("task", "input")
-        return None if has_item else "only the `task` and `input` of a `for_each` step have an item"
+        return (
+            None
+            if has_item
+            else Reason(
+                "only the `task` and `input` of a `for_each` step have an item",
+                "只有 `for_each` 步骤的 `task` 和 `input` 中才有 item",
+            )
+        )
     if head in ("input", "trigger", "project"):
         return None
     if (source := graph.steps.get(head)) is None:
         if head.isupper():
-            return f"workflows do not read the environment. For the text itself write $${{{head}}}."
-        return f"no step has this id. {nearest(head, [*graph.steps, 'input', 'trigger'])}"
+            return Reason(
+                f"workflows do not read the environment. For the text itself write $${{{head}}}.",
+                f"工作流不读取环境变量。如果要的是这段文字本身，请写 $${{{head}}}。",
+            )
+        return Reason(
+            f"no step has this id. {nearest(head, [*graph.steps, 'input', 'trigger'])}",
+            f"没有这个 id 的步骤。{nearest(head, [*graph.steps, 'input', 'trigger']).zh}",
+        )
     is_own_answer = source is step and key in ("check", "approve", "run")
     if step.id not in graph.forward[head] and not is_own_answer:
         edges = graph.all_edges
         if step.id not in reach(edges, edges[head]):
-            return f"`{head}` does not run before this step; move it, or add `blocked_by`"
+            return Reason(
+                f"`{head}` does not run before this step; move it, or add `blocked_by`",
+                f"`{head}` 不在这一步之前运行，请调整顺序，或添加 `blocked_by`",
+            )
     agents = source.agent if len(source.agent) > 1 else ()
     names = [source.output or "output", "output", "verdict"]
     if len(rest) > 1 and rest[0] in names and agents and rest[1] not in agents:
-        return f"`{rest[1]}` is not an agent of that step. {nearest(rest[1], agents)}"
+        return Reason(
+            f"`{rest[1]}` is not an agent of that step. {nearest(rest[1], agents)}",
+            f"`{rest[1]}` 不是那个步骤的成员。{nearest(rest[1], agents).zh}",
+        )
     fields = (source.reply_schema or {}).get("properties")
     names += [*agents, *(fields if isinstance(fields, dict) else ())]
     if rest and rest[0] not in names:
-        return f"that step has no output `{rest[0]}`. {nearest(rest[0], dict.fromkeys(names))}"
+        return Reason(
+            f"that step has no output `{rest[0]}`. {nearest(rest[0], dict.fromkeys(names))}",
+            f"那个步骤没有输出 `{rest[0]}`。{nearest(rest[0], dict.fromkeys(names)).zh}",
+        )
     return None
 
 
