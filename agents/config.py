@@ -89,6 +89,8 @@ class Limits(Section):
     delegation_depth: int = Field(2, ge=0)
     concurrency: int = Field(256, gt=0)
     retries: int = Field(2, ge=0)
+    schedules_per_person: int = Field(20, ge=0)
+    schedule_interval: Duration = Field(60, ge=1)
 
 
 def _merged(base: Any, over: Any) -> Any:

@@ -28,6 +28,7 @@ from gateway.providers.capability import Providers
 from gateway.reload import Reload
 from gateway.requests.capability import Requests
 from gateway.routing_checks.lint import RoutingLint
+from gateway.schedules.capability import Schedules
 from gateway.streaming.live_previews import LivePreviews
 from gateway.streaming.platform_previews import Previews
 from gateway.team.folder import Folder
@@ -74,6 +75,7 @@ CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     Reload: lambda g: Reload(g.store, g.current, g.task_dispatcher, g.adopt),
     Retention: lambda g: Retention(g.store, g.current),
     RoutingLint: lambda g: RoutingLint(),
+    Schedules: lambda g: Schedules(g.store, g.current, g.changes),
     Platforms: lambda g: Platforms(),
     Watchdog: lambda g: Watchdog(g.store, g.current, g.accounts),
     Web: lambda g: Web(),

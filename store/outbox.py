@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 from sqlalchemy import bindparam, delete, insert, select, update
 
-from crewgate.message import Address, Bounce, Button
+from crewgate.message import Address, Bounce, Button, Mention
 from crewgate.phrases import Language, Reason
 from store import transcript
 from store.lanes import CHAT, Lanes
@@ -31,6 +31,7 @@ class Post:
     name: str = ""
     people: tuple[tuple[str, str], ...] = ()  # a label in the text, and a name in `people`
     agents: tuple[tuple[str, str], ...] = ()  # a label in the text, and an agent's id
+    mentions: tuple[Mention, ...] = ()  # of those who are not in `people`, by an id for any bot
     reply_to: str = ""
     buttons: tuple[Button, ...] = ()
     files: tuple[str, ...] = ()

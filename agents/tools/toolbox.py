@@ -24,11 +24,12 @@ GROUPS = {
     "group:media": ("image_generate",),
     "group:projects": ("project_create", "project_status", "project_update"),
     "group:messaging": ("message",),
+    "group:schedule": ("schedule",),
     "group:ci": ("ci_failure",),
     "group:mcp": (),
 }
 _GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
-_DEFAULT = ("group:fs", "group:memory", "ask_human", "delegate")
+_DEFAULT = ("group:fs", "group:memory", "ask_human", "delegate", "schedule")
 _ALIASES = {"bash": "exec"}
 _DOES_THE_SAME_AS = {"process": "exec", "edit": "write", "apply_patch": "write"}
 

@@ -87,7 +87,7 @@ def plan(tx: Tx, team: Team, post: Post, broken: Collection[tuple[str, str]] = (
         speaking,
         post.text,
         speaker="" if as_itself else post.name,
-        mentions=tuple(mentions),
+        mentions=(*mentions, *post.mentions),
         reply_to=post.reply_to if address.chat == post.address.chat else "",
         buttons=post.buttons,
         files=tuple(str(stored_path(team.crew.folder, name)) for name in post.files),

@@ -2,6 +2,8 @@
 
 from gateway.core.capability import Capability, Routers
 
+CHAT_PREFIX = "openai-"  # starts the names of its local chats
+
 
 class OpenAiApi(Capability):
     def routes(self) -> Routers:

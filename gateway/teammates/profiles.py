@@ -11,6 +11,7 @@ from crewgate.message import INTERNAL, Address
 from gateway.observability.traces import Shape
 from gateway.team.loading import Team
 from store.engine import Store
+from store.lanes import CHAT
 from store.tasks import TURN, Origin, Task
 
 
@@ -70,5 +71,5 @@ def _imagined_task(agent: Agent) -> Task:
     """Kits list their tools for a task."""
     address = Address(INTERNAL, "profile", agent.id)
     blank = dict.fromkeys(Task.__slots__, None) | {"id": 0, "payload": "{}"}
-    known = {"kind": TURN, "agent": agent.id, "origin": Origin(address, address.room)}
+    known = {"kind": TURN, "agent": agent.id, "origin": Origin(address, address.room, source=CHAT)}
     return Task(**blank | known)  # type: ignore[arg-type]

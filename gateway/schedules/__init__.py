@@ -1,0 +1,1 @@
+"""Reminders and tasks that people schedule in a chat."""
