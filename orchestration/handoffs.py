@@ -1,10 +1,13 @@
 """Posts an agent's reply, and starts a task for each teammate that it mentions."""
 
+import hashlib
 from dataclasses import replace
 
 from agents.turn import Reply
+from crewgate.message import LOCAL
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
+from orchestration.idle_mentions import may_wake, note_for_next_turn
 from orchestration.turn_input import with_speaker
 from store import outbox, tasks, transcript
 from store.outbox import Post
@@ -24,7 +27,7 @@ _LABEL = Phrase("*Rehearsal*", "*演练*")
 def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple[int, bool]:
     """Returns the post's id, and whether it set teammates to work."""
     config, origin = crew.config, task.origin
-    may_ask = set(config.teammates[task.agent]) - {task.agent, *origin.chain}
+    may_ask = may_wake(crew, task)
     requests = [each for each in crew.router.names.mentioned_in(reply.text) if each.id in may_ask]
     name = config.label_of(task.agent)
     label = _REHEARSAL if task.parent is None and task.turn == 1 else _LABEL
@@ -39,6 +42,7 @@ def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple
         slot=slot,
     )
     message = outbox.add(tx, post, task)
+    note_for_next_turn(tx, crew, task, reply.text)
     if slot:
         open_previews.drop(tx, task.id)
     for agent in dict.fromkeys(each.id for each in requests):
@@ -49,8 +53,18 @@ def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple
             origin=replace(origin, scope=task.room),
             agent=agent,
             input=with_speaker(name, reply.text),
-            conversation=transcript.conversation(tx, task.room),
+            conversation=_conversation_of(tx, crew, task, agent),
             message=message,
             payload=TurnPayload(speaks=True),
         )
     return message, bool(requests)
+
+
+def _conversation_of(tx: Tx, crew: Crew, asker: Task, agent: str) -> str:
+    """In another agent's direct chat a teammate sees only what it was asked, until `/new`."""
+    address, of_room = asker.origin.address, transcript.conversation(tx, asker.room)
+    host = crew.router.owners.get((address.channel, address.account))
+    host = address.account if address.channel == LOCAL else host
+    if address.kind != "direct" or host in (None, agent):
+        return of_room
+    return "task:" + hashlib.sha256(f"{of_room}|{agent}".encode()).hexdigest()[:20]

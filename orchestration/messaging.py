@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 from agents.files.view import Files
-from agents.tools.tool import Commit, ToolContext, ToolError, Toolset, make_tool
-from crewgate.message import Address
+from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
+from crewgate.message import INTERNAL, Address
 from crewgate.schema import Many
 from orchestration.crew import Crew
 from orchestration.sessions import AGENT_ADDRESS, send_and_go_on
 from store import moved_groups, outbox, sessions
 from store.outbox import Post
 from store.sql import Tx
+from store.tasks import TurnPayload
 
 MAX_POSTS = 20
 _LONGEST_TEXT = 20_000
@@ -42,10 +44,27 @@ class MessageTool(Toolset):
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
         self._tools = [make_tool(self.message, "group:messaging", repeatable=True)]
+        own_chat = make_tool(self.post_here, "group:messaging", repeatable=True, exact=True)
+        self._by_default = [replace(own_chat, name="message")]
+
+    async def tools(self, context: ToolContext) -> Sequence[Tool]:
+        """Other chats and teammates are only for an agent whose `allow` asks for the tool."""
+        if context.agent.tools.allow is not None:
+            return self._tools
+        return () if context.task.origin.address.channel == INTERNAL else self._by_default
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
-        places = context.agent.posts_to if "message" in offered else {}
+        agent = context.agent
+        places = agent.posts_to if "message" in offered and agent.tools.allow is not None else {}
         return f"Other chats for `to` in `message`: {', '.join(places)}." if places else ""
+
+    async def post_here(
+        self, context: ToolContext, text: str = "", files: Many[str] = ()
+    ) -> Commit:
+        """Send files (by path) to this chat."""
+        if not (files or TurnPayload.of(context.task).speaks):
+            raise ToolError("you work out of sight, so give `files`. Text goes in your answer.")
+        return await self.message(context, text, files)
 
     async def message(
         self, context: ToolContext, text: str = "", files: Many[str] = (), to: str = ""
@@ -66,7 +85,8 @@ class MessageTool(Toolset):
             post_now(
                 tx, self._crew, context, moved_groups.original_address(tx, address), text, copies
             )
-            return "Posted."
+            names = ", ".join(each.label for each in self._crew.router.names.mentioned_in(text))
+            return f"Posted. {names} woke nobody: no mention here does." if names else "Posted."
 
         return Commit(post)
 

@@ -11,6 +11,7 @@ from crewgate.backoff import backoff
 from crewgate.errors import TaskFailed
 from crewgate.message import LOCAL
 from crewgate.phrases import Phrase, Reason
+from orchestration.chat_models import agent_of
 from orchestration.crew import Crew
 from orchestration.wait_notices import tell_of_wait
 from orchestration.workflows.state import Run
@@ -58,7 +59,7 @@ def park(tx: Tx, crew: Crew, task: Task, error: ModelsUnavailable) -> TaskFailed
         outages.save(tx, outage)
 
     parked.models, parked.reason = list(error.models), crew.say(error.reason)
-    parked.choices = list(crew.config.by_id[task.agent].models)
+    parked.choices = list(agent_of(crew, task).models)
     if not parked.tries:
         parked.since = min(parked.since, _waiting_since(tx, task, known, parked.models))
     if not parked.probing:  # or each answer to one task would set off all the others again
@@ -80,7 +81,7 @@ def park(tx: Tx, crew: Crew, task: Task, error: ModelsUnavailable) -> TaskFailed
 
 def may_ask(tx: Tx, crew: Crew, task: Task) -> bool | TaskFailed:
     """Whether a claimed turn may call its models now. If not it is parked, or it must fail."""
-    known, models = outages.current(tx), crew.config.by_id[task.agent].models
+    known, models = outages.current(tx), agent_of(crew, task).models
     parked = outages.parked(task)
     if parked and task.waits_for != "provider":
         if parked.tried_at < tx.steady - _UNWATCHED_SECONDS:  # it has waited for something else

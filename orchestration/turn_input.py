@@ -16,6 +16,7 @@ from agents.compaction import (
 from agents.models.omissions import PartKind, TextSpan, without_omitted
 from agents.models.sizes import BYTES_PER_TOKEN
 from orchestration.attempts import work_so_far
+from orchestration.chat_models import agent_of
 from orchestration.crew import Crew
 from orchestration.stopped_requests import newly_stopped
 from store import tasks, transcript
@@ -74,7 +75,7 @@ class _Input:
 
 def message_share(crew: Crew, task: Task) -> int:
     """The most bytes of messages to give the task's agent at once."""
-    limit = input_token_limit(crew.models, crew.config.by_id[task.agent])
+    limit = input_token_limit(crew.models, agent_of(crew, task))
     return limit * BYTES_PER_TOKEN // _SHARES
 
 

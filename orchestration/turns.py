@@ -12,12 +12,14 @@ from agents.turn import NeedsApproval, Reply, Suspended, Turn
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase, Reason
 from orchestration import agent_pause, parking, questions, steering, turn_input
+from orchestration.chat_models import CHAT_MODELS, agent_of, usable
 from orchestration.crew import Crew, Work
 from orchestration.failures import fail, give_up, notify
 from orchestration.handoffs import post_reply
+from orchestration.idle_mentions import run_checking_mentions
 from orchestration.wait_notices import SlowModel
 from orchestration.workflows.notices import report_pause
-from store import allowances, journal, tasks
+from store import allowances, journal, kv, tasks
 from store.engine import Store
 from store.journal_entries import ApprovedEntry, Entry, ResultEntry
 from store.sql import Tx
@@ -44,7 +46,11 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
     around = [] if task.mid_turn else tasks.around(tx, task)
     if steering.hold_for_work(tx, crew, task, around):
         return None
-    if agent_pause.is_stopped(tx, task.agent):
+    stopped_at, model = kv.get_both(tx, agent_pause.STOPPED, task.agent, CHAT_MODELS, task.room)
+    if task.attempt.model != (model := usable(crew, model)):
+        task.attempt.model = model
+        tasks.save(tx, task)
+    if stopped_at is not None and agent_pause.is_stopped(tx, task.agent):
         who = crew.config.label_of(task.agent)
         notify(tx, task, crew.say(_AGENT_STOPPED, who=who, request=task.request))
         return tasks.wait(tx, task, "agent")
@@ -84,7 +90,7 @@ def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> Entry:
 
 
 async def _run(crew: Crew, task: Task, entries: list[Entry], resumed: bool, store: Store) -> None:
-    agent = crew.config.by_id[task.agent]
+    agent = agent_of(crew, task)
     context = ToolContext(crew.config, crew.folder, agent, task, store)
     task_journal = Journal(store, task, entries)
     instructions = (
@@ -100,9 +106,8 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], resumed: bool, stor
     try:
         async with asyncio.timeout(seconds or None):
             offer = await crew.toolbox.offer(context)
-            outcome = await Turn(
-                context, task_journal, crew.models, instructions, offer, inbox, watcher
-            ).run(resumed=resumed)
+            turn = Turn(context, task_journal, crew.models, instructions, offer, inbox, watcher)
+            outcome = await run_checking_mentions(crew, turn, resumed=resumed)
     except TimeoutError:
         await task_journal.flush()
         retry = not agent.fallback_agent  # a stand-in is quicker than waiting as long again

@@ -48,7 +48,7 @@ class RepairEntry(TextEntry):
     """Tells the model what was wrong with its last response."""
 
     kind = "repair"
-    fault: Literal["", "repetition", "markup", "schema"] = ""
+    fault: Literal["", "repetition", "markup", "schema", "mention"] = ""
 
 
 @dataclass(slots=True)

@@ -6,11 +6,13 @@ from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
 from pydantic import TypeAdapter
+from sqlalchemy import bindparam, select
 
 from store.keyed_table import KeyedTable
-from store.sql import Tx
+from store.sql import Sql, Tx
 
 T = TypeVar("T")
+U = TypeVar("U")
 _adapter: Any = cache(TypeAdapter)  # built at first use, to keep the start quick
 
 
@@ -24,6 +26,12 @@ class Entry:
 
 
 entries = KeyedTable("kv", Entry, key_length=2)
+_c = entries.table.c
+_VALUES = (
+    select(_c.value).where(_c.scope == bindparam(f"scope{n}"), _c.name == bindparam(f"name{n}"))
+    for n in (1, 2)
+)
+_BOTH = Sql(select(*(each.scalar_subquery() for each in _VALUES)))
 
 
 @dataclass(frozen=True)
@@ -85,3 +93,11 @@ class Marks(Namespace[float]):
         if due := tx.steady - (self.get(tx, name) or 0) >= seconds:
             self.put(tx, name, tx.steady)
         return due
+
+
+def get_both(
+    tx: Tx, first: Namespace[T], name1: str, second: Namespace[U], name2: str
+) -> tuple[T | None, U | None]:
+    """Two values in one statement, for code that runs for every message."""
+    ((one, two),) = tx.all(_BOTH, scope1=first.scope, name1=name1, scope2=second.scope, name2=name2)
+    return None if one is None else first.parse(one), None if two is None else second.parse(two)

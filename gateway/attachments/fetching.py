@@ -1,7 +1,6 @@
 """Fetches what came with a message into the conversation's folder, then becomes the turn."""
 
 import asyncio
-import codecs
 import errno
 import itertools
 import mimetypes
@@ -13,6 +12,7 @@ from pathlib import PurePath
 from subprocess import TimeoutExpired
 
 from agents import documents
+from agents.files.encodings import start_of_text
 from agents.media import keep_picture
 from agents.models.images import MAX_PARTS
 from agents.pictures import BadPicture, image_suffix, parts_of
@@ -206,10 +206,8 @@ async def _read(
             raise Unreadable(crew.say(_TOO_MANY_PIXELS if bad.too_large else _DAMAGED)) from None
     if PurePath(name).suffix.lower() in documents.SUFFIXES:
         return await _read_document(crew, context, name, saved, data)
-    decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
-    text = decoder.decode(data[: 4 * _LONGEST_SHOWN])  # the cut may split a character
-    if "\0" in text or text.count("\ufffd") > len(text) / 100:
-        return Unpacked(f"[File: {path}, {len(data)} bytes, not UTF-8 text]")
+    if (text := await asyncio.to_thread(start_of_text, data, _LONGEST_SHOWN)) is None:
+        return Unpacked(f"[File: {path}, {len(data)} bytes, not text]")
     return Unpacked(_file_text(path, text))
 
 

@@ -6,6 +6,7 @@ from agents.models.providers import SCRIPT, endpoint
 from agents.models.script import load_script
 from agents.tools.tool import Toolset
 from gateway.chat.commands import COMMANDS
+from gateway.chat.model_command import MODEL, SWITCH_MODEL, begin_switch
 from gateway.core.capability import Capability, Routers
 from gateway.team.loading import Team
 from orchestration.crew import Crew, Kind
@@ -21,7 +22,7 @@ def _models(team: Team) -> list[tuple[str, str]]:
 
 
 class Conversation(Capability):
-    commands = COMMANDS
+    commands = (*COMMANDS, MODEL)
 
     @classmethod
     def load(cls, team: Team) -> None:
@@ -46,7 +47,7 @@ class Conversation(Capability):
         from orchestration.llm_routing import begin_routing
         from orchestration.turns import begin_turn
 
-        return {TURN: begin_turn, ROUTE: begin_routing}
+        return {TURN: begin_turn, ROUTE: begin_routing, SWITCH_MODEL: begin_switch}
 
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
         return [DelegationTools(crew)]

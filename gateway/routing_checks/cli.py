@@ -72,4 +72,4 @@ def route(
     found = explain(loaded, probe)
     if as_json:
         return print_json(asdict(found))
-    return typer.echo(f"{found.agent} ({found.tier}): {found.why}")
+    return typer.echo(f"{found.agent or 'nobody'} ({found.tier}): {found.why}")

@@ -64,6 +64,7 @@ def _unreachable(team: Team) -> Iterator[str]:
     }
     entries = {config.default_agent.id} | {a for binding in config.bindings for a in binding.agents}
     entries |= {a.id for a in config.agents if a.heartbeat or a.id in in_workflows}
+    entries |= {agent for person in config.people for agent in person.agents or ()}
     entries |= {agent.fallback_agent for agent in config.agents if agent.fallback_agent}
     reached = team.crew.router.reachable_from(frozenset(entries))
     for index, agent in enumerate(config.agents):

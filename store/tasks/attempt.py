@@ -33,6 +33,7 @@ class Attempt:
     joined: tuple[int, ...] = ()  # the tasks whose messages joined its turn
     joined_to: int | None = None  # the task whose turn its message joined
     held_for: int | None = None  # the task whose next step its message waits for
+    model: str = ""  # chosen for its chat, in place of its agent's own
     failures: int = 0  # by its present agent
     billed_failures: dict[str, int] = field(default_factory=dict)  # in a row, by model
     tried: tuple[str, ...] = ()  # the agents that gave up on it

@@ -61,7 +61,7 @@ async def test_a_mention_outside_talks_to_or_in_reasoning_is_text(site, model):
     model.answer = lambda _: "<think>ask @PM</think>Ask @Dev, or see `@PM`"
     await site.configure([TEAM[0] | {"talks_to": "pm"}, *TEAM[1:]]).start()
     assert [post["text"] for post in await site.chat("hi")] == ["Ask @Dev, or see `@PM`"]
-    assert len(model.asked) == 1
+    assert {asked.agent for asked in model.asked} == {"lead"}
 
 
 async def test_an_endless_loop_stops_at_the_allowance_across_a_kill(site, model, telegram):

@@ -44,7 +44,7 @@ agents:
     name: Analyst«¦
     aliases: [数据]»
     description: «Collects the figures and reviews the week.¦收集数据，撰写周报。»
-    tools: {allow: [group:fs, web_fetch]}
+    tools: {allow: [group:fs, web_fetch, message]}
     paths: {shared/figures: write, shared/figures/sources.md: read, shared/reviews: write}
 
 budget: {per_request: 2, per_project: 5, daily: 10}

@@ -16,7 +16,7 @@ agents:
     description: «Turns a request into a project and reports on it.¦把需求变成项目，并汇报进展。»
     talks_to: "*"
     heartbeat: {every: 30m}   # «reports stalled stages; calls no model¦报告停滞的阶段；不调用模型»
-    tools: {allow: [group:fs, group:memory, group:projects, ask_human]}
+    tools: {allow: [group:fs, group:memory, group:projects, ask_human, message]}
     paths:
       shared/prd: read
       shared/architecture: read
@@ -43,7 +43,7 @@ agents:
     name: Architect«¦
     aliases: [架构师]»
     description: «Designs the solution and reviews the code.¦设计方案，评审代码。»
-    tools: {allow: [group:fs, group:memory, exec]}
+    tools: {allow: [group:fs, group:memory, exec, message]}
     commands: ["git clone *", "git diff *"]
     paths:
       shared/prd: read
@@ -59,7 +59,7 @@ agents:
     name: Backend«¦
     aliases: [后端]»
     description: «Writes the logic and data, with their tests.¦编写逻辑、数据及其测试。»
-    tools: &developer-tools {allow: [group:fs, group:memory, group:runtime, browser]}
+    tools: &developer-tools {allow: [group:fs, group:memory, group:runtime, browser, message]}
     commands: &developer-commands
       - git clone *
       - git branch *
@@ -110,7 +110,7 @@ agents:
     name: Ops«¦
     aliases: [运维]»
     description: «Deploys what a person has approved.¦部署经人批准的版本。»
-    tools: {allow: [group:fs, group:memory, exec]}
+    tools: {allow: [group:fs, group:memory, exec, message]}
     commands: ["git pull", "sh scripts/deploy.sh"]
     paths:
       shared/code: read

@@ -171,11 +171,17 @@ async def test_check_online_tries_each_credential_and_model(site, telegram):
     assert "wrong-secret" not in ran.out + ran.err
 
 
-async def test_text_in_another_encoding_is_not_passed_off_as_read(start, telegram, model):
+async def test_a_file_from_excel_is_read(any_chat, model):
+    await any_chat.start()
+    await any_chat.attach("staff.csv", "姓名,部门\r\n张三,研发部\r\n".encode("gbk"))
+    assert "张三,研发部" in model.asked[0].last
+
+
+async def test_a_binary_file_is_not_passed_off_as_read(start, telegram, model):
     site = await start()
-    await telegram.say("sum up", **telegram.document("a.csv", "销量,42".encode("gbk")))
+    await telegram.say("sum up", **telegram.document("a.csv", bytes(range(256))))
     await site.settled()
-    assert "not UTF-8 text" in model.asked[0].last
+    assert "256 bytes, not text" in model.asked[0].last
 
 
 async def test_a_slow_conversion_is_ended(start, telegram, model, set_constant):
