@@ -32,6 +32,7 @@ class ChatInput(Body):
     )
     chat: str = Field("", max_length=200, description="Names a separate conversation.")
     files: list[str] = Field([], max_length=MAX_FILES, description="Ids of uploads.")
+    steer: bool = Field(True, description="If false, it never joins work that is under way.")
 
 
 class Accepted(BaseModel):
@@ -86,7 +87,7 @@ async def say(
     message = Inbound(address, uuid.uuid4().hex, OPERATOR, said.text, attachments=files)
 
     def accept(tx: Tx) -> Accepted:
-        arrival = intake.accept_message(tx, message, agent)
+        arrival = intake.accept_message(tx, message, agent, steers=said.steer)
         assert arrival
         if files:
             transcript.set_files(tx, arrival.message, [file.ref for file in files])

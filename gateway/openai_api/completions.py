@@ -80,7 +80,9 @@ class Completion:
         address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
         message = Inbound(address, uuid.uuid4().hex, _SENDER, text, attachments=files)
         intake, preface = self.intake, "" if chat else _quoted(earlier)
-        arrival = intake.accept_message(tx, message, self.agent, only=True, preface=preface)
+        arrival = intake.accept_message(
+            tx, message, self.agent, only=True, preface=preface, steers=False
+        )
         assert arrival
         if files:
             transcript.set_files(tx, arrival.message, [file.ref for file in files])

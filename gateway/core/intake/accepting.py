@@ -74,9 +74,10 @@ class Intake:
         *,
         only: bool = False,
         preface: str = "",
+        steers: bool = True,
     ) -> Arrival | None:
         """None for a redelivery. The rest is for API clients; see `messages.RoutingOverride`."""
-        wish = messages.RoutingOverride(choice, only, preface)
+        wish = messages.RoutingOverride(choice, only, preface, steers)
         return messages.accept(
             tx, self._current.team, self._capabilities, self.commands, message, wish
         )

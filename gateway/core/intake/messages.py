@@ -38,6 +38,7 @@ class RoutingOverride:
     agent: str | None  # stands in for an earlier /agent
     only: bool  # that agent answers whomever the text mentions
     preface: str  # for the agent, but not for the transcript
+    steers: bool  # it may join work under way, instead of getting an answer of its own
 
 
 def accept(
@@ -223,7 +224,7 @@ def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) ->
     if fresh := tuple(agent for agent in decision.agents if agent not in started):
         parts = (wish.preface, _background(tx, situation, arrival.replied), _input(arrival))
         text = "\n\n".join(filter(None, parts))
-        _start(tx, arrival, replace(decision, agents=fresh), text, doubt)
+        _start(tx, arrival, replace(decision, agents=fresh), text, doubt, wish.steers)
     return decision
 
 
@@ -243,9 +244,11 @@ def _situation(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride
     )
 
 
-def _start(tx: Tx, arrival: Arrival, decision: RoutingDecision, text: str, delay: float) -> None:
+def _start(
+    tx: Tx, arrival: Arrival, decision: RoutingDecision, text: str, delay: float, steers: bool
+) -> None:
     address = arrival.inbound.address
-    payload = TurnPayload(speaks=True, joins=address.on_platform)
+    payload = TurnPayload(speaks=True, joins=address.on_platform, steers=steers)
     offered = arrival.inbound.attachments
     if attached := [a for a in offered if a.kind != "quote" or _needs_quote(tx, arrival)]:
         payload = FetchPayload(
