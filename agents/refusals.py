@@ -43,6 +43,7 @@ _NAMES: dict[PartKind, Phrase] = {
     "result": Phrase("a tool's result", "一条工具结果"),
     "repair": Phrase("a correction of its answer", "一条对其回答的纠正"),
     "summary": Phrase("a line of its summary", "摘要中的一行"),
+    "notes": Phrase("its list of saved notes", "已保存笔记的列表"),
 }
 
 

@@ -9,6 +9,7 @@ from crewgate.phrases import Reason
 ChatKind = Literal["direct", "group"]
 
 LOCAL = "local"  # the terminal, the console and the API: readers follow the transcript
+LOCAL_CHAT = "team"  # the chat of those that name none, as the console and the terminal
 INTERNAL = "internal"  # work that belongs to no chat
 
 

@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from agents.compaction import (
     bytes_in,
     input_token_limit,
-    last_date_told,
     last_message_seen,
     messages_that_steered,
     shortened,
 )
-from agents.models.omissions import PartKind, TextSpan, without_omitted
+from agents.memory.digest import digest
+from agents.models.omissions import PartKind, TextSpan
 from agents.models.sizes import BYTES_PER_TOKEN
 from orchestration.attempts import work_so_far
 from orchestration.chat_models import agent_of
 from orchestration.crew import Crew
+from orchestration.note_scopes import note_scope
+from orchestration.situation import local_time, situation_line
 from orchestration.stopped_requests import newly_stopped
 from store import tasks, transcript
 from store.journal_entries import Entry, InputEntry
@@ -101,9 +101,12 @@ def opening_input(
     before = min((each.message for each in behind if each.message), default=None)
     missed, seen = _missed(tx, task, entries, given, before)
 
-    today = datetime.fromtimestamp(tx.now, ZoneInfo(crew.config.timezone)).strftime("%a %Y-%m-%d")
-    told = last_date_told(without_omitted(entries))
-    opening = _Input(f"[Today is {today}]" if told != today else "")
+    agent, now = crew.config.by_id[task.agent], local_time(crew.config, task.origin, tx.now)
+    opening = _Input(situation_line(task.origin, now))
+    notes = digest(tx, crew.folder, agent, note_scope(crew.config, agent, task), entries)
+    if notes.lines:
+        opening.add("notes", "\n".join(notes.lines))
+    preface = len(opening.text)
     if missed:
         _add_missed(opening, missed, share)
     stopped, stops_told = newly_stopped(tx, task, entries, seen)
@@ -125,7 +128,18 @@ def opening_input(
             kind, each.input + work_so_far(tx, crew, each), images=len(TurnPayload.of(each).images)
         )
     images = [image for each in asking for image in TurnPayload.of(each).images]
-    return InputEntry(opening.text, images, opening.spans, seen, today, stops_told, bool(results))
+    return InputEntry(
+        opening.text,
+        images,
+        opening.spans,
+        seen,
+        f"{now:%a %Y-%m-%d}",
+        stops_told,
+        bool(results),
+        preface=preface,
+        notes=notes.shown or (),
+        deleted_notes=notes.deleted or (),
+    )
 
 
 def _joins(task: Task, later: Task) -> bool:

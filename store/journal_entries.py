@@ -32,6 +32,9 @@ class InputEntry(TextEntry):
     today: str = ""
     stopped: Sequence[int] = ()  # the stopped tasks that the agent has been told of
     results: bool = False  # it holds teammates' answers
+    preface: int = 0  # the length of the time, place and notes that the text starts with
+    notes: Sequence[str] = ()  # the keys of the notes that it shows
+    deleted_notes: Sequence[str] = ()  # and of those that it takes back
 
 
 @dataclass(slots=True)

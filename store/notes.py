@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from sqlalchemy import (
@@ -12,6 +13,7 @@ from sqlalchemy import (
     Dialect,
     Index,
     Table,
+    TableValuedAlias,
     bindparam,
     cast,
     delete,
@@ -19,6 +21,7 @@ from sqlalchemy import (
     insert,
     select,
     types,
+    union_all,
     update,
 )
 
@@ -60,13 +63,27 @@ _in_space, _indexed_in_space = _c.space == bindparam("space"), _t.space == bindp
 _note = cast(bindparam("note"), BigInteger)
 
 
-def _index(dialect: Dialect) -> ClauseElement:
-    terms = bindparam("terms", type_=types.Text)
-    listed = (
-        func.json_each(terms)
+def _listed(dialect: Dialect, name: str) -> TableValuedAlias:
+    """The texts of a parameter that is a JSON list."""
+    texts = bindparam(name, type_=types.Text)
+    return (
+        func.json_each(texts)
         if dialect.name == "sqlite"
-        else func.json_array_elements_text(cast(terms, types.JSON))
+        else func.json_array_elements_text(cast(texts, types.JSON))
     ).table_valued("value")
+
+
+@cache
+def _latest_of(spaces: int) -> Query[Note]:
+    """One statement, in which each space is read from the end of its index."""
+    short = select(notes).where(func.length(_c.text) <= bindparam("longest"))
+    newest = short.order_by(_c.id.desc()).limit(bindparam("most"))
+    each = (newest.where(_c.space == bindparam(f"space{n}")).subquery() for n in range(spaces))
+    return Query(Note, union_all(*map(select, each)))
+
+
+def _index(dialect: Dialect) -> ClauseElement:
+    listed = _listed(dialect, "terms")
     rows = select(cast(bindparam("space"), types.Text), listed.c.value, _note)
     return insert(note_terms).from_select(["space", "term", "note"], rows)
 
@@ -88,6 +105,12 @@ _HOLDING_BOTH = Sql(
     .where(*_of_term, _other.c.term == bindparam("second"))
     .order_by(_t.note.desc())
     .limit(bindparam("most"))
+)
+_KEYS_AMONG = Sql(
+    lambda dialect: select(_c.key).where(
+        _c.space.in_(select(_listed(dialect, "spaces").c.value)),
+        _c.key.in_(select(_listed(dialect, "keys").c.value)),
+    )
 )
 _DROP = Sql(delete(notes).where(_in_space, _c.id == _note))
 _UNINDEX = Sql(delete(note_terms).where(*_of_term, _t.note == _note))
@@ -121,6 +144,22 @@ def by_id(tx: Tx, space: str, note: int) -> Note | None:
 
 def latest(tx: Tx, space: str, most: int) -> list[Note]:
     return tx.all(_LATEST, space=space, most=most)
+
+
+def latest_of_each(tx: Tx, spaces: Sequence[str], most: int, longest: int) -> list[Note]:
+    """Up to `most` from each space, newest first. None has more than `longest` characters."""
+    if not spaces:
+        return []
+    named = {f"space{n}": space for n, space in enumerate(spaces)}
+    return sorted(
+        tx.all(_latest_of(len(spaces)), most=most, longest=longest, **named), reverse=True
+    )
+
+
+def keys_among(tx: Tx, spaces: Sequence[str], keys: Collection[str]) -> set[str]:
+    """Those of the keys that a note in these spaces has."""
+    rows = tx.all(_KEYS_AMONG, spaces=json.dumps(spaces), keys=json.dumps(list(keys)))
+    return {row.key for row in rows}
 
 
 def holding(tx: Tx, space: str, term: str, most: int) -> list[int]:

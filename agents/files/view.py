@@ -122,6 +122,10 @@ class Files:
             )
         return path
 
+    def is_conversations_own(self, real: Path) -> bool:
+        """Whether it lies where only this conversation sees it."""
+        return any(map(real.is_relative_to, (self.policy.home, self.policy.own)))
+
     def listing(self, name: str) -> list[str]:
         policy, folder = self.policy, self.readable(name)
         path, in_workspace = self._locate(name)

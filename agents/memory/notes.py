@@ -1,5 +1,7 @@
 """An agent's notes in the store, and the spaces that it may use."""
 
+from dataclasses import dataclass
+
 from agents.config import Agent
 from agents.memory.terms import terms_of
 from store import notes
@@ -10,6 +12,24 @@ LONGEST_NOTE = 8000
 NOTE = "memory://note/"
 
 
+@dataclass(frozen=True, slots=True)
+class NoteScope:
+    """The spaces of notes that one task may use."""
+
+    spaces: tuple[str, ...]  # as `spaces_of` gives them
+    personal: tuple[str, ...]  # the sender's, only in their direct chat
+    saves_personal_to: str  # in a group too, where it cannot be read
+    offers_personal: bool  # the same for a whole conversation, since tools are in the cached prefix
+
+    @property
+    def readable(self) -> tuple[str, ...]:
+        return (*self.personal, *self.spaces)
+
+
+def person_space(channel: str, id_: str) -> str:
+    return f"person:{channel}:{id_}"
+
+
 def conversation_space(scope: str) -> str:
     return f"conversation:{scope}"
 
@@ -18,6 +38,11 @@ def spaces_of(agent: Agent, scope: str) -> tuple[str, ...]:
     """The spaces that the agent reads. It writes to the first."""
     own = (f"agent:{agent.id}",) if agent.memory == "agent" else ()
     return (*own, conversation_space(scope))
+
+
+def one_line(text: str, most_bytes: int) -> str:
+    data = " ".join(text.split()).encode(errors="replace")
+    return data[:most_bytes].decode(errors="ignore") + ("…" if len(data) > most_bytes else "")
 
 
 def indexed_terms(text: str) -> dict[str, float]:

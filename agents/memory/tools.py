@@ -1,24 +1,36 @@
 """The tools of `group:memory`. What a call may touch comes from its task, never from the model."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from datetime import datetime
-from functools import cache
-from typing import Annotated
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, WithJsonSchema
 
-from agents.memory import files, notes
+from agents.config import Agent
+from agents.memory import files, lookalikes, notes, privacy
 from agents.memory.config import CONTEXT
 from agents.memory.search import search
 from agents.memory.values import Values, as_text, shared_values
-from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
+from agents.tools.tool import Call, Commit, Result, Tool, ToolContext, ToolError, Toolset, make_tool
 from crewgate.errors import InputError
+from store import tasks
+from store.notes import Note
 from store.sql import Tx
+from store.tasks import Origin, Task
 
 PAGE = 12_000
 _MAX_KEYS = 100
+_PERSONAL = "`personal`: about the speaker; shown only in their direct chats."
+_FOLLOWS = "for this person's direct chats with every agent."
+_SAVED_ELSEWHERE = (
+    "Saved for the speaker's direct chats with agents. It will not be shown in this chat; tell "
+    "them so."
+)
+
+OptionalFlag = Annotated[bool | None, WithJsonSchema({"type": "boolean"})]
 
 
 def _spaces(context: ToolContext) -> tuple[str, ...]:
@@ -47,69 +59,22 @@ def _page(text: str, offset: int, reference: str) -> str:
     return f"{text[offset:end]}\n[{more}]"
 
 
-async def memory_save(
-    context: ToolContext, text: str, shared: str = "", replaces: str = ""
-) -> Commit | str:
-    """Save a note for later. `replaces`: the ref of one to drop."""
-    if len(text := text.strip()) > notes.LONGEST_NOTE:
-        raise ToolError(f"a note holds at most {notes.LONGEST_NOTE} characters; write a file.")
-    if not (text or replaces):
-        raise ToolError("`text` is empty.")
-    if shared:
-        _require_shared(context, shared)
-        if replaces:
-            raise ToolError("only people remove notes from a shared memory; add a correction.")
-        try:
-            await asyncio.to_thread(files.append, context.folder, shared, text)
-        except InputError as error:
-            raise ToolError(str(error)) from None
-        return f"Saved in {files.SHARED}{shared}"
-
-    def change(tx: Tx) -> str:
-        spaces = _spaces(context)
-        if replaces:
-            if not (old := notes.find(tx, spaces, replaces)):
-                raise ToolError(f"there is no note {replaces}.")
-            notes.forget(tx, old)
-        return f"Saved as {notes.save(tx, spaces[0], text)}" if text else "Dropped."
-
-    return Commit(change)
+def _is_personal(context: ToolContext, scope: notes.NoteScope, replaced: Note | None) -> bool:
+    """For a model that does not say. What is saved in a direct chat is its person's."""
+    if replaced:
+        return replaced.space in scope.personal
+    return bool(scope.personal) and context.agent.memory != "agent"
 
 
-async def memory_search(context: ToolContext, query: str) -> str:
-    """Search saved notes by keywords."""
-    hits = await context.store.read(
-        lambda tx: search(
-            tx, _spaces(context), files.files_of(context.folder, context.agent), query[:1000]
-        )
-    )
-    zone = ZoneInfo(context.config.timezone)
-    days = (f" ({datetime.fromtimestamp(hit.at, zone):%Y-%m-%d})" if hit.at else "" for hit in hits)
-    found = (f"{hit.reference}{day}\n{hit.text}" for hit, day in zip(hits, days, strict=True))
-    return "\n\n".join(found) or "Nothing found."
-
-
-async def memory_get(context: ToolContext, ref: str, offset: int = 0) -> str:
-    """Read a memory:// ref."""
-    ref = ref.strip()
-
-    def read(tx: Tx) -> str | None:
-        if path := files.files_of(context.folder, context.agent).get(ref):
-            return files.text_of(path)
-        if ref.startswith(files.SHARED):
-            name, _, key = ref.removeprefix(files.SHARED).partition("/")
-            value = _values(context, name or "?")[0].get(tx, key) if key else None
-            return None if value is None else as_text(value)
-        note = notes.find(tx, _spaces(context), ref)
-        return note.text if note else None
-
-    if (text := await context.store.read(read)) is None:
-        raise ToolError(f"there is nothing at {ref[:300]} for this conversation.")
-    return _page(text, offset, ref)
+def _require_one_speaker(tx: Tx, task: Task) -> None:
+    """A personal note goes to whoever began the turn, so it must not be about one who joined it."""
+    joined = tasks.joined_to(tx, tasks.get(tx, task.id) or task)
+    if any(each.origin.sender != task.origin.sender for each in joined):
+        raise ToolError("several people spoke in this turn. Ask them to tell you in a direct chat.")
 
 
 async def kv_get(context: ToolContext, key: str, shared: str = "") -> Commit:
-    """Read a stored value."""
+    """Read what kv_set stored."""
     stores = _values(context, shared)
 
     def read(tx: Tx) -> str:
@@ -131,7 +96,7 @@ async def kv_set(
     value: Annotated[str, BeforeValidator(lambda raw: "" if raw is None else as_text(raw))],
     shared: str = "",
 ) -> Commit:
-    """Store a value; an empty one removes the key."""
+    """Keep an exact value, such as a counter; empty removes it."""
     if shared == CONTEXT and context.agent.id not in (writers := context.config.context.writers):
         raise ToolError(f"only {', '.join(writers) or 'people'} may change the team context.")
     store = _values(context, shared)[0]
@@ -146,19 +111,44 @@ async def kv_set(
     return Commit(change)
 
 
-@cache
-def memory_tools() -> dict[str, Tool]:
-    functions = (memory_save, memory_search, memory_get, kv_get, kv_set)
-    return {each.__name__: make_tool(each, "group:memory", repeatable=True) for each in functions}
-
-
 class MemoryTools(Toolset):
+    def __init__(
+        self,
+        scope_of: Callable[[Agent, Task], notes.NoteScope],
+        personal_spaces: Callable[[Origin], tuple[str, ...]],
+    ) -> None:
+        self._scope_of, self._personal_spaces = scope_of, personal_spaces
+        functions = (self.memory_save, self.memory_search, self.memory_get, kv_get, kv_set)
+        self._tools = [make_tool(each, "group:memory", repeatable=True) for each in functions]
+        plain = self._tools[0]
+        self._save_for_people = replace(plain, description=f"{plain.description} {_PERSONAL}")
+
     async def tools(self, context: ToolContext) -> Sequence[Tool]:
-        return tuple(memory_tools().values())
+        agent, team = context.agent, context.config.context
+        save, search, get, get_value, set_value = self._tools
+        for_people = self._scope_of(agent, context.task).offers_personal
+        save = self._save_for_people if for_people else save.without("personal")
+        if not agent.shared_memory:
+            save = save.without("shared")
+            get_value = get_value if team.values or team.writers else get_value.without("shared")
+            set_value = set_value if agent.id in team.writers else set_value.without("shared")
+        return save, search, get, get_value, set_value
+
+    async def run_call(
+        self, context: ToolContext, tool: Tool, arguments: dict[str, Any], run: Call
+    ) -> Result:
+        origin = context.task.origin
+        # Work handed out from a direct chat has no personal notes, but may have been told one.
+        spaces = self._personal_spaces(origin) if origin.address.kind == "direct" else ()
+        if spaces and privacy.reaches_others(context, tool, arguments):
+            await context.store.read(privacy.refuse_repeated_notes, context, spaces, arguments)
+        if tool.name in lookalikes.NAMED_IN:
+            return await lookalikes.run_with_warning(context, tool, arguments, run)
+        return await run()
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
         agent, team, lines = context.agent, context.config.context, []
-        if agent.shared_memory and any(name in offered for name in memory_tools()):
+        if agent.shared_memory and any(tool.name in offered for tool in self._tools):
             lines.append(
                 f"Shared memories: {', '.join(agent.shared_memory)}. Name one as `shared` in the "
                 "memory tools to share with other agents and chats; keep private matters out."
@@ -171,3 +161,83 @@ class MemoryTools(Toolset):
                     'Every agent in every chat reads it. Change it: kv_set, shared="context".'
                 )
         return "\n".join(lines)
+
+    async def memory_save(
+        self,
+        context: ToolContext,
+        text: str,
+        shared: str = "",
+        replaces: str = "",
+        personal: OptionalFlag = None,
+    ) -> Commit | str:
+        """Use when asked to remember, or for a lasting fact. `replaces`: the ref of a note to drop."""
+        if len(text := text.strip()) > notes.LONGEST_NOTE:
+            raise ToolError(f"a note holds at most {notes.LONGEST_NOTE} characters; write a file.")
+        if not (text or replaces):
+            raise ToolError("`text` is empty.")
+        if shared:
+            _require_shared(context, shared)
+            if personal:
+                raise ToolError("a personal note is never shared. Leave `shared` out.")
+            if replaces:
+                raise ToolError("only people remove notes from a shared memory; add a correction.")
+            try:
+                await asyncio.to_thread(files.append, context.folder, shared, text)
+            except InputError as error:
+                raise ToolError(str(error)) from None
+            return f"Saved in {files.SHARED}{shared}"
+
+        scope = self._scope_of(context.agent, context.task)
+        if personal and not scope.saves_personal_to:
+            raise ToolError("no known person is speaking to you here. Leave `personal` out.")
+
+        def change(tx: Tx) -> str:
+            old = notes.find(tx, scope.readable, replaces) if replaces else None
+            if replaces and not old:
+                raise ToolError(f"there is no note {replaces[:300]}.")
+            is_personal = _is_personal(context, scope, old) if personal is None else personal
+            if is_personal and not scope.personal:
+                _require_one_speaker(tx, context.task)
+            if old:
+                notes.forget(tx, old)
+            if not text:
+                return "Dropped."
+            if not is_personal:
+                return f"Saved as {notes.save(tx, scope.spaces[0], text)}"
+            reference = notes.save(tx, scope.saves_personal_to, text)
+            return f"Saved as {reference} {_FOLLOWS}" if scope.personal else _SAVED_ELSEWHERE
+
+        return Commit(change)
+
+    async def memory_search(self, context: ToolContext, query: str) -> str:
+        """Search notes by keywords before saying you don't know."""
+        spaces = self._scope_of(context.agent, context.task).readable
+        hits = await context.store.read(
+            lambda tx: search(
+                tx, spaces, files.files_of(context.folder, context.agent), query[:1000]
+            )
+        )
+        zone = ZoneInfo(context.config.timezone)
+        days = (
+            f" ({datetime.fromtimestamp(hit.at, zone):%Y-%m-%d})" if hit.at else "" for hit in hits
+        )
+        found = (f"{hit.reference}{day}\n{hit.text}" for hit, day in zip(hits, days, strict=True))
+        return "\n\n".join(found) or "Nothing found."
+
+    async def memory_get(self, context: ToolContext, ref: str, offset: int = 0) -> str:
+        """Read a memory:// ref in full."""
+        ref, spaces = ref.strip(), self._scope_of(context.agent, context.task).readable
+
+        def read(tx: Tx) -> str | None:
+            if path := files.files_of(context.folder, context.agent).get(ref):
+                return files.text_of(path)
+            if ref.startswith(files.SHARED):
+                name, _, key = ref.removeprefix(files.SHARED).partition("/")
+                value = _values(context, name or "?")[0].get(tx, key) if key else None
+                return None if value is None else as_text(value)
+            note = notes.find(tx, spaces, ref)
+            return note.text if note else None
+
+        if (text := await context.store.read(read)) is None:
+            raise ToolError(f"there is nothing at {ref[:300]} for this conversation.")
+        return _page(text, offset, ref)

@@ -17,7 +17,7 @@ from store.journal_entries import (
 )
 
 PartKind = Literal[
-    "message", "joined", "remark", "answer", "response", "result", "repair", "summary"
+    "message", "joined", "remark", "answer", "response", "result", "repair", "summary", "notes"
 ]
 
 LEFT_OUT = "[Left out: the model's provider refused this, for its content or its size.]"
@@ -93,8 +93,6 @@ def _without(entry: Entry, out: Collection[str]) -> Entry:
     if not gone or not isinstance(entry, TextEntry):
         return entry
     if len(gone) == len(parts):
-        if isinstance(entry, InputEntry):
-            entry = replace(entry, today="")  # the date goes with the text
         return replace(entry, text="" if isinstance(entry, SummaryEntry) else LEFT_OUT, images=())
     text, at = "", 0
     for span in gone:

@@ -343,6 +343,7 @@ class Models:
     def _scripted_response(self, name: str, agent: Agent, last: Entry) -> ModelResponse:
         after = "results" if isinstance(last, InputEntry) and last.results else "message"
         text = last.text if isinstance(last, TextEntry) else ""
+        text = text[last.preface :].lstrip() if isinstance(last, InputEntry) else text
         script = load_script(self._folder, name.partition("/")[2])
         line = script.line_for(agent.id, "tool" if isinstance(last, ResultEntry) else after, text)
         tool_calls = [ToolCallPart(tool, arguments) for tool, arguments in line.call.items()]

@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -66,6 +66,7 @@ class Defer:
 
 
 Result = str | ToolOutput | Commit | Defer
+Call = Callable[[], Awaitable[Result]]  # a tool, with its context and arguments
 Function = Callable[..., Awaitable[Result]]
 
 # Cached by each function's code, since toolsets are made again at each reload.
@@ -97,6 +98,17 @@ class Tool:
         fields = {"name": self.name, "description": self.description, "parameters": self.schema}
         return json.dumps(fields)
 
+    def without(self, argument: str) -> "Tool":
+        """The tool as it is offered to an agent for which that argument cannot work."""
+        if argument not in self._narrowed:
+            kept = {k: each for k, each in self.schema["properties"].items() if k != argument}
+            self._narrowed[argument] = replace(self, schema=self.schema | {"properties": kept})
+        return self._narrowed[argument]
+
+    @cached_property
+    def _narrowed(self) -> dict[str, "Tool"]:
+        return {}
+
 
 class Toolset:
     """A family of tools. The toolbox applies the agent's policy to what it lists."""
@@ -109,6 +121,12 @@ class Toolset:
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
         """A section of the instructions. Keep it stable: providers cache the prefix."""
         return ""
+
+    async def run_call(
+        self, context: ToolContext, tool: Tool, arguments: dict[str, Any], run: Call
+    ) -> Result:
+        """Wraps each call of any toolset's tool, to refuse it or add to its result."""
+        return await run()
 
 
 def make_tool(

@@ -1,12 +1,13 @@
 """Which tools an agent gets. One that is not allowed is neither offered nor run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 from agents.config import Agent
-from agents.tools.tool import Tool, ToolContext, Toolset
+from agents.tools.tool import Call, Result, Tool, ToolContext, Toolset
 
 GROUPS = {
     "group:fs": ("read", "write", "edit", "apply_patch"),
@@ -38,9 +39,17 @@ _DOES_THE_SAME_AS = {"process": "exec", "edit": "write", "apply_patch": "write"}
 class OfferedTools:
     tools: dict[str, Tool]
     brief: str
+    toolsets: Sequence[Toolset]
 
     def find(self, name: str) -> Tool | None:
-        return self.tools.get(_ALIASES.get(name, name))
+        tool = self.tools.get(_ALIASES.get(name, name))
+        return replace(tool, run=partial(self._run, tool)) if tool else None
+
+    async def _run(self, tool: Tool, context: ToolContext, arguments: dict[str, Any]) -> Result:
+        run: Call = partial(tool.run, context, arguments)
+        for toolset in self.toolsets:
+            run = partial(toolset.run_call, context, tool, arguments, run)
+        return await run()
 
 
 @lru_cache(maxsize=8192)
@@ -99,4 +108,4 @@ class Toolbox:
             if allows(context.agent, tool.name, tool.group)
         }
         briefs = [await toolset.brief(context, tools) for toolset in self.toolsets]
-        return OfferedTools(tools, "\n\n".join(filter(None, briefs)))
+        return OfferedTools(tools, "\n\n".join(filter(None, briefs)), self.toolsets)

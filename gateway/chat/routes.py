@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from crewgate.errors import InputError, NotFoundError
-from crewgate.message import LOCAL, Address, Button, Inbound, Sender
+from crewgate.message import LOCAL, LOCAL_CHAT, Address, Button, Inbound, Sender
 from crewgate.schema import nearest
 from gateway.attachments import uploads
 from gateway.team.loading import Team
@@ -71,7 +71,7 @@ def find_agent(team: Team, name: str) -> str:
 
 
 def local_address(agent: str | None, chat: str) -> Address:
-    return Address(LOCAL, agent or "main", chat or "team", "direct" if agent else "group")
+    return Address(LOCAL, agent or "main", chat or LOCAL_CHAT, "direct" if agent else "group")
 
 
 @router.post("/chat")

@@ -1,6 +1,7 @@
 """Notes, key-values, shared memory and the team context."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from agents.memory.files import files_of
 from agents.memory.tools import MemoryTools
@@ -9,11 +10,15 @@ from agents.tools.toolbox import GROUPS, allows
 from crewgate.errors import InputError
 from crewgate.text import read_text
 from gateway.core.capability import Capability, Routers
+from gateway.memory.commands import COMMANDS
 from gateway.team.loading import Team
 from orchestration.crew import Crew
+from orchestration.note_scopes import note_scope, personal_spaces
 
 
 class Memory(Capability):
+    commands = COMMANDS
+
     @classmethod
     def load(cls, team: Team) -> None:
         for writer in team.config.context.writers:
@@ -37,7 +42,9 @@ class Memory(Capability):
                 yield str(error)
 
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
-        return [MemoryTools()]
+        return [
+            MemoryTools(partial(note_scope, crew.config), partial(personal_spaces, crew.config))
+        ]
 
     def routes(self) -> Routers:
         from gateway.memory import routes

@@ -255,7 +255,7 @@ async def test_joined_messages_fail_together_and_retry_asks_them_all(site, model
     again = [await site.api.post(f"/requests/{requests[n]}/retry") for n in (retried, 2)]
     await site.settled()
     assert again[0] == again[1]
-    assert model.asked[-1].last == "one\n\ntwo\n\nthree"
+    assert model.asked[-1].said == "one\n\ntwo\n\nthree"
     assert site.rows("SELECT state, result FROM tasks WHERE id > 4") == [("done", "all three")] * 3
 
 
@@ -277,7 +277,7 @@ async def test_one_refused_message_among_joined_ones_fails_alone(site, model, jo
     await joined(texts, censor(lambda asked: f"re {asked.last.split()[-1]}"))
     await site.settled()
     assert states(site) == endings
-    assert model.asked[-1].last == "three"
+    assert model.asked[-1].said == "three"
     assert model.asked[-1].everything.count("three") == 1
 
 

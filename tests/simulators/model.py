@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import json
+import re
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -31,6 +32,11 @@ class Asked:
     @property
     def last(self):
         return str(self.messages[-1]["content"])
+
+    @property
+    def said(self):
+        """`last`, without the line of time and place that opens a turn."""
+        return re.sub(r"\A\[\w{3} \d{4}-.*\]\n+", "", self.last)
 
     @property
     def is_greeting(self):

@@ -147,7 +147,7 @@ async def test_one_persons_waiting_messages_join_and_other_chats_go_on(start, te
     release.set()
     await site.settled()
     assert len(model.asked) == 3
-    assert model.asked[-1].last == "second\n\nthird"
+    assert model.asked[-1].said == "second\n\nthird"
 
 
 async def test_a_stopped_agents_messages_wait_for_it(start, hear, telegram, model):

@@ -132,7 +132,7 @@ async def test_text_streams_before_the_reply_is_whole_and_the_chat_goes_on(clien
     assert text == "Asking @PM now\n\n**PM:** the spec\n\nAll done"
     assert chunk.usage.completion_tokens == 30
     await ask(client, user("go"), {"role": "assistant", "content": text}, user("thanks"))
-    assert model.asked[-1].last == "thanks"
+    assert model.asked[-1].said == "thanks"
 
 
 @pytest.mark.parametrize("stream", [False, True])
