@@ -20,6 +20,7 @@ from crewgate.phrases import Reason
 from gateway.core.changes import Changes
 from gateway.core.intake.accepting import Intake
 from gateway.observability import traces
+from gateway.openai_api.capability import CHAT_PREFIX
 from gateway.streaming.live_previews import DRAFT, LivePreviews
 from gateway.web.dependencies import Attend
 from orchestration import requests
@@ -77,7 +78,7 @@ class Completion:
         found = _CHATS.get(tx, self._earlier)
         # Taken once, so that asking again from the same point does not see the first answer.
         chat = found if found and _CHATS.drop(tx, self._earlier) else ""
-        address = Address(LOCAL, self.agent, chat or f"openai-{secrets.token_hex(6)}")
+        address = Address(LOCAL, self.agent, chat or f"{CHAT_PREFIX}{secrets.token_hex(6)}")
         message = Inbound(address, uuid.uuid4().hex, _SENDER, text, attachments=files)
         intake, preface = self.intake, "" if chat else _quoted(earlier)
         arrival = intake.accept_message(

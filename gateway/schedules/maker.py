@@ -50,7 +50,8 @@ def current_origin(tx: Tx, team: Team, schedule: ChatSchedule) -> Origin | Reaso
         return _NO_ACCESS
     place = router.place_of(message, person, config.traits(address.channel))
     addressed = (*made.chain, schedule.agent)[0]  # who may have passed the request on
-    if not access.admin and addressed not in router.team(place, others):
+    is_open = access.admin and place.may_address(addressed)  # such as through a workflow
+    if not (is_open or addressed in router.team(place, others)):
         return _NO_ACCESS
     return replace(
         made,

@@ -12,7 +12,7 @@ from gateway.importers.openclaw.services import import_image_model, import_mcp, 
 from gateway.importers.source import Setting
 
 _STATE = {
-    "cron": "Scheduled jobs are not carried. Write each as a workflow with a `cron` trigger.",
+    "cron": "Scheduled jobs are not carried. Ask an agent for each again, or write it as a workflow.",
     "credentials": "Logins and pairings stay with OpenClaw.",
     "extensions": "OpenClaw's plugins do not run here.",
     "~/.agents/skills": "Skills that other tools share are not copied. Put any in skills/.",

@@ -22,16 +22,30 @@ _GROUPS = {
     "group:messaging": ("message",),
     "group:ui": ("browser",),
     "group:agents": ("ask_user",),
+    "group:automation": ("automations",),
     "group:media": ("image_generate",),
 }
 _GROUP_OF = {tool: group for group, tools in _GROUPS.items() for tool in tools}
-_OURS = {"sessions_spawn": "delegate", "ask_user": "ask_human"}
-_ALIASES = {"bash": "exec", "apply-patch": "apply_patch", "bundle-mcp": "group:plugins"}
+_OURS = {"sessions_spawn": "delegate", "ask_user": "ask_human", "automations": "schedule"}
+_ALIASES = {
+    "bash": "exec",
+    "cron": "automations",
+    "apply-patch": "apply_patch",
+    "bundle-mcp": "group:plugins",
+}
 _IN_BOTH_PROFILES = ("group:sessions", "ask_user", "group:plugins")
 _PROFILES = {
     "full": (),
     "minimal": ("session_status",),
-    "coding": (*_FS, *_RUNTIME, "group:web", "group:memory", "image_generate", *_IN_BOTH_PROFILES),
+    "coding": (
+        *_FS,
+        *_RUNTIME,
+        "group:web",
+        "group:memory",
+        "image_generate",
+        "automations",
+        *_IN_BOTH_PROFILES,
+    ),
     "messaging": ("message", *_IN_BOTH_PROFILES),
 }
 _IN_SANDBOX = (*_FS, *_RUNTIME, *_SESSIONS)

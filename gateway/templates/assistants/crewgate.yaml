@@ -39,7 +39,7 @@ agents:
     name: News«¦
     aliases: [新闻]»
     description: «Finds and checks today's news.¦查找并核实当天的新闻。»
-    tools: {allow: [group:web, group:memory]}
+    tools: {allow: [group:web, group:memory, schedule]}
     budget: {daily: 2}
 
   - id: editor

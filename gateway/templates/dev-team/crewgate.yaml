@@ -16,7 +16,7 @@ agents:
     description: «Turns a request into a project and reports on it.¦把需求变成项目，并汇报进展。»
     talks_to: "*"
     heartbeat: {every: 30m}   # «reports stalled stages; calls no model¦报告停滞的阶段；不调用模型»
-    tools: {allow: [group:fs, group:memory, group:projects, ask_human, message]}
+    tools: {allow: [group:fs, group:memory, group:projects, ask_human, schedule, message]}
     paths:
       shared/prd: read
       shared/architecture: read

@@ -20,7 +20,7 @@ agents:
     temperature: 0.5
     output_format: «short Markdown sections, the most important first¦简短的 Markdown 小节，重要的在前»
     talks_to: [writer, coder, artist, reviewer]
-    tools: {allow: [group:fs, group:memory, group:projects, ask_human, message]}
+    tools: {allow: [group:fs, group:memory, group:projects, ask_human, schedule, message]}
 
   - id: writer
     name: Writer«¦

@@ -89,7 +89,7 @@ def chat(site, telegram):
 
 
 async def test_a_reminder_is_confirmed_in_its_makers_zone_and_mentions_them(
-    site, model, either, wall
+    site, model, either, feishu, wall
 ):
     chat = Chat(site, either)
     await chat.configure().start()
@@ -105,7 +105,8 @@ async def test_a_reminder_is_confirmed_in_its_makers_zone_and_mentions_them(
     assert "call the bank" in anns.text and "go home" in bobs.text and "late" not in anns.text
     assert anns.chat == bobs.chat == either.GROUP and len(model.asked) == calls
     for post, user in ((anns, either.ANN), (bobs, either.BOB)):
-        assert [each.split("-")[-1] for each in post.mentions] in ([user.split("-")[-1]], ["main"])
+        [mentioned] = post.mentions
+        assert mentioned in (user, feishu.open_id(user, "main"))
     assert "no schedules" in await chat.say("/schedules", group=True)
     await chat.say("which bank?", group=True)
     assert "call the bank" in model.asked[-1].last
@@ -188,6 +189,7 @@ async def test_only_its_maker_or_an_admin_reads_or_cancels_it(chat, telegram):
     ("change", "reason"),
     [
         ({"account": {"groups": []}}, "its maker has no access"),
+        ({"people": [{"name": "Bob", "telegram": 502, "agents": "dev"}]}, "its maker has no"),
         ({"agents": TEAM[1:]}, "its agent is no longer"),
         ({"bindings": [{"agent": "dev", "match": {"kind": "group"}}]}, "its maker has no access"),
     ],
