@@ -37,6 +37,7 @@ class Post:
     files: tuple[str, ...] = ()
     slot: str = ""  # a later post with the same slot in the room replaces this one, if it can
     invites_reply: bool = False  # a reply reaches its agent even if that is not of the chat's team
+    others: tuple[tuple[str, tuple[str, ...]], ...] = ()  # like `people`, with their platform ids
 
 
 @dataclass(frozen=True, slots=True)

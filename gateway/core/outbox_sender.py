@@ -73,6 +73,11 @@ def plan(tx: Tx, team: Team, post: Post, broken: Collection[tuple[str, str]] = (
         for label, name in post.people
         if (target := roster.mention_id(tx, config, speaking, name))
     ]
+    mentions += [
+        Mention(label, target)
+        for label, ids in post.others
+        if (target := roster.mention_id_among(config, speaking, ids))
+    ]
     bots = roster.bots(tx, address.channel) if post.agents else {}
     mentions += [
         Mention(label, bot.id)

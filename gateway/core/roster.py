@@ -60,3 +60,9 @@ def mention_id(tx: Tx, config: TeamConfig, address: Address, name: str) -> str |
         return None
     known = _MENTION_IDS.within(address.channel, address.account).get(tx, name)
     return known or account.mention_id(person.ids.get(address.channel, ()))
+
+
+def mention_id_among(config: TeamConfig, address: Address, ids: tuple[str, ...]) -> str | None:
+    """For someone who is not in `people`."""
+    account = config.account(address.channel, address.account)
+    return account.mention_id(ids) if isinstance(account, ChatAccount) else None
