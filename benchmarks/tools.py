@@ -12,6 +12,7 @@ async def measure(agents, entries):
         for path in paths:
             site.write(f"{path}/small.txt", "a line\n")
         site.write("shared/f0/large.txt", "a line\n" * 1_500_000 + "the end\n")
+        (site.path / "shared/f0/gbk.csv").write_bytes("张三,研发部\n".encode("gbk") * 800_000)
         others = [{"id": f"a{n}", "tools": EVERYTHING} for n in range(agents - 1)]
         await start(site, *others, paths=paths)
         await site.chat("hello")
@@ -32,6 +33,7 @@ async def measure(agents, entries):
         await time(
             "read a page of 10 MB", tool("read", path="shared/f0/large.txt", offset=9_000_000), 10
         )
+        await time("read a page of 10 MB in GBK", tool("read", path="shared/f0/gbk.csv"), 100)
         await time("edit 10 MB", tool("edit", path="shared/f0/large.txt", **same), 200)
         await time("exec `true`", tool("exec", command="true"), 150)
         await time("exec with 7 MB of output", tool("exec", command="seq 1000000"), 400)

@@ -12,13 +12,13 @@ _ENCODINGS = (
 )
 
 
-def encoding_of(data: bytes, most: int | None = None) -> str:
-    """The codec for the first `most` bytes. It keeps a byte order mark, as the first character."""
+def encoding_of(data: bytes) -> str:
+    """Judged by its start. The codec keeps a byte order mark, as the first character."""
     import chardet
 
     found = chardet.detect(
         data,
-        max_bytes=most or len(data) + 1,
+        max_bytes=SAMPLE,
         compat_names=False,
         include_encodings=_ENCODINGS,
         no_match_encoding="utf-8",
@@ -26,7 +26,11 @@ def encoding_of(data: bytes, most: int | None = None) -> str:
     if found in ("utf-16", "utf-32"):  # these codecs would write this machine's byte order
         return f"{found}-le" if data.startswith(codecs.BOM_UTF16_LE) else f"{found}-be"
     # ASCII fits every code page, and chardet may name any, or none if it has colour codes.
-    if not found or found == "utf-8-sig" or (data.isascii() and not found.startswith("utf")):
+    if (
+        not found
+        or found == "utf-8-sig"
+        or (data[:SAMPLE].isascii() and not found.startswith("utf"))
+    ):
         return "utf-8"
     return found
 
@@ -41,7 +45,7 @@ def decode_part(data: bytes, encoding: str, *, is_last: bool) -> tuple[str, int]
 def start_of_text(data: bytes, characters: int) -> str | None:
     """At least so many characters, if the file has them. None if it is not text."""
     start = data[: 4 * characters + 4]
-    text, _ = decode_part(start, encoding_of(data, SAMPLE), is_last=len(start) == len(data))
+    text, _ = decode_part(start, encoding_of(data), is_last=len(start) == len(data))
     return None if "\0" in text or text.count("\ufffd") > len(text) / 100 else text
 
 

@@ -15,7 +15,7 @@ from agents.files import disk
 from agents.files.encodings import SAMPLE, decode_part, encoding_of, saved_as
 from agents.files.patch import LINE_END, added_text, line_end_of, parse_patch, updated_text
 from agents.files.policy import describe_paths, project_of
-from agents.files.view import LARGEST, Files, as_tool_errors
+from agents.files.view import Files, as_tool_errors
 from agents.media import keep_picture
 from agents.pictures import BadPicture, image_suffix
 from agents.tools.output import LONGEST, cut
@@ -65,10 +65,9 @@ def _read_page(real: Path, path: str, offset: int) -> str | None:
         if not 0 <= offset <= size:
             raise ToolError(f"{path} has {size} bytes, so there is no offset {offset}.")
         # From the file's start: a page by itself has no byte order mark, and may split a character.
-        sample = min(max(offset + _PAGE, SAMPLE), LARGEST)
-        if image_suffix(start := file.read(sample + 1)):
+        if image_suffix(start := file.read(SAMPLE + 1)):  # one more shows that it goes on
             return None
-        encoding = encoding_of(start, sample)
+        encoding = encoding_of(start)
         offset -= offset % len(" ".encode(encoding))
         file.seek(offset)
         page = file.read(_PAGE)

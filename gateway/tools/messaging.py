@@ -59,8 +59,8 @@ class Messaging(Capability):
             wants_images = {"image_generate", "group:media"} & {*(agent.tools.allow or ())}
             if wants_images and not team.config.services.image:
                 yield f"{agent.id} is not offered image_generate until `services.image` is set."
-            if agent.posts_to and not allows(agent, "message"):
-                yield f"{agent.id} has posts_to but may not use `message`. Allow that tool."
+            if agent.posts_to and not (agent.tools.allow and allows(agent, "message")):
+                yield f"{agent.id} has posts_to but may not use `message` there. Allow that tool."
 
     def toolsets(self, crew: Crew) -> Iterator[Toolset]:
         yield from (SessionTools(crew), MessageTool(crew))
