@@ -66,6 +66,10 @@ _NEWEST = Sql(select(_c.key).where(_of_kind, _named).order_by(_c.id.desc()).limi
 _PAGE, _PAGE_OF_NAME = Query(RunRow, _page), Query(RunRow, _page.where(_named))
 _OPEN = Sql(select(_c.key, _c.kind).where(_c.task.in_(_open_tasks)))
 _RESULT = Sql(select(tasks.c.result).where(tasks.c.id == bindparam("task")))
+_ENDED_AT = Sql(select(tasks.c.ended_at).where(tasks.c.id == bindparam("task")))
+_END_TIMES = Sql(
+    select(tasks.c.id, tasks.c.ended_at).where(tasks.c.request == bindparam("request"))
+)
 _SAVE = Sql(update(runs).where(_this).values(bound("task", "progress", "updated_at")))
 _REDEFINE = Sql(update(runs).where(_this).values(bound("definition", "given")))
 _MARK = Sql(update(runs).where(_this, _c.kind == PROJECT).values(bound("stale")))
@@ -112,6 +116,16 @@ def open_of(tx: Tx, kind: str) -> list[str]:
 def result_of(tx: Tx, task: int) -> str:
     """What a step's task answered, without its prompt."""
     return tx.value(_RESULT, task=task) or ""
+
+
+def ended_at(tx: Tx, task: int) -> float | None:
+    at: float | None = tx.value(_ENDED_AT, task=task)
+    return at
+
+
+def end_times(tx: Tx, request: str) -> dict[int, float]:
+    """By task, for those of the request that have ended."""
+    return {row.id: row.ended_at for row in tx.all(_END_TIMES, request=request) if row.ended_at}
 
 
 def save(tx: Tx, key: str, task: int, progress: str) -> None:

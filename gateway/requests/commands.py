@@ -5,12 +5,18 @@ from collections import Counter
 from crewgate.phrases import Phrase
 from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
-from store import outages, platform_calls, tasks
+from orchestration.crew import Crew
+from orchestration.workflows.state import Run
+from store import outages, platform_calls, runs, tasks
 from store.sql import Tx
+from store.tasks import RUN, Payload, Task
 
 _MAX_LISTED = 20
 _IDLE = Phrase("Nothing is running here.", "这里没有进行中的任务。")
 _LINE = Phrase("- {who}: {state} (request {request})", "- {who}：{state}（请求 {request}）")
+_PROJECT = Phrase("Project {name}", "项目 {name}")
+_WORKFLOW = Phrase("Workflow {name}", "工作流 {name}")
+_UNDER_WAY = Phrase("under way", "进行中")
 _CALLS = Phrase("{channel} API calls this month: {used}", "{channel} 本月 API 调用：{used} 次")
 _QUEUED = Phrase("queued", "排队中")
 _FOR_TEAMMATES = Phrase("waiting for teammates", "等待队友")
@@ -27,16 +33,34 @@ _STATES = {
 }
 
 
+def _title(tx: Tx, crew: Crew, project: str) -> str:
+    if not (key := runs.key_of(tx, project)):
+        return ""
+    run = Run.read(tx, key)
+    return crew.say(_PROJECT if run.is_board else _WORKFLOW, name=run.title)
+
+
+def _who(crew: Crew, task: Task, title: str) -> str:
+    """The project, the stage and the agent, as far as the task has them."""
+    step = Payload.of(task).step
+    parts = (title, f"`{step}`" if step else "", crew.config.label_of(task.agent))
+    return " · ".join(filter(None, parts)) or task.kind
+
+
 def _status(tx: Tx, arrival: Arrival, _: str) -> str:
     crew = arrival.team.crew
     found = [tasks.some_open_in(tx, room, _MAX_LISTED) for room in arrival.rooms]
     some, total = [task for first, _ in found for task in first], sum(count for _, count in found)
+    titles = {each: _title(tx, crew, each) for each in {task.origin.project for task in some}}
     lines = Counter(
         crew.say(
             _LINE,
-            who=crew.config.label_of(task.agent) or task.kind,
+            who=_who(crew, task, titles[task.origin.project]),
             state=crew.say(
-                _STATES.get(task.waits_for or task.state, _QUEUED), reason=outages.reason_of(task)
+                _UNDER_WAY
+                if task.kind == RUN
+                else _STATES.get(task.waits_for or task.state, _QUEUED),
+                reason=outages.reason_of(task),
             ),
             request=task.request,
         )

@@ -142,13 +142,14 @@ def cancel(run: RunId, directory: Dir = None) -> None:
 def retry(
     run: RunId,
     step: Annotated[str | None, typer.Option(help="Do this step, and what follows, again.")] = None,
+    reason: Annotated[str, typer.Option(help="Why. The agents that work again are told.")] = "",
     directory: Dir = None,
     as_json: Json = False,
 ) -> None:
     """Go on with a run or project that failed, was stopped or is paused."""
 
     async def go_on(gateway: "Connection") -> Any:
-        return await gateway.post(f"{await run_path(gateway, run)}/retry", step=step)
+        return await gateway.post(f"{await run_path(gateway, run)}/retry", step=step, reason=reason)
 
     _start_and_follow(directory, as_json, go_on)
 

@@ -9,7 +9,7 @@ from orchestration.questions import Answerer
 from orchestration.workflows import engine, triggers
 from orchestration.workflows.graph import Graph
 from orchestration.workflows.library import fault_of_workflow, read_library, workflows
-from orchestration.workflows.state import Run, RunInput
+from orchestration.workflows.state import Cause, Run, RunInput
 from store.sql import Tx
 
 _USAGE = Phrase(
@@ -45,14 +45,14 @@ def _run_here(tx: Tx, arrival: Arrival, key: str) -> Run:
     return run
 
 
-def _steer(tx: Tx, arrival: Arrival, verb: str, key: str) -> str:
-    crew = arrival.team.crew
+def _steer(tx: Tx, arrival: Arrival, verb: str, argument: str) -> str:
+    crew, (key, reason) = arrival.team.crew, _first_word(argument)
     try:
         run = _run_here(tx, arrival, key)
         if not arrival.may_control(run.task.origin):
             return refusal(crew, run.task.origin)
         if verb == "retry":
-            engine.retry(tx, crew, key)
+            engine.retry(tx, crew, key, cause=Cause(arrival.sender_name, reason))
         else:
             engine.cancel(tx, key)
     except NotFoundError:

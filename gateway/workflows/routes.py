@@ -14,7 +14,7 @@ from gateway.web.idempotency import Once
 from orchestration.cron import next_tick
 from orchestration.workflows import boards, engine, triggers, views
 from orchestration.workflows.library import read_library
-from orchestration.workflows.state import Run, RunInput
+from orchestration.workflows.state import Cause, Run, RunInput
 from orchestration.workflows.views import RunSummary, RunView
 from store import runs
 from store.engine import Store
@@ -43,6 +43,7 @@ class Start(Body):
 
 class Retry(Body):
     step: str | None = Field(None, description="Default: whatever failed or is paused.")
+    reason: str = Field("", description="Why. The agents that work again are told.")
 
 
 @router.get("/workflows")
@@ -126,8 +127,8 @@ async def retry(
     once: Once,
     body: Retry | None = None,
 ) -> RunView:
-    step = body.step if body else None
-    await once.run(lambda tx: engine.retry(tx, team.crew, key, step).key)
+    step, cause = (body.step, Cause(reason=body.reason)) if body else (None, None)
+    await once.run(lambda tx: engine.retry(tx, team.crew, key, step, cause).key)
     return await _carry_on(store, attend, key)
 
 

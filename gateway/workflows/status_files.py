@@ -21,7 +21,7 @@ from gateway.team.loading import CurrentTeam, Team
 from orchestration.workflows import boards, status_file
 from orchestration.workflows.library import require_place
 from orchestration.workflows.notices import Notices
-from orchestration.workflows.state import Run, RunInput
+from orchestration.workflows.state import Cause, Run, RunInput
 from orchestration.workflows.status_file import StatusFile
 from orchestration.workflows.triggers import TEAM_ROOM
 from store import kv, outbox, runs
@@ -179,12 +179,14 @@ def _apply(
             boards.create(tx, crew, name, dict(after.stages), origin, given)
         elif before:
             run = Run.held(tx, key)
-            if after.goal is not None and after.goal != before.goal:
-                run.given.input = after.goal
+            goal = after.goal if after.goal != before.goal else None
+            reason = after.reason if after.reason != before.reason else None
+            cause = Cause(f"A person editing {status_file.NAME}", reason or "")
             if after.deliver_to and after.deliver_to != before.deliver_to:
                 require_place(crew, after.deliver_to, "deliver_to")
                 run.given.deliver_to = crew.reach(tx, after.deliver_to)
-            boards.change(tx, crew, run, status_file.difference(before, after), author=None)
+            edits = status_file.difference(before, after)
+            boards.change(tx, crew, run, edits, author=None, goal=goal, cause=cause)
     except Invalid as error:
         raise InputError(YamlFile(path, text).point_at(error.at, str(error))) from None
     _TEXTS.within(name).put(tx, _revision_of(tx, name, after.revision), text)  # taken up once

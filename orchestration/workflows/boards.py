@@ -9,12 +9,13 @@ from pydantic import AfterValidator, ValidationError
 from crewgate.errors import InputError, NotFoundError
 from crewgate.schema import Invalid, Many, Section, nearest
 from orchestration.crew import Crew
+from orchestration.workflows import changes as change_log
 from orchestration.workflows import guarantees
 from orchestration.workflows.definition import Question, Workflow, valid_name
 from orchestration.workflows.engine import Engine, add_run
 from orchestration.workflows.graph import Graph
 from orchestration.workflows.library import checked
-from orchestration.workflows.state import GIVEN, Run, RunInput, Waiver
+from orchestration.workflows.state import Cause, Change, Run, RunInput, Waiver
 from store import runs
 from store.sql import Tx
 from store.tasks import Origin
@@ -46,10 +47,12 @@ class Stage(Section):
     approve: Question | None = None
     run: str | None = None
     note: str | None = None  # for people, and only kept
+    reason: str | None = None  # for the change that it comes with
     error: str | None = None  # ours, on why it failed; never read back
 
     def step_keys(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"owner", "status", "note", "error"}, exclude_none=True)
+        others = {"owner", "status", "note", "reason", "error"}
+        return self.model_dump(exclude=others, exclude_none=True)
 
 
 Changes = dict[str, Stage | None]  # by stage; None removes it
@@ -95,7 +98,16 @@ def create(
     return run
 
 
-def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None) -> None:
+def change(
+    tx: Tx,
+    crew: Crew,
+    run: Run,
+    changes: Changes,
+    *,
+    author: str | None,
+    goal: str | None = None,
+    cause: Cause | None = None,
+) -> None:
     """By an agent, or else by the operator. Raises `Invalid` before it writes."""
     old, by_operator = run.graph, author is None
     graph = changed_graph(crew, old.workflow, changes)
@@ -127,12 +139,34 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
         if stage is None or graph.steps[name].check != getattr(old.steps.get(name), "check", ""):
             run.given.checkers.pop(name, None)
             run.given.checkers |= {name: author} if stage and author else {}
-    runs.redefine(tx, run.key, graph.workflow.as_json(), GIVEN.dump_json(run.given).decode())
     _keep_notes(run, changes)
+    cause = cause or Cause()
+    causes = {
+        name: replace(cause, reason=(stage and stage.reason) or cause.reason)
+        for name, stage in changes.items()
+    }
+    known = len(run.given.changes)
+    if goal is not None and goal != run.given.input:
+        change_log.record(tx, run, cause, "", "goal", run.given.input, goal)
+        run.given.input = goal
+    for name in changes:
+        for difference in change_log.differences(run.name, old, graph, name):
+            change_log.record(tx, run, causes[name], name, *difference)
+    news = _news_for_owners(run, run.given.changes[known:])
+    at_work = {n: dict(run.steps[n].open) for n in news if run.steps[n].status == "in_progress"}
+    for name in news.keys() - at_work.keys():
+        if run.steps[name].status == "failed" or run.steps[name].open:
+            engine.outdate(name)
     for name, wanted in changes.items():
         if wanted:
             moved = name in old.steps and graph.steps[name].agent != old.steps[name].agent
-            _set_status(engine, name, wanted.status, moved, author)
+            if _set_status(engine, name, wanted.status, moved, author, causes[name]):
+                change_log.record(tx, run, causes[name], name, "status", now=wanted.status or "")
+    for name, before in at_work.items():
+        if run.steps[name].open == before:  # else it has been stopped or begun again
+            with_task = any(each.key == "task" for each in news[name])
+            engine.tell(name, change_log.for_worker(run, news[name]), with_task=with_task)
+    run.save_definition(tx)
     if run.task.state == "stopped":  # someone decided so, and only undoing that goes on
         goes_on = stopped_by - _failed(run)
     else:
@@ -140,6 +174,16 @@ def change(tx: Tx, crew: Crew, run: Run, changes: Changes, *, author: str | None
     if goes_on:
         engine.reopen()
     engine.advance()
+
+
+def _news_for_owners(run: Run, made: list[Change]) -> dict[str, list[Change]]:
+    """By stage, the changes to what its owners are to do."""
+    told = [each for each in made if each.key in ("goal", "task")]
+    return {
+        name: news
+        for name, step in run.graph.steps.items()
+        if step.agent and (news := [each for each in told if each.stage in ("", name)])
+    }
 
 
 def _failed(run: Run) -> set[str]:
@@ -181,12 +225,18 @@ def _keep_notes(run: Run, changes: Changes) -> None:
 
 
 def _set_status(
-    engine: Engine, name: str, wanted: str | None, has_new_owner: bool, author: str | None
-) -> None:
+    engine: Engine,
+    name: str,
+    wanted: str | None,
+    has_new_owner: bool,
+    author: str | None,
+    cause: Cause,
+) -> bool:
+    """Returns whether the status asked for had any effect."""
     progress = engine.run.steps[name]
     if has_new_owner and progress.status != "completed":
         engine.stop_step(name)
-        progress.parts = {}
+        progress.parts, progress.outdated = {}, []
         if progress.since:
             progress.called_by = ""
         progress.status, progress.error, progress.since = "pending", "", 0
@@ -196,9 +246,14 @@ def _set_status(
         else:
             engine.waive(name, _WAIVERS[wanted])
     elif wanted == "pending" or (wanted == "in_progress" and progress.status != "in_progress"):
-        engine.redo(name)
+        has_effect = progress.status != "pending" or progress.waived is not None
+        engine.redo(name, cause)
+        return has_effect
     elif wanted == "failed" and progress.status != "failed":
         engine.mark_failed(name, author)
+    else:
+        return False
+    return True
 
 
 def changed_graph(crew: Crew, workflow: Workflow | None, changes: Changes) -> Graph:

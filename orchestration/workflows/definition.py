@@ -100,6 +100,7 @@ class Step(Section):
     mention: Many[str] = ()
 
     check: str = ""
+    optional: bool = False  # its agents may have nothing to do, and then its check is not run
     approve: Question = ""
     approvers: Many[str] = ()
     run: str = ""
@@ -147,6 +148,8 @@ class Step(Section):
         is_lone = len(self.verdicts) == 1 and self.agent and not self.approve
         if is_lone and self.verdicts.keys().isdisjoint((APPROVED, REJECTED, REVISE)):
             raise Invalid("this leaves the agent no choice; add the other verdict", "next")
+        if self.optional and (self.reply_schema or (self.verdicts and not self.approve)):
+            raise Invalid("a step that must give a verdict or JSON always has work", "optional")
         if self.for_each is not None and len(self.agent) != 1:
             raise Invalid("this needs exactly one `agent`", "for_each")
         if len(set(self.agent)) < len(self.agent):
@@ -182,6 +185,7 @@ class Step(Section):
 
 _NEEDS = (
     ("task", "agent"),
+    ("optional", "agent"),
     ("reply_schema", "agent"),
     ("channel", "message"),
     ("mention", "message"),

@@ -8,12 +8,13 @@ from crewgate.phrases import Phrase, Reason
 from crewgate.schema import nearest
 from orchestration.crew import Crew
 from orchestration.verdicts import REJECTED, first_line
+from orchestration.workflows import changes
 from orchestration.workflows.definition import COMPLETE, Step
 from orchestration.workflows.graph import Graph, reach
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.outputs import Outputs
 from orchestration.workflows.references import as_text
-from orchestration.workflows.state import GIVEN, Run, RunInput, StepProgress, Waiver
+from orchestration.workflows.state import GIVEN, Cause, Run, RunInput, StepProgress, Waiver
 from orchestration.workflows.steps import REFUSED, StepRunner
 from orchestration.workflows.views import open_below
 from store import allowances, runs, tasks
@@ -22,6 +23,7 @@ from store.tasks import RUN, Ending, NewTask, Origin, RunPayload, Task
 
 Move = Callable[[StepRunner], str | None]
 
+_LONGEST_REASON = 2000
 _ENDED = Phrase("{title} has ended: `{step}` was refused.", "{title} 已结束：`{step}` 被拒绝。")
 
 
@@ -60,7 +62,7 @@ def advance(tx: Tx, crew: Crew, task: Task) -> None:
     Engine(tx, crew, Run.held(tx, RunPayload.of(task).run)).advance()
 
 
-def retry(tx: Tx, crew: Crew, key: str, step: str | None = None) -> Run:
+def retry(tx: Tx, crew: Crew, key: str, step: str | None = None, cause: Cause | None = None) -> Run:
     """Go on with what failed, was stopped or is paused; or do the named step again."""
     engine = Engine(tx, crew, run := Run.held(tx, key))
     if step is not None and step not in run.graph.steps:
@@ -75,8 +77,12 @@ def retry(tx: Tx, crew: Crew, key: str, step: str | None = None) -> Run:
             )
         )
     allowances.refill(tx, paused, crew.config.limits.turns_per_request)
+    cause = cause or Cause()
     for name in [step] if step else failed:
-        engine.redo(name)
+        if run.is_board:
+            changes.record(tx, run, cause, name, "status", now="pending")
+        engine.redo(name, cause)
+    run.save_definition(tx)
     engine.reopen()
     engine.advance()
     return Run.held(tx, key)
@@ -119,22 +125,39 @@ class Engine:
                 self._tx, old.origin, run.key, old.input, 0, old.request, old.allowance
             )
 
-    def redo(self, name: str) -> None:
+    def redo(self, name: str, cause: Cause) -> None:
         """A failed step goes on from where it was; any other starts over, with all that follows."""
         step, progress = self.run.graph.steps[name], self.run.steps[name]
         if progress.since or progress.status == "completed" or name in self.run.ready():
             self.reopen()
         progress.loops = progress.failed_checks = progress.unclear = 0
-        progress.waived = None
+        progress.waived, why = None, changes.because(cause.reason)
         if progress.status == "failed" and not progress.since:  # marked so before it had begun
             progress.status, progress.error = "pending", ""
         elif progress.status == "failed":
+            progress.again = (
+                f"[{cause.by} has you try again. It had ended: {progress.error}]\n{why}"
+            )
+            if cause.reason and progress.phase != "work":  # only more work can act on a reason
+                self.outdate(name)
             self._notices.started([step])
             self._mark_started(progress)
             self._move(step, StepRunner.resume)
         elif progress.status != "pending":
-            self._rewind(name)
-            progress.called_by = ""
+            self._rewind(name, f"{cause.by} reset `{name}`", why)
+            progress.called_by, progress.again = "", f"[{cause.by} reset this: do it again]\n{why}"
+
+    def outdate(self, name: str) -> None:
+        """When a step that has failed or was stopped goes on, its agents work again."""
+        if self.run.graph.steps[name].agent:
+            progress = self.run.steps[name]
+            unanswered = progress.open if progress.phase == "work" else ()
+            progress.outdated = list(dict.fromkeys([*progress.parts, *unanswered]))
+
+    def tell(self, name: str, news: str, *, with_task: bool) -> None:
+        """Give a change to a step that is under way."""
+        self.outdate(name)
+        self._move(self.run.graph.steps[name], lambda it: it.tell(news, with_task=with_task))
 
     def verify(self, name: str) -> None:
         """Treat the step's work as done, and go on to its check and approval."""
@@ -162,7 +185,7 @@ class Engine:
             reason = Reason(f"marked as failed by {who}", f"被 {who} 标记为失败")
             self._notices.failed(self.run.graph.steps[name], reason)
         progress.status, progress.phase, progress.error = "failed", "work", self._crew.say(reason)
-        progress.waived = None
+        progress.waived, progress.failed_at = None, self._tx.now
 
     def stop_step(self, name: str) -> None:
         progress = self.run.steps[name]
@@ -190,7 +213,8 @@ class Engine:
             return self._move(step, StepRunner.resume)
         met = () if progress.round else self._branches_into(step)
         sources = (*(step.blocked_by or ()), *met, progress.called_by)
-        if not progress.round or not progress.note:  # sent back, it still follows the same work
+        is_reset = step.blocked_by is None and not progress.called_by
+        if not (progress.round and (progress.note or is_reset)):  # else it follows the same work
             progress.sources = list(dict.fromkeys(filter(None, sources)))
         progress.round += 1
         self._mark_started(progress)
@@ -203,6 +227,7 @@ class Engine:
     def _complete_as_waived(self, step: Step) -> None:
         progress = self.run.steps[step.id]
         progress.error, progress.waived, progress.command = "", None, None
+        progress.nothing_to_do = False
         self._complete(step, self.run.graph.passing_verdict(step))
 
     def _branches_into(self, step: Step) -> list[str]:
@@ -216,7 +241,7 @@ class Engine:
 
     def _mark_started(self, progress: StepProgress) -> None:
         progress.status, progress.called_by, progress.error = "in_progress", None, ""
-        progress.since, progress.reported = self._tx.steady, False
+        progress.since, progress.reported, progress.failed_at = self._tx.steady, False, 0
 
     def _move(self, step: Step, move: Move) -> None:
         try:
@@ -224,6 +249,7 @@ class Engine:
         except TaskFailed as error:
             progress = self.run.steps[step.id]
             progress.status, progress.error = "failed", self._notices.failed(step, error.reason)
+            progress.failed_at = self._tx.now
             return
         if verdict is not None:
             self._notices.post_results(step)
@@ -233,6 +259,8 @@ class Engine:
         graph, progress = self.run.graph, self.run.steps[step.id]
         branches = graph.branches[step.id]
         progress.status, progress.verdict, progress.note = "completed", verdict, ""
+        progress.again, progress.outdated = "", []
+        progress.has_worked |= bool(progress.parts) and not progress.nothing_to_do
         if verdict == REFUSED or (verdict == REJECTED and verdict not in branches):
             by_person = progress.phase in ("approve", "decide") or not step.agent
             reasons = progress.text if by_person else self._outputs.excerpt(step.id, 300)
@@ -261,16 +289,19 @@ class Engine:
         if progress.phase in ("approve", "decide"):  # a person had the last word
             replies = [progress.text]
             reasons = progress.text if reviewer.approve else f"{reasons}\n\n{progress.text}"
-        self._rewind(target)
+        self._rewind(target, f"`{reviewer.id}` sent `{target}` back", reasons[:_LONGEST_REASON])
+        back.again = progress.again = ""
         back.called_by, back.note = reviewer.id, f"[Sent back by {reviewer.id}]\n{reasons}"
         names = self._crew.router.names
         back.only = [each.id for text in replies for each in names.mentioned_in(first_line(text))]
 
-    def _rewind(self, name: str) -> None:
+    def _rewind(self, name: str, because: str, reasons: str) -> None:
         """Reset the step and all that follow it, since their work is out of date."""
         for each in reach(self.run.graph.forward, [name]):
             self.stop_step(each)
             progress = self.run.steps[each]
+            if progress.round:
+                progress.again = f"[To be done again, because {because}]\n{reasons}"
             progress.status, progress.called_by, progress.error = "pending", None, ""
             progress.since = 0
 

@@ -4,6 +4,7 @@ from crewgate.message import INTERNAL, Address
 from crewgate.phrases import Phrase, Reason
 from orchestration.crew import Crew
 from orchestration.workflows.definition import Step
+from orchestration.workflows.outputs import why_nothing_to_do
 from orchestration.workflows.state import Run
 from orchestration.workflows.views import statuses
 from store import kv, outbox, runs, tasks
@@ -39,6 +40,7 @@ _START = Phrase("{who} please start: {stages} ({title})", "{who} 请开始：{st
 _CARD = Phrase(
     "**Project {title}**: {done} of {total} done", "**项目 {title}**：已完成 {done}/{total}"
 )
+_NOTHING = Phrase("Nothing to do in `{stage}`. {why}", "`{stage}` 无需处理。{why}")
 _FINISHED = Phrase("{title} is complete.", "{title} 已完成。")
 
 
@@ -95,7 +97,10 @@ class Notices:
         for part in self._run.steps[step.id].parts.values():
             if (task := tasks.get(self._tx, part)) and task.result:
                 name = self._crew.config.label_of(task.agent)
-                outbox.add(self._tx, Post(task.origin.address, task.result, task.agent, name), task)
+                text = task.result
+                if (why := why_nothing_to_do(text)) is not None:
+                    text = self._crew.say(_NOTHING, stage=step.id, why=why).strip()
+                outbox.add(self._tx, Post(task.origin.address, text, task.agent, name), task)
 
     def finished(self, result: str) -> None:
         run, origin = self._run, self._run.task.origin
@@ -112,7 +117,7 @@ class Notices:
         """Post the board, or change it in place. An unchanged card costs no call."""
         run, label = self._run, self._crew.config.label_of
         status = statuses(self._tx, run)
-        done = [name for name in status if status[name] == "completed"]
+        done = [name for name in status if "completed" in (status[name], run.steps[name].status)]
         hidden = set(done[: max(0, len(status) - _MAX_ON_CARD)])
         lines = [
             f"- {_MARKS[status[name]]} `{name}` {', '.join(map(label, step.agent))}".rstrip()

@@ -1,5 +1,6 @@
 """Reads the outputs of a run's steps, and builds each step's prompt."""
 
+import re
 from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any
@@ -9,12 +10,19 @@ from agents.memory.references import condense
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Reason
 from orchestration.verdicts import APPROVED, REJECTED
-from orchestration.workflows import references
+from orchestration.workflows import changes, references
 from orchestration.workflows.definition import Step
 from orchestration.workflows.references import ByAgent, ByItem, as_text
 from orchestration.workflows.state import Run
 from store import runs
 from store.sql import Tx
+
+_NOTHING_TO_DO = re.compile(r"[\s*_`#]*NOTHING[_ ]TO[_ ]DO(?![A-Za-z?？])[\s*_`:：,，.。–—-]*")
+
+
+def why_nothing_to_do(answer: str) -> str | None:
+    """The rest of an answer that starts with NOTHING_TO_DO; None for any other."""
+    return answer[found.end() :] if (found := _NOTHING_TO_DO.match(answer)) else None
 
 
 def verdict_request(choices: Iterable[str], agents: Iterable[str] = ()) -> str:
@@ -115,15 +123,18 @@ class Outputs:
         )
         return "\n\n".join(filter(None, (as_text(self.of(name)) for name in worked)))
 
+    def _lookup_for(self, reader: Agent, item: Any, path: list[str]) -> Any:
+        value = self.lookup(path, item)
+        return self._condensed(value, reader) if path[0] in self._run.graph.steps else value
+
+    def task(self, step: Step, reader: Agent, item: Any = None) -> str:
+        return references.fill(step.task, partial(self._lookup_for, reader, item))
+
     def prompt(self, step: Step, reader: Agent, item: Any = None) -> str:
         run, progress = self._run, self._run.steps[step.id]
-
-        def lookup(path: list[str]) -> Any:
-            value = self.lookup(path, item)
-            return self._condensed(value, reader) if path[0] in run.graph.steps else value
-
+        lookup = partial(self._lookup_for, reader, item)
         used = {path[0] for path in references.paths_in([step.task, step.input])}
-        sections = [references.fill(step.task, lookup)]
+        sections = [self.task(step, reader, item)]
         if run.is_board:
             sections.insert(0, _STAGE.format(project=run.name, stage=step.id))
         if step.input is not None:
@@ -138,16 +149,23 @@ class Outputs:
             for name in self.with_reviewed_steps(progress.sources):
                 if name != step.id and as_text(self.of(name)) not in progress.note:
                     sections.append(f"[Output of {name}]\n{as_text(lookup([name]))}")
-        sections.append(progress.note)
+        sections += [changes.for_prompt(run, step.id), progress.note, progress.again]
         if step.check:
             sections.append(f"When you have answered, this must pass: `{self.shown(step.check)}`")
         if step.run:
             sections.append(
                 f"The gateway runs this afterwards, so do not: `{self.shown(step.run)}`"
             )
+        if self.may_have_nothing_to_do(step):
+            stays = (step.check and not step.optional) or step.approve
+            sections.append(_IF_NOTHING + (_GATES_STAY if stays else ""))
         if (choices := self.choices(step)) and not step.reply_schema:
             sections.append(verdict_request(choices, self._authors(step)))
         return "\n\n".join(filter(None, sections)) or f"Do your part of {run.title}: {step.id}."
+
+    def may_have_nothing_to_do(self, step: Step) -> bool:
+        is_free_text = step.agent and not (self.choices(step) or step.reply_schema)
+        return bool(is_free_text and (self._run.is_board or step.optional))
 
     def shown(self, command: str) -> str:
         """Other references stay as written: they may be long, or stand for the coming answer."""
@@ -177,6 +195,8 @@ class Outputs:
         return [agent for team in teams if len(team) > 1 for agent in team]
 
 
+_IF_NOTHING = "If this needs no work from you, start your answer with NOTHING_TO_DO, and say why."
+_GATES_STAY = " Its check or approval applies even then."
 _STAGE = (
     "[Project {project}, stage {stage}] This stage is yours. The project's documents are in "
     "projects/{project}/. Your answer ends the stage and is passed on, so finish the work first, "

@@ -13,13 +13,14 @@ from crewgate.json_reader import read_json
 from crewgate.schema import Invalid, Many, nearest
 from orchestration.crew import Crew
 from orchestration.ownership import may_control, refusal
-from orchestration.workflows import boards, status_file, views
+from orchestration.workflows import boards, status_file, visibility
 from orchestration.workflows.boards import Stage
 from orchestration.workflows.definition import Question, Step
 from orchestration.workflows.library import read_library, workflows
 from orchestration.workflows.references import escape, paths_in, shown
-from orchestration.workflows.state import Run, RunInput
-from store import allowances, runs, tasks
+from orchestration.workflows.reports import Report
+from orchestration.workflows.state import Cause, Change, Run, RunInput
+from store import allowances, tasks
 from store.sql import Tx
 from store.tasks import Task
 
@@ -95,10 +96,25 @@ def _stage(
     return Stage.model_validate(keys)
 
 
-def _describe(tx: Tx, run: Run) -> str:
-    state = views.state_of(tx, run.task)
-    stages = status_file.render_stages(tx, run, lambda text: shown(text, run.name))
-    return f"Project {run.name}: {state}\n{stages}"
+def _cause(context: ToolContext, reason: str = "") -> Cause:
+    origin, by = context.task.origin, context.agent.label
+    if origin.sender and not origin.project:
+        by += f" (for {origin.sender.name})"
+    return Cause(by, reason.strip())
+
+
+def _what_stands(run: Run, made: list[Change]) -> str:
+    """So that the agent does not report a change as carried out where it was not."""
+    changed = {each.stage for each in made if each.key in ("goal", "task")}
+    if not changed:
+        return ""
+    text = "\nOwners at work on it, and all later stages, are told; do not mention them."
+    if any(
+        step.agent and run.steps[name].status == "completed" and changed & {"", name}
+        for name, step in run.graph.steps.items()
+    ):
+        text += " Completed stages are not done again: set one to `pending` if it must be."
+    return text
 
 
 def _is_within(tx: Tx, task: Task | None, run: Run, stage: str) -> bool:
@@ -161,60 +177,87 @@ class ProjectTools(Toolset):
             run = boards.create(
                 tx, self._crew, name, own, task.origin, given, workflow, task.request
             )
-            return f"{_describe(tx, run)}Its owners are set to work for you; do not mention them."
+            return f"{self._describe(tx, run)}\nIts owners are set to work for you; do not mention them."
 
         return _explained(create)
 
-    async def project_status(self, context: ToolContext, name: str = "") -> Commit:
-        """Show a project's stages, or with no name list the projects."""
+    async def project_status(
+        self,
+        context: ToolContext,
+        name: str = "",
+        history: bool = False,
+        stage: str = "",
+        find: str = "",
+    ) -> str:
+        """What is going on in a project, and since when; with no name, list the projects. To learn
+        what was done or decided and why, `history` gives the whole goal and all answers, verdicts
+        and changes, `stage` one stage's with its task, and `find` those that have a word."""
+        crew, viewer = self._crew, context.task.origin
 
         def show(tx: Tx) -> str:
-            if name:
-                return _describe(tx, Run.read(tx, boards.key_of(tx, name)))
-            rows = runs.page(tx, runs.PROJECT, None, None, 30)
-            found = (views.summary(tx, Run(tx, row)) for row in rows)
-            lines = (f"{each.name}: {each.state}, {each.done}/{each.total} done" for each in found)
-            return "\n".join(lines) or "There are no projects."
+            if not name:
+                found = visibility.newest_visible(tx, crew, viewer)
+                lines = (Report(tx, crew, run).in_a_list() for run in found)
+                return "\n".join(lines) or "There are no projects that this chat may see."
+            report = Report(tx, crew, run := visibility.find(tx, crew, viewer, name))
+            if stage and stage not in {*run.graph.steps, *(c.stage for c in run.given.changes)}:
+                raise ToolError(f"no such stage. {nearest(stage, run.graph.steps)}")
+            return report.history(stage, find) if history or stage or find else report.status()
 
-        return _explained(show)
+        return await context.store.read(_explained(show).change)
 
     async def project_update(
         self,
         context: ToolContext,
         name: str,
-        stage: str,
+        stage: str = "",
+        goal: str = "",
         status: Literal["pending", "in_progress", "completed", "failed"] | None = None,
         owner: str = "",
         task: str | None = None,
         blocked_by: Many[str] | None = None,
         check: str | None = None,
         remove: bool = False,
+        reason: str = "",
     ) -> Commit:
-        """Add, change or remove a stage. Status `pending` does it again, with all that follows;
-        `completed` asks for its check and approval."""
+        """Replace the whole `goal`, or add, change or remove a `stage`. Always give the `reason`:
+        those at work and all later stages are told. Status `pending` does a stage again, with all
+        that follows; `completed` asks for its check and approval."""
         agent, new_owner = context.agent, self._owner(context.agent, owner)
         keys = {"task": task, "blocked_by": blocked_by, "check": check}
         reshapes = remove or new_owner or any(value is not None for value in keys.values())
+        new_goal = _named(goal, name).strip() or None
+        if not stage and (status or remove or new_owner or any(keys.values()) or not new_goal):
+            raise ToolError("name the `stage` to change, or give only a `goal` and its `reason`.")
+        if new_goal and not reason.strip():
+            raise ToolError("give the `reason` for the new goal; the owners are told it.")
 
         def update(tx: Tx) -> str:
             run = self._held_for(tx, context, name)
-            step = run.graph.steps.get(stage)
-            if step is None and (remove or not new_owner):
-                hint = nearest(stage, run.graph.steps)
-                raise ToolError(f"no such stage; a new one needs an `owner`. {hint}")
-            if step and run.given.started_by != agent.id:
-                self._require_say_over(agent, step.agent, bool(reshapes))
-            if not reshapes and status != "failed" and _is_within(tx, context.task, run, stage):
-                return _AT_THE_END
-            steps = run.graph.steps.values()
-            wanted = _stage(
-                agent, name, steps, step, owner=new_owner or None, status=status, **keys
-            )
+            changes: boards.Changes = {}
+            if new_goal:
+                self._require_say_over_goal(context, run)
+            if stage:
+                step = run.graph.steps.get(stage)
+                if step is None and (remove or not new_owner):
+                    hint = nearest(stage, run.graph.steps)
+                    raise ToolError(f"no such stage; a new one needs an `owner`. {hint}")
+                if step and run.given.started_by != agent.id:
+                    self._require_say_over(agent, step.agent, bool(reshapes))
+                if reshapes or status == "failed" or not _is_within(tx, context.task, run, stage):
+                    steps = run.graph.steps.values()
+                    wanted = _stage(
+                        agent, name, steps, step, owner=new_owner or None, status=status, **keys
+                    )
+                    changes[stage] = None if remove else wanted
+                elif not new_goal:
+                    return _AT_THE_END
             # Every stage brings turns of its own, so stages that start stages must run out.
             if context.task.origin.project and not allowances.use_turn(tx, run.task):
                 raise ToolError("this board has been changed too often from within; ask a person.")
-            boards.change(tx, self._crew, run, {stage: None if remove else wanted}, author=agent.id)
-            return _describe(tx, run)
+            known, cause = len(run.given.changes), _cause(context, reason)
+            boards.change(tx, self._crew, run, changes, author=agent.id, goal=new_goal, cause=cause)
+            return self._describe(tx, run) + _what_stands(run, run.given.changes[known:])
 
         return _explained(update)
 
@@ -240,14 +283,19 @@ class ProjectTools(Toolset):
             if any(_is_within(tx, context.task, run, stage) for stage in claimed):
                 return _AT_THE_END
             changes: boards.Changes = dict.fromkeys(claimed, Stage(status="completed"))
-            boards.change(tx, self._crew, run, changes, author=context.agent.id)
-            return f"Completion was asked for.\n{_describe(tx, run)}"
+            boards.change(
+                tx, self._crew, run, changes, author=context.agent.id, cause=_cause(context)
+            )
+            return f"Completion was asked for.\n{self._describe(tx, run)}"
 
         return _explained(ask)
 
+    def _describe(self, tx: Tx, run: Run) -> str:
+        return Report(tx, self._crew, run).status()
+
     def _held_for(self, tx: Tx, context: ToolContext, name: str) -> Run:
         """The project, if the person that this turn serves may change it."""
-        run = Run.held(tx, boards.key_of(tx, name))
+        run = Run.held(tx, visibility.find(tx, self._crew, context.task.origin, name).key)
         if not may_control(self._crew, context.task.origin, run.task.origin):
             raise ToolError(
                 f"this project is someone else's. {refusal(self._crew, run.task.origin)}"
@@ -261,6 +309,16 @@ class ProjectTools(Toolset):
         if (owner := self._crew.router.names.get(name)) is None or owner not in allowed:
             raise ToolError(f"`{name}` cannot own a stage of yours. Choose: {', '.join(allowed)}.")
         return (owner,)
+
+    def _require_say_over_goal(self, context: ToolContext, run: Run) -> None:
+        agent = context.agent.id
+        owners = {owner for step in run.graph.steps.values() for owner in step.agent}
+        leads_all = owners <= {agent, *self._crew.config.teammates[agent]}
+        if run.given.started_by != agent and (context.task.origin.project or not leads_all):
+            raise ToolError(
+                "only the project's creator can change its goal, or, from outside the project, "
+                "an agent that talks to all its owners."
+            )
 
     def _require_say_over(self, agent: Agent, owners: tuple[str, ...], reshapes: bool) -> None:
         if agent.id in owners:

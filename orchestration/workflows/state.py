@@ -19,6 +19,25 @@ Phase = Literal["work", "check", "approve", "decide", "run", "rerun"]
 Waiver = Literal["completed", "skipped"]
 
 
+@dataclass(frozen=True)
+class Cause:
+    """Who changes a run, and why."""
+
+    by: str = "The operator"
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Change:
+    at: float
+    by: str
+    stage: str  # none for the goal
+    key: str  # as in STATUS.yaml, or "added" or "removed"
+    was: str
+    now: str
+    reason: str
+
+
 @dataclass
 class RunInput:
     input: str = ""
@@ -27,6 +46,7 @@ class RunInput:
     deliver_to: Address | None = None  # for approvals and failures, if not its own chat
     changeable: tuple[str, ...] = ()  # a board's stages that an agent made, and so may remake
     checkers: dict[str, str] = field(default_factory=dict)  # by stage, who wrote its check
+    changes: list[Change] = field(default_factory=list)  # to a board, oldest first
 
     @property
     def is_unattended(self) -> bool:
@@ -42,6 +62,8 @@ class StepProgress:
     called_by: str | None = None  # the step that passed control to it
     sources: list[str] = field(default_factory=list)  # the steps whose outputs it follows
     note: str = ""  # why it was sent back
+    again: str = ""  # why it was reset, by itself or with a step before it
+    outdated: list[str] = field(default_factory=list)  # the parts that missed a change
     only: list[str] = field(default_factory=list)  # the parts that were sent back, if not all
     todo: list[str] = field(default_factory=list)
     open: dict[str, int] = field(default_factory=dict)  # by part, the task at work on it
@@ -52,7 +74,10 @@ class StepProgress:
     waived: Waiver | None = None  # set by a person early; the step passes when its turn comes
     command: int | None = None  # the task of its `run`, until it is known how that went
     verdict: str = ""
+    nothing_to_do: bool = False  # as its agents said
+    has_worked: bool = False  # in a round that was completed
     error: str = ""
+    failed_at: float = 0
     round: int = 0
     loops: int = 0
     failed_checks: int = 0
@@ -69,7 +94,6 @@ class Run:
     def __init__(self, tx: Tx, row: runs.RunRow) -> None:
         self.row, self.key, self.name = row, row.key, row.name
         self.is_board: bool = row.kind == runs.PROJECT
-        self.graph: Graph = graph_of(row.definition)
         self.steps = defaultdict(StepProgress, _PROGRESS.validate_json(row.progress))
         task = tasks.get(tx, row.task)
         assert task
@@ -93,6 +117,10 @@ class Run:
         if row is None:
             raise NotFoundError(f"There is no run `{key}`.")
         return cls(tx, row)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return graph_of(self.row.definition)
 
     @cached_property
     def given(self) -> RunInput:
@@ -136,6 +164,10 @@ class Run:
         runs.save(tx, self.key, self.task.id, progress)
         if self.is_board:
             runs.mark_stale(tx, self.key)
+
+    def save_definition(self, tx: Tx) -> None:
+        given = GIVEN.dump_json(self.given).decode()
+        runs.redefine(tx, self.key, self.graph.workflow.as_json(), given)
 
     def _has_passed(self, name: str) -> bool:
         progress = self.steps[name]

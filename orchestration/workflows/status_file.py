@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 
 from pydantic import Field
@@ -35,6 +35,7 @@ _UNPRINTABLE = re.compile(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\ufff
 class StatusFile(Section):
     revision: int | None = None  # which of our writings the edit started from
     goal: str | None = None
+    reason: str | None = None  # for the edit that it comes with; it is not written back
     deliver_to: Destination | None = None
     stages: dict[str, Stage] = Field(min_length=1, max_length=MAX_STEPS)
 
@@ -91,8 +92,7 @@ def _mapping(fields: dict[str, str]) -> str:
     return "{" + ", ".join(f"{key}: {value}" for key, value in fields.items()) + "}"
 
 
-def render_stages(tx: Tx, run: Run, shown: Callable[[str], str] = str) -> str:
-    """`shown` gives the form of a text that may hold references."""
+def _render_stages(tx: Tx, run: Run) -> str:
     graph, status = run.graph, statuses(tx, run)
     follows: dict[str, list[str]] = {}
     for source, targets in graph.forward.items():
@@ -107,7 +107,6 @@ def render_stages(tx: Tx, run: Run, shown: Callable[[str], str] = str) -> str:
         if blockers := follows.get(name) if step.blocked_by is None else list(step.blocked_by):
             fields["blocked_by"] = _list(blockers)
         texts = {"task": step.task, "check": step.check, "approve": step.approve, "run": step.run}
-        texts = {key: shown(text) for key, text in texts.items()}
         texts |= {"note": run.steps[name].remark, "error": run.steps[name].error[:300]}
         fields |= {key: _scalar(text) for key, text in texts.items() if text}
         lines.append(f"  {_scalar(name)}: {_mapping(fields)}")
@@ -124,7 +123,7 @@ def render(tx: Tx, run: Run, revision: int, earlier: str) -> str:
         chat = f"{place.chat}:topic:{place.thread}" if place.thread else place.chat
         fields = {"channel": place.channel, "account": place.account, "chat": chat}
         lines.append(f"deliver_to: {_mapping({k: _scalar(v) for k, v in fields.items()})}")
-    heading, *stages = render_stages(tx, run).splitlines()
+    heading, *stages = _render_stages(tx, run).splitlines()
     lines.append(heading)
     for name, line in zip(run.graph.steps, stages, strict=True):
         lines += [*(f"  {each}" for each in above[name]), "  ".join((line, *beside[name]))]

@@ -15,9 +15,9 @@ from orchestration.workflows.definition import Step
 from orchestration.workflows.jobs import CHECK, COMMAND
 from orchestration.workflows.library import find_person
 from orchestration.workflows.notices import Notices
-from orchestration.workflows.outputs import Outputs, verdict_request
+from orchestration.workflows.outputs import Outputs, verdict_request, why_nothing_to_do
 from orchestration.workflows.state import Phase, Run
-from store import tasks
+from store import tasks, turn_notes
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import TURN, Audience, Payload, Task, TurnPayload
@@ -62,18 +62,23 @@ class StepRunner:
     def begin(self) -> str | None:
         step, progress = self._step, self._progress
         progress.phase, progress.verdict, progress.unclear = "work", "", 0
+        progress.nothing_to_do = False
         if step.for_each is not None:
             parts = list(map(str, range(len(self._outputs.items(step)))))
         else:
             parts = list(step.agent)
         only = [part for part in parts if part in progress.only]
         progress.todo, progress.only = only or parts, []
+        progress.outdated = [part for part in progress.outdated if part in parts]
         progress.parts = {k: v for k, v in progress.parts.items() if k in parts}
         return self._send_message() if step.message else self._start_next_parts()
 
     def resume(self) -> str | None:
         """Continue after a failure or a stop, without repeating what had finished."""
         progress = self._progress
+        if progress.outdated and self._restarts_on_change():
+            progress.open = {}
+            return self.begin()
         left = {part: tasks.get(self._tx, child) for part, child in progress.open.items()}
         done = {part: task for part, task in left.items() if task and task.state == "done"}
         if done and progress.phase != "work":  # a check that passed, or a person's decision
@@ -88,6 +93,32 @@ class StepRunner:
         for part, task in left.items():
             self._note_attempt(part, task)
         return self._start_next_parts() if left or progress.todo else self.begin()
+
+    def tell(self, news: str, *, with_task: bool) -> str | None:
+        """Give a change to those at work on the step. Whoever has answered already works again."""
+        step, progress = self._step, self._progress
+        working = {part: tasks.get(self._tx, child) for part, child in progress.open.items()}
+        if self._restarts_on_change():
+            for task in filter(None, working.values()):
+                tasks.stop(self._tx, task)
+            progress.open = {}
+            return self.begin()
+        if progress.phase != "work":
+            return None
+        for part, task in working.items():
+            if task and (reader := self._crew.config.by_id.get(task.agent)):
+                note = news
+                if with_task:
+                    note += f"\nYour task is now: {self._outputs.task(step, reader)}"
+                if turn_notes.add(self._tx, task, note):
+                    progress.outdated.remove(part)
+        return self._start_next_parts()
+
+    def _restarts_on_change(self) -> bool:
+        """Its work has ended, or its items may now be others. Once `run` has begun, it is too late."""
+        phase = self._progress.phase
+        has_items = phase == "work" and self._step.for_each is not None
+        return has_items or phase in ("check", "approve", "decide")
 
     def on_part_ended(self, part: str, child: Task) -> str | None:
         progress = self._progress
@@ -116,7 +147,8 @@ class StepRunner:
     def verify(self) -> str | None:
         """Once the work is done: run the check if there is one, then ask for approval."""
         step, progress = self._step, self._progress
-        if not (step.check and self._run.graph.passes(step, progress.verdict)):
+        is_excused = step.optional and progress.nothing_to_do
+        if is_excused or not (step.check and self._run.graph.passes(step, progress.verdict)):
             return self._ask_for_approval()
         command = references.fill_command(step.check, self._outputs.lookup)
         author = self._run.given.checkers.get(step.id)  # its check has only its own rights
@@ -130,21 +162,34 @@ class StepRunner:
 
     def _start_next_parts(self) -> str | None:
         step, progress = self._step, self._progress
+        progress.todo += [
+            part for part in progress.outdated if part not in (*progress.open, *progress.todo)
+        ]
         if progress.todo and not progress.error:
             items = self._outputs.items(step) if step.for_each is not None else None
             room = len(progress.todo) if items is None else step.concurrency - len(progress.open)
             for part in progress.todo[:room]:
                 progress.open[part] = self._start(part, items[int(part)] if items else None).id
                 progress.todo.remove(part)
+                progress.outdated = [each for each in progress.outdated if each != part]
         if progress.open:
             return None
         if progress.error:
             raise TaskFailed(Reason.verbatim(progress.error))
+        progress.nothing_to_do = self._has_nothing_to_do()
         return (
             self._read_verdicts()
             if progress.parts and self._outputs.choices(step)
             else self.verify()
         )
+
+    def _has_nothing_to_do(self) -> bool:
+        """Not after a round with work: that work is still there, and must pass the check."""
+        step, progress, outputs = self._step, self._progress, self._outputs
+        if progress.has_worked or not (progress.parts and outputs.may_have_nothing_to_do(step)):
+            return False
+        answers = (outputs.of_part(step.id, part) for part in progress.parts)
+        return all(why_nothing_to_do(answer) is not None for answer in answers)
 
     def _start(self, part: str, item: Any) -> Task:
         step = self._step
@@ -264,6 +309,8 @@ class StepRunner:
         asked = questions.ask(
             self._tx, self._crew, self._run.task, text, choices, audience=self._audience()
         )
+        replace(Payload.of(asked), step=step.id).put_in(asked)
+        tasks.save(self._tx, asked)
         self._wait(phase, asked)
 
     def _wait(self, phase: Phase, child: Task) -> None:

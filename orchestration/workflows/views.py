@@ -81,12 +81,13 @@ def statuses(tx: Tx, run: Run) -> dict[str, StepStatus]:
     for name in run.graph.steps:
         progress = run.steps[name]
         found[name] = progress.status
+        was_passed_by = progress.status == "pending" and run.task.state == "done"
         if progress.status == "in_progress":
             if not any(_is_working(tx, tasks.get(tx, each)) for each in progress.open.values()):
                 found[name] = "waiting"
         elif progress.waived:
             found[name] = progress.waived
-        elif progress.status == "pending" and run.task.state == "done":
+        elif was_passed_by or (progress.status == "completed" and progress.nothing_to_do):
             found[name] = "skipped"
     return found
 

@@ -20,17 +20,19 @@ steps:
     blocked_by: [architecture]
     task: «Build your part of shared/architecture/${project}.md in work/${project}/backend, and push it as the branch dev/${project}/backend.¦在 work/${project}/backend 中实现 shared/architecture/${project}.md 里你的部分，并推送到分支 dev/${project}/backend。»
     check: sh scripts/build-branches.sh dev/${project}/backend
+    optional: true   # «with NOTHING_TO_DO, it needs no branch¦答复 NOTHING_TO_DO 时不需要分支»
 
   - id: frontend
     agent: frontend
     blocked_by: [architecture]
     task: «Build your part of shared/architecture/${project}.md in work/${project}/frontend, and push it as the branch dev/${project}/frontend.¦在 work/${project}/frontend 中实现 shared/architecture/${project}.md 里你的部分，并推送到分支 dev/${project}/frontend。»
     check: sh scripts/build-branches.sh dev/${project}/frontend
+    optional: true
 
   - id: qa
     agent: qa
     blocked_by: [backend, frontend]
-    task: «In work/${project}/qa, test the branches dev/${project}/backend and dev/${project}/frontend together against shared/prd/${project}.md. Write shared/test-results/${project}.md.¦在 work/${project}/qa 中合并 dev/${project}/backend 和 dev/${project}/frontend 两个分支，对照 shared/prd/${project}.md 测试，结果写入 shared/test-results/${project}.md。»
+    task: «In work/${project}/qa, test the branches dev/${project}/backend and dev/${project}/frontend together against shared/prd/${project}.md. A developer with nothing to do has no branch. Write shared/test-results/${project}.md.¦在 work/${project}/qa 中合并 dev/${project}/backend 和 dev/${project}/frontend 两个分支，对照 shared/prd/${project}.md 测试，结果写入 shared/test-results/${project}.md。无事可做的开发者没有分支。»
     check: test -s shared/test-results/${project}.md && sh scripts/build-branches.sh dev/${project}/backend dev/${project}/frontend
     run: sh scripts/tested.sh note ${project}
     next: {APPROVED: review, FIX_BACKEND: backend, FIX_FRONTEND: frontend}
@@ -38,7 +40,7 @@ steps:
   - id: review
     agent: architect
     blocked_by: [qa]
-    task: «Review the branches dev/${project}/backend and dev/${project}/frontend. Keep your notes in projects/${project}/review.md.¦评审分支 dev/${project}/backend 和 dev/${project}/frontend，评审记录写入 projects/${project}/review.md。»
+    task: «Review the branches dev/${project}/backend and dev/${project}/frontend. A developer with nothing to do has no branch. Keep your notes in projects/${project}/review.md.¦评审分支 dev/${project}/backend 和 dev/${project}/frontend，评审记录写入 projects/${project}/review.md。无事可做的开发者没有分支。»
     check: sh scripts/tested.sh verify ${project}
     next: {APPROVED: approval, FIX_BACKEND: backend, FIX_FRONTEND: frontend}
 
