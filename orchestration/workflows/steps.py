@@ -99,8 +99,8 @@ class StepRunner:
         step, progress = self._step, self._progress
         working = {part: tasks.get(self._tx, child) for part, child in progress.open.items()}
         if self._restarts_on_change():
-            for task in filter(None, working.values()):
-                tasks.stop(self._tx, task)
+            for child in filter(None, working.values()):
+                tasks.stop(self._tx, child)
             progress.open = {}
             return self.begin()
         if progress.phase != "work":

@@ -82,7 +82,9 @@ async def test_only_a_change_to_what_was_refused_restarts_a_project(site, model)
 
 async def test_references_that_an_agent_copies_keep_their_meaning(site, model):
     write = {"id": "write", "agent": "writer", "task": "Put ${input} in ${project}.md"}
-    assert "Put ${input} in comic.md" in await from_template(site, model, [IN_ORDER[0], write])
+    await from_template(site, model, [IN_ORDER[0], write])
+    look = call("project_status", name="comic", stage="write")
+    assert "Put ${input} in comic.md" in await use(site, model, look)
     await use(site, model, update("write", task=f"{write['task']}, not in ${{HOME}}"))
     await answer(site, await board(site, "waiting"), choice="APPROVED")
     assert "Put use the tool in comic.md, not in ${HOME}" in model.asked_of("writer")[0].last
