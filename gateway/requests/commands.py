@@ -25,6 +25,7 @@ _STATES = {
     "joined": Phrase("joined to an earlier message", "已并入前一条消息"),
     "children": _FOR_TEAMMATES,
     "any child": _FOR_TEAMMATES,
+    "next step": Phrase("has a message waiting for its next step", "有一条消息在等待其下一步"),
     "person": Phrase("waiting for a person", "等待人工答复"),
     "allowance": Phrase("paused until /continue", "已暂停，等待 /continue"),
     "provider": Phrase("waiting for its model ({reason})", "等待模型恢复（{reason}）"),

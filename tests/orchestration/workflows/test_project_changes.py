@@ -49,7 +49,7 @@ class Chat:
 
     async def say(self, text, **where):
         if self.platform is None:
-            return await self.site.chat(text, agent="lead")
+            return await self.site.api.post("/chat", text=text, agent="lead")
         where = where or {"chat": self.platform.GROUP}
         if self.platform.channel == "feishu" and "chat" in where:
             where["at"] = ["main"]
