@@ -30,7 +30,7 @@ GROUPS = {
     "group:mcp": (),
 }
 _GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
-_DEFAULT = ("group:fs", "group:memory", "ask_human", "delegate", "schedule")
+_DEFAULT = ("group:fs", "group:memory", "ask_human", "delegate", "schedule", "message")
 _ALIASES = {"bash": "exec"}
 _DOES_THE_SAME_AS = {"process": "exec", "edit": "write", "apply_patch": "write"}
 
