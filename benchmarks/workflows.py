@@ -4,9 +4,11 @@ import json
 import statistics
 import time
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
+from uuid import uuid4
 
 from benchmarks.harness import median_ms, report, run, scratch_site
+from tests.simulators.model import call
 from tests.support.wire import until
 from tests.support.workflows import TEAM, run_flow, write_flow
 
@@ -43,6 +45,12 @@ async def chains():
             site.write(f"projects/p{size}/STATUS.yaml", board_of(size))
             await until(lambda: len(asked_at) == size)  # noqa: B023
             report_gaps(f"board of {size} stages")
+
+        for size, history in product(SIZES, (False, True)):
+            look = call("project_status", name=f"p{size}", history=history)
+            site.model.answer = lambda a: "ok" if a.results else look  # noqa: B023
+            taken = await median_ms(lambda: site.chat("look", "lead", chat=uuid4().hex))
+            report(f"turn with project_status, {size} stages, history={history}", taken, "ms")
 
 
 async def follow(site):

@@ -282,3 +282,25 @@ async def test_only_what_was_tested_and_reviewed_is_merged(site, model):
     await approve("approval")
     await reached(site, PROJECT, "merge")
     assert main_log(site) == ["Backend", "Frontend", "Retested", "crewgate"]
+
+
+async def test_a_project_that_needs_no_backend_is_merged_without_one(site, model):
+    need(shutil.which("git") and shutil.which("bwrap"), "git and bubblewrap")
+    Cast(
+        model,
+        lead=[*BEGIN, "One branch goes in."],
+        pm=[write("shared/prd/counter.md"), "A page."],
+        architect=[write("shared/architecture/counter.md"), "Only a page.", "APPROVED"],
+        backend=["NOTHING_TO_DO: it is a static page."],
+        frontend=[*develop("frontend", "about.html", "<!doctype html>Hello"), "Pushed."],
+        qa=[write("shared/test-results/counter.md"), "APPROVED"],
+        ops=[CUE],
+    )
+    await install(site, "dev-team").start()
+    await site.chat("build a counter")
+    for gate in ("requirements", "approval"):
+        (question,) = (await reached(site, PROJECT, gate, "waiting"))["questions"]
+        await site.api.post(f"/questions/{question['id']}/answer", choice="APPROVED")
+    await reached(site, PROJECT, "merge")
+    await reached(site, PROJECT, "backend", "skipped")
+    assert main_log(site) == ["Frontend", "crewgate"]

@@ -115,6 +115,22 @@ async def test_a_change_reaches_the_worker_and_later_stages_and_is_explained_nex
     assert "Before: Store it in Postgres" in await chat.lead(status(stage="text"))
 
 
+async def test_a_change_and_what_a_person_told_the_worker_survive_a_kill(site, model, telegram):
+    await in_group(site, telegram).spawn()
+    chat = Chat(site, model, telegram)
+    await chat.lead(CREATE)
+    await until(lambda: model.asked_of("writer"))
+    await chat.lead(NEW_GOAL)
+    await chat.say("@Writer keep it under a megabyte")
+    await until(lambda: site.rows("SELECT 1 FROM tasks WHERE input LIKE '%megabyte%'"))
+    await site.kill()
+    chat.release.set()
+    await site.spawn()
+    await board(site, "done")
+    assert model.asked_of("writer")[-1].everything.count("Ops has no server") == 1
+    assert "Ann: @Writer keep it under" in await chat.lead(status(find="megabyte"))
+
+
 async def test_an_edit_of_the_file_is_told_with_its_reason_once(site, model):
     chat = await started(site, model)
     await until(lambda: on_file(site).get("text") == "in_progress")
