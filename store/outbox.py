@@ -37,6 +37,8 @@ class Post:
     files: tuple[str, ...] = ()
     slot: str = ""  # a later post with the same slot in the room replaces this one, if it can
     invites_reply: bool = False  # a reply reaches its agent even if that is not of the chat's team
+    late_after: float = 0  # on the steady clock; sent after then, it ends with `late_note`
+    late_note: str = ""
     others: tuple[tuple[str, tuple[str, ...]], ...] = ()  # like `people`, with their platform ids
 
 

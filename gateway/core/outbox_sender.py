@@ -88,9 +88,10 @@ def plan(tx: Tx, team: Team, post: Post, broken: Collection[tuple[str, str]] = (
         len(config.agents) == 1 or router.owners.get((address.channel, account)) == post.agent
     )
     agent = config.by_id.get(post.agent)
+    is_late = post.late_note and tx.steady > post.late_after
     outbound = Outbound(
         speaking,
-        post.text,
+        f"{post.text}\n\n{post.late_note}" if is_late else post.text,
         speaker="" if as_itself else post.name,
         mentions=(*mentions, *post.mentions),
         reply_to=post.reply_to if address.chat == post.address.chat else "",

@@ -115,10 +115,13 @@ def _remind(tx: Tx, team: Team, schedule: ChatSchedule, origin: Origin) -> None:
             people += ((label, person.name),)
         elif isinstance(account, ChatAccount) and (target := account.mention_id(origin.sender.ids)):
             mentions = (Mention(label, target),)
-    if _is_late(tx, schedule):
-        text = f"{crew.say(_LATE, time=_due_time(tx, schedule))}\n\n{text}"
     name = crew.config.label_of(schedule.agent)
     post = Post(address, f"⏰ {text}", schedule.agent, name, people=people, mentions=mentions)
+    note = crew.say(_LATE, time=_due_time(tx, schedule))
+    if _is_late(tx, schedule):
+        post = replace(post, text=f"{post.text}\n\n{note}")
+    else:  # the platform may yet hold it up
+        post = replace(post, late_after=tx.steady + LATE_SECONDS, late_note=note)
     outbox.add(tx, post, request=schedule.request)
 
 

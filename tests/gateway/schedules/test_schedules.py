@@ -311,6 +311,17 @@ async def test_nothing_piles_up_behind_a_model_or_a_platform(site, chat, model, 
         assert sum(text in each for each in telegram.texts()) == 1
 
 
+async def test_a_reminder_that_the_platform_holds_up_says_that_it_is_late(
+    chat, telegram, wall, set_constant
+):
+    set_constant("gateway.schedules.firing.LATE_SECONDS", 0.05)
+    await chat.configure().start()
+    await chat.say(ask(text="tea", at="14:00"))
+    telegram.faults += ["rate_limit"]
+    wall.move_to(MONDAY_NOON + HOUR)
+    await telegram.wait_for("tea\n\nThis is late: it was due Mon 2027-01-04 14:00")
+
+
 async def test_a_task_counts_against_the_cap(site, chat, model, telegram, wall):
     await chat.configure().start()
     await chat.say(ask(text="report", at="14:00", run=True))
