@@ -25,7 +25,8 @@ def may_see(crew: Crew, viewer: Origin, run: Run) -> bool:
         return here.channel == INTERNAL
     if here.kind == "direct" and here.on_platform:
         return may_control(crew, viewer, run.task.origin)
-    return viewer.admin and all(chat.channel == INTERNAL for chat in run.chats)
+    has_chat = any(chat.on_platform for chat in run.chats)
+    return viewer.admin and run.given.started_by == "file" and not has_chat
 
 
 def newest_visible(tx: Tx, crew: Crew, viewer: Origin) -> list[Run]:

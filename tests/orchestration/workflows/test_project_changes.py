@@ -243,6 +243,11 @@ async def test_a_project_is_shown_only_where_it_may_be_seen(site, model, telegra
     listed = await chat.lead(call("project_status"), **bob)
     assert "comic" in listed and "raise" not in listed
 
+    site.write("projects/filed/STATUS.yaml", "stages: {a: {approve: Go on}}")
+    await until(lambda: site.rows("SELECT 1 FROM runs WHERE name = 'filed'"))
+    assert "filed" in await chat.lead(call("project_status"))
+    assert "filed" not in await chat.lead(call("project_status"), chat=telegram.GROUP, **bob)
+
 
 async def test_a_change_that_cannot_be_made_says_why(site, model):
     script(model)
