@@ -49,8 +49,9 @@ class MessageTool(Toolset):
 
     async def tools(self, context: ToolContext) -> Sequence[Tool]:
         """Other chats and teammates are only for an agent whose `allow` asks for the tool."""
-        if context.agent.tools.allow is not None:
-            return self._tools
+        if (agent := context.agent).tools.allow is not None:
+            has_places = agent.posts_to or context.config.teammates[agent.id]
+            return self._tools if has_places else [self._tools[0].without("to")]
         return () if context.task.origin.address.channel == INTERNAL else self._by_default
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
@@ -69,7 +70,7 @@ class MessageTool(Toolset):
     async def message(
         self, context: ToolContext, text: str = "", files: Many[str] = (), to: str = ""
     ) -> Commit:
-        """Post text, files or images (by path) now. Leave `to` out for this chat."""
+        """Post text, files or images (by path) now, by default in this chat."""
         if not (text.strip() or files):
             raise ToolError("give `text` or `files`.")
         if len(text) > _LONGEST_TEXT or len(files) > _MAX_FILES:

@@ -139,7 +139,7 @@ class FileTools(Toolset):
         return f"{text} All else is closed.\n\n{skills}".rstrip()
 
     async def read(self, context: ToolContext, path: str, offset: int = 0) -> Result:
-        """Read a text file (from byte `offset`), see an image, or list a folder."""
+        """Read a file (from byte `offset`), image or folder."""
         files = Files(context)
         with as_tool_errors(path):
             if (real := files.readable(path)).is_dir() or real == files.policy.home:
@@ -156,7 +156,7 @@ class FileTools(Toolset):
     async def edit(
         self, context: ToolContext, path: str, old_text: str, new_text: str, all: bool = False
     ) -> Result:
-        """Replace exact text in a file. It must occur once, unless `all`."""
+        """Replace exact text. It must occur once, unless `all`."""
         files = Files(context)
         files.writable(path)
         text = (before := _Text.of(files, path)).text
@@ -174,8 +174,8 @@ class FileTools(Toolset):
         return await self._save(files, path, before.changed_to(path, new.join(around)))
 
     async def apply_patch(self, context: ToolContext, input: str) -> Result:
-        """Change several files. Each starts `*** Add File: path` (+lines), `*** Delete File: path`
-        or `*** Update File: path` (hunks: `@@`, then lines led by space, - or +).
+        """Change several files, each headed `*** Add File: path` (+lines), Delete, or Update
+        (`@@`, then lines led by space, - or +).
         """
         files = Files(context)
         planned: dict[Path, tuple[str, _Text | None]] = {}  # all is checked before any is written

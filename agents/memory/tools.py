@@ -23,7 +23,7 @@ from store.tasks import Origin, Task
 
 PAGE = 12_000
 _MAX_KEYS = 100
-_PERSONAL = "`personal`: about the speaker; shown only in their direct chats."
+_PERSONAL = "`personal`: about the speaker, kept private."
 _FOLLOWS = "for this person's direct chats with every agent."
 _SAVED_ELSEWHERE = (
     "Saved for the speaker's direct chats with agents. It will not be shown in this chat; tell "
@@ -74,7 +74,7 @@ def _require_one_speaker(tx: Tx, task: Task) -> None:
 
 
 async def kv_get(context: ToolContext, key: str, shared: str = "") -> Commit:
-    """Read what kv_set stored."""
+    """Read a kv_set value."""
     stores = _values(context, shared)
 
     def read(tx: Tx) -> str:
@@ -96,7 +96,7 @@ async def kv_set(
     value: Annotated[str, BeforeValidator(lambda raw: "" if raw is None else as_text(raw))],
     shared: str = "",
 ) -> Commit:
-    """Keep an exact value, such as a counter; empty removes it."""
+    """Keep an exact value; empty removes it."""
     if shared == CONTEXT and context.agent.id not in (writers := context.config.context.writers):
         raise ToolError(f"only {', '.join(writers) or 'people'} may change the team context.")
     store = _values(context, shared)[0]
@@ -170,7 +170,7 @@ class MemoryTools(Toolset):
         replaces: str = "",
         personal: OptionalFlag = None,
     ) -> Commit | str:
-        """Use when asked to remember, or for a lasting fact. `replaces`: the ref of a note to drop."""
+        """Use when asked to remember. `replaces`: a ref to drop."""
         if len(text := text.strip()) > notes.LONGEST_NOTE:
             raise ToolError(f"a note holds at most {notes.LONGEST_NOTE} characters; write a file.")
         if not (text or replaces):
@@ -210,7 +210,7 @@ class MemoryTools(Toolset):
         return Commit(change)
 
     async def memory_search(self, context: ToolContext, query: str) -> str:
-        """Search notes by keywords before saying you don't know."""
+        """Search notes before saying you don't know."""
         spaces = self._scope_of(context.agent, context.task).readable
         hits = await context.store.read(
             lambda tx: search(
@@ -225,7 +225,7 @@ class MemoryTools(Toolset):
         return "\n\n".join(found) or "Nothing found."
 
     async def memory_get(self, context: ToolContext, ref: str, offset: int = 0) -> str:
-        """Read a memory:// ref in full."""
+        """Read a memory:// ref."""
         ref, spaces = ref.strip(), self._scope_of(context.agent, context.task).readable
 
         def read(tx: Tx) -> str | None:

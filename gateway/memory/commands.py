@@ -5,6 +5,7 @@ from agents.tools.toolbox import allows
 from crewgate.phrases import Phrase
 from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
+from gateway.core.intake.reach import addressable
 from orchestration.note_scopes import personal_spaces
 from routing.words import fold
 from store import notes
@@ -56,7 +57,7 @@ def _own_spaces(arrival: Arrival) -> dict[str, tuple[str, ...]]:
 def _all_spaces(arrival: Arrival) -> dict[str, tuple[str, ...]]:
     """With those of the agents here that keep their own, which anyone here could ask them for."""
     crew, found = arrival.team.crew, _own_spaces(arrival)
-    team = crew.router.team(arrival.place, arrival.other_accounts)
+    team = addressable(arrival)
     for agent in crew.config.agents:
         if agent.memory == "agent" and agent.id in team and allows(agent, "memory_search"):
             found[crew.say(_OF_AGENT, who=agent.label)] = spaces_of(agent, "")[:1]
