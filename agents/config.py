@@ -11,7 +11,7 @@ from agents.models.providers import PRESETS, SCRIPT, Provider
 from agents.output import JsonSchema
 from agents.services import AgentServices, TeamServices
 from agents.tools.config import ToolSettings
-from crewgate.phrases import Language
+from crewgate.phrases import Language, Reason
 from crewgate.schema import Destination, Duration, Invalid, Many, Section, TimeZone, nearest
 
 _SHORTER_ANSWERS = (4096, 2048, 1024)
@@ -19,13 +19,23 @@ _SHORTER_ANSWERS = (4096, 2048, 1024)
 
 def _model_name(name: str) -> str:
     if not all(name.partition("/")):
-        raise ValueError("write it as provider/model, such as deepseek/deepseek-flash")
+        raise Invalid(
+            Reason(
+                "write it as provider/model, such as deepseek/deepseek-flash",
+                "请写成“服务商/模型”，例如 deepseek/deepseek-flash",
+            )
+        )
     return name
 
 
 def _agent_id(name: str) -> str:
     if not name.replace("-", "").replace("_", "").isalnum():
-        raise ValueError("an id holds only letters, digits, - and _; put the rest in `name`")
+        raise Invalid(
+            Reason(
+                "an id holds only letters, digits, - and _; put the rest in `name`",
+                "id 只能包含字母、数字、- 和 _，其余内容请写在 `name` 中",
+            )
+        )
     return name
 
 
@@ -131,16 +141,24 @@ class AgentsConfig(TeamServices):
     def _agents_fit_together(self) -> Self:
         for name, provider in self.providers.items():
             if name not in PRESETS and not provider.base_url:
-                raise Invalid("add `base_url`", "providers", name)
+                raise Invalid(Reason("add `base_url`", "请添加 `base_url`"), "providers", name)
         taken: dict[str, str] = {}
         for index, agent in enumerate(self.agents):
             for key, name in self._names_of(agent):
                 if taken.setdefault(name.casefold(), f"agents[{index}]") != f"agents[{index}]":
-                    message = f"`{name}` already names {taken[name.casefold()]}; choose another"
+                    message = Reason(
+                        f"`{name}` already names {taken[name.casefold()]}; choose another",
+                        f"`{name}` 已被 {taken[name.casefold()]} 使用，请换一个",
+                    )
                     raise Invalid(message, "agents", index, key)
             self._check_references(agent, index)
         if len(marked := [i for i, agent in enumerate(self.agents) if agent.default]) > 1:
-            raise Invalid("only one agent can be the default", "agents", marked[1], "default")
+            raise Invalid(
+                Reason("only one agent can be the default", "只能有一位默认成员"),
+                "agents",
+                marked[1],
+                "default",
+            )
         return self
 
     def _check_references(self, agent: Agent, index: int) -> None:
@@ -149,7 +167,10 @@ class AgentsConfig(TeamServices):
             return ("defaults", key) if inherited else ("agents", index, key)
 
         if agent.model is None:
-            message = "has no model. Add `model: provider/model` here or under `defaults`."
+            message = Reason(
+                "has no model. Add `model: provider/model` here or under `defaults`.",
+                "没有模型。请在这里或 `defaults` 下添加 `model: provider/model`。",
+            )
             raise Invalid(message, "agents", index)
         self.require_provider(agent.model, *place("model"))
         for model in agent.fallbacks:
@@ -161,13 +182,25 @@ class AgentsConfig(TeamServices):
 
     def require_agent(self, agent: str, *at: str | int) -> None:
         if agent not in self.by_id:
-            raise Invalid(f"no agent has the id `{agent}`. {nearest(agent, self.by_id)}", *at)
+            raise Invalid(
+                Reason(
+                    f"no agent has the id `{agent}`. {nearest(agent, self.by_id)}",
+                    f"没有 id 为 `{agent}` 的成员。{nearest(agent, self.by_id).zh}",
+                ),
+                *at,
+            )
 
     def require_provider(self, model: str, *at: str | int) -> None:
         provider, known = model.partition("/")[0], [*self.providers, *PRESETS, SCRIPT]
         if provider not in known:
             hint = nearest(provider, known)
-            raise Invalid(f"unknown provider `{provider}`; add it under `providers`. {hint}", *at)
+            raise Invalid(
+                Reason(
+                    f"unknown provider `{provider}`; add it under `providers`. {hint}",
+                    f"未知的服务商 `{provider}`，请把它加到 `providers` 下。{hint.zh}",
+                ),
+                *at,
+            )
 
     @staticmethod
     def _names_of(agent: Agent) -> Iterator[tuple[str, str]]:

@@ -96,7 +96,7 @@ def load_team(folder: Folder, hooks: CrewHooks | None = None) -> Team:
         for each in CAPABILITIES:
             each.load(team)
     except Invalid as error:
-        raise InputError(team.file.point_at(error.at, str(error))) from None
+        raise InputError(team.file.locate(error.at, error.reason)) from None
     return team
 
 

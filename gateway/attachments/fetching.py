@@ -24,6 +24,7 @@ from crewgate.folders import stored_path
 from crewgate.message import LOCAL, Attachment
 from crewgate.phrases import Phrase
 from gateway.core.accounts import Accounts
+from gateway.core.labels import attachment_label
 from orchestration.crew import Crew, Work
 from orchestration.failures import notify
 from orchestration.payloads import FetchPayload
@@ -133,7 +134,7 @@ async def _unpack(
         if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         why = error if isinstance(error, Unreadable) else crew.say(_NO_ROOM)
-        name = _safe_name(attachment.name or attachment.kind)
+        name = _safe_name(attachment_label(crew, attachment))
         problem = crew.say(_NO_QUOTE if is_quoted else _UNREAD, name=name, why=why)
         what = "The message replied to" if is_quoted else f"{name} was attached but"
         unpacked = [Unpacked(f"[{what} could not be read]", problem=problem, failed=True)]

@@ -80,5 +80,5 @@ class Watchdog(Capability):
             since = self._down_since.setdefault(key, tx.steady - clock.age(tx, line.since))
             if (down := tx.steady - since) > DOWN_SECONDS:
                 alert(_DOWN, key, "down", minutes=round(down / 60), reason=line.fault)
-        for post, error in outbox.in_trouble(tx, _FAILED_ATTEMPTS, tx.steady - 3 * ROUND_SECONDS):
-            alert(_UNSENT, (post.address.channel, post.address.account), "unsent", reason=error)
+        for post, why in outbox.in_trouble(tx, _FAILED_ATTEMPTS, tx.steady - 3 * ROUND_SECONDS):
+            alert(_UNSENT, (post.address.channel, post.address.account), "unsent", reason=why)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from agents.sandbox import shell
 from agents.tools.tool import ToolContext
 from channels.github.runs import CI_FAILURE
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
+from gateway.core.labels import task_label
 from orchestration import requests
 from orchestration.crew import Crew
 from orchestration.ownership import refusal
@@ -103,15 +104,15 @@ def _report(tx: Tx, crew: Crew, stopping: Sequence[Task], count: int, backlog: i
 
 
 def _describe(tx: Tx, crew: Crew, task: Task) -> str:
-    who, text, how = crew.config.label_of(task.agent), task.input, crew.say(_ASK_AGAIN)
+    who, text, how = task_label(crew, task), task.input, crew.say(_ASK_AGAIN)
     if task.kind == tasks.RUN:
         run = Run.read(tx, RunPayload.of(task).run)
         who, how = run.title, crew.say(_RETRY_RUN, run=run.key)
     elif task.message and (asked := transcript.asking(tx, task.request, task.message)):
         text = asked.text
-    return crew.say(
-        _STOPPED_REQUEST, who=who or task.kind, text=_excerpt(text), request=task.request, how=how
-    )
+    elif task.origin.source and not task.message:  # its input is our prompt, which is in English
+        text = crew.say(Reason(text, "自动触发的任务"))
+    return crew.say(_STOPPED_REQUEST, who=who, text=_excerpt(text), request=task.request, how=how)
 
 
 def _excerpt(text: str) -> str:

@@ -1,0 +1,20 @@
+"""What a chat calls things that have no name of their own."""
+
+from crewgate.message import Attachment
+from crewgate.phrases import Reason
+from orchestration.crew import Crew
+from store.tasks import RUN, Task
+
+_ATTACHMENTS = {"image": "图片", "file": "文件", "voice": "语音", "forward": "转发的消息"}
+_TASKS = {RUN: "工作流", "question": "提问"}
+
+
+def attachment_label(crew: Crew, attachment: Attachment) -> str:
+    kind = attachment.kind
+    return attachment.name or crew.say(Reason(kind, _ATTACHMENTS.get(kind, "附件")))
+
+
+def task_label(crew: Crew, task: Task) -> str:
+    """Its agent, or else its kind."""
+    kind = task.kind
+    return crew.config.label_of(task.agent) or crew.say(Reason(kind, _TASKS.get(kind, "任务")))
