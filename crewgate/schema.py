@@ -23,7 +23,7 @@ _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|[smhd])\s*")
 class Invalid(ErrorWithReason, ValueError):
     """Raised by a validator to point at a key below the one that it validates."""
 
-    def __init__(self, message: Reason | str, *at: str | int) -> None:
+    def __init__(self, message: Reason, *at: str | int) -> None:
         super().__init__(message)
         self.at: KeyPath = at
 

@@ -5,6 +5,7 @@ from collections import Counter
 from crewgate.phrases import Phrase
 from gateway.core.chat_commands import Command
 from gateway.core.intake.arrivals import Arrival
+from gateway.core.labels import task_label
 from orchestration.crew import Crew
 from orchestration.workflows.state import Run
 from store import outages, platform_calls, runs, tasks
@@ -45,7 +46,7 @@ def _who(crew: Crew, task: Task, title: str) -> str:
     """The project, the stage and the agent, as far as the task has them."""
     step = Payload.of(task).step
     parts = (title, f"`{step}`" if step else "", crew.config.label_of(task.agent))
-    return " · ".join(filter(None, parts)) or task.kind
+    return " · ".join(filter(None, parts)) or task_label(crew, task)
 
 
 def _status(tx: Tx, arrival: Arrival, _: str) -> str:

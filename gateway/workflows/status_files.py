@@ -13,7 +13,7 @@ import structlog
 from agents.files import disk
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
-from crewgate.phrases import Phrase
+from crewgate.phrases import Phrase, Reason
 from crewgate.schema import Invalid
 from gateway.core.admins import tell_admins
 from gateway.core.changes import Changes
@@ -115,7 +115,11 @@ class StatusFileSync:
                 return True
             if not _is_settled(path, stamp, has_shrunk=False):
                 return False
-            fault = f"{path}: {error.strerror}" if isinstance(error, OSError) else str(error)
+            fault = team.crew.say(
+                Reason.quoted(str(error.strerror)).about(str(path))
+                if isinstance(error, OSError)
+                else error.reason
+            )
             await store.retry_idempotent(
                 _report, team, name, fault.replace(f"{team.crew.folder}/", "")
             )
@@ -154,8 +158,12 @@ def _revision_of(tx: Tx, name: str, stated: int | None) -> int:
     written = _WRITTEN.get(tx, name) or 0
     if stated and stated <= written - REVISIONS_KEPT:
         raise InputError(
-            f"projects/{name}/{status_file.NAME}: revision {stated} is too old to tell what was "
-            "changed in it. Empty the file, and edit the one that is then written."
+            Reason(
+                f"projects/{name}/{status_file.NAME}: revision {stated} is too old to tell what was "
+                "changed in it. Empty the file, and edit the one that is then written.",
+                f"projects/{name}/{status_file.NAME}: 版本 {stated} 太旧，无法判断改动了什么。"
+                "请清空文件，再编辑随后重新生成的内容。",
+            )
         )
     return written
 
@@ -188,7 +196,7 @@ def _apply(
             edits = status_file.difference(before, after)
             boards.change(tx, crew, run, edits, author=None, goal=goal, cause=cause)
     except Invalid as error:
-        raise InputError(YamlFile(path, text).point_at(error.at, str(error))) from None
+        raise InputError(YamlFile(path, text).locate(error.at, error.reason)) from None
     _TEXTS.within(name).put(tx, _revision_of(tx, name, after.revision), text)  # taken up once
 
 

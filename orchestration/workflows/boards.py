@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationError
 
 from crewgate.errors import InputError, NotFoundError
+from crewgate.phrases import Reason
 from crewgate.schema import Invalid, Many, Section, nearest
 from orchestration.crew import Crew
 from orchestration.workflows import changes as change_log
@@ -32,7 +33,12 @@ _OTHER_SPELLINGS = {
 def _status(word: str) -> str:
     plain = word.strip().lower().replace("-", "_").replace(" ", "_")
     if (status := _OTHER_SPELLINGS.get(plain, plain)) not in _STATUSES:
-        raise ValueError(f"unknown status. {nearest(plain, _STATUSES)}")
+        raise Invalid(
+            Reason(
+                f"unknown status. {nearest(plain, _STATUSES)}",
+                f"未知的状态。{nearest(plain, _STATUSES).zh}",
+            )
+        )
     return status
 
 
@@ -78,11 +84,21 @@ def create(
     """Raises `InputError` or `Invalid` before it writes."""
     try:
         valid_name(name)
-    except ValueError as error:
-        raise InputError(f"`{name}` cannot name a project: {error}") from None
+    except Invalid as error:
+        raise InputError(
+            Reason(
+                f"`{name}` cannot name a project: {error}",
+                f"`{name}` 不能用作项目名：{error.reason.zh}",
+            )
+        ) from None
     tx.lock(f"project:{name}")
     if runs.newest(tx, runs.PROJECT, name):
-        raise InputError(f"There is already a project `{name}`. Change it, or use another name.")
+        raise InputError(
+            Reason(
+                f"There is already a project `{name}`. Change it, or use another name.",
+                f"已经有项目 `{name}` 了。请修改它，或换一个名称。",
+            )
+        )
     graph = changed_graph(crew, template, stages)
     own = () if given.started_by == "file" else stages
     deliver_to = crew.reach(tx, template.deliver_to) if template and template.deliver_to else None
@@ -190,19 +206,29 @@ def _failed(run: Run) -> set[str]:
     return {name for name in run.graph.steps if run.steps[name].status == "failed"}
 
 
-def _ordering_fault(old: Graph, new: Graph) -> str | None:
+def _ordering_fault(old: Graph, new: Graph) -> Reason | None:
     """Why the new order cannot work. An editor cannot see the template's verdicts on a board."""
     for name, verdict in sorted(old.loops ^ new.loops):
         before, after = (each.branches.get(name, {}).get(verdict) for each in (old, new))
         if before == after:
             side = "after" if (name, verdict) in new.loops else "before"
-            return f"`{after}` must stay {side} `{name}`, whose verdict {verdict} leads to it"
+            return Reason(
+                f"`{after}` must stay {side} `{name}`, whose verdict {verdict} leads to it",
+                f"`{name}` 的结论 {verdict} 会转到 `{after}`，"
+                f"因此后者必须排在它之{'后' if side == 'after' else '前'}",
+            )
     if lost := new.unreached() - old.unreached():
-        return f"nothing would lead to `{min(lost)}`; give it a `blocked_by`"
+        return Reason(
+            f"nothing would lead to `{min(lost)}`; give it a `blocked_by`",
+            f"没有任何阶段会转到 `{min(lost)}`，请给它加上 `blocked_by`",
+        )
     for name, step in new.steps.items():
         is_moved = name not in old.steps or step.blocked_by != old.steps[name].blocked_by
         if is_moved and (rivals := new.rival_blockers(step)):
-            return f"`{name}` would never start, because only one of {' and '.join(rivals)} runs"
+            return Reason(
+                f"`{name}` would never start, because only one of {' and '.join(rivals)} runs",
+                f"`{name}` 永远不会开始，因为 {'、'.join(rivals)} 中只有一个会运行",
+            )
     return None
 
 
@@ -267,18 +293,23 @@ def changed_graph(crew: Crew, workflow: Workflow | None, changes: Changes) -> Gr
             if stage.owner:
                 keys["agent"] = [crew.router.names.get(each) or each for each in stage.owner]
             if name not in steps and not (stage.owner or stage.approve or stage.run):
-                raise Invalid("a new stage needs an `owner`", "stages", name)
+                raise Invalid(
+                    Reason("a new stage needs an `owner`", "新阶段需要 `owner`"), "stages", name
+                )
             steps[name] = steps.get(name, {"id": name, "blocked_by": ()}) | keys
     if not steps:
-        raise Invalid("a project needs at least one stage", "stages")
+        raise Invalid(
+            Reason("a project needs at least one stage", "项目至少需要一个阶段"), "stages"
+        )
     try:
         return checked(crew, Workflow.model_validate(document | {"steps": list(steps.values())}))
     except ValidationError as error:
         detail = error.errors()[0]
         cause = detail.get("ctx", {}).get("error")
-        fault, at = str(cause or detail["msg"]), (*detail["loc"], *getattr(cause, "at", ()))
+        fault = cause.reason if isinstance(cause, Invalid) else Reason.quoted(detail["msg"])
+        at = (*detail["loc"], *getattr(cause, "at", ()))
     except Invalid as error:
-        fault, at = str(error), error.at
+        fault, at = error.reason, error.at
     raise Invalid(fault, *_in_stages(at, list(steps)))
 
 

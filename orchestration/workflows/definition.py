@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from agents.output import JsonSchema
+from crewgate.phrases import Reason
 from crewgate.schema import Destination, Duration, Invalid, Many, Section
 from crewgate.text import Unquoted
 from orchestration.cron import valid_cron
@@ -31,13 +32,23 @@ StepKind = Literal["agent", "message", "check", "approval", "run"]
 
 def valid_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w-]{0,63}", name):
-        raise ValueError("write up to 64 letters, digits, - and _")
+        raise Invalid(
+            Reason(
+                "write up to 64 letters, digits, - and _",
+                "最多 64 个字符，只能包含字母、数字、- 和 _",
+            )
+        )
     return name
 
 
 def _question(text: Any) -> Any:
     if str(text).lower() in (*YES, *NO):
-        raise ValueError('write the question to ask, as in "Publish this?", or leave the key out')
+        raise Invalid(
+            Reason(
+                'write the question to ask, as in "Publish this?", or leave the key out',
+                "请写出要问的问题，例如“可以发布吗？”，或者删除这一项",
+            )
+        )
     return text
 
 
@@ -52,15 +63,30 @@ def _as_typed(value: Any) -> Any:
 
 def _listed(items: Any) -> Any:
     if not (isinstance(items, list) or (isinstance(items, str) and any(paths_in(items)))):
-        raise ValueError("write a list, or a reference such as ${plan.questions}")
+        raise Invalid(
+            Reason(
+                "write a list, or a reference such as ${plan.questions}",
+                "请写列表，或 ${plan.questions} 这样的引用",
+            )
+        )
     if len(items) == 1 and isinstance(items[0], Unquoted):
-        raise ValueError("write a list as [a, b], with plain commas; quote an item that holds one")
+        raise Invalid(
+            Reason(
+                "write a list as [a, b], with plain commas; quote an item that holds one",
+                "列表请写成 [a, b]，用半角逗号分隔；本身含逗号的项请加引号",
+            )
+        )
     return items
 
 
 def _plain(wanted: Any) -> Any:
     if wanted is None or isinstance(wanted, dict):
-        raise ValueError("write a value or a list. For a field inside another, write `outer.inner`")
+        raise Invalid(
+            Reason(
+                "write a value or a list. For a field inside another, write `outer.inner`",
+                "请写一个值或列表。嵌套的字段请写成 `outer.inner`",
+            )
+        )
     return wanted
 
 
@@ -77,7 +103,13 @@ class Trigger(Section):
     @model_validator(mode="after")
     def _filter_needs_a_webhook(self) -> Self:
         if self.filter and not self.webhook:
-            raise Invalid("a filter chooses among a webhook's events; add `webhook`", "filter")
+            raise Invalid(
+                Reason(
+                    "a filter chooses among a webhook's events; add `webhook`",
+                    "过滤条件用于筛选 webhook 事件，请添加 `webhook`",
+                ),
+                "filter",
+            )
         return self
 
 
@@ -115,7 +147,12 @@ class Step(Section):
         branches = given if isinstance(given, dict) else {"any": given}
         for verdict, target in branches.items():
             if not re.search(r"[^\W_]", str(verdict)) or not isinstance(target, str | int):
-                raise ValueError("write a step's id, or branches as in {APPROVED: a, REVISE: b}")
+                raise Invalid(
+                    Reason(
+                        "write a step's id, or branches as in {APPROVED: a, REVISE: b}",
+                        "请写步骤的 id，或 {APPROVED: a, REVISE: b} 这样的分支",
+                    )
+                )
         if isinstance(given, dict):
             return {str(verdict).strip(): str(to) for verdict, to in given.items()}
         return str(given)
@@ -124,36 +161,102 @@ class Step(Section):
     @classmethod
     def _not_reserved(cls, name: str) -> str:
         if name in _RESERVED:
-            raise ValueError(f"`{name}` has a meaning of its own; choose another id")
+            raise Invalid(
+                Reason(
+                    f"`{name}` has a meaning of its own; choose another id",
+                    f"`{name}` 是保留字，请换一个 id",
+                )
+            )
         return name
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
         if self.agent and self.message:
-            raise Invalid("a step has `agent` or `message`, not both", "message")
+            raise Invalid(
+                Reason(
+                    "a step has `agent` or `message`, not both",
+                    "一个步骤不能同时有 `agent` 和 `message`",
+                ),
+                "message",
+            )
         if not (self.agent or self.message or self.check or self.approve or self.run):
-            raise Invalid("add `agent`, `approve`, `message`, `check` or `run`")
+            raise Invalid(
+                Reason(
+                    "add `agent`, `approve`, `message`, `check` or `run`",
+                    "请添加 `agent`、`approve`、`message`、`check` 或 `run`",
+                )
+            )
         if self.message and self.run:
-            raise Invalid("a step has `run` or `message`, not both", "message")
+            raise Invalid(
+                Reason(
+                    "a step has `run` or `message`, not both",
+                    "一个步骤不能同时有 `run` 和 `message`",
+                ),
+                "message",
+            )
         if self.kind == "run" and self.verdicts:
-            raise Invalid("`run` gives no verdict; branch on a `check` in the next step", "next")
+            raise Invalid(
+                Reason(
+                    "`run` gives no verdict; branch on a `check` in the next step",
+                    "`run` 不产生结论，请在下一步用 `check` 分支",
+                ),
+                "next",
+            )
         for key, needed in _NEEDS:
             if getattr(self, key) and not getattr(self, needed):
                 name = type(self).model_fields[key].alias or key
-                raise Invalid(f"this needs `{needed}` in the same step", name)
+                raise Invalid(
+                    Reason(
+                        f"this needs `{needed}` in the same step",
+                        f"这一项需要同一步骤中有 `{needed}`",
+                    ),
+                    name,
+                )
         if self.message and (self.approve or self.check or self.verdicts):
-            raise Invalid("a message is sent at once; check or decide in a step before", "message")
+            raise Invalid(
+                Reason(
+                    "a message is sent at once; check or decide in a step before",
+                    "消息会立即发出，请在之前的步骤中检查或决定",
+                ),
+                "message",
+            )
         if isinstance(self.next, dict) and len(self.verdicts) < len(self.next):
-            raise Invalid("two of these verdicts mean the same; keep one", "next")
+            raise Invalid(
+                Reason(
+                    "two of these verdicts mean the same; keep one",
+                    "其中两个结论含义相同，请只保留一个",
+                ),
+                "next",
+            )
         is_lone = len(self.verdicts) == 1 and self.agent and not self.approve
         if is_lone and self.verdicts.keys().isdisjoint((APPROVED, REJECTED, REVISE)):
-            raise Invalid("this leaves the agent no choice; add the other verdict", "next")
+            raise Invalid(
+                Reason(
+                    "this leaves the agent no choice; add the other verdict",
+                    "这样成员就没有选择余地了，请补上另一个结论",
+                ),
+                "next",
+            )
         if self.optional and (self.reply_schema or (self.verdicts and not self.approve)):
-            raise Invalid("a step that must give a verdict or JSON always has work", "optional")
+            raise Invalid(
+                Reason(
+                    "a step that must give a verdict or JSON always has work",
+                    "必须给出结论或 JSON 的步骤总是有事要做，不能设为可选",
+                ),
+                "optional",
+            )
         if self.for_each is not None and len(self.agent) != 1:
-            raise Invalid("this needs exactly one `agent`", "for_each")
+            raise Invalid(
+                Reason("this needs exactly one `agent`", "这一项要求恰好有一位 `agent`"), "for_each"
+            )
         if len(set(self.agent)) < len(self.agent):
-            raise Invalid("an agent is listed twice; for copies of one, use `for_each`", "agent")
+            raise Invalid(
+                Reason(
+                    "an agent is listed twice; for copies of one, use `for_each`",
+                    "同一位成员出现了两次；如需多份副本，请用 `for_each`",
+                ),
+                "agent",
+            )
         return self
 
     @property

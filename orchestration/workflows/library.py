@@ -153,7 +153,7 @@ def _check_step(crew: Crew, graph: Graph, step: Step) -> None:
     for key, template in step.templates():
         for path in paths_in(template):
             if fault := _fault_in(graph, step, key, path):
-                raise Invalid(f"${{{'.'.join(path)}}}: {fault}", key)
+                raise Invalid(fault.about(f"${{{'.'.join(path)}}}"), key)
 
 
 def _fault_in(graph: Graph, step: Step, key: str, path: list[str]) -> Reason | None:

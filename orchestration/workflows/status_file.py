@@ -11,6 +11,7 @@ from pydantic import Field
 from agents.files import disk
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
+from crewgate.phrases import Reason
 from crewgate.schema import Destination, Invalid, Section
 from orchestration.crew import Crew
 from orchestration.workflows.boards import Changes, Stage, changed_graph
@@ -51,14 +52,26 @@ def read(path: Path) -> str:
             data = file.read(LARGEST + 1)
         return data.decode("utf-8-sig", "replace" if len(data) > LARGEST else "strict")
     except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(
+            Reason(
+                f"{path}: this is not UTF-8 text. Save it as UTF-8.",
+                f"{path}: 不是 UTF-8 文本，请另存为 UTF-8。",
+            )
+        ) from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(
+            Reason(f"{path}: {error.strerror}", f"{path}: “{error.strerror}”")
+        ) from None
 
 
 def parse(path: Path, text: str) -> StatusFile:
     if len(text.encode(errors="replace")) > LARGEST:
-        raise InputError(f"{path}: this is larger than {LARGEST:,} bytes")
+        raise InputError(
+            Reason(
+                f"{path}: this is larger than {LARGEST:,} bytes",
+                f"{path}: 文件超过了 {LARGEST:,} 字节",
+            )
+        )
     return YamlFile(path, text).load(StatusFile)
 
 
@@ -76,7 +89,7 @@ def validate(crew: Crew, path: Path, text: str) -> None:
             require_place(crew, file.deliver_to, "deliver_to")
         changed_graph(crew, None, stages)
     except Invalid as error:
-        raise InputError(YamlFile(path, text).point_at(error.at, str(error))) from None
+        raise InputError(YamlFile(path, text).locate(error.at, error.reason)) from None
 
 
 def _scalar(text: str) -> str:

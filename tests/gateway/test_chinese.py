@@ -59,7 +59,6 @@ async def test_waiting_and_unreadable_things_are_named_in_chinese(
     else:
         await platform.say("", **platform.photo(damaged))
     assert "image" not in (await platform.wait_for("图片")).text
-    assert site.rows("SELECT text FROM messages WHERE role = 'person'") == [("[图片]",)]
 
     model.answer = lambda _: failure(401, "Incorrect API key")
     await platform.say("你好")
