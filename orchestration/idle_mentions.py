@@ -55,9 +55,7 @@ def _asked_in_vain(crew: Crew, history: Journal, reply: Reply) -> list[str]:
         return []
     names = crew.router.names
     taking_part = {names.get(s.who) for each in of_type(InputEntry, entries) for s in each.spans}
-    taking_part.update(task.origin.chain)
-    if task.origin.address.kind == "group":
-        taking_part.update(each.id for each in names.mentioned_in(task.input))
+    taking_part.update(task.origin.chain, (each.id for each in names.mentioned_in(task.input)))
     return [label for agent, label in idle.items() if agent not in taking_part]
 
 

@@ -30,10 +30,11 @@ def _within_reach(arrival: Arrival) -> dict[str, Graph]:
     """An admin may start any workflow; others, those whose agents are of this chat's team."""
     crew = arrival.team.crew
     team = set(crew.router.team(arrival.place, arrival.other_accounts))
+    may_start_any = arrival.access.admin and arrival.place.limited_to is None
     return {
         name: graph
         for name, graph in crew.part(workflows).items()
-        if arrival.access.admin or all(team.issuperset(s.agent) for s in graph.steps.values())
+        if may_start_any or all(team.issuperset(s.agent) for s in graph.steps.values())
     }
 
 

@@ -88,7 +88,10 @@ async def test_message_sends_only_open_files_to_allowed_chats(site, use, telegra
     channels = {"telegram": {"main": telegram.account()}}
     await site.configure([agent, TEAM[1]], channels=channels).start()
     await use("write", path="report.txt", content="first")
-    assert await use("message", text="@b see", files="report.txt") == "Posted."
+    assert (
+        await use("message", text="@b see", files="report.txt")
+        == "Posted. @b woke nobody: no mention here does."
+    )
     await use("write", path="report.txt", content="second")
     refused = await use.all(
         call("message", files=[str(site.path / "crewgate.yaml")]),

@@ -91,3 +91,10 @@ async def test_a_direct_chat_stays_with_its_agent(say_to_lead, model):
     assert "direct chat with lead" in await say_to_lead("/agent pm")
     await say_to_lead("between us: is the spec that @pm wrote any good?")
     assert asked(model) == ["lead"]
+
+
+async def test_an_admins_workflows_are_limited_too(site, telegram):
+    site.write("workflows/plan.yaml", "steps: [{id: a, agent: lead, task: go}]")
+    chat = PlatformChat(site, telegram)
+    await chat.start(TEAM, BOB | {"admin": True})
+    assert "No workflow" in await chat.say("/workflow run plan now", user=telegram.BOB)
