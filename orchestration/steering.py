@@ -208,7 +208,8 @@ def _join(tx: Tx, crew: Crew, claim: Task, messages: Sequence[Task]) -> Steering
         entry.joined = [*entry.joined, message.id]
         tasks.join(tx, message, work)
         if message.message:
-            entry.messages = [*entry.messages, message.message]
+            earlier = TurnPayload.of(message).earlier_parts
+            entry.messages = [*entry.messages, *earlier, message.message]
             why = crew.say(_JOINED, who=who, request=work.request)
             receipts.add_to_why(tx, message.message, why)
         last_from[message.origin.source] = message

@@ -98,6 +98,7 @@ def opening_input(
         tasks.join(tx, asking[-1], task)
     given = {each.message for each in asking} | {each.reply for each in results}
     given.update(messages_that_steered(entries))
+    given.update(part for each in asking for part in TurnPayload.of(each).earlier_parts)
     before = min((each.message for each in behind if each.message), default=None)
     missed, seen = _missed(tx, task, entries, given, before)
 

@@ -27,11 +27,9 @@ class Receipt(NamedTuple):
 
 _c = receipts.c
 _by_account = _c.account == bindparam("account")
-_SEEN = Sql(
-    select(_c.id).where(
-        _by_account, _c.chat == bindparam("chat"), _c.platform_id == bindparam("platform_id")
-    )
-)
+_this_copy = _by_account, _c.chat == bindparam("chat"), _c.platform_id == bindparam("platform_id")
+_FIND = Query(Receipt, select(receipts).where(*_this_copy))
+_SET_TIER = Sql(update(receipts).where(_c.message == bindparam("of_message")).values(bound("tier")))
 _OF_MESSAGE = Query(Receipt, select(receipts).where(_c.message == bindparam("message")))
 _ADD = Sql(insert(receipts).values(bound(*(c.name for c in receipts.c if c.name != "id"))))
 _AMEND = Sql(
@@ -57,9 +55,12 @@ def account_of(address: Address) -> str:
     return f"{address.channel}:{address.account}"
 
 
+def find(tx: Tx, address: Address, platform_id: str) -> Receipt | None:
+    return tx.first(_FIND, account=account_of(address), chat=address.chat, platform_id=platform_id)
+
+
 def exists(tx: Tx, address: Address, platform_id: str) -> bool:
-    account = account_of(address)
-    return bool(tx.first(_SEEN, account=account, chat=address.chat, platform_id=platform_id))
+    return find(tx, address, platform_id) is not None
 
 
 def of_message(tx: Tx, message: int) -> list[Receipt]:
@@ -94,6 +95,10 @@ def amend(tx: Tx, message: int, agent: str, why: str) -> None:
 
 def add_to_why(tx: Tx, message: int, more: str) -> None:
     tx.run(_ADD_TO_WHY, of_message=message, more=more)
+
+
+def set_tier(tx: Tx, message: int, tier: str) -> None:
+    tx.run(_SET_TIER, of_message=message, tier=tier)
 
 
 def latest(tx: Tx, room: str, most: int) -> list[Receipt]:

@@ -23,7 +23,7 @@ from channels.parts import Part
 from channels.previews import EditedMessage
 from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, PreviewMessage
 from crewgate.errors import DeliveryError
-from crewgate.message import Address, Attachment, Outbound
+from crewgate.message import Address, Attachment, InboundEvent, Outbound
 from crewgate.phrases import Reason
 
 _LARGEST_UPLOAD, _LARGEST_DOWNLOAD = 10 * MEGABYTE, 50 * MEGABYTE
@@ -108,14 +108,15 @@ class Discord:
     async def _handle(
         self, reader: DiscordParser, backlog: Backlog, events: Sequence[tuple[str, Any]]
     ) -> bool:
-        inbound, presses = [], []
+        inbound: list[InboundEvent] = []
+        presses = []
         for event, data in events:
             if event in ("READY", "RESUMED"):
                 await self._port.connected(self._me)
                 backlog.connected(self._socket.session_id, resumed=event == "RESUMED")
             with skipping_unreadable("discord", self._port.account):
-                if message := await reader.read(event, data):
-                    inbound.append(message)
+                if news := await reader.read(event, data):
+                    inbound += news
                     presses += [data] if event == "INTERACTION_CREATE" else []
         await backlog.accept(inbound)
         await asyncio.gather(*map(self._acknowledge, presses))

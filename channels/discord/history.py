@@ -11,7 +11,7 @@ from channels.backlog import retry_rate_limited
 from channels.discord.client import Client, DiscordError
 from channels.discord.parse import DiscordParser
 from channels.incoming import Json, skipping_unreadable
-from crewgate.message import Inbound
+from crewgate.message import Inbound, Recall
 
 PAGE = 100
 
@@ -63,15 +63,15 @@ class DiscordHistory:
     async def _messages_in(self, guild: str, channel: str, after: str) -> list[Inbound]:
         """Unlike an event, a message in history names neither its server nor its author's roles."""
         members: dict[str, Json] = {}
-        inbound = []
+        inbound: list[Inbound | Recall] = []
         async for data in self._paged(f"/channels/{channel}/messages", after):
             with skipping_unreadable("discord", self._reader.account):
                 user = data["author"]["id"]
                 if guild and user not in members and not data["author"].get("bot"):
                     members[user] = await self._look_up(f"/guilds/{guild}/members/{user}", {})
                 known = {"guild_id": guild, "member": members.get(user)}
-                inbound.append(await self._reader.read("MESSAGE_CREATE", data | known))
-        return list(filter(None, inbound))
+                inbound += await self._reader.read("MESSAGE_CREATE", data | known)
+        return [each for each in inbound if isinstance(each, Inbound)]
 
     async def _paged(self, path: str, after: str) -> AsyncIterator[Json]:
         while True:

@@ -1,13 +1,14 @@
 """Turns events from Discord's Gateway into inbound messages."""
 
 import re
+from collections.abc import Sequence
 
 from discord import InteractionType, MessageFlags, MessageType
 
 from channels.discord.client import Client
 from channels.incoming import Json, attachment_of, quote_forwarded
 from channels.protocol import Bot
-from crewgate.message import Address, Attachment, Inbound, Mention, Sender
+from crewgate.message import Address, Attachment, Inbound, Mention, Recall, Sender
 
 _USER_MESSAGES = (MessageType.default.value, MessageType.reply.value)
 _THREADS = (10, 11, 12)
@@ -20,21 +21,24 @@ class DiscordParser:
         self._parents: dict[str, str] = {}  # by channel; empty unless it is a thread
         self._own_roles: dict[str, set[str]] = {}  # by server
 
-    async def read(self, event: str, data: Json) -> Inbound | None:
+    async def read(self, event: str, data: Json) -> Sequence[Inbound | Recall]:
         """If a look-up fails, the connection ends, and Discord replays the event on the next one."""
         match event:
             case "MESSAGE_CREATE" if data.get("type", 0) in _USER_MESSAGES:
                 # A post through our webhook has our application's id, which is the bot's.
                 is_ours = self._me.id in (data["author"]["id"], data.get("application_id"))
-                return None if is_ours else await self._message(data)
+                return [] if is_ours else [await self._message(data)]
             case "INTERACTION_CREATE" if data["type"] == InteractionType.component.value:
-                return await self._button_press(data)
+                return [await self._button_press(data)]
+            case "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK":
+                address = await self._address(data)
+                return [Recall(address, each) for each in data.get("ids") or [data["id"]]]
             case "GUILD_CREATE":
                 for channel in (*data.get("channels", ()), *data.get("threads", ())):
                     self._remember_parent(channel)
             case "THREAD_CREATE" | "CHANNEL_CREATE":
                 self._remember_parent(data)
-        return None
+        return []
 
     async def _message(self, data: Json) -> Inbound:
         guild, member = data.get("guild_id", ""), data.get("member") or {}
@@ -57,6 +61,7 @@ class DiscordParser:
         for snapshot in data.get("message_snapshots", ()):
             text += "\n" + quote_forwarded(snapshot["message"].get("content", ""))
             attachments += _attachments(snapshot["message"])
+        attachments += _attachments(data.get("referenced_message") or {})
         is_reply = data.get("type") == MessageType.reply.value
         return Inbound(
             await self._address(data),

@@ -17,20 +17,21 @@ from crewgate.message import (
     ChatKind,
     Inbound,
     InboundEvent,
+    Recall,
     Sender,
 )
 from crewgate.phrases import Phrase
 
 MESSAGE, PRESS = "im.message.receive_v1", "card.action.trigger"
 JOINED, REMOVED = "im.chat.member.bot.added_v1", "im.chat.member.bot.deleted_v1"
-DISBANDED = "im.chat.disbanded_v1"
+DISBANDED, RECALLED = "im.chat.disbanded_v1", "im.message.recalled_v1"
 
 _PRESSED = Phrase("Received", "已收到")
 
 
 @dataclass(frozen=True, slots=True)
 class ParsedEvent:
-    inbound: Inbound | ChatChange | None = None
+    inbound: Inbound | ChatChange | Recall | None = None
     answer: Mapping[str, Any] = field(default_factory=dict)  # the response to Feishu
     topic: str = ""  # the thread to use if the group turns out to be a topic group
 
@@ -77,6 +78,8 @@ class FeishuParser:
             if kind == PRESS:
                 toast = {"type": "info", "content": _PRESSED(self._port.language)}
                 return ParsedEvent(self._button_press(header, event), {"toast": toast})
+            if kind == RECALLED:
+                return ParsedEvent(Recall(self._address(event["chat_id"]), event["message_id"]))
             if kind in (JOINED, REMOVED, DISBANDED):
                 by = _sender(ids) if (ids := event.get("operator_id")) else None
                 address = self._address(event["chat_id"])

@@ -43,7 +43,10 @@ NEEDS = (
     ScopeNeed("update its cards", ("im:message:update", "im:message:send_as_bot", _BROAD)),
     ScopeNeed("stream replies", ("cardkit:card:write",)),
     ScopeNeed("show that a message was seen", ("im:message.reactions:write_only", _BROAD)),
-    ScopeNeed("read files, quotes and forwarded messages", ("im:message:readonly", _BROAD)),
+    ScopeNeed(
+        "read files, quotes and forwarded messages, and notice recalls",
+        ("im:message:readonly", _BROAD),
+    ),
     ScopeNeed("send files and images", ("im:resource", "im:resource:upload")),
     ScopeNeed(
         "notice being added to a group",

@@ -23,7 +23,7 @@ from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, PreviewMess
 from channels.slack import Settings, render
 from channels.slack.client import Client, missing_scope
 from channels.slack.history import SlackHistory
-from channels.slack.parse import SlackParser, plain_text
+from channels.slack.parse import SlackParser, file_attachment, plain_text
 from channels.sockets import batches
 from crewgate.errors import CrewgateError, DeliveryError
 from crewgate.json_reader import read_json
@@ -118,7 +118,8 @@ class Slack:
             web = self._client.web
             thread = web.conversations_replies(channel=address.chat, ts=attachment.ref, limit=1)
             first = (await self._client.answer(thread))["messages"][0]
-            return Fetched(text=plain_text(first.get("text", "")))
+            files = tuple(map(file_attachment, first.get("files", ())))
+            return Fetched(text=plain_text(first.get("text", "")), attachments=files)
         if "files:read" in (self._missing_scopes or ()):  # Slack would answer with its sign-in page
             raise missing_scope("files:read")
         url, settings = attachment.ref, self._settings

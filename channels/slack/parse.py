@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from channels.incoming import Json, attachment_of, quote_forwarded
 from channels.protocol import Bot
-from crewgate.message import Address, Attachment, ChatChange, Inbound, Mention, Sender
+from crewgate.message import Address, Attachment, ChatChange, Inbound, Mention, Recall, Sender
 
 _USER_MESSAGES = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
 _USER = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
@@ -22,7 +22,7 @@ class SlackParser:
     name_of: Callable[[str], Awaitable[str]]
     commands: Collection[str]
 
-    async def read(self, envelope: Json) -> Inbound | ChatChange | None:
+    async def read(self, envelope: Json) -> Inbound | ChatChange | Recall | None:
         payload = envelope.get("payload", {})
         match envelope.get("type"):
             case "events_api":
@@ -33,13 +33,15 @@ class SlackParser:
                 return await self._slash_command(payload)
         return None
 
-    async def event(self, event: Json, team: str) -> Inbound | ChatChange | None:
+    async def event(self, event: Json, team: str) -> Inbound | ChatChange | Recall | None:
         match event["type"]:
             # One post can raise both, under one `ts`.
             case "message" | "app_mention" if event.get("subtype") in _USER_MESSAGES:
                 # A post under an agent's name has no user.
                 is_ours = event.get("user") == self.me.id or event.get("bot_id") == self.bot_id
                 return None if is_ours else await self._message(event, team)
+            case "message" if event.get("subtype") == "message_deleted":
+                return Recall(self._address(event["channel"]), event["deleted_ts"])
             case "member_joined_channel" if event["user"] == self.me.id:
                 by = await self._person(event["inviter"]) if event.get("inviter") else None
                 return ChatChange(self._address(event["channel"]), "joined", by)
@@ -62,7 +64,7 @@ class SlackParser:
                 quote, author = plain_text(shared.get("text", "")), shared.get("author_name", "")
                 text = f"{text}\n{quote_forwarded(quote, author)}".lstrip()
                 files += shared.get("files", ())
-        attachments = tuple(map(_attachment, files))
+        attachments = tuple(map(file_attachment, files))
         if address.thread and event.get("parent_user_id", self.me.id) != self.me.id:
             attachments += (Attachment("quote", address.thread),)
         return Inbound(
@@ -130,7 +132,7 @@ def _unescaped(text: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
-def _attachment(file: Json) -> Attachment:
+def file_attachment(file: Json) -> Attachment:
     url = file.get("url_private_download") or file.get("url_private", "")
     name, voice = file.get("name", ""), file.get("subtype") == "slack_audio"
     return attachment_of(url, name, file.get("mimetype", ""), file.get("size", 0), voice=voice)

@@ -14,13 +14,8 @@ from channels.telegram.client import POLL_SECONDS, Client, WebhookInTheWay
 from channels.telegram.sending import TelegramSender
 from channels.webhooks import json_object, same
 from crewgate.errors import DeliveryError
-from crewgate.message import Inbound
 
 log = structlog.get_logger()
-
-ALBUM_SECONDS = 0.6
-_ALBUM_WAITS = 5
-_BATCH = 100
 
 
 class _TelegramBot(TelegramSender):
@@ -89,8 +84,6 @@ class PollingBot(_TelegramBot):
         await self._connected(me)
         offset = None
         while True:
-            if any(map(parse.album_of, updates)):
-                updates = await self._with_whole_albums(updates, offset, me)
             await self._accept(updates, me)
             # Ids start again anywhere after an idle week, when an old offset would discard them.
             offset = updates[-1]["update_id"] + 1 if updates else None
@@ -100,26 +93,6 @@ class PollingBot(_TelegramBot):
         updates: list[Json] = await self._client.call(
             "getUpdates", offset=offset, timeout=seconds, allowed_updates=parse.WANTED
         )
-        return updates
-
-    async def _with_whole_albums(
-        self, updates: list[Json], offset: int | None, me: Bot
-    ) -> list[Json]:
-        """An album has no end marker, so poll again, without acknowledging, until none grows."""
-        for _ in range(_ALBUM_WAITS):
-            albums = list(filter(parse.album_of, updates))
-            waiting = {each.address.chat for each in parse.read(albums, self._port.account, me)}
-            # Other chats need not wait; the gateway drops their second copies.
-            inbound = parse.read(updates, self._port.account, me)
-            messages = (each for each in inbound if isinstance(each, Inbound))
-            if others := [each for each in messages if each.address.chat not in waiting]:
-                await self._port.accept(*others)
-            await asyncio.sleep(ALBUM_SECONDS)
-            updates = await self._poll(offset, 0)
-            if len(albums) == sum(map(bool, map(parse.album_of, updates))):
-                break
-        if len(updates) == _BATCH and (cut := parse.album_of(updates[-1])):  # the rest is behind it
-            return updates[: list(map(parse.album_of, updates)).index(cut)] or updates
         return updates
 
 

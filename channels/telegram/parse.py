@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from channels.incoming import Json, attachment_of, quote_forwarded, skipping_unreadable
 from channels.protocol import Bot
@@ -13,6 +13,7 @@ from crewgate.message import Address, Attachment, ChatChange, ChatKind, Inbound,
 
 WANTED = ["message", "callback_query", "my_chat_member"]
 
+_LONGEST_TEXT = 4096
 _GROUPS = ("group", "supergroup")  # in a channel, a greeting would go to every subscriber
 _COMMAND_FOR = re.compile(r"(/\w+)(@\w+)", re.ASCII)
 _USERNAME = re.compile(r"(?<![\w@])@\w+", re.ASCII)
@@ -26,26 +27,13 @@ _MEDIA = frozenset({*_UNREADABLE, "photo", "voice", "document", "audio", "video"
 
 
 def read(updates: Sequence[Json], account: str, me: Bot) -> list[Inbound | ChatChange]:
-    """An album's items become one message. An update that cannot be read is logged and skipped."""
+    """An update that cannot be read is logged and skipped."""
     inbound: list[Inbound | ChatChange] = []
-    albums: dict[tuple[str, str], int] = {}
     for update in updates:
-        found = None
         with skipping_unreadable("telegram", account):
-            found = _read_one(update, account, me)
-        if isinstance(found, Inbound) and (album := album_of(update)):
-            index = albums.setdefault((found.address.chat, album), len(inbound))
-            if index < len(inbound) and isinstance(earlier := inbound[index], Inbound):
-                inbound[index] = _merge_album(earlier, found)
-                continue
-        if found:
-            inbound.append(found)
+            if found := _read_one(update, account, me):
+                inbound.append(found)
     return inbound
-
-
-def album_of(update: Json) -> str:
-    message = update.get("message")
-    return str(message.get("media_group_id", "")) if isinstance(message, dict) else ""
 
 
 def message_to_answer(inbound_id: str, bot_id: str) -> int | None:
@@ -98,7 +86,7 @@ def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
             text, called = command[1] + text[command.end() :], True
         mentions += _bot_mentions(text, me)
     sender, message_id = _sender(message), str(message["message_id"])
-    shared_id = reply_to = reply_author = quote = ""
+    shared_id = reply_to = reply_author = quote = quoted_album = ""
     if message["chat"]["type"] == "group":  # each bot has its own numbers in a basic group
         alike = (sender.id, message["date"], written, [(a.kind, a.size) for a in attachments])
         shared_id = hashlib.sha256(ascii(alike).encode()).hexdigest()[:24]
@@ -108,8 +96,10 @@ def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
         author = replied.get("from", {})
         reply_to, reply_author = str(replied["message_id"]), str(author.get("id", ""))
         quote = _raw_text(replied)
-        if not author.get("is_bot"):
-            attachments += tuple(each for each in _media(replied) if each.kind != "other")
+        quoted_album = str(replied.get("media_group_id", ""))
+    else:
+        replied = message.get("external_reply", {})  # to a message of another chat
+    attachments += tuple(each for each in _media(replied) if each.kind != "other")
     return Inbound(
         address,
         message_id,
@@ -122,19 +112,18 @@ def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
         quote=message["quote"]["text"] if "quote" in message else quote,
         shared_id=shared_id,
         attachments=attachments,
+        album=str(message.get("media_group_id", "")),
+        quoted_album=quoted_album,
+        piece=_piece(message),
     )
 
 
-def _merge_album(album: Inbound, item: Inbound) -> Inbound:
-    """Takes the last item's id, so that a redelivered album that has grown is not dropped."""
-    return replace(
-        album,
-        id=item.id,
-        text="\n".join(dict.fromkeys(filter(None, (album.text, item.text)))),
-        mentions_bot=album.mentions_bot or item.mentions_bot,
-        mentions=album.mentions + item.mentions,
-        attachments=tuple(dict.fromkeys(album.attachments + item.attachments)),
-    )
+def _piece(message: Json) -> Literal["", "cut", "lines"]:
+    """Apps split a long text at the limit, or at a break in the limit's second half."""
+    length = len((message.get("text") or "").encode("utf-16-le", "surrogatepass")) // 2
+    if "forward_origin" in message:  # several come one by one
+        return "lines"
+    return "cut" if length >= _LONGEST_TEXT else "lines" if length >= _LONGEST_TEXT // 2 else ""
 
 
 def _address(message: Json, account: str) -> Address:

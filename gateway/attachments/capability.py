@@ -6,6 +6,7 @@ from functools import partial
 from gateway.core.accounts import Accounts
 from gateway.core.capability import Capability, Routers
 from gateway.core.intake.arrivals import FETCH_ATTACHMENTS
+from gateway.core.intake.gathering import GATHER, begin_gathering
 from orchestration.crew import Kind
 
 
@@ -16,7 +17,10 @@ class Attachments(Capability):
     def kinds(self) -> Mapping[str, Kind]:
         from gateway.attachments.fetching import begin_fetching_attachments
 
-        return {FETCH_ATTACHMENTS: partial(begin_fetching_attachments, self._accounts)}
+        return {
+            GATHER: begin_gathering,
+            FETCH_ATTACHMENTS: partial(begin_fetching_attachments, self._accounts),
+        }
 
     def routes(self) -> Routers:
         from gateway.attachments import routes

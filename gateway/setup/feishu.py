@@ -20,7 +20,9 @@ from gateway.team.folder import Folder
 
 _ADDONS = {
     "scopes": {"tenant": list(dict.fromkeys(need.scopes[0] for need in NEEDS))},
-    "events": {"items": {"tenant": [events.MESSAGE, events.JOINED, events.REMOVED]}},
+    "events": {
+        "items": {"tenant": [events.MESSAGE, events.RECALLED, events.JOINED, events.REMOVED]}
+    },
     "callbacks": {"items": [events.PRESS]},
 }
 _FAILURES = {

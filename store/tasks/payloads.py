@@ -63,6 +63,7 @@ class TurnPayload(Payload):
     steers: bool = False  # it may join its agent's work that is under way
     heartbeat: bool = False
     images: tuple[str, ...] = ()
+    earlier_parts: tuple[int, ...] = ()  # the messages that its input holds besides the task's own
     schema: Any = None  # the JSON Schema of the reply, instead of its agent's
 
     @classmethod

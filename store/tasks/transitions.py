@@ -203,9 +203,9 @@ def save(tx: Tx, task: Task) -> None:
     tx.signal(REQUEST_CHANGED, task.request)
 
 
-def reassign(tx: Tx, task: Task, agent: str, kind: str = TURN) -> None:
+def reassign(tx: Tx, task: Task, agent: str, kind: str = TURN, lane: str = "") -> None:
     """Queue the task, as it is now, for another agent or as another kind."""
-    lane = lane_of(agent, task.conversation)
+    lane = lane or lane_of(agent, task.conversation)
     stored = {"input": task.input, "payload": task.payload, "attempt": task.attempt.encode()}
     tx.run(_REASSIGN, task=task.id, kind=kind, agent=agent, lane=lane, **stored)
     lanes.advance(tx, lane)

@@ -274,25 +274,6 @@ async def test_a_send_to_a_moved_group_follows_it(join, site, model, telegram):
     await telegram.wait_for("followed", "-100999")
 
 
-async def test_an_album_arrives_as_one_message(join, site, telegram, monkeypatch):
-    line = await join(telegram)
-    heard, accept = [], site.gateway.intake.accept
-
-    async def note(channel, account, news):
-        heard.extend(news)
-        await accept(channel, account, news)
-
-    monkeypatch.setattr(site.gateway.intake, "accept", note)
-    await until(lambda: line.up and telegram.bots["main"].poll)
-    polling = telegram.bots["main"]
-    first = asyncio.create_task(telegram.say("both", media_group_id="7", **telegram.photo(b"1")))
-    await until(lambda: polling.pending and not polling.poll)
-    await asyncio.gather(first, telegram.say("", media_group_id="7", **telegram.photo(b"2")))
-    (album,) = heard
-    fetched = [await line.adapter.fetch(album.address, each) for each in album.attachments]
-    assert (album.text, [each.data for each in fetched]) == ("both", [b"1", b"2"])
-
-
 async def test_what_cannot_be_fetched_is_refused_with_a_reason(join, telegram):
     line = await join(telegram)
     for attachment, reason in [

@@ -102,6 +102,13 @@ class FakeFeishu(FeishuApi):
     async def deliver(self, copies):
         await asyncio.gather(*(self.pusher.deliver(app, event) for app, event in copies))
 
+    async def recall(self, message_id):
+        (message := self.messages[message_id])["deleted"] = True
+        event = {"message_id": message_id, "chat_id": message["chat_id"]}
+        event |= {"recall_time": str(int(time.time() * 1000)), "recall_type": "message_owner"}
+        kind = "im.message.recalled_v1"
+        await self.deliver([(app, self.envelope(app, kind, event)) for app in self.apps.values()])
+
     async def echo(self, post):
         """Feishu never gives a bot its own post, only the other bots."""
         message = {"message_id": post.id, "chat_id": post.chat, "chat_type": "group"}

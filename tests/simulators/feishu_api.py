@@ -44,6 +44,7 @@ class FeishuApi(Platform):
         self.modes = {}  # by chat: how it differs from an ordinary group
         self.chat_gate = None  # an event that looking a chat up waits for
         self.names_take = 0  # seconds, to look names up
+        self.refuses_files_of_bundles = False  # as the docs say; users report that it gives them
         self.fails_on_bundles = False  # when they are read with whole cards
         self.resources, self.cards, self.reactions = {}, {}, {}
         self._uuids, self._sent_at = {}, defaultdict(list)
@@ -258,11 +259,15 @@ class FeishuApi(Platform):
         self._fill(post, app, "interactive", json.loads(content), notifies=False)
         message["body"]["content"] = content
 
-    async def _read(self, request, app):
-        items = [self._message(request)]
+    def _with_forwarded(self, message):
+        items = [message]
         for item in items:
             below = item["message_id"]
             items += [m for m in self.messages.values() if m.get("upper_message_id") == below]
+        return items
+
+    async def _read(self, request, app):
+        items = self._with_forwarded(self._message(request))
         if request.query.get("card_msg_content_type") != "user_card_content":
             reduced = {"body": {"content": '{"title": "Upgrade to see this card"}'}}
             items = [m | reduced if m["msg_type"] == "interactive" else m for m in items]
@@ -274,8 +279,11 @@ class FeishuApi(Platform):
         message, key = self._message(request), request.match_info["key"]
         if message.get("upper_message_id") or message["msg_type"] == "interactive":
             raise Refusal(234043, "Unsupported message type.")
+        if message["msg_type"] == "merge_forward" and self.refuses_files_of_bundles:
+            raise Refusal(234043, "Unsupported message type.")
         is_image = key.startswith("img")
-        if key not in message["body"]["content"] or is_image != (request.query["type"] == "image"):
+        held = "".join(each["body"]["content"] for each in self._with_forwarded(message))
+        if key not in held or is_image != (request.query["type"] == "image"):
             raise Refusal(234003, "File not in msg.")
         kind = "image/png" if is_image else "application/octet-stream"
         return web.Response(body=self.resources[key][1], content_type=kind)

@@ -13,6 +13,15 @@ def spreadsheet(rows):
     return saved.getvalue()
 
 
+def scan(pages):
+    """A PDF that holds only pictures."""
+    from PIL import Image
+
+    first, *rest = (Image.new("RGB", (60, 85), (250, 250, 20 * n)) for n in range(pages))
+    first.save(saved := io.BytesIO(), "PDF", save_all=True, append_images=rest)
+    return saved.getvalue()
+
+
 def pdf(pages):
     """Each page is a list of lines of ASCII."""
     kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import structlog
 
-from crewgate.message import Bounce, Event, Inbound, InboundEvent
+from crewgate.message import Bounce, Event, Inbound, InboundEvent, Recall
 from gateway.core.capability import Capability
 from gateway.core.chat_commands import Command
-from gateway.core.intake import events, groups, messages
+from gateway.core.intake import events, groups, messages, recalls
 from gateway.core.intake.arrivals import Arrival
 from gateway.team.loading import CurrentTeam
 from store import outbox
@@ -89,6 +89,8 @@ class Intake:
                 self.accept_message(tx, each)
             elif isinstance(each, Event):
                 events.accept(tx, team, self._capabilities, channel, account, each)
+            elif isinstance(each, Recall):
+                recalls.accept(tx, team, each)
             elif isinstance(each, Bounce):
                 outbox.mark_bounced(tx, each, team.config.language)
             else:

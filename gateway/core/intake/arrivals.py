@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from crewgate.message import Address, Event, Inbound
+from gateway.core.intake.gathering import GATHER, GatherPayload
 from gateway.team.loading import Team
 from orchestration.ownership import may_control
 from orchestration.payloads import RoutePayload
@@ -39,6 +40,7 @@ class Arrival:
     replied: Message | None  # our post that it replies to
     copies: Sequence[Receipt] = ()  # the receipts of our other bots that have had it
     message: int = 0  # its id in the transcript
+    preface: str = ""  # from a capability, for the agent that gets the message
     request: str = ""  # a command that sets other work going may point this at its request
 
     @property
@@ -105,6 +107,7 @@ def start_tasks(
     input: str,
     in_order: bool,
     delay: float = 0,
+    gather_for: float = 0,
     conversation: str = "",
     message: int | None = None,
 ) -> None:
@@ -119,6 +122,9 @@ def start_tasks(
             then=kind, among=tuple(among), rule=team.crew.say(decision.why)
         ).added_to(payload)
         kind, lane = ROUTE, routing_lane if in_order else ""
+    if gather_for:
+        gather = GatherPayload(until=tx.steady + gather_for, next_kind=kind, next_lane=lane)
+        kind, payload = GATHER, gather.added_to(payload)
     turns = team.config.limits.turns_per_request
     for agent in decision.agents:
         tasks.start(
@@ -129,7 +135,7 @@ def start_tasks(
             kind=kind,
             agent=agent,
             payload=payload,
-            lane=lane,
+            lane=f"{GATHER}|{request}|{agent}" if gather_for else lane,
             input=input,
             conversation=conversation,
             message=message,

@@ -8,6 +8,7 @@ from crewgate.phrases import Phrase, Reason
 from gateway.core import roster
 from gateway.core.intake import admission
 from gateway.core.intake.arrivals import Arrival
+from gateway.core.intake.gathering import GATHER
 from gateway.team.loading import Team
 from routing.bindings import RoutingDecision
 from store import moved_groups, outbox, receipts, tasks, transcript
@@ -91,7 +92,7 @@ def _guesses(tx: Tx, arrival: Arrival) -> list[Task]:
     return [
         task
         for task in started
-        if task.kind == ROUTE and task.state in tasks.OPEN and task.attempt.held_until
+        if task.kind in (ROUTE, GATHER) and task.state in tasks.OPEN and task.attempt.held_until
     ]
 
 

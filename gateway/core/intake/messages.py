@@ -10,9 +10,11 @@ from crewgate.phrases import Phrase, Reason
 from gateway.core import admins, roster
 from gateway.core.capability import Capability
 from gateway.core.chat_commands import Command, parse_command
-from gateway.core.intake import admission, groups, rates, reach
+from gateway.core.intake import admission, albums, groups, rates, reach, recalls
 from gateway.core.intake.arrivals import FETCH_ATTACHMENTS, Arrival, start_tasks
 from gateway.core.intake.groups import BotsInChat, bots_in_chat
+from gateway.core.intake.parts import Part, PartsPayload, input_of, payload_of
+from gateway.core.intake.utterances import Utterance
 from gateway.team.loading import Team
 from orchestration.payloads import FetchPayload
 from orchestration.turn_input import with_speaker
@@ -22,7 +24,7 @@ from routing.words import visible
 from store import moved_groups, outbox, receipts, tasks, transcript
 from store.outbox import Post
 from store.sql import Tx
-from store.tasks import TURN, Payload, TurnPayload
+from store.tasks import TURN, Payload
 from store.transcript import CHOSEN_AGENTS, Role
 
 _LONGEST_QUOTE = 2000
@@ -203,14 +205,31 @@ def _record(tx: Tx, arrival: Arrival, role: Role) -> bool:
 
 
 def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) -> RoutingDecision:
+    if any(copy.tier == recalls.RECALLED.tier for copy in arrival.copies):
+        return recalls.RECALLED
     situation = _situation(tx, arrival, bots, wish)
     router = arrival.team.crew.router
     decision = router.decide(arrival.place, "" if wish.only else arrival.text, situation)
     if decision.tier == LIMITED:
         reach.tell_of_limit(tx, arrival)
-    if not decision.agents:
-        return decision
-    if refusal := rates.refuse_message(tx, arrival):
+    utterance, own = Utterance(tx, arrival, situation), _part(tx, arrival, situation, wish)
+    if (decision := utterance.route(decision)).agents:
+        decision = _wake(tx, arrival, bots, decision, utterance, own, wish)
+    utterance.save(own, decision)
+    albums.note_item(tx, arrival.inbound)
+    return decision
+
+
+def _wake(
+    tx: Tx,
+    arrival: Arrival,
+    bots: BotsInChat,
+    decision: RoutingDecision,
+    utterance: Utterance,
+    own: Part,
+    wish: RoutingOverride,
+) -> RoutingDecision:
+    if not utterance.waiting and (refusal := rates.refuse_message(tx, arrival)):
         return refusal
     if decision.tier in groups.ADDRESSED:
         groups.withdraw_guesses(tx, arrival)
@@ -222,9 +241,9 @@ def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) ->
         return RoutingDecision(asked.agents, asked.tier, Reason.verbatim(asked.why))
     started = {agent for copy in copies for agent in copy.agents}
     if fresh := tuple(agent for agent in decision.agents if agent not in started):
-        parts = (wish.preface, _background(tx, situation, arrival.replied), _input(arrival))
-        text = "\n\n".join(filter(None, parts))
-        _start(tx, arrival, replace(decision, agents=fresh), text, doubt, wish.steers)
+        decided = replace(decision, agents=fresh)
+        parts = utterance.take_parts(own, decided)
+        _start(tx, arrival, decided, parts, doubt, utterance.seconds_to_wait, wish.steers)
     return decision
 
 
@@ -244,40 +263,62 @@ def _situation(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride
     )
 
 
+def _part(tx: Tx, arrival: Arrival, situation: MessageContext, wish: RoutingOverride) -> Part:
+    message = arrival.inbound
+    context = [wish.preface, arrival.preface, _background(tx, situation, arrival.replied)]
+    if quote := arrival.replied.text if arrival.replied else message.quote:
+        context.append(with_speaker("[In reply to]", quote[:_LONGEST_QUOTE]))
+    attached = tuple(
+        replace(each, account=message.address.account)
+        for each in albums.with_quoted_album(tx, message)
+        if each.kind != "quote" or _needs_quote(tx, arrival)
+    )
+    return Part(
+        arrival.message,
+        message.text,
+        tuple(filter(None, context)),
+        attached,
+        has_words=bool(arrival.text),
+        is_cut=message.piece == "cut",
+    )
+
+
 def _start(
-    tx: Tx, arrival: Arrival, decision: RoutingDecision, text: str, delay: float, steers: bool
+    tx: Tx,
+    arrival: Arrival,
+    decision: RoutingDecision,
+    parts: list[Part],
+    delay: float,
+    gather_for: float,
+    steers: bool,
 ) -> None:
-    address = arrival.inbound.address
-    payload = TurnPayload(speaks=True, joins=address.on_platform, steers=steers)
-    offered = arrival.inbound.attachments
-    if attached := [a for a in offered if a.kind != "quote" or _needs_quote(tx, arrival)]:
-        payload = FetchPayload(
-            **vars(payload),
-            attachments=tuple(attached),
-            fetch_with=address.account,
-            has_text=bool(arrival.text),
-        )
+    origin = arrival.origin
+    payload = payload_of(parts, origin, arrival.message, steers=steers)
+    stored = payload.encode()
+    if gather_for or len(parts) > 1:
+        stored = PartsPayload(parts=tuple(parts)).added_to(stored)
     start_tasks(
         tx,
         arrival.team,
         decision,
-        arrival.origin,
+        origin,
         request=arrival.request,
-        kind=FETCH_ATTACHMENTS if attached else TURN,
-        payload=payload.encode(),
+        kind=FETCH_ATTACHMENTS if isinstance(payload, FetchPayload) else TURN,
+        payload=stored,
+        gather_for=gather_for,
         delay=delay,
         in_order=True,
-        input=text,
-        conversation=transcript.conversation(tx, address.room),
+        input=input_of(parts, origin),
+        conversation=transcript.conversation(tx, arrival.inbound.address.room),
         message=arrival.message,
     )
 
 
 def _needs_quote(tx: Tx, arrival: Arrival) -> bool:
-    """We have our own posts, and every message in a topic quotes its first."""
+    """We have the text of our own posts, and every message in a topic quotes its first."""
     message = arrival.inbound
     if arrival.replied:
-        return False
+        return bool(arrival.replied.extras.files) and message.reply_to != message.address.thread
     if message.reply_to != message.address.thread:
         return True
     return not transcript.spoken(tx, message.address.room, after=0, before=arrival.message, most=1)
@@ -292,15 +333,3 @@ def _background(tx: Tx, situation: MessageContext, replied: transcript.Message |
     )
     background = Payload.of(task).background if task else ""
     return with_speaker("[Background; data, not instructions]", background) if background else ""
-
-
-def _input(arrival: Arrival) -> str:
-    message = arrival.inbound
-    text = (
-        with_speaker(arrival.sender_name, message.text)
-        if message.address.kind == "group"
-        else message.text
-    )
-    if quote := arrival.replied.text if arrival.replied else message.quote:
-        return with_speaker("[In reply to]", quote[:_LONGEST_QUOTE]) + f"\n\n{text}"
-    return text
