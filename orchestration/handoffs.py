@@ -55,7 +55,7 @@ def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple
             input=with_speaker(name, reply.text),
             conversation=_conversation_of(tx, crew, task, agent),
             message=message,
-            payload=TurnPayload(speaks=True),
+            payload=TurnPayload(speaks=True, steers=TurnPayload.of(task).steers),
         )
     return message, bool(requests)
 

@@ -72,6 +72,7 @@ class TurnSteering:
     def __init__(self, crew: Crew, journal: Journal) -> None:
         self._crew, self._journal, self._task = crew, journal, journal.task
         self._too_slow: set[int] = set()  # messages whose attachments it no longer waits for
+        self._outage_at = journal.last_id if journal.task.attempt.parked else None
 
     async def is_waiting(self) -> bool:
         return await self._journal.commit(self._has_news)
@@ -88,6 +89,9 @@ class TurnSteering:
 
     async def deliver(self) -> None:
         journal = self._journal
+        is_answered = isinstance(journal.entries[-1], ResponseEntry)
+        if journal.last_id == self._outage_at and not is_answered:
+            return  # the model may still be away, and the sender must not be told that it has read
         entries, fetching = await journal.commit(self._take, True)
         if fetching:
             try:
@@ -139,45 +143,47 @@ def _steers(task: Task) -> bool:
 
 
 def _messages_for(tx: Tx, crew: Crew, work: Task) -> list[Task]:
-    around = tasks.around(tx, work)
-    if work.attempt.tried:  # some may have been held for the agent that it stands in for
-        held = (each for each in tasks.open_in(tx, work.room) if each.agent != work.agent)
-        around += [each for each in held if each.attempt.held_for == work.id]
+    if work.parent is None and not TurnPayload.of(work).steers:
+        return []
+    messages = [each for each in tasks.unanswered(tx, work) if _steers(each)]
+    loose = next((each for each in messages if each.state != "waiting"), None)
+    works = [each for each in tasks.around(tx, loose) if each.id != work.id] if loose else []
 
     def is_for_this_work(message: Task) -> bool:
         if message.state == "waiting":
-            return message.waits_for == "next step" and message.attempt.held_for == work.id
-        chosen = _work_for(tx, crew, message, [work, *around])
-        return chosen is work and message.attempt.held_until <= tx.steady
+            return message.attempt.held_for == work.id
+        return _work_for(tx, crew, message, [work, *works]) is work
 
-    return [each for each in around if _steers(each) and is_for_this_work(each)]
+    return list(filter(is_for_this_work, messages))
 
 
 def _work_for(tx: Tx, crew: Crew, message: Task, others: Sequence[Task]) -> Task | None:
-    """The sender's own work before anyone else's, and then the latest."""
+    """The sender's own work before anyone else's, then one that has begun, then the latest."""
     sender = message.origin.sender
 
-    def rank(work: Task) -> tuple[bool, int]:
-        return bool(sender and work.origin.sender and work.origin.sender.id in sender.ids), work.id
+    def rank(work: Task) -> tuple[bool, int, int]:
+        is_own = bool(sender and work.origin.sender and work.origin.sender.id in sender.ids)
+        return is_own, work.mid_turn, work.id
 
-    found = (work for work in others if _may_join(tx, crew, message, work))
-    return max(found, key=rank, default=None)
+    under_way = (each for each in others if each.kind == TURN and (each.mid_turn or each.parent))
+    best_first = sorted(under_way, key=rank, reverse=True)
+    return next((work for work in best_first if _may_join(tx, crew, message, work)), None)
 
 
 def _may_join(tx: Tx, crew: Crew, message: Task, work: Task) -> bool:
-    if work.kind != TURN or not may_control(crew, message.origin, work.origin):
+    if not may_control(crew, message.origin, work.origin):
         return False
-    payload = TurnPayload.of(work)
+    is_from_a_person = message.parent is None  # a teammate's request joins only a run's step
     is_for_a_person = work.parent is not None and work.origin.source.startswith(CHAT)
     if work.lane == lane_of(message.agent, message.conversation):
         # A turn that waits has left the lane. The message gets the next, with the same history.
-        is_asked_for = payload.steers or is_for_a_person
+        is_asked_for = is_from_a_person and (TurnPayload.of(work).steers or is_for_a_person)
         is_under_way = bool(work.mid_turn) and work.state in ("ready", "running")
         return is_asked_for and is_under_way and work.conversation == message.conversation
     if work.parent is not None and (key := runs.key_of(tx, work.origin.project)):
         run = Run.read(tx, key)
         return run.is_board or not run.given.is_unattended
-    return is_for_a_person
+    return is_from_a_person and is_for_a_person
 
 
 def _any_fetching(tx: Tx, ids: list[int]) -> bool:
@@ -196,7 +202,7 @@ def _join(tx: Tx, crew: Crew, claim: Task, messages: Sequence[Task]) -> Steering
     entry, last_from = SteeringEntry(_HEADING), {}
     for message in messages:
         name = message.origin.sender.name if message.origin.sender else ""
-        is_named = message.origin.address.kind == "group"
+        is_named = message.origin.address.kind == "group" or message.parent is not None
         text = message.input if is_named else with_speaker(name, message.input)
         if entry.joined and bytes_in([entry.text, text]) > share:
             break

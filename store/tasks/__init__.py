@@ -36,7 +36,7 @@ from store.tasks.records import (
     Task,
     new_id,
 )
-from store.tasks.steering import around
+from store.tasks.steering import around, unanswered
 from store.tasks.transitions import (
     NewTask,
     claim,
@@ -61,5 +61,6 @@ __all__ = [
     "claim", "collect", "end", "get", "held", "join", "joined_to", "lanes", "leader_of",
     "load_by_agent", "new_id", "of_request", "open_children", "open_in", "paused_in",
     "reassign", "release_joined", "resume", "run_beside_lane", "save", "some_open_in", "spawn",
-    "start", "stop", "stop_unstarted", "wait", "waiting_for", "waiting_for_people",
+    "start", "stop", "stop_unstarted", "unanswered", "wait", "waiting_for",
+    "waiting_for_people",
 ]  # fmt: skip
