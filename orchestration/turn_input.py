@@ -32,13 +32,12 @@ _STOPPED = (
     "[These were stopped. Do not carry them out or go on with them, unless you are asked again]"
 )
 _GROUP_RULES = (
-    "Several people and agents share this chat. Each message that you are shown starts with its "
-    "speaker's name; do not start yours with one. If you have nothing to add, answer only NO_REPLY."
+    "Several people share this chat. Messages start with the speaker's name; yours must not. "
+    "With nothing to add, answer only NO_REPLY."
 )
 _HAND_OFF_RULES = (
-    "To set a teammate to work, write @Name and say what you need; several can work at once, and "
-    "you get their answers together. @ means “act”: to thank or refer to someone, or in a summary, "
-    "write the plain name. Whoever asked you gets your answer without a mention."
+    "To set teammates to work, write @Name and what you need; you get their answers together. "
+    "To thank or refer to someone, write the plain name. Whoever asked you needs no mention."
 )
 
 

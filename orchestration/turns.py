@@ -17,6 +17,7 @@ from orchestration.crew import Crew, Work
 from orchestration.failures import fail, give_up, notify
 from orchestration.handoffs import post_reply
 from orchestration.idle_mentions import run_checking_mentions
+from orchestration.situation import time_after_waiting
 from orchestration.wait_notices import SlowModel
 from orchestration.workflows.notices import report_pause
 from store import allowances, journal, kv, tasks
@@ -86,7 +87,8 @@ def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> Entry:
     if payload.confirms and questions.is_approval(child):
         return ApprovedEntry(call)
     reader, text = crew.config.by_id[task.agent], turn_input.outcome_text(child)
-    return ResultEntry(condense(tx, reader, task.origin.scope, text), call=call)
+    time = time_after_waiting(crew.config, task, child, tx.now)
+    return ResultEntry(time + condense(tx, reader, task.origin.scope, text), call=call)
 
 
 async def _run(crew: Crew, task: Task, entries: list[Entry], resumed: bool, store: Store) -> None:

@@ -112,6 +112,13 @@ async def test_delegated_work_steps_and_heartbeats_are_told_the_time(site, model
         assert is_now(asked[0].last, "Asia/Kolkata")
 
 
+async def test_a_turn_that_waited_long_is_told_the_time_again(chats, model, set_constant):
+    set_constant("orchestration.situation.LONG_WAIT_SECONDS", 0)
+    await chats.start()
+    (answer,) = await chats.do(call("delegate", agent="aide", task="an errand"))
+    assert is_now(answer, "America/Lima") and answer.endswith("]\ndone")
+
+
 async def test_a_personal_note_follows_its_person_and_reaches_nobody_else(anywhere, model):
     chats = await anywhere.start()
     await chats.told("aide")
@@ -281,7 +288,11 @@ async def test_writing_a_memory_file_says_that_nothing_was_remembered(chats):
 
 
 async def test_an_argument_is_offered_only_where_it_can_work(site, model):
-    team = [{"id": "main"}, {"id": "b", "shared_memory": "team"}, {"id": "c"}]
+    team = [
+        {"id": "main"},
+        {"id": "b", "shared_memory": "team"},
+        {"id": "c", "tools": {"allow": "*"}},
+    ]
     await site.configure(team, context={"writers": "c"}).start()
     sharing = {
         "main": ["kv_get"],
@@ -292,3 +303,4 @@ async def test_an_argument_is_offered_only_where_it_can_work(site, model):
         await site.chat("hi", agent)
         offered = arguments_of(model.asked[-1])
         assert [name for name, each in offered.items() if "shared" in each] == expected
+        assert "to" not in offered["message"]

@@ -70,9 +70,15 @@ async def test_a_direct_chat_reaches_no_other_chat_by_any_tool(site, model, tele
     assert all(SECRET in result for result in model.asked[-1].results[:7])
 
 
-async def test_a_first_hello_with_the_default_tools_is_at_most_5_kb(site, model):
-    await site.configure([{"id": "main", "talks_to": "aide"}, {"id": "aide"}]).start()
+async def test_a_first_hello_with_the_default_tools_is_at_most_4_kb(site, model, telegram):
+    team = [{"id": "main", "talks_to": "aide"}, {"id": "aide"}]
+    account = telegram.account(allow_from="*", groups="*")
+    await site.configure(team, channels={"telegram": {"main": account}}).start()
     await site.chat("hello")
-    (asked,) = model.asked
-    assert {"read", "apply_patch", "memory_search", "delegate", "ask_human"} <= set(asked.tools)
-    assert asked.size <= 5000
+    await site.chat("hello", "main")
+    await telegram.say("hello")
+    await telegram.say("hello", chat=telegram.GROUP, at=["main"])
+    await until(lambda: len(model.asked) == 4)
+    defaults = {"apply_patch", "memory_search", "delegate", "ask_human", "schedule", "message"}
+    assert all(defaults <= set(asked.tools) for asked in model.asked)
+    assert max(asked.size for asked in model.asked) <= 4000

@@ -164,10 +164,8 @@ async def test_the_workspace_is_read_behind_the_conversation_and_never_changed(s
     plant(site)
     site.write("agents/dev/memory/old.md", "old")
     await start(site)
-    assert (
-        await sh(site, "cat SOUL.md memory/old.md; echo new > memory/new.md")
-        == "my soulold\n[exit code 0]"
-    )
+    ran = await sh(site, "cat SOUL.md memory/old.md; echo new > memory/new.md")
+    assert ran.endswith("]\nmy soulold\n[exit code 0]")
     assert await one(site, "read", path="SOUL.md") == "my soul"
     assert await one(site, "read", path="memory") == "new.md\nold.md"
     assert passed(await sh(site, "echo x >> SOUL.md; echo er | tee -a 'memory/old.md'", chat="b"))
@@ -181,7 +179,8 @@ async def test_the_workspace_is_read_behind_the_conversation_and_never_changed(s
 async def test_a_command_appends_to_this_chats_copy_of_memory_md(site):
     original = site.write("agents/dev/MEMORY.md", "given\n")
     await start(site)
-    assert await sh(site, "echo new >> MEMORY.md; cat MEMORY.md") == "given\nnew\n[exit code 0]"
+    ran = await sh(site, "echo new >> MEMORY.md; cat MEMORY.md")
+    assert ran.startswith("[Not remembered") and ran.endswith("]\ngiven\nnew\n[exit code 0]")
     assert await one(site, "read", path="MEMORY.md") == "given\nnew\n"
     assert await sh(site, "cat MEMORY.md", chat="other") == "given\n[exit code 0]"
     assert original.read_text() == "given\n"
