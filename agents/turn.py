@@ -23,6 +23,7 @@ from agents.silence import is_silence, without_silence_so_far
 from agents.steering import Steering
 from agents.tools.tool import Commit, Defer, Result, Tool, ToolContext, ToolError, ToolOutput
 from agents.tools.toolbox import OfferedTools, must_wait_for, needs_approval
+from agents.unseen_pictures import tell_of_unseen_pictures
 from crewgate.errors import RetryLater, TaskFailed
 from crewgate.phrases import Phrase, Reason
 from store.journal_entries import (
@@ -146,6 +147,9 @@ class Turn:
                 return Reply(answer, scripted=False)
             response = normalized(answer.response, self.offer.tools, self._call_ids())
             self.journal.add(response_entry(response, step, answer))
+            if answer.without_images:
+                language = self.context.config.language
+                tell_of_unseen_pictures(self.journal, prompt.agent.label, language)
             if response.tool_calls:
                 self.steering.answer(before_call_markup(visible_text(response)))
             elif reply := await self._reply(response, output_format):

@@ -12,7 +12,7 @@ import structlog
 from channels.protocol import Account, Bot, Channel
 from crewgate.backoff import backoff
 from crewgate.errors import CrewgateError
-from crewgate.message import Inbound, InboundEvent
+from crewgate.message import Inbound, InboundEvent, Recall
 from crewgate.phrases import Language, Phrase, Reason
 from gateway.core import roster
 from gateway.core.cancelling import cancel_all
@@ -63,9 +63,9 @@ class AccountConnection:
             return await self.intake.accept(self.channel, self.account, news)
         # A commit for each chat: one that locked several rooms would deadlock with other nodes'.
         by_chat: dict[str, list[InboundEvent]] = {}
-        only_messages = all(isinstance(each, Inbound) for each in news)
+        only_messages = all(isinstance(each, Inbound | Recall) for each in news)
         for each in news:
-            chat = each.address.chat if only_messages and isinstance(each, Inbound) else ""
+            chat = each.address.chat if only_messages and isinstance(each, Inbound | Recall) else ""
             by_chat.setdefault(chat, []).append(each)
         commits = (self._accept_in_turn(*pair) for pair in by_chat.items())
         for failure in filter(None, await asyncio.gather(*commits, return_exceptions=True)):

@@ -38,6 +38,23 @@ def simulated(simulator):
 slack, discord, whatsapp = map(simulated, (FakeSlack, FakeDiscord, FakeWhatsApp))
 
 
+async def test_a_deleted_message_is_not_shown_as_missed(join, site, model, slack, discord):
+    for platform in (slack, discord):
+        await join(platform)
+        await platform.say("kept", chat=platform.GROUP)
+        said = await platform.say("the secret", chat=platform.GROUP)
+        if platform is slack:
+            deleted = {"subtype": "message_deleted", "deleted_ts": said, "ts": "9.9"}
+            await slack.event({"type": "message", "channel": slack.GROUP} | deleted)
+        else:
+            deleted = {"id": said, "channel_id": discord.GROUP, "guild_id": discord.GUILD}
+            await discord.dispatch("MESSAGE_DELETE", deleted)
+        await platform.say("@Lead hello", chat=platform.GROUP)
+        await platform.wait_for("lead here")
+        assert ["kept" in model.asked[-1].last, "secret" in model.asked[-1].last] == [True, False]
+        await site.stop()
+
+
 async def ask_each(platform, site):
     for name in ("Lead", "PM", "Dev"):
         await platform.say(f"@{name} hello", chat=platform.GROUP)

@@ -14,14 +14,15 @@ from gateway.core.intake import admission, albums, groups, rates, reach, recalls
 from gateway.core.intake.arrivals import FETCH_ATTACHMENTS, Arrival, start_tasks
 from gateway.core.intake.groups import BotsInChat, bots_in_chat
 from gateway.core.intake.parts import Part, PartsPayload, input_of, payload_of
-from gateway.core.intake.utterances import Utterance
+from gateway.core.intake.utterances import POSTED, Utterance
+from gateway.core.labels import attachment_label
 from gateway.team.loading import Team
 from orchestration.payloads import FetchPayload
 from orchestration.turn_input import with_speaker
 from routing.bindings import RoutingDecision
 from routing.router import LIMITED, MessageContext, typed_text
 from routing.words import visible
-from store import moved_groups, outbox, receipts, tasks, transcript
+from store import kv, moved_groups, outbox, receipts, tasks, transcript
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import TURN, Payload
@@ -188,7 +189,9 @@ def _record(tx: Tx, arrival: Arrival, role: Role) -> bool:
             return False
         key += "+"  # this bot has that one already, so this is a second message that looks alike
     attached = (
-        f"[{each.name or each.kind}]" for each in message.attachments if each.kind != "quote"
+        f"[{attachment_label(arrival.team.crew, each)}]"
+        for each in message.attachments
+        if each.kind != "quote"
     )
     arrival.request = tasks.new_id()
     arrival.message = transcript.add(
@@ -207,12 +210,17 @@ def _record(tx: Tx, arrival: Arrival, role: Role) -> bool:
 def _route(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) -> RoutingDecision:
     if any(copy.tier == recalls.RECALLED.tier for copy in arrival.copies):
         return recalls.RECALLED
-    situation = _situation(tx, arrival, bots, wish)
+    room, sender = arrival.address.room, arrival.inbound.sender.id
+    choice, posted = kv.get_both(
+        tx, CHOSEN_AGENTS.within(room), sender, POSTED.within(room), sender
+    )
+    situation = _situation(arrival, bots, wish.agent or choice)
     router = arrival.team.crew.router
     decision = router.decide(arrival.place, "" if wish.only else arrival.text, situation)
     if decision.tier == LIMITED:
         reach.tell_of_limit(tx, arrival)
-    utterance, own = Utterance(tx, arrival, situation), _part(tx, arrival, situation, wish)
+    utterance = Utterance(tx, arrival, situation, posted or [])
+    own = _part(tx, arrival, situation, wish)
     if (decision := utterance.route(decision)).agents:
         decision = _wake(tx, arrival, bots, decision, utterance, own, wish)
     utterance.save(own, decision)
@@ -247,7 +255,7 @@ def _wake(
     return decision
 
 
-def _situation(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride) -> MessageContext:
+def _situation(arrival: Arrival, bots: BotsInChat, choice: str | None) -> MessageContext:
     message, replied = arrival.inbound, arrival.replied
     return MessageContext(
         woken=message.address.kind == "direct"
@@ -259,7 +267,7 @@ def _situation(tx: Tx, arrival: Arrival, bots: BotsInChat, wish: RoutingOverride
         other_accounts=bots.others,
         replied_agent=replied.author or None if replied else None,
         reply_invited=bool(replied and replied.extras.invites_reply),
-        choice=wish.agent or CHOSEN_AGENTS.within(message.address.room).get(tx, message.sender.id),
+        choice=choice,
     )
 
 

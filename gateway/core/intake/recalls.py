@@ -17,6 +17,7 @@ RECALLED = RoutingDecision((), "recalled", Reason("it was recalled", "消息已�
 
 def accept(tx: Tx, team: Team, recall: Recall) -> None:
     address, why = recall.address, team.crew.say(RECALLED.why)
+    tx.lock(address.room)
     if not (receipt := receipts.find(tx, address, recall.id)):
         # It has overtaken its message, which will now be taken for a redelivery.
         receipts.add(tx, address, recall.id, sender="", tier=RECALLED.tier, why=why)

@@ -46,7 +46,7 @@ class Posted:
     closed_by: int = 0  # after that message, "this" means something else
 
 
-_POSTED = kv.Namespace("posted", list[Posted], expires=True)  # within a room, by sender
+POSTED = kv.Namespace("posted", list[Posted], expires=True)  # within a room, by sender
 
 
 def files_in(attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:
@@ -55,24 +55,26 @@ def files_in(attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:
 
 def forget(tx: Tx, room: str, sender: str, message: int) -> None:
     """The recalled message keeps its place, empty: its request may hold the parts before it."""
-    posted = _POSTED.within(room).get(tx, sender) or []
+    posted = POSTED.within(room).get(tx, sender) or []
     for place, each in enumerate(posted):
         if each.part.message == message:
             posted[place] = replace(each, part=Part(message), typed="")
         elif each.closed_by == message:
             posted[place] = replace(each, closed_by=0)
     if posted:
-        _POSTED.within(room).put(tx, sender, posted)
+        POSTED.within(room).put(tx, sender, posted)
 
 
 class Utterance:
     """An arriving message with what its sender posted just before. Call `route` first, `save` last."""
 
-    def __init__(self, tx: Tx, arrival: Arrival, situation: MessageContext) -> None:
+    def __init__(
+        self, tx: Tx, arrival: Arrival, situation: MessageContext, stored: list[Posted]
+    ) -> None:
         self._tx, self._arrival, self._situation = tx, arrival, situation
         self._account = arrival.inbound.address.account
-        self._namespace = _POSTED.within(arrival.address.room)
-        self._stored = self._namespace.get(tx, arrival.inbound.sender.id) or []
+        self._namespace = POSTED.within(arrival.address.room)
+        self._stored = stored
         start = self._stored and transcript.start_of(
             transcript.conversation(tx, arrival.address.room)
         )

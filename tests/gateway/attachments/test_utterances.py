@@ -6,6 +6,7 @@ import json
 import pytest
 from PIL import Image
 
+from tests.simulators.model import failure
 from tests.support.documents import pdf, scan
 from tests.support.pictures import encoded, sent_to
 from tests.support.wire import free_port, until
@@ -254,3 +255,14 @@ async def test_scanned_pages_go_as_images(site, model):
     assert [len(sent_to(asked)) for asked in model.asked] == [0, 10]
     assert "other 2 scanned page(s) are not shown" in model.asked[1].last
     assert site.rows("SELECT 1 FROM messages WHERE text LIKE '%12 scanned pages%first 10.'")
+
+
+async def test_both_are_told_when_the_model_does_not_see(start, site, telegram, model):
+    await start(telegram)
+    model.answer = lambda a: (
+        failure(400, "This model does not support image input") if sent_to(a) else "done"
+    )
+    await telegram.say("what is this?", **telegram.photo(SHOTS[0]))
+    await site.settled()
+    assert "cannot be shown to you" in model.asked[-1].last
+    assert ["did not accept your pictures" in text for text in telegram.texts()] == [True, False]
