@@ -28,6 +28,9 @@ class FetchPayload(TurnPayload):
 class QuestionPayload(Payload, Audience):
     choices: tuple[str, ...]  # none: it takes any text
     agent: str  # who asks; none for the gateway
+    whole: str = ""  # all that there is to judge, if the question's text leaves some out
+    author: int | None = None  # the agent's task whose work or call is to be judged
+    revisers: tuple[tuple[str, float], ...] = ()  # the ids of who chose Revise, and when
     choice: str = ""  # this and the next two are its answer
     by: str = ""
     reasons: str = ""

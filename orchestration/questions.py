@@ -1,6 +1,5 @@
 """Questions to people. Each is a task that waits, without a worker, until someone answers."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,8 +8,11 @@ from pydantic import BaseModel
 
 from agents.tools.tool import Defer, ToolContext, ToolError, Toolset, make_tool
 from crewgate.errors import CrewgateError, InputError, NotFoundError
+from crewgate.literal_markdown import contained
 from crewgate.message import INTERNAL, LOCAL, Address, Button, Sender
 from crewgate.phrases import Phrase
+from orchestration.approval_cards import call_card
+from orchestration.approvers import to_mention
 from orchestration.crew import Crew
 from orchestration.payloads import QuestionPayload
 from orchestration.verdicts import APPROVED, FROM_PEOPLE, REJECTED, REVISE, read_verdict
@@ -21,8 +23,7 @@ from store.tasks import Audience, Payload, Task
 
 QUESTION = "question"
 
-_ONE_MESSAGE = 3500  # a longer question went out in parts, and cannot be changed in place
-_CONFIRM = Phrase("{who} wants to run `{tool}`:", "{who} 请求运行 `{tool}`：")
+ONE_MESSAGE = 3500  # a longer question went out in parts, and cannot be changed in place
 _LABELS = {
     APPROVED: Phrase("Approve", "批准"),
     REJECTED: Phrase("Reject", "拒绝"),
@@ -38,8 +39,11 @@ _HOW_TO_ANSWER = Phrase(
     "Reply to this message, or send `/answer {id} …`", "回复本条消息，或发送 `/answer {id} …`"
 )
 _HOW_TO_DECIDE = Phrase(
-    "Send `/approve {id}` or `/reject {id} reasons`, or reply.",
-    "发送 `/approve {id}` 或 `/reject {id} 理由`，也可以直接回复。",
+    "Send `/approve {id}` or `/reject {id} reasons`, or reply with your decision or a question.",
+    "发送 `/approve {id}` 或 `/reject {id} 理由`，也可以直接回复你的决定或疑问。",
+)
+_SEE_ALL = Phrase(
+    "To see all of it, send `/details {id}`.", "发送 `/details {id}` 可查看全部内容。"
 )
 _UNSEEN = Phrase(
     "Question {id} waits in no chat: {text}\n\nAnswer it in the console, or see `crewgate questions`.",
@@ -64,6 +68,7 @@ class Question(BaseModel):
     room: str
     approvers: list[str]
     created_at: float
+    is_shortened: bool  # `text` leaves something out
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,30 +97,23 @@ def ask(
     *,
     audience: Audience | None = None,
     agent: str = "",
+    whole: str = "",
+    author: int | None = None,
 ) -> Task:
     """Post a question, as a child of `task`."""
     audience = audience or _inherited_audience(tx, task)
-    asked = QuestionPayload(**vars(audience), choices=tuple(dict.fromkeys(choices)), agent=agent)
-    question = tasks.spawn(tx, task, kind=QUESTION, input=text, payload=asked, waits_for="person")
-    people = {f"@{name}": name for name in asked.approvers if name in crew.config.people_by_name}
-    how = crew.say(_HOW_TO_DECIDE if choices else _HOW_TO_ANSWER, id=question.id)
-    commands = {APPROVED: f"/approve {question.id}", REJECTED: f"/reject {question.id}"}
-    buttons = tuple(
-        Button(
-            crew.say(_LABELS[choice]) if choice in _LABELS else choice,
-            commands.get(choice, f"/answer {question.id} #{index}"),
-        )
-        for index, choice in enumerate(asked.choices)
+    choices = tuple(dict.fromkeys(choices))
+    asked = QuestionPayload(
+        **vars(audience), choices=choices, agent=agent, whole=whole, author=author
     )
+    question = tasks.spawn(tx, task, kind=QUESTION, input=text, payload=asked, waits_for="person")
     runs.touch(tx, question.origin.project)
-    _post(tx, crew, question, " ".join((*people, how)), buttons, tuple(people.items()))
     address = address_of(question)
+    post_card(tx, crew, question, address)
     if address.channel == INTERNAL or (asked.unattended and not address.on_platform):
         crew.tell_admins(tx, crew.say(_UNSEEN, id=question.id, text=" ".join(text.split())[:200]))
-    elif address.channel == LOCAL or not choices:  # in a terminal, one cannot reply to a post
-        awaited_questions.add(
-            tx, address.room, question.id
-        )  # a group's too: its id may be a direct chat's
+    else:
+        awaited_questions.add(tx, address.room, question.id)
     return question
 
 
@@ -126,20 +124,30 @@ def _inherited_audience(tx: Tx, task: Task) -> Audience:
     return _inherited_audience(tx, parent) if parent else Audience()
 
 
-def _post(
-    tx: Tx,
-    crew: Crew,
-    question: Task,
-    footer: str,
-    buttons: tuple[Button, ...] = (),
-    people: tuple[tuple[str, str], ...] = (),
-) -> None:
+def post_card(tx: Tx, crew: Crew, question: Task, address: Address) -> None:
     asked = QuestionPayload.of(question)
-    agent, text = asked.agent, f"{question.input}\n\n{footer}"
+    commands = {APPROVED: "/approve", REJECTED: "/reject", REVISE: "/revise"}
+    buttons = tuple(
+        Button(
+            crew.say(_LABELS[choice]) if choice in _LABELS else choice,
+            f"{commands[choice]} {question.id}"
+            if choice in commands
+            else f"/answer {question.id} #{index}",
+        )
+        for index, choice in enumerate(asked.choices)
+    )
+    mentions = to_mention(crew, asked.approvers, question.origin, address)
+    how = [_SEE_ALL] * bool(asked.whole) + [_HOW_TO_DECIDE if asked.choices else _HOW_TO_ANSWER]
+    footer = " ".join((mentions.text, *(crew.say(each, id=question.id) for each in how))).strip()
+    post = replace(_card_post(crew, question, footer), address=address, buttons=buttons)
+    outbox.add(tx, mentions.put_in(post), question)
+
+
+def _card_post(crew: Crew, question: Task, footer: str) -> Post:
+    asked = QuestionPayload.of(question)
     slot = f"question:{question.id}" if asked.choices else ""
-    name = crew.config.label_of(agent)
-    post = Post(address_of(question), text, agent, name, people, buttons=buttons, slot=slot)
-    outbox.add(tx, post, question)
+    text, name = f"{question.input}\n\n{footer}", crew.config.label_of(asked.agent)
+    return Post(address_of(question), text, asked.agent, name, slot=slot)
 
 
 def address_of(question: Task) -> Address:
@@ -158,6 +166,7 @@ def view(question: Task) -> Question:
         room=address_of(question).room,
         approvers=list(asked.approvers),
         created_at=question.created_at,
+        is_shortened=bool(asked.whole),
     )
 
 
@@ -188,19 +197,28 @@ def may_answer(crew: Crew, question: Task, who: Answerer) -> bool:
     return bool(same_account or (person and person.name == who.person))
 
 
+def require_answerable(crew: Crew, question: Task, who: Answerer) -> None:
+    require_open(crew, question)
+    if not may_answer(crew, question, who):
+        asker, approvers = question.origin.sender, QuestionPayload.of(question).approvers
+        names = approvers or [*([asker.name] if asker else []), crew.say(_ADMINS)]
+        raise CrewgateError(crew.say(_ONLY, who=" / ".join(names)))
+
+
+def require_open(crew: Crew, question: Task) -> None:
+    if question.state not in tasks.OPEN:
+        how = _outcome(crew, question) if question.state == "done" else crew.say(_WITHDRAWN)
+        raise CrewgateError(crew.say(_TOO_LATE, id=question.id, how=how))
+
+
 def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text: str) -> str:
     """Record the answer to a question from `find`, and return the notice to show.
 
     With no `choice`, it is the one that `text` starts with. A refusal raises before any write.
     """
-    asked, asker = QuestionPayload.of(question), question.origin.sender
+    asked = QuestionPayload.of(question)
     choice = choice or read_verdict(text, asked.choices, FROM_PEOPLE) or ""
-    if question.state not in tasks.OPEN:
-        how = _outcome(crew, question) if question.state == "done" else crew.say(_WITHDRAWN)
-        raise CrewgateError(crew.say(_TOO_LATE, id=question.id, how=how))
-    if not may_answer(crew, question, who):
-        names = asked.approvers or [*([asker.name] if asker else []), crew.say(_ADMINS)]
-        raise CrewgateError(crew.say(_ONLY, who=" / ".join(names)))
+    require_answerable(crew, question, who)
     if asked.choices and choice not in asked.choices:
         raise InputError(crew.say(_CHOOSE, choices=", ".join(asked.choices)))
     if not (choice or text.strip()):
@@ -211,9 +229,14 @@ def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text:
     tasks.end(tx, question, "done", f"{said}: {text}" if text else said)
     runs.touch(tx, question.origin.project)
     awaited_questions.drop(tx, address_of(question).room, question.id)
-    if asked.choices and len(question.input) <= _ONE_MESSAGE:
-        _post(tx, crew, question, _outcome(crew, question))  # in place, without its buttons
+    if asked.choices and len(question.input) <= ONE_MESSAGE:
+        settled = _card_post(crew, question, _outcome(crew, question))
+        outbox.add(tx, settled, question)  # in place, without its buttons
     return _outcome(crew, question)
+
+
+def whole_text(question: Task) -> str:
+    return QuestionPayload.of(question).whole or question.input
 
 
 def _outcome(crew: Crew, question: Task) -> str:
@@ -222,9 +245,8 @@ def _outcome(crew: Crew, question: Task) -> str:
 
 
 def confirm_call(tx: Tx, crew: Crew, task: Task, tool: str, arguments: dict[str, Any]) -> Task:
-    opening = crew.say(_CONFIRM, who=crew.config.label_of(task.agent), tool=tool)
-    text = f"{opening}\n\n```json\n{json.dumps(arguments, ensure_ascii=False)}\n```"
-    return ask(tx, crew, task, text, (APPROVED, REJECTED))
+    card = call_card(crew, task.agent, tool, arguments)
+    return ask(tx, crew, task, card.text, (APPROVED, REJECTED), whole=card.whole, author=task.id)
 
 
 def is_approval(question: Task) -> bool:
@@ -240,5 +262,5 @@ class AskHumanTool(Toolset):
         """Ask a person and wait for the answer."""
         if not question.strip():
             raise ToolError("the question is empty.")
-        task = context.task
-        return Defer(lambda tx: ask(tx, self._crew, task, question, agent=task.agent))
+        task, text = context.task, contained(question).lstrip()
+        return Defer(lambda tx: ask(tx, self._crew, task, text, agent=task.agent))

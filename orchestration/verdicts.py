@@ -50,6 +50,11 @@ def usual_spelling(word: str) -> str:
     return next((each for each in FROM_PEOPLE if word.lower() in FROM_PEOPLE[each]), word.upper())
 
 
+def is_bare(text: str) -> bool:
+    """Whether it is a verdict and nothing else, as in "Revise." or "yes"."""
+    return usual_spelling(re.sub(r"[\W_]+", " ", text).strip()) in FROM_PEOPLE
+
+
 def first_line(text: str) -> str:
     """The first line that says anything, without Markdown or a label such as "Verdict:"."""
     for line in text.splitlines():

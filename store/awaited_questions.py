@@ -19,7 +19,7 @@ _OF_ROOMS = Sql(
 
 
 def take(tx: Tx, *rooms: str) -> list[int]:
-    """Of one room, by each of its ids. One statement, since every direct message asks."""
+    """Of one room, by each of its ids. One statement, since every message asks."""
     taken = []
     for found, stored in tx.all(_OF_ROOMS, **dict(zip(_ROOMS, cycle(rooms)))):
         _AWAITED.drop(tx, found)
@@ -30,7 +30,7 @@ def take(tx: Tx, *rooms: str) -> list[int]:
 
 
 def add(tx: Tx, room: str, question: int) -> None:
-    _put(tx, room, [*take(tx, room), question])
+    _put(tx, room, list(dict.fromkeys([*take(tx, room), question])))
 
 
 def drop(tx: Tx, room: str, question: int) -> None:

@@ -1,7 +1,7 @@
-"""`questions`, `approve`, `reject` and `answer`."""
+"""`questions`, and the commands that answer one or ask about it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from gateway.cli.common import (
     all_of,
     one_line,
     path_of,
+    plain,
     print_json,
     print_table,
     when,
@@ -30,25 +31,37 @@ Reasons = Annotated[str, typer.Argument(help="Passed on with the decision.")]
 
 
 @commands.command()
-def questions(directory: Dir = None, as_json: Json = False) -> None:
+def questions(
+    question: Annotated[str | None, typer.Argument(help="Show all of this one.")] = None,
+    directory: Dir = None,
+    as_json: Json = False,
+) -> None:
     """Show the approvals and questions that wait for a person."""
+    if question:
+        one = with_gateway(directory, lambda gateway: _find(gateway, question))
+        return print_json(one) if as_json else typer.echo(plain(one["whole"]))
     found = with_gateway(directory, lambda gateway: all_of(gateway, "/questions", "after"))
     if as_json:
         return print_json(found)
     rows = [(q["id"], when(q["created_at"]), q["room"], one_line(q["text"])) for q in found]
     if not rows:
         return typer.echo("Nothing is waiting for a person.")
-    return print_table(("NUMBER", "ASKED", "CHAT", "QUESTION"), rows)
+    print_table(("NUMBER", "ASKED", "CHAT", "QUESTION"), rows)
+    return typer.echo("\n`crewgate questions NUMBER` shows all of one.", err=True)
+
+
+async def _find(gateway: "Connection", which: str) -> Any:
+    if not (which.isdecimal() and len(which) < 12):
+        asked = (await gateway.get(await run_path(gateway, which)))["questions"]
+        if len(asked) != 1:
+            raise InputError(f"That run has {len(asked)} open questions; see `crewgate questions`.")
+        which = str(asked[0]["id"])
+    return await gateway.get(path_of("questions", which))
 
 
 def _answer(directory: Path | None, which: str, choice: str | None, text: str) -> None:
     async def settle(gateway: "Connection") -> None:
-        if which.isdecimal() and len(which) < 12:
-            question = await gateway.get(path_of("questions", which))
-        elif len(asked := (await gateway.get(await run_path(gateway, which)))["questions"]) == 1:
-            question = asked[0]
-        else:
-            raise InputError(f"That run has {len(asked)} open questions; see `crewgate questions`.")
+        question = await _find(gateway, which)
         said = (await gateway.get(path_of("requests", question["request"], "progress")))["messages"]
         await gateway.post(f"/questions/{question['id']}/answer", choice=choice, text=text)
         typer.echo(f"Answered question {question['id']}.", err=True)
@@ -76,6 +89,30 @@ def approve(question: Number, reasons: Reasons = "", directory: Dir = None) -> N
 def reject(question: Number, reasons: Reasons = "", directory: Dir = None) -> None:
     """Refuse a step or a tool call."""
     _answer(directory, question, "REJECTED", reasons)
+
+
+@commands.command()
+def revise(question: Number, reasons: Reasons = "", directory: Dir = None) -> None:
+    """Send a step's work back. Without reasons, it asks what should change."""
+    _answer(
+        directory,
+        question,
+        "REVISE",
+        reasons.strip() or typer.prompt("What should change?", prompt_suffix=" "),
+    )
+
+
+@commands.command()
+def ask(question: Number, text: str, directory: Dir = None) -> None:
+    """Ask the agent about an approval, which stays open."""
+
+    async def discuss(gateway: "Connection") -> str:
+        number = (await _find(gateway, question))["id"]
+        said = await gateway.post("/chat", text=f"/ask {number} {text}", chat=f"approval-{number}")
+        return await print_request(gateway, said["request"], said["message"], as_json=False)
+
+    if with_gateway(directory, discuss) == "failed":
+        raise typer.Exit(1)
 
 
 @commands.command()

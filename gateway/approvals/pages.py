@@ -6,7 +6,7 @@ from gateway.access import routes as pairing
 from gateway.approvals import routes as questions
 from gateway.requests import routes as requests
 from gateway.web.api import Before
-from gateway.web.dependencies import TheStore
+from gateway.web.dependencies import TheStore, TheTeam
 from gateway.web.rendering import page
 
 router = APIRouter()
@@ -23,3 +23,8 @@ async def waiting_page(request: Request, store: TheStore, after: Before = 0) -> 
         paused=await requests.list_paused(store),
         admissions=await pairing.admissions(store),
     )
+
+
+@router.get("/waiting/{number}")
+async def whole_page(request: Request, store: TheStore, team: TheTeam, number: int) -> Response:
+    return await page(request, "approvals/whole", asked=await questions.one(number, store, team))

@@ -26,6 +26,10 @@ class Questions(BaseModel):
     next: int | None
 
 
+class WholeQuestion(Question):
+    whole: str = Field(description="`text`, with nothing left out.")
+
+
 class QuestionAnswer(Body):
     choice: str | None = Field(None, description="Default: the choice that `text` starts with.")
     text: str | None = Field(None, max_length=100_000, description="The answer, or the reasons.")
@@ -44,10 +48,10 @@ async def waiting(
 
 
 @router.get("/{number}")
-async def one(number: int, store: TheStore, team: TheTeam) -> Question:
+async def one(number: int, store: TheStore, team: TheTeam) -> WholeQuestion:
     """One question, open or answered."""
     found = await store.run(questions.find, team.crew, number, _OPERATOR)
-    return questions.view(found)
+    return WholeQuestion(**dict(questions.view(found)), whole=questions.whole_text(found))
 
 
 @router.post("/{number}/answer", status_code=204)

@@ -48,7 +48,13 @@ def how_to_go_on(run: Run) -> str:
     question = run["questions"][0]
     ways = ("approve {}", "reject {}") if question["choices"] else ("answer {} TEXT",)
     how = " or ".join(f"`crewgate {way.format(question['id'])}`" for way in ways)
-    return f"Run {run['id']} is waiting for a person: {how}."
+    more = {
+        "revise {}": "REVISE" in question["choices"],
+        "ask {} TEXT": question["choices"],
+        "questions {}": question["is_shortened"],
+    }
+    also = ", ".join(f"`crewgate {way.format(question['id'])}`" for way in more if more[way])
+    return f"Run {run['id']} is waiting for a person: {how}." + (f" Also: {also}." if also else "")
 
 
 def print_outcome(run: Run, as_json: bool) -> None:

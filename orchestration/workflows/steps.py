@@ -17,6 +17,7 @@ from orchestration.workflows.library import find_person
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.outputs import Outputs, verdict_request, why_nothing_to_do
 from orchestration.workflows.state import Phase, Run
+from orchestration.workflows.step_cards import author_task, rerun_card, step_card
 from store import tasks, turn_notes
 from store.outbox import Post
 from store.sql import Tx
@@ -26,7 +27,6 @@ REFUSED = "(refused)"  # a person ended the run, whatever its branches say
 
 _SKIP = "SKIP"
 _MAX_UNCLEAR = 2
-_LONGEST_SHOWN = 20_000
 _CHECK_REPORT = Phrase(
     "`{command}` failed: {result}\n\n{output}", "`{command}` 未通过：{result}\n\n{output}"
 )
@@ -40,10 +40,10 @@ _UNCLEAR = Phrase(
     "`{step}` gave no clear verdict. Please decide.", "`{step}` 没有给出明确结论，请你决定。"
 )
 _CUT_OFF = Phrase(
-    "The command of `{step}` was cut off, and may or may not have taken effect: `{command}`. "
+    "The command of `{step}` was cut off, and may or may not have taken effect. "
     "Find out which. Then approve to run it again, choose SKIP to go on without running it, "
     "or reject to fail the step.",
-    "`{step}` 的命令被中断，可能已生效，也可能没有：`{command}`。"
+    "`{step}` 的命令被中断，可能已生效，也可能没有。"
     "请先核实。批准则再执行一次，选 SKIP 则不再执行并继续，拒绝则该步骤失败。",
 )
 
@@ -297,17 +297,20 @@ class StepRunner:
         return self._ask("approve", self._outputs.fill(step.approve), choices)
 
     def _ask(self, phase: Phase, question: str, choices: list[str]) -> None:
-        step, progress = self._step, self._progress
-        text = f"**{self._run.title}**: {question}"
-        if step.input is not None and not step.agent:
-            work = references.as_text(references.fill_value(step.input, self._outputs.lookup))
-        else:
-            work = self._outputs.text_of([step.id] if step.agent else progress.sources)
-        if phase != "rerun" and work not in text and not (self._run.is_board and not step.agent):
-            cut = " …" if len(work) > _LONGEST_SHOWN else ""
-            text += f"\n\n{work[:_LONGEST_SHOWN]}{cut}"
+        run, step, outputs = self._run, self._step, self._outputs
+        card = (rerun_card if phase == "rerun" else step_card)(
+            self._crew, run, step, outputs, question
+        )
+        author, audience = author_task(run, step, outputs), self._audience()
         asked = questions.ask(
-            self._tx, self._crew, self._run.task, text, choices, audience=self._audience()
+            self._tx,
+            self._crew,
+            run.task,
+            card.text,
+            choices,
+            whole=card.whole,
+            audience=audience,
+            author=author,
         )
         replace(Payload.of(asked), step=step.id).put_in(asked)
         tasks.save(self._tx, asked)
@@ -341,7 +344,7 @@ class StepRunner:
             return progress.verdict
         last = tasks.get(self._tx, progress.command) if progress.command else None
         if last and jobs.was_cut_off(last):
-            text = self._crew.say(_CUT_OFF, step=step.id, command=self._outputs.shown(step.run))
+            text = self._crew.say(_CUT_OFF, step=step.id)
             return self._ask("rerun", text, [APPROVED, _SKIP, REJECTED])
         command = references.fill_command(step.run, self._outputs.lookup)
         task = self._spawn(COMMAND, COMMAND, JobPayload(), self._sandbox_owner(), command)

@@ -35,7 +35,12 @@ export async function post(path, given) {
 }
 
 async function press(button) {
-  const { post: path, body, then, ask } = button.dataset;
+  const { post: path, body, then, ask, needs } = button.dataset;
+  const field = button.form?.elements.text;
+  if (needs && !field.value.trim()) {
+    field.placeholder = field.ariaLabel = needs;
+    return field.focus();
+  }
   if (button.ariaDisabled || button.form?.reportValidity() === false || (ask && !confirm(ask))) return;
   const fields = JSON.parse(body);
   for (const [name, typed] of button.form ? new FormData(button.form) : []) {

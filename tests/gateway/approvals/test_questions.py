@@ -79,14 +79,15 @@ async def test_a_rejection_ends_the_run_unless_next_names_it(site, model, telegr
     await telegram.say("/approve", user=telegram.BOB, chat=telegram.GROUP)
     await telegram.wait_for("Only Eve / an admin")
     await telegram.say("not sure", user=telegram.EVE, chat=telegram.GROUP, reply_to=question)
-    await telegram.wait_for("Start your answer with")
+    await site.settled()
+    assert model.asked_of("writer")[-1].last.endswith("Eve: not sure")
     await telegram.say("no, too dull", user=telegram.EVE, chat=telegram.GROUP, reply_to=question)
     assert "too dull" in (await last_run(site, "stopped"))["result"]
 
     await telegram.say("/workflow run again")
     await telegram.wait_for("Publish this?", telegram.ANN)
     await telegram.say("/reject add a dragon")
-    await until(lambda: len(model.asked) == 3)
+    await until(lambda: len(model.asked) == 4)
     assert "add a dragon" in model.asked[-1].last
 
 
@@ -96,6 +97,7 @@ async def test_an_agents_step_ends_only_when_a_person_confirms_it(site, model, t
     await in_group(site, telegram).start()
     await telegram.say("/workflow run flow")
     await telegram.press(await telegram.wait_for("Right?"), "Revise")
+    await telegram.say("shorter", reply_to=await telegram.wait_for("What should change?"))
     await until(lambda: sum("Right?" in text for text in telegram.texts()) == 2)
     await telegram.say("/approve")
     await last_run(site, "done")

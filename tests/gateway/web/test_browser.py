@@ -12,6 +12,7 @@ from tests.gateway.web import scene
 from tests.simulators.model import call
 from tests.support.gateways import TOKEN
 from tests.support.wire import need, until
+from tests.support.workflows import TEAM, run_flow, script, write_flow
 
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 SCRIPTED = "<img src=x onerror=alert(1)><script>alert(2)</script>"
@@ -195,3 +196,29 @@ async def test_a_double_click_acts_on_one_thing_and_a_lost_send_runs_once(site, 
     await field.fill("pay Bob")
     await field.press("Enter")
     await until(lambda: sent() == 2)
+
+
+async def test_an_approval_is_read_asked_about_and_sent_back(site, model, page):
+    script(model, writer=["First draft\n\n- one\n- two", "Only the title changed.", "Second draft"])
+    command = "git push origin main\n" + "echo " + "x" * 3000 + "\necho the-end"
+    write_flow(site, [{"id": "draft", "agent": "writer", "approve": "Right?", "run": command}])
+    await site.configure(TEAM).start()
+    await run_flow(site)
+    await page.goto(f"{site.url}/waiting")
+    await page.get_by_label("Token").fill(TOKEN)
+    await page.keyboard.press("Enter")
+    await page.wait_for_selector("body[data-listening]")
+    await page.goto(f"{site.url}/waiting")
+    await expect(page.locator("#questions pre")).to_contain_text("git push origin main")
+    await page.get_by_role("link", name="Show all of it").click()
+    await expect(page.locator("pre")).to_contain_text("the-end")
+    await page.go_back()
+    await button(page, "Revise").click()
+    await expect(page.get_by_placeholder("What should change?")).to_be_focused()
+    await page.keyboard.insert_text("what changed?")
+    await button(page, "Ask").click()
+    await expect(page.get_by_text("Only the title changed.")).to_be_visible()
+    await button(page, "Revise").click()
+    await page.get_by_label("Your answer").fill("add a dragon")
+    await button(page, "Answer").click()
+    await until(lambda: "REVISE by Operator: add a dragon" in model.asked[-1].last)

@@ -1,0 +1,144 @@
+"""Before deciding, a person may ask about the work, or send it back with what to change."""
+
+from tests.simulators.model import call
+from tests.support.workflows import TEAM, in_group, last_run, run_flow, script, to_group, write_flow
+
+DRAFT = [{"id": "draft", "agent": "writer", "approve": "Right?"}]
+CAREFUL = [{"id": "main", "confirm": "write"}]
+WRITING = call("write", path="plan.md", content="Use SQLite")
+
+
+async def still_open(site):
+    return len((await site.api.get("/questions"))["items"])
+
+
+async def test_a_question_reaches_the_author_and_a_later_yes_approves(site, model, ann):
+    script(model, writer=["First draft", "It adds one line."])
+    write_flow(site, DRAFT)
+    await ann.open(TEAM)
+    await ann.say("/workflow run flow")
+    await ann.reply(await ann.sees("Right?"), "show me the diff first")
+    answer = await ann.sees("It adds one line.")
+    asked = model.asked_of("writer")[-1]
+    assert "is still open" in asked.last and asked.last.endswith("show me the diff first")
+    assert any(each["content"] == "First draft" for each in asked.messages)
+    assert await still_open(site)
+    await ann.reply(answer, "yes")
+    assert (await last_run(site, "done"))["result"] == "First draft"
+
+
+async def test_a_plain_question_and_a_plain_yes_do_the_same_for_a_call(site, model, ann):
+    script(model, main=[WRITING, "It is a new file.", "Written"])
+    await ann.open(CAREFUL)
+    await ann.say("write the plan")
+    await ann.say("show me the diff first")
+    await ann.sees("It is a new file.")
+    assert "Use SQLite" in model.asked[-1].last
+    assert await still_open(site)
+    await ann.say("yes")
+    await ann.sees("Written")
+    assert "Wrote plan.md" in model.asked[-1].results[-1]
+
+
+async def test_a_yes_that_may_be_for_something_else_approves_nothing(site, model, ann):
+    script(model, main=[WRITING, "Sunny. Do you want the forecast?", "Rain later.", "Good"])
+    await ann.open(CAREFUL)
+    await ann.say("write the plan")
+    await ann.say("how is the weather?")
+    await ann.say("yes")
+    await ann.sees("meant for something else")
+    await ann.sees("Rain later.")
+    await ann.say("ok")
+    assert await still_open(site)
+
+
+async def test_a_yes_after_two_cards_asks_which(site, model, ann):
+    write_flow(site, [{"id": each, "approve": f"{each}?", "blocked_by": []} for each in "ab"])
+    await ann.open(TEAM)
+    await ann.say("/workflow run flow")
+    await ann.say("yes")
+    await ann.sees("Several are waiting")
+    assert await still_open(site) == 2
+
+
+async def test_revise_asks_what_to_change_and_the_next_words_are_the_reason(site, model, ann):
+    script(model)
+    write_flow(site, DRAFT)
+    await ann.open(TEAM)
+    await ann.say("/workflow run flow")
+    await ann.press(await ann.sees("Right?"), "Revise")
+    await ann.sees("What should change?")
+    await ann.say("ok")
+    assert len(model.asked) == 1
+    await site.stop()
+    await site.start()
+    await ann.say("no, could it be shorter?")
+    assert "REVISE by" in model.asked[1].last and "no, could it be shorter?" in model.asked[1].last
+
+
+async def test_in_a_group_only_the_approvers_own_words_count(site, model, platform, set_constant):
+    async def say(text, user, **how):
+        await platform.say(text, user=user, chat=platform.GROUP, **how)
+        await site.settled()
+
+    script(model, writer=["Secret draft", "Second draft"])
+    write_flow(site, [DRAFT[0] | {"approvers": "Bob"}, {"id": "b", "approve": "Sure?"}])
+    await in_group(site, platform).start()
+    await say("/workflow run flow", platform.ANN, at=["main"])
+    card = await platform.wait_for("Right?")
+    await platform.press(card, "Revise", user=platform.EVE)
+    await platform.wait_for("Only Bob")
+    await platform.press(card, "Revise", user=platform.BOB)
+    assert (await platform.wait_for("What should change?")).mentions == [platform.BOB]
+    await say("lunch, anyone", platform.EVE)
+    await say("add a dragon", platform.BOB)
+    assert "REVISE by Bob: add a dragon" in model.asked[-1].last
+
+    card = await platform.wait_for("Second draft")
+    await say("who wrote this?", platform.EVE, reply_to=card)
+    assert "Secret draft" not in str([m for m in model.asked[-1].messages if m["role"] != "user"])
+    await say("yes", platform.BOB)  # it may answer Eve
+    await say("coffee?", platform.EVE)
+    await say("yes", platform.BOB)
+    assert not any("Sure?" in text for text in platform.texts())
+    await platform.press(card, "Revise", user=platform.BOB)
+    await site.settled()
+    set_constant("gateway.approvals.revisions.WAIT_SECONDS", 0)
+    await say("good morning", platform.BOB)
+    await say("/approve", platform.BOB, at=["main"])
+    await platform.wait_for("Sure?")
+    await site.settled()
+    await say("yes", platform.ANN)
+    await last_run(site, "done")
+
+
+async def test_the_terminal_shows_asks_and_revises(site, model):
+    script(model, writer=["x" * 12_000 + " the end", "It is long.", "Short"])
+    write_flow(site, DRAFT)
+    await site.configure(TEAM).start()
+    number = (await run_flow(site))["questions"][0]["id"]
+    assert "the end" in (await site.cli("questions", number)).out
+    assert "Writer: It is long." in (await site.cli("ask", number, "why?")).out
+    assert "What should change?" in (await site.cli("revise", number, stdin="cut it\n")).out
+    await site.settled()
+    assert "REVISE by Operator: cut it" in model.asked[-1].last
+
+
+async def test_a_yes_to_another_agent_or_after_another_post_approves_nothing(site, model, feishu):
+    script(model)
+    gate = {"id": "a", "approve": "Wipe it?"}
+    write_flow(site, [gate], deliver_to=to_group(feishu))
+    write_flow(
+        site,
+        [{"id": "a", "message": "Stand-up at ten?", "channel": "feishu", "target": feishu.GROUP}],
+        "other",
+    )
+    await in_group(site, feishu).start()
+    await run_flow(site)
+    await feishu.say("@Artist yes", chat=feishu.GROUP)
+    await site.settled()
+    await run_flow(site)
+    await run_flow(site, "other")
+    await feishu.say("yes", chat=feishu.GROUP)
+    await feishu.wait_for("meant for something else")
+    assert await still_open(site) == 2
