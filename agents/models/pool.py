@@ -345,7 +345,8 @@ class Models:
         text = last.text if isinstance(last, TextEntry) else ""
         text = text[last.preface :].lstrip() if isinstance(last, InputEntry) else text
         script = load_script(self._folder, name.partition("/")[2])
-        line = script.line_for(agent.id, "tool" if isinstance(last, ResultEntry) else after, text)
+        after = "tool" if isinstance(last, ResultEntry) else after
+        line = script.line_for(agent.id, after, text, self._config.language)
         tool_calls = [ToolCallPart(tool, arguments) for tool, arguments in line.call.items()]
         return ModelResponse([TextPart(line.say), *tool_calls], provider_name=SCRIPT)
 

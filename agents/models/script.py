@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from crewgate.files import YamlFile
+from crewgate.phrases import Language, Phrase
 from crewgate.schema import Many, Regex, Section
+
+_NO_REPLY = Phrase("The script has no reply for this.", "演示脚本中没有对应的回复。")
 
 
 class ScriptedReply(Section):
@@ -19,12 +22,12 @@ class ScriptedReply(Section):
 class Script(Section):
     replies: Many[ScriptedReply] = ()
 
-    def line_for(self, agent: str, after: str, heard: str) -> ScriptedReply:
+    def line_for(self, agent: str, after: str, heard: str, language: Language) -> ScriptedReply:
         for line in self.replies:
             speaks = not line.agent or agent in line.agent
             if speaks and line.after == after and re.search(line.when, heard, re.IGNORECASE):
                 return line
-        return ScriptedReply(say="The script has no reply for this.")
+        return ScriptedReply(say=_NO_REPLY(language))
 
 
 def load_script(folder: Path, name: str) -> Script:
