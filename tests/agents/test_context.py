@@ -172,6 +172,27 @@ async def test_what_is_asked_in_a_group_is_kept_for_direct_chats(anywhere):
         assert "Only an admin" in await chats.say("/memory delete all", group=True)
 
 
+async def test_one_who_joins_a_turn_gets_no_note_saved_for_its_asker(site, model, telegram):
+    people = [
+        {"name": "Ann", "telegram": telegram.ANN},
+        {"name": "Bob", "telegram": telegram.BOB, "admin": True},
+    ]
+    await Chats(site, telegram).start(people=people)
+    in_group = {"chat": telegram.GROUP, "at": ["main"]}
+
+    async def answer(asked):
+        if len(model.asked) == 1:
+            await telegram.say("remember that I am diabetic", user=telegram.BOB, **in_group)
+            return call("memory_search", query="plan")
+        saving = call("memory_save", text="is diabetic", personal=True)
+        return saving if "diabetic" in asked.last else "finished"
+
+    model.answer = answer
+    await telegram.say("make a plan", **in_group)
+    await telegram.wait_for("finished")
+    assert "several people" in model.asked[-1].last and not site.rows("SELECT 1 FROM notes")
+
+
 async def test_notes_cross_platforms_once_people_links_the_ids(site, feishu, telegram):
     here, there = Chats(site, telegram), Chats(site, feishu)
     channels = {each.channel: {"main": each.account(allow_from="*")} for each in (feishu, telegram)}
