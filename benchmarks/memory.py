@@ -6,6 +6,7 @@ import time
 from functools import partial
 
 from agents.memory import notes
+from agents.memory.digest import digest
 from agents.memory.search import search
 from benchmarks.harness import median_ms, report, run, scratch_site
 from crewgate import AgentPool, SharedMemory
@@ -35,6 +36,10 @@ async def main():
             for what, query in QUERIES.items():
                 taken = await median_ms(partial(store.read, search, (space,), {}, query))
                 report(f"search {count:,} notes for {what}", taken, "ms", at_most=50)
+            scope = notes.NoteScope((space,), (), "", False)
+            agent = site.gateway.team.config.default_agent
+            taken = await median_ms(partial(store.read, digest, site.path, agent, scope, []))
+            report(f"digest of {count:,} notes", taken, "ms", at_most=5)
 
         pool, memory = AgentPool(dir=site.path), SharedMemory("bench", dir=site.path)
         report("client: one run", await median_ms(partial(pool.run, "main", "hi")), "ms")
