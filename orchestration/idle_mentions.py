@@ -1,6 +1,7 @@
 """Tells an agent of a mention that wakes nobody, so that it does not wait for an answer."""
 
 from agents.journal import Journal
+from agents.models.omissions import TextSpan
 from agents.silence import is_silence
 from agents.turn import Reply, Suspended, Turn
 from orchestration.crew import Crew
@@ -54,7 +55,8 @@ def _asked_in_vain(crew: Crew, history: Journal, reply: Reply) -> list[str]:
     if was_told or steps >= crew.config.limits.steps_per_turn:
         return []
     names = crew.router.names
-    taking_part = {names.get(s.who) for each in of_type(InputEntry, entries) for s in each.spans}
+    spans = (TextSpan(*span) for each in of_type(InputEntry, entries) for span in each.spans)
+    taking_part = {names.get(span.who) for span in spans}
     taking_part.update(task.origin.chain, (each.id for each in names.mentioned_in(task.input)))
     return [label for agent, label in idle.items() if agent not in taking_part]
 

@@ -53,3 +53,10 @@ async def test_a_teammate_asked_in_a_direct_chat_sees_only_what_it_is_asked(site
         await site.chat(text, agent="lead")
     seen = model.asked_of("dev")[-1].everything
     assert "first" in seen and "second" in seen and "secret" not in seen
+
+
+async def test_a_turn_that_waited_is_told_too(site, model):
+    answers = iter([call("delegate", agent="dev", task="build"), "Built.", "@qa test", "Ask QA."])
+    model.answer = lambda asked: next(answers)
+    await site.configure(TEAM).start()
+    assert [post["text"] for post in await site.chat("go")] == ["Ask QA."]
