@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from crewgate.literal_markdown import escaped, inline_code
 from crewgate.phrases import Phrase
 from gateway.schedules.times import local_time
 from orchestration.crew import Crew
@@ -35,10 +36,6 @@ class NotCancelled(Exception):
     """Its text says why, in the team's language."""
 
 
-def as_code(text: str) -> str:
-    return "`" + " ".join(text.replace("`", "'").split()) + "`"
-
-
 def describe(tx: Tx, crew: Crew, schedule: ChatSchedule, zone: str) -> str:
     """What it is and when it comes, without its text."""
     config = crew.config
@@ -56,7 +53,9 @@ def listing(tx: Tx, crew: Crew, viewer: Origin, schedules: Sequence[ChatSchedule
         line += crew.say(_BY, who=askers(each.origin))
         if (chat := each.origin.address.chat_key) != viewer.address.chat_key:
             line += crew.say(_ELSEWHERE, chat=chat)
-        lines.append(line + f": {as_code(each.text)}" * may_control(crew, viewer, each.origin))
+        if may_control(crew, viewer, each.origin):
+            line += ": " + escaped(" ".join(each.text.split()))
+        lines.append(line)
     if len(schedules) > MAX_LISTED:
         lines += ["", crew.say(_MORE, most=MAX_LISTED)]
     return "\n".join(lines) or crew.say(_NONE)
@@ -65,7 +64,7 @@ def listing(tx: Tx, crew: Crew, viewer: Origin, schedules: Sequence[ChatSchedule
 def cancel(tx: Tx, crew: Crew, actor: Origin, number: str, *, anywhere: bool) -> str:
     """Returns the notice. Without `anywhere`, only the actor's chat is searched."""
     digits = number.strip().lstrip("#")
-    missing = NotCancelled(crew.say(_NO_SUCH, id=as_code(number[:40])))
+    missing = NotCancelled(crew.say(_NO_SUCH, id=inline_code(number[:40])))
     if not (digits.isdecimal() and len(digits) < 18):
         raise missing
     if not (schedule := chat_schedules.get(tx, int(digits))):

@@ -5,11 +5,12 @@ from functools import partial
 from typing import Literal
 
 from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
+from crewgate.literal_markdown import code_block
 from crewgate.message import LOCAL
 from crewgate.phrases import Phrase, Reason
 from gateway.openai_api.capability import CHAT_PREFIX
 from gateway.schedules import times
-from gateway.schedules.listing import NotCancelled, as_code, cancel, describe, listing
+from gateway.schedules.listing import NotCancelled, cancel, describe, listing
 from gateway.schedules.maker import current_origin
 from gateway.team.loading import Team
 from store import chat_schedules, clock, outbox
@@ -112,8 +113,10 @@ class ScheduleTool(Toolset):
             )
         added = chat_schedules.add(tx, draft)
         what = describe(tx, crew, added, added.zone)
-        what += f": {as_code(added.text)}" * added.run  # it will run with their rights
-        return f"id: {added.id}. " + _tell_chat(tx, task, crew.say(_ADDED, what=what, id=added.id))
+        notice = crew.say(_ADDED, what=what, id=added.id)
+        if added.run:  # it will run with their rights, so they must see it
+            notice += f"\n\n{code_block(added.text)}"
+        return f"id: {added.id}. {_tell_chat(tx, task, notice)}"
 
 
 def _is_same(one: ChatSchedule, other: ChatSchedule) -> bool:
