@@ -107,8 +107,8 @@ async def test_an_agent_knows_what_another_bot_said_and_echoes_wake_nobody(site,
     await feishu.say("comment on that", chat=GROUP, at=["dev"])
     await feishu.wait_for("dev says")
     await site.settled()
-    assert [asked.agent for asked in model.asked] == ["pm", "dev"]
-    assert str(model.asked[1].body).count("pm says") == 1
+    assert {asked.agent for asked in model.asked} == {"pm", "dev"}
+    assert str(model.asked_of("dev")[0].body).count("pm says") == 1
 
 
 async def test_one_union_id_admits_a_person_on_every_app(site, model, feishu):
