@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
+from crewgate.phrases import Reason
 from gateway.chat.routes import OPERATOR
 from gateway.web.api import Body, Limit
 from gateway.web.dependencies import TheAttend, TheStore, TheTeam
@@ -19,6 +20,7 @@ from store.sql import LAST_ID, Tx
 router = APIRouter(prefix="/api/v1/questions", tags=["questions"])
 
 _OPERATOR = Answerer(OPERATOR.name)
+_OPERATOR_IN_CHATS = Reason(OPERATOR.name, "控制台用户")
 
 
 class Questions(BaseModel):
@@ -68,7 +70,8 @@ async def answer(
 
     def settle(tx: Tx) -> tuple[str, str | None]:
         question = questions.find(tx, crew, number, _OPERATOR)
-        questions.answer(tx, crew, question, _OPERATOR, choice.upper(), text)
+        who = Answerer(crew.say(_OPERATOR_IN_CHATS))
+        questions.answer(tx, crew, question, who, choice.upper(), text)
         return question.room, runs.key_of(tx, question.origin.project)
 
     room, key = await once.run(settle)

@@ -59,6 +59,8 @@ async def test_waiting_and_unreadable_things_are_named_in_chinese(
     else:
         await platform.say("", **platform.photo(damaged))
     assert "image" not in (await platform.wait_for("图片")).text
+    label = {"feishu": "[图片]", "telegram": "[photo.jpg]"}[platform.channel]
+    assert site.rows("SELECT text FROM messages WHERE role = 'person'") == [(label,)]
 
     model.answer = lambda _: failure(401, "Incorrect API key")
     await platform.say("你好")
@@ -68,6 +70,17 @@ async def test_waiting_and_unreadable_things_are_named_in_chinese(
     await platform.say("/stop")
     await platform.wait_for("如需继续")
     assert_chinese("\n".join(platform.texts()))
+
+
+async def test_a_decision_from_the_console_is_shown_in_chinese(platform_chat, site):
+    write_flow(site, [{"id": "ship", "approve": "可以发布吗？"}], "发布")
+    await platform_chat.start(TEAM, language="zh")
+    await platform_chat.say("/workflow run 发布")
+    (question,) = (await site.api.get("/questions"))["items"]
+    await site.api.post(f"/questions/{question['id']}/answer", choice="REJECTED")
+    await platform_chat.platform.wait_for("控制台用户 已拒绝")
+    await site.settled()
+    assert_chinese("\n".join(platform_chat.platform.texts()))
 
 
 async def test_admins_read_what_is_wrong_in_a_saved_file(platform_chat, site, set_constant):
