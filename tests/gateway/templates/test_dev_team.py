@@ -154,7 +154,8 @@ async def test_a_project_runs_itself(site, model, feishu, killed):
     assert (site.path / "production/site/index.html").read_text() == PAGE
     assert (site.path / "logs/deploy.log").read_text().count("deployed") == 1
     assert (site.path / "projects/counter/review.md").exists()
-    told = "\n".join(feishu.texts(group))
+    assert "It counts." in approval.text and "sh scripts/merge.sh counter" in approval.text
+    told = "\n".join(post.text for post in feishu.posts(group) if post.id != approval.id)
     for each in ("rules.json.", "rules are", "page is", "It counts.", "Small", "go in", "is live"):
         assert told.count(each) == 1, each
     assert told.count("please start") == 7 and told.count("9 of 9 done") == 1
