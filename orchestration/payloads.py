@@ -22,6 +22,7 @@ class FetchPayload(TurnPayload):
     attachments: tuple[Attachment, ...]
     fetch_with: str  # the account that received them
     has_text: bool
+    before_text: int = 0  # so many of the attachments were sent before any text
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,6 +47,11 @@ def clean_environment():
         yield
 
 
+@pytest.fixture(autouse=True)
+def short_wait_for_words(set_constant):
+    set_constant("gateway.core.intake.utterances.WAIT_FOR_WORDS", 0.1)
+
+
 @pytest.fixture
 async def model():
     async with FakeModel() as server:

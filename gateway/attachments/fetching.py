@@ -89,7 +89,7 @@ class Unpacked:
     images: tuple[str, ...] = ()
     problem: str = ""  # for the person
     failed: bool = False
-    is_quoted: bool = False  # it is shown before the message
+    comes_first: bool = False  # before the message's text
 
 
 def begin_fetching_attachments(accounts: Accounts, tx: Tx, crew: Crew, task: Task) -> Work | None:
@@ -100,9 +100,12 @@ def begin_fetching_attachments(accounts: Accounts, tx: Tx, crew: Crew, task: Tas
 
 async def _unpack_all(accounts: Accounts, crew: Crew, task: Task, store: Store) -> None:
     context = ToolContext(crew.config, crew.folder, crew.config.by_id[task.agent], task, store)
-    numbers, unpacked = itertools.count(1), []
-    for attachment in FetchPayload.of(task).attachments:
-        unpacked += await _unpack(accounts, crew, context, attachment, numbers)
+    payload, numbers, unpacked = FetchPayload.of(task), itertools.count(1), list[Unpacked]()
+    for place, attachment in enumerate(payload.attachments):
+        first = attachment.kind == "quote" or (payload.has_text and place < payload.before_text)
+        found = await _unpack(accounts, crew, context, attachment, numbers)
+        unpacked += (replace(each, comes_first=first) for each in found)
+    unpacked.sort(key=lambda each: not each.comes_first)  # images go in the order of their names
     if (count := next(numbers) - 1 - MAX_FILES) > 0:
         problem = crew.say(_TOO_MANY_FILES, most=MAX_FILES, count=count)
         unpacked.append(Unpacked(f"[The last {count} attachment(s) were left out]", (), problem))
@@ -141,7 +144,7 @@ async def _unpack(
     for each in inner:
         each = replace(each, account=attachment.account)
         unpacked += await _unpack(accounts, crew, context, each, numbers)
-    return [replace(each, is_quoted=is_quoted) for each in unpacked]
+    return unpacked
 
 
 def _hand_over(tx: Tx, claim: Task, unpacked: list[Unpacked], images: tuple[str, ...]) -> None:
@@ -152,9 +155,9 @@ def _hand_over(tx: Tx, claim: Task, unpacked: list[Unpacked], images: tuple[str,
         if all(each.failed for each in unpacked) and not payload.has_text:
             tasks.end(tx, task, "done", problems, notice)
             return
-    quoted = [each.text for each in unpacked if each.is_quoted]
-    attached = [each.text for each in unpacked if not each.is_quoted]
-    task.input = "\n".join([*quoted, task.input, *attached]).strip()
+    before = [each.text for each in unpacked if each.comes_first]
+    after = [each.text for each in unpacked if not each.comes_first]
+    task.input = "\n".join([*before, task.input, *after]).strip()
     replace(payload, images=images).put_in(task)
     tasks.reassign(tx, task, task.agent)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from crewgate.message import Attachment
 from orchestration.payloads import FetchPayload
@@ -45,10 +46,12 @@ def payload_of(
         speaks=True, joins=origin.address.on_platform, steers=steers, earlier_parts=whole
     )
     if attachments := tuple(dict.fromkeys(each for p in parts for each in p.attachments)):
+        wordless = takewhile(lambda part: not part.has_words, parts)
         return FetchPayload(
             **vars(payload),
             attachments=attachments,
             fetch_with=origin.address.account,
             has_text=any(part.has_words for part in parts),
+            before_text=len({each for part in wordless for each in part.attachments}),
         )
     return payload
