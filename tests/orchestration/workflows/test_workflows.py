@@ -343,4 +343,4 @@ async def test_a_person_who_judges_an_agents_step_is_shown_that_step_alone(site,
     script(model)
     draft = {"id": "draft", "agent": "writer", "approve": "Good?", "next": {"no": "complete"}}
     await started(site, [{"id": "plan", "agent": "lead"}, draft])
-    assert (await run_flow(site))["questions"][0]["text"] == "**flow**: Good?\n\nwriter did it"
+    assert (await run_flow(site))["questions"][0]["text"] == "**flow**: Good?\n\n> writer did it"
