@@ -57,8 +57,12 @@ class Provider:
         if asked.size > 30_000:
             return failure(400, "Prompt 超长")
         said = [str(each["content"]) for each in asked.messages if each["role"] == "user"]
-        now = next((each for each in reversed(said) if TAG.search(each)), "")
-        text = f"answered {' '.join(TAG.findall(now.rpartition('[Now, for you]')[2]))}"
+        tags = []
+        for each in filter(TAG.search, reversed(said)):  # the corrections, then the turn's input
+            tags += TAG.findall(each.rpartition("[Now, for you]")[2])
+            if not each.startswith("[This came while you work"):
+                break
+        text = f"answered {' '.join(tags)}"
         if not self.is_wild or self.random.random() < 0.5:
             return text
         act = self.random.choice([self._decline, self._break_off, self._be_odd, self._be_odd])
@@ -136,9 +140,15 @@ def unanswered(site, telegram):
             "ON leader.id = json_extract(t.attempt, '$.joined_to')"
         )
     )
+    continued = "SELECT request, substr(result, -12) FROM tasks WHERE result LIKE 'continued in %'"
+    later = dict(site.rows(continued))
     for text, request, room in admitted:
+        while request in later:
+            request = later[request]
         posts = [p.text for p in telegram.posted if p.chat in room and not WAITING.search(p.text)]
         seen = " ".join(posts)
+        if request in leaders and "goes on without: a message from" in seen:
+            continue  # the provider refused a correction, and the chat was told
         if leaders.get(request, request) not in seen and TAG.search(text)[0] not in TAG.findall(
             seen
         ):

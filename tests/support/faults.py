@@ -97,8 +97,8 @@ class Trial:
 
         async def write_in(place, chat):
             for number in (n for n in numbers if n % len(self.chats) == place):
-                # People take turns, since one person's waiting messages would share an answer.
-                user = (self.feishu.ANN, self.feishu.BOB)[number // len(self.chats) % 2]
+                # Each is from another person, since one person's messages would join one turn.
+                user = f"on_person{number // len(self.chats)}"
                 content = {"text": f"@_user_1 @Lead m{number}"}
                 _, [copy] = self.feishu.copies("text", content, user=user, chat=chat, at=["main"])
                 for _ in range(2 if number % 11 == 0 else 1):
