@@ -10,5 +10,5 @@ class Steering(Protocol):
     async def deliver(self) -> None:
         """Add what has come for this turn to its journal."""
 
-    def answer(self, text: str) -> None:
-        """Pass on what the model said beside its calls, if someone has just written to it."""
+    def answer(self, text: str, *, is_last: bool = False) -> None:
+        """Pass on what the model said, if someone has just written to it."""

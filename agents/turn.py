@@ -154,7 +154,7 @@ class Turn:
                 self.steering.answer(before_call_markup(visible_text(response)))
             elif reply := await self._reply(response, output_format):
                 if output_format.schema is None and not TurnPayload.of(self.context.task).speaks:
-                    self.steering.answer(reply.text)
+                    self.steering.answer(reply.text, is_last=True)
                 return reply
 
     def _show(self, so_far: str) -> None:

@@ -16,6 +16,7 @@ from orchestration.crew import Crew
 from orchestration.ownership import may_control
 from orchestration.turn_input import message_share, with_speaker
 from orchestration.wait_notices import WAIT_SLOT
+from orchestration.workflows import corrections
 from orchestration.workflows.state import Run
 from store import outbox, receipts, runs, tasks, turn_notes
 from store.journal_entries import ResponseEntry, SteeringEntry
@@ -29,13 +30,18 @@ FETCH_SECONDS = 30.0  # the longest that a turn waits for a message's attachment
 _POLL_SECONDS = 0.02
 
 _HEADING = (
-    "[This came while you work. Where it differs from what you were asked, it wins. Answer any "
-    "question in it briefly, and go on with the work unless it says otherwise.]\n"
+    "[This came while you work. Where it differs from what you were asked, it wins. Go on with the "
+    "work unless it says otherwise. Answer any question in it briefly, beside your next tool call: "
+    "a reply without one is your final answer.]\n"
 )
 _ANSWER_HELD = "\n[Your last answer was not passed on. When you are done, give one in full.]"
 _NEWER_ABOVE = (
     "While this turn waited, the conversation went on: the exchanges just before this turn's "
     "request are newer than it. Where its sender changed the request there, follow the change."
+)
+_OUT_OF_REACH = (
+    "[Apart from this turn, you are at work on someone else's project here. Nothing said now reaches "
+    "that work. If this is meant for it, say that only whoever asked for it or an admin can change it.]"
 )
 _REACHED = Phrase(
     "{who} has your message, in the work under way.", "{who} 已在当前工作中收到你的消息。"
@@ -59,6 +65,13 @@ def hold_for_work(tx: Tx, crew: Crew, message: Task, around: Sequence[Task]) -> 
     tasks.save(tx, message)
     tasks.wait(tx, message, "next step")
     return True
+
+
+def out_of_reach(crew: Crew, message: Task, around: Sequence[Task]) -> str:
+    """Else the agent says "noted" to a correction that its work for someone else never gets."""
+    works = (each for each in around if each.kind == TURN and each.origin.project)
+    others = [each for each in works if not may_control(crew, message.origin, each.origin)]
+    return _OUT_OF_REACH if others and TurnPayload.of(message).steers else ""
 
 
 def order_hint(journal: Journal) -> str:
@@ -104,13 +117,13 @@ class TurnSteering:
         journal.entries += entries
         self._task.attempt.joined += tuple(each for entry in entries for each in entry.joined)
 
-    def answer(self, text: str) -> None:
+    def answer(self, text: str, *, is_last: bool = False) -> None:
         turn, task = self._journal.this_turn(), self._task
         responses = [entry.id for entry in turn[:-1] if isinstance(entry, ResponseEntry)]
         since = max(responses, default=0)
         new = [e for e in turn if isinstance(e, SteeringEntry) and e.joined and e.id > since]
         if new and (text := without_silence(text, heartbeat=False)):
-            self._journal.later(_post_answer, self._crew, task, new[-1].joined[-1], text)
+            self._journal.later(_post_answer, self._crew, task, new[-1].joined[-1], text, is_last)
 
     def _has_news(self, tx: Tx) -> bool:
         return bool(self._messages(tx) or turn_notes.waiting(tx, self._task))
@@ -173,7 +186,10 @@ def _work_for(tx: Tx, crew: Crew, message: Task, others: Sequence[Task]) -> Task
 def _may_join(tx: Tx, crew: Crew, message: Task, work: Task) -> bool:
     if not may_control(crew, message.origin, work.origin):
         return False
-    is_from_a_person = message.parent is None  # a teammate's request joins only a run's step
+    # Or passed on by the agent that they wrote to since the work began.
+    is_from_a_person = message.parent is None or (
+        len(message.origin.chain) == 1 and message.parent > work.id
+    )
     is_for_a_person = work.parent is not None and work.origin.source.startswith(CHAT)
     if work.lane == lane_of(message.agent, message.conversation):
         # A turn that waits has left the lane. The message gets the next, with the same history.
@@ -219,6 +235,7 @@ def _join(tx: Tx, crew: Crew, claim: Task, messages: Sequence[Task]) -> Steering
             why = crew.say(_JOINED, who=who, request=work.request)
             receipts.add_to_why(tx, message.message, why)
         last_from[message.origin.source] = message
+    corrections.record(tx, work)
     for message in last_from.values():
         _tell_sender(tx, message, crew.say(_REACHED, who=who))
     return entry
@@ -230,6 +247,8 @@ def _tell_sender(tx: Tx, message: Task, text: str) -> None:
     outbox.add(tx, Post(origin.address, text, reply_to=origin.asked_in, slot=slot), message)
 
 
-def _post_answer(tx: Tx, crew: Crew, work: Task, message: int, text: str) -> None:
+def _post_answer(tx: Tx, crew: Crew, work: Task, message: int, text: str, is_last: bool) -> None:
+    if is_last and TurnPayload.of(work).step and corrections.board_of(tx, work):
+        return  # the board posts a stage's answer
     origin, name = (tasks.get(tx, message) or work).origin, crew.config.label_of(work.agent)
     outbox.add(tx, Post(origin.address, text, work.agent, name, reply_to=origin.asked_in), work)

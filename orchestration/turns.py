@@ -72,7 +72,9 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
         task.turn, task.mid_turn = task.turn + 1, 1
         results = [] if task.attempt.afresh else ended
         task.attempt.afresh = False
-        added = [turn_input.opening_input(tx, crew, task, entries, results, around)]
+        added = [opening := turn_input.opening_input(tx, crew, task, entries, results, around)]
+        if warning := steering.out_of_reach(crew, task, around):
+            opening.text += f"\n\n{warning}"
         tasks.save(tx, task)
     for entry in added:
         entry.task, entry.turn = task.id, task.turn

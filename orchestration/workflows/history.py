@@ -6,14 +6,12 @@ It is read from the project's tasks, which retention keeps for as long as the bo
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agents.models.omissions import TextSpan
 from orchestration import questions
 from orchestration.crew import Crew
-from orchestration.workflows import changes
+from orchestration.workflows import changes, corrections
 from orchestration.workflows.jobs import CHECK, COMMAND
 from orchestration.workflows.state import Run
-from store import journal, runs, tasks
-from store.journal_entries import SteeringEntry, of_type
+from store import runs, tasks
 from store.sql import Tx
 from store.tasks import RUN, TURN, Payload, RunPayload, Task
 
@@ -49,18 +47,11 @@ def _results(tx: Tx, crew: Crew, run: Run) -> Iterator[Event]:
         elif task.parent in roots or task.parent in stage_of:
             stage = stage_of[task.id] = stage_of.get(task.parent, Payload.of(task).step)
             at, where = ended.get(task.id, tx.now), f"`{stage}`: " if stage else ""
-            if said := _messages_joined(tx, task):
+            if said := "\n".join(corrections.said_to(tx, task)):
                 who = crew.config.label_of(task.agent)
                 yield Event(at, stage, f"{where}during its work, {who} was told", said)
             if task.id in ended and (heading := _heading(crew, task, task.parent in roots)):
                 yield Event(at, stage, where + heading, task.result or "")
-
-
-def _messages_joined(tx: Tx, task: Task) -> str:
-    """From the journal: the messages' own tasks are of other requests, which retention deletes."""
-    entries = of_type(SteeringEntry, journal.of_task(tx, task.id)) if task.attempt.joined else ()
-    spans = ((e.text, TextSpan(*each)) for e in entries if e.joined for each in e.spans)
-    return "\n".join(text[span.start : span.end] for text, span in spans)
 
 
 def _heading(crew: Crew, task: Task, is_the_stages_own: bool) -> str:

@@ -10,7 +10,7 @@ from agents.memory.references import condense
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Reason
 from orchestration.verdicts import APPROVED, REJECTED
-from orchestration.workflows import changes, references
+from orchestration.workflows import changes, corrections, references
 from orchestration.workflows.definition import Step
 from orchestration.workflows.references import ByAgent, ByItem, as_text
 from orchestration.workflows.state import Run
@@ -149,6 +149,7 @@ class Outputs:
             for name in self.with_reviewed_steps(progress.sources):
                 if name != step.id and as_text(self.of(name)) not in progress.note:
                     sections.append(f"[Output of {name}]\n{as_text(lookup([name]))}")
+        sections.append(corrections.for_prompt(self._tx, run, step, reader.id))
         sections += [changes.for_prompt(run, step.id), progress.note, progress.again]
         if step.check:
             sections.append(f"When you have answered, this must pass: `{self.shown(step.check)}`")

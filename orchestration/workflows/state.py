@@ -47,6 +47,7 @@ class RunInput:
     changeable: tuple[str, ...] = ()  # a board's stages that an agent made, and so may remake
     checkers: dict[str, str] = field(default_factory=dict)  # by stage, who wrote its check
     changes: list[Change] = field(default_factory=list)  # to a board, oldest first
+    corrected: list[int] = field(default_factory=list)  # a board's tasks that a message joined
 
     @property
     def is_unattended(self) -> bool:

@@ -38,7 +38,10 @@ def around(tx: Tx, task: Task) -> list[Task]:
 
 def unanswered(tx: Tx, work: Task) -> list[Task]:
     """What waits for its agent in its room's chat, and what is held there for a next step."""
-    return _others(tx, _UNANSWERED, work, lane_of(work.agent, f"{work.room}#"))
+    found = _others(tx, _UNANSWERED, work, lane := lane_of(work.agent, f"{work.room}#"))
+    if work.lane != lane and TurnPayload.of(work).speaks:  # a hand-off in another's direct chat
+        found += _others(tx, _QUEUED, work, work.lane)
+    return sorted(found, key=lambda each: each.id)
 
 
 def _others(tx: Tx, query: Sql, task: Task, lane: str) -> list[Task]:

@@ -70,9 +70,9 @@ async def posts(chat):
     return "\n".join(post["text"] for post in (await chat.site.api.get("/chat"))["items"])
 
 
-async def start_stage(chat, next_call, team=TEAM):
+async def start_stage(chat, next_call, /, team=TEAM, **where):
     await chat.start(team)
-    await send(chat, "build a shop")
+    await send(chat, "build a shop", **where)
     (await next_call("lead")).reply(PROJECT)
     (await next_call("lead")).reply("It has begun.")
     return await next_call("backend")
@@ -165,7 +165,7 @@ async def test_a_stage_is_corrected_with_no_second_worker(any_chat, site, next_c
     assert "use SQLite" in asked.last and "[Project" in asked.everything
     asked.reply("Built on SQLite.")
     said = await posts(any_chat)
-    assert said.count(SIGN) == 1 and "Built on SQLite." in said
+    assert said.count(SIGN) == said.count("Built on SQLite.") == 1
     assert len(site.model.asked_of("backend")) == 2
     assert (await site.api.get("/projects/shop"))["state"] == "done"
 
@@ -183,6 +183,57 @@ async def test_a_correction_that_a_teammate_passes_on_reaches_the_stage(chat, si
     await site.settled()
     assert site.rows("SELECT DISTINCT state FROM tasks") == [("done",)]
     assert len(site.model.asked_of("backend")) == 2
+
+
+@pytest.mark.parametrize("agent", [None, "lead"], ids=["team room", "direct chat"])
+@pytest.mark.parametrize(
+    "order", ["@Backend build it", call("delegate", agent="backend", task="build it")]
+)
+async def test_a_correction_that_is_passed_on_reaches_a_teammate(site, next_call, agent, order):
+    await site.configure(TEAM).start()
+    await site.api.post("/chat", text="build it", agent=agent)
+    (await next_call("lead")).reply(order)
+    working = await next_call("backend")
+    await site.api.post("/chat", text="wait, use SQLite", agent=agent)
+    (await next_call("lead")).reply("@Backend use SQLite")
+    await until(lambda: site.rows("SELECT 1 FROM tasks WHERE input LIKE 'Lead:%SQLite'"))
+    working.reply(step())
+    asked = await next_call("backend")
+    assert asked.last.endswith("]\nLead: @Backend use SQLite")
+    site.model.answer = lambda _: "Good."
+    asked.reply("Built on SQLite.")
+    await site.settled()
+    assert site.rows("SELECT DISTINCT state FROM tasks") == [("done",)]
+    assert len(site.model.asked_of("backend")) == 2
+
+
+async def test_whoever_works_on_the_project_later_is_told_once(chat, site, model, next_call):
+    asked = await start_stage(chat, next_call, [*TEAM, {"id": "qa"}])
+    await send(chat, "@Backend use SQLite")
+    await held(site)
+    asked.reply(step())
+    asked = await next_call("backend")
+    await send(chat, "@Backend FORBIDDEN")
+    await held(site)
+    model.answer = lambda a: failure(400, "no") if "FORBIDDEN" in a.everything else "Built."
+    asked.reply(step())
+    await site.settled()
+    for agent, change in (
+        ("backend", {"stage": "build", "status": "pending"}),
+        ("qa", {"stage": "test", "owner": "qa"}),
+    ):
+        update, before = call("project_update", name="shop", **change), len(model.asked)
+        model.answer = lambda a, u=update: u if a.agent == "lead" and not a.results else "Done."
+        await chat.say("go on")
+        [told] = [each.everything for each in model.asked[before:] if each.agent == agent]
+        assert told.count("use SQLite") == 1 and "FORBIDDEN" not in told
+
+
+async def test_a_colleagues_turn_knows_that_it_cannot_reach_the_stage(chat, telegram, next_call):
+    group = {"chat": telegram.GROUP, "at": ["main"]}
+    await start_stage(chat, next_call, **group)
+    await send(chat, "@Backend use Mongo", user=telegram.BOB, **group)
+    assert "Nothing said now reaches that work" in (await next_call("backend")).last
 
 
 async def test_a_stage_that_waits_gets_it_after_the_approved_call(chat, site, telegram, next_call):
