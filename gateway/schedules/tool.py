@@ -13,7 +13,7 @@ from gateway.schedules import times
 from gateway.schedules.listing import NotCancelled, cancel, describe, listing
 from gateway.schedules.maker import current_origin
 from gateway.team.loading import Team
-from store import chat_schedules, clock, outbox
+from store import chat_schedules, clock, outbox, tasks
 from store.chat_schedules import ChatSchedule
 from store.lanes import CHAT
 from store.outbox import Post
@@ -62,7 +62,8 @@ class ScheduleTool(Toolset):
 
         def add(tx: Tx) -> str:
             try:
-                return self._add(tx, task, self._draft(tx, task, text, after, at, cron, run))
+                asked = _asked_in(tx, task, id, run)
+                return self._add(tx, asked, self._draft(tx, asked, text, after, at, cron, run))
             except ToolError as error:
                 raise ToolError(f"{error} Nothing was scheduled.") from None
 
@@ -117,6 +118,21 @@ class ScheduleTool(Toolset):
         if added.run:  # it will run with their rights, so they must see it
             notice += f"\n\n{code_block(added.text)}"
         return f"id: {added.id}. {_tell_chat(tx, task, notice)}"
+
+
+def _asked_in(tx: Tx, task: Task, name: str, run: bool) -> Task:
+    """The turn's own task, or the message of an admin who has joined it."""
+    by_source: dict[str, Task] = {}
+    for each in (task, *tasks.joined_to(tx, tasks.get(tx, task.id) or task)):
+        by_source.setdefault(each.origin.source, each)
+    if len(by_source) == 1:
+        return task
+    if run:  # else one person's words could run with the other's rights
+        raise ToolError("several people spoke in this turn. They must ask again once it has ended.")
+    names = [each.origin.sender.name if each.origin.sender else "" for each in by_source.values()]
+    if name not in names:
+        raise ToolError(f"call again with `id` naming who asked for it: {' or '.join(names)}.")
+    return list(by_source.values())[names.index(name)]
 
 
 def _is_same(one: ChatSchedule, other: ChatSchedule) -> bool:

@@ -185,6 +185,23 @@ async def test_only_its_maker_or_an_admin_reads_or_cancels_it(chat, telegram):
     assert "Cancelled schedule 2" in await chat.say("/schedules delete 2", eve)
 
 
+async def test_a_reminder_of_an_admin_who_joins_a_turn_is_their_own(site, chat, model, telegram):
+    await chat.configure().start()
+    group, wish = {"chat": telegram.GROUP, "at": ["main"]}, {"text": "tea", "at": "17:00"}
+    attempts = [{}, {"id": "Eve", "run": True}, {"id": "Eve"}]
+
+    async def work(asked):
+        if len(model.asked) == 1:
+            await telegram.say("remind me of tea", user=telegram.EVE, **group)
+            return call("schedule", action="list")
+        return call("schedule", action="add", **wish | attempts.pop(0)) if attempts else "Done."
+
+    model.answer = work
+    assert "17:00 (Asia/Shanghai)" in await chat.say("build it", group=True)
+    assert "Ann or Eve" in model.asked[2].last and "ask again" in model.asked[3].last
+    assert site.rows("SELECT owner, run FROM chat_schedules") == [("chat:Eve", 0)]
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
