@@ -15,9 +15,9 @@ from store.tasks import TURN, Task, TurnPayload
 _LONGEST_TOLD = 30_000
 _PREFACE = (
     "[Approval {id} is still open, and waits for a person. If the message below is about it, answer "
-    "from what you know or can look up, and ask nothing back. Do not change the work, carry out or "
-    "repeat what waits, or say that it is decided: only a person's “yes”, `/approve {id}`, "
-    "`/reject {id}` or Revise decides it.]"
+    "from what you know or can look up, and ask nothing back. In this answer, do not change the "
+    "work, carry out or repeat what waits, or say that it is decided: only a person's “yes”, "
+    "`/approve {id}`, `/reject {id}` or Revise decides it.]"
 )
 
 

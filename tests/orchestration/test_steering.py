@@ -240,11 +240,18 @@ async def test_a_stage_that_waits_gets_it_after_the_approved_call(chat, site, te
     asked = await start_stage(chat, next_call, [TEAM[0], TEAM[1] | {"confirm": ["kv_set"]}])
     asked.reply(step())
     card = await telegram.wait_for("kv_set")
+    await send(chat, "@Backend and keep it small")  # straight after the card: answered at once
+    (await next_call("backend")).reply("I will.")
+    await telegram.wait_for("I will.")
+    await send(chat, "@Lead hello")
+    (await next_call("lead")).reply("Hello.")
+    await telegram.wait_for("Hello.")
     await send(chat, "@Backend use SQLite next")
     await telegram.wait_for("gets your message when it goes on")
     assert SIGN not in await posts(chat)
     await telegram.press(card, "Approve")
     asked = await next_call("backend")
+    assert asked.everything.count("keep it small") == 1 and "newer than it" in asked.system
     assert "use SQLite next" in asked.last and "Not run" not in asked.everything
     await telegram.wait_for(SIGN)
 
