@@ -6,19 +6,23 @@ from contextlib import suppress
 from typing import Any
 
 from agents.files.view import Files
-from agents.memory.notes import LONGEST_NOTE
+from agents.memory.notes import LONGEST_NOTE, NOTE
 from agents.memory.terms import query_terms, terms_of
 from agents.tools.tool import Tool, ToolContext, ToolError
-from store import notes
+from store import notes, transcript
 from store.sql import Tx
+from store.tasks import Task
 
 MAX_COMPARED = 500  # of a person's latest notes
 _REPEATED = 0.6  # the share of a sentence's words, by their length, that counts as repeating it
 _LARGEST_FILE = 1 << 20
+_MAX_MESSAGES = 50
+_SUBJECTS = "user person 用户"
+_NAMING = set(terms_of("name called"))
 _SENTENCE_END = re.compile(r"[\n。！？；]|[.!?;]\s")
 _REFUSED = (
     "not done: it repeats a private note about this person, and others could read it there. "
-    "Leave that out. They can pass it on themselves."
+    "Leave that out, or ask them to state it now if they want it passed on."
 )
 
 
@@ -35,31 +39,73 @@ def reaches_others(context: ToolContext, tool: Tool, arguments: dict[str, Any]) 
         return not view.is_conversations_own(view.writable(str(arguments.get("path"))))
     if tool.name == "apply_patch" or tool.group == "group:runtime":
         return "write" in agent.paths.values()
-    return tool.group == "group:projects"
+    return tool.name in ("project_create", "project_update")
+
+
+def may_know_notes(task: Task) -> bool:
+    """Work handed out from a direct chat may have been told one. A run's steps start afresh."""
+    is_step = task.origin.project and transcript.start_of(task.conversation) is None
+    return task.origin.address.kind == "direct" and not is_step
 
 
 def refuse_repeated_notes(
-    tx: Tx, context: ToolContext, spaces: Sequence[str], arguments: dict[str, Any]
+    tx: Tx, context: ToolContext, spaces: Sequence[str], tool: Tool, arguments: dict[str, Any]
 ) -> None:
     """It compares words, so it misses a paraphrase. It reads files, so run it on a thread."""
     if not (personal := notes.latest_of_each(tx, spaces, MAX_COMPARED, LONGEST_NOTE)):
         return
+    if tool.name == "memory_save" and arguments.get("personal") is None:
+        replaced = str(arguments.get("replaces")).removeprefix(NOTE)
+        if any(note.key == replaced for note in personal):
+            return  # its successor is personal too
     sender = context.task.origin.sender
-    name = terms_of(sender.name if sender else "")  # it is no secret, and is in most notes
-    sentences = (each for note in personal for each in _SENTENCE_END.split(note.text))
-    private = [terms for each in sentences if (terms := query_terms(each).keys() - name.keys())]
-    words = set().union(*private)
-    for text in (*_texts(arguments), *_attached(context, arguments)):
-        for said in {
-            frozenset(words & terms_of(each).keys()) for each in _SENTENCE_END.split(text)
-        }:
-            if said and any(_repeats(terms & said, terms) for terms in private):
+    public = set(terms_of(f"{_SUBJECTS} {sender.name if sender else ''}"))  # in most notes
+    given = {key: value for key, value in arguments.items() if key != "old_text"}
+    said = _sentences(*_texts(given), *_attached(context, arguments))
+    asked = [(each.at, _sentences(each.text)) for each in _said_since_asking(tx, context.task)]
+    for note in personal:
+        # "Remember this" is no request to put it in a wider memory too.
+        theirs = [each for at, each in asked if at > note.at or tool.group != "group:memory"]
+        for terms in _facts(note.text, public):
+            if _repeats(said, terms) and not any(_repeats(each, terms) for each in theirs):
                 raise ToolError(_REFUSED)
 
 
-def _repeats(matched: set[str], terms: set[str]) -> bool:
-    enough = len("".join(matched)) >= _REPEATED * len("".join(terms))
-    return enough and len(matched) >= min(len(terms), 2)
+def _said_since_asking(tx: Tx, task: Task) -> list[transcript.Message]:
+    """What the person says for this work is theirs to pass on, even if a note says it too."""
+    if not (first := transcript.asking(tx, task.request, None)):
+        return []
+    messages = transcript.spoken(tx, task.room, after=first.id - 1, before=None, most=_MAX_MESSAGES)
+    return [each for each in messages if each.role == "person"]
+
+
+def _facts(note: str, public: set[str]) -> Iterator[set[str]]:
+    """The terms of each sentence that says something private."""
+    for sentence in (sentences := _SENTENCE_END.split(note)):
+        terms = query_terms(sentence).keys() - public
+        is_label = len(sentences) > 1 and len(terms_of(sentence)) == 1  # such as a list's "1."
+        is_their_name = terms & _NAMING and len(terms - _NAMING) <= 1
+        if terms and not (is_label or is_their_name):
+            yield terms
+
+
+def _sentences(*texts: str) -> dict[str, set[int]]:
+    """For each term, the numbers of the sentences that hold it."""
+    holding: dict[str, set[int]] = {}
+    parts = dict.fromkeys(each for text in texts for each in _SENTENCE_END.split(text))
+    for number, sentence in enumerate(parts):
+        for term in terms_of(sentence):
+            holding.setdefault(term, set()).add(number)
+    return holding
+
+
+def _repeats(sentences: dict[str, set[int]], terms: set[str]) -> bool:
+    matched: dict[int, list[str]] = {}
+    for term in terms:
+        for number in sentences.get(term, ()):
+            matched.setdefault(number, []).append(term)
+    enough, fewest = _REPEATED * len("".join(terms)), min(len(terms), 2)
+    return any(len(each) >= fewest and len("".join(each)) >= enough for each in matched.values())
 
 
 def _texts(value: Any) -> Iterator[str]:

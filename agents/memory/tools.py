@@ -24,6 +24,10 @@ from store.tasks import Origin, Task
 PAGE = 12_000
 _MAX_KEYS = 100
 _PERSONAL = "`personal`: about the speaker, kept private."
+_IN_ALL_CHATS = (
+    "Everyone who talks to you is shown it, groups too. If it is about the speaker, save it again "
+    "with `personal` and `replaces`."
+)
 _FOLLOWS = "for this person's direct chats with every agent."
 _SAVED_ELSEWHERE = (
     "Saved for the speaker's direct chats with agents. It will not be shown in this chat; tell "
@@ -137,11 +141,12 @@ class MemoryTools(Toolset):
     async def run_call(
         self, context: ToolContext, tool: Tool, arguments: dict[str, Any], run: Call
     ) -> Result:
-        origin = context.task.origin
-        # Work handed out from a direct chat has no personal notes, but may have been told one.
-        spaces = self._personal_spaces(origin) if origin.address.kind == "direct" else ()
+        task = context.task
+        spaces = self._personal_spaces(task.origin) if privacy.may_know_notes(task) else ()
         if spaces and privacy.reaches_others(context, tool, arguments):
-            await context.store.read(privacy.refuse_repeated_notes, context, spaces, arguments)
+            await context.store.read(
+                privacy.refuse_repeated_notes, context, spaces, tool, arguments
+            )
         if tool.name in lookalikes.NAMED_IN:
             return await lookalikes.run_with_warning(context, tool, arguments, run)
         return await run()
@@ -203,7 +208,9 @@ class MemoryTools(Toolset):
             if not text:
                 return "Dropped."
             if not is_personal:
-                return f"Saved as {notes.save(tx, scope.spaces[0], text)}"
+                saved = f"Saved as {notes.save(tx, scope.spaces[0], text)}"
+                unmeant = personal is None and scope.personal and context.agent.memory == "agent"
+                return f"{saved} {_IN_ALL_CHATS}" if unmeant else saved
             reference = notes.save(tx, scope.saves_personal_to, text)
             return f"Saved as {reference} {_FOLLOWS}" if scope.personal else _SAVED_ELSEWHERE
 

@@ -59,6 +59,14 @@ class Chats:
         await self.say(Puppet.order(*calls), **where)
         return self.model.asked[-1].results
 
+    async def unasked(self, *calls, after="go on"):
+        """The model makes these calls, though the person's message does not hold their words."""
+        usual = self.model.answer
+        self.model.answer = lambda asked: "done" if asked.results else list(calls)
+        await self.say(after)
+        self.model.answer = usual
+        return self.model.asked[-1].results
+
 
 @pytest.fixture
 def chats(site):
@@ -234,7 +242,7 @@ async def test_a_call_cannot_repeat_a_personal_note_to_others(site, telegram):
     chats = await Chats(site, telegram).start(main)
     await chats.do(*(call("memory_save", text=t, personal=True) for t in (ALLERGY, "我对花生过敏")))
     leak = "FYI: she's ALLERGIC to walnuts, so mind the cake"
-    kept, *refused = await chats.do(
+    kept, *refused = await chats.unasked(
         call("write", path="own.txt", content=leak),
         call("message", to="ops", text=leak),
         call("message", to="ops", text="她对花生过敏。"),
@@ -245,10 +253,64 @@ async def test_a_call_cannot_repeat_a_personal_note_to_others(site, telegram):
         call("kv_set", key="ann", value=leak),
     )
     assert kept.startswith("Wrote") and all("private note" in each for each in refused)
-    await chats.do(call("message", to="ops", text="Ann ordered walnuts"))
+    await chats.unasked(call("message", to="ops", text="Ann ordered walnuts"))
     assert [text.splitlines()[-1] for text in telegram.texts(telegram.GROUP)] == [
         "Ann ordered walnuts"
     ]
+
+
+async def test_personal_notes_do_not_stop_ordinary_work(anywhere, site):
+    site.write("shared/old.md", ALLERGY)
+    chats = await anywhere.start({"paths": {"shared": "write"}, "shared_memory": "team"})
+    saved = ("The user's name is Ann", "Preferences:\n1. Short answers\n- Python", ALLERGY)
+    await chats.do(*(call("memory_save", text=each) for each in saved))
+    code = "user.name = preferences[1]  # python"
+    results = await chats.unasked(
+        call("write", path="shared/a.py", content=code),
+        call("edit", path="shared/old.md", old_text=ALLERGY, new_text=""),
+    )
+    telling = call("write", path="shared/cake.md", content=ALLERGY)
+    results += await chats.unasked(telling, after="Put in cake.md that I am allergic to walnuts")
+    assert [each.split()[0] for each in results] == ["Wrote"] * 3, results
+    assert "private note" in (await chats.unasked(telling))[0], "only for that request"
+
+    fact = "The shop runs on SQLite"
+    calls = iter(
+        [
+            call("memory_save", text=fact),
+            [
+                call("write", path="shared/b", content=fact),
+                call("kv_set", key="k", value=fact, shared="team"),
+            ],
+        ]
+    )
+    chats.model.answer = lambda asked: next(calls, "done")
+    await chats.say("Remember that the shop runs on SQLite, and write its plan")
+    written, shared = chats.model.asked[-1].results
+    assert written.startswith("Wrote") and "private note" in shared
+
+
+async def test_a_runs_steps_are_not_held_to_notes_that_they_never_saw(chats, site, model):
+    writing = Puppet.order(call("write", path="shared/style.md", content="Indent with tabs"))
+    site.write(
+        "workflows/job.yaml", json.dumps({"steps": [{"id": "a", "agent": "main", "task": writing}]})
+    )
+    await chats.start({"paths": {"shared": "write"}})
+    await chats.do(call("memory_save", text="Indent with tabs"))
+    await chats.say("/workflow run job")
+    await site.settled()
+    assert (site.path / "shared/style.md").exists()
+
+
+async def test_an_agent_with_one_memory_is_told_who_will_see_a_note(chats):
+    await chats.start({"memory": "agent"})
+    (saved,) = await chats.unasked(call("memory_save", text=ALLERGY))
+    assert "groups too" in saved
+    moving = call("memory_save", text=ALLERGY, personal=True, replaces=key_in(saved))
+    (saved,) = await chats.unasked(moving)
+    changing = call("memory_save", text=f"{ALLERGY} and figs", replaces=key_in(saved))
+    assert "direct chats" in (await chats.unasked(changing))[0]
+    assert "walnuts" not in await chats.told(group=True)
 
 
 async def test_the_digest_is_bounded_and_comes_again_after_a_summary(chats, site, set_constant):
