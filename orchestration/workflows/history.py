@@ -47,7 +47,7 @@ def _results(tx: Tx, crew: Crew, run: Run) -> Iterator[Event]:
         elif task.parent in roots or task.parent in stage_of:
             stage = stage_of[task.id] = stage_of.get(task.parent, Payload.of(task).step)
             at, where = ended.get(task.id, tx.now), f"`{stage}`: " if stage else ""
-            if said := "\n".join(corrections.said_to(tx, task)):
+            if said := "\n".join(text for _, text in corrections.said_to(tx, task)):
                 who = crew.config.label_of(task.agent)
                 yield Event(at, stage, f"{where}during its work, {who} was told", said)
             if task.id in ended and (heading := _heading(crew, task, task.parent in roots)):

@@ -38,6 +38,15 @@ class Change:
     reason: str
 
 
+@dataclass(frozen=True)
+class Correction:
+    """Messages joined one of a board's tasks. Their text is in its journal."""
+
+    at: float
+    work: int
+    message: int  # the task of the first
+
+
 @dataclass
 class RunInput:
     input: str = ""
@@ -47,7 +56,7 @@ class RunInput:
     changeable: tuple[str, ...] = ()  # a board's stages that an agent made, and so may remake
     checkers: dict[str, str] = field(default_factory=dict)  # by stage, who wrote its check
     changes: list[Change] = field(default_factory=list)  # to a board, oldest first
-    corrected: list[int] = field(default_factory=list)  # a board's tasks that a message joined
+    corrections: list[Correction] = field(default_factory=list)  # likewise
 
     @property
     def is_unattended(self) -> bool:

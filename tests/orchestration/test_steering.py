@@ -221,12 +221,15 @@ async def test_whoever_works_on_the_project_later_is_told_once(chat, site, model
     for agent, change in (
         ("backend", {"stage": "build", "status": "pending"}),
         ("qa", {"stage": "test", "owner": "qa"}),
+        ("qa", {"stage": "test", "status": "pending", "goal": "Use files", "reason": "Simpler"}),
     ):
         update, before = call("project_update", name="shop", **change), len(model.asked)
         model.answer = lambda a, u=update: u if a.agent == "lead" and not a.results else "Done."
         await chat.say("go on")
-        [told] = [each.everything for each in model.asked[before:] if each.agent == agent]
-        assert told.count("use SQLite") == 1 and "FORBIDDEN" not in told
+        [told] = [each for each in model.asked[before:] if each.agent == agent]
+        assert (told.last if agent == "qa" else told.everything).count("use SQLite") == 1
+        assert "FORBIDDEN" not in told.everything
+        assert ("before the last change of goal" in told.last) == ("goal" in change)
 
 
 async def test_a_colleagues_turn_knows_that_it_cannot_reach_the_stage(chat, telegram, next_call):
