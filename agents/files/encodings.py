@@ -1,6 +1,7 @@
 """Text files as people save them: Excel's GBK, Notepad's UTF-16 and the like."""
 
 import codecs
+import re
 
 SAMPLE = 1 << 18  # so many bytes are enough to tell an encoding
 
@@ -11,13 +12,25 @@ _ENCODINGS = (
     *("gb18030", "big5", "cp932", "cp949", "cp1250", "cp1251", "cp1252"),
 )
 
+_FIELD_END = re.compile(rb'[\r\n\t,;"]')  # in none of the code pages is one part of a character
+_OPENING_FIELDS = 5
+
+
+def _telling_part(data: bytes) -> bytes:
+    """Without most of its ASCII and its repeats, in which chardet loses a few Chinese names."""
+    if b"\0" in data:  # UTF-16, UTF-32 or binary
+        return data
+    fields = _FIELD_END.split(data)
+    rest = (each for each in fields[_OPENING_FIELDS:] if not each.isascii())
+    return b",".join([*fields[:_OPENING_FIELDS], *dict.fromkeys(rest)])
+
 
 def encoding_of(data: bytes) -> str:
     """Judged by its start. The codec keeps a byte order mark, as the first character."""
     import chardet
 
     found = chardet.detect(
-        data,
+        _telling_part(data[:SAMPLE]),
         max_bytes=SAMPLE,
         compat_names=False,
         include_encodings=_ENCODINGS,
@@ -42,10 +55,10 @@ def decode_part(data: bytes, encoding: str, *, is_last: bool) -> tuple[str, int]
     return text.removeprefix("\ufeff"), len(data) - len(decoder.getstate()[0])
 
 
-def start_of_text(data: bytes, characters: int) -> str | None:
+def start_of_text(data: bytes, encoding: str, characters: int) -> str | None:
     """At least so many characters, if the file has them. None if it is not text."""
     start = data[: 4 * characters + 4]
-    text, _ = decode_part(start, encoding_of(data), is_last=len(start) == len(data))
+    text, _ = decode_part(start, encoding, is_last=len(start) == len(data))
     return None if "\0" in text or text.count("\ufffd") > len(text) / 100 else text
 
 

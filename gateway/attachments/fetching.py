@@ -12,7 +12,7 @@ from pathlib import PurePath
 from subprocess import TimeoutExpired
 
 from agents import documents
-from agents.files.encodings import start_of_text
+from agents.files.encodings import encoding_of, start_of_text
 from agents.media import keep_picture
 from agents.models.images import MAX_PARTS
 from agents.pictures import BadPicture, image_suffix, parts_of
@@ -210,9 +210,11 @@ async def _read(
             raise Unreadable(crew.say(_TOO_MANY_PIXELS if bad.too_large else _DAMAGED)) from None
     if PurePath(name).suffix.lower() in documents.SUFFIXES:
         return await _read_document(crew, context, name, saved, data)
-    if (text := await asyncio.to_thread(start_of_text, data, _LONGEST_SHOWN)) is None:
+    encoding = await asyncio.to_thread(encoding_of, data)
+    if (text := start_of_text(data, encoding, _LONGEST_SHOWN)) is None:
         return Unpacked(f"[File: {path}, {len(data)} bytes, not text]")
-    return Unpacked(_file_text(path, text))
+    read_as = "" if encoding == "utf-8" else f", read as {encoding}"  # a guess can be wrong
+    return Unpacked(_file_text(path + read_as, text))
 
 
 def _file_text(path: str, text: str) -> str:

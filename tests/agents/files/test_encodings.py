@@ -5,7 +5,7 @@ import re
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from agents.files.encodings import encoding_of
+from agents.files.encodings import SAMPLE, encoding_of
 from tests.simulators.model import call
 from tests.support.tool_calls import one, use
 
@@ -38,6 +38,22 @@ async def start(site, files):
 @example("# coding: latin-1\né")
 def test_utf_8_is_never_taken_for_anything_else(text):
     assert encoding_of(text.encode()) == "utf-8"
+
+
+def test_a_few_names_among_plain_rows_are_read_right():
+    plain = "".join(f"{n},2026-01-04,Smith,shipped\r\n" for n in range(2000))
+    names = {"gbk": "王伟 张三 已完成 深圳", "cp1252": "£5.20 20°C Søren", "cp1251": "Иван"}
+    for encoding, each in names.items():
+        for name in each.split():
+            text = f"id,date,who,state,n\r\n{plain}" + f"1,2026-01-05,{name},shipped\r\n" * 9
+            assert (data := text.encode(encoding)).decode(encoding_of(data)) == text
+
+
+def test_a_sample_may_end_inside_a_character():
+    for encoding in ("utf-8", "gb18030"):
+        for lead in ("", "a", "ab"):
+            for text in ("张三在研发部工作。", "张三,研发部,北京\n"):
+                assert encoding_of((lead + text * (SAMPLE // 9)).encode(encoding)) == encoding
 
 
 async def test_files_are_read_and_changed_in_their_own_encoding(site):
