@@ -186,10 +186,11 @@ def _work_for(tx: Tx, crew: Crew, message: Task, others: Sequence[Task]) -> Task
 def _may_join(tx: Tx, crew: Crew, message: Task, work: Task) -> bool:
     if not may_control(crew, message.origin, work.origin):
         return False
-    # Or passed on by the agent that they wrote to since the work began.
-    is_from_a_person = message.parent is None or (
+    # Their own, or passed on by the agent that they wrote to since the work began.
+    is_theirs = message.parent is None or (
         len(message.origin.chain) == 1 and message.parent > work.id
     )
+    is_from_a_person = is_theirs and message.request != work.request  # else it began the work
     is_for_a_person = work.parent is not None and work.origin.source.startswith(CHAT)
     if work.lane == lane_of(message.agent, message.conversation):
         # A turn that waits has left the lane. The message gets the next, with the same history.
