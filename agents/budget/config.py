@@ -1,14 +1,24 @@
 """`currency`, `prices` and `budget`."""
 
+import re
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from crewgate.phrases import Reason
 from crewgate.schema import Invalid, Section
 
+
+def _without_separator(typed: object) -> object:
+    """`500.000` is half a million in many countries, and 500 to YAML."""
+    if re.fullmatch(r"\d+\.\d+", str(typed)) and float(str(typed)) < 1000:
+        raise Invalid(Reason("write a whole number, as in 500000", "请写整数，例如 500000"))
+    return typed
+
+
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]  # in the team's currency
-Tokens = Annotated[int, Field(ge=0, le=10**15)]  # input, cached or not, and output
+# Input, cached or not, and output.
+Tokens = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_without_separator)]
 
 
 class Currency(Section):

@@ -54,6 +54,7 @@ def _status(tx: Tx, arrival: Arrival, _: str) -> str:
     found = [tasks.some_open_in(tx, room, _MAX_LISTED) for room in arrival.rooms]
     some, total = [task for first, _ in found for task in first], sum(count for _, count in found)
     titles = {each: _title(tx, crew, each) for each in {task.origin.project for task in some}}
+    asking = {task.parent for task in some if task.waits_for == "person"}
     lines = Counter(
         crew.say(
             _LINE,
@@ -61,7 +62,9 @@ def _status(tx: Tx, arrival: Arrival, _: str) -> str:
             state=crew.say(
                 _UNDER_WAY
                 if task.kind == RUN
-                else _STATES.get(task.waits_for or task.state, _QUEUED),
+                else _STATES.get(
+                    "person" if task.id in asking else task.waits_for or task.state, _QUEUED
+                ),
                 reason=outages.reason_of(task),
             ),
             request=task.request,

@@ -104,3 +104,10 @@ def test_an_upgrade_counts_the_tokens_already_used_today(database_url):
         with engine.connect() as connection:
             rows = connection.exec_driver_sql("SELECT agent, cost, tokens FROM spend_slots").all()
     assert sorted(rows) == [("free", 0, 77), ("paid", 0.5, 154)]
+
+
+async def test_a_cap_with_a_dot_between_its_thousands_is_refused(site):
+    team = "agents: [{id: main, model: ollama/x}]\nbudget: {daily_tokens: 500.000}\n"
+    site.write("crewgate.yaml", team)
+    ran = await site.cli("check")
+    assert (ran.code, "write a whole number" in ran.err) == (2, True)

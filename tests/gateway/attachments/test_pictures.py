@@ -17,7 +17,10 @@ async def send(site, model):
     """Uploads pictures with one message, and returns the posts' texts."""
 
     async def sending(*pictures):
-        saved = [await site.http.post("/api/v1/uploads?name=p", content=p) for p in pictures]
+        saved = [
+            await site.http.post(f"/api/v1/uploads?name=p{number or ''}", content=picture)
+            for number, picture in enumerate(pictures)
+        ]
         accepted = await site.api.post("/chat", text="", files=[s.json()["id"] for s in saved])
         steps = site.api.follow(accepted["request"], accepted["message"])
         return [post["text"] async for step in steps for post in step["messages"]]

@@ -146,7 +146,7 @@ async def test_shutting_down_loses_no_queued_message_and_costs_no_retry(site, te
     site.configure(TEAM, channels={"telegram": {"main": account}}, limits={"retries": 0})
     echo, model.answer = model.answer, lambda _: asyncio.Event().wait()
     await site.start()
-    for number, user in enumerate([telegram.ANN, telegram.BOB] * 2):
+    for number, user in enumerate([telegram.ANN, telegram.BOB, telegram.EVE, "504"]):
         await telegram.say(f"@Lead {number}", chat=telegram.GROUP, user=user)
     for restart in range(1, 4):
         await until(lambda restart=restart: len(model.asked) == restart)

@@ -171,3 +171,12 @@ async def test_a_retried_step_is_told_what_its_last_attempt_did(site, model):
         await site.api.post(f"/runs/{run}/{verb}")
     await until(lambda: len(model.asked) > 2)
     assert "rent" in model.asked[2].last and STOPPED not in model.asked[2].last
+
+
+async def test_status_says_that_an_agent_waits_for_its_approval(site, model):
+    model.answer = lambda _: call("write", path="a", content="b")
+    await site.configure([{"id": "main", "confirm": ["write"]}]).start()
+    await site.chat("go")
+    [status] = await site.chat("/status")
+    assert "waiting for a person" in status["text"]
+    assert "teammates" not in status["text"]

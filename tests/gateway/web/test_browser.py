@@ -134,7 +134,7 @@ async def test_every_page_fits_a_phone_and_a_workflow_step_is_approved(site, tel
 
     await page.goto(site.url + pages["run"])
     await page.wait_for_selector("body[data-listening]")
-    await page.get_by_placeholder("Reasons, if any").fill("looks right")
+    await page.locator("input[name=text]").fill("looks right")
     await button(page, "Approve").click()
     await expect(page.get_by_role("heading", level=1)).to_contain_text("Done")
 
