@@ -1,7 +1,8 @@
 """Helpers for text that people saved, pasted or typed."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain, count, filterfalse
 from pathlib import Path
 
@@ -18,8 +19,14 @@ class Unquoted(str):
 
 
 def read_text(path: Path) -> str:
-    try:
+    with explaining_read_errors(path):
         return path.read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def explaining_read_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except UnicodeDecodeError:
         raise InputError(
             Reason(

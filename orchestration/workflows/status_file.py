@@ -13,6 +13,7 @@ from crewgate.errors import InputError
 from crewgate.files import YamlFile
 from crewgate.phrases import Reason
 from crewgate.schema import Destination, Invalid, Section
+from crewgate.text import explaining_read_errors
 from orchestration.crew import Crew
 from orchestration.workflows.boards import Changes, Stage, changed_graph
 from orchestration.workflows.definition import MAX_STEPS
@@ -47,21 +48,9 @@ def path_of(folder: Path, project: str) -> Path:
 
 def read(path: Path) -> str:
     """It follows no link: agents may write beside this file."""
-    try:
-        with disk.reading(path) as file:
-            data = file.read(LARGEST + 1)
+    with explaining_read_errors(path), disk.reading(path) as file:
+        data = file.read(LARGEST + 1)
         return data.decode("utf-8-sig", "replace" if len(data) > LARGEST else "strict")
-    except UnicodeDecodeError:
-        raise InputError(
-            Reason(
-                f"{path}: this is not UTF-8 text. Save it as UTF-8.",
-                f"{path}: 不是 UTF-8 文本，请另存为 UTF-8。",
-            )
-        ) from None
-    except OSError as error:
-        raise InputError(
-            Reason(f"{path}: {error.strerror}", f"{path}: “{error.strerror}”")
-        ) from None
 
 
 def parse(path: Path, text: str) -> StatusFile:
