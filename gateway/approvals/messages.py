@@ -20,9 +20,11 @@ _ANSWER = "answer"
 _MAX_GUESSES = 3
 _LOOK_BACK = 30
 _LABELLED = re.compile(r"\W*\w+\W*[:：]")  # "REVISE: could it be shorter?" is a verdict
+_ACKNOWLEDGES = re.compile(r"\W*(?:ok|好)", re.IGNORECASE)  # may only say "I have read it"
+_AGREES = re.compile(r"\W*同意")  # as much a "yes" as an "approve"
 _STAYS_OPEN = Phrase(
-    "Approval {id} is still open. Say yes to approve it, or no to reject it.",
-    "审批 {id} 仍在等待。回复“同意”即批准，回复“拒绝”即拒绝。",
+    "Approval {id} is still open. `/approve {id}` or `/reject {id}` decides it.",
+    "审批 {id} 仍在等待。发送 `/approve {id}` 即批准，`/reject {id}` 即拒绝。",
 )
 _NOT_TAKEN = Phrase(
     "That may have been meant for something else, so approval {id} is still open. To decide it, "
@@ -58,8 +60,11 @@ def _awaited(tx: Tx, arrival: Arrival) -> list[Task]:
     """The open questions that this message follows. A reason stays awaited until it is given."""
     found = (tasks.get(tx, number) for number in awaited_questions.take(tx, *arrival.rooms))
     awaited = [each for each in found if each and each.state in tasks.OPEN]
+    speaker = (
+        {arrival.inbound.sender.id} if arrival.text.strip() else set()
+    )  # not by a bare picture
     for each in awaited:
-        if revisions.awaited_from(tx, each) - {arrival.inbound.sender.id}:
+        if revisions.awaited_from(tx, each) - speaker:
             awaited_questions.add(tx, arrival.address.room, each.id)
     return awaited
 
@@ -77,7 +82,8 @@ def _take_reply(tx: Tx, arrival: Arrival, replied: transcript.Message) -> Routin
     if is_card and revisions.was_asked(arrival, question) and arrival.text:
         return _answer(tx, arrival, question)
     discussion = None if is_card else discussions.behind(tx, replied)
-    if verdict and (is_card or _is_explicit(arrival, question) or _is_clear(discussion, replied)):
+    is_clear = is_card or _is_clear(arrival, discussion, replied)
+    if verdict and (is_clear or _is_explicit(arrival, question)):
         return _answer(tx, arrival, question)
     if verdict:
         arrival.answer(tx, arrival.team.crew.say(_NOT_TAKEN, id=question.id))
@@ -138,9 +144,7 @@ def _after_approval(tx: Tx, arrival: Arrival, question: Task) -> RoutingDecision
     is_for_us = _is_private(arrival) or arrival.inbound.mentions_bot or names_author
     if not (lead and is_for_us) or guesses > _MAX_GUESSES:
         return None
-    if (
-        guesses == 1 and not arrival.copies
-    ):  # it may be about anything, so say what a "yes" will now mean
+    if guesses == 1 and not arrival.copies:
         arrival.answer(tx, say(_STAYS_OPEN, id=question.id))
     author = discussions.author_of(tx, question)
     in_mid_stage = author and author.state in tasks.OPEN and author.origin.project
@@ -164,17 +168,18 @@ def _lead_to(tx: Tx, arrival: Arrival, question: Task) -> _Lead | None:
             return _Lead(is_clear=not (earlier and other and _asks(earlier.text)))
         if (discussion := discussions.behind(tx, row)) and discussion.question == question.id:
             is_theirs = discussion.sender == arrival.inbound.sender.id
-            return _Lead(discussion, is_theirs and _is_clear(discussion, row))
+            return _Lead(discussion, is_theirs and _is_clear(arrival, discussion, row))
         is_status = row.role == "notice" and (row.extras.slot or row.request in routine)
         if not (is_status or row.role in ("command", "unheard")):
             return None
     return None
 
 
-def _is_clear(discussion: Discussion | None, last: transcript.Message) -> bool:
+def _is_clear(arrival: Arrival, discussion: Discussion | None, last: transcript.Message) -> bool:
     """Not if the talk may have moved on, or the agent has asked something of its own."""
-    asks_back = last.role == "agent" and _asks(last.text)
-    return discussion is not None and discussion.guesses <= 1 and not asks_back
+    if last.role == "agent" and (_asks(last.text) or _ACKNOWLEDGES.match(arrival.text)):
+        return False
+    return discussion is not None and discussions.is_on_topic(discussion, last)
 
 
 def _verdict(arrival: Arrival, question: Task) -> str | None:
@@ -186,7 +191,8 @@ def _verdict(arrival: Arrival, question: Task) -> str | None:
 
 def _is_explicit(arrival: Arrival, question: Task) -> bool:
     """As "approve" is, and "yes" or "no" is not."""
-    return read_verdict(arrival.text, QuestionPayload.of(question).choices) is not None
+    verdict = read_verdict(arrival.text, QuestionPayload.of(question).choices)
+    return verdict is not None and not _AGREES.match(arrival.text)
 
 
 def _ends_in_question(text: str) -> bool:

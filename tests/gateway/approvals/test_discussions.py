@@ -1,11 +1,18 @@
 """Before deciding, a person may ask about the work, or send it back with what to change."""
 
+import re
+
+import pytest
+from PIL import Image
+
 from tests.simulators.model import call
+from tests.support.pictures import encoded, sent_to
 from tests.support.workflows import TEAM, in_group, last_run, run_flow, script, to_group, write_flow
 
 DRAFT = [{"id": "draft", "agent": "writer", "approve": "Right?"}]
 CAREFUL = [{"id": "main", "confirm": "write"}]
 WRITING = call("write", path="plan.md", content="Use SQLite")
+SHOTS = [encoded(Image.new("RGB", (8, 8), (10 * n, 0, 0))) for n in range(2)]
 
 
 async def still_open(site):
@@ -50,6 +57,72 @@ async def test_a_yes_that_may_be_for_something_else_approves_nothing(site, model
     await ann.sees("Rain later.")
     await ann.say("ok")
     assert await still_open(site)
+
+
+async def test_a_yes_after_an_answer_about_something_else_approves_nothing(site, model, ann):
+    script(model, main=[WRITING, "Sunny. I can add the forecast.", "Rain later."])
+    await ann.open(CAREFUL)
+    await ann.say("write the plan")
+    await ann.say("how is the weather?")
+    await ann.reply(await ann.sees("Sunny"), "yes")
+    await ann.sees("meant for something else")
+    await ann.sees("Rain later.")
+    assert await still_open(site)
+
+
+async def test_a_yes_counts_after_answers_that_the_agent_marks_as_about_it(site, model, ann):
+    def answer(asked):
+        mark = re.search("begin with “(.*?)”", asked.last)
+        return "Written" if asked.results else f"{mark[1]} It is." if mark else WRITING
+
+    model.answer = answer
+    await ann.open(CAREFUL)
+    for text in ("write the plan", "is it safe?", "and can it be undone?", "yes"):
+        await ann.say(text)
+    await ann.sees("Written")
+
+
+@pytest.mark.parametrize(
+    "asked, said", [("show me the diff first", "ok thanks"), ("明天开会吗", "同意")]
+)
+async def test_mere_agreement_with_an_answer_approves_nothing(site, model, asked, said):
+    script(model, main=[WRITING, "Here you are.", "Good"])
+    await site.configure(CAREFUL).start()
+    for text in ("write the plan", asked, said):
+        await site.chat(text)
+    assert await still_open(site)
+
+
+@pytest.mark.parametrize("as_album", [False, True])
+async def test_a_question_about_a_card_brings_its_pictures_in_one_turn(
+    site, model, telegram, set_constant, as_album
+):
+    set_constant("gateway.core.intake.utterances.WAIT_FOR_REST", 600)
+    script(model)
+    write_flow(site, DRAFT)
+    await in_group(site, telegram).start()
+    await telegram.say("/workflow run flow", chat=telegram.GROUP, at=["main"])
+    reply = {"chat": telegram.GROUP, "reply_to": await telegram.wait_for("Right?")}
+    where = reply | {"media_group_id": "7"} if as_album else {"chat": telegram.GROUP}
+    for shot in SHOTS:
+        await telegram.say("", **telegram.photo(shot), **where)
+    await telegram.say("does it match these?", **reply)
+    await site.settled()
+    assert [(a.agent, sent_to(a)) for a in model.asked[1:]] == [("writer", SHOTS)]
+    assert model.asked[1].last.count("is still open") == 1
+
+
+async def test_a_bare_picture_does_not_end_the_wait_for_a_reason(site, model, telegram):
+    script(model)
+    write_flow(site, DRAFT)
+    await in_group(site, telegram).start()
+    await telegram.say("/workflow run flow", chat=telegram.GROUP, at=["main"])
+    await telegram.press(await telegram.wait_for("Right?"), "Revise")
+    await telegram.wait_for("What should change?")
+    await telegram.say("", **telegram.photo(SHOTS[0]), chat=telegram.GROUP)
+    await telegram.say("make it red", chat=telegram.GROUP)
+    await site.settled()
+    assert "REVISE by Ann: make it red" in model.asked[-1].last
 
 
 async def test_a_yes_after_two_cards_asks_which(site, model, ann):
