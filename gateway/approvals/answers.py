@@ -126,7 +126,8 @@ def answer(
         return str(refusal)
     if who.is_operator and question.room == arrival.address.room:
         arrival.request = question.request  # so that the terminal follows what comes of it
-    if any(each.kind != "quote" for each in arrival.inbound.attachments):
+    attached = any(each.kind != "quote" for each in arrival.inbound.attachments)
+    if attached or revisions.posted_files(tx, arrival, question):
         return f"{outcome} {crew.say(_FILES_LEFT)}"
     is_shown = arrival.request == question.request and len(question.input) <= questions.ONE_MESSAGE
     return "" if quietly and is_shown else outcome

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from crewgate.phrases import Phrase
 from gateway.core.intake.arrivals import Arrival
+from gateway.core.intake.utterances import POSTED, files_in
 from orchestration.approvers import Mentions
 from orchestration.payloads import QuestionPayload
 from store import awaited_questions, outbox, tasks
@@ -40,6 +41,15 @@ def ask_what_to_change(tx: Tx, arrival: Arrival, question: Task) -> None:
 
 def was_asked(arrival: Arrival, question: Task) -> bool:
     return arrival.inbound.sender.id in dict(QuestionPayload.of(question).revisers)
+
+
+def posted_files(tx: Tx, arrival: Arrival, question: Task) -> bool:
+    """Whether they posted a picture or file after they were asked what to change."""
+    sender = arrival.inbound.sender.id
+    if (since := dict(QuestionPayload.of(question).revisers).get(sender)) is None:
+        return False
+    posted = POSTED.within(arrival.address.room).get(tx, sender) or []
+    return any(each.at >= since and files_in(each.part.attachments) for each in posted)
 
 
 def awaited_from(tx: Tx, question: Task) -> set[str]:

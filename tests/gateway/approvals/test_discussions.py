@@ -123,6 +123,7 @@ async def test_a_bare_picture_does_not_end_the_wait_for_a_reason(site, model, te
     await telegram.say("make it red", chat=telegram.GROUP)
     await site.settled()
     assert "REVISE by Ann: make it red" in model.asked[-1].last
+    await telegram.wait_for("without the attachment")
 
 
 async def test_a_yes_after_two_cards_asks_which(site, model, ann):
