@@ -15,7 +15,7 @@ async def measure(site, among):
     await site.spawn()
     chats = count()
     taken = await median_ms(lambda: site.chat("remind me", chat=f"{among}-{next(chats)}"), 5)
-    report(f"a message that adds a schedule, among {among}", taken, "ms", at_most=250)
+    report(f"a message that adds a schedule, among {among}", taken, "ms", at_most=100)
     taken = await median_ms(partial(site.chat, "/schedules"))
     report(f"/schedules, among {among}", taken, "ms", at_most=100)
     await site.stop()
@@ -34,7 +34,7 @@ async def main():
         fired = "SELECT min(at), max(at), count(*) FROM messages WHERE text LIKE '⏰%'"
         await until(lambda: site.rows(fired)[0][2] == DUE)
         [(first, last, _)] = site.rows(fired)
-        report(f"fire {DUE:,} reminders that are due at once", last - first, "s", at_most=8)
+        report(f"fire {DUE:,} reminders that are due at once", last - first, "s", at_most=3)
 
 
 if __name__ == "__main__":
