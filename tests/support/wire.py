@@ -2,11 +2,14 @@
 
 import asyncio
 import inspect
+import itertools
 import json
 import os
+import random
 import socket
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -32,9 +35,17 @@ def sample(name):
     return json.loads(sample_path(name).read_text(encoding="utf-8"))
 
 
+# Below the ports that the system hands to connections, and a range for each test worker, so that
+# nothing takes a port between our finding it free and a server's start.
+_FIRST_PORT = 12000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20)
+_ports = itertools.cycle(random.sample(range(_FIRST_PORT, _FIRST_PORT + 1000), 1000))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in itertools.islice(_ports, 1000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no free port")
 
 
 async def until(condition, seconds=60):

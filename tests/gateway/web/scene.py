@@ -99,6 +99,7 @@ async def play(site, telegram):
     failed = site.last_request
     await site.chat("The design is fine, save it", agent="dev")
     run = await site.api.post("/workflows/release/runs", input="2.4")
+    await site.settled()  # or the next message would join Lead's step of that run
     await site.chat("@Lead build a login system")
     await until(lambda: site.rows("SELECT 1 FROM tasks WHERE kind = 'question'")[2:])
     await site.settled()
