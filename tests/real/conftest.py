@@ -18,7 +18,7 @@ class LlamaServer:
         self.port, self._folder, self._log = free_port(), folder, log
         self.url = f"http://127.0.0.1:{self.port}"
 
-    async def start(self):
+    async def start(self, *flags):
         options = {
             "--model": self._folder / "model.gguf",
             "--chat-template-file": self._folder / "template.jinja",
@@ -27,7 +27,7 @@ class LlamaServer:
             "--parallel": 1,
             "--seed": 1,
         }
-        arguments = [str(word) for option in options.items() for word in option]
+        arguments = [*flags, *(str(word) for option in options.items() for word in option)]
         with self._log.open("ab") as log:
             self._process = await asyncio.create_subprocess_exec(
                 "llama-server", "--offline", "--jinja", *arguments, stdout=log, stderr=log

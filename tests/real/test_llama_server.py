@@ -1,6 +1,7 @@
 """The main job on a real model server: a Feishu group asks Lead, over each of the three APIs."""
 
 import json
+import re
 
 import pytest
 
@@ -90,15 +91,17 @@ async def test_a_chat_goes_on_past_the_servers_context(site, start):
 
 
 async def test_an_answer_outlives_a_server_that_is_killed_while_it_writes(site, start, llama):
+    await llama.kill()
+    await llama.start("--ignore-eos")  # so that the answer is long, whatever the model makes of it
     group = await start(streaming=True)
     await group.say("What is the capital of France? Describe it in detail.")
-    await until(lambda: "Paris" in "".join(group.shown()) or group.has_ended(), PATIENCE)
+    await until(lambda: len("".join(group.shown())) > 25 or group.has_ended(), PATIENCE)
     assert not group.has_ended()
     await llama.kill()
     await until(group.errors)
-    await llama.start()
+    await llama.start("--ignore-eos")
     await group.answer()
-    (shown,) = [text for text in group.shown() if "Paris" in text]
-    ((answer,),) = site.rows("SELECT result FROM tasks")
-    assert shown.count("Paris") == answer.count("Paris")
-    assert answer.split()[-1].strip("*)（") in shown
+    [shown] = [text for text in group.shown() if "waiting for" not in text]
+    [(answer,)] = site.rows("SELECT result FROM tasks")
+    assert re.findall("[A-Za-z]+", answer)[-1] in shown
+    assert site.rows("SELECT output_tokens FROM calls WHERE error IS NULL") == [(100,)]
