@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 from agents.budget.config import AgentBudget, Currency, Price, TeamBudget
 from agents.models.providers import PRESETS, SCRIPT, Provider
 from agents.output import JsonSchema
+from agents.runtimes import Runtime, RuntimeSetting
 from agents.services import AgentServices, TeamServices
 from agents.tools.config import ToolSettings
 from crewgate.phrases import Language, Reason
@@ -50,6 +51,7 @@ class Heartbeat(Section):
 class AgentDefaults(ToolSettings, AgentServices):
     model: ModelName | None = None
     fallbacks: Many[ModelName] = ()
+    runtime: RuntimeSetting | None = None
     description: str = ""
     prompt: str = ""
     workspace: str = ""  # default: agents/<id>
@@ -99,6 +101,9 @@ class Limits(Section):
     delegation_depth: int = Field(2, ge=0)
     concurrency: int = Field(256, gt=0)
     retries: int = Field(2, ge=0)
+    coding_agents: int = Field(4, gt=0)  # programs that run at once, on each node
+    coding_agent_idle: Duration = 120  # until one that has no turn is ended
+    coding_agent_silence: Duration = Field(300, gt=0)  # until one that does nothing counts as hung
     schedules_per_person: int = Field(20, ge=0)
     schedule_interval: Duration = Field(60, ge=1)
 
@@ -110,7 +115,7 @@ def _merged(base: Any, over: Any) -> Any:
     """
     if isinstance(base, dict) and isinstance(over, dict):
         return base | over
-    if not (isinstance(base, Section) and isinstance(over, Section)):
+    if isinstance(over, Runtime) or not (isinstance(base, Section) and isinstance(over, Section)):
         return over
     update = {
         name: _merged(getattr(base, name), getattr(over, name))

@@ -1,0 +1,1 @@
+"""Coding agents: programs that speak the Agent Client Protocol, run as teammates."""
