@@ -1,36 +1,33 @@
 """Takes one step through its phases: work, verdict, check, approval and `run` command."""
 
-from dataclasses import replace
 from typing import Any
 
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase, Reason
 from crewgate.schema import Destination, Invalid
-from orchestration import questions
 from orchestration.crew import Crew
 from orchestration.payloads import JobPayload, QuestionPayload
 from orchestration.verdicts import APPROVED, REJECTED, REVISE, read_verdict
-from orchestration.workflows import jobs, references
+from orchestration.workflows import references
 from orchestration.workflows.definition import Step
-from orchestration.workflows.jobs import CHECK, COMMAND
+from orchestration.workflows.jobs import CHECK
 from orchestration.workflows.library import find_person
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.outputs import Outputs, verdict_request, why_nothing_to_do
-from orchestration.workflows.state import Phase, Run
-from orchestration.workflows.step_cards import author_task, rerun_card, step_card
+from orchestration.workflows.run_phase import RunPhase
+from orchestration.workflows.state import Run
+from orchestration.workflows.step_tasks import StepTasks, why_ended
 from store import tasks, turn_notes
 from store.outbox import Post
 from store.sql import Tx
-from store.tasks import TURN, Audience, Payload, Task, TurnPayload
+from store.tasks import TURN, Task, TurnPayload
 
 REFUSED = "(refused)"  # a person ended the run, whatever its branches say
 
-_SKIP = "SKIP"
 _MAX_UNCLEAR = 2
 _CHECK_REPORT = Phrase(
     "`{command}` failed: {result}\n\n{output}", "`{command}` 未通过：{result}\n\n{output}"
 )
-_COMMAND_FAILED = Phrase("`{command}`: {why}. {output}", "`{command}`：{why}。{output}")
 _OUT_OF_ROUNDS = Phrase(
     "`{step}` has sent the work back {rounds} time(s). Approve it as it is, reject it to end the "
     "run, or have it revised once more.",
@@ -38,13 +35,6 @@ _OUT_OF_ROUNDS = Phrase(
 )
 _UNCLEAR = Phrase(
     "`{step}` gave no clear verdict. Please decide.", "`{step}` 没有给出明确结论，请你决定。"
-)
-_CUT_OFF = Phrase(
-    "The command of `{step}` was cut off, and may or may not have taken effect. "
-    "Find out which. Then approve to run it again, choose SKIP to go on without running it, "
-    "or reject to fail the step.",
-    "`{step}` 的命令被中断，可能已生效，也可能没有。"
-    "请先核实。批准则再执行一次，选 SKIP 则不再执行并继续，拒绝则该步骤失败。",
 )
 
 
@@ -58,6 +48,8 @@ class StepRunner:
         self._tx, self._crew, self._run, self._step = tx, crew, run, step
         self._progress, self._branches = run.steps[step.id], run.graph.branches[step.id]
         self._outputs = outputs
+        self._tasks = StepTasks(tx, crew, run, step, outputs)
+        self._command = RunPhase(self._tasks)
 
     def begin(self) -> str | None:
         step, progress = self._step, self._progress
@@ -85,7 +77,7 @@ class StepRunner:
             return self.on_part_ended(*done.popitem())
         progress.open = {}
         if progress.phase in ("run", "rerun"):
-            return self._run_command()
+            return self._command.start()
         if progress.phase != "work":
             return self.begin() if progress.phase == "decide" else self.verify()
         progress.parts |= {part: task.id for part, task in done.items()}
@@ -130,16 +122,16 @@ class StepRunner:
             else:
                 progress.todo.insert(0, part)
                 who = self._crew.config.label_of(child.agent)
-                progress.error = progress.error or self._crew.say(_why_ended(child).about(who))
+                progress.error = progress.error or self._crew.say(why_ended(child).about(who))
             return self._start_next_parts()
         if progress.phase == "run":
-            return self._on_command_ended(child)
+            return self._command.on_ended(child)
         if progress.phase == "check" and JobPayload.of(child).output is not None:
             return self._on_check_ended(child)
         if child.state != "done":
-            raise TaskFailed(_why_ended(child))
+            raise TaskFailed(why_ended(child))
         return (
-            self._on_rerun_decision(child)
+            self._command.on_rerun_decision(child)
             if progress.phase == "rerun"
             else self._on_decision(child)
         )
@@ -152,13 +144,10 @@ class StepRunner:
             return self._ask_for_approval()
         command = references.fill_command(step.check, self._outputs.lookup)
         author = self._run.given.checkers.get(step.id)  # its check has only its own rights
-        agent = author or self._sandbox_owner()
-        check = self._spawn(CHECK, CHECK, JobPayload(own=bool(author)), agent, command)
-        self._wait("check", check)
+        agent = author or self._tasks.sandbox_owner()
+        check = self._tasks.spawn(CHECK, CHECK, JobPayload(own=bool(author)), agent, command)
+        self._tasks.wait("check", check)
         return None
-
-    def _sandbox_owner(self) -> str:
-        return self._run.graph.sandbox_agent(self._step) or self._crew.config.default_agent.id
 
     def _start_next_parts(self) -> str | None:
         step, progress = self._step, self._progress
@@ -203,28 +192,14 @@ class StepRunner:
             )
         earlier = tuple(self._progress.attempts.get(part, ()))
         payload = TurnPayload(schema=step.reply_schema, earlier_attempts=earlier)
-        return self._spawn(part, TURN, payload, agent, self._outputs.prompt(step, reader, item))
+        return self._tasks.spawn(
+            part, TURN, payload, agent, self._outputs.prompt(step, reader, item)
+        )
 
     def _note_attempt(self, part: str, task: Task | None) -> None:
         earlier = self._progress.attempts.pop(part, [])
         if task and task.state != "done":
             self._progress.attempts[part] = [*earlier, task.id]
-
-    def _spawn(self, part: str, kind: str, payload: Payload, agent: str, text: str) -> Task:
-        step = self._step
-        payload = replace(
-            payload, step=step.id, asks=self._audience(), timeout=step.timeout, retries=step.retries
-        )
-        return tasks.spawn(
-            self._tx,
-            self._run.task,
-            turns=self._crew.config.limits.turns_per_request,
-            conversation=f"run:{self._run.key}:{step.id}:{part}",
-            kind=kind,
-            payload=payload,
-            agent=agent,
-            input=text,
-        )
 
     def _ask_again(self, parts: list[str], text: str) -> None:
         """Send `text` to the agent that did each part, in that part's conversation."""
@@ -232,7 +207,9 @@ class StepRunner:
         for part in parts:
             earlier = tasks.get(self._tx, self._progress.parts[part])
             assert earlier
-            self._progress.open[part] = self._spawn(part, TURN, payload, earlier.agent, text).id
+            self._progress.open[part] = self._tasks.spawn(
+                part, TURN, payload, earlier.agent, text
+            ).id
 
     def _send_back(self, note: str) -> str | None:
         self._progress.note = note
@@ -247,13 +224,13 @@ class StepRunner:
         if unclear := [part for part, verdict in given.items() if verdict is None]:
             progress.unclear += 1
             if progress.unclear > _MAX_UNCLEAR:
-                return self._ask("decide", self._crew.say(_UNCLEAR, step=step.id), choices)
+                return self._tasks.ask("decide", self._crew.say(_UNCLEAR, step=step.id), choices)
             return self._ask_again(unclear, f"That verdict is unclear. {verdict_request(choices)}")
         verdicts = list(dict.fromkeys(filter(None, given.values())))
         objections = [each for each in verdicts if not self._run.graph.passes(step, each)]
         others = [each for each in verdicts if each != APPROVED]
         if len(others) > 1 and not objections:
-            return self._ask("decide", self._crew.say(_UNCLEAR, step=step.id), choices)
+            return self._tasks.ask("decide", self._crew.say(_UNCLEAR, step=step.id), choices)
         progress.verdict = (objections or others or verdicts)[0]
         return self._apply_loop_limit()
 
@@ -267,7 +244,7 @@ class StepRunner:
         if step.kind == "check":
             raise TaskFailed(_check_failed(progress.loops, progress.text))
         text = self._crew.say(_OUT_OF_ROUNDS, step=step.id, rounds=progress.loops)
-        return self._ask("decide", text, [APPROVED, REJECTED, progress.verdict])
+        return self._tasks.ask("decide", text, [APPROVED, REJECTED, progress.verdict])
 
     def _on_check_ended(self, check: Task) -> str | None:
         step, progress = self._step, self._progress
@@ -292,32 +269,9 @@ class StepRunner:
         step, progress = self._step, self._progress
         if not step.approve:
             progress.verdict = progress.verdict or (APPROVED if APPROVED in self._branches else "")
-            return self._run_command()
+            return self._command.start()
         choices = [APPROVED, REJECTED, *self._branches, *([REVISE] if step.agent else [])]
-        return self._ask("approve", self._outputs.fill(step.approve), choices)
-
-    def _ask(self, phase: Phase, question: str, choices: list[str]) -> None:
-        run, step, outputs = self._run, self._step, self._outputs
-        card = (rerun_card if phase == "rerun" else step_card)(
-            self._crew, run, step, outputs, question
-        )
-        author, audience = author_task(run, step, outputs), self._audience()
-        asked = questions.ask(
-            self._tx,
-            self._crew,
-            run.task,
-            card.text,
-            choices,
-            whole=card.whole,
-            audience=audience,
-            author=author,
-        )
-        replace(Payload.of(asked), step=step.id).put_in(asked)
-        tasks.save(self._tx, asked)
-        self._wait(phase, asked)
-
-    def _wait(self, phase: Phase, child: Task) -> None:
-        self._progress.phase, self._progress.open = phase, {phase: child.id}
+        return self._tasks.ask("approve", self._outputs.fill(step.approve), choices)
 
     def _on_decision(self, question: Task) -> str | None:
         step, progress, graph = self._step, self._progress, self._run.graph
@@ -328,7 +282,7 @@ class StepRunner:
         if progress.phase == "approve":
             if verdict == REVISE and REVISE not in self._branches:
                 return self._send_back(f"[Sent back]\n{progress.text}")
-            return self._run_command()
+            return self._command.start()
         if verdict == APPROVED or graph.passes(step, verdict):
             if verdict not in self._branches:
                 progress.verdict = graph.passing_verdict(step)
@@ -336,52 +290,6 @@ class StepRunner:
         if verdict == REJECTED and progress.loops >= step.max_loop:
             progress.verdict = REFUSED
         return progress.verdict
-
-    def _run_command(self) -> str | None:
-        """Start a passing step's `run`. If the last try was cut off, ask a person first."""
-        step, progress = self._step, self._progress
-        if not (step.run and self._run.graph.passes(step, progress.verdict)):
-            return progress.verdict
-        last = tasks.get(self._tx, progress.command) if progress.command else None
-        if last and jobs.was_cut_off(last):
-            text = self._crew.say(_CUT_OFF, step=step.id)
-            return self._ask("rerun", text, [APPROVED, _SKIP, REJECTED])
-        command = references.fill_command(step.run, self._outputs.lookup)
-        task = self._spawn(COMMAND, COMMAND, JobPayload(), self._sandbox_owner(), command)
-        progress.command = task.id
-        return self._wait("run", task)
-
-    def _on_command_ended(self, command: Task) -> str | None:
-        if jobs.was_cut_off(command):
-            return self._run_command()
-        output = JobPayload.of(command).output or ""
-        if command.state != "done":
-            shown = self._outputs.shown(self._step.run)
-            raise TaskFailed(
-                _COMMAND_FAILED.reason(
-                    command=shown, why=_why_ended(command), output=Reason.quoted(output[-300:])
-                )
-            )
-        if self._step.kind == "run":
-            self._progress.text = output
-        return self._progress.verdict
-
-    def _on_rerun_decision(self, question: Task) -> str | None:
-        answer = QuestionPayload.of(question)
-        if answer.choice == REJECTED:
-            raise TaskFailed(
-                Reason(
-                    f"its command was cut off, and {answer.by} chose not to run it again",
-                    f"命令中途被打断，{answer.by} 选择不再重新运行",
-                )
-            )
-        self._progress.command = None
-        return self._progress.verdict if answer.choice == _SKIP else self._run_command()
-
-    def _audience(self) -> Audience:
-        approvers = self._step.approvers or self._run.graph.workflow.approvers
-        given = self._run.given
-        return Audience(tuple(approvers), given.deliver_to, given.is_unattended)
 
     def _send_message(self) -> str:
         step, crew, fill = self._step, self._crew, self._outputs.fill
@@ -406,12 +314,6 @@ class StepRunner:
         if text.strip():
             Notices(self._tx, crew, self._run).post(Post(address, text, people=(*people.items(),)))
         return ""
-
-
-def _why_ended(child: Task) -> Reason:
-    if child.state == "stopped":
-        return Reason("stopped", "已被停止")
-    return Reason.verbatim(child.result or child.state)
 
 
 def _check_failed(times: int, output: str) -> Reason:
