@@ -23,6 +23,10 @@ class InputError(CrewgateError):
     """The user's input or configuration is wrong. Commands exit 2."""
 
 
+class ForbiddenError(CrewgateError):
+    """The caller is known, and may not do this."""
+
+
 class NotFoundError(InputError):
     """The user named something that does not exist."""
 

@@ -35,6 +35,11 @@ class RoomKey(NamedTuple):
         return cls(*room.split(":", 2))
 
 
+def chat_of(room: str) -> str:
+    """The `Address.chat_key` of a room, which may be one of that chat's topics."""
+    return room.partition(":topic:")[0]
+
+
 @dataclass(frozen=True, slots=True)
 class Address:
     """A chat or thread, and the bot account to post with."""

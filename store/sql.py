@@ -1,14 +1,26 @@
 """Statements are built with SQLAlchemy Core, compiled once, and run on the driver's cursor."""
 
+import json
 from collections import namedtuple
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from inspect import signature
 from operator import itemgetter
 from typing import Any, Generic, TypeVar, overload
 
-from sqlalchemy import BindParameter, ClauseElement, Dialect, Table, bindparam, func, select
+from sqlalchemy import (
+    JSON,
+    BindParameter,
+    ClauseElement,
+    Dialect,
+    Table,
+    any_,
+    bindparam,
+    cast,
+    func,
+    select,
+)
 
 from store.signals import K, Signal, Topic
 from store.steady_clock import SteadyClock
@@ -61,7 +73,9 @@ class Query(Sql, Generic[R]):
     A field written `Annotated[T, parse]` holds what `parse` makes of its column.
     """
 
-    def __init__(self, row: type[R], clause: ClauseElement) -> None:
+    def __init__(
+        self, row: type[R], clause: ClauseElement | Callable[[Dialect], ClauseElement]
+    ) -> None:
         super().__init__(clause)
         self._row = row
 
@@ -115,6 +129,18 @@ def json_text(dialect: Dialect, column: Any, *path: str) -> Any:
     return func.json_extract_path_text(func.json(column), *path)
 
 
+def one_of(dialect: Dialect, column: Any, name: str) -> Any:
+    """Whether the column's value is in the list that is passed as `name=listed(values)`."""
+    if dialect.name == "sqlite":
+        return column.in_(select(func.json_each(bindparam(name)).table_valued("value").c.value))
+    value = func.json_array_elements_text(cast(bindparam(name), JSON)).column_valued()
+    return column == any_(func.array(select(cast(value, column.type)).scalar_subquery()))
+
+
+def listed(values: Iterable[str | int]) -> str:
+    return json.dumps([*map(_storable, values)], ensure_ascii=False)
+
+
 _LOCK = Sql(select(func.pg_advisory_xact_lock(func.hashtextextended(bindparam("key"), 0))))
 
 
@@ -140,6 +166,10 @@ class Tx:
         """Return how many rows the statement changed."""
         self._execute(sql, params)
         return int(self._cursor.rowcount)
+
+    def run_many(self, sql: Sql, rows: Iterable[dict[str, Any]]) -> None:
+        stored = [{name: _storable(value) for name, value in row.items()} for row in rows]
+        self._cursor.executemany(sql.compiled(self._dialect).text, stored)
 
     @overload
     def all(self, sql: Query[R], /, **params: Any) -> list[R]: ...

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 from crewgate.json_reader import well_formed
 from gateway.core.capability import Capability
 from gateway.web import errors
+from gateway.web.dependencies import CLOSED_BY_DEFAULT
 from gateway.web.guard import Guard
 from store.engine import Store
 from store.sql import LAST_ID
@@ -101,7 +102,12 @@ def build_api(capabilities: Sequence[Capability], parts: Mapping[type, Any], tok
     for router in open_routers:
         app.include_router(router)
     for router in (router for each in capabilities for router in each.routes()):
-        app.include_router(router, max_body_size=errors.LARGEST_BODY, responses=errors.DESCRIBED)
+        app.include_router(
+            router,
+            dependencies=CLOSED_BY_DEFAULT,
+            max_body_size=errors.LARGEST_BODY,
+            responses=errors.DESCRIBED,
+        )
     app.router.default = _Console(app, capabilities)
     open_routes = (route for router in open_routers for route in router.routes)
     open_paths = [route.path_regex for route in open_routes if isinstance(route, APIRoute)]

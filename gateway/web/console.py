@@ -9,7 +9,7 @@ from fastapi.staticfiles import StaticFiles
 
 from gateway.core.capability import Capability
 from gateway.web import errors, reference
-from gateway.web.dependencies import part
+from gateway.web.dependencies import CLOSED_BY_DEFAULT, part
 from gateway.web.guard import cookie_name, wants_page
 from gateway.web.rendering import ASSETS, STATIC, page, render
 from store import console_sessions
@@ -39,7 +39,7 @@ async def _sign_out(request: Request) -> Response:
 
 
 def build_console(api: FastAPI, capabilities: Iterable[Capability]) -> FastAPI:
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, dependencies=CLOSED_BY_DEFAULT)
     app.state.parts, app.state.api = api.state.parts, api
     for kind in errors.EXPLAINED:
         app.add_exception_handler(kind, _explain)

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from crewgate.errors import CrewgateError, InputError, NotFoundError
+from crewgate.errors import CrewgateError, ForbiddenError, InputError, NotFoundError
 from store.engine import StoreUnavailable
 
 EXPLAINED = (CrewgateError, HTTPException, RequestValidationError)
@@ -19,7 +19,13 @@ DESCRIBED: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "`detail` names the cause; under /v1, `error.message` does."}
 }
 
-_STATUS = ((NotFoundError, 404), (InputError, 400), (StoreUnavailable, 503), (CrewgateError, 409))
+_STATUS = (
+    (ForbiddenError, 403),
+    (NotFoundError, 404),
+    (InputError, 400),
+    (StoreUnavailable, 503),
+    (CrewgateError, 409),
+)
 _UNREADABLE: dict[type, str] = {
     UnicodeDecodeError: "The body is not UTF-8.",
     RecursionError: "The body is nested too deeply.",

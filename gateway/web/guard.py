@@ -12,6 +12,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from channels.webhooks import same
+from gateway.core.principals import OPERATOR
 from gateway.web import session_tokens
 from gateway.web.errors import LARGEST_BODY, TOO_LARGE, is_openai, problem
 from store import console_sessions
@@ -60,6 +61,7 @@ class Guard:
             await send(message)
 
         request = Request(scope, receive)
+        request.state.who = None
         try:
             answer = await self._intercept(request) or self._app
         except StoreUnavailable as outage:  # so nobody can tell whether the session has ended
@@ -74,6 +76,7 @@ class Guard:
         by_header = scheme.lower() == "bearer" and same(given.strip(), token)
         request.state.session = "" if by_header else await self._session(request)
         known = by_header or bool(request.state.session)
+        request.state.who = OPERATOR if known else None
         signing_in = request.method == "POST" and path == SIGN_IN
 
         if request.method not in _READS and not (by_header and is_openai(request)):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Concatenate, ParamSpec
 from fastapi import Depends, Header, Request
 from pydantic_core import to_jsonable_python
 
+from gateway.core.principals import OPERATOR
 from gateway.web.dependencies import part
 from store import idempotency
 from store.engine import Store
@@ -45,7 +46,9 @@ async def _call(
     if not idempotency_key:
         return IdempotentCall(store)
     call = b"\0".join((request.scope["path"].encode(), await request.body()))
-    return IdempotentCall(store, idempotency_key, hashlib.sha256(call).hexdigest())
+    who = request.state.who  # nobody gets another's answer by using the same key
+    key = idempotency_key if who.id == OPERATOR.id else f"{who.id}\n{idempotency_key}"
+    return IdempotentCall(store, key, hashlib.sha256(call).hexdigest())
 
 
 Once = Annotated[IdempotentCall, Depends(_call)]

@@ -18,6 +18,7 @@ from crewgate.message import LOCAL, Mention, RoomKey
 from crewgate.phrases import Language, Phrase
 from gateway.core.accounts import Accounts
 from gateway.core.intake import admission
+from gateway.core.principals import Principal
 from gateway.team.loading import CurrentTeam
 from gateway.web import text
 from gateway.web.dependencies import part
@@ -67,6 +68,7 @@ class View:
     def __init__(self, request: Request) -> None:
         team = part(request, CurrentTeam).team
         self.config, self._request = team.config, request
+        self.who: Principal | None = request.state.who
         chosen: dict[str, Language] = {"en": "en", "zh": "zh"}
         self.language = chosen.get(
             request.cookies.get("crewgate-language", ""), self.config.language
