@@ -1,0 +1,79 @@
+"""`repos`: the repositories that the team works on."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
+
+from crewgate.phrases import Reason
+from crewgate.schema import Duration, Invalid, Many, Section, Url
+
+RepoAccess = Literal["read", "write"]
+ForgeName = Literal["github", "gitea", "none"]
+
+_FORGES: dict[str, ForgeName] = {
+    "github.com": "github",
+    "gitea.com": "gitea",
+    "codeberg.org": "gitea",
+}
+_HOST = re.compile(r"\w+://(?:[^@/]+@)?([^/:]*)|(?:[^@/:]+@)?([^/:]+):")
+
+
+def host_of(url: str) -> str:
+    """Of a URL or of `user@host:path`. Empty for a path."""
+    found = _HOST.match(url)
+    return (found[1] or found[2] or "").lower() if found else ""
+
+
+def _repo_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise Invalid(
+            Reason(
+                "a repository's name is its folder's: use letters, digits, `.`, `-` and `_`",
+                "仓库名也是文件夹名，只能包含字母、数字、`.`、`-` 和 `_`",
+            )
+        )
+    return name
+
+
+RepoName = Annotated[str, AfterValidator(_repo_name)]
+
+
+class Repository(Section):
+    url: str
+    token: SecretStr | None = None
+    forge: ForgeName = "none"  # default: by the URL's host
+    base_url: Url | None = None
+    base: str = ""  # default: the remote's HEAD
+    branches: Many[str] = ("feature/*", "bugfix/*", "hotfix/*")
+    setup: str = ""
+    check: str = ""
+    timeout: Duration = Field(1800, gt=0)  # of one download, `setup` or `check`
+    poll_every: Duration = Field(30, gt=0)
+    merge_method: Literal["merge", "squash", "rebase"] = "merge"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _forge_by_host(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or keys.get("forge"):
+            return keys
+        return keys | {"forge": _FORGES.get(host_of(str(keys.get("url")).strip()), "none")}
+
+    @field_validator("url")
+    @classmethod
+    def _holds_no_secret(cls, url: str) -> str:
+        url = url.strip()
+        if not url or url.startswith("-") or re.search(r"^\w+::|[\0\n]", url):
+            raise Invalid(Reason("write a git URL or a path", "请写 git 网址或路径"))
+        if re.match(r"https?://[^/]*@|\w+://[^/]*:[^/]*@", url, re.I):
+            raise Invalid(
+                Reason(
+                    "take the credential out of the URL, and give it as `token`",
+                    "请把凭据从网址中去掉，改写在 `token` 中",
+                )
+            )
+        return url
+
+    def allows_branch(self, branch: str) -> bool:
+        return any(fnmatchcase(branch, pattern) for pattern in self.branches)

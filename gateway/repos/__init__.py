@@ -1,0 +1,1 @@
+"""Gives agents their repositories and the `pull_request` tool."""
