@@ -10,6 +10,7 @@ from agents.budget.config import AgentBudget, Currency, Price, TeamBudget
 from agents.models.providers import PRESETS, SCRIPT, Provider
 from agents.output import JsonSchema
 from agents.runtimes import Runtime, RuntimeSetting
+from agents.repos.config import RepoAccess, RepoName, Repository
 from agents.services import AgentServices, TeamServices
 from agents.tools.config import ToolSettings
 from crewgate.phrases import Language, Reason
@@ -65,6 +66,7 @@ class AgentDefaults(ToolSettings, AgentServices):
     output_format: str = ""
     output_schema: JsonSchema | None = Field(None, alias="schema")
     budget: AgentBudget = Field(default_factory=AgentBudget)
+    repos: dict[str, RepoAccess] = {}
 
 
 class Agent(AgentDefaults):
@@ -133,6 +135,7 @@ class AgentsConfig(TeamServices):
     providers: dict[str, Provider] = {}
     prices: dict[ModelName, Price] = {}
     budget: TeamBudget = Field(default_factory=TeamBudget)
+    repos: dict[RepoName, Repository] = {}
     defaults: AgentDefaults = Field(default_factory=AgentDefaults)
     agents: Many[Agent] = Field(min_length=1)
     limits: Limits = Field(default_factory=Limits)
@@ -184,6 +187,13 @@ class AgentsConfig(TeamServices):
             self.require_agent(teammate, *place("talks_to"))
         if agent.fallback_agent:
             self.require_agent(agent.fallback_agent, *place("fallback_agent"))
+        for name in agent.repos.keys() - self.repos.keys():
+            hint = nearest(name, self.repos)
+            message = Reason(
+                f"no repository is called `{name}`; add it under the top-level `repos`. {hint}",
+                f"没有名为 `{name}` 的仓库，请把它加到顶层的 `repos` 下。{hint.zh}",
+            )
+            raise Invalid(message, *place("repos"), name)
 
     def require_agent(self, agent: str, *at: str | int) -> None:
         if agent not in self.by_id:

@@ -27,6 +27,7 @@ GROUPS = {
     "group:messaging": ("message",),
     "group:schedule": ("schedule",),
     "group:ci": ("ci_failure",),
+    "group:repo": ("pull_request", "read_branch"),
     "group:mcp": (),
 }
 _GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}

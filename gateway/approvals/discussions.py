@@ -110,7 +110,8 @@ def start(
         return refusal
     conversation = transcript.conversation(tx, origin.address.room)
     if author and is_approver and decision.agents == (author.agent,):
-        origin = replace(origin, scope=author.origin.scope, project=author.origin.project)
+        theirs = author.origin
+        origin = replace(origin, scope=theirs.scope, project=theirs.project, stage=theirs.stage)
         is_a_chats = transcript.start_of(author.conversation) is not None
         elsewhere = is_a_chats and author.room != origin.address.room
         conversation = f"question:{question.id}" if elsewhere else author.conversation

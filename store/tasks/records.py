@@ -43,6 +43,7 @@ class Origin:
     guild: str = ""  # this and the next two are the message's, to check access again later
     team: str = ""
     roles: tuple[str, ...] = ()
+    stage: str = ""  # within `project`, the part of a step whose clones it uses
 
     def controls(self, work: "Origin") -> bool:
         """Whether its sender may stop or change that work. What has none, the operator set up."""
