@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 from agents.budget.config import AgentBudget, Currency, Price, TeamBudget
 from agents.models.providers import PRESETS, SCRIPT, Provider
 from agents.output import JsonSchema
-from agents.runtimes import Runtime, RuntimeSetting
 from agents.repos.config import RepoAccess, RepoName, Repository
+from agents.runtimes import Runtime, RuntimeSetting
 from agents.services import AgentServices, TeamServices
 from agents.tools.config import ToolSettings
 from crewgate.phrases import Language, Reason
