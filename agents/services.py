@@ -3,33 +3,15 @@
 import re
 import shlex
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from agents.memory.config import SharedMemoryName, TeamContext
 from agents.tools.config import Variables
+from agents.tools.hosts import Host
 from crewgate.phrases import Reason
 from crewgate.schema import Destination, Invalid, Many, Section, Url
-
-_HOST = re.compile(r"(?P<host>(\*\.)?[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?")
-
-
-def host_and_port(entry: str) -> tuple[str, int | None]:
-    """An entry of `hosts`, taken apart."""
-    if not (match := _HOST.fullmatch(entry.lower())):
-        raise Invalid(
-            Reason(
-                "write a host such as wiki.internal, *.corp, 10.0.0.5:8080 or [::1]",
-                "请写主机名，例如 wiki.internal、*.corp、10.0.0.5:8080 或 [::1]",
-            )
-        )
-    return match["host"].strip("[]").rstrip("."), int(match["port"]) if match["port"] else None
-
-
-def _host(entry: str) -> str:
-    host_and_port(entry)
-    return entry
 
 
 class McpServer(Section):
@@ -116,7 +98,7 @@ class Services(Section):
 
 
 class AgentServices(Section):
-    hosts: Many[Annotated[str, AfterValidator(_host)]] = ()
+    hosts: Many[Host] = ()
     mcp: Many[str] = ()
     memory: Literal["conversation", "agent"] = "conversation"
     shared_memory: Many[SharedMemoryName] = ()

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from agents.sandbox.links import (
     move_replaced_to_copies,
     symlink_arguments,
 )
+from agents.sandbox.loopback import Loopback
 from agents.sandbox.mounts import Mounts
 from agents.sandbox.programs import program
 from agents.sandbox.running import RunningCommand
@@ -46,9 +46,10 @@ _SED = (
 
 
 def launch(
-    context: ToolContext, script: str, cwd: str, seconds: float, netns_prefix: Sequence[str] = ()
+    context: ToolContext, script: str, cwd: str, seconds: float, loopback: Loopback | None = None
 ) -> RunningCommand:
-    """`netns_prefix` starts the command line, to join the agent's private network."""
+    """Without a `loopback` from `shell.loopback`, a private network is this command's alone."""
+    loopback = loopback or Loopback()
     confined = context.agent.sandbox.mode != "off"
     bwrap = program("bwrap") if confined else ""
     if os.name != "posix":
@@ -88,15 +89,15 @@ def launch(
         ]
         arguments += [*_ISOLATION.split(), "--die-with-parent", "--cap-drop", "ALL"]
         arguments += ["--uid", str(os.getuid()), "--gid", str(os.getgid())]
-        if not netns_prefix and not context.agent.sandbox.network:
+        if not loopback.netns_prefix and context.agent.sandbox.has_private_network:
             arguments.append("--unshare-net")
-        for name, value in _environment(policy, _PATH).items():
+        for name, value in {**loopback.env, **_environment(policy, _PATH)}.items():
             arguments += ["--setenv", name, value]
         # Through a descriptor, since anyone on the machine can list a program's arguments.
         args_file = exit_stack.enter_context(open(os.memfd_create("arguments"), "wb"))  # noqa: PTH123
         args_file.write(b"".join(os.fsencode(each) + b"\0" for each in arguments))
         args_file.seek(0)
-        argv = [*netns_prefix, bwrap, "--args", str(args_file.fileno()), *shell]
+        argv = [*loopback.netns_prefix, bwrap, "--args", str(args_file.fileno()), *shell]
         running = RunningCommand(
             argv, seconds, limits, env={}, descriptors=[args_file.fileno(), *mounts.descriptors]
         )

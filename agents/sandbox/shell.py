@@ -2,14 +2,16 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents.config import Agent
+from agents.sandbox import host_requests
 from agents.sandbox.commands import CommandRefused, permitted
 from agents.sandbox.launch import launch
+from agents.sandbox.loopback import Loopback, open_loopback
 from agents.sandbox.network import PrivateNetwork, Streams, dial_listener
 from agents.sandbox.programs import CANNOT_START
 from agents.sandbox.running import STOPPED, RunningCommand
@@ -27,6 +29,7 @@ _KEEP_ENDED_SECONDS = 3600
 class CommandResult:
     code: int
     output: str  # shortened if long; it says so if a limit ended the command
+    refused: tuple[str, ...] = ()  # hosts, which `output` names too
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,7 @@ class Process:
     command: str
     context: ToolContext
     running: RunningCommand
+    refused: list[str]  # hosts, so far
 
 
 @dataclass
@@ -43,6 +47,7 @@ class _ShellSession:
     processes: dict[str, Process] = field(default_factory=dict)
     network: PrivateNetwork | None = None
     starting: int = 0
+    holders: int = 0  # of its network
 
     def alive(self) -> list[Process]:
         return [each for each in list(self.processes.values()) if not each.running.done.done()]
@@ -50,6 +55,15 @@ class _ShellSession:
 
 _sessions: dict[tuple[Path, str, str], _ShellSession] = {}
 _ENDED = Phrase("ended: {why}", "已终止：{why}")
+_REFUSED = Phrase(
+    "The sandbox refused {host}: it is not in `sandbox.network`.",
+    "沙箱拒绝了对 {host} 的访问：它不在 `sandbox.network` 中。",
+)
+_ADMIN = {
+    "asked": Phrase("An admin has been asked to allow it.", "已请管理员放行。"),
+    "rejected": Phrase("An admin has declined to allow it.", "管理员已拒绝放行。"),
+}
+_closing: set[asyncio.Task[None]] = set()
 _numbers = itertools.count(1)
 
 
@@ -91,22 +105,64 @@ def script_for(agent: Agent, command: str) -> str:
         ) from None
 
 
-async def run_command(
-    context: ToolContext, command: str, cwd: str = "", seconds: float | None = None
-) -> CommandResult:
-    """Run it in the sandbox, ignoring `commands` and `tools`. `ToolError` if it cannot start."""
-    session = _sessions.get(_key(context))
-    netns_prefix = await session.network.netns_prefix() if session and session.network else ()
-    seconds = seconds or context.agent.sandbox.timeout
-    running = launch(context, f"exec </dev/null; {command}", cwd, seconds, netns_prefix)
+@asynccontextmanager
+async def loopback(context: ToolContext, *, ask_admin: bool = True) -> AsyncIterator[Loopback]:
+    """The agent's loopback in this conversation, with the proxy if it has one, until the exit."""
+    session = _sessions.setdefault(_key(context), _ShellSession())
+    session.holders += 1
     try:
-        await running.wait()
+        network = None
+        if context.agent.sandbox.has_private_network:
+            network = session.network = session.network or PrivateNetwork()
+        async with open_loopback(context, network, ask_admin=ask_admin) as opened:
+            yield opened
     finally:
-        running.kill(STOPPED)
+        session.holders -= 1
+        _drop_if_idle(context)
+
+
+async def run_command(
+    context: ToolContext,
+    command: str,
+    cwd: str = "",
+    seconds: float | None = None,
+    *,
+    ask_admin: bool = True,
+) -> CommandResult:
+    """Run it in the sandbox, ignoring `commands` and `tools`. `ToolError` if it cannot start.
+
+    With `ask_admin`, an admin gets a card for each host that the command is refused.
+    """
+    session, sandbox = _sessions.get(_key(context)), context.agent.sandbox
+    async with AsyncExitStack() as stack:
+        joined = Loopback()
+        if sandbox.hosts is not None or (session and session.network):
+            joined = await stack.enter_async_context(loopback(context, ask_admin=ask_admin))
+        script = f"exec </dev/null; {command}"
+        running = launch(context, script, cwd, seconds or sandbox.timeout, joined)
+        try:
+            await running.wait()
+        finally:
+            running.kill(STOPPED)
     output = new_output(context, running)
     if running.ended_by:
         output = f"{output}\n[{_ENDED(context.config.language, why=running.ended_by)}]".lstrip()
-    return CommandResult(running.done.result(), output)
+    output = (
+        (output + await refusal_notes(context, joined.refused)).lstrip("\n")
+        if joined.refused
+        else output
+    )
+    return CommandResult(running.done.result(), output, tuple(joined.refused))
+
+
+async def refusal_notes(context: ToolContext, hosts: Sequence[str]) -> str:
+    """Lines to add to a command's output, since few programs say which host they were refused."""
+    notes, language = "", context.config.language
+    for host in list(hosts):
+        state = await context.store.run(host_requests.state_of, context.task, host)
+        admin = f" {_ADMIN[state](language)}" if state in _ADMIN else ""
+        notes += f"\n[{_REFUSED(language, host=host)}{admin}]"
+    return notes
 
 
 def new_output(context: ToolContext, running: RunningCommand) -> str:
@@ -128,18 +184,20 @@ async def start_process(context: ToolContext, command: str, cwd: str) -> str:
     with _starting(context) as session:
         if len(session.alive()) + session.starting > MAX_PROCESSES:
             raise ToolError(f"you have {MAX_PROCESSES} processes running. Kill one first.")
-        if sandbox.mode != "off" and not sandbox.network:
-            session.network = session.network or PrivateNetwork()
-        netns_prefix = await session.network.netns_prefix() if session.network else ()
-        running = launch(context, script, cwd, sandbox.process_timeout, netns_prefix)
-        session.processes[name := f"p{next(_numbers)}"] = Process(command, context, running)
+        async with AsyncExitStack() as stack:
+            joined = await stack.enter_async_context(loopback(context))
+            running = launch(context, script, cwd, sandbox.process_timeout, joined)
+            held = stack.pop_all()
+        name = f"p{next(_numbers)}"
+        session.processes[name] = Process(command, context, running, joined.refused)
 
     def forget() -> None:
         del session.processes[name]
         _drop_if_idle(context)
 
     def ended(_: object) -> None:
-        _drop_if_idle(context)
+        _closing.add(closing := asyncio.create_task(held.aclose()))
+        closing.add_done_callback(_closing.discard)
         asyncio.get_running_loop().call_later(_KEEP_ENDED_SECONDS, forget)
 
     running.done.add_done_callback(ended)
@@ -159,7 +217,7 @@ def _starting(context: ToolContext) -> Iterator[_ShellSession]:
 
 def _drop_if_idle(context: ToolContext) -> None:
     session = _sessions.get(_key(context))
-    if session and not session.starting and not session.alive():
+    if session and not (session.starting or session.holders or session.alive()):
         if session.network:
             session.network.close()
             session.network = None

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from typing import Literal
 
-from agents.sandbox import shell
-from agents.tools.tool import ToolContext, ToolError, ToolOutput, Toolset, make_tool
+from agents.sandbox import host_requests, shell
+from agents.tools.tool import Defer, ToolContext, ToolError, ToolOutput, Toolset, make_tool
 from crewgate.phrases import Reason
 
 _FIRST_OUTPUT_SECONDS = 1.0
@@ -13,10 +14,17 @@ _LONGEST_WAIT = 120
 _SLEEPS = re.compile(r"\bsleep\s+\d")
 
 
-async def exec(context: ToolContext, command: str, cwd: str = "") -> str | ToolOutput:
+async def exec(context: ToolContext, command: str, cwd: str = "") -> ToolOutput | Defer:
     """Run a shell command and wait for it. Whatever it leaves running is ended."""
-    ran = await shell.run_command(context, shell.script_for(context.agent, command), cwd)
+    task, store, script = context.task, context.store, shell.script_for(context.agent, command)
+    # Work for a workflow or a teammate waits for the admin: once ended, it could not be taken up.
+    waits = task.parent is not None
+    ran = await shell.run_command(context, script, cwd, ask_admin=not waits)
     text = f"{ran.output}\n[exit code {ran.code}]".lstrip("\n")
+    for host in ran.refused if waits else ():
+        if ran.code and await store.run(host_requests.state_of, task, host) != "rejected":
+            return Defer(partial(host_requests.ask_and_wait, task=task, host=host, output=text))
+        await store.run(host_requests.ask, task, host)
     return ToolOutput(text, waited=bool(_SLEEPS.search(command)))
 
 
@@ -53,6 +61,7 @@ async def process(
         running.kill(Reason("killed", "已被结束"))
     await running.wait(None if action == "kill" else min(max(0, wait), _LONGEST_WAIT))
     text = f"{id} [{running.state}]\n{shell.new_output(context, running)}".rstrip()
+    text += await shell.refusal_notes(context, known[id].refused)
     return ToolOutput(text, waited=action == "poll" and not running.done.done())
 
 
@@ -67,7 +76,12 @@ class CommandTools(Toolset):
         if "exec" not in offered and "process" not in offered:
             return ""
         agent, lines = context.agent, []
-        if agent.sandbox.mode != "off" and not agent.sandbox.network:
+        if (hosts := agent.sandbox.hosts) is not None:
+            lines.append(
+                f"Commands reach these hosts, through $HTTPS_PROXY: {', '.join(hosts) or 'none yet'}. "
+                "If one tries another, an admin is asked to allow it. Each has a /tmp of its own."
+            )
+        elif agent.sandbox.has_private_network:
             lines.append("Commands have no network, and each has a /tmp of its own.")
         if agent.commands is not None:
             lines.append(f"You may run only: {', '.join(agent.commands) or 'nothing'}.")

@@ -1,10 +1,19 @@
 """The agent keys that limit its tools."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+)
 
+from agents.tools.hosts import host_and_port
 from crewgate.phrases import Reason
 from crewgate.schema import Duration, Invalid, Many, Section
 
@@ -37,12 +46,37 @@ class ToolPolicy(Section):
 
 class Sandbox(Section):
     mode: Literal["all", "off"] = "all"
-    network: bool = False
+    network: bool | tuple[str, ...] = False  # none, all, or these hosts
     mounts: Many[str] = ()
     timeout: Duration = Field(300, gt=0)  # of one `exec`
     process_timeout: Duration = Field(3600, gt=0)
     memory_mb: int | None = Field(None, ge=32, le=1 << 30)  # of one command's whole tree
     processes: int = Field(1024, ge=16, le=1 << 20)  # and threads, likewise
+
+    @property
+    def has_private_network(self) -> bool:
+        return self.mode != "off" and self.network is not True
+
+    @property
+    def hosts(self) -> tuple[str, ...] | None:
+        """What the proxy admits. None if commands have no proxy."""
+        return None if self.mode == "off" or isinstance(self.network, bool) else self.network
+
+    @field_validator("network", mode="before")
+    @classmethod
+    def _switch_or_hosts(cls, network: object) -> object:
+        with suppress(ValidationError):
+            return (
+                network if isinstance(network, bool) else TypeAdapter(bool).validate_python(network)
+            )
+        is_list = isinstance(network, list | tuple)
+        hosts = network if isinstance(network, list | tuple) else [network]
+        for index, host in enumerate(hosts):
+            try:
+                host_and_port(host if isinstance(host, str) else "")
+            except Invalid as error:
+                raise Invalid(error.reason, *[index] * is_list) from None
+        return tuple(hosts)
 
     @field_validator("mode", mode="before")
     @classmethod

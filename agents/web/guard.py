@@ -11,7 +11,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from yarl import URL
 
 from agents.sandbox.network import Streams
-from agents.services import host_and_port
+from agents.tools.hosts import host_and_port
 from agents.tools.tool import ToolError
 from crewgate.network.proxies import Proxy, ProxyRule
 

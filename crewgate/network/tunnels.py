@@ -45,6 +45,16 @@ async def open_tunnel(
     return stream.reader, stream.writer
 
 
+async def connect_to_proxy(proxy: Proxy) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """For a plain HTTP request, which an HTTP proxy takes as it is. Raises `ConnectionError`."""
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            trust = tunnel_options(proxy)["proxy_ssl"]
+            return await asyncio.open_connection(proxy.host, proxy.port, ssl=trust)
+    except OSError as error:
+        raise ConnectionError(proxy_failure(proxy, error).en) from None
+
+
 async def require_tunnel(proxy: Proxy, url: str) -> None:
     """Tests the proxy first, since httpx's errors name no proxy and its SOCKS handshake may hang."""
     target = URL(url)

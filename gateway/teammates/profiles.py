@@ -35,6 +35,7 @@ class Profile(Shape):
     commands: list[str] | None = Field(description="Null: any, if it has `exec`.")
     sandboxed: bool
     network: bool = Field(description="Whether its commands can reach the network.")
+    network_hosts: list[str] | None = Field(description="The only hosts that they reach, if so.")
     memory: str
     shared_memory: list[str]
 
@@ -62,7 +63,8 @@ async def profile(store: Store, team: Team, agent: Agent) -> Profile:
             "skills": list(skill_folders(crew.folder, agent)),
             "paths": describe_paths(agent),
             "sandboxed": sandboxed,
-            "network": agent.sandbox.network or not sandboxed,
+            "network": bool(agent.sandbox.network) or not sandboxed,
+            "network_hosts": agent.sandbox.hosts,
         }
     )
 
