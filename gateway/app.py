@@ -36,6 +36,7 @@ from gateway.team.loading import CurrentTeam, Team, load_agents
 from gateway.team.settings import ProcessSettings, Role
 from gateway.teammates.capability import Teammates
 from gateway.tools.files_and_shell import FileAndShellTools
+from gateway.tools.hosts import SandboxHosts
 from gateway.tools.mcp import Mcp
 from gateway.tools.messaging import Messaging
 from gateway.tools.web import Web
@@ -75,6 +76,7 @@ CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     Reload: lambda g: Reload(g.store, g.current, g.task_dispatcher, g.adopt),
     Retention: lambda g: Retention(g.store, g.current),
     RoutingLint: lambda g: RoutingLint(),
+    SandboxHosts: lambda g: SandboxHosts(g.current),
     Schedules: lambda g: Schedules(g.store, g.current, g.changes),
     Platforms: lambda g: Platforms(),
     Watchdog: lambda g: Watchdog(g.store, g.current, g.accounts),

@@ -32,7 +32,7 @@ def tell_admins(
     if not _TOLD.once_every(tx, about, every):
         return False
     chats: dict[str, list[Address]] = {}
-    for admin, address in _ways_to_admins(tx, team):
+    for admin, address in ways_to_admins(tx, team):
         chats.setdefault(admin, []).append(address)
     for addresses in chats.values():
         best = min(addresses, key=lambda each: (each.channel, each.account) == avoid)
@@ -40,7 +40,7 @@ def tell_admins(
     return True
 
 
-def _ways_to_admins(tx: Tx, team: Team) -> Iterator[tuple[str, Address]]:
+def ways_to_admins(tx: Tx, team: Team) -> Iterator[tuple[str, Address]]:
     """Chats that they have written in come first: a bot cannot always open a new one."""
     config = team.config
     for address, sender in _CHATS.all(tx).values():
