@@ -29,4 +29,4 @@ def traits_of(channel: str) -> ChannelTraits:
 
 
 def _built_in() -> list[str]:
-    return [module.name for module in iter_modules(__path__) if module.ispkg]
+    return [each.name for each in iter_modules(__path__) if each.ispkg and each.name != "forges"]

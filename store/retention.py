@@ -25,6 +25,7 @@ from store.console_sessions import console_sessions
 from store.idempotency import idempotency_keys
 from store.kv import entries
 from store.notes import notes
+from store.pull_requests import pull_requests
 from store.rates import rates
 from store.runs import PROJECT, runs
 from store.slots import slots
@@ -160,6 +161,12 @@ LEFTOVERS = [
     Leftovers(_kv, (_kv.c.scope == REFILLS.scope) & ~exists().where(allowances.c.id == _kv.c.name)),
     Leftovers(console_sessions, console_sessions.c.expires_at < _cutoff),
     Leftovers(idempotency_keys, idempotency_keys.c.at < _cutoff - _DAY),
+    Leftovers(
+        pull_requests,
+        (pull_requests.c.saved_at < _cutoff)
+        & (pull_requests.c.state != "open")
+        & ~exists().where(runs.c.key == pull_requests.c.project),
+    ),
     Leftovers(rates, rates.c.full_at < _cutoff),
     Leftovers(spend_slots, spend_slots.c.slot < (_cutoff - _DAY) / SLOT_SECONDS),
     Leftovers(

@@ -2,7 +2,6 @@
 
 import json
 import re
-from importlib import import_module
 from pathlib import Path
 from textwrap import dedent, indent
 from typing import get_args
@@ -12,6 +11,7 @@ import typer
 from pydantic import BaseModel
 
 from agents.config import Agent
+from channels import account_class, channel_names
 from crewgate.files import YamlFile
 from gateway.app import all_commands, load_team
 from gateway.main import build_cli
@@ -151,8 +151,7 @@ def keys_of(*sections):
 
 def test_every_key_is_documented():
     assert keys_of(TeamConfig, Agent, ProcessSettings) <= words_in(ROOT / "docs/configuration.md")
-    platforms = [path.parent.name for path in ROOT.glob("channels/*/__init__.py")]
-    roots = [TeamConfig, Workflow, *(import_module(f"channels.{p}").Settings for p in platforms)]
+    roots = [TeamConfig, Workflow, *map(account_class, channel_names())]
     sections = {section for root in roots for section in sections_in(root, set())}
     assert not keys_of(*sections) - words_in(*PAGES)
 

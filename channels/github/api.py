@@ -71,12 +71,19 @@ class Api:
             raise GitHubError(_UNREADABLE, type(error).__name__) from None
 
 
-def _require_success(response: aiohttp.ClientResponse) -> None:
+def rate_limit_wait(response: aiohttp.ClientResponse) -> float | None:
+    """The seconds to wait, if the answer says that a rate limit was reached."""
     status, headers = response.status, response.headers
     if status in (403, 429) and (retry_after := headers.get("retry-after", "")).isdecimal():
-        raise GitHubError(_LIMITED, wait=int(retry_after))
+        return int(retry_after)
     if status in (403, 429) and headers.get("x-ratelimit-remaining") == "0":
         now = parsedate_to_datetime(headers.get("date", "")).timestamp()  # our clock may be wrong
-        raise GitHubError(_LIMITED, wait=float(headers.get("x-ratelimit-reset", 0)) - now)
-    if status >= 400:
-        raise GitHubError(_FINAL.get(status, _ANSWERED), status)
+        return float(headers.get("x-ratelimit-reset", 0)) - now
+    return None
+
+
+def _require_success(response: aiohttp.ClientResponse) -> None:
+    if (wait := rate_limit_wait(response)) is not None:
+        raise GitHubError(_LIMITED, wait=wait)
+    if response.status >= 400:
+        raise GitHubError(_FINAL.get(response.status, _ANSWERED), response.status)

@@ -1,0 +1,230 @@
+"""The calls that GitHub and Gitea have in common, and the fields of their answers that we read."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+from urllib.parse import quote
+
+from pydantic import AliasChoices, BaseModel, Field, SecretStr
+
+from channels.forges.client import Client, Dialect
+from channels.forges.protocol import Check, Comment, ForgeError, Outcome, Pull, Repository, Verdict
+from channels.github.logs import LogCutter
+
+_VERDICTS: dict[str, Verdict] = {
+    "APPROVED": "approved",
+    "CHANGES_REQUESTED": "changes requested",
+    "REQUEST_CHANGES": "changes requested",
+    "DISMISSED": "dismissed",
+}
+_OUTCOMES: dict[str | None, Outcome] = {
+    **dict.fromkeys(("success", "neutral", "skipped", "warning"), "passed"),
+    **dict.fromkeys(("failure", "error", "timed_out", "startup_failure"), "failed"),
+}  # a run that was cancelled has yet to give its result
+
+
+class User(BaseModel):
+    login: str
+
+
+class _Permissions(BaseModel):
+    push: bool = False
+
+
+class _Repository(BaseModel):
+    id: int
+    default_branch: str = ""
+    permissions: _Permissions = _Permissions()
+
+
+class _Ref(BaseModel):
+    ref: str
+    sha: str
+    repo: _Repository | None = None
+
+
+class PullJson(BaseModel):
+    number: int
+    html_url: str
+    title: str
+    state: str
+    head: _Ref
+    base: _Ref
+    merged: bool = False
+    mergeable: bool | None = None
+    merge_commit_sha: str | None = None
+    merged_by: User | None = None
+    changed_files: int | None = None
+    additions: int | None = None
+    deletions: int | None = None
+
+    def as_pull(self) -> Pull:
+        return Pull(
+            self.number,
+            self.html_url,
+            self.title,
+            "merged" if self.merged else "open" if self.state == "open" else "closed",
+            self.head.sha,
+            self.base.ref,
+            self.mergeable is False,
+            self.changed_files or 0,
+            self.additions or 0,
+            self.deletions or 0,
+            (self.merge_commit_sha or self.head.sha) if self.merged else "",
+            self.merged_by.login if self.merged_by else "",
+        )
+
+
+class CommentJson(BaseModel):
+    """Also a review."""
+
+    id: int
+    user: User | None = None  # none for a deleted account
+    body: str | None = None
+    state: str = ""
+    dismissed: bool = False
+    comments_count: int = 0
+    pull_request_review_id: int | None = None
+    path: str = ""
+    line: int | None = None
+    original_line: int | None = None
+    position: int | None = None
+    original_position: int | None = None
+
+    def as_comment(self, kind: str, line: int | None = None) -> Comment:
+        verdict = "dismissed" if self.dismissed else _VERDICTS.get(self.state, "")
+        author = self.user.login if self.user else ""
+        return Comment(f"{kind} {self.id}", author, self.body or "", verdict, self.path, line or 0)
+
+
+class Job(BaseModel):
+    id: int
+    name: str
+    conclusion: str | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        return _OUTCOMES.get(self.conclusion, "pending")
+
+
+class _Run(BaseModel):
+    id: int
+
+
+class _Status(BaseModel):
+    context: str
+    state: str = Field(validation_alias=AliasChoices("state", "status"))
+    description: str | None = None
+
+
+class _File(BaseModel):
+    filename: str
+
+
+class _Permission(BaseModel):
+    permission: str
+
+
+class RestForge(ABC):
+    dialect: ClassVar[Dialect]
+
+    def __init__(self, api: str, name: str, token: SecretStr | None) -> None:
+        self.name, self._client = name, Client(self.dialect, api, name, token)
+
+    @staticmethod
+    @abstractmethod
+    def api_url(site: str, base_url: str) -> str: ...
+
+    @abstractmethod
+    async def merge(self, number: int, commit: str, method: str) -> None: ...
+
+    @abstractmethod
+    async def _open_pulls(self, branch: str) -> list[PullJson]:
+        """At least those of this branch."""
+
+    @abstractmethod
+    async def _issue_comments(self, number: int) -> list[CommentJson]: ...
+
+    @abstractmethod
+    async def _line_comments(self, number: int, reviews: list[CommentJson]) -> list[Comment]: ...
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def repository(self) -> Repository:
+        found = await self._client.get(_Repository, "")
+        return Repository(found.default_branch, found.permissions.push)
+
+    async def open_or_update(self, branch: str, base: str, title: str, body: str) -> Pull:
+        send = self._client.send
+        if not (number := await self._find(branch)):
+            try:
+                new = {"head": branch, "base": base, "title": title, "body": body}
+                return (await send(PullJson, "POST", "/pulls", **new)).as_pull()
+            except ForgeError as error:  # an earlier request may have got through meanwhile
+                if error.status not in (409, 422) or not (number := await self._find(branch)):
+                    raise
+        return (await send(PullJson, "PATCH", f"/pulls/{number}", title=title, body=body)).as_pull()
+
+    async def pull(self, number: int) -> Pull:
+        return (await self._client.get(PullJson, f"/pulls/{number}")).as_pull()
+
+    async def files(self, number: int) -> list[str]:
+        return [f.filename for f in await self._client.get(list[_File], f"/pulls/{number}/files")]
+
+    async def comments(self, number: int) -> list[Comment]:
+        reviews = await self._client.get_all(CommentJson, f"/pulls/{number}/reviews")
+        reviews = [each for each in reviews if each.state not in ("PENDING", "REQUEST_REVIEW")]
+        return [
+            *(each.as_comment("review") for each in reviews),
+            *await self._line_comments(number, reviews),
+            *(each.as_comment("comment") for each in await self._issue_comments(number)),
+        ]
+
+    async def comment(self, number: int, text: str) -> None:
+        await self._client.send(object, "POST", f"/issues/{number}/comments", body=text)
+
+    async def checks(self, commit: str) -> list[Check]:
+        statuses = await self._client.get_all(_Status, f"/commits/{commit}/status", "statuses")
+        return [
+            Check(each.context, _OUTCOMES.get(each.state, "pending"), each.description or "")
+            for each in statuses
+        ]
+
+    async def log(self, commit: str, check: Check) -> str:
+        if not check.job:
+            return ""
+        cutter = LogCutter()
+        await self._client.stream(f"/actions/jobs/{check.job}/logs", cutter.feed)
+        return cutter.excerpt().text
+
+    async def may_write(self, login: str) -> bool:
+        path = f"/collaborators/{quote(login, safe='')}/permission"
+        try:
+            found = await self._client.get(_Permission, path)
+        except ForgeError as error:
+            if error.status == 404:  # not a user, such as an app
+                return False
+            raise
+        return found.permission in ("write", "admin", "owner")
+
+    async def _find(self, branch: str) -> int | None:
+        """A fork may have a branch of the same name."""
+        pulls = (each for each in await self._open_pulls(branch) if each.head.ref == branch)
+        for each in pulls:
+            if each.head.repo and each.base.repo and each.head.repo.id == each.base.repo.id:
+                return each.number
+        return None
+
+    async def _jobs(self, commit: str) -> list[Job]:
+        get_all = self._client.get_all
+        return [
+            job
+            for run in await get_all(_Run, "/actions/runs", "workflow_runs", head_sha=commit)
+            for job in await get_all(Job, f"/actions/runs/{run.id}/jobs", "jobs")
+        ]
