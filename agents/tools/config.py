@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     SecretStr,
@@ -36,6 +37,25 @@ def _as_variables(env: object) -> object:
     }
 
 
+def _enforceable(paths: dict[str, str]) -> dict[str, str]:
+    for entry in paths:
+        if not entry.strip() or "\0" in entry:
+            raise Invalid(
+                Reason("write a path; `.` is the team folder", "请写路径，`.` 表示团队目录"),
+                entry,
+            )
+        if "**" in entry.removesuffix("/**"):
+            raise Invalid(
+                Reason(
+                    "`**` cannot be enforced; `*` stands for one name",
+                    "不支持 `**`，`*` 代表一级名称",
+                ),
+                entry,
+            )
+    return paths
+
+
+Paths = Annotated[dict[str, Literal["read", "write", "none"]], AfterValidator(_enforceable)]
 Variables = Annotated[dict[str, SecretStr], BeforeValidator(_as_variables)]
 
 
@@ -101,27 +121,8 @@ class Sandbox(Section):
 class ToolSettings(Section):
     tools: ToolPolicy = Field(default_factory=ToolPolicy)
     confirm: Many[str] = ()
-    paths: dict[str, Literal["read", "write", "none"]] = {}
+    paths: Paths = {}
     commands: Many[str] | None = None
     sandbox: Sandbox = Field(default_factory=Sandbox)
     env: Variables = {}
     skills: Many[str] | None = None
-
-    @field_validator("paths")
-    @classmethod
-    def _enforceable(cls, paths: dict[str, str]) -> dict[str, str]:
-        for entry in paths:
-            if not entry.strip() or "\0" in entry:
-                raise Invalid(
-                    Reason("write a path; `.` is the team folder", "请写路径，`.` 表示团队目录"),
-                    entry,
-                )
-            if "**" in entry.removesuffix("/**"):
-                raise Invalid(
-                    Reason(
-                        "`**` cannot be enforced; `*` stands for one name",
-                        "不支持 `**`，`*` 代表一级名称",
-                    ),
-                    entry,
-                )
-        return paths
