@@ -1,4 +1,4 @@
-"""`read`, `write`, `edit` and `apply_patch`.
+"""`read`, `search`, `write`, `edit` and `apply_patch`.
 
 Nothing here awaits between reading a file and writing it, so calls that run together lose no edit.
 """
@@ -124,6 +124,7 @@ class FileTools(Toolset):
         self._skills, self._board_writer = skills, board_writer
         self._tools = [
             make_tool(self.read, "group:fs", repeatable=True),
+            make_tool(self.search, "group:fs", repeatable=True),
             make_tool(self.write, "group:fs", exact=True),
             *(make_tool(each, "group:fs") for each in (self.edit, self.apply_patch)),
         ]
@@ -146,6 +147,14 @@ class FileTools(Toolset):
                 return cut(context, "\n".join(files.listing(path))) or "(empty folder)"
         page = await asyncio.to_thread(_read_page, real, path, offset)
         return await _read_image(files, path) if page is None else page
+
+    async def search(
+        self, context: ToolContext, pattern: str = "", path: str = "", glob: str = ""
+    ) -> Result:
+        """Find file names and lines by regex."""
+        from agents.files.search import search_files
+
+        return await search_files(Files(context), pattern, path, glob)
 
     async def write(self, context: ToolContext, path: str, content: str) -> Result:
         """Create or replace a file."""

@@ -10,7 +10,7 @@ from agents.config import Agent
 from agents.tools.tool import Call, Result, Tool, ToolContext, Toolset
 
 GROUPS = {
-    "group:fs": ("read", "write", "edit", "apply_patch"),
+    "group:fs": ("read", "search", "write", "edit", "apply_patch"),
     "group:runtime": ("exec", "process"),
     "group:sessions": (
         "delegate",
@@ -33,7 +33,7 @@ GROUPS = {
 _GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
 _DEFAULT = ("group:fs", "group:memory", "ask_human", "delegate", "schedule", "message")
 _ALIASES = {"bash": "exec"}
-_DOES_THE_SAME_AS = {"process": "exec", "edit": "write", "apply_patch": "write"}
+_DOES_THE_SAME_AS = {"search": "read", "process": "exec", "edit": "write", "apply_patch": "write"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +68,8 @@ def allows(agent: Agent, name: str, group: str = "") -> bool:
     """Naming a server under `mcp` allows its tools."""
     allow, group = agent.tools.allow, group or _GROUP_OF.get(name, "")
     listed = group.startswith("mcp:") or _listed(name, group, _DEFAULT if allow is None else allow)
+    if name == "search" and is_denied(agent, "read"):  # it shows the same text
+        return False
     return listed and not _listed(name, group, agent.tools.deny)
 
 
