@@ -34,7 +34,7 @@ class DelegationTools(Toolset):
         return self._tools if context.config.teammates[context.agent.id] else ()
 
     async def delegate(self, context: ToolContext, agent: str, task: str) -> Defer:
-        """Get a teammate's answer out of sight. They see only `task`."""
+        """Ask a teammate in private. They see only `task`."""
         target = find_teammate(self._crew, context, agent)
         asker, origin = context.task, origin_for_delegate(context)
         text = with_speaker(context.agent.label, task)

@@ -62,7 +62,7 @@ class MessageTool(Toolset):
     async def post_here(
         self, context: ToolContext, text: str = "", files: Many[str] = ()
     ) -> Commit:
-        """Send files (by path) to this chat."""
+        """Send files (paths) here."""
         if not (files or TurnPayload.of(context.task).speaks):
             raise ToolError("you work out of sight, so give `files`. Text goes in your answer.")
         return await self.message(context, text, files)

@@ -259,7 +259,7 @@ class AskHumanTool(Toolset):
         self._tools = [make_tool(self.ask_human, "group:sessions", repeatable=True)]
 
     async def ask_human(self, context: ToolContext, question: str) -> Defer:
-        """Ask a person and wait for the answer."""
+        """Ask a person and wait."""
         if not question.strip():
             raise ToolError("the question is empty.")
         task, text = context.task, contained(question).lstrip()

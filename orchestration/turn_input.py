@@ -32,12 +32,12 @@ _STOPPED = (
     "[These were stopped. Do not carry them out or go on with them, unless you are asked again]"
 )
 _GROUP_RULES = (
-    "Several people share this chat. Messages start with the speaker's name; yours must not. "
+    "People share this chat. Messages start with the speaker's name; yours must not. "
     "With nothing to add, answer only NO_REPLY."
 )
 _HAND_OFF_RULES = (
-    "To set teammates to work, write @Name and what you need; you get their answers together. "
-    "To thank or refer to someone, write the plain name. Whoever asked you needs no mention."
+    "To give teammates work, write @Name and the task; answers come together. "
+    "To thank or refer to one, use the plain name. Your asker needs no mention."
 )
 
 

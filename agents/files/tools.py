@@ -132,7 +132,7 @@ class FileTools(Toolset):
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
         if not any(name in offered for name in ("read", "write", "edit", "exec", "process")):
             return ""
-        text = "Relative paths start in this conversation's own folder."
+        text = "Paths start in this conversation's folder."
         paths = describe_paths(context.agent, project_of(context))
         opened = [f"{path} ({how})" for path, how in paths.items() if path != context.agent.folder]
         text += f" The team's paths: {', '.join(opened)}." if opened else ""
@@ -140,7 +140,7 @@ class FileTools(Toolset):
         return f"{text} All else is closed.\n\n{skills}".rstrip()
 
     async def read(self, context: ToolContext, path: str, offset: int = 0) -> Result:
-        """Read a file (from byte `offset`), image or folder."""
+        """Read a file, image or folder."""
         files = Files(context)
         with as_tool_errors(path):
             if (real := files.readable(path)).is_dir() or real == files.policy.home:
@@ -151,13 +151,13 @@ class FileTools(Toolset):
     async def search(
         self, context: ToolContext, pattern: str = "", path: str = "", glob: str = ""
     ) -> Result:
-        """Find file names and lines by regex."""
+        """Grep names and text."""
         from agents.files.search import search_files
 
         return await search_files(Files(context), pattern, path, glob)
 
     async def write(self, context: ToolContext, path: str, content: str) -> Result:
-        """Create or replace a file."""
+        """Write a file."""
         if path.endswith("/"):
             raise ToolError("name a file. The folders above it are made as needed.")
         return await self._save(Files(context), path, _Text(content))
@@ -165,7 +165,7 @@ class FileTools(Toolset):
     async def edit(
         self, context: ToolContext, path: str, old_text: str, new_text: str, all: bool = False
     ) -> Result:
-        """Replace exact text. It must occur once, unless `all`."""
+        """Replace unique exact text, or `all`."""
         files = Files(context)
         files.writable(path)
         text = (before := _Text.of(files, path)).text
@@ -183,9 +183,7 @@ class FileTools(Toolset):
         return await self._save(files, path, before.changed_to(path, new.join(around)))
 
     async def apply_patch(self, context: ToolContext, input: str) -> Result:
-        """Change several files, each headed `*** Add File: path` (+lines), Delete, or Update
-        (`@@`, then lines led by space, - or +).
-        """
+        """Per file `*** Add File: path` (+lines), Delete, or Update (`@@`, context, -/+ lines)."""
         files = Files(context)
         planned: dict[Path, tuple[str, _Text | None]] = {}  # all is checked before any is written
         for change in parse_patch(input):

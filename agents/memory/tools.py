@@ -23,7 +23,7 @@ from store.tasks import Origin, Task
 
 PAGE = 12_000
 _MAX_KEYS = 100
-_PERSONAL = "`personal`: about the speaker, kept private."
+_PERSONAL = "`personal`: private, about the speaker."
 _IN_ALL_CHATS = (
     "Everyone who talks to you is shown it, groups too. If it is about the speaker, save it again "
     "with `personal` and `replaces`."
@@ -100,7 +100,7 @@ async def kv_set(
     value: Annotated[str, BeforeValidator(lambda raw: "" if raw is None else as_text(raw))],
     shared: str = "",
 ) -> Commit:
-    """Keep an exact value; empty removes it."""
+    """Keep exact text; empty deletes."""
     if shared == CONTEXT and context.agent.id not in (writers := context.config.context.writers):
         raise ToolError(f"only {', '.join(writers) or 'people'} may change the team context.")
     store = _values(context, shared)[0]
@@ -175,7 +175,7 @@ class MemoryTools(Toolset):
         replaces: str = "",
         personal: OptionalFlag = None,
     ) -> Commit | str:
-        """Use when asked to remember. `replaces`: a ref to drop."""
+        """When asked to remember. `replaces`: a ref to drop."""
         if len(text := text.strip()) > notes.LONGEST_NOTE:
             raise ToolError(f"a note holds at most {notes.LONGEST_NOTE} characters; write a file.")
         if not (text or replaces):

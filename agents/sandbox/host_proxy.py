@@ -9,7 +9,7 @@ import h11
 from yarl import URL
 
 from agents.sandbox import host_requests
-from agents.sandbox.http_relay import answer, next_event, relay_request, splice
+from agents.sandbox.http_relay import next_event, relay_request, send_error, splice
 from agents.sandbox.network import PrivateNetwork, Streams, listening_sockets
 from agents.tools.hosts import host_and_port, is_host
 from agents.tools.tool import ToolContext, ToolError
@@ -63,11 +63,13 @@ class HostProxy:
                 if isinstance(request := await next_event(client, near[0]), h11.Request):
                     await self._carry(client, request, near)
             except _Refused as refusal:
-                answer(near[1], 403, str(refusal))
+                send_error(near[1], 403, str(refusal))
             except ToolError as error:
-                answer(near[1], 502, str(error))
+                send_error(near[1], 502, str(error))
             except ValueError:
-                answer(near[1], 400, "This proxy takes CONNECT host:port, or an http:// address.")
+                send_error(
+                    near[1], 400, "This proxy takes CONNECT host:port, or an http:// address."
+                )
 
     async def _carry(self, client: h11.Connection, request: h11.Request, near: Streams) -> None:
         is_tunnel = request.method == b"CONNECT"

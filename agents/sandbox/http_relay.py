@@ -21,7 +21,7 @@ async def next_event(connection: h11.Connection, reader: asyncio.StreamReader) -
     return event
 
 
-def answer(writer: asyncio.StreamWriter, status: int, text: str) -> None:
+def send_error(writer: asyncio.StreamWriter, status: int, text: str) -> None:
     body = f"{text}\n".encode()
     head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nConnection: close\r\n"
     writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)

@@ -51,8 +51,8 @@ class ScheduleTool(Toolset):
         run: bool = False,
         id: str = "",
     ) -> Commit | str:
-        """Reminders. Posts text after (10m), at (local YYYY-MM-DD HH:MM) or by cron.
-        With run, you do text as a task."""
+        """Reminders: post text after (10m), at (local YYYY-MM-DD HH:MM) or by cron.
+        With run, you do it."""
         task = context.task
         if action == "list":
             return await context.store.read(self._list, task)

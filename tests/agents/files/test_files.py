@@ -115,7 +115,10 @@ async def test_an_image_is_shown_as_it_was_when_it_was_read(site, model):
 @pytest.mark.parametrize(
     ("tools", "offered"),
     [
-        ({"allow": ["group:fs", "bash"], "deny": "apply_*"}, {"read", "write", "edit", "exec"}),
+        (
+            {"allow": ["group:fs", "bash"], "deny": "apply_*"},
+            {"read", "search", "write", "edit", "exec"},
+        ),
         ({"allow": ["READ", "exec"], "deny": "group:runtime"}, {"read"}),
         ({"allow": "*", "deny": "*"}, set()),
         ({"allow": []}, set()),
