@@ -209,6 +209,21 @@ async def _summarise(
     return _fitted(record, min(longest, 8000))
 
 
+def excerpt(entries: Sequence[Entry], most_bytes: int) -> str:
+    """A record of the entries, shortened to fit."""
+    return _fitted([line for each in entries for line in _lines(each)], most_bytes)
+
+
+def compact_without_model(journal: Journal) -> None:
+    """At the end of a turn: an excerpt replaces a long history that no model is sent."""
+    if len(entries := journal.entries) > _MAX_ENTRIES:
+        text, last = excerpt(entries[:-1], 8000), entries[-1]
+        seen, steered = last_message_seen(entries), messages_that_steered(entries)
+        journal.later(
+            lambda tx: journal.write(tx, SummaryEntry(text, (), last.id, None, seen, steered or ()))
+        )
+
+
 def _fitted(record: list[str], most_bytes: int) -> str:
     text = "\n".join(shortened(record, most_bytes))
     return clipped(text, len(text) * most_bytes // max(bytes_in([text]), 1))

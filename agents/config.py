@@ -17,6 +17,7 @@ from crewgate.phrases import Language, Reason
 from crewgate.schema import Destination, Duration, Invalid, Many, Section, TimeZone, nearest
 
 _SHORTER_ANSWERS = (4096, 2048, 1024)
+_CODING_TIMEOUT = 3600.0
 
 
 def _model_name(name: str) -> str:
@@ -83,6 +84,12 @@ class Agent(AgentDefaults):
     @property
     def models(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((self.model or "", *self.fallbacks)))
+
+    @property
+    def turn_timeout(self) -> float:
+        """A coding agent's turns are longer, unless `timeout` is given."""
+        is_default = "timeout" not in self.model_fields_set
+        return _CODING_TIMEOUT if self.runtime and is_default else self.timeout
 
     def answer_lengths(self, accepted: int | None = None) -> list[int]:
         """What to ask for as `max_tokens`, longest first. Only the default may be lowered."""

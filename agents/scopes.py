@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from crewgate.folders import STATE_NAME
 CONVERSATIONS = f"{STATE_NAME}/conversations"
 INBOX = "inbox"
 KEPT = "kept"  # in an agent's folder: long outputs, pictures that it saw and files that it posted
+SESSIONS = "sessions"  # in an agent's folder: a coding agent's home for each conversation
 
 
 def scope_folder(team_folder: Path, scope: str) -> Path:
@@ -36,7 +38,7 @@ def receive(home: Path, name: str, data: bytes) -> None:
 
 
 def drop_old_files(team_folder: Path, cutoff: float, earlier: Mapping[str, float]) -> None:
-    """Delete attachments and kept copies from before then, but no agent's own work. It blocks.
+    """Delete attachments, kept copies and sessions from before then, but no agent's work. It blocks.
 
     `earlier` gives some scopes cutoffs of their own.
     """
@@ -48,6 +50,10 @@ def drop_old_files(team_folder: Path, cutoff: float, earlier: Mapping[str, float
         _drop_from(folder, own.get(folder.parents[2].stem, cutoff))
         with suppress(OSError):
             folder.rmdir()
+    for home in scopes.glob(f"*.agents/*/{SESSIONS}/*"):
+        with suppress(OSError):
+            if home.lstat().st_mtime < own.get(home.parents[2].stem, cutoff):
+                shutil.rmtree(home)
 
 
 def _drop_from(folder: Path, cutoff: float) -> None:

@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
-import structlog
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from agents.journal import Journal
@@ -21,10 +20,11 @@ from agents.refusals import ask_past_refusals
 from agents.repetition import END_AT, repetition_in
 from agents.silence import is_silence, without_silence_so_far
 from agents.steering import Steering
-from agents.tools.tool import Commit, Defer, Result, Tool, ToolContext, ToolError, ToolOutput
+from agents.tool_calls import INTERRUPTED, SKIPPED, record_result, run_tool
+from agents.tools.tool import Defer, Result, Tool, ToolContext, ToolError
 from agents.tools.toolbox import OfferedTools, must_wait_for, needs_approval
 from agents.unseen_pictures import tell_of_unseen_pictures
-from crewgate.errors import RetryLater, TaskFailed
+from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase, Reason
 from store.journal_entries import (
     ApprovedEntry,
@@ -36,17 +36,8 @@ from store.journal_entries import (
     SteeringEntry,
     of_type,
 )
-from store.lanes import Superseded
-from store.sql import Tx
 from store.tasks import TurnPayload
 
-log = structlog.get_logger()
-
-_INTERRUPTED = (
-    "Interrupted: this call was cut off, and may or may not have taken effect. "
-    "Check before you repeat it."
-)
-_SKIPPED = "Not run: a new message came first. Read it, and call again if this is still wanted."
 _MAX_AT_ONCE = 16  # of one response's calls
 _REPEATING = (
     "[You have made the same `{tool}` call {times} times, with the same result. Repeating it will "
@@ -103,21 +94,28 @@ class Turn:
     steering: Steering
     watcher: TurnWatcher | None = None
 
+    @property
+    def output_format(self) -> OutputFormat:
+        agent, schema = self.context.agent, TurnPayload.of(self.context.task).schema
+        return OutputFormat.of(
+            agent.output_format, agent.output_schema if schema is None else schema
+        )
+
+    @property
+    def streams(self) -> bool:
+        return bool(self.watcher and self.watcher.streams and self.output_format.schema is None)
+
     async def run(self, *, resumed: bool) -> Reply | Suspended:
         """The last response is left for the caller to commit with what follows from it."""
         if not of_type(InputEntry, self.journal.this_turn()):
             await self.journal.reload()  # it was summarised while this turn waited
         agent, limit = self.context.agent, self.context.config.limits.steps_per_turn
-        schema = TurnPayload.of(self.context.task).schema
-        output_format = OutputFormat.of(
-            agent.output_format, agent.output_schema if schema is None else schema
-        )
-        streams = self.watcher and self.watcher.streams and output_format.schema is None
+        output_format = self.output_format
         prompt = ModelCall(
             agent,
             "\n\n".join(filter(None, (self.instructions, self.offer.brief, output_format.brief))),
             tuple(self.offer.tools.values()),
-            on_text=self._show if streams else None,
+            on_text=self._show if self.streams else None,
         )
         responses = of_type(ResponseEntry, self.journal.this_turn())
         step = responses[-1].step if responses else 0
@@ -136,12 +134,7 @@ class Turn:
             if response and is_held and (reply := await self._reply(response, output_format)):
                 return reply  # what it was held back for has been withdrawn
             if step >= limit + len(of_type(SteeringEntry, turn)):
-                raise TaskFailed(
-                    Reason(
-                        f"it used all {limit} steps of one turn (limits.steps_per_turn)",
-                        f"用完了单轮的全部 {limit} 步（limits.steps_per_turn）",
-                    )
-                )
+                raise out_of_steps(limit)
             answer, step = await self._ask(prompt, output_format), step + 1
             if isinstance(answer, str):
                 return Reply(answer, scripted=False)
@@ -263,17 +256,17 @@ class Turn:
             if not all([await each for each in earlier]) and not must_ask:
                 return False  # it runs once a person has decided on the earlier call
             if key in started:
-                await self._record(key, _INTERRUPTED, "cut_off")
+                await record_result(self.journal, key, INTERRUPTED, "cut_off")
                 return True
             if may_skip and (is_overtaken or (earlier and await self.steering.is_waiting())):
-                await self._record(key, _SKIPPED, "skipped")
+                await record_result(self.journal, key, SKIPPED, "skipped")
                 return True
             async with slots:
                 result = await self._call(key, calls[key], tool, bool(must_ask))
             if isinstance(result, Defer | NeedsApproval):
                 waiting[key] = result
                 return False
-            await self._record(key, result)
+            await record_result(self.journal, key, result)
             return True
 
         running: dict[asyncio.Task[bool], str] = {}
@@ -304,37 +297,13 @@ class Turn:
             return NeedsApproval(tool.name, arguments)
         if self.watcher:
             self.watcher.tool(tool.name)
-        if not tool.repeatable:
-            self.journal.add(StartedEntry(key))
-            await self.journal.flush()
-        try:
-            return await tool.run(self.context, arguments)
-        except ToolError as error:
-            return error
-        except (Superseded, TaskFailed, RetryLater):
-            raise
-        except Exception as error:
-            log.exception("tool failed", tool=tool.name)
-            return ToolError(f"the tool failed ({type(error).__name__}).")
+        return await run_tool(self.context, self.journal, key, tool, arguments)
 
-    async def _record(
-        self,
-        key: str,
-        result: str | ToolOutput | Commit | ToolError,
-        status: Literal["done", "cut_off", "skipped"] = "done",
-    ) -> None:
-        def write(tx: Tx) -> ResultEntry:
-            entry = ResultEntry("", call=key, status=status)
-            try:
-                output = result.change(tx) if isinstance(result, Commit) else result
-            except ToolError as error:
-                output = error
-            if isinstance(output, ToolError):
-                output, entry.status = f"Error: {output}", "failed"
-            elif isinstance(output, ToolOutput):
-                entry.images, entry.waited, output = output.images, output.waited, output.text
-            entry.text = output.encode(errors="replace").decode()  # a file name not in UTF-8
-            self.journal.write(tx, entry)
-            return entry
 
-        self.journal.entries.append(await self.journal.commit(write))
+def out_of_steps(limit: int) -> TaskFailed:
+    return TaskFailed(
+        Reason(
+            f"it used all {limit} steps of one turn (limits.steps_per_turn)",
+            f"用完了单轮的全部 {limit} 步（limits.steps_per_turn）",
+        )
+    )

@@ -1,6 +1,7 @@
 """One reading of the team folder. A task keeps the crew that it started with."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,9 +22,10 @@ from store.tasks import Task
 
 if TYPE_CHECKING:
     from agents.models.pool import Models
-    from agents.turn import TurnWatcher
+    from agents.turn import Turn, TurnWatcher
 
 T = TypeVar("T")
+MakeTurn = Callable[..., "Turn"]  # it takes the arguments of `Turn`
 
 
 class Preview(Protocol):
@@ -45,6 +47,9 @@ class CrewHooks:
 
 
 class Crew:
+    # Holds a place for the turn of an agent with a `runtime`, or puts the task back and gives None.
+    coding_turn: Callable[["Crew", Task], AbstractAsyncContextManager[MakeTurn | None]]
+
     def __init__(
         self,
         config: CrewConfig,

@@ -1,6 +1,7 @@
 """Runs the task in which an agent answers: begins each turn, and acts on how it ends."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase, Reason
 from orchestration import agent_pause, parking, questions, steering, turn_input
 from orchestration.chat_models import CHAT_MODELS, agent_of, usable
-from orchestration.crew import Crew, Work
+from orchestration.crew import Crew, MakeTurn, Work
 from orchestration.failures import fail, give_up, notify
 from orchestration.handoffs import post_reply
 from orchestration.idle_mentions import run_checking_mentions
@@ -94,23 +95,45 @@ def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> Entry:
 
 
 async def _run(crew: Crew, task: Task, entries: list[Entry], resumed: bool, store: Store) -> None:
+    task_journal = Journal(store, task, entries)
+    inbox = steering.TurnSteering(crew, task_journal)
+    has_runtime = crew.config.by_id[task.agent].runtime
+    async with crew.coding_turn(crew, task) if has_runtime else nullcontext(Turn) as make_turn:
+        if make_turn is None:
+            return
+        outcome, slot = await _take_turn(crew, make_turn, task_journal, inbox, resumed)
+    if isinstance(outcome, Suspended):
+        await task_journal.commit(_suspend, crew, task, outcome.calls)
+    else:
+        await task_journal.commit(_finish_unless_corrected, crew, task, outcome, slot, inbox)
+
+
+async def _take_turn(
+    crew: Crew,
+    make_turn: MakeTurn,
+    task_journal: Journal,
+    inbox: steering.TurnSteering,
+    resumed: bool,
+) -> tuple[Reply | Suspended, str]:
+    """Also returns the slot of the preview that a reply should replace."""
+    task, store = task_journal.task, task_journal.store
     agent = agent_of(crew, task)
     context = ToolContext(crew.config, crew.folder, agent, task, store)
-    task_journal = Journal(store, task, entries)
     instructions = (
         f"{crew.personas[agent.id]}\n\n{turn_input.chat_instructions(crew, task)}".strip()
     )
-    if resumed and (hint := steering.order_hint(task_journal)):
+    if resumed and not agent.runtime and (hint := steering.order_hint(task_journal)):
         instructions += f"\n\n{hint}"
-    inbox = steering.TurnSteering(crew, task_journal)
-    seconds = TurnPayload.of(task).timeout or agent.timeout
+    seconds = TurnPayload.of(task).timeout or agent.turn_timeout
     preview = crew.preview(task)
     watcher = SlowModel(crew, task, store, preview.watcher if preview else None)
     task_journal.during_model_call = watcher.during_model_call
     try:
         async with asyncio.timeout(seconds or None):
             offer = await crew.toolbox.offer(context)
-            turn = Turn(context, task_journal, crew.models, instructions, offer, inbox, watcher)
+            turn = make_turn(
+                context, task_journal, crew.models, instructions, offer, inbox, watcher
+            )
             outcome = await run_checking_mentions(crew, turn, resumed=resumed)
     except TimeoutError:
         await task_journal.flush()
@@ -120,10 +143,7 @@ async def _run(crew: Crew, task: Task, entries: list[Entry], resumed: bool, stor
         ) from None
     finally:
         slot = await preview.close() if preview else ""
-    if isinstance(outcome, Suspended):
-        await task_journal.commit(_suspend, crew, task, outcome.calls)
-    else:
-        await task_journal.commit(_finish_unless_corrected, crew, task, outcome, slot, inbox)
+    return outcome, slot
 
 
 def _finish_unless_corrected(

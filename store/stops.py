@@ -6,6 +6,7 @@ from sqlalchemy import Dialect, bindparam, exists, func, select
 
 from store import tables
 from store.history import TaskOutline, task_outlines
+from store.signals import STOP_REQUEST, STOP_ROOM, STOP_SENDER, STOP_TASK, SenderInRoom, Signal
 from store.sql import Query, Sql, Tx, json_text
 from store.tasks import OPEN, Task
 from store.tasks.records import from_row
@@ -56,3 +57,14 @@ def open_of_same_sender(tx: Tx, task: Task) -> list[Task]:
 
 def latest_stopped(tx: Tx, room: str, most: int) -> list[TaskOutline]:
     return tx.all(_STOPPED, room=room, most=most)
+
+
+def is_stopped_by(signal: Signal, task: Task) -> bool:
+    """Whether the signal stops the task, its request, its sender or its room."""
+    sender = task.origin.sender
+    return signal in (
+        (STOP_TASK, task.id),
+        (STOP_REQUEST, task.request),
+        (STOP_SENDER, sender and SenderInRoom(task.room, sender.id)),
+        (STOP_ROOM, task.room),
+    )

@@ -2,11 +2,14 @@
 
 import os
 import shutil
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents.files import disk
 from agents.files.policy import Policy, split_entry
+from agents.files.rules import PathAccess, fixed
 from agents.files.view import COPIES_LINK, Files, as_tool_errors, links_by_command
 from agents.sandbox.limits import ResourceLimits
 from agents.sandbox.links import (
@@ -45,11 +48,31 @@ _SED = (
 )
 
 
+@dataclass(frozen=True, slots=True)
+class ProgramSetup:
+    """What a coding agent's program gets beyond a command."""
+
+    home: Path | None = None  # writable, and its $HOME
+    env: Mapping[str, str] = field(default_factory=dict)
+    mounts: Sequence[Path] = ()  # read-only
+    path: Sequence[Path] = ()
+    descriptors: Sequence[int] = ()
+
+    def environment(self, usual: dict[str, str]) -> dict[str, str]:
+        path = {"PATH": ":".join([*map(str, self.path), usual["PATH"]])}
+        return {**usual, **path, **({"HOME": str(self.home)} if self.home else {}), **self.env}
+
+
 def launch(
-    context: ToolContext, script: str, cwd: str, seconds: float, loopback: Loopback | None = None
+    context: ToolContext,
+    script: str,
+    cwd: str,
+    seconds: float,
+    loopback: Loopback | None = None,
+    setup: ProgramSetup | None = None,
 ) -> RunningCommand:
     """Without a `loopback` from `shell.loopback`, a private network is this command's alone."""
-    loopback = loopback or Loopback()
+    loopback, setup = loopback or Loopback(), setup or ProgramSetup()
     confined = context.agent.sandbox.mode != "off"
     bwrap = program("bwrap") if confined else ""
     if os.name != "posix":
@@ -61,6 +84,8 @@ def launch(
         )
     files = Files(context)
     policy = files.policy
+    if setup.home:
+        policy.rules.append(fixed(setup.home, PathAccess.WRITE))
     with as_tool_errors("the command's folders"), ExitStack() as exit_stack:
         for each in (policy.home, policy.own / "home", policy.copies):
             disk.make_folder(each)
@@ -69,14 +94,14 @@ def launch(
         bash = shutil.which("bash", path=_PATH) or "/bin/sh"
         wrappers = _GIT * ("clone" in script) + _SED * ("sed" in script)
         shell = [bash, "-c", _OPENING, "sh", limits.wrap_script(wrappers + script)]
-        arguments = mounts.arguments(limits.scratch) if confined else []
+        arguments = mounts.arguments(limits.scratch, setup.mounts) if confined else []
         link_home(policy)
         links = link_workspace(policy) if confined else set()
         if not (folder := files.readable(cwd or ".")).is_dir():
             raise ToolError(Reason(f"{cwd} is not a folder.", f"{cwd} 不是文件夹。"))
         if not confined:
-            env = _environment(policy, os.environ["PATH"])
-            return _unconfined(shell, folder, env, seconds, limits)
+            env = setup.environment(_environment(policy, os.environ["PATH"]))
+            return _unconfined(shell, folder, env, seconds, limits, setup.descriptors)
         copy_before_writing(files, script, folder)
 
         arguments = [
@@ -91,16 +116,17 @@ def launch(
         arguments += ["--uid", str(os.getuid()), "--gid", str(os.getgid())]
         if not loopback.netns_prefix and context.agent.sandbox.has_private_network:
             arguments.append("--unshare-net")
-        for name, value in {**loopback.env, **_environment(policy, _PATH)}.items():
+        for name, value in setup.environment(
+            {**loopback.env, **_environment(policy, _PATH)}
+        ).items():
             arguments += ["--setenv", name, value]
         # Through a descriptor, since anyone on the machine can list a program's arguments.
         args_file = exit_stack.enter_context(open(os.memfd_create("arguments"), "wb"))  # noqa: PTH123
         args_file.write(b"".join(os.fsencode(each) + b"\0" for each in arguments))
         args_file.seek(0)
         argv = [*loopback.netns_prefix, bwrap, "--args", str(args_file.fileno()), *shell]
-        running = RunningCommand(
-            argv, seconds, limits, env={}, descriptors=[args_file.fileno(), *mounts.descriptors]
-        )
+        descriptors = [args_file.fileno(), *mounts.descriptors, *setup.descriptors]
+        running = RunningCommand(argv, seconds, limits, env={}, descriptors=descriptors)
     links_by_command[running] = links
     running.done.add_done_callback(
         lambda _: move_replaced_to_copies(policy, links_by_command.pop(running))
@@ -109,12 +135,19 @@ def launch(
 
 
 def _unconfined(
-    shell: list[str], folder: Path, env: dict[str, str], seconds: float, limits: ResourceLimits
+    shell: list[str],
+    folder: Path,
+    env: dict[str, str],
+    seconds: float,
+    limits: ResourceLimits,
+    descriptors: Sequence[int],
 ) -> RunningCommand:
     theirs, ours = os.pipe()
     try:
         argv = ["/bin/sh", "-c", _WATCHED, str(theirs), *shell]
-        running = RunningCommand(argv, seconds, limits, env=env, cwd=folder, descriptors=[theirs])
+        running = RunningCommand(
+            argv, seconds, limits, env=env, cwd=folder, descriptors=[theirs, *descriptors]
+        )
     except BaseException:
         os.close(ours)
         raise

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import stat
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -35,13 +36,15 @@ class Mounts:
         self._remount_read_only: list[Path] = []
         self._bound: list[Path] = []
 
-    def arguments(self, scratch: int) -> list[str]:
+    def arguments(self, scratch: int, programs: Sequence[Path] = ()) -> list[str]:
         """/tmp and /dev/shm are held in memory, so each takes at most `scratch` bytes."""
         policy, in_memory = self._policy, ["--size", str(scratch), "--tmpfs"]
         system = [*map(Path, _SYSTEM), *(Path("/etc", name) for name in _ETC.split())]
         extra = [split_entry(policy.team, each)[0] for each in policy.agent.sandbox.mounts]
         read_only = {
-            path: policy.resolve_links(path) for path in (*system, *extra) if path.exists()
+            path: policy.resolve_links(path)
+            for path in (*system, *extra, *programs)
+            if path.exists()
         }
         rules = [*policy.rules, fixed(policy.projects, PathAccess.READ, ANY, STATUS, lowers=True)]
         rules += (

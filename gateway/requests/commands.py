@@ -31,6 +31,7 @@ _STATES = {
     "allowance": Phrase("paused until /continue", "已暂停，等待 /continue"),
     "provider": Phrase("waiting for its model ({reason})", "等待模型恢复（{reason}）"),
     "workflow": Phrase("waiting for its workflow's file to be mended", "等待工作流文件修正"),
+    "place": Phrase("waiting for a place among the coding agents", "等待编程成员的运行名额"),
     "agent": Phrase("waiting for the agent to be started", "等待成员启用"),
 }
 

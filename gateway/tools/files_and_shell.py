@@ -19,7 +19,8 @@ from gateway.core.capability import Capability
 from gateway.team.loading import Team
 from orchestration.crew import Crew
 from store.engine import Store
-from store.signals import STOP_REQUEST, STOP_ROOM, STOP_SENDER, STOP_TASK, SenderInRoom, Signal
+from store.signals import STOP_REQUEST, STOP_ROOM, STOP_SENDER, STOP_TASK, Signal
+from store.stops import is_stopped_by
 
 _MANY_SKILLS = 8
 _WRITERS = ("edit", "apply_patch")
@@ -99,13 +100,7 @@ class FileAndShellTools(Capability):
         """Ends what was started for a stopped task, request, person or room."""
 
         def is_stopped(context: ToolContext) -> bool:
-            task, sender = context.task, context.task.origin.sender
-            return context.store is self._store and signal in (
-                (STOP_TASK, task.id),
-                (STOP_REQUEST, task.request),
-                (STOP_SENDER, sender and SenderInRoom(task.room, sender.id)),
-                (STOP_ROOM, task.room),
-            )
+            return context.store is self._store and is_stopped_by(signal, context.task)
 
         if signal[0] in (STOP_TASK, STOP_REQUEST, STOP_SENDER, STOP_ROOM):
             shell.end_processes(is_stopped, STOPPED)
