@@ -15,6 +15,9 @@ from store.tasks.records import Origin
 
 # The kind of task that waits for its project's pull requests. Its result is the merged commit.
 MERGE = "merge"
+MERGE_NOW = "merge now"  # the kind that merges one for a person
+FEEDBACK = "feedback"  # the kind that takes reviews to its author, and the answer back
+
 PULL_REQUEST_DUE = Topic("pull request", type(None))
 
 State = Literal["open", "merged", "closed", "pushed"]  # pushed: its repository has no forge
@@ -52,6 +55,7 @@ class PullRequest:
     state: State = "open"
     merged_commit: str = ""
     merged_by: str = ""
+    merged_at: float = 0
 
     # Who pushed last, and for whom. Feedback goes there.
     agent: str

@@ -1,5 +1,6 @@
 """Calls one repository's part of a forge's REST API, and words what goes wrong."""
 
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -79,6 +80,7 @@ class Client:
             self._headers["Authorization"] = f"Bearer {token.get_secret_value()}"
         self._session = http.new_session(proxy=None)
         self._cached: dict[str, tuple[str, bytes]] = {}  # by path: the ETag and the body
+        self._limited_until = 0.0
 
     async def close(self) -> None:
         await self._session.close()
@@ -135,6 +137,8 @@ class Client:
     async def _request(
         self, method: str, path: str, headers: Mapping[str, str], body: object = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if (wait := self._limited_until - time.monotonic()) > 0:  # asking on may get us banned
+            raise self._limited(wait)
         url, headers = URL(self._url + path, encoded=True), {**self._headers, **headers}
         try:
             async with self._session.request(method, url, headers=headers, json=body) as response:
@@ -144,6 +148,9 @@ class Client:
         except (*http.NETWORK_ERRORS, ValueError) as error:
             reason = _UNREACHABLE.reason(forge=self._forge, cause=cause_of(error))
             raise ForgeError(reason, wait=0) from None
+
+    def _limited(self, wait: float) -> ForgeError:
+        return ForgeError(_LIMITED.reason(forge=self._forge, minutes=ceil(wait / 60)), wait=wait)
 
     def _refusal(self, response: aiohttp.ClientResponse, body: bytes) -> ForgeError:
         status, words = response.status, response.reason or ""
@@ -157,8 +164,8 @@ class Client:
         if wait is None and (status == 429 or (status == 403 and "rate limit" in words)):
             wait = _LEAST_WAIT
         if wait is not None:
-            limited = _LIMITED.reason(forge=self._forge, minutes=max(ceil(wait / 60), 1))
-            return ForgeError(limited, wait=max(wait, 1))
+            self._limited_until = time.monotonic() + wait
+            return self._limited(max(wait, 1))
         quoted = Reason.quoted(" ".join(words.split())[:300])
         reason = _BY_STATUS.get(status, _REFUSED).reason(
             forge=self._forge, status=status, name=self._name, words=quoted

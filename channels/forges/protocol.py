@@ -38,6 +38,7 @@ class Pull:
     deletions: int
     merged_commit: str
     merged_by: str
+    merged_at: float
 
 
 @dataclass(frozen=True)

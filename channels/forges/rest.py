@@ -1,6 +1,7 @@
 """The calls that GitHub and Gitea have in common, and the fields of their answers that we read."""
 
 from abc import ABC, abstractmethod
+from datetime import datetime
 from typing import ClassVar, Self
 from urllib.parse import quote
 
@@ -53,6 +54,7 @@ class PullJson(BaseModel):
     mergeable: bool | None = None
     merge_commit_sha: str | None = None
     merged_by: User | None = None
+    merged_at: datetime | None = None
     changed_files: int | None = None
     additions: int | None = None
     deletions: int | None = None
@@ -71,6 +73,7 @@ class PullJson(BaseModel):
             self.deletions or 0,
             (self.merge_commit_sha or self.head.sha) if self.merged else "",
             self.merged_by.login if self.merged_by else "",
+            self.merged_at.timestamp() if self.merged_at else 0,
         )
 
 

@@ -32,6 +32,7 @@ _STATES = {
     "provider": Phrase("waiting for its model ({reason})", "等待模型恢复（{reason}）"),
     "workflow": Phrase("waiting for its workflow's file to be mended", "等待工作流文件修正"),
     "place": Phrase("waiting for a place among the coding agents", "等待编程成员的运行名额"),
+    "merge": Phrase("waiting for a pull request to be merged", "等待合并"),
     "agent": Phrase("waiting for the agent to be started", "等待成员启用"),
 }
 

@@ -111,7 +111,8 @@ class TeamConfig(CrewConfig):
                 require(channel, "channel", (), "bindings", index, "match", "channel")
         for index, person in enumerate(self.people):
             for key in person.ids:
-                require(key, "key", PERSON_KEYS, "people", index, key)
+                if key != "gitea":  # a forge, but no channel
+                    require(key, "key", PERSON_KEYS, "people", index, key)
         return self
 
     def _require_place(self, destination: Destination, *at: str | int) -> None:

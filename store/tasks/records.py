@@ -15,7 +15,7 @@ from store.tasks.attempt import Attempt
 Ending = Literal["done", "failed", "stopped"]
 Wait = Literal[
     "children", "joined", "next step", "any child", "person", "allowance", "agent", "provider",
-    "workflow", "place",
+    "workflow", "merge", "place",
 ]  # fmt: skip
 
 TURN = "turn"  # the kind of task in which an agent answers

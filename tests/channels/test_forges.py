@@ -48,14 +48,15 @@ async def test_github_from_opening_to_merging(tmp_path):
             assert await forge.comments(1) == listed
             assert {status for *_, status in github.answered} == {304}
 
-            github.limited_for = 90
-            with pytest.raises(ForgeError, match=r"rate limit .* about 2 min") as limited:
-                await forge.pull(1)
-            assert limited.value.wait == 90
-
             with pytest.raises(ForgeError, match="Head branch was modified"):
                 await forge.merge(1, github.head("main"), "merge")
             await forge.merge(1, commit, "merge")
             assert (await forge.pull(1)).merged_commit == github.head("main")
             with pytest.raises(ForgeError, match="No commits between"):
                 await forge.open_or_update("feature/cart", "main", "Again", "")
+
+            github.limited_for, asked = 90, len(github.answered)
+            for _ in range(2):
+                with pytest.raises(ForgeError, match=r"rate limit .* about 2 min"):
+                    await forge.pull(1)
+            assert len(github.answered) == asked + 1

@@ -22,7 +22,7 @@ def checked(name, value):
     return value
 
 
-def reply(name, **fields):
+def reply(name, /, **fields):
     """A valid object with these fields. The others that it needs get blank values."""
     return checked(name, _filled(_model(name), fields))
 
