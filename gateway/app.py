@@ -25,6 +25,7 @@ from gateway.openai_api.capability import OpenAiApi
 from gateway.platforms.capability import Platforms
 from gateway.platforms.watchdog import Watchdog
 from gateway.providers.capability import Providers
+from gateway.pull_requests.capability import PullRequests
 from gateway.reload import Reload
 from gateway.requests.capability import Requests
 from gateway.routing_checks.lint import RoutingLint
@@ -55,6 +56,8 @@ if TYPE_CHECKING:
 CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     Access: lambda g: Access(),
     Attachments: lambda g: Attachments(g.accounts),
+    # Before Ci and Workflows: it takes its lock before any chat's, and must see every event.
+    PullRequests: lambda g: PullRequests(g.store, g.current, g.changes),
     # Before Workflows: a run that passes must mark its cards fixed even if a workflow takes it.
     Ci: lambda g: Ci(g.accounts),
     Clock: lambda g: Clock(g.store),
