@@ -69,11 +69,13 @@ class Dialect:
     forge: str
     page_size: str  # the name of that parameter
     headers: Mapping[str, str]
+    least_page: int = PAGE  # a page with fewer items is the last
 
 
 class Client:
     def __init__(self, dialect: Dialect, api: str, name: str, token: SecretStr | None) -> None:
         self._forge, self._name, self._url = dialect.forge, name, f"{URL(api)}/repos/{name}"
+        self._least_page = dialect.least_page
         self._page_size = {dialect.page_size: str(PAGE)}
         self._headers = {"User-Agent": "crewgate", **dialect.headers}
         if token:
@@ -107,7 +109,7 @@ class Client:
             items = answer.get(key) if key and isinstance(answer, dict) else answer
             listed = self._check(list[kind], items or [])  # type: ignore[valid-type]
             found += listed
-            if len(listed) < PAGE:
+            if len(listed) < self._least_page:
                 break
         return found
 

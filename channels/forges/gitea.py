@@ -28,7 +28,8 @@ class _Team(BaseModel):
 
 
 class Gitea(RestForge):
-    dialect = Dialect("Gitea", "limit", {"Accept": "application/json"})
+    # Any page may be short: a server can set a lower limit, and drops others' drafts from a page.
+    dialect = Dialect("Gitea", "limit", {"Accept": "application/json"}, least_page=1)
 
     @staticmethod
     def api_url(site: str, base_url: str) -> str:

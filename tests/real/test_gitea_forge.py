@@ -5,6 +5,7 @@ from pydantic import SecretStr
 
 from channels.forges import ForgeError, open_forge
 from tests.real.gitea import gitea  # noqa: F401
+from tests.simulators.github import SECRET
 from tests.support.wire import until
 
 
@@ -78,3 +79,11 @@ async def test_a_pull_request_is_opened_once_reviewed_and_merged_at_one_commit(g
             await forge.may_write("guest")
         await gitea.api("PUT", "/repos/acme/site/collaborators/bot", permission="admin")
         assert [await forge.may_write(each) for each in ("boss", "guest")] == [True, False]
+
+
+async def test_its_webhooks_reach_a_github_account(gitea, site):  # noqa: F811
+    await site.configure(channels={"github": {"hooks": {"secret": SECRET}}}).start()
+    hook = {"url": f"{site.url}/channels/github/hooks", "content_type": "json", "secret": SECRET}
+    await gitea.api("POST", "hooks", type="gitea", active=True, events=["push"], config=hook)
+    gitea.commit("main", {"cart.py": ""})
+    await until(lambda: "boss/shop" in str(site.rows("SELECT * FROM receipts")))
