@@ -1,0 +1,101 @@
+"""Makes an agent's clones when they are first needed, and keeps them up to date."""
+
+from shlex import quote
+
+from agents.repos.clone import Clone, CloneState
+from agents.repos.git import run_git
+from agents.repos.places import digest
+from agents.repos.setups import needs_setup, set_up
+from agents.tools.tool import ToolContext, ToolError
+from crewgate.phrases import Phrase, Reason
+
+_NOT_REACHED = Phrase(
+    "`origin` in repos/{repo} may be out of date. {why}",
+    "repos/{repo} 中的 `origin` 可能不是最新的。{why}",
+)
+_FETCH = "git fetch --quiet --prune origin"
+_MOVED = 10
+_FOLLOW_BASE = """[ "$(git symbolic-ref -q HEAD)" = refs/heads/{base} ] || exit 0
+git merge-base --is-ancestor {commit} HEAD || [ -n "$(git status --porcelain -uno)" ] && exit 0
+git merge --quiet --ff-only {commit} && exit {moved}; exit 0"""
+
+
+async def prepare_clones(
+    context: ToolContext, commands: bool = True, *, fetch: bool = False
+) -> list[Reason]:
+    """Returns what went wrong. `commands` need `setup`; `fetch` asks the remote again in a task."""
+    faults = []
+    for name in context.agent.repos:
+        try:
+            faults += await prepare(Clone(context, name), commands=commands, fetch=fetch)
+        except ToolError as error:
+            faults.append(error.reason)
+    return faults
+
+
+async def require_clones(context: ToolContext) -> None:
+    """For a command that must not run on old or unprepared files."""
+    if faults := await prepare_clones(context, fetch=True):
+        raise ToolError(Reason.join(faults, "\n"))
+
+
+async def prepare(clone: Clone, *, commands: bool, fetch: bool = False) -> list[Reason]:
+    """Raises `ToolError` if there is no clone. Returns the faults with which it is still of use."""
+    task, faults = clone.context.task.id, []
+    async with clone.changing() as state:
+        if fetch or state.task != task or not clone.path.exists():
+            try:
+                await clone.mirror.refresh()
+            except ToolError as error:
+                if not clone.mirror.path.exists():
+                    raise
+                faults.append(_NOT_REACHED.reason(repo=clone.name, why=error.reason))
+            await _update(clone, state, follow_base=state.task != task)
+            state.task = task
+        if commands and needs_setup(clone, state):
+            try:
+                await set_up(clone, state)
+            except ToolError as error:
+                faults.append(error.reason)
+    return faults
+
+
+async def fetch_into(clone: Clone) -> None:
+    """From the mirror as it is."""
+    async with clone.changing() as state:
+        await _update(clone, state, follow_base=False)
+
+
+async def start_at(
+    context: ToolContext, name: str, commit: str, branch: str, base: str = ""
+) -> None:
+    """Put the clone on a new branch at that commit. Doing it again loses no work.
+
+    With `base`, the branch's pull request is for that branch instead of the repository's base.
+    """
+    clone = Clone(context, name)
+    await clone.mirror.fetch_commit(commit)
+    (await run_git(clone.mirror.path, "check-ref-format", "--branch", branch)).checked()
+    async with clone.changing() as state:
+        await _update(clone, state, follow_base=False)
+        if state.starts.get(branch) != commit:
+            switch = f"git switch --quiet --no-guess {quote(branch)} 2>/dev/null"
+            await clone.must_run(f"{switch} || git switch --quiet -c {quote(branch)} {commit}")
+            state.moved |= commit != await clone.mirror.commit_of(await clone.mirror.base())
+            state.starts[branch], state.bases[branch] = commit, base
+
+
+async def _update(clone: Clone, state: CloneState, *, follow_base: bool) -> None:
+    base, branches = await clone.mirror.base(), await clone.mirror.branches()
+    seen = digest(sorted(branches.items()))
+    if not clone.path.exists():  # one that has expired goes on where it was
+        branch = next((each for each in reversed(state.pushed) if each in branches), base)
+        await clone.create(branch)
+        state.installed, state.moved, state.homes = False, branch != base, []
+    elif follow_base or state.fetched != seen:
+        follow = _FOLLOW_BASE.format(base=quote(base), commit=branches[base], moved=_MOVED)
+        ran = await clone.run(f"{_FETCH} || exit\n{follow if follow_base else ''}")
+        if ran.code not in (0, _MOVED):
+            raise clone.error(ran)
+        state.moved |= state.installed and ran.code == _MOVED
+    state.fetched = seen
