@@ -85,7 +85,8 @@ def needs_approval(agent: Agent, tool: Tool) -> bool:
 
 def must_wait_for(group: str, earlier: str) -> bool:
     """Whether a call waits for an earlier one in its response, whose files it may need."""
-    return earlier == "group:fs" or (group, earlier) == ("group:fs", "group:runtime")
+    after_command = earlier == "group:runtime" and group in ("group:fs", "group:repo")
+    return after_command or earlier == "group:fs"
 
 
 def may_use_without_approval(agent: Agent, name: str) -> bool:
