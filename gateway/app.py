@@ -27,6 +27,7 @@ from gateway.platforms.watchdog import Watchdog
 from gateway.providers.capability import Providers
 from gateway.pull_requests.capability import PullRequests
 from gateway.reload import Reload
+from gateway.repos.capability import Repos
 from gateway.requests.capability import Requests
 from gateway.routing_checks.lint import RoutingLint
 from gateway.schedules.capability import Schedules
@@ -85,6 +86,7 @@ CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     Watchdog: lambda g: Watchdog(g.store, g.current, g.accounts),
     Web: lambda g: Web(),
     FileAndShellTools: lambda g: FileAndShellTools(g.store, board_writer),
+    Repos: lambda g: Repos(g.current),
     WorkflowFaults: lambda g: WorkflowFaults(g.store, g.current, g.changes),
     Workflows: lambda g: Workflows(g.store, g.current, g.changes),
 }

@@ -11,6 +11,8 @@ from agents.config import Agent
 from agents.files import rules
 from agents.files.rules import PathAccess, Rule, ceiling, decide, fixed, grant
 from agents.persona import PERSONA_FILES, workspace_of
+from agents.repos import places
+from agents.repos.access import clone_rules, is_in_repos
 from agents.scopes import INBOX, agent_folder
 from agents.skills import skill_folders
 from agents.tools.tool import ToolContext
@@ -57,22 +59,60 @@ class Policy:
         found = skill_folders(self.team, self.agent)
         self.skills = {name: self.resolve_links(path) for name, path in found.items()}
         self._configured = [
-            (*split_entry(self.team, text), access) for text, access in self.agent.paths.items()
+            (*split_entry(self.team, text), access)
+            for text, access in self.agent.paths.items()
+            if not is_in_repos(self.agent, text)
         ]
         self.entries = [
             rules.entry(self.resolve_links(base), rest, PathAccess[access.upper()])
             for base, rest, access in self._configured
         ]
         self.rules = [*self.entries, *self._grants(), *self._ceilings(), *self._secrets()]
+        self._clone_rules = [
+            rule
+            for name in self.agent.repos
+            if (self.clones / name).exists()
+            for rule in clone_rules(self.agent, name, self.clones / name)
+        ]
+        self.rules += self._clone_rules
+
+    @cached_property
+    def clones(self) -> Path:
+        """What `repos/` stands for."""
+        return places.clones_folder(self.team, self.context.task.origin, self.agent)
+
+    @property
+    def clones_link(self) -> Path:
+        """Where `repos` in the conversation's folder points, whichever stage is at work."""
+        return self.clones.parents[1] / places.UNCONFINED / places.REPOS
+
+    def in_sandbox(self, path: str) -> str:
+        """Clones are mounted elsewhere. Any other word stays as it is."""
+        if self.agent.repos and f"{path}/".startswith(f"{self.clones}/"):
+            return f"{places.SANDBOX_REPOS}{path.removeprefix(str(self.clones))}"
+        return path
+
+    def on_disk(self, path: Path) -> Path:
+        """Resolves links as the agent's sandbox would."""
+        aliases = {}
+        if self.agent.repos:
+            names = (self.home / places.REPOS, self.clones_link, places.SANDBOX_REPOS)
+            aliases = dict.fromkeys(names, self.clones) | {places.SANDBOX_HOME: self.own / "home"}
+        for _ in range(3 if aliases else 1):  # a link may lead to an alias, and on to another
+            for alias in filter(path.is_relative_to, aliases):
+                path = aliases[alias] / path.relative_to(alias)
+            path = Path(os.path.realpath(path))
+        return path
 
     def access(self, path: Path) -> PathAccess:
         return decide(self.rules, path.parts)
 
     def shows(self, path: Path) -> bool:
         """Whether it is accessible, or is a parent of a configured path that is."""
+        in_clones = self._clone_rules and path.is_relative_to(self.clones)
         return bool(self.access(path)) or any(
             rule.access and len(rule.segments) > len(path.parts) and rule.leads_to(path.parts)
-            for rule in self.entries
+            for rule in (self._clone_rules if in_clones else self.entries)
         )
 
     def board_of(self, path: Path) -> str:
@@ -85,7 +125,7 @@ class Policy:
         if name in TEAM_NAMES:
             return True
         path = self.team / name
-        if name in (INBOX, *ALWAYS_CLOSED):
+        if name in (INBOX, *ALWAYS_CLOSED) or is_in_repos(self.agent, name):
             return False
         if self._is_configured(path):
             return True

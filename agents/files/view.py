@@ -133,6 +133,7 @@ class Files:
         paths = [each / child for each in folders for child in disk.names_in(each)]
         if folder == policy.home:
             paths += (policy.team / each for each in TEAM_NAMES)
+            paths += [policy.clones] if policy.agent.repos else []
         shown = (p for p in paths if policy.shows(Path(os.path.realpath(p))) and p.exists())
         return sorted({path.name + "/" * path.is_dir() for path in shown})
 
@@ -171,7 +172,7 @@ class Files:
                 requested = policy.skills[second].joinpath(*requested.parts[2:])
             elif first not in ("", "..", requested.anchor) and policy.is_team_name(first):
                 requested = policy.team / requested
-            path = Path(os.path.realpath(policy.home / requested))
+            path = policy.on_disk(policy.home / requested)
             for alias in filter(path.is_relative_to, (COPIES_LINK, WORKSPACE_LINK, policy.copies)):
                 path = policy.home / path.relative_to(alias)
             if not path.is_relative_to(policy.home):

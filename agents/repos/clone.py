@@ -81,7 +81,9 @@ class Clone:
             finally:
                 write_whole(self.state_file, STATE.dump_json(state), 0o600)
 
-    async def create(self, branch: str, *, checkout: bool = True, packs: Path | None = None) -> None:
+    async def create(
+        self, branch: str, *, checkout: bool = True, packs: Path | None = None
+    ) -> None:
         """It is made under another name, which no sandbox mounts, and renamed when it is whole."""
         origins = self.path.with_name(ORIGINS)
         origins.mkdir(parents=True, exist_ok=True)

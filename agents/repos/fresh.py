@@ -27,10 +27,11 @@ _SETUP_FAILED = Phrase(
 
 
 class FreshClone:
-    def __init__(self, context: ToolContext, name: str) -> None:
+    def __init__(self, context: ToolContext, name: str, keep_paths: bool) -> None:
         scope = f"fresh clone:{secrets.token_hex(8)}"
         origin = replace(context.task.origin, scope=scope, project="", stage="")
-        agent = context.agent.model_copy(update={"repos": {name: "write"}, "paths": {}})
+        paths = context.agent.paths if keep_paths else {}
+        agent = context.agent.model_copy(update={"repos": {name: "write"}, "paths": paths})
         own = replace(context, agent=agent, task=replace(context.task, origin=origin))
         self.clone, self._asker = Clone(own, name), context
 
@@ -48,17 +49,23 @@ class FreshClone:
 
 @asynccontextmanager
 async def fresh_clone(
-    context: ToolContext, name: str, commit: str, packs: Path | None = None
+    context: ToolContext,
+    name: str,
+    commit: str,
+    packs: Path | None = None,
+    *,
+    keep_paths: bool = False,
+    setup: bool = True,
 ) -> AsyncIterator[FreshClone]:
     """With `setup` done, or `ToolError`. The commit is in the mirror, or in the folder `packs`."""
-    clone = (fresh := FreshClone(context, name)).clone
+    clone = (fresh := FreshClone(context, name, keep_paths)).clone
     top = all_clones(context.folder, clone.context.task.origin.scope)
     try:
         await _remove_abandoned(top.parent)
         (top / _MARK).mkdir(parents=True)
         await clone.create(await clone.mirror.base(), checkout=False, packs=packs)
         await clone.must_run(f"git checkout --quiet --force --detach {quote(commit)}")
-        if clone.repo.setup:
+        if setup and clone.repo.setup:
             await clone.must_run(unpack(name, HOME_ARCHIVE, "~"), as_agent=True)
             require_setup(clone, await fresh.run(clone.repo.setup))
         yield fresh

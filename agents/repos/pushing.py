@@ -96,7 +96,9 @@ class _Push:
         if not self._theirs:
             return
         between = f"{self._commit}...{self._theirs}"
-        gone = await self._commits("--cherry-pick", "--right-only", between, f"^{self._base_commit}")
+        gone = await self._commits(
+            "--cherry-pick", "--right-only", between, f"^{self._base_commit}"
+        )
         own = set(self._clone.state().own)
         if others := [each for each in gone if each not in own]:
             listed = await git(self._folder, "show", "-s", "--format=%h %an: %s", *others[:10])

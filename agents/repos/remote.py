@@ -92,7 +92,10 @@ class Remote:
             settings += [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "120")]
             settings += [("http.proxy", proxy.secret_url if proxy else "")]
             if self._token:  # for this site alone, so that a redirect does not get it
-                settings += [("credential.helper", ""), (f"credential.{site[0]}.helper", _WITH_TOKEN)]
+                settings += [
+                    ("credential.helper", ""),
+                    (f"credential.{site[0]}.helper", _WITH_TOKEN),
+                ]
             else:
                 settings += [("credential.helper", _WITHOUT_TOKEN)]
         env = {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_ASKPASS": ""}

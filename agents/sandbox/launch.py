@@ -11,6 +11,8 @@ from agents.files import disk
 from agents.files.policy import Policy, split_entry
 from agents.files.rules import PathAccess, fixed
 from agents.files.view import COPIES_LINK, Files, as_tool_errors, links_by_command
+from agents.repos.mounts import link_repos
+from agents.repos.places import SANDBOX_HOME
 from agents.sandbox.limits import ResourceLimits
 from agents.sandbox.links import (
     copy_before_writing,
@@ -96,6 +98,8 @@ def launch(
         shell = [bash, "-c", _OPENING, "sh", limits.wrap_script(wrappers + script)]
         arguments = mounts.arguments(limits.scratch, setup.mounts) if confined else []
         link_home(policy)
+        if context.agent.repos:
+            link_repos(policy)
         links = link_workspace(policy) if confined else set()
         if not (folder := files.readable(cwd or ".")).is_dir():
             raise ToolError(Reason(f"{cwd} is not a folder.", f"{cwd} 不是文件夹。"))
@@ -110,7 +114,7 @@ def launch(
             "--remount-ro",
             "/",
             "--chdir",
-            str(folder),
+            policy.in_sandbox(str(folder)),
         ]
         arguments += [*_ISOLATION.split(), "--die-with-parent", "--cap-drop", "ALL"]
         arguments += ["--uid", str(os.getuid()), "--gid", str(os.getgid())]
@@ -160,9 +164,10 @@ def _unconfined(
 def _environment(policy: Policy, path: str) -> dict[str, str]:
     agent = policy.agent
     programs = (split_entry(policy.team, each)[0] / "bin" for each in agent.sandbox.mounts)
+    has_fixed_home = agent.repos and agent.sandbox.mode != "off"
     env = {
         "PATH": ":".join([*(str(each) for each in programs if each.is_dir()), path]),
-        "HOME": str(policy.own / "home"),
+        "HOME": str(SANDBOX_HOME if has_fixed_home else policy.own / "home"),
         "LANG": "C.UTF-8",
         "TERM": "dumb",
         "TZ": policy.context.config.timezone,

@@ -11,6 +11,7 @@ from pathlib import Path
 from agents.files import disk
 from agents.files.policy import STATUS, Policy, split_entry
 from agents.files.rules import ANY, PathAccess, Rule, ceiling, decide, fits, fixed, grant
+from agents.repos.mounts import repo_arguments
 from agents.tools.tool import ToolError
 from crewgate.phrases import Reason
 
@@ -65,7 +66,10 @@ class Mounts:
         remounts = [
             word for path in self._remount_read_only for word in ("--remount-ro", str(path))
         ]
-        return [*in_memory, str(_TMP), *self._arguments, *special, *remounts]
+        if policy.agent.repos:
+            special += repo_arguments(policy)
+        words = (*in_memory, str(_TMP), *self._arguments, *special, *remounts)
+        return list(map(policy.in_sandbox, words))
 
     def _visit(self, path: Path, rules: list[Rule], wrap_argv: PathAccess | None) -> None:
         """`inherited` is the access that the parent mount gives here; None if that is empty."""

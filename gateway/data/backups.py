@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
+from agents.repos.places import SETUPS
 from crewgate.atomic import replacing
 from crewgate.errors import CrewgateError, InputError
 from crewgate.folders import STATE_NAME
@@ -28,6 +29,7 @@ _DATABASE, _TEAM = "database.db", "team"
 _SCRATCH, _ABANDONED_SECONDS = "scratch-", 86400
 # What belongs to a running process, or is in the backup in another form.
 _LEFT_OUT = ("crewgate.db*", "lock", "*.lock", "url", "node", "nodes", "*.new", f"{_SCRATCH}*")
+_MADE_AGAIN = (SETUPS,)
 
 
 def back_up(folder: Folder, path: Path) -> list[str]:
@@ -125,7 +127,10 @@ def _add_team(archive: tarfile.TarFile, folder: Folder, scratch: Path) -> list[s
 
 def _team_files(folder: Folder, on_error: Callable[[OSError], None]) -> Iterator[Path]:
     """Links are not followed, but the state folder may itself be one."""
-    for top, left_out in ((folder.path, (folder.state.name,)), (folder.state, _LEFT_OUT)):
+    for top, left_out in (
+        (folder.path, (folder.state.name,)),
+        (folder.state, (*_LEFT_OUT, *_MADE_AGAIN)),
+    ):
         for parent, folders, files in os.walk(top, onerror=on_error):
             patterns = (f"{NAME.format('*')}*", *(left_out if Path(parent) == top else ()))
             for names in (folders, files):

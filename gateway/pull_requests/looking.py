@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from agents.repos.mirror import Mirror
-
 from agents.tools.tool import ToolError
 from channels.forges.protocol import Check, Comment, Forge, ForgeError, Pull
 from crewgate.phrases import Reason

@@ -4,9 +4,9 @@ import asyncio
 from collections import defaultdict
 
 import structlog
-from agents.repos.mirror import Mirror
 
 from agents.repos.config import Repository
+from agents.repos.mirror import Mirror
 from channels.forges.protocol import Forge, ForgeError
 from gateway.core.cancelling import cancel_all
 from gateway.core.changes import Changes
