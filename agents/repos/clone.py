@@ -35,6 +35,15 @@ _WITHOUT_HOOKS = 'git() { command git -c core.hooksPath=/dev/null -c core.fsmoni
 _FAILED = Phrase("git failed in repos/{repo}: {why}", "git 在 repos/{repo} 中出错：{why}")
 
 
+@dataclass(frozen=True)
+class BranchStart:
+    """Of a branch that the gateway made for an agent."""
+
+    commit: str = ""
+    base: str = ""  # what its pull request is for, if not the repository's base
+    mention: str = ""  # a login on the forge, for its pull request
+
+
 @dataclass
 class CloneState:
     """What the gateway knows of a clone. It lies beside it, out of every sandbox's sight."""
@@ -47,11 +56,13 @@ class CloneState:
     installed: bool = False
     moved: bool = False  # by the gateway, to a commit that may need other packages
     homes: list[str] = field(default_factory=list)  # the agents that have `setup`'s home
-    starts: dict[str, str] = field(default_factory=dict)  # by branch, from `start_at`
-    bases: dict[str, str] = field(default_factory=dict)  # likewise
+    starts: dict[str, BranchStart] = field(default_factory=dict)  # by branch
     own: list[str] = field(default_factory=list)  # the commits that it made, and so may rewrite
     pushed: dict[str, str] = field(default_factory=dict)  # by branch, latest last
     checked: str = ""  # a digest of the last commit that passed, and of the commands
+
+    def start_of(self, branch: str) -> BranchStart:
+        return self.starts.get(branch, BranchStart())
 
 
 STATE = TypeAdapter(CloneState)

@@ -2,7 +2,7 @@
 
 from shlex import quote
 
-from agents.repos.clone import Clone, CloneState
+from agents.repos.clone import BranchStart, Clone, CloneState
 from agents.repos.git import run_git
 from agents.repos.places import digest
 from agents.repos.setups import needs_setup, set_up
@@ -67,22 +67,19 @@ async def fetch_into(clone: Clone) -> None:
 
 
 async def start_at(
-    context: ToolContext, name: str, commit: str, branch: str, base: str = ""
+    context: ToolContext, name: str, commit: str, branch: str, base: str = "", mention: str = ""
 ) -> None:
-    """Put the clone on a new branch at that commit. Doing it again loses no work.
-
-    With `base`, the branch's pull request is for that branch instead of the repository's base.
-    """
+    """Put the clone on a new branch at that commit. Doing it again loses no work."""
     clone = Clone(context, name)
     await clone.mirror.fetch_commit(commit)
     (await run_git(clone.mirror.path, "check-ref-format", "--branch", branch)).checked()
     async with clone.changing() as state:
         await _update(clone, state, follow_base=False)
-        if state.starts.get(branch) != commit:
+        if state.start_of(branch).commit != commit:
             switch = f"git switch --quiet --no-guess {quote(branch)} 2>/dev/null"
             await clone.must_run(f"{switch} || git switch --quiet -c {quote(branch)} {commit}")
             state.moved |= commit != await clone.mirror.commit_of(await clone.mirror.base())
-            state.starts[branch], state.bases[branch] = commit, base
+            state.starts[branch] = BranchStart(commit, base, mention)
 
 
 async def _update(clone: Clone, state: CloneState, *, follow_base: bool) -> None:

@@ -39,14 +39,14 @@ async def push(clone: Clone) -> PushResult:
     base, branches = await clone.mirror.base(), await clone.mirror.branches()
     async with receive(clone, branches[base]) as received:
         await _require_allowed(clone, received.branch, base)
-        if (chosen := clone.state().bases.get(received.branch, "")) in branches:
+        if (chosen := clone.state().start_of(received.branch).base) in branches:
             base = chosen
         return await _Push(clone, received, base, branches).run()
 
 
 async def _require_allowed(clone: Clone, branch: str, base: str) -> None:
     repo = clone.repo
-    bases = (base, await clone.mirror.default_branch(), clone.state().bases.get(branch) or base)
+    bases = (base, await clone.mirror.default_branch(), clone.state().start_of(branch).base)
     if branch.casefold() in map(str.casefold, bases):
         why = f"`{branch}` is the base, which only a person's merge may change"
     elif not repo.allows_branch(branch):
@@ -114,7 +114,7 @@ class _Push:
         if not entries_in(agent, name):
             return
         changed = await self._changed(f"{self._base_commit}...{self._commit}")
-        if before := self._theirs or self._clone.state().starts.get(self._branch):
+        if before := self._theirs or self._clone.state().start_of(self._branch).commit:
             changed = sorted({*changed} & {*await self._changed(f"{before}..{self._commit}")})
         if closed := [each for each in changed if access_to(agent, name, each) < PathAccess.WRITE]:
             raise ToolError(

@@ -52,6 +52,7 @@ async def pull_request(context: ToolContext, repo: str, title: str, body: str = 
         title=title,
         body=body,
         check=clone.repo.check,
+        mention=clone.state().start_of(done.branch).mention,
     )
     return "\n".join((await open_or_update(context, pushed), *done.notes))
 

@@ -5,9 +5,9 @@ import time
 import pytest
 
 from agents.repos.clones import start_at
+from agents.repos.expiry import expire
 from crewgate.errors import InputError
 from gateway.app import load_team
-from gateway.data.retention import Retention
 from gateway.team.folder import Folder
 from tests.simulators.model import call
 from tests.support.git import commit_files, git
@@ -62,7 +62,9 @@ async def test_each_stage_has_a_clone_and_a_reviewer_reads_what_was_pushed(site)
 
     site.model.answer = answer
     build = {"id": "build", "agent": "dev", "task": "Go", "check": "grep two repos/shop/a.txt"}
-    write_flow(site, [build, {"id": "review", "agent": "reader", "task": "Go", "after": "build"}])
+    write_flow(
+        site, [build, {"id": "review", "agent": "reader", "task": "Go", "blocked_by": "build"}]
+    )
     await start_team(site, {"url": str(make_remote(site))}, READER)
     assert (await run_flow(site))["state"] == "done"
     before, diff, after = results["reader"]
@@ -80,7 +82,7 @@ async def test_a_clone_starts_at_a_commit_and_expires_only_once_its_work_is_push
     await in_clone(site, "grep fork a.txt && echo fixed >a.txt")
 
     async def is_kept():
-        await Retention(site.gateway.store, site.gateway.current).sweep(time.time() + 60)
+        await expire(context.config, site.path, context.store, time.time() + 60)
         return any(site.path.glob(".crewgate/conversations/*.repos/*/repos/shop"))
 
     assert await is_kept()
