@@ -50,6 +50,7 @@ class FakeGitHubForge(FakeGitHub):
         self.writers = {"bot", "ann"}
         self.protection = ""  # why `main` takes no merge
         self.limited_for = 0  # the next request is told to wait so many seconds
+        self.loses_next_answer = False  # the next change is made, and then answered with 502
         self.answered = []  # each request's method, path and status
         self._ids, self._faults, self._compared = itertools.count(100), [], {}
         self.app.middlewares.append(self._serve)
@@ -136,6 +137,8 @@ class FakeGitHubForge(FakeGitHub):
             except ValueError as error:
                 self._faults.append(f"{request.method} {request.path}: {error}")
                 raise
+        if request.method != "GET" and self.loses_next_answer:
+            response, self.loses_next_answer = _refusal(502, "Bad Gateway"), False
         if request.method == "GET" and response.status == 200:
             tag = f'W/"{hashlib.sha256(response.body).hexdigest()}"'
             if request.headers.get("If-None-Match") == tag:
