@@ -63,6 +63,11 @@ class ActionsRun:
         )
 
     @property
+    def is_from_fork(self) -> bool:
+        """Also if GitHub names no source, as for a fork that has been deleted."""
+        return self.head_repository.lower() != self.repository.lower()
+
+    @property
     def series(self) -> str:
         """Equal for runs of one workflow on one branch. A fork's `main` is a different branch."""
         return f"{self.repository}|{self.workflow_id}|{self.head_repository}|{self.branch}"

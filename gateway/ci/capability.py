@@ -8,12 +8,15 @@ from agents.tools.tool import Tool, ToolContext, ToolError, Toolset, make_tool
 from channels.github import REPOSITORY
 from channels.github.runs import CI_FAILURE, ActionsRun, is_finished_run
 from crewgate.errors import TaskFailed
-from crewgate.phrases import Reason
+from crewgate.phrases import Phrase, Reason
 from gateway.core.accounts import Accounts
 from gateway.core.capability import Capability
-from gateway.core.intake.arrivals import EventArrival
-from orchestration.crew import Crew, Kind
+from gateway.core.chat_commands import Command
+from gateway.core.intake.arrivals import Arrival, EventArrival
+from orchestration.crew import Crew, Kind, Work
+from routing.bindings import RoutingDecision
 from store.sql import Tx
+from store.tasks import Task
 
 if TYPE_CHECKING:
     from channels.github.api import Api
@@ -46,7 +49,21 @@ class CiTools(Toolset):
         return f"Likely author: {'@' if known else ''}{author}\n{evidence.as_text()}"
 
 
+def _fix(tx: Tx, arrival: Arrival, rest: str) -> str:
+    from gateway.ci import fixes
+
+    return fixes.command(tx, arrival, rest)
+
+
+def _begin_fix(tx: Tx, crew: Crew, task: Task) -> Work:
+    from gateway.ci import fixes
+
+    return partial(fixes.prepare_clone, crew, task)
+
+
 class Ci(Capability):
+    commands = (Command("fix", Phrase("Have a failed build fixed", "修复失败的构建"), _fix),)
+
     def __init__(self, accounts: Accounts) -> None:
         self._accounts = accounts
 
@@ -63,13 +80,26 @@ class Ci(Capability):
         return channel.api
 
     def kinds(self) -> Mapping[str, Kind]:
-        from gateway.ci.pipeline import TIMER, begin_ci_analysis, begin_timer
+        from gateway.ci.pipeline import CI_FIX, TIMER, begin_ci_analysis, begin_timer
 
-        return {CI_FAILURE: partial(begin_ci_analysis, self.api), TIMER: begin_timer}
+        return {
+            CI_FAILURE: partial(begin_ci_analysis, self.api),
+            CI_FIX: _begin_fix,
+            TIMER: begin_timer,
+        }
 
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
         accounts = getattr(crew.config, "channels", {}).get("github", {})
         return [CiTools(self, crew, name) for name, each in accounts.items() if each.enabled][:1]
+
+    def take_message(self, tx: Tx, arrival: Arrival) -> RoutingDecision | None:
+        if not (
+            arrival.replied and arrival.replied.extras.invites_reply and arrival.team.config.repos
+        ):
+            return None
+        from gateway.ci import fixes
+
+        return fixes.take_reply(tx, arrival)
 
     def take_event(self, tx: Tx, arrival: EventArrival) -> None:
         """A run that passes marks the cards before it as fixed, whoever else takes the event."""

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from channels.github.runs import ActionsRun
-from crewgate.message import Address
+from crewgate.message import Address, Button
 from crewgate.phrases import Phrase
 from orchestration.crew import Crew
 from store import kv, outbox
@@ -22,6 +22,11 @@ _AUTHOR = Phrase("- Likely author: {who} ({commit})", "- 可能的作者：{who}
 _NO_ADVICE = Phrase("- No advice: {why}", "- 没有建议：{why}")
 _REPEATS = Phrase("- Failed {count} times", "- 已失败 {count} 次")
 _OPEN = Phrase("Open the run", "查看运行")
+_FIX = Phrase("Fix it", "修复")
+_HOW_TO_FIX = Phrase(
+    "For a pull request, reply “fix it” or send `/fix {id}`.",
+    "回复“修复”或发送 `/fix {id}`，即可得到修复的合并请求。",
+)
 _KINDS = {
     "test": Phrase("test", "测试"),
     "build": Phrase("build", "构建"),
@@ -48,6 +53,7 @@ class Card:
     no_advice: str = ""  # why the agent failed
     count: int = 1
     posted: bool = False
+    login: str = ""  # the author's, on GitHub
 
 
 @dataclass
@@ -84,6 +90,8 @@ def post(tx: Tx, crew: Crew, card: Card, fixed: bool, task: Task | None = None) 
     has_link = re.fullmatch(r"https?://[\w./:%#?=&-]+", run.url)
     who = f"@{card.author}" if card.mention and not fixed else _code(card.author)
     where = " · ".join(map(_code, (run.repository, run.workflow, run.branch)))
+    request = card.slot.removeprefix("ci:")
+    is_fixable = not fixed and bool(crew.config.repos) and _has_fixer(crew, run)
     lines = [
         f"{say(_FIXED if fixed else _FAILED)} {where}",
         "",
@@ -94,6 +102,7 @@ def post(tx: Tx, crew: Crew, card: Card, fixed: bool, task: Task | None = None) 
         *([say(_NO_ADVICE, why=_code(card.no_advice))] if card.no_advice else []),
         *(["", f"[{say(_OPEN)}]({run.url})"] if has_link else []),
         *(["", card.advice] if card.advice else []),
+        *(["", say(_HOW_TO_FIX, id=request)] if is_fixable else []),
     ]
     card.posted = True
     message = Post(
@@ -102,10 +111,17 @@ def post(tx: Tx, crew: Crew, card: Card, fixed: bool, task: Task | None = None) 
         card.agent,
         crew.config.label_of(card.agent),
         people=((who, card.author),) if card.mention and not fixed else (),
+        buttons=(Button(say(_FIX), f"/fix {request}"),) if is_fixable else (),
         slot=card.slot,
         invites_reply=True,
     )
     return outbox.add(tx, message, task)
+
+
+def _has_fixer(crew: Crew, run: ActionsRun) -> bool:
+    from gateway.ci.fixers import fixers  # late, since a team without `repos` needs none of it
+
+    return bool(fixers(crew, run))
 
 
 def _code(text: str) -> str:

@@ -17,6 +17,7 @@ from store.sql import Tx
 from store.tasks import TURN, Payload, Task
 
 TIMER = "timer"
+CI_FIX = "ci_fix"  # the kind of task that prepares a clone, and then becomes the turn
 CARD_SECONDS = 22.0  # after the event; then the card goes out as it is, and the advice follows
 _LEAST_WAIT = 5.0
 _LONGEST_ADVICE = 1000  # only a card that is one message can be updated in place
@@ -94,6 +95,7 @@ def _open_card(tx: Tx, crew: Crew, claim: Task, evidence: Evidence) -> None:
             crew.say(evidence.missing),
             f"{suspect.sha[:7]} {suspect.message}",
             *author_of(crew, suspect),
+            login=suspect.login,
         )
     series.cards[key] = card  # last, since the first are dropped
     cards.save(tx, account, run, series)
