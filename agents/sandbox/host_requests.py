@@ -8,6 +8,7 @@ from store.sql import Tx
 from store.tasks import Payload, Task
 
 HOST_REQUEST = "host request"  # the kind of task
+TRIAL = "trial"  # the kind under which `check --online` runs commands, with no admin to ask
 
 _MAX_OPEN = 5  # for one agent in one chat
 _ANSWER_SECONDS = 24 * 3600
@@ -64,7 +65,8 @@ def _open_hosts(tx: Tx, task: Task) -> list[str]:
 def ask(tx: Tx, task: Task, host: str) -> None:
     """In a request of its own, so that the task need not wait for the answer."""
     tx.lock(task.room)
-    if state_of(tx, task, host) == "not asked" and len(_open_hosts(tx, task)) < _MAX_OPEN:
+    is_new = task.kind != TRIAL and state_of(tx, task, host) == "not asked"
+    if is_new and len(_open_hosts(tx, task)) < _MAX_OPEN:
         payload = HostPayload(host=host, refused_task=task.id)
         tasks.start(
             tx,

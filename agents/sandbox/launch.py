@@ -28,7 +28,7 @@ from agents.sandbox.running import RunningCommand
 from agents.tools.tool import ToolContext, ToolError
 from crewgate.phrases import Reason
 
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try"
 # Without a sandbox to die with the gateway, a watcher ends the group when the gateway's pipe closes.
 _WATCHED = '(read _ </dev/fd/$0; kill -9 0) >/dev/null 2>&1 & exec "$@"'
@@ -93,7 +93,7 @@ def launch(
             disk.make_folder(each)
         limits = ResourceLimits(context.agent.sandbox, policy.home.parent)
         mounts = Mounts(policy, exit_stack)
-        bash = shutil.which("bash", path=_PATH) or "/bin/sh"
+        bash = shutil.which("bash", path=SYSTEM_PATH) or "/bin/sh"
         wrappers = _GIT * ("clone" in script) + _SED * ("sed" in script)
         shell = [bash, "-c", _OPENING, "sh", limits.wrap_script(wrappers + script)]
         arguments = mounts.arguments(limits.scratch, setup.mounts) if confined else []
@@ -121,7 +121,7 @@ def launch(
         if not loopback.netns_prefix and context.agent.sandbox.has_private_network:
             arguments.append("--unshare-net")
         for name, value in setup.environment(
-            {**loopback.env, **_environment(policy, _PATH)}
+            {**loopback.env, **_environment(policy, SYSTEM_PATH)}
         ).items():
             arguments += ["--setenv", name, value]
         # Through a descriptor, since anyone on the machine can list a program's arguments.

@@ -31,7 +31,7 @@ GROUPS = {
     "group:mcp": (),
 }
 _GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
-_DEFAULT = ("group:fs", "group:memory", "ask_human", "delegate", "schedule", "message")
+DEFAULT_TOOLS = ("group:fs", "group:memory", "ask_human", "delegate", "schedule", "message")
 _ALIASES = {"bash": "exec"}
 _DOES_THE_SAME_AS = {"search": "read", "process": "exec", "edit": "write", "apply_patch": "write"}
 
@@ -67,7 +67,9 @@ def _listed(name: str, group: str, patterns: tuple[str, ...]) -> bool:
 def allows(agent: Agent, name: str, group: str = "") -> bool:
     """Naming a server under `mcp` allows its tools."""
     allow, group = agent.tools.allow, group or _GROUP_OF.get(name, "")
-    listed = group.startswith("mcp:") or _listed(name, group, _DEFAULT if allow is None else allow)
+    listed = group.startswith("mcp:") or _listed(
+        name, group, DEFAULT_TOOLS if allow is None else allow
+    )
     if name == "search" and is_denied(agent, "read"):  # it shows the same text
         return False
     return listed and not _listed(name, group, agent.tools.deny)

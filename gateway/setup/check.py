@@ -27,7 +27,7 @@ def _try_online(team: "Team") -> list["Finding"]:
 @commands.command()
 def check(
     online: Annotated[
-        bool, typer.Option("--online", help="Try each credential, model and service.")
+        bool, typer.Option("--online", help="Try each credential, model, service and repository.")
     ] = False,
     directory: Dir = None,
     as_json: Json = False,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gateway.team.folder import Folder
 
 commands = typer.Typer()
-connect = typer.Typer(help="Add a bot to the team.", no_args_is_help=True)
+connect = typer.Typer(help="Add a bot or a repository to the team.", no_args_is_help=True)
 commands.add_typer(connect, name="connect")
 
 Agents = Annotated[
@@ -85,6 +85,69 @@ def telegram(
     typer.echo(f"{_NEXT}\n{_PAIR}")
 
 
+@connect.command()
+def repo(
+    url: Annotated[str, typer.Argument(help="Any git URL, or a path.")],
+    agents: Annotated[
+        list[str] | None,
+        typer.Option("--agent", help="Let this agent change it and run commands; repeatable."),
+    ] = None,
+    name: Annotated[str, typer.Option(help="Its name under `repos`. Default: the URL's end.")] = "",
+    token: Annotated[
+        str, typer.Option(help="`-` asks for it. Default: GITHUB_TOKEN or GITEA_TOKEN.")
+    ] = "",
+    forge: Annotated[str, typer.Option(help="github, gitea or none. Default: find out.")] = "",
+    base_url: BaseUrl = "",
+    replace: Annotated[bool, typer.Option("--replace", help="Renew an existing entry.")] = False,
+    directory: Dir = None,
+) -> None:
+    """Add a git repository. Checks access, and proposes `setup` and `check` from its files."""
+    import asyncio
+
+    from crewgate.errors import InputError
+    from gateway.setup.repo_proposal import add_repository, propose
+    from gateway.team.loading import load_agents
+
+    origin, folder = _origin(base_url), _team_folder(directory)
+    config = load_agents(folder).config
+    if unknown := [each for each in agents or () if each not in config.by_id]:
+        raise InputError(
+            f"No agent has the id `{unknown[0]}`. There are: {', '.join(config.by_id)}."
+        )
+    token = _ask_secret("The repository's token") if token == "-" else token.strip()
+    found = asyncio.run(propose(url, folder.variables(), name, token, forge=forge, base_url=origin))
+    if found.name in config.repos and not replace:
+        raise InputError(f"repos.{found.name} exists. Give another --name, or --replace.")
+    added = add_repository(folder, found, token, agents or ()).repos[found.name]
+    shown = found.as_config() | {"forge": added.forge, "setup": added.setup, "check": added.check}
+    lines = [
+        f"Added repos.{found.name} to {folder.config_file}. Its base is {found.base}.",
+        *(f"  {key}: {value}" for key, value in shown.items() if value),
+        *(f"  FIX {each}" for each in found.warnings),
+    ]
+    if found.hosts:
+        lines.append(
+            f"Its files name these hosts, for `sandbox.network`: {', '.join(found.hosts)}."
+        )
+    if not (agents or any(found.name in each.repos for each in config.agents)):
+        lines.append("No agent may use it yet: run this again with `--replace --agent ID`.")
+    for line in (
+        *lines,
+        "Look `setup` and `check` over, then try them: `crewgate check --online`.",
+    ):
+        typer.echo(plain(line))
+
+
+def _team_folder(directory: Path | None) -> "Folder":
+    from gateway.team.folder import Folder
+    from gateway.team.starter import write_team
+
+    folder = Folder.find(directory)
+    if not folder.config_file.exists():
+        typer.echo(write_team(folder))
+    return folder
+
+
 def _plan(
     directory: Path | None,
     channel: str,
@@ -95,14 +158,10 @@ def _plan(
 ) -> tuple["Folder", list["NewBot"]]:
     from crewgate.errors import InputError
     from gateway.setup.bots import plan_bots
-    from gateway.team.folder import Folder
-    from gateway.team.starter import write_team
 
     if for_one_bot and len(agents or ()) > 1:
         raise InputError(f"{for_one_bot} is for one bot; give one --agent at a time.")
-    folder = Folder.find(directory)
-    if not folder.config_file.exists():
-        typer.echo(write_team(folder))
+    folder = _team_folder(directory)
     return folder, plan_bots(folder, channel, agents or (), account, replace)
 
 

@@ -98,11 +98,13 @@ async def probe(team: Team) -> list[Finding]:
         if service := getattr(team.config.services, name):
             trials.append(_try_service(team, name, service.model))
     trials += (trial for each in CAPABILITIES for trial in each.trials(team))
-    accounts = (_try_account(team, *account) for account in team.config.accounts())
+    groups = [_try_account(team, *account) for account in team.config.accounts()]
+    if team.config.repos:
+        from gateway.setup.repo_check import try_repository
+
+        groups += (try_repository(team, name) for name in team.config.repos)
     try:
-        single, by_account = await asyncio.gather(
-            asyncio.gather(*trials), asyncio.gather(*accounts)
-        )
-        return [*single, *(finding for findings in by_account for finding in findings)]
+        single, grouped = await asyncio.gather(asyncio.gather(*trials), asyncio.gather(*groups))
+        return [*single, *(finding for findings in grouped for finding in findings)]
     finally:
         await team.crew.close()

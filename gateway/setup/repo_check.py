@@ -1,0 +1,88 @@
+"""`check --online` for a repository: its remote, its forge, its `setup` and its `check`."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import migrations
+from agents.config import Agent
+from agents.repos.config import Repository
+from agents.repos.fresh import fresh_clone
+from agents.repos.mirror import Mirror
+from agents.repos.remote import Remote
+from agents.sandbox.host_requests import TRIAL
+from agents.tools.tool import ToolContext, ToolError
+from channels.forges import ForgeError, open_forge
+from channels.protocol import Finding
+from crewgate.message import INTERNAL, Address
+from gateway.team.loading import Team
+from store import tasks
+from store.engine import open_store
+from store.tasks import Origin
+
+
+async def why_it_cannot_push(repo: Repository, remote: Remote, folder: Path, commit: str) -> str:
+    """Empty if it can. A dry run logs in as a push does, and changes nothing."""
+    try:
+        await remote.git(
+            folder, "push", "--dry-run", remote.url, f"{commit}:refs/heads/crewgate-dry-run"
+        )
+        if repo.forge == "none":
+            return ""
+        if not repo.token:
+            return f"Pull requests on {repo.forge} need a `token`."
+        async with open_forge(repo.forge, repo.url, repo.base_url, repo.token) as forge:
+            return "" if (await forge.repository()).can_push else "Its `token` may only read."
+    except ToolError as error:
+        return f"It can be read, but not pushed to. {error}"
+    except ForgeError as error:
+        return f"Pull requests cannot be opened: {error}"
+
+
+async def try_repository(team: Team, name: str) -> list[Finding]:
+    repo, findings = team.config.repos[name], []
+    mirror = Mirror(team.crew.folder, name, repo)
+    users = [each for each in team.config.agents if name in each.repos]
+    writers = [each for each in users if each.repos[name] == "write"]
+    try:
+        await mirror.refresh()
+        commit = await mirror.commit_of(base := await mirror.base())
+        findings.append(Finding(True, f"{base} is at {commit[:7]}"))
+        if writers:
+            problem = await why_it_cannot_push(repo, mirror.remote, mirror.path, commit)
+            findings.append(Finding(not problem, problem or "branches can be pushed"))
+        # One agent for each kind of sandbox in which the commands will run.
+        kinds = {(each.sandbox.model_dump_json(), *each.env): each for each in writers[::-1]}
+        for agent in list(kinds.values()) or (users or team.config.agents)[:1]:
+            if repo.setup or repo.check:
+                findings += await _try_commands(team, agent, name, commit)
+    except ToolError as error:
+        findings.append(Finding(False, str(error)))
+    return [Finding(each.ok, f"repos.{name}: {each.text}") for each in findings]
+
+
+async def _try_commands(team: Team, agent: Agent, name: str, commit: str) -> list[Finding]:
+    """With a database of its own, since a gateway may be running on the team's."""
+    repo, findings = team.config.repos[name], []
+    with TemporaryDirectory() as scratch:
+        store = open_store(f"sqlite:///{scratch}/trial.db")
+        try:
+            migrations.upgrade(store.engine)
+            origin = Origin(Address(INTERNAL, TRIAL, name), scope=TRIAL)
+            task = await store.run(tasks.start, origin, turns=0, kind=TRIAL, agent=agent.id)
+            context = ToolContext(team.config, team.crew.folder, agent, task, store)
+            async with fresh_clone(context, name, commit) as clone:
+                if repo.setup:
+                    findings.append(Finding(True, f"`{repo.setup}` works for {agent.id}"))
+                if repo.check:
+                    ran = await clone.run(repo.check)
+                    how = f"fails with exit code {ran.code}:\n{ran.output[-2000:]}"
+                    how = how if ran.code else "passes"
+                    findings.append(Finding(not ran.code, f"for {agent.id}, `{repo.check}` {how}"))
+        except ToolError as error:
+            findings.append(Finding(False, f"for {agent.id}, {error}"))
+        finally:
+            await store.close()
+    if agent.sandbox.has_private_network and agent.sandbox.hosts is None and not findings[-1].ok:
+        hint = f"{agent.id} has no network. If packages are needed, list their hosts in `sandbox.network`."
+        findings[-1] = Finding(False, f"{findings[-1].text}\n{hint}")
+    return findings

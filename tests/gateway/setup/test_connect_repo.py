@@ -1,0 +1,66 @@
+"""`connect repo`, and what `check --online` tries of a repository."""
+
+import shutil
+
+import pytest
+
+from gateway.setup.repo_languages import Contents, named_hosts, toolchains
+from tests.simulators.github import TOKEN
+from tests.simulators.github_pulls import FakeGitHubForge
+from tests.support.wire import need
+
+VENV = "python3 -m venv .venv && .venv/bin/python -m pip install"
+
+
+@pytest.mark.parametrize(
+    ("files", "setup", "check"),
+    [
+        (
+            {"package.json": '{"scripts": {"test": "jest"}}', "package-lock.json": ""},
+            "npm ci",
+            "npm test",
+        ),
+        ({"package.json": "{broken", "yarn.lock": ""}, "yarn install --frozen-lockfile", ""),
+        (
+            {"requirements.txt": "flask", "tests/test_a.py": ""},
+            f"{VENV} -r requirements.txt pytest",
+            ".venv/bin/python -m pytest",
+        ),
+        (
+            {"pyproject.toml": "[project]\noptional-dependencies.test = []", "a_test.py": ""},
+            f"{VENV} -e '.[test]' pytest",
+            ".venv/bin/python -m pytest",
+        ),
+        ({"go.mod": "", "Makefile": "test:"}, "go mod download", "go test ./..."),
+        ({"pom.xml": "", "mvnw": ""}, "./mvnw -B -DskipTests package", "./mvnw -B test"),
+        ({"Makefile": "all:\ncheck: all", "docs/Cargo.toml": ""}, "", "make check"),
+    ],
+)
+def test_commands_follow_from_the_files(files, setup, check):
+    (found,) = toolchains(Contents(list(files), files), lambda _: False)
+    assert (found.setup, found.check) == (setup, check)
+
+
+def test_hosts_are_named_without_their_logins():
+    texts = {"requirements.txt": "--index-url https://me:secret@a.example:8443/simple"}
+    assert named_hosts(Contents([], texts)) == ("a.example:8443",)
+
+
+async def test_a_repository_is_added_and_then_tried(site, model, tmp_path):
+    need(shutil.which("bwrap") and shutil.which("make"), "bubblewrap and make")
+    site.configure([{"id": "dev"}])
+    async with FakeGitHubForge(tmp_path, {"Makefile": "test:\n\ttest ! -e broken\n"}) as forge:
+        missing = await site.cli("connect", "repo", tmp_path / "nowhere")
+        assert missing.code and "cannot be reached" in missing.err
+
+        options = "--forge", "github", "--base-url", forge.url, "--token", "-", "--agent", "dev"
+        added = await site.cli("connect", "repo", forge.remote, *options, stdin=TOKEN)
+        assert "check: make test" in added.out and "FIX" not in added.out, added
+        assert TOKEN not in (site.path / "crewgate.yaml").read_text() + added.out
+        tried = await site.cli("check", "--online")
+        assert not tried.code and "`make test` passes" in tried.out, tried
+
+        forge.push("main", {"broken": ""})
+        forge.writers.clear()
+        tried = await site.cli("check", "--online")
+        assert tried.code and "`make test` fails" in tried.out and "may only read" in tried.out
