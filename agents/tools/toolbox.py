@@ -79,6 +79,10 @@ def is_denied(agent: Agent, name: str) -> bool:
     return _listed(name, _GROUP_OF[name], agent.tools.deny)
 
 
+def is_confirmed(agent: Agent, name: str) -> bool:
+    return _listed(name, _GROUP_OF[name], agent.confirm)
+
+
 def needs_approval(agent: Agent, tool: Tool) -> bool:
     """`confirm` for one tool also covers the tools that can do the same thing."""
     names = (tool.name, _DOES_THE_SAME_AS.get(tool.name, tool.name))
@@ -92,7 +96,7 @@ def must_wait_for(group: str, earlier: str) -> bool:
 
 
 def may_use_without_approval(agent: Agent, name: str) -> bool:
-    return allows(agent, name) and not _listed(name, _GROUP_OF[name], agent.confirm)
+    return allows(agent, name) and not is_confirmed(agent, name)
 
 
 def is_known(pattern: str) -> bool:
