@@ -130,13 +130,14 @@ class FileTools(Toolset):
         ]
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
-        if not any(name in offered for name in ("read", "write", "edit", "exec", "process")):
+        has_own = bool(context.agent.runtime)  # a coding agent brings its file tools
+        if not (has_own or {"read", "write", "edit", "exec", "process"}.intersection(offered)):
             return ""
         text = "Paths start in this conversation's folder."
         paths = describe_paths(context.agent, project_of(context))
         opened = [f"{path} ({how})" for path, how in paths.items() if path != context.agent.folder]
         text += f" The team's paths: {', '.join(opened)}." if opened else ""
-        skills = self._skills[context.agent.id] if "read" in offered else ""
+        skills = self._skills[context.agent.id] if has_own or "read" in offered else ""
         return f"{text} All else is closed.\n\n{skills}".rstrip()
 
     async def read(self, context: ToolContext, path: str, offset: int = 0) -> Result:

@@ -73,7 +73,7 @@ class CommandTools(Toolset):
         ]
 
     async def brief(self, context: ToolContext, offered: Collection[str]) -> str:
-        if "exec" not in offered and "process" not in offered:
+        if not (context.agent.runtime or "exec" in offered or "process" in offered):
             return ""
         agent, lines = context.agent, []
         if (hosts := agent.sandbox.hosts) is not None:
