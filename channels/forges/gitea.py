@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from channels.forges.client import Dialect
-from channels.forges.protocol import Check, Comment, ForgeError
+from channels.forges.client import PAGE, Dialect
+from channels.forges.protocol import Check, Comment, ForgeError, Pull
 from channels.forges.rest import CommentJson, PullJson, RestForge, User
 from crewgate.phrases import Phrase
 
@@ -27,6 +27,14 @@ class _Team(BaseModel):
         return self.permission in ("admin", "owner") or code in ("write", "admin", "owner")
 
 
+class _Commit(BaseModel):
+    sha: str
+
+
+class _GitRef(BaseModel):
+    object: _Commit
+
+
 class Gitea(RestForge):
     # Any page may be short: a server can set a lower limit, and drops others' drafts from a page.
     dialect = Dialect("Gitea", "limit", {"Accept": "application/json"}, least_page=1)
@@ -34,6 +42,14 @@ class Gitea(RestForge):
     @staticmethod
     def api_url(site: str, base_url: str) -> str:
         return (base_url or site).removesuffix("/api/v1") + "/api/v1"
+
+    async def pull(self, number: int) -> Pull:
+        """Gitea names the branch's head of today, even if it was pushed after the merge."""
+        pull = await super().pull(number)
+        if pull.state != "merged":
+            return pull
+        refs = await self._client.get(list[_GitRef], f"/git/refs/pull/{number}/head")
+        return replace(pull, commit=refs[0].object.sha) if refs else pull
 
     async def log(self, commit: str, check: Check) -> str:
         """Gitea Actions names a job's status "workflow / job (event)". Only admins list jobs."""
@@ -79,6 +95,12 @@ class Gitea(RestForge):
 
     async def _open_pulls(self, branch: str) -> list[PullJson]:
         return await self._client.get_all(PullJson, "/pulls", state="open")
+
+    async def _closed_pulls(self, branch: str) -> list[PullJson]:
+        latest = await self._client.get(
+            list[PullJson], "/pulls", state="closed", sort="recentupdate", limit=PAGE
+        )
+        return [each for each in latest if each.head.label == branch]
 
     async def _issue_comments(self, number: int) -> list[CommentJson]:
         return await self._client.get(list[CommentJson], f"/issues/{number}/comments")  # one page

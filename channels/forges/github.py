@@ -61,8 +61,14 @@ class GitHub(RestForge):
         return [Check(job.name, job.outcome, job=job.id) for job in await self._jobs(commit)]
 
     async def _open_pulls(self, branch: str) -> list[PullJson]:
+        return await self._pulls(branch, "open")
+
+    async def _closed_pulls(self, branch: str) -> list[PullJson]:
+        return await self._pulls(branch, "closed")
+
+    async def _pulls(self, branch: str, state: str) -> list[PullJson]:
         head = f"{self.name.partition('/')[0]}:{branch}"
-        return await self._client.get_all(PullJson, "/pulls", state="open", head=head)
+        return await self._client.get_all(PullJson, "/pulls", state=state, head=head)
 
     async def _issue_comments(self, number: int) -> list[CommentJson]:
         return await self._client.get_all(CommentJson, f"/issues/{number}/comments")

@@ -32,7 +32,7 @@ class Pull:
     state: Literal["open", "merged", "closed"]
     commit: str
     base: str
-    may_conflict: bool  # Gitea also says so while it is still checking
+    may_conflict: bool  # also while the forge is still checking
     file_count: int
     additions: int
     deletions: int
@@ -70,6 +70,9 @@ class Forge(Protocol):
 
     async def open_or_update(self, branch: str, base: str, title: str, body: str) -> Pull:
         """The branch's open pull request is updated, so repeating this makes no second one."""
+
+    async def find_merged(self, branch: str, base: str, commit: str) -> Pull | None:
+        """The pull request in which this commit was lately merged, as the branch's head."""
 
     async def pull(self, number: int) -> Pull: ...
 

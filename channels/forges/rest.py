@@ -39,6 +39,7 @@ class _Repository(BaseModel):
 
 class _Ref(BaseModel):
     ref: str
+    label: str | None = None
     sha: str
     repo: _Repository | None = None
 
@@ -67,7 +68,7 @@ class PullJson(BaseModel):
             "merged" if self.merged else "open" if self.state == "open" else "closed",
             self.head.sha,
             self.base.ref,
-            self.mergeable is False,
+            not self.mergeable,
             self.changed_files or 0,
             self.additions or 0,
             self.deletions or 0,
@@ -145,6 +146,10 @@ class RestForge(ABC):
         """At least those of this branch."""
 
     @abstractmethod
+    async def _closed_pulls(self, branch: str) -> list[PullJson]:
+        """The latest of this branch, even if it has been deleted."""
+
+    @abstractmethod
     async def _issue_comments(self, number: int) -> list[CommentJson]: ...
 
     @abstractmethod
@@ -173,6 +178,14 @@ class RestForge(ABC):
                 if error.status not in (409, 422) or not (number := await self._find(branch)):
                     raise
         return (await send(PullJson, "PATCH", f"/pulls/{number}", title=title, body=body)).as_pull()
+
+    async def find_merged(self, branch: str, base: str, commit: str) -> Pull | None:
+        for each in await self._closed_pulls(branch):
+            if each.merged_at and (each.head.sha, each.base.ref) == (commit, base):
+                pull = await self.pull(each.number)
+                if pull.commit == commit:
+                    return pull
+        return None
 
     async def pull(self, number: int) -> Pull:
         return (await self._client.get(PullJson, f"/pulls/{number}")).as_pull()

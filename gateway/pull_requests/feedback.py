@@ -125,8 +125,14 @@ def begin_feedback(tx: Tx, crew: Crew, task: Task) -> Work | None:
     pull = pull_requests.get(tx, payload.pull)
     if pull and turn.state == "done" and turn.result and payload.reviewers:
         return partial(_post_answer, crew, task, pull, turn.result)
-    tasks.end(tx, task, cast(Ending, turn.state), turn.result or "")
-    return None
+    return lambda store: store.run(_finish, task, cast(Ending, turn.state), turn.result or "")
+
+
+def _finish(tx: Tx, claim: Task, ending: Ending, result: str) -> None:
+    """What came meanwhile has had its webhook, and would otherwise wait for the next poll."""
+    pull_requests.lock(tx)
+    tasks.end(tx, tasks.held(tx, claim), ending, result)
+    pull_requests.look_in(tx, FeedbackPayload.of(claim).pull)
 
 
 async def _post_answer(
@@ -145,5 +151,4 @@ async def _post_answer(
         if error.wait:  # a rate limit is waited out, however long
             return await store.run(tasks.lanes.retry, task, error.wait, crew.say(reason))
         raise (TaskFailed(reason) if error.wait is None else RetryLater(reason)) from None
-    await store.run(lambda tx: tasks.end(tx, tasks.held(tx, task), "done", answer))
-    return None
+    return await store.run(_finish, task, "done", answer)

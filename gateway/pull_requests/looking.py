@@ -57,6 +57,8 @@ async def _read_checks(forge: Forge, pull: PullRequest, look: Look) -> None:
         try:
             log = await forge.log(commit, check)
         except ForgeError as error:
+            if error.wait:  # the agent is told only once, so wait out a rate limit
+                raise
             log = f"(No log: {error}.)"
         look.logs[check.name] = f"{check.summary[:1000]}\n{log}".strip()
 

@@ -56,13 +56,14 @@ async def open_or_update(context: ToolContext, pushed: Pushed) -> str:
         async with forge_of(repo) as forge:
             number = known.number if known and known.remote == remote_of(repo) else 0
             remote = await _open(forge, pushed, number)
-            if remote.state == "merged":
-                return _MERGED.format(number=remote.number, url=remote.url)
             with suppress(ForgeError):  # the next look at the forge fills them in
                 files = await forge.files(remote.number)
     except ForgeError as error:
         raise ToolError(_NOT_OPENED.reason(branch=pushed.branch, why=error.reason)) from None
-    await store.run(_record, language, task, pushed, remote_of(repo), remote, files)
+    if remote.state != "merged" or remote.number > number:  # else it is being followed already
+        await store.run(_record, language, task, pushed, remote_of(repo), remote, files)
+    if remote.state == "merged":
+        return _MERGED.format(number=remote.number, url=remote.url)
     return _OPEN.format(number=remote.number, commit=commit, url=remote.url)
 
 
@@ -71,6 +72,9 @@ async def _open(forge: Forge, pushed: Pushed, known_number: int) -> Pull:
         earlier = await forge.pull(known_number)
         if (earlier.state, earlier.commit) == ("merged", pushed.commit):
             return earlier
+    # A crash may have kept us from noting a pull request, which a person has merged since.
+    if merged := await forge.find_merged(pushed.branch, pushed.base, pushed.commit):
+        return merged
     body = pushed.body[:_LONGEST_BODY] + (f"\n\ncc @{pushed.mention}" if pushed.mention else "")
     return await forge.open_or_update(pushed.branch, pushed.base, pushed.title, body)
 

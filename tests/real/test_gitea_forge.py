@@ -64,6 +64,13 @@ async def test_a_pull_request_is_opened_once_reviewed_and_merged_at_one_commit(g
         pull = await forge.pull(1)
         assert (pull.state, pull.merged_commit) == ("merged", gitea.head("main"))
 
+        # Work that goes on in the branch was not merged, though Gitea names it as the head.
+        third = gitea.commit("feature/cart", {"more.py": ""})
+        assert (await forge.pull(1)).commit == second
+        assert await forge.find_merged("feature/cart", "main", third) is None
+        await gitea.api("DELETE", "branches/feature/cart")
+        assert await forge.find_merged("feature/cart", "main", second) == pull
+
     # Gitea lists a team that only reads among those who can be assigned.
     await gitea.api("POST", "/orgs", username="acme")
     await gitea.api("POST", "/orgs/acme/repos", name="site")

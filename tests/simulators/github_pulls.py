@@ -49,6 +49,7 @@ class FakeGitHubForge(FakeGitHub):
         self.pulls, self.check_runs = [], {}
         self.writers = {"bot", "ann"}
         self.protection = ""  # why `main` takes no merge
+        self.is_checking = False  # it has yet to work out whether branches conflict
         self.limited_for = 0  # the next request is told to wait so many seconds
         self.loses_next_answer = False  # the next change is made, and then answered with 502
         self.answered = []  # each request's method, path and status
@@ -179,15 +180,17 @@ class FakeGitHubForge(FakeGitHub):
             "head": {"ref": pull.branch, "sha": pull.last_head or self.head(pull.branch)},
             "base": {"ref": pull.base, "sha": self.head(pull.base)},
             "merge_commit_sha": pull.merged_commit,
+            "merged_at": pull.merged_commit and f"2026-01-01T00:{pull.number:02}:00Z",
         }
         for end in ("head", "base"):
             fields[end]["repo"] = {"full_name": REPOSITORY}
         if schema == "PullRequest":
             tree, changes = self._compare(pull)
+            is_known = pull.state == "open" and not self.is_checking
             fields |= {
                 "merged": bool(pull.merged_commit),
                 "merged_by": pull.merged_by and {"login": pull.merged_by},
-                "mergeable": bool(tree) if pull.state == "open" else None,
+                "mergeable": bool(tree) if is_known else None,
                 "changed_files": len(changes),
                 "additions": sum(int(each[0]) for each in changes),
                 "deletions": sum(int(each[1]) for each in changes),
@@ -202,7 +205,8 @@ class FakeGitHubForge(FakeGitHub):
         return web.json_response(reply("FullRepository", default_branch="main", permissions=rights))
 
     async def _list(self, request):
-        found = self._open(request.query["head"].removeprefix(f"{REPOSITORY.split('/')[0]}:"))
+        branch = request.query["head"].removeprefix(f"{REPOSITORY.split('/')[0]}:")
+        found = [p for p in self.pulls if (p.state, p.branch) == (request.query["state"], branch)]
         return web.json_response([self._json(each, "PullRequestSimple") for each in found])
 
     async def _create(self, request):

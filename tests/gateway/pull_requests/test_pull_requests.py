@@ -133,6 +133,7 @@ async def test_feedback_reaches_the_author_once_and_within_its_allowance(
 
     github.finish_check(github.head(BRANCH), "tests", "failure")
     github.push("main", {"cart.py": "total = 2\n"})
+    github.is_checking = True  # as it is when the push's webhook arrives
     await webhook(site)
     await until(lambda: len(model.asked) == 4)
     await site.settled()
@@ -144,11 +145,14 @@ async def test_feedback_reaches_the_author_once_and_within_its_allowance(
     github.comment(1, "bot", "The token's owner reviews too")
     await webhook(site)
     await telegram.wait_for("has used its 3 turns")
+    github.review(1, "bot", "One more thing")  # it waits for that work, but not for a poll
+    await webhook(site)
+    await until(lambda: "bot" in card.text)
     await telegram.say("/continue", chat=telegram.GROUP, at=["main"])
-    await until(lambda: len(github.pulls[0].comments) == 4)
-    told = model.asked[-1].last
+    await until(lambda: len(github.pulls[0].comments) == 5)
+    told, later = (each.last for each in model.asked[4:])
     assert "reviews too" in told and "assert 1" not in told and "has moved" not in told
-    assert len(model.asked) == 5
+    assert "One more thing" in later and "reviews too" not in later
 
 
 async def test_polling_goes_on_after_a_restart_and_ends_with_the_merge(site, github):
@@ -222,3 +226,12 @@ async def test_a_project_waits_for_its_merge(site, github):
     waiting = await run("waiting", kind=MERGE)
     commit = github.merge(2)
     assert (await outcome(waiting, "done")).result == commit
+
+    # One that we never heard of, as after a crash, is merged before the call is repeated.
+    github.push(BRANCH, {"more.py": ""})
+    github.loses_next_answer = True
+    await run("done", agent="main", input="publish", conversation="task:stage")
+    commit = github.merge(3)
+    again = await run("done", agent="main", input="publish", conversation="task:stage")
+    assert "#3 has already been merged" in again.result and len(github.pulls) == 3
+    assert (await run("done", kind=MERGE)).result == commit
