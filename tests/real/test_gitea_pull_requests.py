@@ -1,0 +1,45 @@
+"""An agent's pull requests on a real Gitea, with the real tools and the console's card."""
+
+from tests.real.gitea import gitea  # noqa: F401
+from tests.simulators.model import call
+from tests.support.wire import until
+
+
+async def test_a_red_build_the_button_and_more_work_on_the_merged_branch(gitea, site, model):  # noqa: F811
+    def answer(asked):
+        if not asked.results:
+            edit = "git switch -q feature/cart || git switch -qc feature/cart; echo x >> cart.txt"
+            return call("exec", command=f"cd repos/shop; {edit}; git add .; git commit -m Cart")
+        if "Pull request" in asked.results[-1]:
+            return asked.results[-1]
+        return call("pull_request", repo="shop", title="Add a cart")
+
+    async def card_with(text):
+        cards = (each for each in (await site.api.get("/chat"))["items"] if each["slot"])
+        return next((each for each in cards if text in each["text"]), None)
+
+    model.answer = answer
+    agent = {"id": "main", "repos": {"shop": "write"}, "tools": {"allow": ["exec", "group:repo"]}}
+    repos = {"shop": gitea.repo_config(check="test -s cart.txt")}
+    await site.configure(agents=[agent], repos=repos).start()
+    await site.chat("Add a cart")
+    first = gitea.head("feature/cart")
+    [stale] = (await until(lambda: card_with(first[:7])))["buttons"]
+
+    await gitea.api("POST", f"statuses/{first}", state="failure", context="ci", description="Boom")
+    await until(lambda: any("Boom" in each.last for each in model.asked))
+    await site.settled()
+    second = gitea.head("feature/cart")
+    assert f"latest commit is `{second[:7]}`" in (await site.chat(stale["command"]))[0]["text"]
+
+    async def forge_has_it():
+        return (await gitea.api("GET", "git/refs/pull/1/head"))[0]["object"]["sha"] == second
+
+    await until(forge_has_it)
+    [button] = (await card_with(second[:7]))["buttons"]
+    assert "Merged #1 into `main`." in [each["text"] for each in await site.chat(button["command"])]
+
+    await site.chat("Add more")
+    assert {each["number"]: each["merged"] for each in await gitea.pulls()} == {1: True, 2: False}
+    assert second[:7] in (await card_with("Merged #1"))["text"]
+    assert await card_with("Pull request #2")
