@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 from dataclasses import dataclass, field
 from subprocess import CalledProcessError
 
@@ -87,6 +88,11 @@ class FakeGitHubForge(FakeGitHub):
         """A person pushes these files. Returns the commit."""
         return commit_files(self.remote, branch, files, message)
 
+    def commit(self, *about):
+        super().commit(*about)
+        files = [reply("DiffEntry", **each) for each in self.commits[0]["files"]]
+        self.commits[0] = reply("Commit", **self.commits[0] | {"files": files})
+
     def head(self, branch):
         return (self.remote / "refs" / "heads" / branch).read_text().strip()
 
@@ -147,6 +153,14 @@ class FakeGitHubForge(FakeGitHub):
             response.headers["ETag"] = tag
         self.answered.append((request.method, request.path, response.status))
         return response
+
+    async def _jobs(self, request):
+        found = json.loads((await super()._jobs(request)).body)
+        return web.json_response(checked("ReposOwnerRepoActionsRunsRunIdJobsGetResponse200", found))
+
+    async def _runs(self, request):
+        found = json.loads((await super()._runs(request)).body)
+        return web.json_response(checked("ReposOwnerRepoActionsRunsGetResponse200", found))
 
     def _pull(self, request):
         if not 0 < (number := int(request.match_info["number"])) <= len(self.pulls):

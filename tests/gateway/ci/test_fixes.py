@@ -6,6 +6,7 @@ import pytest
 
 from tests.simulators.github import REPOSITORY, deliver, run_event
 from tests.simulators.github_pulls import FakeGitHubForge
+from tests.simulators.github_schemas import checked
 from tests.simulators.model import call
 from tests.support.git import git
 from tests.support.wire import need, until
@@ -51,8 +52,10 @@ async def fail(site, telegram, github, branch, source=REPOSITORY):
     """Returns the commit and its card."""
     commit = github.push(branch, {"answer": "1\n"})
     github.commit(commit, "carol", "Change the answer", "answer")
-    run = {"head_sha": commit, "head_branch": branch, "head_repository": {"full_name": source}}
-    await deliver(site, run_event(**run))
+    run = {"head_sha": commit, "head_branch": branch}
+    event = run_event(**run)
+    event["workflow_run"]["head_repository"]["full_name"] = source
+    await deliver(site, checked("WebhookWorkflowRunCompleted", event))
     await site.settled()
     return commit, telegram.posts(telegram.GROUP)[-1]
 
