@@ -1,8 +1,10 @@
 """Hosts that commands were refused, and what admins said. gateway/tools/hosts.py asks them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
+from agents.tools.tool import Defer, ToolContext
 from store import kv, tasks
 from store.sql import Tx
 from store.tasks import Payload, Task
@@ -79,7 +81,22 @@ def ask(tx: Tx, task: Task, host: str) -> None:
         )
 
 
-def ask_and_wait(tx: Tx, task: Task, host: str, output: str) -> Task:
+def collecting(context: ToolContext) -> ToolContext:
+    """Work for a workflow or a teammate waits for the admin: once ended, it could not be taken up."""
+    return replace(context, refused_hosts=[]) if context.task.parent else context
+
+
+async def ask_collected(context: ToolContext, failure: str = "") -> Defer | None:
+    """After a `failure`, the call should return the `Defer`, and so wait for the answer."""
+    task, store = context.task, context.store
+    for host in context.refused_hosts or ():
+        if failure and await store.run(state_of, task, host) != "rejected":
+            return Defer(partial(_ask_and_wait, task=task, host=host, output=failure))
+        await store.run(ask, task, host)
+    return None
+
+
+def _ask_and_wait(tx: Tx, task: Task, host: str, output: str) -> Task:
     """A child whose result is the command's `output`, and then the admin's answer."""
     payload = HostPayload(host=host, refused_task=task.id)
     return tasks.spawn(tx, task, kind=HOST_REQUEST, agent=task.agent, input=output, payload=payload)

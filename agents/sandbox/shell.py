@@ -29,7 +29,6 @@ _KEEP_ENDED_SECONDS = 3600
 class CommandResult:
     code: int
     output: str  # shortened if long; it says so if a limit ended the command
-    refused: tuple[str, ...] = ()  # hosts, which `output` names too
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,17 +121,10 @@ async def loopback(context: ToolContext, *, ask_admin: bool = True) -> AsyncIter
 
 
 async def run_command(
-    context: ToolContext,
-    command: str,
-    cwd: str = "",
-    seconds: float | None = None,
-    *,
-    ask_admin: bool = True,
+    context: ToolContext, command: str, cwd: str = "", seconds: float | None = None
 ) -> CommandResult:
-    """Run it in the sandbox, ignoring `commands` and `tools`. `ToolError` if it cannot start.
-
-    With `ask_admin`, an admin gets a card for each host that the command is refused.
-    """
+    """Run it in the sandbox, ignoring `commands` and `tools`. `ToolError` if it cannot start."""
+    ask_admin = context.refused_hosts is None
     session, sandbox = _sessions.get(_key(context)), context.agent.sandbox
     async with AsyncExitStack() as stack:
         joined = Loopback()
@@ -147,12 +139,11 @@ async def run_command(
     output = new_output(context, running)
     if running.ended_by:
         output = f"{output}\n[{_ENDED(context.config.language, why=running.ended_by)}]".lstrip()
-    output = (
-        (output + await refusal_notes(context, joined.refused)).lstrip("\n")
-        if joined.refused
-        else output
-    )
-    return CommandResult(running.done.result(), output, tuple(joined.refused))
+    if joined.refused:
+        output = (output + await refusal_notes(context, joined.refused)).lstrip("\n")
+    if context.refused_hosts is not None:
+        context.refused_hosts.extend(joined.refused)
+    return CommandResult(running.done.result(), output)
 
 
 async def refusal_notes(context: ToolContext, hosts: Sequence[str]) -> str:

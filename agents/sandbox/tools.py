@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from functools import partial
 from typing import Literal
 
 from agents.sandbox import host_requests, shell
@@ -16,15 +15,11 @@ _SLEEPS = re.compile(r"\bsleep\s+\d")
 
 async def exec(context: ToolContext, command: str, cwd: str = "") -> ToolOutput | Defer:
     """Run a shell command and wait for it. Whatever it leaves running is ended."""
-    task, store, script = context.task, context.store, shell.script_for(context.agent, command)
-    # Work for a workflow or a teammate waits for the admin: once ended, it could not be taken up.
-    waits = task.parent is not None
-    ran = await shell.run_command(context, script, cwd, ask_admin=not waits)
+    context = host_requests.collecting(context)
+    ran = await shell.run_command(context, shell.script_for(context.agent, command), cwd)
     text = f"{ran.output}\n[exit code {ran.code}]".lstrip("\n")
-    for host in ran.refused if waits else ():
-        if ran.code and await store.run(host_requests.state_of, task, host) != "rejected":
-            return Defer(partial(host_requests.ask_and_wait, task=task, host=host, output=text))
-        await store.run(host_requests.ask, task, host)
+    if wait := await host_requests.ask_collected(context, text if ran.code else ""):
+        return wait
     return ToolOutput(text, waited=bool(_SLEEPS.search(command)))
 
 

@@ -32,6 +32,8 @@ class ToolContext:
     agent: Agent
     task: Task
     store: Store
+    # If set, hosts that commands are refused go here, and the caller asks an admin about them.
+    refused_hosts: list[str] | None = None
 
     @property
     def home(self) -> Path:

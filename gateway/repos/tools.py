@@ -9,9 +9,11 @@ from agents.repos.clone import Clone
 from agents.repos.clones import prepare, prepare_clones
 from agents.repos.pushing import push
 from agents.repos.reviewing import describe_branch
+from agents.sandbox.host_requests import ask_collected, collecting
 from agents.tools.output import cut
 from agents.tools.tool import (
     Call,
+    Defer,
     Result,
     Tool,
     ToolContext,
@@ -33,17 +35,23 @@ def _clone(context: ToolContext, name: str) -> Clone:
     return Clone(context, name)
 
 
-async def pull_request(context: ToolContext, repo: str, title: str, body: str = "") -> str:
+async def pull_request(context: ToolContext, repo: str, title: str, body: str = "") -> str | Defer:
     """Check and push the commits of the clone's current branch, and open or update its pull
     request. Commit first.
     """
-    clone = _clone(context, repo)
+    clone = _clone(collecting(context), repo)
     if context.agent.repos[clone.name] != "write":
         raise ToolError(f"you may only read `{clone.name}`.")
     if not (title := " ".join(title.split())):
         raise ToolError("give the pull request a title.")
     await prepare(clone, commands=False)
-    done = await push(clone)
+    try:
+        done = await push(clone)
+    except ToolError as error:
+        if wait := await ask_collected(clone.context, str(error)):
+            return wait
+        raise
+    await ask_collected(clone.context)
     pushed = Pushed(
         repo=clone.name,
         branch=done.branch,
@@ -99,8 +107,11 @@ class RepoTools(Toolset):
         command = str(arguments.get("command") or "") if tool.group == "group:runtime" else ""
         if not context.agent.repos or not (command or tool.group == "group:fs"):
             return await run()
+        context = collecting(context)
         faults = await prepare_clones(context, bool(command), fetch=bool(_FETCHES.search(command)))
         notes = "".join(f"\n[{fault}]" for fault in faults)
+        if wait := await ask_collected(context, notes and f"Your command was not run.{notes}"):
+            return wait
         try:
             result = await run()
         except ToolError as error:

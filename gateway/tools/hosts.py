@@ -109,7 +109,7 @@ async def _allow_for_good(folder: Folder, crew: Crew, task: Task, store: Store) 
 def _add_host(agent_id: str, host: str, config: Any) -> None:
     """To this agent alone: a list that it shares through `defaults` or an anchor is copied."""
     agents = config["agents"] if isinstance(config["agents"], list) else [config["agents"]]
-    agent = next((each for each in agents if str(each.get("id")) == agent_id), {})
+    agent: Any = next((each for each in agents if str(each.get("id")) == agent_id), {})
     own, default = (each.get("sandbox") or {} for each in (agent, config.get("defaults") or {}))
     hosts = own.get("network", default.get("network", False))
     if not agent or isinstance(hosts, bool):

@@ -9,6 +9,7 @@ from aiohttp import web
 from agents.web import guard
 from tests.simulators.model import call
 from tests.simulators.proxy import FakeProxy
+from tests.support.repos import make_remote, start_team
 from tests.support.tool_calls import EVERYTHING, passed, sh, start
 from tests.support.wire import need, until
 
@@ -124,3 +125,38 @@ async def test_delegated_work_waits_for_the_admin(site, model, servers):
     await site.chat(f"/answer {(await card(site))[0]} #0")
     await site.settled()
     assert "served /package" in model.asked_of("lead")[-1].results[-1]
+
+
+@pytest.mark.parametrize("asked_of", ["dev", "lead"])
+async def test_setup_and_check_ask_for_their_hosts(site, model, servers, asked_of):
+    """Asked by a person, the agent is woken after each answer. As a delegate, it waits."""
+    repo = {
+        "url": str(remote := make_remote(site)),
+        "setup": f"curl -sfo package 127.0.0.1:{servers[0]}",
+        "check": f"curl -sf 127.0.0.1:{servers[1]}",
+    }
+    lead = {"id": "lead", "talks_to": "*", "tools": {}}
+    await start_team(site, repo, lead, defaults={"sandbox": {"network": []}})
+    commit = "test -f package && git switch -qc feature/a && git commit -qm A --allow-empty"
+    steps = [
+        call("exec", command=commit, cwd="repos/shop"),
+        call("pull_request", repo="shop", title="A"),
+    ]
+
+    def answer(asked):
+        last = asked.results[-1] if asked.results else ""
+        if asked.agent == "lead":
+            return last or [call("delegate", agent="dev", task="change it")]
+        if passed(last):
+            del steps[0]
+        return steps[:1] if not last or passed(last) or "has allowed" in last else last
+
+    model.answer = answer
+    await site.chat(f"@{asked_of} go")
+    for port, choice in ((servers[0], "#1"), (servers[1], "#0")):  # for good, and once
+        number, text = await card(site)
+        assert f":{port}`" in text and not (remote / "refs/heads/feature").exists()
+        await site.chat(f"/answer {number} {choice}")
+    await until((remote / "refs/heads/feature/a").exists)
+    await site.settled()
+    assert "feature/a" in model.asked_of(asked_of)[-1].results[-1]
