@@ -12,10 +12,10 @@ from filelock import FileLock
 
 from agents.config import Agent
 from agents.files import disk
-from agents.memory.terms import terms_of
 from agents.persona import workspace_of
 from crewgate.errors import InputError
 from crewgate.folders import state_folder
+from crewgate.terms import terms_of
 from crewgate.text import read_text
 
 SHARED = "memory://shared/"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agents.config import Agent
-from agents.memory.terms import terms_of
+from crewgate.terms import terms_of
 from store import notes
 from store.notes import Note
 from store.sql import Tx

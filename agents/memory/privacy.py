@@ -7,8 +7,8 @@ from typing import Any
 
 from agents.files.view import Files
 from agents.memory.notes import LONGEST_NOTE, NOTE
-from agents.memory.terms import query_terms, terms_of
 from agents.tools.tool import Tool, ToolContext, ToolError
+from crewgate.terms import query_terms, terms_of
 from store import notes, transcript
 from store.sql import Tx
 from store.tasks import Task

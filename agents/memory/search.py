@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agents.memory import files
 from agents.memory.notes import NOTE, indexed_terms
-from agents.memory.terms import folded, query_terms
+from crewgate.terms import folded, query_terms
 from store import notes
 from store.sql import Tx
 
