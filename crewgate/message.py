@@ -10,6 +10,7 @@ ChatKind = Literal["direct", "group"]
 
 LOCAL = "local"  # the terminal, the console and the API: readers follow the transcript
 LOCAL_CHAT = "team"  # the chat of those that name none, as the console and the terminal
+TOPIC = ":topic:"  # in a room, between its chat and its topic
 INTERNAL = "internal"  # work that belongs to no chat
 
 
@@ -20,6 +21,7 @@ class ChannelTraits:
     group_is_guild: bool = False  # it has no servers, so a binding's `guild` names a group
     default_topic: str = ""  # the topic of a group's message that names none
     hides_replies: bool = False  # to one bot, a reply to another can look like a plain message
+    private_topics: bool = False  # someone in a group may be shut out of its topics
     ids_are_logins: bool = False  # they ignore case, and a workflow may name a person by one
 
 
@@ -37,7 +39,7 @@ class RoomKey(NamedTuple):
 
 def chat_of(room: str) -> str:
     """The `Address.chat_key` of a room, which may be one of that chat's topics."""
-    return room.partition(":topic:")[0]
+    return room.partition(TOPIC)[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +67,7 @@ class Address:
     @property
     def room(self) -> str:
         """The key of this place's transcript."""
-        return f"{self.chat_key}:topic:{self.thread}" if self.thread else self.chat_key
+        return f"{self.chat_key}{TOPIC}{self.thread}" if self.thread else self.chat_key
 
     @property
     def on_platform(self) -> bool:

@@ -31,6 +31,7 @@ from gateway.repos.capability import Repos
 from gateway.requests.capability import Requests
 from gateway.routing_checks.lint import RoutingLint
 from gateway.schedules.capability import Schedules
+from gateway.search.capability import SearchIndexing
 from gateway.streaming.live_previews import LivePreviews
 from gateway.streaming.platform_previews import Previews
 from gateway.team.folder import Folder
@@ -55,7 +56,7 @@ if TYPE_CHECKING:
 # Hooks are called in this order. The first capability to take a message or an event keeps it.
 # Models are offered tools in this order too, so changing it empties providers' prompt caches.
 CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
-    Access: lambda g: Access(),
+    Access: lambda g: Access(g.store, g.current, g.changes),
     Attachments: lambda g: Attachments(g.accounts),
     # Before Ci and Workflows: it takes its lock before any chat's, and must see every event.
     PullRequests: lambda g: PullRequests(g.store, g.current, g.changes),
@@ -82,6 +83,7 @@ CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     RoutingLint: lambda g: RoutingLint(),
     SandboxHosts: lambda g: SandboxHosts(g.current),
     Schedules: lambda g: Schedules(g.store, g.current, g.changes),
+    SearchIndexing: lambda g: SearchIndexing(g.store),
     Platforms: lambda g: Platforms(),
     Watchdog: lambda g: Watchdog(g.store, g.current, g.accounts),
     Web: lambda g: Web(),

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from sqlalchemy import Index, bindparam, case, func, select
 
+from crewgate.message import chat_of
 from store.calls import CallRow, calls
 from store.journal_entries import Entry, parse_entry
 from store.receipts import Receipt
@@ -14,6 +15,7 @@ from store.tables import journal, messages, outbox, partial_index, receipts, tas
 from store.tasks import OPEN
 from store.tasks.records import Origin, parse_origin
 from store.transcript import Message
+from store.visibility import Visible, is_visible
 
 Filter = Literal["open", "failed"]
 
@@ -115,9 +117,12 @@ def _requests(state: Filter | None, by_agent: bool) -> Query[TaskOutline]:
     position = _t.id + 0 if state == "open" else _t.id  # keeps the planner off the primary key
     return Query(
         TaskOutline,
-        task_outlines.where(fits(_t), position < _before, _t.id == first.scalar_subquery())
-        .order_by(position.desc())
-        .limit(_most),
+        lambda dialect: (
+            task_outlines.where(fits(_t), position < _before, is_visible(dialect, _t.room))
+            .where(_t.id == first.scalar_subquery())
+            .order_by(position.desc())
+            .limit(_most)
+        ),
     )
 
 
@@ -158,6 +163,19 @@ _EVENT_RECEIPTS = Query(
 )
 _room = select(messages).where(_m.room == bindparam("room"), _m.id < _before)
 _ROOM = Query(Message, _room.order_by(_m.id.desc()).limit(_most))
+_MESSAGE = Query(Message, select(messages).where(_m.id == bindparam("message")))
+_IDS_AFTER = Sql(
+    select(_m.id)
+    .where(_m.room == bindparam("room"), _m.id > bindparam("after"))
+    .order_by(_m.id)
+    .limit(_most)
+)
+_LATEST_ROOMS = Sql(select(_m.room).order_by(_m.id.desc()).limit(1000))
+_ROOMS_OF = Sql(
+    select(_m.room)
+    .where(_m.request == _request)
+    .union(select(_t.room).where(_t.request == _request))
+)
 _TASK_STATES = Sql(
     _room.with_only_columns(_m.id, _t.state)
     .join(tasks, _t.id == _m.task)
@@ -184,22 +202,31 @@ _HELD_COUNT = Sql(
 )
 _PAUSED = Query(
     PausedRequest,
-    select(
-        _t.request,
-        _t.waits_for,
-        func.min(_t.agent).label("agent"),
-        func.min(_t.error).label("error"),
-    )
-    .where(_t.state.in_(["waiting", "ready"]), _t.waits_for.in_(["allowance", "agent", "provider"]))
-    .group_by(_t.request.concat(""), _t.request, _t.waits_for)
-    .order_by(func.min(_t.id))
-    .limit(_most),
+    lambda dialect: (
+        select(
+            _t.request,
+            _t.waits_for,
+            func.min(_t.agent).label("agent"),
+            func.min(_t.error).label("error"),
+        )
+        .where(
+            _t.state.in_(["waiting", "ready"]), _t.waits_for.in_(["allowance", "agent", "provider"])
+        )
+        .where(is_visible(dialect, _t.room))
+        .group_by(_t.request.concat(""), _t.request, _t.waits_for)
+        .order_by(func.min(_t.id))
+        .limit(_most)
+    ),
 )
 _RUN_OF = Sql(select(runs.c.key).where(runs.c.task == bindparam("task")))
 
 
-def requests(tx: Tx, before: int, most: int, state: Filter | None, agent: str) -> list[TaskOutline]:
-    return tx.all(_requests(state, bool(agent)), before=before, most=most, agent=agent)
+def requests(
+    tx: Tx, sees: Visible, before: int, most: int, state: Filter | None, agent: str
+) -> list[TaskOutline]:
+    return tx.all(
+        _requests(state, bool(agent)), before=before, most=most, agent=agent, **sees.params
+    )
 
 
 def outline(tx: Tx, request: str) -> list[TaskOutline]:
@@ -250,6 +277,28 @@ def room_messages(
     return rows, dict(tx.all(_TASK_STATES, room=room, before=before, first=first, kind=kind))
 
 
+def messages_in(tx: Tx, sees: Visible, room: str, before: int, most: int) -> list[Message]:
+    return tx.all(_ROOM, room=room, before=before, most=most) if room in sees else []
+
+
+def ids_after(tx: Tx, sees: Visible, room: str, after: int, most: int) -> list[int]:
+    rows = tx.all(_IDS_AFTER, room=room, after=after, most=most) if room in sees else []
+    return [row.id for row in rows]
+
+
+def files_of(tx: Tx, sees: Visible, message: int) -> tuple[str, ...]:
+    row = tx.first(_MESSAGE, message=message)
+    return row.extras.files if row and row.room in sees else ()
+
+
+def latest_chats(tx: Tx) -> list[str]:
+    return list(dict.fromkeys(chat_of(row.room) for row in tx.all(_LATEST_ROOMS)))
+
+
+def is_seen(tx: Tx, request: str, sees: Visible) -> bool:
+    return any(row.room in sees for row in tx.all(_ROOMS_OF, request=request))
+
+
 def excerpt(tx: Tx, message: int | None) -> Excerpt:
     return tx.first(_EXCERPT, message=message) or Excerpt("", "")
 
@@ -271,9 +320,9 @@ def outbox_load(tx: Tx) -> dict[str, int]:
     return dict(tx.all(_OUTBOX_LOAD))
 
 
-def paused(tx: Tx, most: int) -> list[PausedRequest]:
+def paused(tx: Tx, sees: Visible, most: int) -> list[PausedRequest]:
     """The oldest requests that wait for a refill, a provider, or an agent to be started."""
-    return tx.all(_PAUSED, most=most)
+    return tx.all(_PAUSED, most=most, **sees.params)
 
 
 def count_held(tx: Tx) -> int:

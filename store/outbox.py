@@ -101,8 +101,13 @@ def claim(tx: Tx, post_id: int, room: str, owner: str) -> Delivery | None:
     return Delivery(row.id, row.room, row.fence, row.key, row.message, row.request, post, *progress)
 
 
-def add(tx: Tx, post: Post, task: Task | None = None, request: str | None = None) -> int:
-    """Write the post into its room's transcript and queue it. Returns the message's id."""
+def add(
+    tx: Tx, post: Post, task: Task | None = None, request: str | None = None, *, recorded: str = ""
+) -> int:
+    """Write the post into its room's transcript and queue it. Returns the message's id.
+
+    `recorded` stands in the transcript for a text that holds a secret.
+    """
     room = post.address.room
     request = task.request if task else request
     stored = _POST.dump_python(post)
@@ -111,7 +116,7 @@ def add(tx: Tx, post: Post, task: Task | None = None, request: str | None = None
         tx,
         room,
         "agent" if post.agent else "notice",
-        post.text,
+        recorded or post.text,
         author=post.agent,
         name=post.name,
         request=request,

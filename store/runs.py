@@ -7,6 +7,7 @@ from sqlalchemy import BigInteger, Column, Index, Table, bindparam, insert, sele
 from store.signals import BOARD_CHANGED
 from store.sql import LAST_ID, Query, Sql, Tx, bound
 from store.tables import count, metadata, moment, serial, tasks, text
+from store.visibility import EVERYTHING, Visible, is_visible
 
 WORKFLOW, PROJECT = "workflow", "project"
 
@@ -63,7 +64,8 @@ _ADD = Sql(insert(runs).values(bound(*(c.name for c in runs.c if c.name not in (
 _GET = Query(RunRow, select(runs).where(_this))
 _ROOM = Sql(select(_c.room).where(_this))
 _NEWEST = Sql(select(_c.key).where(_of_kind, _named).order_by(_c.id.desc()).limit(1))
-_PAGE, _PAGE_OF_NAME = Query(RunRow, _page), Query(RunRow, _page.where(_named))
+_PAGE = Query(RunRow, lambda dialect: _page.where(is_visible(dialect, _c.room)))
+_PAGE_OF_NAME = Query(RunRow, lambda dialect: _page.where(_named, is_visible(dialect, _c.room)))
 _OPEN = Sql(select(_c.key, _c.kind).where(_c.task.in_(_open_tasks)))
 _RESULT = Sql(select(tasks.c.result).where(tasks.c.id == bindparam("task")))
 _ENDED_AT = Sql(select(tasks.c.ended_at).where(tasks.c.id == bindparam("task")))
@@ -102,11 +104,16 @@ def key_of(tx: Tx, project: str) -> str | None:
     return newest(tx, kind, name) if kind == PROJECT else name or None
 
 
-def page(tx: Tx, kind: str, name: str | None, before: int | None, most: int) -> list[RunRow]:
+def page(
+    tx: Tx, kind: str, name: str | None, before: int | None, most: int, sees: Visible = EVERYTHING
+) -> list[RunRow]:
     """Newest first."""
-    if name is None:
-        return tx.all(_PAGE, kind=kind, before=before or LAST_ID, most=most)
-    return tx.all(_PAGE_OF_NAME, kind=kind, name=name, before=before or LAST_ID, most=most)
+    query = _PAGE if name is None else _PAGE_OF_NAME
+    return tx.all(query, kind=kind, name=name, before=before or LAST_ID, most=most, **sees.params)
+
+
+def is_seen(tx: Tx, key: str | None, sees: Visible) -> bool:
+    return sees.everything or bool((room := tx.value(_ROOM, run=key)) and room in sees)
 
 
 def open_of(tx: Tx, kind: str) -> list[str]:

@@ -1,13 +1,16 @@
 """Sums of the model calls in a period, for reports. Those of a day that is over are stored."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Dialect, bindparam, func, select
 
+from crewgate.message import TOPIC
 from store import clock, kv
 from store.calls import UNSETTLED, calls
 from store.spend import IN_FLIGHT
-from store.sql import Sql, Tx
+from store.sql import Sql, Tx, listed, one_of
+from store.visibility import Visible, rooms_with
 
 Span = tuple[float, float]  # since, and until
 
@@ -51,18 +54,25 @@ _queries = (
     .order_by(_cost.desc(), func.max(_c.id).desc())
     .limit(MAX_LISTED),
 )
+
+
+def _in_rooms(query: Any, dialect: Dialect) -> Any:
+    return query.where(one_of(dialect, _c.room, "rooms"))
+
+
 _OF_TEAM = [Sql(query) for query in _queries]
-_OF_ROOM = [Sql(query.where(_c.room == bindparam("room"))) for query in _queries]
+_OF_ROOMS = [Sql(partial(_in_rooms, query)) for query in _queries]
+_WITH_CALLS = rooms_with(_c.room)
 _UNSETTLED_SINCE = Sql(select(func.min(_c.at + 0)).where(UNSETTLED))  # not by the index of times
 
 
-def of(tx: Tx, span: Span, room: str | None = None) -> Period:
-    if room is None and (stored := _CLOSED.get(tx, str(span))):
+def of(tx: Tx, span: Span, rooms: list[str] | None = None) -> Period:
+    if rooms is None and (stored := _CLOSED.get(tx, str(span))):
         return stored
-    where = {"since": span[0], "until": span[1], "room": room}
+    where = {"since": span[0], "until": span[1], "rooms": listed(rooms or ())}
     sums = (
         [Sum(*row) for row in tx.all(query, **where)]
-        for query in (_OF_TEAM if room is None else _OF_ROOM)
+        for query in (_OF_TEAM if rooms is None else _OF_ROOMS)
     )
     kinds = next(sums)
     return Period(kinds, *sums) if kinds else Period([], [], [])
@@ -82,3 +92,9 @@ def to_close(tx: Tx, spans: list[Span]) -> dict[Span, Period]:
 
 def close(tx: Tx, span: Span, period: Period) -> None:
     _CLOSED.put(tx, str(span), period)
+
+
+def rooms_with_calls(tx: Tx, sees: Visible) -> list[str]:
+    """A member's rooms, with each topic in which a model was called."""
+    topics = (row.room for chat in sees.chats for row in tx.all(_WITH_CALLS, prefix=chat + TOPIC))
+    return [*sees.chats, *sees.rooms, *topics]

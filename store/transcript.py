@@ -140,10 +140,6 @@ def posted_as(tx: Tx, room: str, platform_id: str, account: str | None) -> Messa
     return tx.first(query, room=room, platform_id=platform_id, account=account)
 
 
-def files_of(tx: Tx, message: int) -> tuple[str, ...]:
-    return row.extras.files if (row := tx.first(_BY_ID, message=message)) else ()
-
-
 def set_files(tx: Tx, message: int, files: list[str]) -> None:
     """Record the uploads of a person's message, which has no other extras."""
     tx.run(_SET_EXTRAS, message=message, extras=json.dumps({"files": files}))

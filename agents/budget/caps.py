@@ -103,11 +103,11 @@ class Costs:
     token_caps: list[DailyCap]  # likewise, in tokens
 
 
-def report(tx: Tx, config: AgentsConfig, days: int, room: str | None = None) -> Costs:
-    """The costs of the last `days` days. Slow. One room's report has no caps."""
+def report(tx: Tx, config: AgentsConfig, days: int, rooms: list[str] | None = None) -> Costs:
+    """The costs of the last `days` days. Slow. A report of some rooms has no caps."""
     zone, by_date = ZoneInfo(config.timezone), {}
     for day in latest_days(config, tx.now, days):
-        if (period := spend_reports.of(tx, day, room)).kinds:
+        if (period := spend_reports.of(tx, day, rooms)).kinds:
             by_date[f"{datetime.fromtimestamp(day[0], zone):%Y-%m-%d}"] = period
     rows = [row for period in by_date.values() for row in period.kinds]
     by_day = [_line(day, period.kinds) for day, period in by_date.items()]
@@ -129,8 +129,8 @@ def report(tx: Tx, config: AgentsConfig, days: int, room: str | None = None) -> 
         by_day,
         daily("name"),
         daily("model"),
-        daily_caps(tx, config) if room is None else [],
-        daily_caps(tx, config, "tokens") if room is None else [],
+        daily_caps(tx, config) if rooms is None else [],
+        daily_caps(tx, config, "tokens") if rooms is None else [],
     )
 
 

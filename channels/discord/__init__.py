@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from channels.protocol import Channel, ChatAccount, Port
 from channels.settings import ProxyUrl
 from channels.webhooks import Secret
+from crewgate.message import ChannelTraits
 from crewgate.schema import Url
 
 
@@ -14,6 +15,7 @@ class Settings(ChatAccount):
     proxy: ProxyUrl | None = None
 
     extra, sdk = "discord", "discord"
+    traits = ChannelTraits(private_topics=True)
 
     @property
     def exclusive(self) -> bool:

@@ -1,13 +1,32 @@
-"""Commands and routes that admit people. `core/intake/admission.py` makes the pairing codes."""
+"""Admits people, and signs them in. `core/intake/admission.py` makes the pairing codes."""
 
 from gateway.access.commands import COMMANDS
 from gateway.core.capability import Capability, Routers
+from gateway.core.changes import Changes
+from gateway.core.credentials import end_those_of_removed
+from gateway.team.loading import CurrentTeam
+from store.engine import Store
+from store.signals import TEAM_RELOADED
 
 
 class Access(Capability):
     commands = COMMANDS
 
-    def routes(self) -> Routers:
-        from gateway.access import routes
+    def __init__(self, store: Store, current: CurrentTeam, changes: Changes) -> None:
+        self._store, self._current, self._changes = store, current, changes
 
-        return [routes.router]
+    async def run(self) -> None:
+        with self._changes.watch(TEAM_RELOADED) as reloaded:
+            while True:
+                await self._store.retry_idempotent(end_those_of_removed, self._current.team)
+                await reloaded.take()
+
+    def routes(self) -> Routers:
+        from gateway.access import credential_routes, routes
+
+        return [routes.router, credential_routes.router]
+
+    def pages(self) -> Routers:
+        from gateway.access import pages
+
+        return [pages.router]

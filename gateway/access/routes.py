@@ -3,11 +3,13 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from gateway.core.credentials import end_those_of_removed
 from gateway.core.intake import admission
 from gateway.web.api import Body
-from gateway.web.dependencies import TheStore, TheTeam
+from gateway.web.dependencies import TheAdmin, TheStore, TheTeam
 from gateway.web.idempotency import Once
 from store.admissions import Pairing
+from store.sql import Tx
 
 router = APIRouter(prefix="/api/v1/pairing", tags=["pairing"])
 
@@ -27,7 +29,7 @@ class Revocation(Body):
 
 
 @router.get("")
-async def admissions(store: TheStore) -> Admissions:
+async def admissions(who: TheAdmin, store: TheStore) -> Admissions:
     """Who is waiting with a code, and who has been admitted."""
     return await store.run(
         lambda tx: Admissions(pending=admission.pending(tx), admitted=admission.admitted(tx))
@@ -35,13 +37,19 @@ async def admissions(store: TheStore) -> Admissions:
 
 
 @router.post("/approve")
-async def approve(approval: Approval, team: TheTeam, once: Once) -> Pairing:
+async def approve(approval: Approval, who: TheAdmin, team: TheTeam, once: Once) -> Pairing:
     """Admit the person who was given this code."""
     language = team.config.language
     return Pairing(**await once.run(admission.approve, approval.code, approval.admin, language))
 
 
 @router.post("/revoke")
-async def revoke(revocation: Revocation, once: Once) -> list[str]:
+async def revoke(revocation: Revocation, who: TheAdmin, team: TheTeam, once: Once) -> list[str]:
     """Stop hearing a person or group, or withdraw a code."""
-    return list(await once.run(admission.revoke, revocation.who))
+
+    def remove(tx: Tx) -> list[str]:
+        revoked = admission.revoke(tx, revocation.who)
+        end_those_of_removed(tx, team)
+        return revoked
+
+    return list(await once.run(remove))

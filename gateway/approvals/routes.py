@@ -1,17 +1,19 @@
-"""What waits for a person, and the operator's answers."""
+"""What waits for a person, and answers that are given outside the chat."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from crewgate.phrases import Reason
-from gateway.chat.routes import OPERATOR
+from crewgate.message import INTERNAL, Address
+from gateway.core.principals import Principal
 from gateway.web.api import Body, Limit
-from gateway.web.dependencies import TheAttend, TheStore, TheTeam
+from gateway.web.dependencies import TheAttend, TheMember, TheStore, TheTeam
 from gateway.web.idempotency import Once
+from gateway.web.members import open_questions
 from gateway.workflows.routes import attend_run
 from orchestration import questions
+from orchestration.crew import Crew
 from orchestration.questions import Answerer, Question
 from orchestration.workflows.state import Run
 from store import runs, tasks
@@ -19,8 +21,8 @@ from store.sql import LAST_ID, Tx
 
 router = APIRouter(prefix="/api/v1/questions", tags=["questions"])
 
-_OPERATOR = Answerer(OPERATOR.name)
-_OPERATOR_IN_CHATS = Reason(OPERATOR.name, "控制台用户")
+
+_NOWHERE = Address(INTERNAL, "", "no chat")
 
 
 class Questions(BaseModel):
@@ -39,20 +41,22 @@ class QuestionAnswer(Body):
 
 @router.get("")
 async def waiting(
+    who: TheMember,
     store: TheStore,
     after: Annotated[int, Query(ge=0, lt=LAST_ID)] = 0,
     limit: Limit = 50,
 ) -> Questions:
     """Oldest first. Pass `next` as `after` for the next page."""
-    found = await store.read(tasks.waiting_for_people, after, limit)
-    items = [questions.view(each) for each in found if each.kind == questions.QUESTION]
+    found = await store.read(open_questions, who.sees, after, limit)
+    items = [questions.view(each) for each in found]
     return Questions(items=items, next=found[-1].id if len(found) == limit else None)
 
 
 @router.get("/{number}")
-async def one(number: int, store: TheStore, team: TheTeam) -> WholeQuestion:
+async def one(number: int, who: TheMember, store: TheStore, team: TheTeam) -> WholeQuestion:
     """One question, open or answered."""
-    found = await store.run(questions.find, team.crew, number, _OPERATOR)
+    crew = team.crew
+    found = await store.run(lambda tx: questions.find(tx, crew, number, _as(tx, crew, who, number)))
     return WholeQuestion(**dict(questions.view(found)), whole=questions.whole_text(found))
 
 
@@ -60,6 +64,7 @@ async def one(number: int, store: TheStore, team: TheTeam) -> WholeQuestion:
 async def answer(
     number: int,
     given: QuestionAnswer,
+    who: TheMember,
     store: TheStore,
     team: TheTeam,
     attend: TheAttend,
@@ -69,9 +74,9 @@ async def answer(
     crew, choice, text = team.crew, given.choice or "", given.text or ""
 
     def settle(tx: Tx) -> tuple[str, str | None]:
-        question = questions.find(tx, crew, number, _OPERATOR)
-        who = Answerer(crew.say(_OPERATOR_IN_CHATS))
-        questions.answer(tx, crew, question, who, choice.upper(), text)
+        answerer = _as(tx, crew, who, number)
+        question = questions.find(tx, crew, number, answerer)
+        questions.answer(tx, crew, question, answerer, choice.upper(), text)
         return question.room, runs.key_of(tx, question.origin.project)
 
     room, key = await once.run(settle)
@@ -79,3 +84,14 @@ async def answer(
         attend_run(attend, await store.read(Run.read, key))
     else:  # in a chat, its turn may be queued behind others
         attend(room, sending=True)
+
+
+def _as(tx: Tx, crew: Crew, who: Principal, number: int) -> Answerer:
+    """An admin answers from anywhere; a member, as they would in the question's chat."""
+    if who.admin:
+        return Answerer(crew.say(who.signature))
+    task = tasks.get(tx, number) if 0 < number < LAST_ID else None
+    where = questions.address_of(task) if task and task.kind == questions.QUESTION else None
+    if not (where and where.room in who.sees):
+        return Answerer(who.name, (_NOWHERE,))
+    return Answerer(who.name, (where,), who.accounts[where.channel], who.person)

@@ -13,8 +13,8 @@ from crewgate.errors import InputError, NotFoundError
 from crewgate.folders import stored_path
 from gateway.attachments import uploads
 from gateway.web.api import RowId, read_body
-from gateway.web.dependencies import TheStore, TheTeam
-from store import transcript
+from gateway.web.dependencies import TheMember, TheStore, TheTeam
+from store import history
 
 router = APIRouter(prefix="/api/v1", tags=["chat"])
 
@@ -41,10 +41,10 @@ async def upload(
 
 @router.get("/messages/{message}/files/{number}", response_class=StreamingResponse)
 async def download(
-    message: RowId, number: RowId, store: TheStore, team: TheTeam
+    message: RowId, number: RowId, who: TheMember, store: TheStore, team: TheTeam
 ) -> StreamingResponse:
     """One of a message's files, counting from 0."""
-    files = await store.read(transcript.files_of, message)
+    files = await store.read(history.files_of, who.sees, message)
     try:
         path = stored_path(team.folder.path, files[number])
         file = disk.reading(path)  # follows no link that a command may have left there

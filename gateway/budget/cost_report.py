@@ -57,7 +57,7 @@ def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
 
 async def post_cost_report(crew: Crew, task: Task, store: Store) -> None:
     whole_team = CostReportPayload.of(task).whole_team
-    found = await store.read(report, crew.config, _DAYS, None if whole_team else task.room)
+    found = await store.read(report, crew.config, _DAYS, None if whole_team else [task.room])
     await store.run(_post, task, _text(crew, found, whole_team))
 
 

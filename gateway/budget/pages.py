@@ -13,7 +13,7 @@ from agents.budget.config import show_tokens
 from crewgate.errors import NotFoundError
 from gateway.budget import routes as costs
 from gateway.observability import traces
-from gateway.web.dependencies import TheStore, TheTeam
+from gateway.web.dependencies import TheMember, TheStore, TheTeam
 from gateway.web.rendering import page
 from store.sql import Tx
 
@@ -52,12 +52,13 @@ def bars(amounts: dict[str, dict[str, float]], names: list[str], days: list[date
 @router.get("/costs")
 async def costs_page(
     request: Request,
+    who: TheMember,
     store: TheStore,
     team: TheTeam,
     days: Annotated[int, Query(ge=1, le=366)] = 30,
     by: Literal["agent", "model"] = "agent",
 ) -> Response:
-    spent = await costs.spent(store, team, days)
+    spent = await costs.spent(who, store, team, days)
     today = datetime.now(ZoneInfo(spent.timezone)).date()
     lines = spent.by_agent if by == "agent" else spent.by_model
     amounts = spent.daily_by_agent if by == "agent" else spent.daily_by_model
@@ -72,7 +73,7 @@ async def costs_page(
         found = []
         for line in spent.by_request[:_DEAREST]:
             with suppress(NotFoundError):  # retention may have removed it
-                found.append(traces.summary(tx, line.name))
+                found.append(traces.summary(tx, line.name, who.sees))
         return found
 
     return await page(

@@ -6,9 +6,9 @@ from pydantic import Field, JsonValue
 from agents.memory.values import as_text
 from crewgate.errors import InputError
 from crewgate.message import LOCAL, Address
-from gateway.chat.routes import LONGEST_TEXT, OPERATOR, find_agent
+from gateway.chat.routes import LONGEST_TEXT, find_agent
 from gateway.web.api import Body
-from gateway.web.dependencies import TheAttend, TheTeam
+from gateway.web.dependencies import TheAdmin, TheAttend, TheTeam
 from gateway.web.idempotency import Once
 from store import tasks, transcript
 from store.sql import Tx
@@ -30,7 +30,7 @@ class AgentRunInput(Body):
 
 @router.post("", status_code=202)
 async def start_run(
-    agent: str, given: AgentRunInput, team: TheTeam, attend: TheAttend, once: Once
+    agent: str, given: AgentRunInput, who: TheAdmin, team: TheTeam, attend: TheAttend, once: Once
 ) -> dict[str, str]:
     """Give an agent a task outside any chat. Follow the `request` at its `progress`."""
     agent, text = find_agent(team, agent), given.task
@@ -47,7 +47,7 @@ async def start_run(
         if not tasks.of_request(tx, given.request):
             tasks.start(
                 tx,
-                Origin(address, address.room, OPERATOR, source=tasks.API),
+                Origin(address, address.room, who.sender, source=tasks.API),
                 turns=team.config.limits.turns_per_request,
                 request=given.request,
                 agent=agent,

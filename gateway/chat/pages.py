@@ -3,12 +3,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
 
 from agents.models.providers import SCRIPT
 from gateway.attachments.routes import PICTURES
 from gateway.chat import routes as chat
+from gateway.core.principals import Admin
 from gateway.web.api import Before
-from gateway.web.dependencies import TheIntake, TheStore, TheTeam
+from gateway.web.dependencies import TheIntake, TheMember, TheStore, TheTeam
 from gateway.web.rendering import page
 from store import tasks
 
@@ -20,6 +22,7 @@ _MAX_OPEN = 50  # of a chat's tasks, in search of those at work
 @router.get("/")
 async def chat_page(
     request: Request,
+    who: TheMember,
     store: TheStore,
     team: TheTeam,
     intake: TheIntake,
@@ -27,12 +30,14 @@ async def chat_page(
     name: Annotated[str, Query(alias="chat", max_length=200)] = "",
     before: Before = 0,
 ) -> Response:
+    if not isinstance(who, Admin):  # whoever writes in these chats does so as an admin
+        return RedirectResponse("/search", 303)
     config = team.config
     agent = chat.find_agent(team, agent) if agent else ""
     room = chat.local_address(agent, name).room
     open_tasks, _ = await store.read(tasks.some_open_in, room, _MAX_OPEN)
     at_work = [task for task in open_tasks if task.state in tasks.ACTIVE and task.agent][:8]
-    found = await chat.read_chat(store, team, agent, name, before)
+    found = await chat.read_chat(who, store, team, agent, name, before)
     latest = {message.slot or message.id: message for message in reversed(found.items)}
     models = {model for each in config.agents for model in each.models[:1]}
     return await page(

@@ -7,12 +7,12 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from crewgate.errors import InputError, NotFoundError
-from crewgate.message import LOCAL, LOCAL_CHAT, Address, Button, Inbound, Sender
+from crewgate.message import LOCAL, LOCAL_CHAT, Address, Button, Inbound
 from crewgate.schema import nearest
 from gateway.attachments import uploads
 from gateway.team.loading import Team
 from gateway.web.api import Before, Body, Limit, Page
-from gateway.web.dependencies import TheAttend, TheIntake, TheStore, TheTeam
+from gateway.web.dependencies import TheAdmin, TheAttend, TheIntake, TheStore, TheTeam
 from gateway.web.idempotency import Once
 from orchestration.questions import QUESTION
 from store import history, transcript
@@ -20,7 +20,6 @@ from store.sql import LAST_ID, Tx
 
 router = APIRouter(prefix="/api/v1", tags=["chat"])
 
-OPERATOR = Sender("operator", "Operator")
 LONGEST_TEXT = 1_000_000
 MAX_FILES = 10
 
@@ -76,7 +75,7 @@ def local_address(agent: str | None, chat: str) -> Address:
 
 @router.post("/chat")
 async def say(
-    said: ChatInput, team: TheTeam, intake: TheIntake, attend: TheAttend, once: Once
+    said: ChatInput, who: TheAdmin, team: TheTeam, intake: TheIntake, attend: TheAttend, once: Once
 ) -> Accepted:
     """Say something in the team room, or to one agent. Returns once it is stored."""
     if not (said.text.strip() or said.files):
@@ -84,7 +83,7 @@ async def say(
     agent = find_agent(team, said.agent) if said.agent else None
     address = local_address(agent, said.chat)
     files = tuple(uploads.attachment(team.folder, upload) for upload in said.files)
-    message = Inbound(address, uuid.uuid4().hex, OPERATOR, said.text, attachments=files)
+    message = Inbound(address, uuid.uuid4().hex, who.sender, said.text, attachments=files)
 
     def accept(tx: Tx) -> Accepted:
         arrival = intake.accept_message(tx, message, agent, steers=said.steer)
@@ -100,6 +99,7 @@ async def say(
 
 @router.get("/chat")
 async def read_chat(
+    who: TheAdmin,
     store: TheStore,
     team: TheTeam,
     agent: str = "",

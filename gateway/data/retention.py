@@ -51,13 +51,16 @@ class Retention(Capability):
             await asyncio.sleep(_ROUND_SECONDS)
 
     async def sweep(self, cutoff: float) -> None:
-        from store import retention
+        from store import retention, search_index
 
         store = self._store
         for step in retention.STEPS:
             after: int | None = 0
             while after is not None:
                 after = await store.retry_idempotent(step, after, cutoff)
+        for block in range(await store.read(search_index.indexed_until) // search_index.BLOCK + 1):
+            for change in await store.read(search_index.of_deleted, block):
+                await store.retry_idempotent(search_index.apply, change)
         for kind in retention.LEFTOVERS:
             dropped = True
             while dropped:

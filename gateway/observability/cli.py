@@ -32,6 +32,7 @@ def trace(
 def console(directory: Dir = None) -> None:
     """Print a link that signs in to the running gateway's console."""
     from gateway.team.folder import Folder, FolderBusy
+    from gateway.team.settings import ProcessSettings
     from gateway.web.session_tokens import sign_in_link
 
     (folder := Folder.find(directory)).require_team()
@@ -40,7 +41,8 @@ def console(directory: Dir = None) -> None:
             pass
     except FolderBusy:
         if folder.url_file.is_file():
-            return typer.echo(sign_in_link(folder.url_file.read_text(), folder.token()))
+            address = ProcessSettings.of(folder).address_for_links(folder)
+            return typer.echo(sign_in_link(address, folder.token()))
     raise CrewgateError(f"No gateway is running on {folder.path}. Start it with `crewgate serve`.")
 
 

@@ -8,10 +8,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
+from gateway.web.members import withheld
 from store import history, receipts, tasks, transcript
 from store.calls import CallRow
 from store.journal_entries import ResponseEntry, ResultEntry
 from store.sql import Tx
+from store.visibility import Visible
 
 State = Literal["working", "waiting", "done", "failed", "stopped"]
 
@@ -97,6 +99,9 @@ class Step(Usage):
 
 class Trace(Summary):
     currency: str
+    withheld: bool = Field(
+        default=False, description="For a member: texts that their chats do not show are left out."
+    )
     decisions: list[Decision]
     undelivered: list[str] = Field(description="For each post that is stuck, the reason.")
     tasks: list[Step] = Field(description="Each task is followed by those below it.")
@@ -121,15 +126,29 @@ def state_in(tx: Tx, tree: Sequence[history.TaskOutline]) -> State:
     return state
 
 
-def summary(tx: Tx, request: str) -> Summary:
-    if tree := history.outline(tx, request):
-        opening = history.opening(tx, tree[0].id)
+def outline(tx: Tx, request: str, sees: Visible) -> list[history.TaskOutline]:
+    """Of work that was asked for in another chat, a member sees only what it posted in theirs."""
+    tree = history.outline(tx, request)
+    return [task for task in tree if task.room in sees] if tree and tree[0].room in sees else []
+
+
+def posts(tx: Tx, request: str, sees: Visible, after: int = 0) -> list[transcript.Message]:
+    return [row for row in transcript.of_request(tx, request, after) if row.room in sees]
+
+
+def summary(tx: Tx, request: str, sees: Visible) -> Summary:
+    """A request that may not be seen gets the same answer as one that does not exist."""
+    if tree := outline(tx, request, sees):
+        if sees.everything or tree[0].message:
+            opening = history.opening(tx, tree[0].id)
+        else:  # its input is a prompt or an event's payload
+            opening = history.excerpt(tx, next((m.id for m in posts(tx, request, sees)), None))
         room, began = tree[0].room, tree[0].created_at
         ended = max(task.ended_at or tx.now for task in tree)
-    elif messages := transcript.of_request(tx, request):  # a command, or it woke nobody
+    elif messages := posts(tx, request, sees):  # a command, or it woke nobody
         opening = history.excerpt(tx, messages[0].id)
         room, began, ended = messages[0].room, messages[0].at, messages[0].at
-    elif copies := history.event_receipts(tx, request):
+    elif copies := sees.everything and history.event_receipts(tx, request):
         opening = history.Excerpt("", "")
         room, began, ended = copies[0].room, copies[0].at, copies[0].at
     else:
@@ -143,7 +162,7 @@ def summary(tx: Tx, request: str) -> Summary:
         agents=list(dict.fromkeys(task.agent for task in tree if task.agent)),
         at=began,
         seconds=ended - began,
-        **history.usage(tx, request)._asdict(),
+        **(history.usage(tx, request)._asdict() if tree or sees.everything else {}),
     )
 
 
@@ -152,20 +171,47 @@ def decision(receipt: receipts.Receipt, said: history.Excerpt | None = None) -> 
     return Decision.model_validate(receipt._asdict() | shown)
 
 
-def trace(tx: Tx, request: str, currency: str) -> Trace:
-    head = summary(tx, request)
+def trace(tx: Tx, request: str, currency: str, sees: Visible) -> Trace:
+    head = summary(tx, request, sees)
     copies = history.event_receipts(tx, request) + [
         copy
-        for message in transcript.of_request(tx, request)
+        for message in posts(tx, request, sees)
         if message.role not in ("agent", "notice")
         for copy in receipts.of_message(tx, message.id)
     ]
-    return Trace(
+    whole = Trace(
         **dict(head),
         currency=currency,
         decisions=list(map(decision, copies)),
         undelivered=history.why_unsent(tx, request),
         tasks=steps(tx, request),
+    )
+    return whole if sees.everything else _for_member(tx, whole, sees)
+
+
+def _for_member(tx: Tx, whole: Trace, sees: Visible) -> Trace:
+    """Who worked, for how long and at what cost. Its only texts are those of their chats."""
+    seen = {task.id: task for task in outline(tx, whole.id, sees)}
+    said = posts(tx, whole.id, sees)
+
+    def step(task: Step) -> Step:
+        asked = (row.text for row in said if row.id == seen[task.id].message)
+        posted = "\n\n".join(row.text for row in said if row.task == task.id)
+        return withheld(
+            task,
+            *("kind", "sender", "agent", "state", "waits_for"),
+            input=next(asked, "") if task.parent is None else "",
+            result=posted or None,
+            calls=[withheld(call, "agent", "model", "purpose") for call in task.calls],
+            tools=[withheld(tool, "name", result=None) for tool in task.tools],
+        )
+
+    return withheld(
+        whole,
+        *("id", "state", "room", "sender", "text", "agents", "currency"),
+        withheld=True,
+        decisions=[each for each in whole.decisions if each.room in sees],
+        tasks=[step(task) for task in whole.tasks if task.id in seen],
     )
 
 

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from gateway.access import routes as pairing
 from gateway.platforms import routes as channels
 from gateway.web.api import Before
-from gateway.web.dependencies import TheAccounts, TheCurrentTeam, TheStore
+from gateway.web.dependencies import TheAccounts, TheAdmin, TheCurrentTeam, TheStore
 from gateway.web.rendering import page
 from store import platform_calls
 
@@ -15,6 +15,7 @@ router = APIRouter()
 @router.get("/channels")
 async def channels_page(
     request: Request,
+    who: TheAdmin,
     current: TheCurrentTeam,
     store: TheStore,
     accounts: TheAccounts,
@@ -26,6 +27,6 @@ async def channels_page(
         reload_error=current.reload_error,
         metered=await store.read(platform_calls.this_month),
         accounts=await channels.account_health(accounts),
-        admissions=await pairing.admissions(store),
+        admissions=await pairing.admissions(who, store),
         undelivered=await channels.list_undelivered(store, before),
     )

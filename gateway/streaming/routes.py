@@ -2,18 +2,32 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import lru_cache
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import StringConstraints
 
+from crewgate.errors import ForbiddenError
+from gateway.core import credentials
 from gateway.core.changes import Changes
+from gateway.core.principals import Principal
 from gateway.streaming.live_previews import DRAFT, LivePreviews
-from gateway.web.dependencies import TheChanges, provided
-from store.signals import SIGNED_OUT, TOPICS, Signal
+from gateway.team.loading import Team
+from gateway.web.dependencies import (
+    ADMINS_ONLY,
+    TheChanges,
+    TheCurrentTeam,
+    TheMember,
+    TheStore,
+    provided,
+)
+from store import history
+from store.signals import REQUEST_CHANGED, ROOM_CHANGED, TOPICS, Signal
+from store.sql import Tx
 
 router = APIRouter(prefix="/api/v1", tags=["events"])
 
@@ -35,7 +49,9 @@ class EventStream(StreamingResponse):
 
 @router.get("/events", response_class=EventStream)
 async def events(
-    request: Request,
+    who: TheMember,
+    store: TheStore,
+    current: TheCurrentTeam,
     changes: TheChanges,
     previews: ThePreviews,
     watch: Annotated[
@@ -46,31 +62,52 @@ async def events(
     `key` that changed. Watch `draft:<room>` for a local room's replies as they are written."""
     parts = (each.partition(":") for each in watch)
     interests = [(TOPICS[name], key or None) for name, _, key in parts]
-    if session := request.state.session:
-        interests.append((SIGNED_OUT, session))
-    return EventStream(_stream(changes, previews, interests))
+    if not who.admin and any(topic == DRAFT for topic, _ in interests):
+        raise ForbiddenError(ADMINS_ONLY)  # only local rooms have drafts
+
+    async def shown(signals: list[Signal]) -> list[Signal]:
+        if who.admin or not signals:
+            return signals
+        return await store.read(_of_member, current.team, who, signals)
+
+    return EventStream(_stream(changes, previews, interests, shown))
+
+
+def _of_member(tx: Tx, team: Team, who: Principal, signals: list[Signal]) -> list[Signal]:
+    """The changes in their chats, which may be more than when the stream began."""
+    sees = (credentials.principal(tx, team, who.credential) or who).sees
+    return [
+        (topic, key)
+        for topic, key in signals
+        if (topic == ROOM_CHANGED and (key is None or key in sees))
+        or (topic == REQUEST_CHANGED and (key is None or history.is_seen(tx, key, sees)))
+    ]
 
 
 async def _stream(
-    changes: Changes, previews: LivePreviews, interests: list[Signal]
+    changes: Changes,
+    previews: LivePreviews,
+    interests: list[Signal],
+    shown: Callable[[list[Signal]], Awaitable[list[Signal]]],
 ) -> AsyncIterator[str]:
     with (
         changes.watch(*interests[0], also=interests) as changed,
         previews.watching(*(key for topic, key in interests if topic == DRAFT and key)),
     ):
         yield "event: ready\ndata: {}\nretry: 1000\n\n"
+        last_sent = time.monotonic()
         while not changes.closing:
             texts: list[str] = []
-            for topic, key in await changed.take_within(LONGEST_SILENCE):
-                if topic == SIGNED_OUT:
-                    return
+            for topic, key in await shown(await changed.take_within(LONGEST_SILENCE)):
                 if topic == DRAFT:
                     texts += (
                         _event(DRAFT.name, draft._asdict()) for draft in previews.in_room(key)
                     )
                 else:
                     texts.append(_change(topic.name, key or ""))
-            yield "".join(texts) or ": still here\n\n"
+            if texts or time.monotonic() - last_sent >= LONGEST_SILENCE:  # not at others' changes
+                last_sent = time.monotonic()
+                yield "".join(texts) or ": still here\n\n"
             await asyncio.sleep(_PACE)
 
 

@@ -1,5 +1,6 @@
 """The settings of this process, from `CREWGATE_*` in the environment or `.env`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
@@ -8,6 +9,7 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from crewgate.errors import InputError
+from crewgate.schema import Url
 from crewgate.variables import read_env_file
 from gateway.team.folder import Folder
 
@@ -27,6 +29,7 @@ class ProcessSettings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=0, le=65535)
+    public_url: Url | None = None
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
 
@@ -56,6 +59,14 @@ class ProcessSettings(BaseSettings):
             raise InputError("CREWGATE_REDIS_URL needs a PostgreSQL in CREWGATE_DATABASE_URL.")
         if role != "all" and not self.redis_url:
             raise InputError(f"--role {role} needs CREWGATE_DATABASE_URL and CREWGATE_REDIS_URL.")
+
+    def address_for_links(self, folder: Folder) -> str:
+        """Where people reach the console."""
+        if self.public_url:
+            return self.public_url.rstrip("/")
+        with suppress(OSError):
+            return folder.url_file.read_text()
+        return f"http://{self.host}:{self.port}"
 
     def database(self, folder: Folder) -> str:
         if self.database_url:

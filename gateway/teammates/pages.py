@@ -5,11 +5,12 @@ from fastapi import APIRouter, Request, Response
 from channels import channel_names
 from crewgate.message import LOCAL, ChatKind
 from gateway.requests import routes as requests
+from gateway.requests.search import SearchFilters
 from gateway.routing_checks.routes import RouteProbe, route
 from gateway.teammates import routes as agents
 from gateway.teammates.diagram import team_diagram
 from gateway.web.api import Skip
-from gateway.web.dependencies import TheStore, TheTeam
+from gateway.web.dependencies import TheAdmin, TheStore, TheTeam
 from gateway.web.rendering import page
 
 router = APIRouter()
@@ -48,8 +49,12 @@ async def team_page(
 
 
 @router.get("/team/{name}")
-async def agent_page(name: str, request: Request, store: TheStore, team: TheTeam) -> Response:
+async def agent_page(
+    name: str, request: Request, who: TheAdmin, store: TheStore, team: TheTeam
+) -> Response:
     agent = await agents.describe(name, store, team)
     status = next(each for each in await agents.statuses(store, team) if each.id == agent.id)
-    recent = await requests.list_requests(store, agent=agent.id, limit=5)
+    recent = await requests.list_requests(
+        who, store, team, SearchFilters(), agent=agent.id, limit=5
+    )
     return await page(request, "teammates/agent", agent=agent, duty=status, recent=recent.items)

@@ -12,6 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from crewgate.json_reader import well_formed
 from gateway.core.capability import Capability
+from gateway.core.changes import Changes
+from gateway.team.loading import CurrentTeam
 from gateway.web import errors
 from gateway.web.dependencies import CLOSED_BY_DEFAULT
 from gateway.web.guard import Guard
@@ -111,5 +113,7 @@ def build_api(capabilities: Sequence[Capability], parts: Mapping[type, Any], tok
     app.router.default = _Console(app, capabilities)
     open_routes = (route for router in open_routers for route in router.routes)
     open_paths = [route.path_regex for route in open_routes if isinstance(route, APIRoute)]
-    app.add_middleware(Guard, store=parts[Store], token=token, open_paths=open_paths)
+    app.add_middleware(
+        Guard, parts[Store], parts[CurrentTeam], parts[Changes], token=token, open_paths=open_paths
+    )
     return app

@@ -7,13 +7,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
+from crewgate.errors import CrewgateError
 from gateway.core.capability import Capability
 from gateway.web import errors, reference
-from gateway.web.dependencies import CLOSED_BY_DEFAULT, part
-from gateway.web.guard import cookie_name, wants_page
-from gateway.web.rendering import ASSETS, STATIC, page, render
+from gateway.web.dependencies import CLOSED_BY_DEFAULT, TheMember, TheStore
+from gateway.web.rendering import ASSETS, STATIC, View, page, render
+from gateway.web.sign_in import cookie_name, wants_page
 from store import console_sessions
-from store.engine import Store
 
 
 class _Assets(StaticFiles):
@@ -27,13 +27,16 @@ async def _explain(request: Request, error: Exception) -> Response:
     if not wants_page(request):
         return await errors.answer(request, error)
     status, detail = errors.explain(request, error)
+    if isinstance(error, CrewgateError):
+        detail = error.reason(View(request).language)
     if status == 503:  # the menu's badges would need the database
         return render(request, "error", status=status, detail=detail)
     return await page(request, "error", status=status, detail=detail)
 
 
-async def _sign_out(request: Request) -> Response:
-    await part(request, Store).run(console_sessions.end, request.state.session)
+async def _sign_out(request: Request, who: TheMember, store: TheStore) -> Response:
+    if request.state.by_cookie:
+        await store.run(console_sessions.end, who.credential)
     (response := RedirectResponse("/", 303)).delete_cookie(cookie_name(request))
     return response
 
@@ -45,6 +48,6 @@ def build_console(api: FastAPI, capabilities: Iterable[Capability]) -> FastAPI:
         app.add_exception_handler(kind, _explain)
     for router in (*(router for each in capabilities for router in each.pages()), reference.router):
         app.include_router(router)
-    app.add_route("/sign-out", _sign_out, methods=["POST"])
+    app.add_api_route("/sign-out", _sign_out, methods=["POST"])
     app.mount(ASSETS, _Assets(directory=STATIC))
     return app

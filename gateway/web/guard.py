@@ -2,23 +2,27 @@
 
 import asyncio
 import re
-import zlib
 from collections.abc import Sequence
-from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from contextlib import suppress
+from urllib.parse import quote, urlsplit
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from channels.webhooks import same
-from gateway.core.principals import OPERATOR
+from gateway.core import credentials
+from gateway.core.cancelling import cancel_all
+from gateway.core.changes import Changes, Watch
+from gateway.core.principals import OPERATOR, Principal
+from gateway.team.loading import CurrentTeam
 from gateway.web import session_tokens
 from gateway.web.errors import LARGEST_BODY, TOO_LARGE, is_openai, problem
-from store import console_sessions
+from gateway.web.sign_in import SIGN_IN, SignIn, cookie_name, refusal, sign_in_page, wants_page
+from store.console_sessions import Kind
 from store.engine import Store, StoreUnavailable
+from store.signals import SIGNED_OUT, TEAM_RELOADED
 
-SIGN_IN = "/sign-in"
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -30,53 +34,96 @@ _HEADERS = {
     b"cross-origin-resource-policy": b"same-origin",
     b"cache-control": b"no-store",
 }
+_RECHECK_SECONDS = 60.0  # a session also ends by expiring, which sends no signal
 _READS = ("GET", "HEAD", "OPTIONS")
-_LONGEST_FORM = 8192
-_HOW = "Send `Authorization: Bearer <token>`, with CREWGATE_TOKEN or what is in .crewgate/token."
-
-
-def wants_page(request: Request) -> bool:
-    return "text/html" in request.headers.get("accept", "")
-
-
-def cookie_name(request: Request) -> str:
-    """Browsers share cookies between ports, and one machine may run several gateways."""
-    return f"crewgate-{zlib.crc32(request.headers.get('host', '').encode()):08x}"
 
 
 class Guard:
+    """Puts the caller in `request.state.who`, and lets nobody else through."""
+
     def __init__(
-        self, app: ASGIApp, store: Store, token: str, open_paths: Sequence[re.Pattern[str]]
+        self,
+        app: ASGIApp,
+        store: Store,
+        current: CurrentTeam,
+        changes: Changes,
+        token: str,
+        open_paths: Sequence[re.Pattern[str]],
     ):
         self._app, self._store, self._token, self._open_paths = app, store, token, open_paths
+        self._current, self._changes = current, changes
+        self._sign_in = SignIn(store, current, token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if any(pattern.match(scope["path"]) for pattern in self._open_paths):
             return await self._app(scope, receive, send)
+        began = ended = False
 
         async def send_with_policy(message: Message) -> None:
+            nonlocal began, ended
             if message["type"] == "http.response.start":
                 own = dict(headers := message.get("headers", []))
                 message["headers"] = [*headers, *(h for h in _HEADERS.items() if h[0] not in own)]
+            began, ended = True, "status" not in message and not message.get("more_body")
             await send(message)
 
         request = Request(scope, receive)
-        request.state.who = None
-        try:
-            answer = await self._intercept(request) or self._app
-        except StoreUnavailable as outage:  # so nobody can tell whether the session has ended
-            answer = problem(request, 503, str(outage))
-            if wants_page(request):
-                answer = await _sign_in_page(request, 503, away=True)
-        return await answer(scope, receive, send_with_policy)
+        credential, kind = self._credential(request)
+        with self._changes.watch(SIGNED_OUT, credential, also=[(TEAM_RELOADED, None)]) as changed:
+            try:
+                if credential:
+                    request.state.who = await self._principal(credential, kind)
+                answer = await self._intercept(request)
+            except StoreUnavailable as outage:  # so nobody can tell whether the session has ended
+                answer = problem(request, 503, str(outage))
+                if wants_page(request):
+                    answer = await sign_in_page(request, 503, away=True)
+            # A write is never cut short, but a stream or a wait ends with its caller's rights.
+            if answer or not (credential and (request.method in _READS or is_openai(request))):
+                return await (answer or self._app)(scope, receive, send_with_policy)
+            serving = asyncio.ensure_future(self._app(scope, receive, send_with_policy))
+            losing = asyncio.ensure_future(self._rights_change(request.state.who, changed))
+            try:
+                await asyncio.wait([serving, losing], return_when=asyncio.FIRST_COMPLETED)
+                if serving.done():
+                    return serving.result()
+            finally:
+                await cancel_all([serving, losing])
+        if not began:
+            return await (await refusal(request, "/", tried=False))(
+                scope, receive, send_with_policy
+            )
+        return None if ended else await send({"type": "http.response.body"})
+
+    def _credential(self, request: Request) -> tuple[str, Kind | None]:
+        """The digest of the API token or the session, which is yet to be looked up."""
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        bearer = given.strip() if scheme.lower() == "bearer" else ""
+        request.state.who, request.state.by_cookie = None, False
+        if bearer and same(bearer, self._token):
+            request.state.who = OPERATOR
+            return "", None
+        if bearer.startswith(credentials.TOKEN_PREFIX):
+            return credentials.digest(bearer), "token"
+        cookie = request.cookies.get(cookie_name(request), "")
+        request.state.by_cookie = session_tokens.is_valid(cookie, self._token, "session")
+        return credentials.digest(cookie) if request.state.by_cookie else "", "session"
+
+    async def _principal(self, credential: str, kind: Kind | None = None) -> Principal | None:
+        return await self._store.read(credentials.principal, self._current.team, credential, kind)
+
+    async def _rights_change(self, who: Principal, changed: Watch) -> None:
+        """Returns once they have, or once nobody can tell."""
+        with suppress(StoreUnavailable):
+            while True:
+                await changed.take_within(_RECHECK_SECONDS)
+                now = await self._principal(who.credential)
+                if not (now and now.admin == who.admin and now.accounts == who.accounts):
+                    return
 
     async def _intercept(self, request: Request) -> Response | None:
-        token, path = self._token, request.scope["path"]
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        by_header = scheme.lower() == "bearer" and same(given.strip(), token)
-        request.state.session = "" if by_header else await self._session(request)
-        known = by_header or bool(request.state.session)
-        request.state.who = OPERATOR if known else None
+        path, query, known = request.scope["path"], request.query_params, bool(request.state.who)
+        by_header = known and not request.state.by_cookie
         signing_in = request.method == "POST" and path == SIGN_IN
 
         if request.method not in _READS and not (by_header and is_openai(request)):
@@ -84,82 +131,21 @@ class Guard:
             if (known or signing_in) and _is_foreign(request, must_say):
                 return problem(request, 403, "This request came from another site.")
         if signing_in:
-            form = await _small_form(request)
-            return await self._sign_in(
-                request, form.get("token", "").strip(), form.get("next", "/")
-            )
-        if request.method == "GET" and path == "/" and "token" in request.query_params:
-            if known:
+            return await self._sign_in.submit(request)
+        if path == SIGN_IN and "link" in query:
+            return await self._sign_in.show_personal_link(request, query["link"])
+        if request.method == "GET" and path == "/" and "token" in query:
+            if known and request.state.who.admin:
                 return RedirectResponse("/", 303)
-            return await self._open_link(request, request.query_params["token"])
+            return await self._sign_in.show_printed_link(request, query["token"])
         if path == SIGN_IN and wants_page(request):  # where a mistyped token leaves the browser
             return RedirectResponse("/", 303)
         if not known:
-            query = request.scope["query_string"].decode("latin-1")
-            return await _refusal(request, f"{quote(path)}?{query}".removesuffix("?"), tried=False)
+            asked = request.scope["query_string"].decode("latin-1")
+            return await refusal(request, f"{quote(path)}?{asked}".removesuffix("?"), tried=False)
         if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
             return problem(request, 413, TOO_LARGE)
         return None
-
-    async def _session(self, request: Request) -> str:
-        """The id of the cookie's session; "" if it has none, or that has ended."""
-        cookie = request.cookies.get(cookie_name(request), "")
-        if not session_tokens.is_valid(cookie, self._token, "session"):
-            return ""
-        session = session_tokens.digest(cookie)
-        return session if await self._store.read(console_sessions.is_open, session) else ""
-
-    async def _open_link(self, request: Request, link: str) -> Response:
-        """A link shows a button, since previews and browsers fetch links that nobody has opened."""
-        store = self._store
-        if not session_tokens.is_valid(link, self._token, "link"):
-            return await self._sign_in(request, link, "/")  # it may be the token itself
-        if await store.read(console_sessions.is_link_used, session_tokens.digest(link)):
-            return await _refusal(request, "/", tried=True)
-        return await _sign_in_page(request, 200, link=link)
-
-    async def _sign_in(self, request: Request, given: str, then: str) -> Response:
-        token, lifetime = self._token, session_tokens.LIFETIME["session"]
-        link = (
-            session_tokens.digest(given) if session_tokens.is_valid(given, token, "link") else None
-        )
-        cookie = session_tokens.issue(token, "session")
-        if not (link or same(given, token)) or not await self._store.run(
-            console_sessions.begin, session_tokens.digest(cookie), link, lifetime
-        ):
-            return await _refusal(request, then, tried=True)
-        if replaced := request.state.session:
-            await self._store.run(console_sessions.end, replaced)
-        response = RedirectResponse("/" + quote(then.lstrip("/"), safe="/?=&%+"), 303)
-        response.set_cookie(
-            cookie_name(request),
-            cookie,
-            max_age=lifetime,
-            httponly=True,
-            samesite="lax",
-            secure="https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto")),
-        )
-        return response
-
-
-async def _sign_in_page(request: Request, status: int, **values: Any) -> Response:
-    def page() -> Response:
-        from gateway.web.rendering import sign_in_page
-
-        return sign_in_page(request, status, **values)
-
-    return await asyncio.to_thread(page)
-
-
-async def _refusal(request: Request, then: str, tried: bool) -> Response:
-    if wants_page(request):
-        response = await _sign_in_page(request, 401, then=then, tried=tried)
-    elif "authorization" in request.headers:
-        response = problem(request, 401, f"That is not the token. {_HOW}")
-    else:
-        response = problem(request, 401, _HOW)
-    response.headers["www-authenticate"] = "Bearer"
-    return response
 
 
 def _is_foreign(request: Request, must_say: bool) -> bool:
@@ -171,11 +157,3 @@ def _is_foreign(request: Request, must_say: bool) -> bool:
         return urlsplit(origin).netloc != request.headers.get("host")
     except ValueError:
         return True
-
-
-async def _small_form(request: Request) -> dict[str, str]:
-    body = b""
-    async for chunk in request.stream():
-        if len(body := body + chunk) > _LONGEST_FORM:
-            return {}
-    return dict(parse_qsl(body.decode(errors="replace")))

@@ -23,6 +23,7 @@ from gateway.team.loading import CurrentTeam
 from gateway.web import text
 from gateway.web.dependencies import part
 from gateway.web.guard import POLICY
+from gateway.web.members import open_questions
 from routing.mentions import NameIndex
 from store import history
 from store.engine import Store
@@ -69,10 +70,14 @@ class View:
         team = part(request, CurrentTeam).team
         self.config, self._request = team.config, request
         self.who: Principal | None = request.state.who
+        self.is_admin = bool(self.who and self.who.admin)
         chosen: dict[str, Language] = {"en": "en", "zh": "zh"}
-        self.language = chosen.get(
-            request.cookies.get("crewgate-language", ""), self.config.language
-        )
+        # Before signing in there is no menu, so the address or the browser says which.
+        asked = request.query_params.get("language", "") if self.who is None else ""
+        usual = self.config.language
+        if self.who is None and request.headers.get("accept-language", "").startswith("zh"):
+            usual = "zh"
+        self.language = chosen.get(asked or request.cookies.get("crewgate-language", ""), usual)
         self._names = team.crew.router.names
         self._hues = {agent: index % text.HUES for index, agent in enumerate(self.config.by_id)}
 
@@ -131,13 +136,17 @@ def render(request: Request, name: str, *, status: int = 200, **values: Any) -> 
     return HTMLResponse(html.encode(errors="replace"), status)
 
 
-def _count_waiting(tx: Tx) -> int:
-    return history.count_held(tx) + len(admission.pending(tx))
+def _count_waiting(tx: Tx, who: Principal) -> int:
+    if who.admin:
+        return history.count_held(tx) + len(admission.pending(tx))
+    paused = (row for row in history.paused(tx, who.sees, 100) if row.waits_for != "provider")
+    return len([*open_questions(tx, who.sees, 0, 100), *paused])
 
 
 async def page(request: Request, name: str, **values: Any) -> HTMLResponse:
     """Rendered on a thread, so that a long page holds up no message."""
-    held = await part(request, Store).read(_count_waiting)
+    who: Principal = request.state.who
+    held = await part(request, Store).read(_count_waiting, who)
     accounts = part(request, Accounts)
     down = sum(bool(line.error and not line.up) for line in accounts.lines.values())
     faults = down + bool(part(request, CurrentTeam).reload_error)
@@ -150,12 +159,15 @@ def sign_in_page(
     then: str = "/",
     tried: bool = False,
     link: str = "",
+    person: str = "",
     away: bool = False,
 ) -> HTMLResponse:
     """It carries its own styles, since even those need the token."""
     nonce = secrets.token_urlsafe(12)
     values = {"then": then, "tried": tried, "link": link, "away": away, "nonce": nonce}
-    response = render(request, "sign_in", status=status, **values)
+    response = render(request, "sign_in", status=status, person=person, **values)
+    if (language := request.query_params.get("language")) in ("en", "zh"):
+        response.set_cookie("crewgate-language", language, max_age=365 * 86400)
     policy = POLICY.replace("style-src 'self'", f"style-src 'nonce-{nonce}'")
     response.headers["content-security-policy"] = policy
     return response

@@ -4,7 +4,6 @@ A pass is its expiry and a random number, signed with the token, so a new token 
 Whether a link has been used or a session has ended is in `store.console_sessions`.
 """
 
-import hashlib
 import hmac
 import secrets
 import time
@@ -25,11 +24,6 @@ def is_valid(given: str, token: str, purpose: Purpose) -> bool:
     if not (expiry.isdecimal() and len(expiry) < 12 and int(expiry) > time.time()):
         return False
     return same(given, _signed(token, purpose, given.rpartition("-")[0]))
-
-
-def digest(valid_pass: str) -> str:
-    """What is stored of a pass, so that a copy of the database signs nobody in."""
-    return hashlib.sha256(valid_pass.encode()).hexdigest()
 
 
 def sign_in_link(url: str, token: str) -> str:

@@ -8,9 +8,22 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, JsonValue
 
+from crewgate.errors import ForbiddenError, NotFoundError
+from gateway.core.principals import OPERATOR, Principal
 from gateway.web.api import Before, Body, Limit, Page
-from gateway.web.dependencies import Attend, TheAttend, TheChanges, TheStore, TheTeam
+from gateway.web.dependencies import (
+    ADMINS_ONLY,
+    Attend,
+    TheAdmin,
+    TheAttend,
+    TheChanges,
+    TheMember,
+    TheStore,
+    TheTeam,
+)
 from gateway.web.idempotency import Once
+from gateway.web.members import require_control, withheld
+from orchestration.crew import Crew
 from orchestration.cron import next_tick
 from orchestration.workflows import boards, engine, triggers, views
 from orchestration.workflows.library import read_library
@@ -47,7 +60,7 @@ class Retry(Body):
 
 
 @router.get("/workflows")
-async def definitions(team: TheTeam) -> list[WorkflowInfo]:
+async def definitions(who: TheAdmin, team: TheTeam) -> list[WorkflowInfo]:
     crew, now = team.crew, time.time()
     found = crew.part(read_library)
     out = [WorkflowInfo(name=name, title=name, error=why) for name, why in found.faults.items()]
@@ -68,6 +81,7 @@ async def definitions(team: TheTeam) -> list[WorkflowInfo]:
 @router.post("/workflows/{name}/runs")
 async def start(
     name: str,
+    who: TheAdmin,
     store: TheStore,
     team: TheTeam,
     attend: TheAttend,
@@ -77,19 +91,24 @@ async def start(
     body = body or Start()
     given = RunInput(body.input, body.trigger, started_by="operator")
     key = await once.run(lambda tx: triggers.start_workflow(tx, team.crew, name, given).key)
-    return await _carry_on(store, attend, key)
+    return await _carry_on(who, store, attend, key)
 
 
 @router.get("/runs")
 async def list_runs(
-    store: TheStore, workflow: str | None = None, before: Before = 0, limit: Limit = 50
+    who: TheMember,
+    store: TheStore,
+    workflow: str | None = None,
+    before: Before = 0,
+    limit: Limit = 50,
 ) -> Page[RunSummary]:
-    return await store.read(_page, runs.WORKFLOW, workflow, before, limit)
+    return await store.read(_page, who, runs.WORKFLOW, workflow, before, limit)
 
 
 @router.get("/runs/{key}")
 async def show_run(
     key: str,
+    who: TheMember,
     store: TheStore,
     changes: TheChanges,
     wait: Annotated[float, Query(ge=0, le=60)] = 0,
@@ -99,47 +118,60 @@ async def show_run(
 
     Without `since` it waits until the run ends or needs a person.
     """
-    found = await store.read(_summary, key)
+    found = await store.read(_summary, who, key)
     with changes.watch(REQUEST_CHANGED, found.request) as changed, suppress(TimeoutError):
         async with asyncio.timeout(wait):
             while not changes.closing:
                 changed.clear()
-                found = await store.read(_summary, key)
+                found = await store.read(_summary, who, key)
                 if found.state != "working" or since not in (None, found.updated_at):
                     break
                 await changed.wait()
                 await asyncio.sleep(_BETWEEN_LOOKS)
-    return await store.read(_view, key)
+    return await store.read(_view, who, key)
 
 
 @router.post("/runs/{key}/cancel")
-async def cancel(key: str, store: TheStore, once: Once) -> RunView:
-    await once.run(engine.cancel, key)
-    return await store.read(_view, key)
+async def cancel(key: str, who: TheMember, store: TheStore, team: TheTeam, once: Once) -> RunView:
+    await once.run(lambda tx: engine.cancel(tx, _controlled(tx, team.crew, who, key)))
+    return await store.read(_view, who, key)
 
 
 @router.post("/runs/{key}/retry")
 async def retry(
     key: str,
+    who: TheMember,
     store: TheStore,
     team: TheTeam,
     attend: TheAttend,
     once: Once,
     body: Retry | None = None,
 ) -> RunView:
-    step, cause = (body.step, Cause(reason=body.reason)) if body else (None, None)
-    await once.run(lambda tx: engine.retry(tx, team.crew, key, step, cause).key)
-    return await _carry_on(store, attend, key)
+    crew, body = team.crew, body or Retry()
+    cause = Cause("" if who.id == OPERATOR.id else who.name, body.reason)
+    if body.step and not who.admin:  # as `/workflow retry` takes none
+        raise ForbiddenError(ADMINS_ONLY)
+    await once.run(
+        lambda tx: engine.retry(tx, crew, _controlled(tx, crew, who, key), body.step, cause).key
+    )
+    return await _carry_on(who, store, attend, key)
 
 
 @router.get("/projects")
-async def list_projects(store: TheStore, before: Before = 0, limit: Limit = 50) -> Page[RunSummary]:
-    return await store.read(_page, runs.PROJECT, None, before, limit)
+async def list_projects(
+    who: TheMember, store: TheStore, before: Before = 0, limit: Limit = 50
+) -> Page[RunSummary]:
+    return await store.read(_page, who, runs.PROJECT, None, before, limit)
 
 
 @router.get("/projects/{name}")
-async def show_project(name: str, store: TheStore) -> RunView:
-    return await store.read(lambda tx: _view(tx, boards.key_of(tx, name)))
+async def show_project(name: str, who: TheMember, store: TheStore) -> RunView:
+    def read(tx: Tx) -> RunView:
+        if not runs.is_seen(tx, runs.newest(tx, runs.PROJECT, name), who.sees):
+            raise NotFoundError(f"There is no project `{name}`.")
+        return _view(tx, who, boards.key_of(tx, name))
+
+    return await store.read(read)
 
 
 def attend_run(attend: Attend, run: Run) -> None:
@@ -147,19 +179,42 @@ def attend_run(attend: Attend, run: Run) -> None:
     attend(run.task.room, request=run.task.request, sending=True)
 
 
-async def _carry_on(store: Store, attend: Attend, key: str) -> RunView:
+async def _carry_on(who: Principal, store: Store, attend: Attend, key: str) -> RunView:
     attend_run(attend, run := await store.read(Run.read, key))
-    return await store.read(_view, run.key)
+    return await store.read(_view, who, run.key)
 
 
-def _view(tx: Tx, key: str) -> RunView:
-    return views.view(tx, Run.read(tx, key))
+def _seen(tx: Tx, who: Principal, key: str) -> Run:
+    if not runs.is_seen(tx, key, who.sees):
+        raise NotFoundError(f"There is no run `{key}`.")
+    return Run.read(tx, key)
 
 
-def _summary(tx: Tx, key: str) -> RunSummary:
-    return views.summary(tx, Run.read(tx, key))
+def _controlled(tx: Tx, crew: Crew, who: Principal, key: str) -> str:
+    require_control(crew, who, _seen(tx, who, key).task.origin)
+    return key
 
 
-def _page(tx: Tx, kind: str, name: str | None, before: int, limit: int) -> Page[RunSummary]:
-    rows = runs.page(tx, kind, name, before, limit + 1)
+def _view(tx: Tx, who: Principal, key: str) -> RunView:
+    """A member gets its shape and progress. What was posted is in their chat."""
+    whole = views.view(tx, _seen(tx, who, key))
+    if who.admin:
+        return whole
+    shape = ("id", "kind", "agents", "status", "blocked_by", "verdict", "tasks")
+    return withheld(
+        whole,
+        *("id", "kind", "name", "title", "request", "state", "started_by", "edges"),
+        steps=[withheld(step, *shape) for step in whole.steps],
+        questions=[each for each in whole.questions if each.room in who.sees],
+    )
+
+
+def _summary(tx: Tx, who: Principal, key: str) -> RunSummary:
+    return views.summary(tx, _seen(tx, who, key))
+
+
+def _page(
+    tx: Tx, who: Principal, kind: str, name: str | None, before: int, limit: int
+) -> Page[RunSummary]:
+    rows = runs.page(tx, kind, name, before, limit + 1, who.sees)
     return Page[RunSummary].of(rows, limit, lambda row: views.summary(tx, Run(tx, row)))

@@ -8,7 +8,7 @@ from gateway.core.intake.parts import PartsPayload, input_of, payload_of
 from gateway.team.loading import Team
 from orchestration.payloads import FetchPayload
 from routing.bindings import RoutingDecision
-from store import receipts, tasks, transcript
+from store import receipts, search_index, tasks, transcript
 from store.sql import Tx
 from store.tasks import TURN, Task, TurnPayload
 
@@ -25,8 +25,10 @@ def accept(tx: Tx, team: Team, recall: Recall) -> None:
     if not (message := receipt.message):
         return
     tx.lock(receipt.room)
-    if not transcript.recall(tx, message):
+    said = transcript.asking(tx, "", message)
+    if not (said and transcript.recall(tx, message)):
         return
+    search_index.forget(tx, message, said.text)
     utterances.forget(tx, receipt.room, receipt.sender, message)
     receipts.set_tier(tx, message, RECALLED.tier)  # for our other bots' copies, which may yet come
     for task in tasks.open_in(tx, receipt.room):

@@ -1,0 +1,1 @@
+"""Finds conversations, and shows a whole chat."""
