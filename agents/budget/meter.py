@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from agents.budget.caps import Cap, caps_on
 from agents.budget.config import show_tokens
-from agents.budget.prices import TokenUsage
+from agents.budget.prices import Pricing, TokenUsage, worst_case
 from agents.config import AgentsConfig
 from agents.journal import Journal
 from agents.models.errors import AllowanceSpent, CapReached, RateLimited
@@ -69,6 +69,10 @@ class Charge:
 
 
 FREE = Charge(TokenUsage(), 0.0)
+
+
+def worst_charge(pricing: Pricing | None, most: TokenUsage, at: float) -> Charge:
+    return Charge(most, worst_case(pricing, most, at) if pricing else None)
 
 
 class Meter:

@@ -55,15 +55,9 @@ def build_model(endpoint: Endpoint, client: Any, name: str, profile: ModelProfil
     """`profile` is laid over what pydantic-ai knows of the model."""
     if endpoint.api == "anthropic":
         return _anthropic(client, name, profile)
-    if _speaks_chat_completions(endpoint):
+    if endpoint.wire_api == "openai":
         return _chat(endpoint, client, name, profile)
     return _responses(client, name, profile)
-
-
-def _speaks_chat_completions(endpoint: Endpoint) -> bool:
-    """OpenAI's newer models take tools only through its Responses API."""
-    is_openai = endpoint.base_url.startswith("https://api.openai.com/")
-    return endpoint.api not in ("anthropic", "openai-responses") and not is_openai
 
 
 def _anthropic(client: Any, name: str, profile: ModelProfile) -> Model:

@@ -1,15 +1,17 @@
 """Classifies a failed model call: what to report, and what may help."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic_ai import exceptions as errors
 from pydantic_ai.messages import ModelResponse
 
+from agents.models.errors import ContextOverflow, ModelOutage, ModelsUnavailable, RequestRefused
 from agents.models.providers import Endpoint
 from agents.models.reasoning import visible_text
-from crewgate.errors import ErrorWithReason, TaskFailed
+from crewgate.errors import ErrorWithReason, RetryLater, TaskFailed
 from crewgate.phrases import Phrase, Reason
 
 _TOO_LONG = re.compile(
@@ -123,6 +125,25 @@ def _classified(error: Exception, status: int, endpoint: Endpoint) -> Fault:
     wait = getattr(error, "retry_after", None) or body.retry_delay
     empty = isinstance(error, errors.ModelEmptyResponseError)
     return Fault(reason, "transient", wait, billable=not (declined or unsent(error)), empty=empty)
+
+
+def error_for(faults: Mapping[str, Fault]) -> RetryLater | TaskFailed:
+    """What ends a turn when these models have all failed."""
+    reason = Reason.join(fault.reason.about(name) for name, fault in faults.items())
+    kinds = {fault.kind for fault in faults.values()}
+    if "overflow" in kinds:
+        return ContextOverflow(reason)
+    outages_by_model = {
+        name: ModelOutage(f.reason, f.wait, f.status == 429 or f.wait > 0, f.account)
+        for name, f in faults.items()
+        if f.unavailable
+    }
+    # A fallback with a bad key is no reason to wait, if another model is there.
+    if "transient" in kinds or len(outages_by_model) == len(faults):
+        return ModelsUnavailable(reason, outages_by_model)
+    if "unusable" not in kinds and any(fault.refused for fault in faults.values()):
+        return RequestRefused(reason)
+    return TaskFailed(reason, retry="unusable" in kinds)
 
 
 def fault_in(response: ModelResponse, max_tokens: int, empty_is_refusal: bool) -> Fault | None:

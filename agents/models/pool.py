@@ -11,20 +11,14 @@ from typing import Any
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 
 from agents.budget import billed_failures, prices
-from agents.budget.meter import FREE, Charge, Meter
+from agents.budget.meter import FREE, Charge, Meter, worst_charge
 from agents.budget.prices import Pricing, TokenUsage
 from agents.config import Agent, AgentsConfig
 from agents.journal import Journal
 from agents.models import sizes
 from agents.models.clients import open_client
-from agents.models.errors import (
-    LONGEST_RETRY_AFTER,
-    ContextOverflow,
-    ModelOutage,
-    ModelsUnavailable,
-    RequestRefused,
-)
-from agents.models.faults import BrokenAnswer, Fault, fault_in, fault_of, unsent
+from agents.models.errors import LONGEST_RETRY_AFTER
+from agents.models.faults import BrokenAnswer, Fault, error_for, fault_in, fault_of, unsent
 from agents.models.images import PromptImage, images_to_send
 from agents.models.messages import as_messages
 from agents.models.model_call import ModelAnswer, ModelCall
@@ -43,7 +37,7 @@ _DEMOTED_SECONDS = 30.0  # after an outage, a model is tried last for this long
 _LARGEST_IMAGE = TokenUsage(input=2000, output=8400)
 _TOKENS_PER_SECOND = 32  # of audio
 _CROSS_CHECKS = 4  # enough that a provider which fails at random seldom passes them all
-_CUT_OFF = "cut off before it answered"
+CUT_OFF = "cut off before it answered"
 
 
 @dataclass(slots=True)
@@ -90,7 +84,7 @@ def _may_blame_request(fault: Fault) -> bool:
 class Models:
     def __init__(self, config: AgentsConfig, folder: Path, variables: Mapping[str, str]) -> None:
         self._config, self._folder, self._variables = config, folder, variables
-        self._meter = Meter(config)
+        self.meter = Meter(config)
         self._clients: dict[str, Any] = {}
         self._states: dict[str, ModelState] = {}
 
@@ -114,7 +108,7 @@ class Models:
 
     def window_of(self, model: str) -> int | None:
         """In tokens, if the catalogue knows it."""
-        return self._state(model).window
+        return self.state(model).window
 
     def warm_up(self) -> None:
         """Import the SDKs now rather than in the middle of someone's turn."""
@@ -129,7 +123,7 @@ class Models:
     async def ask(self, prompt: ModelCall, journal: Journal) -> ModelAnswer:
         """Answer the journal's entries. Raises `ModelsUnavailable` if a model may come back."""
         now = time.monotonic()
-        names = sorted(prompt.agent.models, key=lambda n: self._state(n).demoted_until > now)
+        names = sorted(prompt.agent.models, key=lambda n: self.state(n).demoted_until > now)
         faults: dict[str, Fault] = {}
         parked = outages.parked(journal.task)
         for name in names:
@@ -148,21 +142,7 @@ class Models:
             if outcome.kind == "overflow":
                 break
         await journal.flush()
-        reason = Reason.join(fault.reason.about(name) for name, fault in faults.items())
-        kinds = {fault.kind for fault in faults.values()}
-        if "overflow" in kinds:
-            raise ContextOverflow(reason)
-        outages_by_model = {
-            name: ModelOutage(f.reason, f.wait, f.status == 429 or f.wait > 0, f.account)
-            for name, f in faults.items()
-            if f.unavailable
-        }
-        # A fallback with a bad key is no reason to wait, if another model is there.
-        if "transient" in kinds or len(outages_by_model) == len(faults):
-            raise ModelsUnavailable(reason, outages_by_model)
-        if "unusable" not in kinds and any(fault.refused for fault in faults.values()):
-            raise RequestRefused(reason)
-        raise TaskFailed(reason, retry="unusable" in kinds)
+        raise error_for(faults)
 
     @asynccontextmanager
     async def metered(
@@ -179,7 +159,7 @@ class Models:
 
         Set the call's token counts if the provider reports them. Raises `CapReached`.
         """
-        pricing = self._state(model).pricing if cost is None else prices.flat(cost)
+        pricing = self.state(model).pricing if cost is None else prices.flat(cost)
         tokens = int(audio_seconds * _TOKENS_PER_SECOND)
         most = (
             TokenUsage(tokens, tokens // 2, audio_seconds=audio_seconds)
@@ -188,10 +168,10 @@ class Models:
         )
         call, journal = Call(purpose, model, at=time.time()), Journal(store, task, [])
         call.cost = pricing.cost(most, call.at) if pricing else None
-        if self._meter.caps_for(task, call, bool(call.cost)):
-            await self._meter.admit(journal, call, [Charge(most, call.cost)])
+        if self.meter.caps_for(task, call, bool(call.cost)):
+            await self.meter.admit(journal, call, [Charge(most, call.cost)])
         try:
-            async with self._meter.record_if_slow(journal, call, lambda: call.cost):
+            async with self.meter.record_if_slow(journal, call, lambda: call.cost):
                 yield call
         except Exception as error:
             call.error = type(error).__name__
@@ -210,7 +190,7 @@ class Models:
                 call.cost = pricing.cost(used, call.at)
         finally:
             call.seconds = max(time.time() - call.at, 0)
-            await journal.commit(self._meter.settle, task, call)
+            await journal.commit(self.meter.settle, task, call)
 
     async def _cross_check(
         self,
@@ -240,7 +220,7 @@ class Models:
         self, name: str, prompt: ModelCall, journal: Journal, has_fallback: bool
     ) -> ModelAnswer | Fault:
         """One model, asked again in another way if it objects to streaming, length or images."""
-        state = self._state(name)
+        state = self.state(name)
         if (wait := state.retry_at - time.monotonic()) > 0:
             return Fault(
                 Reason("the provider asked us to wait", "模型服务商要求稍后再试"), "transient", wait
@@ -277,7 +257,7 @@ class Models:
     async def _call(
         self, name: str, prompt: ModelCall, journal: Journal, options: CallOptions
     ) -> ModelResponse | Fault:
-        state, budget, entries = self._state(name), prompt.agent.budget, journal.entries
+        state, budget, entries = self.state(name), prompt.agent.budget, journal.entries
         if barred := billed_failures.barred(journal.task, name):
             return barred
         call = Call(
@@ -296,24 +276,22 @@ class Models:
         def cost_of_input() -> float | None:
             return charge_for(TokenUsage(sizes.likely_tokens(prompt, entries))).cost
 
-        caps = self._meter.caps_for(journal.task, call, prices.is_paid(pricing))
+        caps = self.meter.caps_for(journal.task, call, prices.is_paid(pricing))
         if caps and (state.endpoint.name != SCRIPT or name in self._config.prices):
             most_input = sizes.most_tokens(prompt, entries, name, options.images)
             most = (TokenUsage(most_input, each) for each in options.lengths)
-            cases = [
-                Charge(m, prices.worst_case(pricing, m, call.at) if pricing else None) for m in most
-            ]
+            cases = [worst_charge(pricing, each, call.at) for each in most]
         if cases or budget.requests_per_minute:
             call.cost = None if cases else cost_of_input()
-            await self._meter.admit(journal, call, cases, budget.requests_per_minute)
+            await self.meter.admit(journal, call, cases, budget.requests_per_minute)
             length = call.output_tokens if cases else length
         try:
-            call.error = _CUT_OFF  # kept, with the reservation, if we are cancelled
+            call.error = CUT_OFF  # kept, with the reservation, if we are cancelled
             if state.endpoint.name == SCRIPT:
                 response = self._scripted_response(name, prompt.agent, entries[-1])
             else:
                 messages = as_messages(entries, name, options.images)
-                async with self._meter.record_if_slow(journal, call, cost_of_input):
+                async with self.meter.record_if_slow(journal, call, cost_of_input):
                     response = await self.remote(name).request(
                         prompt, messages, length, options.stream, options.start_timeout
                     )
@@ -338,7 +316,7 @@ class Models:
             return unusable or response
         finally:
             call.seconds = max(time.time() - call.at, 0)
-            journal.later(self._meter.settle, journal.task, call)
+            journal.later(self.meter.settle, journal.task, call)
 
     def _scripted_response(self, name: str, agent: Agent, last: Entry) -> ModelResponse:
         after = "results" if isinstance(last, InputEntry) and last.results else "message"
@@ -350,7 +328,7 @@ class Models:
         tool_calls = [ToolCallPart(tool, arguments) for tool, arguments in line.call.items()]
         return ModelResponse([TextPart(line.say), *tool_calls], provider_name=SCRIPT)
 
-    def _state(self, name: str) -> ModelState:
+    def state(self, name: str) -> ModelState:
         if name not in self._states:
             endpoint = self.endpoint(name)
             listed = None if endpoint.is_local else prices.listing(self._config, endpoint, name)
@@ -360,6 +338,6 @@ class Models:
         return self._states[name]
 
     def remote(self, name: str) -> RemoteModel:
-        state = self._state(name)
+        state = self.state(name)
         state.remote = state.remote or RemoteModel(name, state.endpoint, self.client(name))
         return state.remote

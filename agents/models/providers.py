@@ -136,6 +136,12 @@ class Endpoint:
             return "." not in host or host.endswith(_LOCAL_DOMAINS)
 
     @property
+    def wire_api(self) -> str:
+        """OpenAI's newer models take tools only through its Responses API."""
+        is_openai = self.api == "openai" and self.base_url.startswith("https://api.openai.com/")
+        return "openai-responses" if is_openai else self.api
+
+    @property
     def is_dashscope(self) -> bool:
         host = urlsplit(self.base_url).hostname or ""
         return self.dialect == "alibaba" or host.endswith(".aliyuncs.com")

@@ -12,8 +12,8 @@ from agents.models.providers import SCRIPT
 from store.journal_entries import Entry, ResponseEntry, TextEntry
 
 BYTES_PER_TOKEN = 3  # about right for Chinese and code, and cautious for English
-_IMAGE_TOKENS = 5000  # for one that the provider has scaled down to its largest size
-_TOOL_PREAMBLE = 600  # tokens that providers add to a request with tools
+IMAGE_TOKENS = 5000  # for one that the provider has scaled down to its largest size
+TOOL_PREAMBLE = 600  # tokens that providers add to a request with tools
 _FRAMING = 16  # tokens of markup around a message
 
 
@@ -52,8 +52,8 @@ def most_tokens(
     """A bound on a request's input: a token for each byte that this model has not counted yet."""
     counted, later = _last_count(entries, model)
     history = counted + sum(size_of(entry, entries[0]) for entry in later)
-    preamble = _TOOL_PREAMBLE if prompt.tools else 0
-    return prompt.size + preamble + history + _IMAGE_TOKENS * len(images)
+    preamble = TOOL_PREAMBLE if prompt.tools else 0
+    return prompt.size + preamble + history + IMAGE_TOKENS * len(images)
 
 
 def used_by(

@@ -1,0 +1,128 @@
+# How each coding agent is started. `presets.py` describes the keys.
+# $url, $token, $model, $home, $cwd and $instructions are filled in for each session.
+
+acp:
+  title: The program
+  apis:
+    openai: &openai
+      env: {OPENAI_BASE_URL: $url/v1, OPENAI_API_KEY: $token, OPENAI_MODEL: $model}
+    openai-responses: *openai
+    anthropic: &anthropic
+      env: {ANTHROPIC_BASE_URL: $url, ANTHROPIC_API_KEY: $token, ANTHROPIC_MODEL: $model}
+
+claude:
+  title: Claude Code
+  program: claude-agent-acp
+  package: "@agentclientprotocol/claude-agent-acp"
+  version: 0.117.1
+  apis: {anthropic: *anthropic}
+  settings:
+    mode: default  # it starts in `auto`, where a model approves
+    env:
+      ANTHROPIC_DEFAULT_HAIKU_MODEL: $model
+      ANTHROPIC_DEFAULT_SONNET_MODEL: $model
+      ANTHROPIC_DEFAULT_OPUS_MODEL: $model
+      CLAUDE_CODE_SUBAGENT_MODEL: $model
+      CLAUDE_CODE_ATTRIBUTION_HEADER: "0"
+      CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1"  # they call the model after the turn
+      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+      DISABLE_AUTOUPDATER: "1"
+      DISABLE_ERROR_REPORTING: "1"
+      DISABLE_TELEMETRY: "1"
+      MCP_TOOL_TIMEOUT: "3600000"
+    session_meta:
+      systemPrompt: {append: $instructions}
+      claudeCode:
+        options:
+          settingSources: []  # a repository's hooks and permissions
+          strictMcpConfig: true
+          disallowedTools:  # they run at the provider, or need a person at the terminal
+            [WebSearch, AskUserQuestion, EnterPlanMode, ExitPlanMode, CronCreate, CronDelete, CronList, ScheduleWakeup]
+
+codex:
+  title: Codex
+  program: codex-acp
+  package: "@agentclientprotocol/codex-acp"
+  version: 2.14.1
+  apis: {openai-responses: {}}
+  settings:
+    env:
+      CREWGATE_SESSION_TOKEN: $token
+      INITIAL_AGENT_MODE: agent-full-access  # our sandbox is the boundary
+      NO_BROWSER: "1"
+    files:
+      .codex/config.toml:
+        model: $model
+        model_provider: crewgate
+        model_providers:
+          crewgate:
+            name: crewgate
+            base_url: $url/v1
+            env_key: CREWGATE_SESSION_TOKEN
+            wire_api: responses
+        developer_instructions: $instructions
+        projects: {$cwd: {trust_level: untrusted}}  # a repository's settings
+        web_search: disabled
+        check_for_update_on_startup: false
+        analytics: {enabled: false}
+        feedback: {enabled: false}
+        features: {plugins: false, apps: false}
+        otel: {metrics_exporter: none}
+  guarded:
+    env: {INITIAL_AGENT_MODE: read-only}
+
+qwen:
+  title: Qwen Code
+  program: qwen
+  package: "@qwen-code/qwen-code"
+  version: 0.35.1
+  apis: {openai: *openai}
+  settings:
+    arguments: [--acp, --auth-type, openai, --approval-mode, default]
+    env: {QWEN_USAGE_STATISTICS_ENABLED: "0"}
+    files:
+      .qwen/QWEN.md: $instructions
+      .qwen/trustedFolders.json: {$cwd: DO_NOT_TRUST}
+      .qwen/settings.json:
+        security: {folderTrust: {enabled: true}}  # a repository's settings
+        general: {enableAutoUpdate: false}
+        memory: {enableManagedAutoMemory: false, enableManagedAutoDream: false}
+        tools: {exclude: [ask_user_question, enter_plan_mode, exit_plan_mode, cron_create, cron_delete, cron_list]}
+        ui: {enableFollowupSuggestions: false}
+
+opencode:
+  title: OpenCode
+  program: opencode
+  package: opencode-ai
+  version: 1.19.5
+  apis:
+    openai:
+      env: {OPENCODE_CONFIG_CONTENT: {provider: {crewgate: {npm: "@ai-sdk/openai-compatible"}}}}
+    openai-responses:
+      env: {OPENCODE_CONFIG_CONTENT: {provider: {crewgate: {npm: "@ai-sdk/openai"}}}}
+    anthropic:
+      env: {OPENCODE_CONFIG_CONTENT: {provider: {crewgate: {npm: "@ai-sdk/anthropic"}}}}
+  settings:
+    arguments: [acp]
+    files:
+      instructions.md: $instructions
+    env:
+      OPENCODE_DISABLE_PROJECT_CONFIG: "1"  # a repository's settings and plug-ins
+      OPENCODE_DISABLE_AUTOUPDATE: "1"
+      OPENCODE_DISABLE_DEFAULT_PLUGINS: "1"
+      OPENCODE_DISABLE_LSP_DOWNLOAD: "1"
+      OPENCODE_DISABLE_MODELS_FETCH: "1"
+      OPENCODE_CONFIG_CONTENT:
+        model: crewgate/$model
+        small_model: crewgate/$model
+        enabled_providers: [crewgate]
+        provider:
+          crewgate:
+            options: {baseURL: $url/v1, apiKey: $token}
+            models: {$model: {name: $model}}
+        instructions: [$home/instructions.md]
+        agent: {title: {disable: true}}
+        permission: {edit: ask, bash: ask, webfetch: ask, external_directory: allow, question: deny}
+        share: disabled
+        snapshot: false
+        experimental: {mcp_timeout: 3600000}

@@ -1,0 +1,1 @@
+"""The model proxy: it holds the key, and puts a program's calls under the caps."""

@@ -1,0 +1,156 @@
+"""A program's request to one of the three APIs, cut down to what a cap can pay for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from agents.models.providers import Endpoint
+from agents.models.sizes import IMAGE_TOKENS, TOOL_PREAMBLE
+from store.calls import Prefix
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    path: str  # after /v1
+    messages: str  # the field that holds them
+    limit: str  # the field for the longest answer
+
+
+CHAT = Api("/chat/completions", "messages", "max_tokens")
+RESPONSES = Api("/responses", "input", "max_output_tokens")
+MESSAGES = Api("/messages", "messages", "max_tokens")
+
+_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+# These choose another model or a dearer rate, or have the provider run tools or go on unwatched.
+_DROPPED = (
+    "models route fallbacks service_tier speed inference_geo background prediction n_predict "
+    "plugins web_search_options enable_search search_parameters mcp_servers container"
+)
+# These bring in text of unknown length, which the provider has stored.
+_STORED = ("previous_response_id", "conversation", "prompt")
+# Any other kind runs at the provider: outside the sandbox, and at a price of its own.
+_OWN_TOOLS = (None, "function", "custom", "namespace", "local_shell", "apply_patch", "tool_search")
+_IMAGES = ("image", "image_url", "input_image")
+_FILES = ("document", "file", "input_file", "video_url", "item_reference")
+_LEAST_THINKING = 1024
+
+
+class BadRequest(Exception):
+    """The program is told this, and the provider hears nothing."""
+
+
+class ProgramRequest:
+    def __init__(self, api: Api, raw: bytes, model: str, endpoint: Endpoint) -> None:
+        """`model` is the agent's, with its provider. Raises `BadRequest`."""
+        try:
+            body = from_json(raw)
+        except ValueError as error:
+            raise BadRequest(f"the request is not JSON: {error}") from None
+        if not isinstance(body, dict) or not isinstance(body.get(api.messages), list | str):
+            raise BadRequest(f"the request needs `{api.messages}`")
+        name = model.partition("/")[2]
+        if (body.get("model") or name) not in (name, model):
+            raise BadRequest(f"this agent may use only the model `{name}`")
+        if any(body.get(field) not in (None, 1) for field in ("n", "best_of")):
+            raise BadRequest("ask for one answer at a time")
+        if stored := next(filter(body.get, _STORED), None):
+            raise BadRequest(f"`{stored}` is not served: send the whole conversation")
+
+        limits = [each for field in _LIMITS if (each := body.pop(field, None)) is not None]
+        if not all(type(each) is int and 0 < each < 1 << 31 for each in limits):
+            raise BadRequest(f"`{api.limit}` must be a positive whole number")
+        self.limit: int | None = min(limits, default=None)
+        is_openai_chat = api is CHAT and endpoint.dialect == "openai"
+        self._limit_field = "max_completion_tokens" if is_openai_chat else api.limit
+
+        for field in _DROPPED.split():
+            body.pop(field, None)
+        if tools := [each for each in _objects(body.pop("tools", None)) if _is_own(each)]:
+            body["tools"] = tools
+        else:
+            body.pop("tool_choice", None)
+        self.hides_usage = False
+        if api is CHAT and body.get("stream"):
+            options = given if isinstance(given := body.get("stream_options"), dict) else {}
+            self.hides_usage = not options.get("include_usage")
+            body["stream_options"] = options | {"include_usage": True}
+        self.body: Json = body | {"model": name}
+        self.api, self.size = api, len(raw)
+
+        messages = body[api.messages]
+        self._messages: list[Any] = messages if isinstance(messages, list) else [messages]
+        self._head = {field: each for field, each in body.items() if field != api.messages}
+        self._pictures = list(_pictures(self._messages))
+
+    def encoded(self, limit: int) -> bytes:
+        body: Json = {**self.body, self._limit_field: limit}
+        match body.get("thinking"):
+            case {"budget_tokens": int(budget)} if budget >= limit:  # Anthropic would refuse it
+                body["thinking"] = body["thinking"] | {"budget_tokens": limit - 1}
+                if limit <= _LEAST_THINKING:
+                    del body["thinking"]
+        return to_json(body)
+
+    @property
+    def text_size(self) -> int:
+        return self.size - sum(self._pictures)
+
+    def most_tokens(self, earlier: "ProgramRequest | None", counted: int) -> int:
+        """A token for each byte, but for the parts that the provider `counted` in an earlier one."""
+        most = self.text_size + IMAGE_TOKENS * len(self._pictures)
+        if earlier:
+            old = earlier._messages
+            new = [each for at, each in enumerate(self._messages) if old[at : at + 1] != [each]]
+            head = [each for field, each in self._head.items() if earlier._head.get(field) != each]
+            pictures = sum(IMAGE_TOKENS - size for size in _pictures(new))
+            most = min(most, counted + len(to_json([head, new])) + pictures)
+        return most + TOOL_PREAMBLE * ("tools" in self.body)
+
+    def prefix(self) -> Prefix:
+        """Its instructions and tools, for the trace."""
+        opening = _objects(self._messages[:2])
+        system = [m.get("content") for m in opening if m.get("role") in ("system", "developer")]
+        texts = map(_text, (self.body.get("system"), self.body.get("instructions"), *system))
+        tools = [each.get("function", each) for each in self.body.get("tools", ())]
+        fields = {"instructions": "\n\n".join(filter(None, texts)), "tools": _objects(tools)}
+        return Prefix(to_json(fields).decode())
+
+
+def _objects(value: object) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _is_own(tool: Json) -> bool:
+    return tool.get("type") in _OWN_TOOLS
+
+
+def _text(content: object) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n\n".join(str(part.get("text", "")) for part in _objects(content))
+
+
+def _pictures(parts: list[Any]) -> Iterator[int]:
+    """The bytes of each picture. Refuses what the provider would have to fetch."""
+    for part in _objects(parts):
+        if (kind := part.get("type")) in _IMAGES:
+            yield len(_inline_data(part))
+        elif kind in _FILES:
+            _inline_data(part)
+        elif isinstance(inner := part.get("content") or part.get("output"), list):
+            yield from _pictures(inner)
+
+
+def _inline_data(part: Json) -> str:
+    match part:
+        case {"source": {"type": "base64" | "text", "data": str(data)}}:
+            return data
+        case {"file_data": str(data)} | {"file": {"file_data": str(data)}}:
+            return data
+        case {"image_url": str(data) | {"url": str(data)}} if data.startswith("data:"):
+            return data
+    raise BadRequest("send a picture or a file itself, not its address or id")
