@@ -125,6 +125,8 @@ def repo(
         *(f"  {key}: {value}" for key, value in shown.items() if value),
         *(f"  FIX {each}" for each in found.warnings),
     ]
+    if added.forge == "none" and not forge:
+        lines.append("No forge was found, so branches are only pushed. Name one with --forge.")
     if found.hosts:
         lines.append(
             f"Its files name these hosts, for `sandbox.network`: {', '.join(found.hosts)}."

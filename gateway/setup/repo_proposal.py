@@ -17,9 +17,10 @@ from agents.repos.config import Repository, host_of
 from agents.repos.git import git, run_git, split_names
 from agents.repos.remote import Remote
 from agents.sandbox.launch import SYSTEM_PATH
+from agents.tools.tool import ToolError
 from agents.tools.toolbox import DEFAULT_TOOLS, allows
 from channels.forges import ForgeError, locate
-from crewgate.errors import InputError
+from crewgate.errors import CrewgateError, InputError
 from crewgate.network.connector import Connector
 from gateway.setup import repo_languages
 from gateway.setup.repo_check import why_it_cannot_push
@@ -43,9 +44,7 @@ class Proposal:
     setup: str
     check: str
     commands: tuple[str, ...]  # patterns for a developer's `commands`
-    hosts: tuple[
-        str, ...
-    ]  # the repository names them, so show them to a person before any is listed
+    hosts: tuple[str, ...]  # the repository's own word: show them to a person, and list none
     warnings: tuple[str, ...]
 
     def as_config(self) -> dict[str, str]:
@@ -85,7 +84,10 @@ async def propose(
     repo = _repository(url=repo.url, forge=forge, base_url=repo.base_url, token=secret)
     with TemporaryDirectory() as scratch:
         remote, folder = Remote(Path(scratch), name, repo), Path(scratch)
-        base, contents = await _read(remote, folder, name)
+        try:
+            base, contents = await _read(remote, folder, name)
+        except ToolError as error:
+            raise CrewgateError(error.reason) from None
         problem = await why_it_cannot_push(repo, remote, folder, "FETCH_HEAD")
     chains = repo_languages.toolchains(contents, _is_installed)
     check = " && ".join(filter(None, (each.check for each in chains)))

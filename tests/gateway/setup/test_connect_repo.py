@@ -47,11 +47,12 @@ def test_hosts_are_named_without_their_logins():
 
 
 async def test_a_repository_is_added_and_then_tried(site, model, tmp_path):
-    need(shutil.which("bwrap") and shutil.which("make"), "bubblewrap and make")
+    need(all(map(shutil.which, ("bwrap", "make", "curl"))), "bubblewrap, make and curl")
     site.configure([{"id": "dev"}])
-    async with FakeGitHubForge(tmp_path, {"Makefile": "test:\n\ttest ! -e broken\n"}) as forge:
+    async with FakeGitHubForge(tmp_path, {"Makefile": "test:\n\ttrue\n"}) as forge:
         missing = await site.cli("connect", "repo", tmp_path / "nowhere")
         assert missing.code and "cannot be reached" in missing.err
+        assert "Traceback" not in missing.err
 
         options = "--forge", "github", "--base-url", forge.url, "--token", "-", "--agent", "dev"
         added = await site.cli("connect", "repo", forge.remote, *options, stdin=TOKEN)
@@ -60,7 +61,8 @@ async def test_a_repository_is_added_and_then_tried(site, model, tmp_path):
         tried = await site.cli("check", "--online")
         assert not tried.code and "`make test` passes" in tried.out, tried
 
-        forge.push("main", {"broken": ""})
+        forge.push("main", {"Makefile": f"test:\n\tcurl -sf {forge.url}\n"})
         forge.writers.clear()
         tried = await site.cli("check", "--online")
         assert tried.code and "`make test` fails" in tried.out and "may only read" in tried.out
+        assert f"refused {forge.url.removeprefix('http://')}: it is not in" in tried.out
