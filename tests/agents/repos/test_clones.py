@@ -57,8 +57,8 @@ async def test_each_stage_has_a_clone_and_a_reviewer_reads_what_was_pushed(site)
     results = {"dev": [], "reader": []}
 
     def answer(asked):
-        results[asked.model] += asked.results
-        return plans[asked.model].pop(0) if plans[asked.model] else "done"
+        results[asked.agent] += asked.results
+        return plans[asked.agent].pop(0) if plans[asked.agent] else "done"
 
     site.model.answer = answer
     build = {"id": "build", "agent": "dev", "task": "Go", "check": "grep two repos/shop/a.txt"}
