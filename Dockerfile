@@ -10,9 +10,9 @@ RUN uv venv --python python3 /opt/crewgate \
  && find /opt/crewgate -path '*/lark_oapi/api/*' -name __pycache__ -prune -exec rm -r {} +
 
 FROM python:3.11-slim-bookworm
-# The sandbox needs bubblewrap; tini reaps what agents' commands leave behind.
+# The sandbox needs bubblewrap, and `repos` git and ssh; tini reaps what agents' commands leave behind.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends bubblewrap tini \
+ && apt-get install -y --no-install-recommends bubblewrap git openssh-client tini \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --create-home crewgate \
  && install -d -o crewgate -g crewgate /team

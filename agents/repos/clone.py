@@ -11,6 +11,7 @@ from shlex import quote
 
 from pydantic import TypeAdapter
 
+from agents.files import disk
 from agents.repos.access import is_in_repos
 from agents.repos.git import git, locked
 from agents.repos.mirror import Mirror
@@ -53,7 +54,9 @@ class CloneState:
     stage: str = ""
     task: int = 0  # the last one for which it was brought up to date
     fetched: str = ""  # a digest of the branches that it has
+    base_at: str = ""  # the commit at which the gateway last put its base branch
     installed: bool = False
+    setup_failed_in: int | None = None  # a task, whose other commands then do not wait for it
     moved: bool = False  # by the gateway, to a commit that may need other packages
     homes: list[str] = field(default_factory=list)  # the agents that have `setup`'s home
     starts: dict[str, BranchStart] = field(default_factory=dict)  # by branch
@@ -75,6 +78,10 @@ class Clone:
         self.path = clones_folder(context.folder, context.task.origin, context.agent) / name
         self.state_file = self.path.parent.with_name(f"{name}.json")
         self.is_confined = context.agent.sandbox.mode != "off"
+
+    def exists(self) -> bool:
+        """An agent that deletes its clone leaves the folder, which is a mount point."""
+        return bool(disk.names_in(self.path))
 
     def state(self) -> CloneState:
         with suppress(FileNotFoundError):

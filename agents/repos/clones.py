@@ -8,16 +8,24 @@ from agents.repos.places import digest
 from agents.repos.setups import needs_setup, set_up
 from agents.tools.tool import ToolContext, ToolError
 from crewgate.phrases import Phrase, Reason
+from store.tasks import TURN
 
 _NOT_REACHED = Phrase(
     "`origin` in repos/{repo} may be out of date. {why}",
     "repos/{repo} 中的 `origin` 可能不是最新的。{why}",
 )
+_RUN_IT_YOURSELF = Phrase(
+    "{why}\nIt is not tried again in this turn. Once the cause is gone, run it in repos/{repo}.",
+    "{why}\n本轮不会再试。排除原因后，请在 repos/{repo} 中运行它。",
+)
 _FETCH = "git fetch --quiet --prune origin"
 _MOVED = 10
+# A base that was rewritten is followed too, if the clone has no commit of its own on it.
 _FOLLOW_BASE = """[ "$(git symbolic-ref -q HEAD)" = refs/heads/{base} ] || exit 0
-git merge-base --is-ancestor {commit} HEAD || [ -n "$(git status --porcelain -uno)" ] && exit 0
-git merge --quiet --ff-only {commit} && exit {moved}; exit 0"""
+head=$(git rev-parse HEAD); [ "$head" = {commit} ] && exit 0
+[ "$head" = "{before}" ] || git merge-base --is-ancestor HEAD {commit} || exit 0
+[ -z "$(git status --porcelain -uno)" ] && git reset --quiet --keep {commit} && exit {moved}
+exit 0"""
 
 
 async def prepare_clones(
@@ -43,7 +51,7 @@ async def prepare(clone: Clone, *, commands: bool, fetch: bool = False) -> list[
     """Raises `ToolError` if there is no clone. Returns the faults with which it is still of use."""
     task, faults = clone.context.task.id, []
     async with clone.changing() as state:
-        if fetch or state.task != task or not clone.path.exists():
+        if fetch or state.task != task or not clone.exists():
             try:
                 await clone.mirror.refresh()
             except ToolError as error:
@@ -52,11 +60,14 @@ async def prepare(clone: Clone, *, commands: bool, fetch: bool = False) -> list[
                 faults.append(_NOT_REACHED.reason(repo=clone.name, why=error.reason))
             await _update(clone, state, follow_base=state.task != task)
             state.task = task
-        if commands and needs_setup(clone, state):
+        if commands and needs_setup(clone, state) and state.setup_failed_in != task:
             try:
                 await set_up(clone, state)
             except ToolError as error:
-                faults.append(error.reason)
+                if clone.context.task.kind != TURN:  # a step's command, which fails with it
+                    return [*faults, error.reason]
+                state.setup_failed_in = task
+                faults.append(_RUN_IT_YOURSELF.reason(repo=clone.name, why=error.reason))
     return faults
 
 
@@ -85,14 +96,16 @@ async def start_at(
 async def _update(clone: Clone, state: CloneState, *, follow_base: bool) -> None:
     base, branches = await clone.mirror.base(), await clone.mirror.branches()
     seen = digest(sorted(branches.items()))
-    if not clone.path.exists():  # one that has expired goes on where it was
+    if not clone.exists():  # one that has expired goes on where it was
         branch = next((each for each in reversed(state.pushed) if each in branches), base)
         await clone.create(branch)
         state.installed, state.moved, state.homes = False, branch != base, []
+        state.base_at = branches[base]
     elif follow_base or state.fetched != seen:
-        follow = _FOLLOW_BASE.format(base=quote(base), commit=branches[base], moved=_MOVED)
+        follow = _FOLLOW_BASE.format(base=quote(base), commit=branches[base], before=state.base_at, moved=_MOVED)
         ran = await clone.run(f"{_FETCH} || exit\n{follow if follow_base else ''}")
         if ran.code not in (0, _MOVED):
             raise clone.error(ran)
-        state.moved |= state.installed and ran.code == _MOVED
+        if ran.code == _MOVED:
+            state.moved, state.base_at = state.moved or state.installed, branches[base]
     state.fetched = seen

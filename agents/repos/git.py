@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import re
 import signal
+import subprocess
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from agents.tools.tool import ToolError
 from crewgate.phrases import Phrase, Reason
 
 _SECONDS = 600.0
+_OLDEST = (2, 38)  # for `merge-tree --write-tree`
 _LOCK_POLL_SECONDS = 0.03
 _WITHOUT_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 # These say how to reach a remote. Git's other variables could point it at another repository.
@@ -37,6 +40,18 @@ class GitResult:
         if self.code:
             raise ToolError(_FAILED.reason(why=Reason.quoted(self.err.strip()[-600:])))
         return self.out.rstrip("\n")
+
+
+def why_git_is_unfit() -> str:
+    """Empty if the installed git will do. It blocks."""
+    try:
+        said = subprocess.run(["git", "--version"], capture_output=True, text=True, check=False)
+    except OSError:
+        return str(_MISSING)
+    found = re.search(r"(\d+)\.(\d+)", said.stdout)
+    if found and (int(found[1]), int(found[2])) < _OLDEST:
+        return f"git {found[0]} is too old. Install {_OLDEST[0]}.{_OLDEST[1]} or later."
+    return ""
 
 
 async def run_git(

@@ -4,6 +4,7 @@ import asyncio
 import re
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from agents.repos.config import Repository
@@ -18,6 +19,7 @@ WAIT_SECONDS = 120.0  # for a download, which then goes on in the background
 
 # Clones borrow the mirror's objects, so none is ever pruned.
 _SETTINGS = "[gc]\n\tpruneExpire = never\n\tautoDetach = false\n[fetch]\n\tunpackLimit = 1\n"
+_STALE_SECONDS = 300  # git holds a lock for a moment
 _FETCH = ("fetch", "--quiet", "--no-write-fetch-head")
 _DOWNLOADING = Phrase(
     "`{repo}` is large or its remote is slow. The download goes on; try again in a few minutes.",
@@ -117,6 +119,7 @@ class Mirror:
         shape = "--format=%(objectname)\t%(refname)"
         ours = await git(folder, "for-each-ref", shape, "refs/heads", "refs/tags")
         if set(theirs) != set(ours.split("\n")):
+            await asyncio.to_thread(_remove_stale_locks, folder)
             wanted = (f"+{each}:{each}" for each in refs)
             await remote.git(folder, *_FETCH, "--prune", remote.url, *wanted)
         head = re.search(r"^ref: (refs/heads/.+)\tHEAD$", listed, re.M)
@@ -130,6 +133,14 @@ async def merge_in(folder: Path, one: str, other: str) -> tuple[str, list[str]]:
     ran = await run_git(folder, "merge-tree", *options, one, other)
     tree, *files = split_names(ran.out if ran.code == 1 and ran.out else ran.checked())
     return tree, files
+
+
+def _remove_stale_locks(mirror: Path) -> None:
+    """A power cut can leave one, and git would then never move that branch again."""
+    for lock in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")):
+        with suppress(OSError):
+            if lock.stat().st_mtime < time.time() - _STALE_SECONDS:
+                lock.unlink()
 
 
 def _forget(download: asyncio.Task[None]) -> None:

@@ -11,6 +11,7 @@ from store.tasks import Origin
 REPOS = "repos"
 ORIGINS = ".origin"  # beside the clones: their mirrors, and what `setup` installed
 UNCONFINED = "unconfined"
+MIRRORS = "mirrors"
 SETUPS = "repo-setups"
 # What `setup` installs holds absolute paths, so these are the same in every sandbox.
 SANDBOX_REPOS = Path("/repos")
@@ -18,7 +19,7 @@ SANDBOX_HOME = Path("/.crewgate-home")
 
 
 def mirror_folder(team: Path, name: str) -> Path:
-    return (team / STATE_NAME / "mirrors").resolve() / f"{name}.git"
+    return (team / STATE_NAME / MIRRORS).resolve() / f"{name}.git"
 
 
 def setup_folder(team: Path, name: str, setup: str, agent: Agent) -> Path:

@@ -18,6 +18,7 @@ _WITH_TOKEN = (
 )
 _WITHOUT_TOKEN = f'!f() {{ [ "$1" = store ] || echo {_NO_LOGIN} >&2; }}; f'
 _STATUS = re.compile(r"(?:returned error:|HTTP) (\d{3})\b")
+_NO_REPOSITORY = re.compile(r"repository '.*' not found|does not appear to be a git repository")
 
 _FAILED = Phrase("`{repo}`: {why} Git said: {said}", "`{repo}`：{why}git 的输出：{said}")
 _UNREACHABLE = Reason("the remote cannot be reached.", "无法访问远程仓库。")
@@ -28,6 +29,10 @@ _WRONG_TOKEN = Reason(
 _NEEDS_TOKEN = Reason(
     "the remote wants a login. An admin must give it a `token`.",
     "远程仓库要求登录，需要管理员为它设置 `token`。",
+)
+_NOT_FOUND = Reason(
+    "there is no such repository, or its `token` may not see it. An admin must check its `url`.",
+    "仓库不存在，或它的 `token` 无权查看。需要管理员检查 `url`。",
 )
 _BY_STATUS = {
     "403": Reason(
@@ -81,6 +86,8 @@ class Remote:
             why = _BY_STATUS[status[1]]
         elif _NO_LOGIN in ran.err:
             why = _WRONG_TOKEN if self._token else _NEEDS_TOKEN
+        elif _NO_REPOSITORY.search(ran.err):
+            why = _NOT_FOUND
         said = Reason.quoted(" ".join(ran.err.replace(_NO_LOGIN, "").split())[-800:])
         return ToolError(_FAILED.reason(repo=self._name, why=why, said=said))
 

@@ -14,7 +14,9 @@ from contextlib import closing, contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
-from agents.repos.places import SETUPS
+from filelock import FileLock
+
+from agents.repos.places import MIRRORS, SETUPS
 from crewgate.atomic import replacing
 from crewgate.errors import CrewgateError, InputError
 from crewgate.folders import STATE_NAME
@@ -29,7 +31,6 @@ _DATABASE, _TEAM = "database.db", "team"
 _SCRATCH, _ABANDONED_SECONDS = "scratch-", 86400
 # What belongs to a running process, or is in the backup in another form.
 _LEFT_OUT = ("crewgate.db*", "lock", "*.lock", "url", "node", "nodes", "*.new", f"{_SCRATCH}*")
-_MADE_AGAIN = (SETUPS,)
 
 
 def back_up(folder: Folder, path: Path) -> list[str]:
@@ -127,15 +128,22 @@ def _add_team(archive: tarfile.TarFile, folder: Folder, scratch: Path) -> list[s
 
 def _team_files(folder: Folder, on_error: Callable[[OSError], None]) -> Iterator[Path]:
     """Links are not followed, but the state folder may itself be one."""
-    for top, left_out in (
-        (folder.path, (folder.state.name,)),
-        (folder.state, (*_LEFT_OUT, *_MADE_AGAIN)),
-    ):
-        for parent, folders, files in os.walk(top, onerror=on_error):
-            patterns = (f"{NAME.format('*')}*", *(left_out if Path(parent) == top else ()))
-            for names in (folders, files):
-                names[:] = [n for n in names if not any(fnmatch(n, each) for each in patterns)]
-                yield from (Path(parent, name) for name in names)
+    yield from _walk(folder.path, (folder.state.name,), on_error)
+    yield from _walk(folder.state, (*_LEFT_OUT, SETUPS, MIRRORS), on_error)  # setups are made again
+    # After the clones, which borrow their objects, and with no fetch under way.
+    for mirror in folder.state.glob(f"{MIRRORS}/*.git"):
+        with FileLock(f"{mirror}.lock"):
+            yield from _walk(mirror, (), on_error)
+
+
+def _walk(
+    top: Path, left_out: tuple[str, ...], on_error: Callable[[OSError], None]
+) -> Iterator[Path]:
+    for parent, folders, files in os.walk(top, onerror=on_error):
+        patterns = (f"{NAME.format('*')}*", *(left_out if Path(parent) == top else ()))
+        for names in (folders, files):
+            names[:] = [n for n in names if not any(fnmatch(n, each) for each in patterns)]
+            yield from (Path(parent, name) for name in names)
 
 
 def _add(archive: tarfile.TarFile, path: Path, name: str, scratch: Path) -> None:

@@ -1,6 +1,5 @@
 """Clones for the agents that have `repos`, and their tools."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -37,8 +36,11 @@ class Repos(Capability):
 
     @classmethod
     def faults(cls, team: Team) -> Iterator[str]:
-        if team.config.repos and not shutil.which("git"):
-            yield "`repos` needs git, which is not installed."
+        if team.config.repos:
+            from agents.repos.git import why_git_is_unfit
+
+            if why := why_git_is_unfit():
+                yield f"repos: {why}"
 
     @classmethod
     def lint(cls, team: Team) -> Iterator[str]:

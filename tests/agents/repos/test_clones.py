@@ -1,18 +1,21 @@
 """Who gets which clone, what `setup` leaves in it, and when it goes."""
 
+import shutil
 import time
 
 import pytest
 
 from agents.repos.clones import start_at
-from agents.repos.expiry import expire
 from crewgate.errors import InputError
 from gateway.app import load_team
+from gateway.data.backups import back_up, restore
+from gateway.data.retention import Retention
 from gateway.team.folder import Folder
 from tests.simulators.model import call
+from tests.support.gateways import capability
 from tests.support.git import commit_files, git
 from tests.support.repos import in_clone, make_remote, pull_request, start_team
-from tests.support.tool_calls import last_context, one, sh
+from tests.support.tool_calls import last_context, one, sh, use
 from tests.support.workflows import run_flow, write_flow
 
 READER = {"id": "reader", "repos": {"shop": "read"}}
@@ -44,7 +47,10 @@ async def test_conversations_get_their_own_copies_of_one_setup(site):
     commit_files(remote, "main", {"a.txt": "newer\n"})
     assert await one(site, "read", path="repos/shop/a.txt", chat="second") == "newer\n"
     assert await one(site, "read", path="repos/shop/a.txt") == "changed\n"
-    assert await in_clone(site, "cat deps/made", chat="third") != made
+    assert await in_clone(site, "cat deps/made; rm -rf $PWD 2>&-; true", chat="third") != made
+    assert await one(site, "read", path="repos/shop/a.txt", chat="third") == "newer\n"
+    git(remote, "update-ref", "refs/heads/main", "main~")  # the base is rewritten
+    assert await one(site, "read", path="repos/shop/a.txt", chat="second") == "one\n"
 
 
 async def test_each_stage_has_a_clone_and_a_reviewer_reads_what_was_pushed(site):
@@ -76,19 +82,29 @@ async def test_a_clone_starts_at_a_commit_and_expires_only_once_its_work_is_push
     fork = commit_files(remote, "fork", {"a.txt": "fork\n"})
     git(remote, "update-ref", "refs/pull/1/head", fork)
     git(remote, "branch", "-D", "fork")
-    await start_team(site, {"url": str(remote)})
-    await site.chat("hello")
+    await start_team(site, {"url": str(remote), "setup": "ls nothing"})
+    first, second = await use(site, *[call("exec", command="true")] * 2)
+    assert "`ls nothing`, failed" in first + second and "not tried again" in first + second
+    assert (first + second).count("failed") == 1
     await start_at(context := await last_context(site), "shop", fork, "bugfix/x")
     await in_clone(site, "grep fork a.txt && echo fixed >a.txt")
 
     async def is_kept():
-        await expire(context.config, site.path, context.store, time.time() + 60)
+        await capability(site, Retention).sweep(time.time() + 60)
         return any(site.path.glob(".crewgate/conversations/*.repos/*/repos/shop"))
 
     assert await is_kept()
     await in_clone(site, "git commit -qam Fix")
     await start_at(context, "shop", fork, "bugfix/x")  # as after a crash
     assert await is_kept()
+
+    await site.stop()  # its unpushed commit must outlive a backup, in another folder
+    back_up(Folder(site.path), archive := site.path.with_name("backup.tar.gz"))
+    restore(Folder(moved := site.path.with_name("moved")), archive, force=False)
+    (copy,) = moved.glob(".crewgate/conversations/*.repos/*/repos/shop")
+    shutil.rmtree(site.path / ".crewgate/mirrors")  # it is fetched again
+    assert git(copy, "log", "--format=%s").split("\n") == ["Fix", "A change", "A change"]
+    await site.start()
     assert "Pushed" in await pull_request(site)
     assert not await is_kept()
     assert await in_clone(site, "git branch --show-current; cat a.txt") == "bugfix/x\nfixed"
