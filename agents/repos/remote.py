@@ -34,16 +34,17 @@ _NOT_FOUND = Reason(
     "there is no such repository, or its `token` may not see it. An admin must check its `url`.",
     "仓库不存在，或它的 `token` 无权查看。需要管理员检查 `url`。",
 )
+_RATE_LIMIT = Reason(
+    "the remote's rate limit is reached. Try again later.",
+    "已达到远程仓库的频率限制，请稍后再试。",
+)
 _BY_STATUS = {
     "403": Reason(
         "the remote does not allow this. An admin must check what its `token` may do.",
         "远程仓库不允许此操作，需要管理员检查 `token` 的权限。",
     ),
     "413": Reason("this is more than the remote accepts.", "内容超过了远程仓库的大小限制。"),
-    "429": Reason(
-        "the remote's rate limit is reached. Try again later.",
-        "已达到远程仓库的频率限制，请稍后再试。",
-    ),
+    "429": _RATE_LIMIT,
 }
 _TOO_SLOW = Phrase(
     "`{repo}`: the transfer took over {seconds:g} s. If the repository is huge, an admin can raise "
@@ -84,6 +85,8 @@ class Remote:
     def error(self, ran: GitResult, why: Reason = _UNREACHABLE) -> ToolError:
         if (status := _STATUS.search(ran.err)) and status[1] in _BY_STATUS:
             why = _BY_STATUS[status[1]]
+        elif "fatal: rate limited" in ran.err:
+            why = _RATE_LIMIT
         elif _NO_LOGIN in ran.err:
             why = _WRONG_TOKEN if self._token else _NEEDS_TOKEN
         elif _NO_REPOSITORY.search(ran.err):
@@ -97,6 +100,8 @@ class Remote:
         if site := re.match(r"https?://[^/]+", self.url, re.I):
             proxy = ProxyRule().for_url(self.url)
             settings += [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "120")]
+            # With its default of no retries, git 2.56 repeats a 429 after a login without end.
+            settings += [("http.maxRetries", "1"), ("http.maxRetryTime", "10")]
             settings += [("http.proxy", proxy.secret_url if proxy else "")]
             if self._token:  # for this site alone, so that a redirect does not get it
                 settings += [

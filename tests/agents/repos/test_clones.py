@@ -12,7 +12,7 @@ from gateway.data.backups import back_up, restore
 from gateway.data.retention import Retention
 from gateway.team.folder import Folder
 from tests.simulators.model import call
-from tests.support.gateways import capability
+from tests.support.capabilities import capability
 from tests.support.git import commit_files, git
 from tests.support.repos import in_clone, make_remote, pull_request, start_team
 from tests.support.tool_calls import last_context, one, sh, use

@@ -9,14 +9,13 @@ import psutil
 import pytest
 from aiohttp import web
 
-from agents.repos import mirror as mirrors
 from agents.repos.config import Repository
 from agents.repos.mirror import Mirror
 from agents.tools.tool import ToolError
 from tests.simulators.git_server import GitServer
 from tests.support.git import commit_files, git
 from tests.support.repos import in_clone, make_remote, pull_request, start_team
-from tests.support.tool_calls import one
+from tests.support.tool_calls import one, sh
 from tests.support.wire import LocalServer, until
 
 
@@ -56,7 +55,7 @@ async def test_the_token_reaches_only_the_remote(site, server, capfd):
     assert "Pushed" in await pull_request(site)
 
     server.token = "replaced"
-    output = await in_clone(site, "git fetch; git log -1 --format=%s origin/feature/x; true")
+    output = await sh(site, "git fetch; git log -1 --format=%s origin/feature/x", cwd="repos/shop")
     assert output.startswith("Ready") and "the remote refused its `token`" in output
 
     assert "push" in arguments
@@ -104,12 +103,12 @@ async def test_each_refusal_is_named_and_a_slow_download_goes_on(site, server, s
         await refused("`shop`", url=f"{moved.url}/shop.git")
     assert set(logins) == {None}
 
-    set_constant(mirrors, "WAIT_SECONDS", 0.01)
+    set_constant("agents.repos.mirror.WAIT_SECONDS", 0.01)
     await refused("The download goes on", stall)
     released.set()
     await until(mirror().path.exists)
 
-    set_constant(mirrors, "WAIT_SECONDS", 60)
+    set_constant("agents.repos.mirror.WAIT_SECONDS", 60)
     (left_by_a_power_cut := mirror().path / "refs/heads/main.lock").touch()
     os.utime(left_by_a_power_cut, (0, 0))
     commit_files(remote, "main", {"a.txt": "two\n"})
