@@ -102,7 +102,9 @@ async def _update(clone: Clone, state: CloneState, *, follow_base: bool) -> None
         state.installed, state.moved, state.homes = False, branch != base, []
         state.base_at = branches[base]
     elif follow_base or state.fetched != seen:
-        follow = _FOLLOW_BASE.format(base=quote(base), commit=branches[base], before=state.base_at, moved=_MOVED)
+        follow = _FOLLOW_BASE.format(
+            base=quote(base), commit=branches[base], before=state.base_at, moved=_MOVED
+        )
         ran = await clone.run(f"{_FETCH} || exit\n{follow if follow_base else ''}")
         if ran.code not in (0, _MOVED):
             raise clone.error(ran)

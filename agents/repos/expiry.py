@@ -1,7 +1,7 @@
 """Deletes idle clones whose work is all pushed, and installations that nobody has used."""
 
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,5 +55,5 @@ def _clone_of(config: AgentsConfig, team: Path, store: Store, file: Path) -> Clo
     blank: dict[str, Any] = {each.name: "" for each in fields(Task)}
     sandbox = Sandbox(mode="off" if file.parent.name == UNCONFINED else "all")
     agent = Agent(id="-retention", sandbox=sandbox)
-    task = Task(**blank | {"origin": origin})
+    task = replace(Task(**blank), origin=origin)
     return Clone(ToolContext(config, team, agent, task, store), file.stem)

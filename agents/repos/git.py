@@ -65,7 +65,7 @@ async def run_git(
     inherited = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k.startswith(_KEPT)}
     try:
         child = await asyncio.create_subprocess_exec(
-            *("git", "-C", folder, "-c", f"core.hooksPath={os.devnull}", *arguments),
+            *("git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *arguments),
             env={**inherited, "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", **env},
             stdin=stdin,
             stdout=PIPE,

@@ -74,6 +74,10 @@ class Retention(Capability):
         for space, note in await store.read(retention.long_notes, LONGEST_NOTE, cutoff):
             await store.retry_idempotent(_drop_result, space, note, by_space.get(space, cutoff))
         await asyncio.to_thread(_drop_files, self._current.team.folder, cutoff, earlier)
+        if (team := self._current.team).config.repos:
+            from agents.repos.expiry import expire
+
+            await expire(team.config, team.crew.folder, store, cutoff)
 
     def routes(self) -> Routers:
         from gateway.data import routes

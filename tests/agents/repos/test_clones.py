@@ -1,6 +1,5 @@
 """Who gets which clone, what `setup` leaves in it, and when it goes."""
 
-import shutil
 import time
 
 import pytest
@@ -82,9 +81,9 @@ async def test_a_clone_starts_at_a_commit_and_expires_only_once_its_work_is_push
     fork = commit_files(remote, "fork", {"a.txt": "fork\n"})
     git(remote, "update-ref", "refs/pull/1/head", fork)
     git(remote, "branch", "-D", "fork")
-    await start_team(site, {"url": str(remote), "setup": "ls nothing"})
+    await start_team(site, {"url": str(remote), "setup": "grep -q f a.txt"})
     first, second = await use(site, *[call("exec", command="true")] * 2)
-    assert "`ls nothing`, failed" in first + second and "not tried again" in first + second
+    assert "`grep -q f a.txt`, failed" in first + second and "not tried again" in first + second
     assert (first + second).count("failed") == 1
     await start_at(context := await last_context(site), "shop", fork, "bugfix/x")
     await in_clone(site, "grep fork a.txt && echo fixed >a.txt")
@@ -102,8 +101,9 @@ async def test_a_clone_starts_at_a_commit_and_expires_only_once_its_work_is_push
     back_up(Folder(site.path), archive := site.path.with_name("backup.tar.gz"))
     restore(Folder(moved := site.path.with_name("moved")), archive, force=False)
     (copy,) = moved.glob(".crewgate/conversations/*.repos/*/repos/shop")
-    shutil.rmtree(site.path / ".crewgate/mirrors")  # it is fetched again
+    aside = (site.path / ".crewgate/mirrors").rename(site.path / "aside")
     assert git(copy, "log", "--format=%s").split("\n") == ["Fix", "A change", "A change"]
+    aside.rename(site.path / ".crewgate/mirrors")
     await site.start()
     assert "Pushed" in await pull_request(site)
     assert not await is_kept()

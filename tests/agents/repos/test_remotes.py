@@ -34,8 +34,8 @@ async def test_the_token_reaches_only_the_remote(site, server, capfd):
                 arguments.extend(child.cmdline())
 
     async def refuse_push(request):
-        if request.query.get("service") == "git-receive-pack":
-            return web.Response(status=403, text=f"{token} may only read")
+        is_push = request.query.get("service") == "git-receive-pack"
+        return web.Response(status=403, text=f"{token} may only read") if is_push else None
 
     look = f"env; git config -l; cat /proc/*/environ {site.path}/.env ../.origin/shop.git/config"
     repo = {"url": f"{server.url}/shop.git", "token": "${SHOP_TOKEN}", "check": f"{look}; ls ready"}
