@@ -110,6 +110,10 @@ async def play(site, telegram):
     return {
         "chat": "/",
         "direct chat": "/?agent=dev",
+        "search": "/search",
+        "hits": "/search?q=login",
+        "whole chat": "/messages?chat=local::team",
+        "access": "/access",
         "waiting": "/waiting",
         "requests": "/requests",
         "failures": "/requests?show=failed",

@@ -1,40 +1,18 @@
 """The console in headless Chromium."""
 
 import asyncio
-import shutil
 import time
 
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from gateway.web.session_tokens import sign_in_link
 from tests.gateway.web import scene
 from tests.simulators.model import call
 from tests.support.gateways import TOKEN
-from tests.support.wire import need, until
+from tests.support.wire import until
 from tests.support.workflows import TEAM, run_flow, script, write_flow
 
-FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 SCRIPTED = "<img src=x onerror=alert(1)><script>alert(2)</script>"
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-async def page():
-    """Fails the test on a script's error, a breach of the policy or a dialog."""
-    need(chromium := shutil.which("chromium"), "Chromium")
-    faults = []
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        page = await browser.new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.message))
-        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-        yield page
-        await browser.close()
-    assert not faults
 
 
 def button(within, name):
