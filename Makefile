@@ -1,6 +1,7 @@
 PYTHON ?= python3
 EXTRAS :=
 REAL_MODEL ?= .real-model
+REAL_PROGRAMS ?= .real-programs
 BIN := .venv/bin
 UV := $(shell command -v uv || echo .uv/bin/uv)
 
@@ -21,7 +22,8 @@ test: .venv/.test
 # Real programs get a network of their own, with only loopback.
 test-real: .venv/.test
 	@command -v bwrap >/dev/null || { echo "make test-real needs bubblewrap"; exit 1; }
-	REAL_MODEL='$(abspath $(REAL_MODEL))' bwrap --dev-bind / / --unshare-net $(BIN)/pytest -v tests/real
+	PATH="$$(printf '%s:' '$(abspath $(REAL_PROGRAMS))'/*/bin)$$PATH" \
+		REAL_MODEL='$(abspath $(REAL_MODEL))' bwrap --dev-bind / / --unshare-net $(BIN)/pytest -v tests/real
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -1,23 +1,17 @@
 """`check --online` for a repository: its remote, its forge, its `setup` and its `check`."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import migrations
 from agents.config import Agent
 from agents.repos.config import Repository
 from agents.repos.fresh import fresh_clone
 from agents.repos.mirror import Mirror
 from agents.repos.remote import Remote
-from agents.sandbox.host_requests import TRIAL
-from agents.tools.tool import ToolContext, ToolError
+from agents.tools.tool import ToolError
 from channels.forges import ForgeError, open_forge
 from channels.protocol import Finding
-from crewgate.message import INTERNAL, Address
 from gateway.team.loading import Team
-from store import tasks
-from store.engine import open_store
-from store.tasks import Origin
+from gateway.team.trials import trial_context
 
 
 async def why_it_cannot_push(repo: Repository, remote: Remote, folder: Path, commit: str) -> str:
@@ -61,15 +55,9 @@ async def try_repository(team: Team, name: str) -> list[Finding]:
 
 
 async def _try_commands(team: Team, agent: Agent, name: str, commit: str) -> list[Finding]:
-    """With a database of its own, since a gateway may be running on the team's."""
     repo, findings = team.config.repos[name], []
-    with TemporaryDirectory() as scratch:
-        store = open_store(f"sqlite:///{scratch}/trial.db")
+    async with trial_context(team, agent, name) as context:
         try:
-            migrations.upgrade(store.engine)
-            origin = Origin(Address(INTERNAL, TRIAL, name), scope=TRIAL)
-            task = await store.run(tasks.start, origin, turns=0, kind=TRIAL, agent=agent.id)
-            context = ToolContext(team.config, team.crew.folder, agent, task, store)
             async with fresh_clone(context, name, commit) as clone:
                 if repo.setup:
                     findings.append(Finding(True, f"`{repo.setup}` works for {agent.id}"))
@@ -80,8 +68,6 @@ async def _try_commands(team: Team, agent: Agent, name: str, commit: str) -> lis
                     findings.append(Finding(not ran.code, f"for {agent.id}, `{repo.check}` {how}"))
         except ToolError as error:
             findings.append(Finding(False, f"for {agent.id}, {error}"))
-        finally:
-            await store.close()
     if agent.sandbox.has_private_network and agent.sandbox.hosts is None and not findings[-1].ok:
         hint = f"{agent.id} has no network. If packages are needed, list their hosts in `sandbox.network`."
         findings[-1] = Finding(False, f"{findings[-1].text}\n{hint}")
