@@ -8,10 +8,14 @@ from agents.config import AgentsConfig
 from crewgate.message import Sender
 from crewgate.phrases import Reason
 from crewgate.schema import Invalid
+from orchestration.workflows.definition import Name
+from orchestration.workflows.runners import Runner
 from routing.config import RoutingConfig
 
 
 class CrewConfig(AgentsConfig, RoutingConfig):
+    runners: dict[Name, Runner] = {}
+
     @model_validator(mode="after")
     def _bindings_name_agents(self) -> Self:
         for index, binding in enumerate(self.bindings):

@@ -37,6 +37,19 @@ class QuestionPayload(Payload, Audience):
     reasons: str = ""
 
 
+@dataclass(frozen=True)
+class Branch:
+    name: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Conflict:
+    branch: Branch
+    others: tuple[str, ...]  # the branches that it conflicts with
+    files: tuple[str, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class JobPayload(Payload):
     """For a step's `check` or `run`."""
@@ -44,3 +57,8 @@ class JobPayload(Payload):
     own: bool = False  # an agent wrote the command, so it runs with only that agent's rights
     started: bool = False  # from just before a `run` starts until its end is stored
     output: str | None = None  # none if it has not run
+    runner: str = ""  # whose sandbox a `run` uses, instead of its agent's
+    repo: str = ""  # it runs in a fresh clone of this
+    merged: tuple[str, ...] = ()  # at the last of these commits, or else at the base's tip
+    branches: tuple[Branch, ...] = ()  # with these merged in
+    conflict: Conflict | None = None  # why they could not be

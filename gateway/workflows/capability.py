@@ -50,6 +50,7 @@ class Workflows(Capability):
         return {
             RUN: engine.advance,
             jobs.CHECK: jobs.begin_check,
+            jobs.FIND_MERGE: jobs.begin_check,
             jobs.COMMAND: jobs.begin_command,
             events.HELD_EVENT: lambda tx, _, task: events.offer_again(tx, self._current.team, task),
         }

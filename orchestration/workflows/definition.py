@@ -27,7 +27,7 @@ MAX_STEPS = 1000
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 _RESERVED = (COMPLETE, "input", "item", "trigger", "project")
 
-StepKind = Literal["agent", "message", "check", "approval", "run"]
+StepKind = Literal["agent", "message", "check", "approval", "run", "merge"]
 
 
 def valid_name(name: str) -> str:
@@ -77,6 +77,10 @@ def _listed(items: Any) -> Any:
             )
         )
     return items
+
+
+def _needs(key: str) -> Reason:
+    return Reason(f"this needs `{key}` in the same step", f"这一项需要同一步骤中有 `{key}`")
 
 
 def _plain(wanted: Any) -> Any:
@@ -137,6 +141,10 @@ class Step(Section):
     approvers: Many[str] = ()
     run: str = ""
 
+    repo: str = ""  # its `check` and `run` start in a fresh clone of this
+    runner: str = ""  # whose sandbox its `run` uses, instead of an agent's
+    pull_request: Literal["open", "merged"] | None = None  # what it requires or waits for
+
     blocked_by: Many[str] | None = None
     next: str | dict[str, str] | None = None
     max_loop: int = Field(3, gt=0)
@@ -179,7 +187,7 @@ class Step(Section):
                 ),
                 "message",
             )
-        if not (self.agent or self.message or self.check or self.approve or self.run):
+        if self.kind == "run" and not self.run:
             raise Invalid(
                 Reason(
                     "add `agent`, `approve`, `message`, `check` or `run`",
@@ -205,13 +213,7 @@ class Step(Section):
         for key, needed in _NEEDS:
             if getattr(self, key) and not getattr(self, needed):
                 name = type(self).model_fields[key].alias or key
-                raise Invalid(
-                    Reason(
-                        f"this needs `{needed}` in the same step",
-                        f"这一项需要同一步骤中有 `{needed}`",
-                    ),
-                    name,
-                )
+                raise Invalid(_needs(needed), name)
         if self.message and (self.approve or self.check or self.verdicts):
             raise Invalid(
                 Reason(
@@ -259,6 +261,23 @@ class Step(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _repository_keys_fit(self) -> Self:
+        does_more = self.agent or self.message or self.check or self.approve or self.run
+        if self.pull_request == "merged" and (does_more or self.repo or self.verdicts):
+            raise Invalid(
+                Reason(
+                    "a step that waits for the merge does nothing else; put the rest in the next",
+                    "等待合并的步骤不能再做别的事，请把其余内容放到下一步",
+                ),
+                "pull_request",
+            )
+        if self.pull_request == "open" and not self.agent:
+            raise Invalid(_needs("agent"), "pull_request")
+        if self.repo and self.message:
+            raise Invalid(Reason("a message needs no repository", "消息不需要仓库"), "repo")
+        return self
+
     @property
     def jump(self) -> str:
         return self.next if isinstance(self.next, str) else ""
@@ -277,7 +296,14 @@ class Step(Section):
             return "agent"
         if self.message:
             return "message"
+        if self.pull_request == "merged":
+            return "merge"
         return "check" if self.check else "approval" if self.approve else "run"
+
+    @property
+    def is_checked(self) -> bool:
+        """By its own `check`, or by its repository's."""
+        return bool(self.check or self.repo)
 
     def templates(self) -> Iterator[tuple[str, Any]]:
         """The keys in which `${...}` is filled in, with their values."""
@@ -289,6 +315,7 @@ class Step(Section):
 _NEEDS = (
     ("task", "agent"),
     ("optional", "agent"),
+    ("runner", "run"),
     ("reply_schema", "agent"),
     ("channel", "message"),
     ("mention", "message"),

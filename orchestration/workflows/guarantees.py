@@ -42,9 +42,10 @@ def require_template_kept(run: Run, new: Graph) -> None:
 def _forbidden_change(old: Step, new: Step | None) -> Reason | None:
     if new is None:
         return Reason("remove this stage", "删除这个阶段")
-    if (old.check and new.check != old.check) or (old.approve and new.approve != old.approve):
+    keeps_check = old.is_checked or old.kind == "merge"
+    if (keeps_check and new.check != old.check) or (old.approve and new.approve != old.approve):
         return Reason("change its check or approval", "更改它的检查或审批")
-    is_gate = old.check or old.approve or old.run or old.verdicts
+    is_gate = keeps_check or old.approve or old.run or old.verdicts
     if (is_gate and new.agent != old.agent) or (old.verdicts and new.task != old.task):
         return Reason("change who does it, or how", "更改由谁来做或怎么做")
     return None

@@ -3,26 +3,28 @@
 from dataclasses import replace
 from functools import partial
 
-from agents.sandbox import shell
-from agents.tools.tool import ToolContext, ToolError
+from agents.sandbox.shell import CommandResult
+from agents.tools.tool import ToolError
 from crewgate.phrases import Phrase
+from orchestration.config import CrewConfig
 from orchestration.crew import Crew, Work
 from orchestration.payloads import JobPayload
+from orchestration.workflows.job_sandbox import Conflicting, find_merge, job_sandbox
 from store import tasks
 from store.engine import Store
 from store.sql import Tx
 from store.tasks import Ending, Task
 
-CHECK, COMMAND = "check", "command"  # kinds of task
+# Kinds of task. The last looks whether branches are in the base of a repository with no forge.
+JOBS = CHECK, COMMAND, FIND_MERGE = "check", "command", "find merge"
 
 _CUT_OFF = Phrase("cut off; it may or may not have taken effect", "中途被打断，不确定是否已生效")
-_NO_AGENT = Phrase(
-    "the agent `{agent}` is no longer in crewgate.yaml", "crewgate.yaml 中已没有成员 `{agent}`"
-)
 _NOT_RUN = {
     CHECK: Phrase("its check could not run: {why}", "检查无法运行：{why}"),
     COMMAND: Phrase("its command could not run: {why}", "命令无法运行：{why}"),
+    FIND_MERGE: Phrase("the repository could not be read: {why}", "无法读取仓库：{why}"),
 }
+_CONFLICTS = Phrase("`{branch}` has a conflict", "`{branch}` 有冲突")
 _EXITED = Phrase("exit code {code}", "退出码 {code}")
 
 
@@ -33,13 +35,10 @@ def begin_check(tx: Tx, crew: Crew, task: Task) -> Work:
 
 
 def begin_command(tx: Tx, crew: Crew, task: Task) -> Work | None:
-    """Records the start before the command runs, so that a crash cannot make it run twice."""
     if was_cut_off(task):
         tasks.end(tx, task, "failed", crew.say(_CUT_OFF))
         return None
-    replace(JobPayload.of(task), started=True).put_in(task)
-    tasks.save(tx, task)
-    return partial(_execute, crew, task)
+    return begin_check(tx, crew, task)
 
 
 def was_cut_off(command: Task) -> bool:
@@ -47,24 +46,52 @@ def was_cut_off(command: Task) -> bool:
     return JobPayload.of(command).started
 
 
+def checks_of(config: CrewConfig, repo: str, check: str) -> list[str]:
+    """A step on a repository must pass the repository's check, and then its own."""
+    repository = config.repos.get(repo)
+    return list(filter(None, (repository.check if repository else "", check)))
+
+
 async def _execute(crew: Crew, task: Task, store: Store) -> None:
     """Only a command that ran leaves an `output`; one that could not is not the owner's fault."""
-    if (agent := crew.config.by_id.get(task.agent)) is None:
-        reason = crew.say(_NO_AGENT, agent=task.agent)
-        return await store.retry_idempotent(_finish, task, "failed", reason)
-    context = ToolContext(crew.config, crew.folder, agent, task, store)
     job = JobPayload.of(task)
+    state: Ending = "failed"
     try:
-        command = shell.script_for(agent, task.input) if job.own else task.input
-        ran = await shell.run_command(context, command, seconds=job.timeout)
+        if task.kind == FIND_MERGE:
+            result, lacking = await find_merge(crew, job)
+            replace(job, branches=lacking).put_in(task)
+            state = "done"
+        else:
+            ran = await _run(crew, task, store)
+            runner = crew.config.runners.get(job.runner)
+            replace(job, output=runner.masked(ran.output) if runner else ran.output).put_in(task)
+            state, result = "failed" if ran.code else "done", crew.say(_EXITED, code=ran.code)
+    except Conflicting as error:
+        replace(job, conflict=error.conflict).put_in(task)
+        result = crew.say(_CONFLICTS, branch=error.conflict.branch.name)
     except ToolError as error:
-        return await store.retry_idempotent(
-            _finish, task, "failed", crew.say(_NOT_RUN[task.kind], why=error.reason)
-        )
-    replace(job, output=ran.output).put_in(task)
-    return await store.retry_idempotent(
-        _finish, task, "failed" if ran.code else "done", crew.say(_EXITED, code=ran.code)
-    )
+        result = crew.say(_NOT_RUN[task.kind], why=error.reason)
+    await store.retry_idempotent(_finish, task, state, result)
+
+
+async def _run(crew: Crew, task: Task, store: Store) -> CommandResult:
+    job = JobPayload.of(task)
+    async with job_sandbox(crew, task, store) as run:
+        if task.kind == COMMAND:  # as late as can be: a crash while the clone is made costs nothing
+            await store.retry_idempotent(_mark_started, task)
+            return await run(task.input)
+        ran = CommandResult(0, "")
+        for command in checks_of(crew.config, job.repo, task.input):
+            if (ran := await run(command)).code:
+                break
+        return ran
+
+
+def _mark_started(tx: Tx, task: Task) -> None:
+    """Recorded before the command runs, so that a crash cannot make it run twice."""
+    held = tasks.held(tx, task)
+    replace(JobPayload.of(held), started=True).put_in(held)
+    tasks.save(tx, held)
 
 
 def _finish(tx: Tx, task: Task, state: Ending, result: str) -> None:

@@ -131,6 +131,19 @@ def find_person(crew: Crew, word: str) -> str | None:
 def _check_step(crew: Crew, graph: Graph, step: Step) -> None:
     for agent in step.agent:
         crew.config.require_agent(agent, "agent")
+    for key, name, known in (
+        ("repo", step.repo, crew.config.repos),
+        ("runner", step.runner, crew.config.runners),
+    ):
+        if name and name not in known:
+            hint = nearest(name, known)
+            raise Invalid(
+                Reason(
+                    f"`{key}s` in crewgate.yaml has no `{name}`. {hint}",
+                    f"crewgate.yaml 的 `{key}s` 中没有 `{name}`。{hint.zh}",
+                ),
+                key,
+            )
     _require_people(crew, step.approvers, "approvers")
     for name in step.mention:
         if not (any(paths_in(name)) or find_person(crew, name)):

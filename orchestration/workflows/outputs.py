@@ -14,9 +14,10 @@ from orchestration.workflows import changes, corrections, references
 from orchestration.workflows.definition import Step
 from orchestration.workflows.references import ByAgent, ByItem, as_text
 from orchestration.workflows.state import Run
-from store import runs
+from store import pull_requests, runs
 from store.sql import Tx
 
+_GATES = ("approval", "check", "merge")  # steps that pass on the work before them
 _NOTHING_TO_DO = re.compile(r"[\s*_`#]*NOTHING[_ ]TO[_ ]DO(?![A-Za-z?？])[\s*_`:：,，.。–—-]*")
 
 
@@ -111,16 +112,14 @@ class Outputs:
             if (name := waiting.pop()) not in found and name in self._run.graph.steps:
                 found[name] = None
                 step = self._run.graph.steps[name]
-                if step.kind in ("approval", "check") or self.choices(step):
+                if step.kind in _GATES or self.choices(step):
                     waiting += self._run.steps[name].sources
         return list(found)[::-1]
 
     def text_of(self, names: Iterable[str]) -> str:
         """The work of these steps, for people to read."""
         steps = self._run.graph.steps
-        worked = (
-            n for n in self.with_reviewed_steps(names) if steps[n].kind not in ("approval", "check")
-        )
+        worked = (n for n in self.with_reviewed_steps(names) if steps[n].kind not in _GATES)
         return "\n\n".join(filter(None, (as_text(self.of(name)) for name in worked)))
 
     def _lookup_for(self, reader: Agent, item: Any, path: list[str]) -> Any:
@@ -151,6 +150,15 @@ class Outputs:
                     sections.append(f"[Output of {name}]\n{as_text(lookup([name]))}")
         sections.append(corrections.for_prompt(self._tx, run, step, reader.id))
         sections += [changes.for_prompt(run, step.id), progress.note, progress.again]
+        if reader.repos:
+            sections.append(self._pull_requests())
+        if step.pull_request:
+            sections.append("This is done only once your `pull_request` call has succeeded.")
+        if step.repo:
+            sections.append(
+                f"When you have answered, the gateway runs the check of {step.repo} on its base "
+                "with this work's branches merged in."
+            )
         if step.check:
             sections.append(f"When you have answered, this must pass: `{self.shown(step.check)}`")
         if step.run:
@@ -158,11 +166,19 @@ class Outputs:
                 f"The gateway runs this afterwards, so do not: `{self.shown(step.run)}`"
             )
         if self.may_have_nothing_to_do(step):
-            stays = (step.check and not step.optional) or step.approve
+            stays = (step.is_checked and not step.optional) or step.approve
             sections.append(_IF_NOTHING + (_GATES_STAY if stays else ""))
         if (choices := self.choices(step)) and not step.reply_schema:
             sections.append(verdict_request(choices, self._authors(step)))
         return "\n\n".join(filter(None, sections)) or f"Do your part of {run.title}: {step.id}."
+
+    def _pull_requests(self) -> str:
+        lines = [
+            f"- {pull.repo}: {pull.branch} into {pull.base}, at {pull.commit[:7]}, by {pull.agent}, "
+            f"{pull.state} {pull.url}".rstrip()
+            for pull in pull_requests.of_project(self._tx, self._run.task.origin.project)
+        ]
+        return "\n".join(["[The branches of this work so far]", *lines]) if lines else ""
 
     def may_have_nothing_to_do(self, step: Step) -> bool:
         is_free_text = step.agent and not (self.choices(step) or step.reply_schema)

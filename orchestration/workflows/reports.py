@@ -29,7 +29,12 @@ _WAITS = {
     "provider": "waiting for its model",
     "agent": "waiting for its agent to be started",
 }
-_PHASES = {"check": "its check is running", "run": "its command is running"}
+_PHASES = {
+    "check": "its check is running",
+    "run": "its command is running",
+    "merge": "waiting for a person to merge its pull requests",
+    "resolve": "a conflict is being resolved",
+}
 
 
 def _line(text: str, most: int = _LONGEST_LINE) -> str:

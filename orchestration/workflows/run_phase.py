@@ -37,9 +37,7 @@ class RunPhase:
             text = self._tasks.crew.say(_CUT_OFF, step=step.id)
             return self._tasks.ask("rerun", text, [APPROVED, _SKIP, REJECTED])
         command = references.fill_command(step.run, self._tasks.outputs.lookup)
-        task = self._tasks.spawn(
-            COMMAND, COMMAND, JobPayload(), self._tasks.sandbox_owner(), command
-        )
+        task = self._tasks.start_job(COMMAND, command, runner=step.runner)
         progress.command = task.id
         return self._tasks.wait("run", task)
 

@@ -9,13 +9,15 @@ from pydantic import TypeAdapter
 
 from crewgate.errors import NotFoundError
 from crewgate.message import Address
+from orchestration.payloads import Branch
 from orchestration.workflows.graph import Graph, graph_of, reach
 from store import runs, tasks
 from store.sql import Tx
 
 Status = Literal["pending", "in_progress", "completed", "failed"]
 # In "decide" a person gives the verdict. In "rerun" they say whether to repeat a cut-off command.
-Phase = Literal["work", "check", "approve", "decide", "run", "rerun"]
+# In "resolve" the author of a branch resolves its conflict.
+Phase = Literal["work", "check", "approve", "decide", "run", "rerun", "merge", "resolve"]
 Waiver = Literal["completed", "skipped"]
 
 
@@ -83,6 +85,8 @@ class StepProgress:
     remark: str = ""  # a person's `note` in STATUS.yaml
     waived: Waiver | None = None  # set by a person early; the step passes when its turn comes
     command: int | None = None  # the task of its `run`, until it is known how that went
+    merged: dict[str, list[str]] = field(default_factory=dict)  # commits, by repository
+    branches: list[Branch] = field(default_factory=list)  # unmerged, that its commands stand on
     verdict: str = ""
     nothing_to_do: bool = False  # as its agents said
     has_worked: bool = False  # in a round that was completed

@@ -5,13 +5,14 @@ from dataclasses import replace
 from crewgate.phrases import Reason
 from orchestration import questions
 from orchestration.crew import Crew
+from orchestration.payloads import JobPayload
 from orchestration.workflows.definition import Step
 from orchestration.workflows.outputs import Outputs
 from orchestration.workflows.state import Phase, Run
 from orchestration.workflows.step_cards import author_task, rerun_card, step_card
 from store import tasks
 from store.sql import Tx
-from store.tasks import Audience, Payload, Task
+from store.tasks import TURN, Audience, Payload, Task
 
 
 class StepTasks:
@@ -24,16 +25,29 @@ class StepTasks:
         payload = replace(
             payload, step=step.id, asks=self._audience(), timeout=step.timeout, retries=step.retries
         )
+        stage = f"{self.run.key}:{step.id}:{part if kind == TURN else agent}"
         return tasks.spawn(
             self.tx,
             self.run.task,
+            origin=replace(self.run.task.origin, stage=stage),
             turns=self.crew.config.limits.turns_per_request,
-            conversation=f"run:{self.run.key}:{step.id}:{part}",
+            conversation=self.conversation(part),
             kind=kind,
             payload=payload,
             agent=agent,
             input=text,
         )
+
+    def conversation(self, part: str) -> str:
+        return f"run:{self.run.key}:{self.step.id}:{part}"
+
+    def start_job(self, kind: str, command: str, *, agent: str = "", runner: str = "") -> Task:
+        """Its `check` or `run`, on its commits. By default in the sandbox of the agent before it."""
+        step, progress = self.step, self.progress
+        merged, branches = tuple(progress.merged.get(step.repo, ())), tuple(progress.branches)
+        job = JobPayload(runner=runner, repo=step.repo, merged=merged, branches=branches)
+        agent = agent or self.run.graph.sandbox_agent(step) or self.crew.config.default_agent.id
+        return self.spawn(kind, kind, job, "" if runner else agent, command)
 
     def ask(self, phase: Phase, question: str, choices: list[str]) -> None:
         run, step, outputs = self.run, self.step, self.outputs
@@ -57,9 +71,6 @@ class StepTasks:
 
     def wait(self, phase: Phase, child: Task) -> None:
         self.progress.phase, self.progress.open = phase, {phase: child.id}
-
-    def sandbox_owner(self) -> str:
-        return self.run.graph.sandbox_agent(self.step) or self.crew.config.default_agent.id
 
     def _audience(self) -> Audience:
         approvers = self.step.approvers or self.run.graph.workflow.approvers

@@ -10,10 +10,11 @@ from orchestration.payloads import JobPayload, QuestionPayload
 from orchestration.verdicts import APPROVED, REJECTED, REVISE, read_verdict
 from orchestration.workflows import references
 from orchestration.workflows.definition import Step
-from orchestration.workflows.jobs import CHECK
+from orchestration.workflows.jobs import CHECK, JOBS, checks_of
 from orchestration.workflows.library import find_person
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.outputs import Outputs, verdict_request, why_nothing_to_do
+from orchestration.workflows.pull_request_phases import PullRequestPhases
 from orchestration.workflows.run_phase import RunPhase
 from orchestration.workflows.state import Run
 from orchestration.workflows.step_tasks import StepTasks, why_ended
@@ -27,6 +28,11 @@ REFUSED = "(refused)"  # a person ended the run, whatever its branches say
 _MAX_UNCLEAR = 2
 _CHECK_REPORT = Phrase(
     "`{command}` failed: {result}\n\n{output}", "`{command}` 未通过：{result}\n\n{output}"
+)
+_NONE_OPENED = Phrase("no pull request was opened: {answer}", "没有创建合并请求：{answer}")
+_OPEN_ONE = (
+    "[Not done yet: this work has no pull request. Commit it on a branch, and call pull_request "
+    "until that succeeds.]"
 )
 _OUT_OF_ROUNDS = Phrase(
     "`{step}` has sent the work back {rounds} time(s). Approve it as it is, reject it to end the "
@@ -49,7 +55,7 @@ class StepRunner:
         self._progress, self._branches = run.steps[step.id], run.graph.branches[step.id]
         self._outputs = outputs
         self._tasks = StepTasks(tx, crew, run, step, outputs)
-        self._command = RunPhase(self._tasks)
+        self._command, self._pulls = RunPhase(self._tasks), PullRequestPhases(self._tasks)
 
     def begin(self) -> str | None:
         step, progress = self._step, self._progress
@@ -124,12 +130,18 @@ class StepRunner:
                 who = self._crew.config.label_of(child.agent)
                 progress.error = progress.error or self._crew.say(why_ended(child).about(who))
             return self._start_next_parts()
+        if child.kind in JOBS and (job := JobPayload.of(child)).conflict:
+            return self._pulls.resolve(job.repo, job.conflict)
+        if progress.phase == "merge":
+            return self._pulls.on_merge_news(child)
         if progress.phase == "run":
             return self._command.on_ended(child)
         if progress.phase == "check" and JobPayload.of(child).output is not None:
             return self._on_check_ended(child)
         if child.state != "done":
             raise TaskFailed(why_ended(child))
+        if progress.phase == "resolve":  # the code has changed, so it is checked and approved anew
+            return self.verify()
         return (
             self._command.on_rerun_decision(child)
             if progress.phase == "rerun"
@@ -139,15 +151,35 @@ class StepRunner:
     def verify(self) -> str | None:
         """Once the work is done: run the check if there is one, then ask for approval."""
         step, progress = self._step, self._progress
+        if step.kind == "merge":
+            progress.merged = {}
+            return self._pulls.wait_for_merge()
+        if step.repo:
+            self._pulls.choose_commits()
         is_excused = step.optional and progress.nothing_to_do
-        if is_excused or not (step.check and self._run.graph.passes(step, progress.verdict)):
+        if is_excused or not self._run.graph.passes(step, progress.verdict):
+            return self._ask_for_approval()
+        if step.pull_request and not self._pulls.has_one():
+            return self._on_no_pull_request()
+        if not step.is_checked:
+            progress.failed_checks = 0
             return self._ask_for_approval()
         command = references.fill_command(step.check, self._outputs.lookup)
-        author = self._run.given.checkers.get(step.id)  # its check has only its own rights
-        agent = author or self._tasks.sandbox_owner()
-        check = self._tasks.spawn(CHECK, CHECK, JobPayload(own=bool(author)), agent, command)
-        self._tasks.wait("check", check)
-        return None
+        if author := self._run.given.checkers.get(step.id):  # its check has only its own rights
+            check = self._tasks.spawn(CHECK, CHECK, JobPayload(own=True), author, command)
+        else:
+            developer = self._pulls.last_author() if step.repo and not step.agent else ""
+            check = self._tasks.start_job(CHECK, command, agent=developer)
+        return self._tasks.wait("check", check)
+
+    def _on_no_pull_request(self) -> str | None:
+        step, progress = self._step, self._progress
+        progress.failed_checks += 1
+        if progress.nothing_to_do or progress.failed_checks >= step.max_loop:
+            progress.phase, progress.note = "work", _OPEN_ONE
+            answer = Reason.quoted(self._outputs.excerpt(step.id, 300))
+            raise TaskFailed(_NONE_OPENED.reason(answer=answer))
+        return self._send_back(_OPEN_ONE)
 
     def _start_next_parts(self) -> str | None:
         step, progress = self._step, self._progress
@@ -251,7 +283,10 @@ class StepRunner:
         if check.state == "done":
             progress.failed_checks = 0
             return self._ask_for_approval()
-        command, output = self._outputs.shown(step.check), JobPayload.of(check).output or ""
+        output = JobPayload.of(check).output or ""
+        command = " && ".join(
+            checks_of(self._crew.config, step.repo, self._outputs.shown(step.check))
+        )
         report = self._crew.say(
             _CHECK_REPORT, command=command, result=check.result, output=output
         ).strip()
