@@ -1,11 +1,15 @@
 """`init`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from crewgate.phrases import Language
 from gateway.cli.common import Dir
+
+if TYPE_CHECKING:
+    from gateway.team.folder import Folder
+    from gateway.team.starter import TeamRepository
 
 commands = typer.Typer()
 
@@ -18,14 +22,46 @@ def init(
             help="starter, dev-team, ci-monitor, assistants, research, content or studio."
         ),
     ] = "starter",
+    repo: Annotated[
+        str, typer.Option(help="For dev-team: the git URL or path of the repository to work on.")
+    ] = "",
     language: Language = "en",
     directory: Dir = None,
 ) -> None:
     """Write a team folder from a template."""
     from gateway.team.folder import Folder
-    from gateway.team.starter import command_line, write_team
+    from gateway.team.starter import command_line, require_writable, write_team
 
     folder = Folder.find(directory)
-    typer.echo(write_team(folder, team, language))
+    require_writable(folder, team, with_repository=bool(repo))
+    repository, notes = _look_at(folder, repo) if repo else (None, [])
+    written = write_team(folder, team, language, repository)
+    typer.echo("\n".join([str(written), *notes]))
     chat, serve = command_line(folder, "chat"), command_line(folder, "serve")
     typer.echo(f"Try it with `{chat}`, or run it with `{serve}`.")
+
+
+def _look_at(folder: "Folder", url: str) -> tuple["TeamRepository", list[str]]:
+    """The repository as the template takes it, and what to tell the user about it."""
+    import asyncio
+
+    from gateway.setup.repo_proposal import propose
+    from gateway.team.starter import TeamRepository, command_line
+
+    found = asyncio.run(propose(url, folder.variables()))
+    notes = [f"It works on {found.url}, as repos/{found.name}."]
+    notes += (
+        f"  {key}: {getattr(found, key)}" for key in ("setup", "check") if getattr(found, key)
+    )
+    notes += found.warnings
+    if found.forge == "none":
+        notes.append("It has no forge: the team pushes branches, and you merge them with git.")
+    if found.setup:
+        named = f" The repository names {', '.join(found.hosts)}." if found.hosts else ""
+        notes.append(
+            "List the hosts that `setup` needs in `defaults.sandbox.network`, or an admin is asked "
+            f"about each.{named}"
+        )
+    if found.setup or found.check:
+        notes.append(f"`{command_line(folder, 'check')} --online` tries those commands.")
+    return TeamRepository(found.name, found.as_config(), found.commands), notes

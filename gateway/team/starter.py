@@ -1,16 +1,19 @@
 """Writes a team folder from a template.
 
 A template holds both languages: `«English¦中文»` stands for one or the other. A line
-`#include NAME` stands for that file of templates/parts/.
+`#include NAME` stands for that file of templates/parts/. In a team that works on a repository, `‹name›`
+stands for a fact about it, and the lines between `#if sample`, `#else` and `#end` depend on whether
+it is the template's own sample.
 """
 
+import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,6 +33,8 @@ REHEARSAL = f"{SCRIPT}/rehearsal"
 _PARTS = TEMPLATES / "parts"
 _BOTH = re.compile(r"«(?P<en>[^«¦»]*?)(?:\n¦\n|¦)(?P<zh>[^«¦»]*)»")
 _INCLUDE = re.compile(r"^#include (\S+)\n", re.MULTILINE)
+_IF_SAMPLE = re.compile(r"^#if sample\n(.*?)(?:^#else\n(.*?))?^#end\n", re.MULTILINE | re.DOTALL)
+_FACT = re.compile(r"‹(\w+)›")
 _BUDGET = re.compile(r"^( *)(budget: .*\bdaily: ([\d.]+).*)$", re.MULTILINE)
 _TEMPERATURE = re.compile(r"^( *)(?=temperature:)", re.MULTILINE)
 _SEED = "repository"  # a template's folder that becomes the first commit of origin.git
@@ -38,6 +43,32 @@ _BY_TOKENS = (
     "Its price is not known, so its caps count tokens (`daily_tokens`). To cap money, add it to "
     "`prices` in crewgate.yaml and use the `budget` lines that are commented out."
 )
+
+
+@dataclass(frozen=True, slots=True)
+class TeamRepository:
+    """The repository that a template's team is to work on."""
+
+    name: str
+    settings: Mapping[str, object]  # its entry in `repos`
+    commands: Sequence[str] = ()  # that its developers need; none if its tools are not known
+
+    def facts(self) -> dict[str, str]:
+        settings = (f"    {key}: {_yaml(value)}" for key, value in self.settings.items())
+        return {
+            "repo": self.name,
+            "settings": "\n".join(settings),
+            "commands": "\n".join(f"      - {_yaml(each)}" for each in self.commands or ["*"]),
+        }
+
+
+_SAMPLE = TeamRepository(
+    "site", {}, ("python3 build.py", "python3 -m http.server *", "node --test *")
+)
+
+
+def _yaml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,24 +88,38 @@ def template_names() -> list[str]:
     return sorted(path.parent.name for path in TEMPLATES.glob(f"*/{CONFIG_NAME}"))
 
 
-def write_team(folder: Folder, template: str = "starter", language: Language = "en") -> Written:
-    """No existing file is replaced; a .gitignore is added to."""
+def require_writable(folder: Folder, template: str, *, with_repository: bool = False) -> None:
     if template not in template_names():
         raise InputError(
             f"There is no template `{template}`. {nearest(template, template_names())}"
         )
     if folder.config_file.exists():
         raise InputError(f"{folder.config_file} already exists. Choose another folder with --dir.")
+    if with_repository and not (TEMPLATES / template / _SEED).is_dir():
+        raise InputError(
+            f"The {template} team works on no repository. Use `--team dev-team`, or add one "
+            "afterwards with `crewgate connect repo URL`."
+        )
+
+
+def write_team(
+    folder: Folder,
+    template: str = "starter",
+    language: Language = "en",
+    repository: TeamRepository | None = None,
+) -> Written:
+    """No existing file is replaced; a .gitignore is added to."""
+    require_writable(folder, template, with_repository=bool(repository))
     model = first_model_with_a_key(folder.variables()) or REHEARSAL
     written = Written(folder, template, model, _is_priced(model))
-    files = _render(TEMPLATES / template, language)
+    files = _render(TEMPLATES / template, language, repository or _SAMPLE)
     seed = {n.relative_to(_SEED): files.pop(n) for n in list(files) if n.is_relative_to(_SEED)}
     config = files.pop(Path(CONFIG_NAME)).replace(REHEARSAL, model)
     ignored = [".env", ".crewgate/", *files.pop(Path(".gitignore"), "").splitlines()]
     # Last, so that a folder with a configuration is a whole one.
     files[Path(CONFIG_NAME)] = _fitted(config, written)
     try:
-        if seed:
+        if seed and not repository:
             _make_repository(folder.path, seed)
         _ignore(folder.path, ignored)
         _write(folder.path, files)
@@ -113,13 +158,16 @@ def _is_priced(model: str) -> bool:
     return pricing_of(config, endpoint(model.partition("/")[0], None, {}), model) is not None
 
 
-def _render(source: Path, language: Language) -> dict[Path, str]:
+def _render(source: Path, language: Language, repository: TeamRepository) -> dict[Path, str]:
+    facts, choice = repository.facts(), 1 if repository is _SAMPLE else 2
+
     def text_of(path: Path) -> str:
         text = _INCLUDE.sub(lambda m: text_of(_PARTS / m[1]), path.read_text(encoding="utf-8"))
+        text = _IF_SAMPLE.sub(lambda block: block[choice] or "", text)
         return _BOTH.sub(lambda both: both[language], text)
 
     return {
-        path.relative_to(source): text_of(path)
+        path.relative_to(source): _FACT.sub(lambda fact: facts[fact[1]], text_of(path))
         for path in source.rglob("*")
         if path.is_file() and "__pycache__" not in path.relative_to(source).parts
     }
@@ -142,10 +190,10 @@ def _ignore(folder: Path, patterns: Iterable[str]) -> None:
 
 
 def _make_repository(folder: Path, seed: Mapping[Path, str]) -> None:
-    """origin.git with one commit, and mirror/ as its clone."""
+    """origin.git, with one commit."""
     if not shutil.which("git"):
         raise CrewgateError("This team keeps its code in git. Install git, and run this again.")
-    origin, mirror = folder / "origin.git", folder / "mirror"
+    origin = folder / "origin.git"
     folder.mkdir(parents=True, exist_ok=True)
     if not origin.exists():
         with TemporaryDirectory() as temporary:
@@ -153,12 +201,8 @@ def _make_repository(folder: Path, seed: Mapping[Path, str]) -> None:
             _git(first, "init", "--initial-branch=main")
             _git(first, "add", ".")
             _git(first, "commit", "--message=Start the site")
-            # Developers cannot write where a collection would pack the branches.
-            _git(first, "clone", "--bare", "--config=receive.autogc=false", ".", str(origin))
+            _git(first, "clone", "--bare", ".", str(origin))
         _git(origin, "remote", "remove", "origin")
-    if not mirror.exists():
-        _git(folder, "clone", "--no-hardlinks", origin.name, mirror.name)
-        _git(mirror, "remote", "set-url", "origin", f"../{origin.name}")  # the folder may move
 
 
 def _git(where: Path, *arguments: str) -> None:

@@ -14,6 +14,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -28,6 +29,7 @@ from tests.support.wire import until
 from tests.upgrade import world as w
 from tests.upgrade.world import FIXTURE, use
 
+_SKIPPED = re.compile(r"\.git/(hooks|logs)")
 HOME = Path("/tmp/acme")  # stored rows hold this path, and no test has a folder there
 OPEN = "state IN ('queued', 'ready', 'running', 'waiting')"
 
@@ -421,12 +423,24 @@ async def play(site, world, release):
     check_coverage(site)
 
 
+async def save_dev_team(release):
+    """The folder that `init` writes, without git's sample hooks and logs."""
+    site = Site(HOME / "dev-team")
+    site.env["PYTHONPATH"] = str(release)
+    assert not (await site.cli("init", "--team", "dev-team")).code
+    with tarfile.open(FIXTURE / "dev-team.tar.gz", "w:gz") as archive:
+        archive.add(
+            site.path, ".", filter=lambda each: None if _SKIPPED.search(each.name) else each
+        )
+
+
 async def main(release):
     HOME.mkdir()
     site = Site(HOME / "team")
     try:
         async with w.simulated() as world:
             await play(site, world, release)
+        await save_dev_team(release)
     finally:
         await site.kill()
     shutil.rmtree(HOME)  # after a failure it stays, with the release's log

@@ -1,12 +1,28 @@
-# «A development team. Lead turns a request into a project, whose stages are in workflows/feature.yaml.¦开发团队。Lead 把需求变成项目，项目的各个阶段见 workflows/feature.yaml。»
-#   origin.git   «the repository; developers can push only to dev/*¦代码仓库；开发者只能推送 dev/* 分支»
-#   work/        «working copies¦工作副本»
-#   tested/      «the commits that QA passed; only these are merged¦QA 通过的提交；只有这些会被合并»
-#   mirror/      «Ops's clone of main¦Ops 的 main 镜像»
-#   production/  «the deployed site; point your web server at production/site¦已部署的站点；把 Web 服务器指向 production/site»
+# «A development team. Lead turns a request into a project: workflows/change.yaml for a small change,¦开发团队。Lead 把需求变成项目：小改动走 workflows/change.yaml，»
+# «workflows/feature.yaml for a feature. Each stage works in a clone of its own, at repos/‹repo›.¦新功能走 workflows/feature.yaml。每个阶段都在自己的克隆 repos/‹repo› 中工作。»
 #include opening.yaml
   timeout: 20m
-  paths: {projects: read, scripts: read, tested: read}
+  paths: {projects: read}
+  sandbox: {network: []}   # «hosts that commands may reach; an admin is asked about any other¦命令可以访问的主机；访问其他主机时会询问管理员»
+
+repos:
+#if sample
+  ‹repo›: {url: origin.git, check: python3 build.py}   # «a small sample site¦一个小的示例站点»
+#else
+  "‹repo›":
+‹settings›
+#end
+
+# «Sandboxes for `run` steps. No agent can write their folders or read their `env`.¦供 `run` 步骤使用的沙箱。任何成员都不能写入它们的目录，也读不到它们的 `env`。»
+runners:
+#if sample
+  merge:
+    paths: {origin.git: write}   # «so never run the repository's code here¦因此不要在这里运行仓库中的代码»
+#end
+  deploy:
+    paths: {scripts: read, production: write}
+    # sandbox: {network: [deploy.example.com]}
+    # env: {DEPLOY_TOKEN: "${DEPLOY_TOKEN}"}
 
 agents:
   - id: lead
@@ -24,12 +40,12 @@ agents:
       shared/test-results: read
       shared/deployments: read
       shared/status: write
-      origin.git: write   # «the gateway merges in Lead's sandbox, so give Lead no `exec`¦网关在 Lead 的沙箱里执行合并，所以不要给 Lead `exec`»
 
   - id: pm
     name: PM«¦
     aliases: [产品]»
     description: «Asks what is wanted and writes the requirements.¦问清需求，编写需求文档。»
+    repos: {"‹repo›": read}
     tools: {allow: [group:fs, group:memory, ask_human, message]}
     paths:
       shared/prd: write
@@ -43,8 +59,9 @@ agents:
     name: Architect«¦
     aliases: [架构师]»
     description: «Designs the solution and reviews the code.¦设计方案，评审代码。»
-    tools: {allow: [group:fs, group:memory, exec, message]}
-    commands: ["git clone *", "git diff *"]
+    repos: {"‹repo›": read}
+    tools: {allow: [group:fs, group:memory, exec, read_branch, message]}
+    commands: ["ls *", "git diff *", "git log *", "git show *"]
     paths:
       shared/prd: read
       shared/architecture: write
@@ -52,41 +69,35 @@ agents:
       shared/test-results: read
       shared/deployments: read
       shared/status: read
-      work: read
-      origin.git: read
 
   - id: backend
     name: Backend«¦
     aliases: [后端]»
-    description: «Writes the logic and data, with their tests.¦编写逻辑、数据及其测试。»
-    tools: &developer-tools {allow: [group:fs, group:memory, group:runtime, browser, message]}
+    description: «Writes the logic and data, with their tests, and makes small changes anywhere.¦编写逻辑、数据及其测试，也负责各处的小改动。»
+    repos: {"‹repo›": write}
+    tools: &developer-tools {allow: [group:fs, group:memory, group:runtime, group:repo, browser, message]}
     commands: &developer-commands
-      - git clone *
+#include commands.yaml
       - git branch *
-      - git switch *
-      - git status *
       - git add *
+      - git rm *
+      - git mv *
       - git commit *
-      - git push *
-      - python3 build.py
-      - python3 -m http.server *
+      - git rebase *
+      - git stash *
     paths: &developer-paths
       shared/prd: read
       shared/architecture: read
       shared/code: write
       shared/test-results: read
-      work: write
       production: read
-      mirror: read
       logs: read
-      origin.git: read
-      origin.git/objects: write
-      origin.git/refs/heads/dev: write
 
   - id: frontend
     name: Frontend«¦
     aliases: [前端]»
     description: «Writes the pages, styles and interaction.¦编写页面、样式和交互。»
+    repos: {"‹repo›": write}
     tools: *developer-tools
     commands: *developer-commands
     paths: *developer-paths
@@ -94,31 +105,29 @@ agents:
   - id: qa
     name: QA«¦
     aliases: [测试]»
-    description: «Tries the result in a browser against the requirements.¦在浏览器里对照需求验收。»
+    description: «Tries the result against the requirements.¦对照需求验收。»
+    repos: {"‹repo›": write}   # «to build in its clone; without `pull_request` it can push nothing¦以便在克隆中构建；没有 `pull_request` 就无法推送»
     tools: {allow: [group:fs, group:memory, group:runtime, browser, ask_human, message]}
-    commands: ["git clone *", "git pull *", "python3 build.py", "python3 -m http.server *"]
+    commands:
+#include commands.yaml
     paths:
       shared/prd: read
       shared/code: read
       shared/test-results: write
-      tested: write
-      work: write
       logs: read
-      origin.git: read
 
   - id: ops
     name: Ops«¦
     aliases: [运维]»
-    description: «Deploys what a person has approved.¦部署经人批准的版本。»
+    description: «Looks over each deployment and records it.¦核对每次部署并做记录。»
+    repos: {"‹repo›": read}
     tools: {allow: [group:fs, group:memory, exec, message]}
-    commands: ["git pull", "sh scripts/deploy.sh"]
+    commands: ["ls *", "git log *"]
     paths:
       shared/code: read
       shared/deployments: write
-      production: write
-      mirror: write
+      production: read
       logs: write
-      origin.git: read
 
 limits: {steps_per_turn: 80}
 budget: {per_request: 2, per_project: 20, daily: 50}

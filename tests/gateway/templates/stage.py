@@ -17,7 +17,7 @@ from tests.support.wire import until
 CUE = object()  # in a part: the agent's next model call hangs until `Cast.cue`
 
 
-def install(site, template, language="en", change=lambda config: None, **sections):
+def install(site, template, language="en", change=lambda config: None, repository=None, **sections):
     """Each agent's model becomes `fake/<its id>`, so that the simulator knows who is asking."""
 
     def point(config):
@@ -27,7 +27,7 @@ def install(site, template, language="en", change=lambda config: None, **section
         config.update(sections)
         change(config)
 
-    write_team(Folder(site.path), template, language)
+    write_team(Folder(site.path), template, language, repository)
     edit_config(Folder(site.path), point)
     return site
 
@@ -63,25 +63,34 @@ class Cast:
     def __init__(self, model, part_of=lambda asked: asked.agent, **parts):
         self.left = {agent: list(lines) for agent, lines in parts.items()}
         self.unscripted, self._model, self._part_of = [], model, part_of
+        self._held = set()
         model.answer = self._answer
 
     async def _answer(self, asked):
         lines = self.left.get(self._part_of(asked), [])
+        if lines and isinstance(lines[0], Until):
+            if lines[0].text not in asked.last:
+                return lines[0].call
+            lines.pop(0)
         while lines and lines[0] is CUE:
+            self._held.add(asked.agent)
             await asyncio.sleep(0.02)
         if not lines:
             self.unscripted.append((asked.agent, asked.last))
             return failure(400, f"{asked.agent} has no line left")
         if isinstance(lines[0], Until):
-            if lines[0].text not in asked.last:
-                return lines[0].call
-            lines.pop(0)
+            return await self._answer(asked)
         line = lines.pop(0)
         return line(asked) if callable(line) else line
 
     def cue(self, *agents):
         for agent in agents:
             assert self.left[agent].pop(0) is CUE, agent
+            self._held.discard(agent)
+
+    async def reaches_cue(self, agent):
+        await until(lambda: agent in self._held or self.unscripted)
+        assert self.unscripted == []
 
     def heard(self, agent):
         """All that the agent was told, by people and by tools."""

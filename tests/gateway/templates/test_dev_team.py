@@ -1,57 +1,58 @@
 """Case 2: a request in a Feishu group becomes a deployed site."""
 
 import shutil
-import subprocess
 from importlib.util import find_spec
 
 import pytest
 
 from agents.sandbox.shell import may_run
+from gateway.team.editing import edit_config
+from gateway.team.folder import Folder
 from tests.gateway.templates.stage import CUE, Cast, Until, bot, crash, install, reached
 from tests.simulators.model import call
+from tests.support.git import commit_files, git
 from tests.support.wire import need, until
 
-PROJECT = "/projects/counter"
+PROJECT, CLONE = "/projects/counter", "repos/site"
 PAGE = """<!doctype html><title>Counter</title><button>Add</button><p id="n">Count 0</p>
 <script type="module">
 import rules from "./rules.json" with {type: "json"};
 document.querySelector("button").onclick = () => n.textContent = `Count ${rules.step}`;
 </script>"""
-BEGIN = [
-    call("project_create", name="counter", goal="A counter", template="feature"),
-    "The project has begun.",
-]
+
+
+@pytest.fixture(autouse=True)
+def programs():
+    need(shutil.which("git") and shutil.which("bwrap"), "git and bubblewrap")
+
+
+def begin(template):
+    return [call("project_create", name="counter", goal="A counter", template=template), "Begun."]
 
 
 def write(path, content="Notes"):
     return call("write", path=path, content=content)
 
 
-def sh(command, cwd=""):
+def sh(command, cwd=CLONE):
     return call("exec", command=command, cwd=cwd)
 
 
-def develop(who, name, content):
-    copy = f"work/counter/{who}"
+def push(name, content, branch="", repo="site"):
+    switch = f"git switch -c feature/{branch} && " if branch else ""
     return [
-        sh(f"git clone origin.git {copy} && cd {copy} && git switch -c dev/counter/{who}"),
-        *push(who, name, content),
-    ]
-
-
-def push(who, name, content):
-    copy = f"work/counter/{who}"
-    return [
-        write(f"{copy}/public/{name}", content),
-        sh(f"git add -A && git commit -m 'Add {name}' && git push -u origin HEAD", copy),
+        write(f"repos/{repo}/{name}", content),
+        sh(f"{switch}git add -A && git commit -m 'Add {name}'", f"repos/{repo}"),
+        call("pull_request", repo=repo, title=f"Add {name}", body=""),
     ]
 
 
 def parts():
-    branches = "dev/counter/backend dev/counter/frontend"
+    branches = "origin/feature/backend origin/feature/frontend"
     return {
-        "lead": [*BEGIN, CUE, "Two branches go in."],
+        "lead": begin("feature"),
         "pm": [
+            call("search", pattern="Ask Lead", path=CLONE),
             call("ask_human", question="By how much does it count?"),
             write("shared/prd/counter.md", "1. Add counts by seven."),
             call("message", text="The requirements", files=["shared/prd/counter.md"]),
@@ -59,24 +60,21 @@ def parts():
         ],
         "architect": [
             *(CUE, write("shared/architecture/counter.md"), "A page and rules.json.", CUE),
-            sh("git clone origin.git seen && cd seen && git diff ...origin/dev/counter/backend"),
+            call("read_branch", repo="site", branch="feature/backend"),
             write("projects/counter/review.md"),
             "APPROVED\nSmall and clear.",
         ],
         "backend": [
-            *(CUE, *develop("backend", "rules.json", '{"step": 7'), "It builds, I am sure."),
-            *push("backend", "rules.json", '{"step": 7}'),
-            [sh("git push origin HEAD:main", "work/counter/backend"), write("shared/prd/x.md")],
+            *(CUE, *push("public/rules.json", '{"step": 7', "backend"), "It builds, I am sure."),
+            *push("public/rules.json", '{"step": 7}'),
+            write("shared/prd/x.md"),
             "The rules are pushed.",
         ],
-        "frontend": [CUE, *develop("frontend", "index.html", PAGE), "The page is pushed."],
+        "frontend": [CUE, *push("public/index.html", PAGE, "frontend"), "The page is pushed."],
         "qa": [
             CUE,
-            sh(
-                "git clone origin.git work/counter/qa && cd work/counter/qa && "
-                f"git pull --no-rebase --no-edit origin {branches} && python3 build.py"
-            ),
-            call("process", command="python3 -m http.server 8000 -d dist", cwd="work/counter/qa"),
+            sh(f"git fetch && git merge --no-edit {branches} && python3 build.py"),
+            call("process", command="python3 -m http.server 8000 -d dist", cwd=CLONE),
             Until("button", call("browser", action="open", url="http://localhost:8000")),
             call("browser", action="click", target="Add"),
             call("ask_human", question="Please try it. Does it feel right?"),
@@ -84,22 +82,27 @@ def parts():
             "APPROVED\nIt counts.",
         ],
         "ops": [
-            *(CUE, sh("git pull", "mirror")),
-            [sh("sh scripts/deploy.sh"), write("shared/deployments/counter.md")],
-            "It is live.",
+            *(CUE, call("read", path="production/deploy.log")),
+            *(write("shared/deployments/counter.md"), "It is live."),
         ],
     }
 
 
-def main_log(site):
-    command = ["git", "-C", site.path / "origin.git", "log", "--format=%an", "--no-merges", "main"]
-    return sorted(subprocess.check_output(command, text=True).split())
+def authors(site):
+    return sorted(
+        git(site.path / "origin.git", "log", "--format=%an", "--no-merges", "main").split()
+    )
+
+
+async def decide(site, step, choice="APPROVED"):
+    [question] = (await reached(site, PROJECT, step, "waiting"))["questions"]
+    await site.api.post(f"/questions/{question['id']}/answer", choice=choice)
+    return question["text"]
 
 
 @pytest.mark.parametrize("killed", [False, True], ids=["undisturbed", "killed after every step"])
 async def test_a_project_runs_itself(site, model, feishu, killed):
-    programs = all(map(shutil.which, ("git", "bwrap", "chromium")))
-    need(programs and find_spec("playwright"), "git, bubblewrap, Chromium and Playwright")
+    need(shutil.which("chromium") and find_spec("playwright"), "Chromium and Playwright")
     cast, group = Cast(model, **parts()), feishu.GROUP
     await install(site, "dev-team", channels=bot(feishu)).spawn()
 
@@ -109,10 +112,11 @@ async def test_a_project_runs_itself(site, model, feishu, killed):
             await crash(site)
 
     await feishu.say("@Lead build a counter", chat=group, at=["main"])
-    await feishu.wait_for("The project has begun")
+    await feishu.wait_for("Begun.")
     await feishu.say("By seven", chat=group, reply_to=await feishu.wait_for("By how much"))
     confirmation = await feishu.wait_for("the right requirements")
-    assert "By seven" in cast.heard("pm") and not model.asked_of("architect")
+    assert "By seven" in cast.heard("pm") and "Ask Lead for a site" in cast.heard("pm")
+    assert not model.asked_of("architect")
     await feishu.press(confirmation, "Approve")
     await after("requirements")
     cast.cue("architect")
@@ -125,12 +129,13 @@ async def test_a_project_runs_itself(site, model, feishu, killed):
         cast.cue(developer)
         await after(developer)
     assert "public/rules.json: Expecting ','" in cast.heard("backend")
+    assert "this work has no pull request" in cast.heard("backend")
     assert not (site.path / "shared/prd/x.md").exists()
 
     cast.cue("qa")
     await feishu.say("It does", chat=group, reply_to=await feishu.wait_for("Please try it"))
     await after("qa")
-    assert "Count 7" in cast.heard("qa")
+    assert "Count 7" in cast.heard("qa") and "feature/frontend into main" in cast.heard("qa")
     cast.cue("architect")
     await after("review")
     assert '+{"step": 7}' in cast.heard("architect")
@@ -138,27 +143,25 @@ async def test_a_project_runs_itself(site, model, feishu, killed):
     approval = await feishu.wait_for("Merge it into main")
     await feishu.press(approval, "Approve", user=feishu.EVE)
     await feishu.wait_for("may answer this")
-    assert main_log(site) == ["crewgate"] and not model.asked_of("ops")
+    assert authors(site) == ["crewgate"] and not (site.path / "production/current").exists()
+    commit_files(site.path / "origin.git", "feature/backend", {"unseen": "Pushed after the review"})
     await feishu.press(approval, "Approve")
-    await after("approval")
-    cast.cue("lead")
-    await after("merge")
-    assert main_log(site) == ["Backend", "Backend", "Frontend", "crewgate"]
-    assert not (site.path / "production/site").exists()
-    cast.cue("ops")
     await after("deploy")
+    assert authors(site) == ["Backend", "Backend", "Frontend", "crewgate"]
+    cast.cue("ops")
+    await after("record")
     await feishu.wait_for("counter is complete")
     await site.settled()
 
     cast.assert_played_once()
-    assert (site.path / "production/site/index.html").read_text() == PAGE
-    assert (site.path / "logs/deploy.log").read_text().count("deployed") == 1
+    assert (site.path / "production/current/index.html").read_text() == PAGE
+    assert (site.path / "production/deploy.log").read_text().count("\n") == 1
     assert (site.path / "projects/counter/review.md").exists()
-    assert "It counts." in approval.text and "sh scripts/merge.sh counter" in approval.text
+    assert "It counts." in approval.text and "scripts/deploy.sh" in approval.text
     told = "\n".join(post.text for post in feishu.posts(group) if post.id != approval.id)
-    for each in ("rules.json.", "rules are", "page is", "It counts.", "Small", "go in", "is live"):
+    for each in ("and rules.json.", "rules are", "page is", "It counts.", "Small", "is live"):
         assert told.count(each) == 1, each
-    assert told.count("please start") == 7 and told.count("9 of 9 done") == 1
+    assert told.count("please start") == 6 and told.count("10 of 10 done") == 1
     assert [name for post in feishu.posts(group) for name, _ in post.files] == ["counter.md"]
 
 
@@ -170,138 +173,101 @@ MATRIX = {
     "shared/test-results": "rrrrrw-",
     "shared/deployments": "rrr---w",
     "shared/status": "rrw----",
-    "work": "-r-www-",
-    "production": "---rr-w",
-    "mirror": "---rr-w",
+    "production": "---rr-r",
     "logs": "---rrrw",
-    "tested": "rrrrrwr",
+    "origin.git": "-------",
+    "scripts": "-------",
+    CLONE: "rr-wwwr",
 }
-DEVELOPER = ["clone", "branch", "commit", "push"]
-GIT = [[], ["clone", "diff"], [], DEVELOPER, DEVELOPER, ["clone", "pull"], ["pull"]]
+DEVELOPER = ["diff", "commit", "fetch", "merge", "rebase"]
+GIT = [[], ["diff"], [], DEVELOPER, DEVELOPER, ["diff", "fetch", "merge"], []]
 
 
 async def test_the_template_holds_the_permission_matrix(site, model):
-    need(shutil.which("git"), "git")
     install(site, "dev-team")
-    for path in MATRIX:
-        site.write(f"{path}/file", "the content")
-    reads = [call("read", path=str(site.path / path / "file")) for path in MATRIX]
-    writes = {role: [write(str(site.path / path / role)) for path in MATRIX] for role in ROLES}
-    Cast(model, **{role: [[*reads, *writes[role]], "Done."] for role in ROLES})
+    commit_files(site.path / "origin.git", "main", {"file": "the content"})
+    places = [path if path == CLONE else site.path / path for path in MATRIX]
+    for place in places[:-1]:
+        site.write(place / "file", "the content")
+    reads = [call("read", path=f"{place}/file") for place in places]
+    tries = {role: [*reads, *(write(f"{place}/{role}") for place in places)] for role in ROLES}
+    Cast(model, **{role: [tries[role], "Done."] for role in ROLES})
     await site.start()
     for column, role in enumerate(ROLES):
         await site.chat("Try them all", role, role)
         for (path, cells), read in zip(MATRIX.items(), model.asked[-1].results, strict=False):
-            readable, writable = "the content" in read, (site.path / path / role).exists()
-            assert "-rw"[readable + writable] == cells[column], (role, path)
+            written = site.path.glob(f"{'.crewgate/**/' * (path == CLONE)}{path}/{role}")
+            written = [each for each in written if each.with_name("file").exists()]
+            assert "-rw"[("the content" in read) + any(written)] == cells[column], (role, path)
         agent = site.gateway.team.config.by_id[role]
-        verbs = ("clone", "diff", "branch", "commit", "push", "pull", "merge")
-        assert [verb for verb in verbs if may_run(agent, f"git {verb}")] == GIT[column]
+        assert [v for v in (*DEVELOPER, "push") if may_run(agent, f"git {v}")] == GIT[column]
+        assert ("pull_request" in model.asked[-1].tools) == (role in ("backend", "frontend"))
 
 
-async def test_a_fault_goes_back_to_its_author_and_a_refusal_merges_nothing(site, model):
-    need(shutil.which("git") and shutil.which("bwrap"), "git and bubblewrap")
+async def test_a_conflict_goes_to_the_developer_and_only_an_approval_moves_main(site, model):
+    moves_main = "import os\nos.system('git push $CREWGATE_TEAM/origin.git HEAD:main')\n"
     cast = Cast(
         model,
-        lead=BEGIN,
-        pm=[write("shared/prd/counter.md"), "Written."],
-        architect=[write("shared/architecture/counter.md"), "Designed.", "APPROVED"],
-        backend=["I forgot to push.", *develop("backend", "rules.json", "{}"), "Pushed."],
-        frontend=[
-            *(*develop("frontend", "index.html", "Blank"), "Pushed."),
-            *(*push("frontend", "index.html", PAGE), "Mended."),
+        lead=begin("change"),
+        backend=[
+            write(f"{CLONE}/build.py", moves_main),
+            *(*push("public/index.html", "Blank", "counter"), "Pushed."),
+            *(*push("public/index.html", PAGE), "Mended."),
+            sh("git fetch && git merge origin/main"),
+            *(*push("public/index.html", f"Hello {PAGE}"), "Resolved."),
         ],
-        qa=["FIX_FRONTEND\nNo button.", write("shared/test-results/counter.md"), "APPROVED"],
+        architect=["REVISE\nNo button.", CUE, "APPROVED"],
     )
     await install(site, "dev-team").start()
-    await site.chat("Build a counter")
-    for step, choice in (("requirements", "APPROVED"), ("approval", "REJECTED")):
-        [question] = (await reached(site, PROJECT, step, "waiting"))["questions"]
-        await site.api.post(f"/questions/{question['id']}/answer", choice=choice)
+    await site.api.post("/chat", text="Build a counter")
+    await cast.reaches_cue("architect")
+    commit_files(site.path / "origin.git", "main", {"public/index.html": "Hello"})
+    cast.cue("architect")
+    await decide(site, "approval", "REJECTED")
     await site.settled()
     cast.assert_played_once()
-    assert "`sh scripts/build-branches.sh dev/counter/backend` failed" in cast.heard("backend")
-    assert "No button." in cast.heard("frontend")
-    assert (await site.api.get(PROJECT))["state"] == "stopped" and main_log(site) == ["crewgate"]
+    heard = cast.heard("backend")
+    assert "No button." in heard and "conflicts with main]\nFiles: public/index.html" in heard
+    assert (await site.api.get(PROJECT))["state"] == "stopped"
+    assert authors(site) == ["Pat", "crewgate"]
 
 
-async def test_no_agent_can_move_main(site, model):
-    need(shutil.which("git") and shutil.which("bwrap"), "git and bubblewrap")
-    script = "cd ../mirror && git commit --allow-empty -m Unapproved && git push origin main"
-    ops = [write("production/scripts/deploy.sh", script), sh("sh scripts/deploy.sh", "production")]
-    lead = [write("origin.git/refs/heads/main", "0" * 40), sh("git branch -D main", "origin.git")]
-    cast = Cast(model, ops=[*ops, "Done."], lead=[*lead, "Done."])
-    await install(site, "dev-team").start()
-    for agent in ("ops", "lead"):
-        await site.chat("Move main", agent, agent)
-    assert main_log(site) == ["crewgate"]
-    assert "failed to push" in cast.heard("ops") and "git's own" in cast.heard("lead")
+async def test_on_a_repository_with_no_forge_a_person_merges_by_hand(site, model, tmp_path):
+    git(tmp_path, "init", "-q", "--bare", "-b", "main", remote := tmp_path / "shop.git")
+    commit_files(remote, "main", {"Makefile": "test:\n\ttest ! -e broken\n"})
+    assert "--team dev-team" in (await site.cli("init", "--repo", remote)).err
+    ran = await site.cli("init", "--team", "dev-team", "--repo", remote)
+    assert not ran.code and "make test" in ran.out, ran.err
+    assert not (site.path / "origin.git").exists()
 
+    def point(config):
+        config["providers"] = {"fake": {"base_url": f"{model.url}/v1", "api_key": "fake"}}
+        config["runners"]["deploy"]["env"] = {"DEPLOY_TOKEN": "a-made-up-token"}
+        config["repos"]["shop"]["check"] = 'test -z "$DEPLOY_TOKEN"'
+        for agent in config["agents"]:
+            agent["model"] = f"fake/{agent['id']}"
 
-def push_by_hand(site, branch, author):
-    def git(*arguments):
-        who = ["-c", f"user.name={author}", "-c", "user.email=late@example.com"]
-        command = ["git", "-C", site.path / "origin.git", *who, *arguments]
-        return subprocess.check_output(command, text=True).strip()
-
-    commit = git("commit-tree", f"{branch}^{{tree}}", "-p", branch, "-m", "More")
-    git("update-ref", f"refs/heads/{branch}", commit)
-
-
-async def test_only_what_was_tested_and_reviewed_is_merged(site, model):
-    need(shutil.which("git") and shutil.which("bwrap"), "git and bubblewrap")
+    edit_config(Folder(site.path), point)
+    with (site.path / "scripts/deploy.sh").open("a") as script:
+        script.write('echo "with $DEPLOY_TOKEN"\n')
     cast = Cast(
         model,
-        lead=[*BEGIN, "Two branches go in."],
-        pm=[write("shared/prd/counter.md"), "Written."],
-        architect=[
-            *(write("shared/architecture/counter.md"), "Designed."),
-            *(CUE, "APPROVED", "FIX_BACKEND\nIt has changed.", "APPROVED"),
-        ],
-        backend=[*develop("backend", "rules.json", "{}"), "Pushed.", "It is as it should be."],
-        frontend=[*develop("frontend", "index.html", PAGE), "Pushed."],
-        qa=[write("shared/test-results/counter.md"), "APPROVED", "APPROVED"],
-        ops=[CUE],
+        lead=begin("change"),
+        backend=[*push("counter.c", "int n;", "counter", "shop"), "Pushed."],
+        architect=["APPROVED"],
     )
-    await install(site, "dev-team").start()
-
-    async def approve(step):
-        [question] = (await reached(site, PROJECT, step, "waiting"))["questions"]
-        await site.api.post(f"/questions/{question['id']}/answer", choice="APPROVED")
-
-    await site.chat("Build a counter")
-    await approve("requirements")
-    await reached(site, PROJECT, "qa")
-    push_by_hand(site, "dev/counter/backend", "Retested")
-    cast.cue("architect")
-    await reached(site, PROJECT, "approval", "waiting")
-    assert "has changed since it was tested" in cast.heard("architect")
-    push_by_hand(site, "dev/counter/backend", "Unseen")
-    (scripts,) = site.path.glob(".crewgate/conversations/*/scripts")
-    scripts.unlink()  # as a developer's build.py could
-    site.write(scripts / "merge.sh", "true")
-    await approve("approval")
-    await reached(site, PROJECT, "merge")
-    assert main_log(site) == ["Backend", "Frontend", "Retested", "crewgate"]
-
-
-async def test_a_project_that_needs_no_backend_is_merged_without_one(site, model):
-    need(shutil.which("git") and shutil.which("bwrap"), "git and bubblewrap")
-    Cast(
-        model,
-        lead=[*BEGIN, "One branch goes in."],
-        pm=[write("shared/prd/counter.md"), "A page."],
-        architect=[write("shared/architecture/counter.md"), "Only a page.", "APPROVED"],
-        backend=["NOTHING_TO_DO: it is a static page."],
-        frontend=[*develop("frontend", "about.html", "<!doctype html>Hello"), "Pushed."],
-        qa=[write("shared/test-results/counter.md"), "APPROVED"],
-        ops=[CUE],
-    )
-    await install(site, "dev-team").start()
-    await site.chat("build a counter")
-    for gate in ("requirements", "approval"):
-        (question,) = (await reached(site, PROJECT, gate, "waiting"))["questions"]
-        await site.api.post(f"/questions/{question['id']}/answer", choice="APPROVED")
-    await reached(site, PROJECT, "merge")
-    await reached(site, PROJECT, "backend", "skipped")
-    assert main_log(site) == ["Frontend", "crewgate"]
+    await site.start()
+    await site.api.post("/chat", text="Add a counter")
+    await until(lambda: model.asked_of("architect"))
+    assert "`feature/counter`" in await decide(site, "merge")
+    await reached(site, PROJECT, "merge", "waiting")  # it has not been merged, whatever was pressed
+    assert not (site.path / "production/current").exists()
+    squashed = commit_files(remote, "main", {"counter.c": "int n;"})
+    await decide(site, "merge")
+    deploy = (await reached(site, PROJECT, "deploy"))["steps"][-1]
+    cast.assert_played_once()
+    assert (site.path / "production/commit").read_text().strip() == squashed
+    assert (site.path / "production/current/counter.c").read_text() == "int n;"
+    assert deploy["output"].endswith("with [DEPLOY_TOKEN]")
+    prompts = "".join(asked.everything for asked in model.asked)
+    assert not any(words in prompts for words in ("static site", "no network", "build.py", "‹"))

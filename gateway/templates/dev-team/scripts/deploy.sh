@@ -1,8 +1,26 @@
-# «Builds main and puts it in production/site. The site before it is kept as production/previous.¦构建 main 并放入 production/site。上一个版本保留为 production/previous。»
+# «Runs after a merge, in a fresh clone of the merged commit, in the sandbox `runners.deploy`.¦合并之后，在 `runners.deploy` 沙箱中、合并后提交的全新克隆里执行。»
+# «It fills production/current, and keeps what was there as production/previous.¦它写入 production/current，并把原有内容保留为 production/previous。»
 set -eu
-(cd mirror && git fetch --quiet origin && git reset --quiet --hard origin/main && git clean -fdq && python3 build.py)
-rm -rf production/next production/previous
-cp -R mirror/dist production/next
-[ ! -d production/site ] || mv production/site production/previous
-mv production/next production/site
-echo "$(date '+%F %T') deployed $(git -C mirror log -1 --format='%h %s')" | tee -a logs/deploy.log
+production="$CREWGATE_TEAM/production"
+exec 9>"$production/.lock"
+flock 9
+commit=$(git rev-parse HEAD)
+live=$(cat "$production/commit" 2>/dev/null || echo "$commit")
+if [ "$live" != "$commit" ] && git merge-base --is-ancestor "$commit" "$live" 2>/dev/null; then
+  echo "«Not deployed: production has a later commit,¦未部署：线上已是更新的提交» $live"
+  exit
+fi
+
+rm -rf "$production/next" "$production/previous"
+#if sample
+python3 build.py
+cp -R dist "$production/next"
+#else
+# «This only copies the commit's files. Put your own build and deployment here.¦这里只复制该提交的文件。请换成你自己的构建和部署命令。»
+git checkout-index --all --prefix="$production/next/"
+#end
+[ ! -d "$production/current" ] || mv "$production/current" "$production/previous"
+mv "$production/next" "$production/current"
+
+echo "$commit" > "$production/commit"
+echo "$(date '+%F %T') production/current: $(git log -1 --format='%h %s')" | tee -a "$production/deploy.log"

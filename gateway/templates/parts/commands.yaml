@@ -1,0 +1,17 @@
+‹commands›
+      - ls *
+      - pwd
+      - cat *
+      - head *
+      - tail *
+      - grep *
+      - git status *
+      - git diff *
+      - git log *
+      - git show *
+      - git fetch *
+      - git pull *
+      - git switch *
+      - git checkout *
+      - git restore *
+      - git merge *
