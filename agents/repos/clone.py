@@ -11,7 +11,6 @@ from shlex import quote
 
 from pydantic import TypeAdapter
 
-from agents.files import disk
 from agents.repos.access import is_in_repos
 from agents.repos.git import git, locked
 from agents.repos.mirror import Mirror
@@ -81,7 +80,9 @@ class Clone:
 
     def exists(self) -> bool:
         """An agent that deletes its clone leaves the folder, which is a mount point."""
-        return bool(disk.names_in(self.path))
+        with suppress(PermissionError):
+            return self.path.exists() and any(self.path.iterdir())
+        return True
 
     def state(self) -> CloneState:
         with suppress(FileNotFoundError):

@@ -17,11 +17,13 @@ from agents.repos.places import setup_folder
 from crewgate.atomic import replacing, write_whole
 
 _TREE_ARCHIVE = "tree.tar"
-# What it installed is also hidden from `git add`, whatever .gitignore says.
-_PACK = r"""set -e; mkdir -p .git/info
-git -c core.quotePath=false ls-files --others --directory --exclude-standard |
-  sed 's/[][*?\\]/\\&/g; s,^,/,' >.git/installed
-cat .git/installed >>.git/info/exclude
+_UNTRACKED = "git -c core.quotePath=false ls-files --others --directory --exclude-standard"
+_BEFORE = ".git/before-setup"  # what was untracked then, which is the agent's own work
+# Hides what `setup` installed from `git add`, whatever .gitignore says.
+_HIDE = rf"""set -e; mkdir -p .git/info; touch {_BEFORE}
+{_UNTRACKED} | grep -avxFf {_BEFORE} | sed 's/[][*?\\]/\\&/g; s,^,/,' >.git/installed
+cat .git/installed >>.git/info/exclude"""
+_PACK = r"""
 {{ printf '.git/info/exclude\0'; git ls-files -z --others --directory; }} |
   tar --null -T - -cf {folder}/{tree}
 tar -C ~ -cf {folder}/{home} ."""
@@ -43,7 +45,10 @@ async def set_up(clone: Clone, state: CloneState) -> None:
             copies.append(unpack(clone.name, _TREE_ARCHIVE, "."))
         await clone.must_run(" && ".join(copies), as_agent=True)
     if in_place:
-        require_setup(clone, await clone.run(clone.repo.setup, as_agent=True))
+        await clone.must_run(f"{_UNTRACKED} >{_BEFORE}")
+        ran = await clone.run(clone.repo.setup, as_agent=True)
+        await clone.must_run(_HIDE)
+        require_setup(clone, ran)
     state.installed, state.moved = True, False
     state.homes = sorted({*state.homes, clone.context.agent.id})
 
@@ -59,7 +64,7 @@ async def _build(clone: Clone) -> None:
         async with fresh_clone(context, clone.name, commit) as fresh:
             home = fresh.clone.context.home
             script = _PACK.format(folder=quote(str(home)), tree=_TREE_ARCHIVE, home=HOME_ARCHIVE)
-            await fresh.clone.must_run(script)
+            await fresh.clone.must_run(_HIDE + script)
             folder.mkdir(exist_ok=True)
             for name in (_TREE_ARCHIVE, HOME_ARCHIVE):
                 await asyncio.to_thread(_copy, home / name, folder / name)

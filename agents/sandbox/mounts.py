@@ -135,6 +135,8 @@ class Mounts:
         is_folder = deeper or any(Path(text.rstrip("*")).name == path.name for text in folders)
         try:
             if not is_folder and _FILE_NAME.fullmatch(path.name):
+                if not opens and path.is_relative_to(self._policy.clones):
+                    return 0  # git would commit a stand-in, and the push guards the name
                 os.close(disk.open_path(path, os.O_CREAT | os.O_RDONLY))
                 return stat.S_IFREG
             disk.make_folder(path)

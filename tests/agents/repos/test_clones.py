@@ -81,12 +81,13 @@ async def test_a_clone_starts_at_a_commit_and_expires_only_once_its_work_is_push
     fork = commit_files(remote, "fork", {"a.txt": "fork\n"})
     git(remote, "update-ref", "refs/pull/1/head", fork)
     git(remote, "branch", "-D", "fork")
-    await start_team(site, {"url": str(remote), "setup": "grep -q f a.txt"})
+    await start_team(site, {"url": str(remote), "setup": "touch made; grep -q f a.txt"})
     first, second = await use(site, *[call("exec", command="true")] * 2)
-    assert "`grep -q f a.txt`, failed" in first + second and "not tried again" in first + second
+    assert "grep -q f a.txt`, failed" in first + second and "not tried again" in first + second
     assert (first + second).count("failed") == 1
     await start_at(context := await last_context(site), "shop", fork, "bugfix/x")
-    await in_clone(site, "grep fork a.txt && echo fixed >a.txt")
+    fix = "grep -q fork a.txt && ls made && echo fixed >a.txt && git status --short"
+    assert await in_clone(site, fix) == "made\n M a.txt"
 
     async def is_kept():
         await capability(site, Retention).sweep(time.time() + 60)

@@ -75,6 +75,7 @@ async def test_no_commit_is_lost_to_a_person_a_conflict_or_a_protected_branch(si
 async def test_paths_bind_the_file_tools_the_commands_and_the_push(site):
     remote = make_remote(site, {"docs/a.md": "one\n", "src/a.py": "one\n"})
     paths = {"repos/shop": "read", "repos/shop/docs": "write"}
+    paths["repos/shop/docs/absent.md"] = "read"  # no stand-in for it may get into a commit
     writer = {"id": "writer", "repos": {"shop": "write"}, "paths": paths}
     pm = {"id": "pm", "repos": {"shop": "read"}, "paths": {"repos/*/src": "none"}}
     await start_team(site, {"url": str(remote)}, writer, pm)
