@@ -18,9 +18,14 @@ from agents.tools.tool import ToolError
 from crewgate.phrases import Reason
 
 _MOST_NAMES = 30
+_PROTECTED = Reason(
+    "the remote declined the push: the branch is protected. Rename yours with `git branch -m`.",
+    "远程仓库拒绝了推送：该分支受保护。请用 `git branch -m` 改名。",
+)
 _DECLINED = Reason(
-    "the remote declined the push. If the branch is protected, rename yours with `git branch -m`.",
-    "远程仓库拒绝了推送。如果该分支受保护，请用 `git branch -m` 改名。",
+    "the remote declined the push. Unless its reason is in your commits, an admin must check the "
+    "repository's rules and what its `token` may do.",
+    "远程仓库拒绝了推送。如果原因不在你的提交，需要管理员检查仓库的规则和 `token` 的权限。",
 )
 
 
@@ -175,7 +180,8 @@ class _Push:
             raise ToolError(
                 f"nothing was pushed: someone changed `{self._branch}` meanwhile. Call this again."
             )
-        error = remote.error(ran, _DECLINED) if refusals else remote.error(ran)
+        why = _PROTECTED if "protected" in ran.err.lower() else _DECLINED
+        error = remote.error(ran, why) if refusals else remote.error(ran)
         raise ToolError(" ".join((str(error), *refusals, "Your commits are kept in the clone.")))
 
     async def _notes(self) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ async def test_refusals_are_named_and_the_work_still_becomes_one_pull_request(si
     await gitea.api("PUT", "collaborators/bot", permission="write")
     await gitea.api("POST", "branch_protections", rule_name="hotfix/*")
     refusal = await pull_request(site)
-    assert "declined the push" in refusal and "protected branch hotfix/x" in refusal
+    assert "`git branch -m`" in refusal and "protected branch hotfix/x" in refusal
     await in_clone(site, "git branch -m feature/x")
     assert "/pulls/1" in await pull_request(site)
 
