@@ -18,6 +18,7 @@ from gateway.core.chat_commands import Command
 from gateway.core.clock import Clock
 from gateway.core.runtime import Gateway
 from gateway.data.retention import Retention
+from gateway.feishu_docs.capability import FeishuDocuments
 from gateway.heartbeats import Heartbeats
 from gateway.memory.capability import Memory
 from gateway.observability.capability import Monitoring
@@ -89,6 +90,7 @@ CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     Web: lambda g: Web(),
     FileAndShellTools: lambda g: FileAndShellTools(g.store, board_writer),
     Repos: lambda g: Repos(g.current),
+    FeishuDocuments: lambda g: FeishuDocuments(g.current, g.accounts),
     WorkflowFaults: lambda g: WorkflowFaults(g.store, g.current, g.changes),
     Workflows: lambda g: Workflows(g.store, g.current, g.changes),
 }

@@ -236,6 +236,7 @@ def _join(tx: Tx, crew: Crew, claim: Task, messages: Sequence[Task]) -> Steering
             why = crew.say(_JOINED, who=who, request=work.request)
             receipts.add_to_why(tx, message.message, why)
         last_from[message.origin.source] = message
+    entry.text += crew.toolbox.remarks(crew.config.by_id[work.agent], entry.text)
     corrections.record(tx, work, entry.joined[0])
     for message in last_from.values():
         _tell_sender(tx, message, crew.say(_REACHED, who=who))

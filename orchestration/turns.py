@@ -76,6 +76,7 @@ def begin_turn(tx: Tx, crew: Crew, task: Task) -> Work | None:
         added = [opening := turn_input.opening_input(tx, crew, task, entries, results, around)]
         if warning := steering.out_of_reach(crew, task, around):
             opening.text += f"\n\n{warning}"
+        opening.text += crew.toolbox.remarks(crew.config.by_id[task.agent], opening.text)
         tasks.save(tx, task)
     for entry in added:
         entry.task, entry.turn = task.id, task.turn
@@ -91,7 +92,8 @@ def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> Entry:
         return ApprovedEntry(call)
     reader, text = crew.config.by_id[task.agent], turn_input.outcome_text(child)
     time = time_after_waiting(crew.config, task, child, tx.now)
-    return ResultEntry(time + condense(tx, reader, task.origin.scope, text), call=call)
+    text = text if payload.uncut else condense(tx, reader, task.origin.scope, text)
+    return ResultEntry(time + text, call=call)
 
 
 async def _run(crew: Crew, task: Task, entries: list[Entry], resumed: bool, store: Store) -> None:

@@ -124,6 +124,10 @@ class Toolset:
         """A section of the instructions. Keep it stable: providers cache the prefix."""
         return ""
 
+    def remark(self, agent: Agent, text: str) -> str:
+        """A line to add to a message that the agent is about to be given."""
+        return ""
+
     async def run_call(
         self, context: ToolContext, tool: Tool, arguments: dict[str, Any], run: Call
     ) -> Result:

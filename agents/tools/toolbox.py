@@ -28,6 +28,7 @@ GROUPS = {
     "group:schedule": ("schedule",),
     "group:ci": ("ci_failure",),
     "group:repo": ("pull_request", "read_branch"),
+    "group:feishu": ("feishu_read", "feishu_write"),
     "group:mcp": (),
 }
 _GROUP_OF = {name: group for group, names in GROUPS.items() for name in names}
@@ -109,6 +110,11 @@ def is_known(pattern: str) -> bool:
 class Toolbox:
     def __init__(self, toolsets: Sequence[Toolset] = ()) -> None:
         self.toolsets = list(toolsets)
+
+    def remarks(self, agent: Agent, text: str) -> str:
+        """To be appended to the text."""
+        lines = (toolset.remark(agent, text) for toolset in self.toolsets)
+        return "".join(f"\n\n{line}" for line in lines if line)
 
     async def offer(self, context: ToolContext) -> OfferedTools:
         tools = {

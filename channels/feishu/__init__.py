@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
+from channels.feishu.links import parse_link
 from channels.protocol import Channel, ChatAccount, Port
 from channels.settings import ProxyUrl
 from channels.webhooks import Secret
 from crewgate.message import ChannelTraits, ChatKind
 from crewgate.phrases import Reason
-from crewgate.schema import Invalid, Url
+from crewgate.schema import Invalid, Many, Url
 
 FEISHU, LARK = "https://open.feishu.cn", "https://open.larksuite.com"
 
@@ -24,8 +25,21 @@ class Settings(ChatAccount):
     base_url: Url = FEISHU
     proxy: ProxyUrl | None = None
     monthly_calls: int | None = 10_000
+    documents: Many[str] = ()  # links that work may read when no person asked for it
 
     traits = ChannelTraits(group_is_guild=True)
+
+    @field_validator("documents")
+    @classmethod
+    def _are_links(cls, documents: tuple[str, ...]) -> tuple[str, ...]:
+        for index, url in enumerate(documents):
+            if not parse_link(url):
+                reason = Reason(
+                    "write the whole link to a document, wiki page, sheet or Base",
+                    "请填写文档、知识库页面、电子表格或多维表格的完整链接",
+                )
+                raise Invalid(reason, index)
+        return documents
 
     @model_validator(mode="after")
     def _webhooks_can_be_verified(self) -> Self:

@@ -30,23 +30,23 @@ class Feishu:
 
     def __init__(self, settings: Settings, port: Port) -> None:
         self._settings, self._port = settings, port
-        self._client = Client(settings, port.count_call)
-        self._sender = FeishuSender(self._client, port.now)
-        self._topic_groups = TopicGroups(self._client, port)
+        self.client = Client(settings, port.count_call)
+        self._sender = FeishuSender(self.client, port.now)
+        self._topic_groups = TopicGroups(self.client, port)
         self._parser: FeishuParser | None = None
         self._identifying = asyncio.Lock()
 
     async def listen(self) -> None:
         parser = await self._event_parser()
         if self._settings.mode == "websocket":
-            await LongConnection(self._client, self._port, parser).run()
+            await LongConnection(self.client, self._port, parser).run()
         else:
-            await self._client.token()
+            await self.client.token()
             await self._port.connected(parser.bot)
 
     async def close(self) -> None:
         await self._topic_groups.close()
-        await self._client.session.close()
+        await self.client.session.close()
 
     async def receive(self, request: Webhook) -> Mapping[str, Any]:
         envelope = open_envelope(self._settings, request)
@@ -82,17 +82,17 @@ class Feishu:
         return CardDraft(self._sender, post, message_id)
 
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
-        return await fetch(self._client, attachment, self._port.language)
+        return await fetch(self.client, attachment, self._port.language)
 
     async def check(self) -> Sequence[Finding]:
         try:
             bot = await self._ask_identity()
             if self._settings.mode == "websocket":
-                await self._client.socket_endpoint()
+                await self.client.socket_endpoint()
         except DeliveryError as error:
             return [Finding(False, str(error))]
         signed_in = Finding(True, f"signed in as {bot.label}")
-        return [signed_in, *await check_scopes(self._client, self._settings)]
+        return [signed_in, *await check_scopes(self.client, self._settings)]
 
     async def _event_parser(self) -> FeishuParser:
         """Asks who the bot is only once, to save quota. If that fails, uses the stored answer."""
@@ -108,12 +108,12 @@ class Feishu:
                     if not (known := await self._port.recall(name)):
                         raise
                     bot = Bot(*json.loads(known))
-                names = NameCache(self._client)
+                names = NameCache(self.client)
                 self._parser = FeishuParser(self._port, bot, names, self._topic_groups)
             return self._parser
 
     async def _ask_identity(self) -> Bot:
-        answer = await self._client.call("GET", "/bot/v3/info")
+        answer = await self.client.call("GET", "/bot/v3/info")
         with suppress(KeyError):
             return Bot(answer["bot"]["open_id"], f"@{answer['bot'].get('app_name', '')}")
         raise DeliveryError(NO_BOT, outcome="rejected")

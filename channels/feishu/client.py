@@ -37,18 +37,24 @@ class Client:
     """Every failure is a `DeliveryError`. Calls `count` for each call that uses up quota."""
 
     def __init__(self, settings: Settings, count: Callable[[], None]) -> None:
-        self._settings, self._count = settings, count
+        self.settings, self._count = settings, count
         self._token, self._good_until = "", 0.0
         self._renewing = asyncio.Lock()
         self.session = new_session(settings.proxy)
 
     async def call(self, method: str, path: str, body: Any = None, **query: str) -> dict[str, Any]:
         """The answer's `data`, or the whole answer where it has none."""
-
-        # Limits are on the bytes sent, and an escaped Chinese character takes twice as many.
-        encoded = as_json(body).encode() if body is not None else None
-        data = encoded and aiohttp.BytesPayload(encoded, content_type=_JSON)
+        data = _payload(body)
         answer = await self._authorized(method, path, _read_answer, data=data, params=query)
+        return answer.get("data") or answer
+
+    async def call_as(
+        self, user_token: str, method: str, path: str, body: Any, query: dict[str, str]
+    ) -> dict[str, Any]:
+        """Like `call`, with a person's rights. Renewing their token is left to the caller."""
+        answer = await self._with_token(
+            user_token, method, path, _read_answer, data=_payload(body), params=query
+        )
         return answer.get("data") or answer
 
     async def upload(self, what: str, name: str, data: bytes, **fields: str) -> dict[str, str]:
@@ -64,7 +70,7 @@ class Client:
         return await self._authorized("GET", path, read, params=query)
 
     async def socket_endpoint(self) -> dict[str, Any]:
-        app = self._settings
+        app = self.settings
         body = {"AppID": app.app_id, "AppSecret": app.app_secret.get_secret_value()}
         async with self._request("POST", "/callback/ws/endpoint", json=body) as response:
             return dict((await _read_answer(response))["data"])
@@ -72,7 +78,7 @@ class Client:
     async def token(self) -> str:
         async with self._renewing:
             if uptime() >= self._good_until:
-                app, path = self._settings, "/open-apis/auth/v3/tenant_access_token/internal"
+                app, path = self.settings, "/open-apis/auth/v3/tenant_access_token/internal"
                 body = {"app_id": app.app_id, "app_secret": app.app_secret.get_secret_value()}
                 try:
                     async with self._request("POST", path, json=body) as response:
@@ -87,12 +93,9 @@ class Client:
     async def _authorized(
         self, method: str, path: str, read: _Read[T], *, retry: bool = True, **options: Any
     ) -> T:
-        token, path_in_api = await self.token(), f"/open-apis{path}"
-        headers = {"Authorization": f"Bearer {token}"}
+        token = await self.token()
         try:
-            async with self._request(method, path_in_api, headers=headers, **options) as response:
-                self._count()
-                return await read(response)
+            return await self._with_token(token, method, path, read, **options)
         except FeishuError as error:
             if error.code not in STALE_TOKEN or not retry:
                 raise
@@ -100,16 +103,31 @@ class Client:
             self._good_until = 0
         return await self._authorized(method, path, read, retry=False, **options)
 
+    async def _with_token(
+        self, token: str, method: str, path: str, read: _Read[T], **options: Any
+    ) -> T:
+        options["headers"] = {"Authorization": f"Bearer {token}"}
+        async with self._request(method, f"/open-apis{path}", **options) as response:
+            self._count()
+            return await read(response)
+
     @asynccontextmanager
     async def _request(
         self, method: str, path: str, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        origin = self._settings.base_url
+        origin = self.settings.base_url
         try:
             async with self.session.request(method, origin + path, **options) as response:
                 yield response
         except NETWORK_ERRORS as error:
             raise network_failure("Feishu", error) from None
+
+
+def _payload(body: Any) -> aiohttp.BytesPayload | None:
+    """Limits are on the bytes sent, and an escaped Chinese character takes twice as many."""
+    if body is None:
+        return None
+    return aiohttp.BytesPayload(as_json(body).encode(), content_type=_JSON)
 
 
 async def _read_answer(response: aiohttp.ClientResponse) -> dict[str, Any]:

@@ -7,7 +7,9 @@ from crewgate.phrases import Reason
 
 STALE_TOKEN = frozenset({99991661, 99991663, 99991664, 99991665, 99991668, 99991671})
 BAD_CARD = frozenset({230025, 230099, 11310, 200570, 200621, 300305})
-NO_SCOPE = 99991672
+NO_SCOPE, NO_USER_SCOPE = 99991672, 99991679
+STALE_USER_TOKEN = STALE_TOKEN | {99991677}
+NO_ACCESS = frozenset({2889902, 131006, 1310213, 1254302, 91403, 1063002, 1063004})
 BAD_PARAMETER = 230001  # the card, or anything else
 
 NO_BOT = Reason(
@@ -44,7 +46,16 @@ _KNOWN: Mapping[int, tuple[DeliveryOutcome, float | None, Reason]] = {
         ),
     ),
     **dict.fromkeys(
-        (99991400, 11232, 11247), ("retry", 1, Reason("too many calls", "调用过于频繁"))
+        (99991400, 11232, 11247, 1254290, 1254291, 1310217, 90217),
+        ("retry", 1, Reason("too many calls", "调用过于频繁")),
+    ),
+    **dict.fromkeys(
+        (2889906, 2889914, 131005),
+        ("rejected", None, Reason("the document is deleted or missing", "文档已删除或不存在")),
+    ),
+    **dict.fromkeys(
+        (2889925, 1254030, 1254104),
+        ("rejected", None, Reason("the document is too large", "文档过大")),
     ),
     99991403: (
         "retry",

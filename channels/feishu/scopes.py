@@ -1,5 +1,6 @@
 """The permissions that an app needs, and whether it has them."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from channels.feishu import Settings
@@ -60,14 +61,72 @@ NEEDS = (
 )
 
 
+_DRIVE, _DOCX, _BASE = "drive:drive", "docx:document", ("bitable:app:readonly", "bitable:app")
+_METADATA = ("drive:drive.metadata:readonly", _DRIVE)
+# Each line is one need: the scope that we ask for, then wider ones that do as well.
+_TO_READ = (
+    ("docs:document.content:read",),
+    ("wiki:node:read", "wiki:wiki:readonly", "wiki:wiki"),
+    ("sheets:spreadsheet:readonly", "sheets:spreadsheet", "drive:drive:readonly", _DRIVE),
+    ("base:app:read", *_BASE),
+    ("base:table:read", *_BASE),
+    ("base:field:read", *_BASE),
+    ("base:record:retrieve", *_BASE),
+    _METADATA,
+)
+_FOR_TOOLS = {
+    ("feishu_read", "tenant"): (
+        *_TO_READ,
+        ("docs:permission.setting:read", _DRIVE),
+        ("docs:permission.member:retrieve", _DRIVE),
+    ),
+    ("feishu_read", "user"): (*_TO_READ, ("offline_access",)),
+    ("feishu_write", "tenant"): (
+        ("docx:document:create", _DOCX),
+        ("docx:document.block:convert",),
+        ("docx:document:write_only", _DOCX),
+        ("docx:document:readonly", _DOCX),
+        ("space:document:retrieve", "drive:drive:readonly", _DRIVE),
+        ("docs:permission.setting:write_only", _DRIVE, _DOCX),
+        ("docs:permission.member:create", _DRIVE),
+        _METADATA,
+    ),
+}
+USER_SCOPES = tuple(need[0] for need in _FOR_TOOLS["feishu_read", "user"])
+
+
+def tool_scopes(tools: Collection[str], kind: str, granted: Collection[str] = ()) -> list[str]:
+    """What these tools still need, for tokens of one kind: "tenant" or "user"."""
+    needs = (need for tool in sorted(tools) for need in _FOR_TOOLS.get((tool, kind), ()))
+    return list(dict.fromkeys(need[0] for need in needs if set(need).isdisjoint(granted)))
+
+
+async def _granted(client: Client, kind: str) -> set[str]:
+    listed = (await client.call("GET", "/application/v6/scopes"))["scopes"]
+    ours = (each for each in listed if (each.get("scope_type") == "user") == (kind == "user"))
+    return {each["scope_name"] for each in ours if each.get("grant_status") == _GRANTED}
+
+
+async def check_tool_scopes(client: Client, tools: Collection[str]) -> Finding:
+    page, remedies = f"{client.settings.base_url}/app/{client.settings.app_id}/auth", []
+    names = " and ".join(f"`{each}`" for each in sorted(tools))
+    for kind in ("tenant", "user"):
+        try:
+            missing = tool_scopes(tools, kind, await _granted(client, kind))
+        except (DeliveryError, KeyError):
+            return Finding(True, f"the scopes for {names} could not be checked; see {page}")
+        if missing:
+            link = f"{page}?q={','.join(missing)}&token_type={kind}"
+            remedies.append(f"have {len(missing)} {kind} scope(s) approved at {link}")
+    return Finding(not remedies, f"for {names}, {' and '.join(remedies) or 'all is granted'}")
+
+
 async def check_scopes(client: Client, settings: Settings) -> list[Finding]:
     page = f"{settings.base_url}/app/{settings.app_id}/auth"
     try:
-        listed = (await client.call("GET", "/application/v6/scopes"))["scopes"]
+        granted = await _granted(client, "tenant")
     except (DeliveryError, KeyError):
         return [Finding(True, f"Feishu did not list the app's scopes; see them at {page}")]
-    for_app = (each for each in listed if each.get("scope_type") != "user")
-    granted = {each["scope_name"] for each in for_app if each.get("grant_status") == _GRANTED}
     findings = []
     for need in NEEDS:
         if granted.isdisjoint(need.scopes):

@@ -6,7 +6,13 @@ from orchestration.crew import Crew
 from store.tasks import RUN, Task
 
 _ATTACHMENTS = {"image": "图片", "file": "文件", "voice": "语音", "forward": "转发的消息"}
-_TASKS = {RUN: "工作流", "question": "提问", "merge": "合并", "merge now": "合并"}
+_TASKS = {
+    RUN: "工作流",
+    "question": "提问",
+    "merge": "合并",
+    "merge now": "合并",
+    "document": "文档授权",
+}
 
 
 def attachment_label(crew: Crew, attachment: Attachment) -> str:

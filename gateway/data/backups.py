@@ -20,7 +20,7 @@ from agents.repos.places import MIRRORS, SETUPS
 from crewgate.atomic import replacing
 from crewgate.errors import CrewgateError, InputError
 from crewgate.folders import STATE_NAME
-from gateway.team.folder import Folder
+from gateway.team.folder import CONSENT_KEY, Folder
 from gateway.team.settings import ProcessSettings
 from migrations import transfer
 
@@ -82,6 +82,7 @@ def restore(folder: Folder, path: Path, *, force: bool) -> tuple[int, bool]:
             count = transfer.replace(target, source, force=force)
         if (folder.state / "token").is_file():  # a running server goes on with the one it has
             (saved.state / "token").unlink(missing_ok=True)
+        (folder.state / CONSENT_KEY).unlink(missing_ok=True)  # no withdrawn consent comes back
         _move_into(saved.state, folder.state)
         shutil.rmtree(saved.state)
         _move_into(saved.path, folder.path)
@@ -129,7 +130,9 @@ def _add_team(archive: tarfile.TarFile, folder: Folder, scratch: Path) -> list[s
 def _team_files(folder: Folder, on_error: Callable[[OSError], None]) -> Iterator[Path]:
     """Links are not followed, but the state folder may itself be one."""
     yield from _walk(folder.path, (folder.state.name,), on_error)
-    yield from _walk(folder.state, (*_LEFT_OUT, SETUPS, MIRRORS), on_error)  # setups are made again
+    yield from _walk(
+        folder.state, (CONSENT_KEY, *_LEFT_OUT, SETUPS, MIRRORS), on_error
+    )  # setups are made again
     # After the clones, which borrow their objects, and with no fetch under way.
     for mirror in folder.state.glob(f"{MIRRORS}/*.git"):
         with FileLock(f"{mirror}.lock"):

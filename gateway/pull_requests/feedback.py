@@ -75,7 +75,7 @@ def send_new(
     reviewers = tuple(dict.fromkeys(each.author for each in new))
     pull.feedback_task = tasks.start(
         tx,
-        replace(pull.origin, admin=False),  # a reviewer does not get the asker's rights
+        replace(pull.origin, admin=False, relayed=True),  # a reviewer gets no right of the asker's
         turns=crew.config.limits.turns_per_request,
         request=pull.request,
         allowance=pull.allowance,

@@ -8,6 +8,7 @@ from typing import Any
 from crewgate.errors import InputError
 from crewgate.schema import nearest
 from crewgate.text import first_free
+from gateway.feishu_docs.capability import tools_in_use
 from gateway.team.editing import edit_config
 from gateway.team.folder import Folder
 from gateway.team.loading import load_agents
@@ -20,6 +21,7 @@ class NewBot:
     name: str  # to give it on the platform
     agent: str = ""  # the agent that owns it; empty if the team shares it
     kept: Mapping[str, Any] = field(default_factory=dict)  # the settings of the one it replaces
+    feishu_tools: Sequence[str] = ()  # those that any agent has, since any may use this bot
 
 
 def plan_bots(
@@ -42,7 +44,7 @@ def plan_bots(
                 "--account NAME, or give this one new credentials with --replace."
             )
         kept = present.model_dump(exclude_unset=True) if present else {}
-        bots.append(NewBot(channel, name, agent.label, wanted, kept))
+        bots.append(NewBot(channel, name, agent.label, wanted, kept, tools_in_use(config)))
     return bots
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from channels.feishu import FEISHU, LARK, Settings, events
 from channels.feishu.client import Client
 from channels.feishu.names import names_of
-from channels.feishu.scopes import NEEDS, check_scopes
+from channels.feishu.oauth import accounts_url
+from channels.feishu.scopes import NEEDS, check_scopes, check_tool_scopes, tool_scopes
 from channels.feishu.sdk import lark_module
 from channels.protocol import Finding
 from crewgate.errors import CrewgateError, DeliveryError
@@ -19,7 +20,6 @@ from gateway.setup.bots import NewBot, list_at, refuse_duplicate, save_bot
 from gateway.team.folder import Folder
 
 _ADDONS = {
-    "scopes": {"tenant": list(dict.fromkeys(need.scopes[0] for need in NEEDS))},
     "events": {
         "items": {"tenant": [events.MESSAGE, events.RECALLED, events.JOINED, events.REMOVED]}
     },
@@ -60,7 +60,7 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
     lark_url, statuses = editions.get("lark", base_url), list[dict[str, Any]]()
     own_proxy = bot.kept.get("proxy")
     rule = ProxyRule(own_proxy.get_secret_value() if own_proxy else None)
-    page, lark_page = _accounts_url(base_url), _accounts_url(lark_url)
+    page, lark_page = accounts_url(base_url), accounts_url(lark_url)
     if proxy := rule.for_url(page):
         await require_tunnel(proxy, page)
     try:
@@ -72,7 +72,7 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
                 domain=page,
                 lark_domain=lark_page,
                 app_preset={"name": bot.name},  # with a description, the code outgrows 80 columns
-                addons=_ADDONS,
+                addons={"scopes": _scopes(bot), **_ADDONS},
             )
     except sdk.RegisterAppError as error:
         raise CrewgateError(_FAILURES.get(error.code, f"Feishu refused: {error}")) from None
@@ -105,7 +105,10 @@ async def add_app(folder: Folder, bot: NewBot, app: App, your_name: str) -> list
         saved = {"app_id": app.id, "base_url": None if app.base_url == FEISHU else app.base_url}
         save_bot(folder, bot, saved, "app_secret", app.secret, admit)
         findings = [Finding(True, f"{name} is an admin in `people`") for name in admins]
-        return findings + await check_scopes(client, settings)
+        findings += await check_scopes(client, settings)
+        if bot.feishu_tools:
+            findings.append(await check_tool_scopes(client, bot.feishu_tools))
+        return findings
 
 
 async def _identify(client: Client, open_id: str) -> tuple[list[str], str]:
@@ -138,5 +141,9 @@ def _make_admin(data: Any, ids: Sequence[str], given_name: str, found_name: str)
     return str(person["name"])
 
 
-def _accounts_url(base_url: str) -> str:
-    return base_url.replace("//open.", "//accounts.", 1)
+def _scopes(bot: NewBot) -> dict[str, list[str]]:
+    for_chat = dict.fromkeys(need.scopes[0] for need in NEEDS)
+    scopes = {"tenant": [*for_chat, *tool_scopes(bot.feishu_tools, "tenant")]}
+    if for_people := tool_scopes(bot.feishu_tools, "user"):
+        scopes["user"] = for_people
+    return scopes

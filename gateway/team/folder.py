@@ -17,6 +17,7 @@ from crewgate.text import read_text
 from crewgate.variables import read_variables
 
 NODE_HEADER = "crewgate-node"  # in which a node gives the id that its file in `nodes` holds
+CONSENT_KEY = "consent.key"  # seals people's tokens; no backup holds it
 
 
 class FolderBusy(CrewgateError):
@@ -73,8 +74,12 @@ class Folder:
         """`CREWGATE_TOKEN`, or one that is generated once and kept."""
         if given := self.variables().get("CREWGATE_TOKEN"):
             return given
-        path = self.state / "token"
-        with FileLock(self.state / "token.lock"):
+        return self.secret("token")
+
+    def secret(self, name: str) -> str:
+        """32 random bytes in base64, generated once and kept in the state folder."""
+        path = self.state / name
+        with FileLock(self.state / f"{name}.lock"):
             if not (path.is_file() and path.stat().st_size):
                 write_whole(path, secrets.token_urlsafe(32).encode(), 0o600)
         return read_text(path).strip()

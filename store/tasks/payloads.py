@@ -35,6 +35,7 @@ class Payload:
     asks: Audience | None = None  # for every question asked below it
     call: str = ""  # its parent's tool call that waits for it
     confirms: bool = False  # it asks whether that call may run
+    uncut: bool = False  # that call gets its result whole, however long
     earlier_attempts: tuple[int, ...] = ()  # the tasks that it retries
     background: str = ""  # shown to an agent when a person replies to its post
 

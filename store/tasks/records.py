@@ -44,6 +44,7 @@ class Origin:
     team: str = ""
     roles: tuple[str, ...] = ()
     stage: str = ""  # within `project`, the part of a step whose clones it uses
+    relayed: bool = False  # others' words started it, such as a review, on the sender's account
 
     def controls(self, work: "Origin") -> bool:
         """Whether its sender may stop or change that work. What has none, the operator set up."""

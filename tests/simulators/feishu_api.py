@@ -35,6 +35,7 @@ class FeishuApi(Platform):
         super().__init__()
         self.apps, self.pusher = {}, Pusher()
         self.calls = []  # the metered ones, by handler
+        self.user_scopes = set()  # those that apps may ask people for
         self.refused = []  # their codes
         self.refusals = defaultdict(list)  # by handler: `Refusal`s for its next calls
         self.sends_per_second = 5
@@ -145,7 +146,8 @@ class FeishuApi(Platform):
 
     async def _scopes(self, request, app):
         granted = {"grant_status": 1, "scope_type": "tenant"}
-        return {"scopes": [granted | {"scope_name": scope} for scope in app.scopes]}
+        for_people = [granted | {"scope_name": s, "scope_type": "user"} for s in self.user_scopes]
+        return {"scopes": [granted | {"scope_name": scope} for scope in app.scopes] + for_people}
 
     async def _user(self, request, app):
         union_id = self._union_id(app, request.match_info["id"])
@@ -160,7 +162,7 @@ class FeishuApi(Platform):
     async def _chat(self, request, app):
         if self.chat_gate:
             await self.chat_gate.wait()
-        ordinary = {"chat_mode": "group", "group_message_type": "chat"}
+        ordinary = {"chat_mode": "group", "group_message_type": "chat", "external": False}
         return ordinary | self.modes.get(request.match_info["id"], {})
 
     async def _send(self, request, app):

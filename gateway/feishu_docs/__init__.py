@@ -1,0 +1,1 @@
+"""Feishu's documents, read and written with the rights of whoever asks."""

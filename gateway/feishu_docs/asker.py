@@ -1,0 +1,74 @@
+"""Who is behind a task, which app acts for them, and who else can learn what the task reads."""
+
+from dataclasses import dataclass
+
+from agents.tools.tool import ToolError
+from channels.feishu.channel import Feishu
+from channels.feishu.drive import Drive
+from channels.feishu.links import Link
+from crewgate.message import Address, chat_of
+from gateway.core.accounts import Accounts
+from gateway.core.principals import OPERATOR
+from gateway.feishu_docs.records import CHANNEL, apps_of
+from gateway.team.loading import Team
+from store.tasks import Task
+
+
+@dataclass(frozen=True)
+class Asker:
+    account: str
+    bot: Drive
+    ids: tuple[str, ...]  # on Feishu, best first; none if they are not known there
+    is_nobody: bool  # no person asked
+    group: str  # the Feishu group that the work belongs to
+    is_alone: bool  # what is read stays in their own direct chat
+    request: str
+
+    @property
+    def direct_chat(self) -> Address:
+        return Address(CHANNEL, self.account, self.ids[0])
+
+    def decision_on(self, link: Link) -> str:
+        return ":".join((self.request, *self.ids[:1], link.token))
+
+
+def bot_of(accounts: Accounts, account: str) -> Drive:
+    """The account's own client, so that its calls count towards `monthly_calls`."""
+    if not isinstance(adapter := accounts.channel(CHANNEL, account), Feishu):
+        raise ToolError("the team's Feishu account is not running.")
+    return Drive(adapter.client)
+
+
+def asker_of(team: Team, accounts: Accounts, task: Task, agent: str) -> Asker:
+    """Hand-offs, stages and schedules inherit the origin, so no agent's words can change this.
+
+    Whoever steers the task is in its chat, and so counts among those who can learn what it reads.
+    """
+    origin, apps = task.origin, apps_of(team.config)
+    address, sender = origin.address, None if origin.relayed else origin.sender
+    if sender and not address.on_platform and sender.id == OPERATOR.id:
+        sender = None  # a program, or whoever holds the team's token
+    on_feishu = address.channel == CHANNEL
+    account = address.account if on_feishu else next(iter(apps), "")
+    bot = bot_of(accounts, account)
+    ids: tuple[str, ...] = ()
+    if sender and not sender.is_bot:
+        if on_feishu:
+            ids = sender.ids[:2]
+        elif person := team.config.person(address.channel, sender):
+            best = apps[account].mention_id(person.ids.get(CHANNEL, ()))
+            ids = (best,) if best else ()
+    is_the_chats = chat_of(origin.scope) == address.chat_key
+    is_direct = address.kind == "direct" and address.on_platform and is_the_chats
+    agents = (team.config.by_id.get(each) for each in (*origin.chain, agent))
+    # Such an agent's notes serve every chat, or its conversation goes on with reviewers.
+    travels = any(a and (a.memory == "agent" or "write" in a.repos.values()) for a in agents)
+    return Asker(
+        account,
+        bot,
+        ids,
+        is_nobody=sender is None,
+        group=address.chat if on_feishu and address.kind == "group" and is_the_chats else "",
+        is_alone=is_direct and not (origin.project or travels),
+        request=task.request,
+    )

@@ -1,0 +1,76 @@
+"""`/feishu`: withdraws a person's consent, and takes the buttons of their cards."""
+
+from dataclasses import replace
+
+from crewgate.phrases import Phrase
+from gateway.core.chat_commands import Command
+from gateway.core.intake.arrivals import Arrival
+from gateway.feishu_docs.records import (
+    CARDS,
+    CHANNEL,
+    DECISIONS,
+    GRANTS,
+    WAITING_READ,
+    WaitingRead,
+    apps_of,
+    consent_key,
+)
+from store import tasks
+from store.sql import Tx
+
+_GIVEN = Phrase(
+    "Agents may read Feishu documents with your rights, when you ask them to. "
+    "`/feishu forget` withdraws that.",
+    "你提出请求时，成员可以用你的权限读取飞书文档。发送 `/feishu forget` 可撤回授权。",
+)
+_NOT_GIVEN = Phrase(
+    "The team holds no consent of yours. You get a card when one is needed.",
+    "团队没有你的授权。需要时会给你发送卡片。",
+)
+_FORGOTTEN = Phrase(
+    "Your consent is withdrawn, and your tokens are deleted. What was read already stays in its "
+    "conversation.",
+    "已撤回授权，并删除了你的令牌。已经读取的内容仍留在原对话中。",
+)
+_NOT_YOURS = Phrase("No such read is waiting for you.", "没有这个等待你确认的读取。")
+_YES = Phrase("It may be read there, for this request.", "已允许在这次请求中读取。")
+_NO = Phrase("It will not be read there.", "不会在那里读取。")
+
+
+def _feishu(tx: Tx, arrival: Arrival, rest: str) -> str:
+    config, sender, channel = arrival.team.config, arrival.inbound.sender, arrival.address.channel
+    own = sender.ids if channel == CHANNEL else ()
+    word, _, number = rest.strip().lower().partition(" ")
+    if word in ("yes", "no"):
+        return arrival.team.crew.say(_decide(tx, own, number.strip(), word == "yes"))
+    ids = {*own, *(arrival.person.ids.get(CHANNEL, ()) if arrival.person else ())}
+    keys = sorted(consent_key(app, each) for app in apps_of(config).values() for each in ids)
+    if word != "forget":
+        return arrival.team.crew.say(_GIVEN if any(GRANTS.get(tx, k) for k in keys) else _NOT_GIVEN)
+    for key in keys:
+        tx.lock(key)
+        GRANTS.drop(tx, key)
+        if card := CARDS.get(tx, key):
+            failure = "they have withdrawn their consent"
+            CARDS.put(tx, key, replace(card, code="", failure=failure, failed_at=tx.steady))
+    return arrival.team.crew.say(_FORGOTTEN)
+
+
+def _decide(tx: Tx, ids: tuple[str, ...], number: str, agrees: bool) -> Phrase:
+    """Not even an admin decides for another person."""
+    task = tasks.get(tx, int(number)) if number.isdecimal() and len(number) < 16 else None
+    if not (task and task.kind == WAITING_READ and task.state in tasks.OPEN):
+        return _NOT_YOURS
+    if set(ids).isdisjoint((read := WaitingRead.of(task)).decider):
+        return _NOT_YOURS
+    DECISIONS.put(tx, read.decision, agrees)
+    return _YES if agrees else _NO
+
+
+# Someone who is admitted only in a group is a stranger in the direct chat that gets their cards.
+FEISHU_COMMAND = Command(
+    "feishu",
+    Phrase("Show or withdraw your consent to read documents", "查看或撤回读取文档的授权"),
+    _feishu,
+    for_strangers=True,
+)

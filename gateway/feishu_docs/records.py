@@ -1,0 +1,64 @@
+"""What is stored about people's consent, and about the reads that wait for it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+from gateway.team.config import TeamConfig
+from store import kv
+from store.tasks import Payload
+
+if TYPE_CHECKING:
+    from channels.feishu import Settings
+
+CHANNEL = "feishu"
+WAITING_READ = "document"  # the kind of task in which a read waits for its asker
+
+
+def apps_of(config: TeamConfig) -> dict[str, "Settings"]:
+    accounts = config.channels.get(CHANNEL, {}).items()
+    return {name: cast("Settings", each) for name, each in accounts if each.enabled}
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A person's tokens, sealed. Times here are on the steady clock."""
+
+    access: str
+    refresh: str
+    good_until: float
+    busy_until: float = 0  # a node is using the refresh token, which works once
+
+
+@dataclass(frozen=True)
+class Card:
+    """The latest request for a person's consent, shared by all the reads that wait for it."""
+
+    id: str
+    next_poll: float
+    until: float
+    code: str = ""  # sealed; none until Feishu has given one
+    interval: float = 0
+    failure: str = ""  # why it ended without consent, for the model
+    failed_at: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaitingRead(Payload):
+    url: str
+    page: int
+    reader: str  # the agent
+    since: float
+    asked_consent: bool = False
+    decider: tuple[str, ...] = ()  # the ids of who has been asked whether others may learn it
+    decision: str = ""  # where their answer goes in `DECISIONS`
+
+
+# Both are by app and person.
+GRANTS = kv.Namespace("feishu grants", Grant)
+CARDS = kv.Namespace("feishu consent cards", Card, expires=True)
+# Whether a request may bring a document to where others can learn it.
+DECISIONS = kv.Namespace("feishu decisions", bool, expires=True)
+
+
+def consent_key(app: "Settings", person: str) -> str:
+    return f"feishu consent:{app.app_id}:{person}"
