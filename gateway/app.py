@@ -12,6 +12,7 @@ from gateway.attachments.capability import Attachments
 from gateway.budget.capability import Budget
 from gateway.chat.capability import Conversation
 from gateway.ci.capability import Ci
+from gateway.coding.capability import CodingAgents
 from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
 from gateway.core.chat_commands import Command
@@ -64,6 +65,7 @@ CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     # Before Workflows: a run that passes must mark its cards fixed even if a workflow takes it.
     Ci: lambda g: Ci(g.accounts),
     Clock: lambda g: Clock(g.store),
+    CodingAgents: lambda g: CodingAgents(g.store, g.node),
     Conversation: lambda g: Conversation(),
     LivePreviews: lambda g: LivePreviews(g.store, g.changes, g.node, g.relay is not None),
     Heartbeats: lambda g: Heartbeats(g.store, g.current, g.changes),

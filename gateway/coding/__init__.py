@@ -1,0 +1,1 @@
+"""Coding agents: where and when their programs run."""

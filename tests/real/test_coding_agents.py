@@ -1,0 +1,52 @@
+"""The contract of coding agents, on the real programs. Only the model is scripted."""
+
+import shutil
+
+import pytest
+
+from tests.simulators.anthropic import FakeAnthropic, tool_use
+from tests.simulators.model import FakeModel, call
+from tests.support.coding_agents import Coder
+
+pytest.register_assert_rewrite("tests.support.coding_contract")
+
+from tests.support.coding_contract import *  # noqa: E402, F403
+
+
+class ClaudeCode(Coder):
+    runtime, program, provider = "claude", "claude-agent-acp", FakeAnthropic
+    api, path, model = "anthropic", "", "own/claude-sonnet-4-6"
+
+    def write(self, name, content):
+        return tool_use("Write", file_path=str(self.folder / name), content=content)
+
+    def run(self, command):
+        return tool_use("Bash", command=command, description="Run it")
+
+    def ours(self, tool, **arguments):
+        return tool_use(f"mcp__crewgate__{tool}", **arguments)
+
+    def spend_all_output(self, tokens):
+        self.server.usage = {"input_tokens": 1, "output_tokens": tokens}
+
+
+class QwenCode(Coder):
+    runtime, program, provider = "qwen", "qwen", FakeModel
+
+    def write(self, name, content):
+        return call("write_file", file_path=str(self.folder / name), content=content)
+
+    def run(self, command):
+        return call("run_shell_command", command=command, is_background=False)
+
+    def ours(self, tool, **arguments):
+        return call(f"mcp__crewgate__{tool}", **arguments)
+
+
+@pytest.fixture(params=[ClaudeCode, QwenCode], ids=lambda each: each.runtime)
+async def coder(request, site):
+    kind = request.param
+    if not shutil.which(kind.program):
+        pytest.fail(f"needs {kind.program} on the PATH: see docs/coding-agents.md")
+    async with kind.provider() as server:
+        yield kind(site, server)
