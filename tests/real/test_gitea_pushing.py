@@ -29,15 +29,17 @@ async def test_refusals_are_named_and_the_work_still_becomes_one_pull_request(si
     refusal = await pull_request(site)
     assert "`git branch -m`" in refusal and "protected branch hotfix/x" in refusal
     await in_clone(site, "git branch -m feature/x")
-    assert "/pulls/1" in await pull_request(site)
 
-    gitea.commit("feature/x", {"b.txt": "theirs\n"}, "A person's")
     gitea.commit("main", {"a.txt": "moved\n"})
-    assert "someone else has pushed" in await pull_request(site)
-    await in_clone(site, "git pull -q origin feature/x")
     assert "conflicts with your branch in a.txt." in await pull_request(site)
     rebase = "! git rebase origin/main && echo both >a.txt && git add . && git rebase --continue"
     await in_clone(site, rebase)
+    assert "/pulls/1" in await pull_request(site)
+
+    gitea.commit("feature/x", {"b.txt": "theirs\n"}, "A person's")
+    await in_clone(site, "git commit -q --allow-empty -m More")
+    assert "someone else has pushed" in await pull_request(site)
+    await in_clone(site, "git pull -q origin feature/x")
     assert "/pulls/1" in await pull_request(site)
 
     assert len(await gitea.pulls()) == 1
