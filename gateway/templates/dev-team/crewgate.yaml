@@ -32,7 +32,7 @@ agents:
     description: «Turns a request into a project and reports on it.¦把需求变成项目，并汇报进展。»
     talks_to: "*"
     heartbeat: {every: 30m}   # «reports stalled stages; calls no model¦报告停滞的阶段；不调用模型»
-    tools: {allow: [group:fs, group:memory, group:projects, ask_human, schedule, message]}
+    tools: {allow: [group:fs, group:memory, group:projects, feishu_read, ask_human, schedule, message]}
     paths:
       shared/prd: read
       shared/architecture: read
@@ -46,7 +46,7 @@ agents:
     aliases: [产品]»
     description: «Asks what is wanted and writes the requirements.¦问清需求，编写需求文档。»
     repos: {"‹repo›": read}
-    tools: {allow: [group:fs, group:memory, ask_human, message]}
+    tools: {allow: [group:fs, group:memory, group:feishu, ask_human, message]}
     paths:
       shared/prd: write
       shared/architecture: read
