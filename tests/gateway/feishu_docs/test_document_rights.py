@@ -65,6 +65,10 @@ async def test_what_only_the_bot_can_see_reaches_no_prompt(office, site, model, 
     refused, allowed = await office.puppet.all(*reads, agent="pm")  # a program, not a person
     assert "only the links under `documents`" in refused
     assert "the handbook" in allowed
+    made = await site.api.post("/tokens", name="script", person="Eve")
+    site.http.headers["Authorization"] = f"Bearer {made['token']}"
+    await site.api.post("/chat", text=Puppet.order(reads[1]), agent="pm")  # with Eve's own rights
+    await until(lambda: refusals() == 4)
     assert "SALARIES" not in office.prompts
 
 
