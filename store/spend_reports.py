@@ -1,5 +1,6 @@
 """Sums of the model calls in a period, for reports. Those of a day that is over are stored."""
 
+import hashlib
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -37,7 +38,15 @@ class Period(NamedTuple):
     requests: list[Sum]  # the dearest
 
 
+class Rooms(NamedTuple):
+    """The part of the team's calls that a report covers."""
+
+    key: str  # stays the same when one of its chats gains a topic
+    rooms: list[str]
+
+
 _CLOSED = kv.Namespace("closed periods", Period)
+_CLOSED_OF_ROOMS = kv.Namespace("closed periods of rooms", Period, expires=True)
 _c = calls.c
 _cost = func.coalesce(func.sum(_c.cost), 0.0).label("cost")
 _sums = select(
@@ -66,10 +75,14 @@ _WITH_CALLS = rooms_with(_c.room)
 _UNSETTLED_SINCE = Sql(select(func.min(_c.at + 0)).where(UNSETTLED))  # not by the index of times
 
 
-def of(tx: Tx, span: Span, rooms: list[str] | None = None) -> Period:
-    if rooms is None and (stored := _CLOSED.get(tx, str(span))):
+def _closed(rooms: Rooms | None) -> kv.Namespace[Period]:
+    return _CLOSED_OF_ROOMS.within(rooms.key) if rooms else _CLOSED
+
+
+def of(tx: Tx, span: Span, rooms: Rooms | None = None) -> Period:
+    if stored := _closed(rooms).get(tx, str(span)):
         return stored
-    where = {"since": span[0], "until": span[1], "rooms": listed(rooms or ())}
+    where = {"since": span[0], "until": span[1], "rooms": listed(rooms.rooms if rooms else ())}
     sums = (
         [Sum(*row) for row in tx.all(query, **where)]
         for query in (_OF_TEAM if rooms is None else _OF_ROOMS)
@@ -84,17 +97,20 @@ def settled_until(tx: Tx) -> float:
     return min(unsettled - _LATE_SECONDS, clock.ago(tx, _LATE_SECONDS))
 
 
-def to_close(tx: Tx, spans: list[Span]) -> dict[Span, Period]:
+def to_close(tx: Tx, spans: list[Span], rooms: Rooms | None) -> dict[Span, Period]:
     """Slow. The periods that had calls and are not stored yet."""
-    due = (span for span in spans if not _CLOSED.get(tx, str(span)))
-    return {span: period for span in due if (period := of(tx, span)).kinds}
+    due = (span for span in spans if not _closed(rooms).get(tx, str(span)))
+    return {span: period for span in due if (period := of(tx, span, rooms)).kinds}
 
 
-def close(tx: Tx, span: Span, period: Period) -> None:
-    _CLOSED.put(tx, str(span), period)
+def close(tx: Tx, span: Span, period: Period, rooms: Rooms | None) -> None:
+    _closed(rooms).put(tx, str(span), period)
 
 
-def rooms_with_calls(tx: Tx, sees: Visible) -> list[str]:
-    """A member's rooms, with each topic in which a model was called."""
+def rooms_of(tx: Tx, sees: Visible) -> Rooms | None:
+    """With each topic in which a model was called. None stands for the whole team."""
+    if sees.everything:
+        return None
+    key = hashlib.sha256(ascii([sorted(sees.chats), sorted(sees.rooms)]).encode()).hexdigest()
     topics = (row.room for chat in sees.chats for row in tx.all(_WITH_CALLS, prefix=chat + TOPIC))
-    return [*sees.chats, *sees.rooms, *topics]
+    return Rooms(key, [*sees.chats, *sees.rooms, *topics])

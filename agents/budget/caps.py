@@ -15,6 +15,7 @@ from store.spend import SpendAccount, Unit
 from store.spend_reports import Span, Sum
 from store.sql import Tx
 from store.tasks import Task
+from store.visibility import EVERYTHING, Visible
 
 MAX_DAYS = 3660
 _COUNTS = ("calls", "input_tokens", "output_tokens", "cached_tokens", "unpriced")
@@ -103,9 +104,10 @@ class Costs:
     token_caps: list[DailyCap]  # likewise, in tokens
 
 
-def report(tx: Tx, config: AgentsConfig, days: int, rooms: list[str] | None = None) -> Costs:
+def report(tx: Tx, config: AgentsConfig, days: int, sees: Visible = EVERYTHING) -> Costs:
     """The costs of the last `days` days. Slow. A report of some rooms has no caps."""
     zone, by_date = ZoneInfo(config.timezone), {}
+    rooms = spend_reports.rooms_of(tx, sees)
     for day in latest_days(config, tx.now, days):
         if (period := spend_reports.of(tx, day, rooms)).kinds:
             by_date[f"{datetime.fromtimestamp(day[0], zone):%Y-%m-%d}"] = period

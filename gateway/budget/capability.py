@@ -14,10 +14,12 @@ from crewgate.schema import KeyPath
 from gateway.budget.commands import COMMANDS
 from gateway.budget.cost_report import COST_REPORT, post_cost_report
 from gateway.core.capability import Capability, Routers
+from gateway.core.credentials import seen_by_members
 from gateway.team.loading import CurrentTeam, Team
 from orchestration.crew import Kind
 from store import spend, spend_reports
 from store.engine import Store
+from store.visibility import EVERYTHING
 
 _DAYS_LOOKED_AT = 90
 CLOSE_SECONDS = 3600
@@ -50,8 +52,10 @@ async def close_days(store: Store, team: Team) -> float:
     """Sum each day once it is over, so that no report has to. Returns where the sums end."""
     settled = await store.retry_idempotent(spend_reports.settled_until)
     still_open, *days = latest_days(team.config, settled, _DAYS_LOOKED_AT)
-    for day, period in (await store.read(spend_reports.to_close, days)).items():
-        await store.retry_idempotent(spend_reports.close, day, period)
+    for sees in (EVERYTHING, *await store.read(seen_by_members, team)):
+        rooms = await store.read(spend_reports.rooms_of, sees)
+        for day, period in (await store.read(spend_reports.to_close, days, rooms)).items():
+            await store.retry_idempotent(spend_reports.close, day, period, rooms)
     return still_open[0]
 
 

@@ -11,6 +11,7 @@ from store.engine import Store
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import Payload, Task
+from store.visibility import EVERYTHING, Visible
 
 COST_REPORT = "cost report"  # the kind of task
 
@@ -57,7 +58,8 @@ def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
 
 async def post_cost_report(crew: Crew, task: Task, store: Store) -> None:
     whole_team = CostReportPayload.of(task).whole_team
-    found = await store.read(report, crew.config, _DAYS, None if whole_team else [task.room])
+    sees = EVERYTHING if whole_team else Visible(rooms=frozenset([task.room]))
+    found = await store.read(report, crew.config, _DAYS, sees)
     await store.run(_post, task, _text(crew, found, whole_team))
 
 

@@ -6,8 +6,6 @@ from fastapi import APIRouter, Query
 
 from agents.budget.caps import MAX_DAYS, Costs, report
 from gateway.web.dependencies import TheMember, TheStore, TheTeam
-from store.spend_reports import rooms_with_calls
-from store.sql import Tx
 
 router = APIRouter(prefix="/api/v1/costs", tags=["costs"])
 
@@ -23,8 +21,4 @@ async def spent(
 
     A member gets the costs of their chats, and no caps.
     """
-
-    def read(tx: Tx) -> Costs:
-        return report(tx, team.config, days, None if who.admin else rooms_with_calls(tx, who.sees))
-
-    return await store.read(read)
+    return await store.read(report, team.config, days, who.sees)

@@ -84,6 +84,13 @@ def _chats_of(tx: Tx, team: Team, who: Principal) -> Visible:
     return Visible(frozenset(chats), frozenset(rooms))
 
 
+def seen_by_members(tx: Tx, team: Team) -> set[Visible]:
+    """By each member who is signed in or has a token."""
+    holders = {each.holder for each in console_sessions.all_open(tx)}
+    found = (identify(tx, team, holder) for holder in holders)
+    return {_chats_of(tx, team, who) for who in found if who and not who.admin}
+
+
 def end_those_of_removed(tx: Tx, team: Team) -> None:
     """For good: admitting the person again does not bring them back."""
     for each in console_sessions.all_open(tx):

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 from fastapi.routing import iter_route_contexts
 
 from gateway.app import build_app
+from gateway.budget.capability import close_days
 from gateway.web.console import build_console
 from gateway.web.dependencies import is_for_members
 from gateway.web.rendering import ASSETS
@@ -208,3 +209,10 @@ async def test_a_member_may_do_what_they_could_do_in_the_chat(site, telegram):
         listed = {each["id"] for each in (await read("/requests"))["items"]}
         assert len(listed) == 5 and listed >= {eves, asked, theirs, saving}
         assert {line["name"] for line in (await read("/costs"))["by_request"]} == listed
+
+        await site.execute("UPDATE calls SET at = at - 3 * 86400")
+        summed_now = await read("/costs")
+        await close_days(site.gateway.store, site.gateway.team)
+        await site.execute("DELETE FROM calls")
+        assert await read("/costs") == summed_now
+        assert (await site.api.get("/costs"))["total"] > summed_now["total"] > 0
