@@ -1,20 +1,29 @@
-"""Every page and list call, with a million stored messages: `python -m benchmarks.console [N]`.
+"""Search, every page and every list call, with a million stored messages, on both databases.
 
-A real scene is played once, and its finished requests are then copied over 90 days and 500 rooms.
+`python -m benchmarks.console [N]`. A real scene is played once, and its finished requests are then
+copied over 90 days and 500 rooms, each copy with words of its own.
 """
 
 import asyncio
+import json
 import logging
 import sqlite3
 import sys
 import time
 from contextlib import closing
+from datetime import date, timedelta
+
+import psycopg
 
 from benchmarks.harness import median_ms, report, run, scratch_site
 from gateway.observability.logs import set_up_logging
+from store import search_index
 from store.calls import SLOT_SECONDS
+from store.engine import open_store
+from store.sql import LAST_ID
 from tests.gateway.web import scene
 from tests.simulators.telegram import FakeTelegram
+from tests.support.postgres import Postgres
 
 SPAN = 90 * 86400
 STRIDE = 1000  # between the ids of two copies
@@ -25,13 +34,34 @@ LISTS = [
     *("/agents", "/agents/dev", "/channels", "/undelivered", "/pairing", "/questions"),
     *("/workflows", "/runs", "/runs?workflow=release", "/projects", "/costs", "/costs?days=90"),
 ]
-IDS = {"id", "task", "parent", "message", "reply", "last_entry"}
+LONG_AGO = date.today() - timedelta(80)
+GROUP = f"telegram::{FakeTelegram.GROUP}"
+SEARCHES = [
+    *("q=version", "q=order7", "q=nowhere", "q=topic7+version", "q=lunch+exports", "q=登录"),
+    *("q=登录系统", "q=系统登录", "q=丁万", "sender=Ann", "sender=Bob", "sender=nobody"),
+    *(f"chat={GROUP}", f"chat={GROUP}7&q=lunch", "agent=pm&q=topic7", "q=version&before=2000"),
+    *(f"since={LONG_AGO}&until={LONG_AGO}", f"q=version&until={LONG_AGO}"),
+]
+LISTS += ["/requests?q=version", "/requests?q=order7", f"/messages?chat={GROUP}", "/sessions"]
+OF_MEMBERS = [
+    *(f"/search?{query}" for query in ("", "q=version", "q=order7", "q=登录", "sender=Eve")),
+    *("/requests", "/requests?show=open", "/requests?show=failed", "/requests?agent=qa"),
+    *("/waiting", "/runs", "/projects", "/costs", "/costs?days=90", "/access"),
+    f"/messages?chat={GROUP}",
+]
+# One word that only this copy has, one of a thousand, and one of 250,000 in Chinese.
+OWN_WORDS = (
+    "' order' || n || ' topic' || (n % 1000) || ' ' || char(19968 + n % 500, 19968 + n / 500 % 500)"
+)
+IDS = {"id", "task", "parent", "last_entry"}
 TIMES = {"at", "due", "created_at", "started_at", "ended_at", "updated_at"}
 NAMES = {"request", "allowance", "platform_id", "key", "history", "lane", "conversation"}
 
 
-def copied(column, copies):
+def copied(table, column, copies, last_message):
     age = f"({SPAN} * ({copies} - n) / {copies})"
+    if column in ("message", "reply") or (table, column) == ("messages", "id"):
+        return f"{column} + n * {last_message}"  # as dense as real ones, which the index counts on
     if column in IDS:
         return f"{column} + n * {STRIDE}"
     if column in TIMES:
@@ -40,6 +70,11 @@ def copied(column, copies):
         return f"\"{column}\" || '-' || n"
     if column == "room":
         return "CASE WHEN n % 5 = 0 THEN room ELSE room || (n % 500) END"
+    if column == "author":  # of the copies of a room, a person writes in 20
+        is_another = "role = 'person' AND n % 5 > 0 AND n % 500 >= 25"
+        return f"CASE WHEN {is_another} THEN author || (n % 500) ELSE author END"
+    if column == "text":
+        return f"text || {OWN_WORDS}"
     if column == "project":
         return "CASE WHEN project = '' THEN '' ELSE project || '-' || n END"
     if column == "slot":
@@ -49,16 +84,20 @@ def copied(column, copies):
 
 def multiply(path, messages):
     finished = "request NOT IN (SELECT request FROM original_tasks WHERE ended_at IS NULL)"
+    finished += (
+        " AND request NOT IN (SELECT request FROM main.messages WHERE id < 1000 AND name = 'Bob')"
+    )
     of_task = f"task IN (SELECT id FROM original_tasks WHERE {finished})"
     tables = dict.fromkeys(("messages", "tasks", "receipts", "calls"), finished)
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("PRAGMA cache_size = -300000")
         database.execute("CREATE TEMP TABLE original_tasks AS SELECT * FROM tasks")
         each = database.execute(f"SELECT count(*) FROM messages WHERE {finished}").fetchone()[0]
+        last = database.execute("SELECT max(id) FROM messages").fetchone()[0]
         copies = -(-messages // each)
         for table, wanted in (tables | {"journal": of_task, "runs": of_task}).items():
             columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
-            values = {column: copied(column, copies) for column in columns}
+            values = {column: copied(table, column, copies, last) for column in columns}
             database.execute(
                 f"CREATE TEMP TABLE some_{table} AS SELECT * FROM {table} WHERE {wanted}"
             )
@@ -70,13 +109,24 @@ def multiply(path, messages):
         return {t: database.execute(f"SELECT count(*) FROM {t}").fetchone()[0] for t in tables}
 
 
-async def measure(site, size, paths):
+async def index_afresh(path):
+    """As the migration does."""
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("DELETE FROM search_terms")
+        database.execute("DELETE FROM kv WHERE scope = 'search index'")
+    store, started = open_store(f"sqlite:///{path}"), time.monotonic()
+    await store.run(search_index.fill, LAST_ID)
+    await store.close()
+    report("indexing them all", time.monotonic() - started, "s")
+
+
+async def measure(site, size, paths, token=None):
     """The median of each, and the slowest first visit, which also compiles a template."""
-    firsts = {}
+    firsts, headers = {}, {"authorization": f"Bearer {token}"} if token else {}
     for path in paths:
 
         async def get(path=path):
-            (await site.http.get(path)).raise_for_status()
+            (await site.http.get(path, headers=headers)).raise_for_status()
 
         started = time.perf_counter()
         await get()
@@ -89,6 +139,29 @@ async def measure(site, size, paths):
     report(f"{size}: slowest other first visit, {slowest}"[:64], firsts[slowest], "ms", at_most=100)
 
 
+async def add_members(site, telegram):
+    """Ann writes in 21 groups, one of them busy. Bob wrote there once, before all the copies."""
+    config = json.loads((site.path / "crewgate.yaml").read_text())
+    people = [{"name": "Ann", "telegram": telegram.ANN}, {"name": "Bob", "telegram": telegram.BOB}]
+    await site.stop()
+    site.write("crewgate.yaml", json.dumps(config | {"people": people}))
+    await site.start()
+    for _ in range(3):
+        await telegram.say("登录系统什么时候发布？", chat=telegram.GROUP, at=["main"])
+        await site.settled()
+    await telegram.say("Good morning", user=telegram.BOB, chat=telegram.GROUP)
+    return {p["name"]: (await site.api.post("/tokens", name=p["name"]))["token"] for p in people}
+
+
+async def measure_all(site, database, paths, tokens):
+    await site.spawn()
+    await asyncio.sleep(10)  # it sums the costs of past days as it starts
+    await measure(site, database, paths)
+    for name, token in tokens.items():
+        await measure(site, f"{database}, {name}", OF_MEMBERS, token)
+    await site.stop()
+
+
 async def main():
     set_up_logging(logging.ERROR)
     messages = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
@@ -97,9 +170,13 @@ async def main():
         await site.chat("/approve " + str((await site.api.get("/questions"))["items"][0]["id"]))
         for number in range(30):  # most traffic is a message and its answer
             await site.chat(f"Question {number}", agent="lead")
+        telegram.removed.clear()
+        tokens = await add_members(site, telegram)
         paths = [
             *pages.values(),
             "/costs?days=90",
+            *(f"/search?{query}" for query in SEARCHES),
+            f"/messages?chat={GROUP}&at=2000",
             *(f"/api/v1{path}" for path in LISTS),
             "/metrics",
         ]
@@ -107,12 +184,17 @@ async def main():
         await site.spawn()
         await measure(site, "new", ["/", "/requests", "/costs"])
         await site.stop()
-        started = time.monotonic()
-        counts = multiply(site.path / ".crewgate" / "crewgate.db", messages)
-        print(f"stored {counts} in {time.monotonic() - started:.0f} s")
-        await site.spawn()
-        await asyncio.sleep(5)  # it sums the costs of past days as it starts
-        await measure(site, f"{messages:,}", paths)
+        started, file = time.monotonic(), site.path / ".crewgate" / "crewgate.db"
+        print(f"stored {multiply(file, messages)} in {time.monotonic() - started:.0f} s")
+        await index_afresh(file)
+        await measure_all(site, "SQLite", paths, tokens)
+        with Postgres() as server:
+            site.env["CREWGATE_DATABASE_URL"] = url = server.new_database()
+            copy = await site.cli("copy-data")
+            assert copy.code == 0, copy.err
+            with psycopg.connect(url, autocommit=True) as connection:
+                connection.execute("VACUUM ANALYZE")  # as the server would, in time
+            await measure_all(site, "PostgreSQL", paths, tokens)
 
 
 if __name__ == "__main__":
