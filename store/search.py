@@ -1,20 +1,22 @@
 """Finds exchanges, newest first. The index proposes them, and their messages confirm it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice
-from operator import and_, or_
+from itertools import islice, product
+from operator import or_
 from typing import NamedTuple
 
 from crewgate.terms import folded, needles_of, strict_terms_of, words_of
 from store import search_index as index
-from store.search_index import ANY, BLOCK, WORKED, Said
+from store.search_index import ANY, PROMPT_SECONDS, WORKED, Said
 from store.sql import LAST_ID, Tx
 from store.visibility import Visible
 
 _BLOCKS_AT_ONCE = 16
 _CHECKED_AT_ONCE = 64
+_FEW_TERMS = 3
 _MAX_TERMS = 24  # looked up in the index; the check of the messages uses all
 _EXCERPT, _LEAD = 200, 24
 
@@ -29,6 +31,9 @@ class Search:
     until: float | None = None
     worked: bool = False  # only what set something to work
 
+    def covers(self, said: Said) -> bool:
+        return (self.since or 0) <= said.at and (self.until is None or said.at < self.until)
+
 
 class Match(NamedTuple):
     id: int  # of the exchange
@@ -42,16 +47,15 @@ Clauses = list[list[str]]  # one term of each is needed
 def find(tx: Tx, search: Search, sees: Visible, before: int, most: int) -> list[Match]:
     labels, needles = _labels(search, sees), needles_of(search.words)
     terms, indexed = strict_terms_of(search.words), index.indexed_until(tx)
-    looked_up = sorted(terms, key=lambda term: -terms[term])[:_MAX_TERMS]
+    pairs = "".join(term for term in terms if len(term) == 2 and not term.isascii())
+    looked_up = [term for term in terms if terms[term] == 1 or term not in pairs][:_MAX_TERMS]
     ids = _candidates(tx, search, [*labels, *([term] for term in looked_up)], indexed, before)
 
     def fits(rows: list[Said], work: set[str]) -> bool:
         first, has = rows[0], work.union(*map(index.labels_of, rows))
         if not (first.room in sees and all(has.intersection(each) for each in labels)):
             return False
-        if first.at < (search.since or 0) or (
-            search.until is not None and first.at >= search.until
-        ):
+        if not any(map(search.covers, rows)):
             return False
         said = folded("\n".join(map(index.searchable, rows))) if needles else ""
         if not all(needle in said for needle in needles):
@@ -68,7 +72,9 @@ def find(tx: Tx, search: Search, sees: Visible, before: int, most: int) -> list[
                 and (rows := exchanges.get(each))
                 and fits(rows, work[rows[0].request])
             ):
-                found.append(Match(each, rows[0].request, _best(rows, needles)))
+                found.append(
+                    Match(each, rows[0].request, _best([*filter(search.covers, rows)], needles))
+                )
     return found
 
 
@@ -91,25 +97,35 @@ def _candidates(
 ) -> Iterator[int]:
     """Those that the index gives, and all that have a message which it does not hold yet."""
     last = index.last_message(tx)
-    low = 0 if search.since is None else _first_id_from(tx, search.since)
+    low = _first_id_from(tx, search.since - PROMPT_SECONDS) if search.since else 0
     high = min(before, last + 1 if search.until is None else _first_id_from(tx, search.until))
-    recent: dict[int, int] = {}
-    for each in index.first_ids(tx, index.between(tx, indexed, last, LAST_ID)).values():
-        recent[each // BLOCK] = recent.get(each // BLOCK, 0) | 1 << each % BLOCK
-    blocks = iter(range(min(before, last) // BLOCK, -1, -1))
+    recent: dict[int, int] = defaultdict(int)
+    for each in index.firsts_of(tx, index.between(tx, indexed, last, LAST_ID)).values():
+        recent[each.id // index.BLOCK] |= 1 << each.id % index.BLOCK
+    blocks = iter(range(min(before, last) // index.BLOCK, -1, -1))
     while some := list(islice(blocks, _BLOCKS_AT_ONCE)):
-        wanted = [block for block in some if low // BLOCK <= block <= high // BLOCK]
-        stored = index.bitmaps(tx, wanted, {term for each in clauses for term in each})
+        found = {block: _below(high - block * index.BLOCK) for block in some}
+        if search.since:  # what began before it counts only if it went on
+            going_on = index.bitmaps(tx, some, [term := index.going_on(search.since)])
+            for block in some:
+                found[block] &= ~_below(low - block * index.BLOCK) | going_on[block].get(term, 0)
+        # A member's many chats are looked up only in the blocks where the rest is found.
+        _narrow(tx, found, [each for each in clauses if len(each) <= _FEW_TERMS])
+        _narrow(tx, found, [each for each in clauses if len(each) > _FEW_TERMS])
         for block in some:
-            start, has = block * BLOCK, stored[block]
-            bits = reduce(and_, (reduce(or_, (has.get(t, 0) for t in c), 0) for c in clauses))
-            bits &= _below(high - start) & ~_below(low - start)
-            bits |= recent.get(block, 0) & _below(before - start)
-            yield from (start + place for place in index.places_of(bits))
+            bits = found[block] | recent[block] & _below(before - block * index.BLOCK)
+            yield from (block * index.BLOCK + place for place in index.places_of(bits))
+
+
+def _narrow(tx: Tx, found: dict[int, int], clauses: Clauses) -> None:
+    if clauses and (blocks := [block for block, bits in found.items() if bits]):
+        stored = index.bitmaps(tx, blocks, {term for each in clauses for term in each})
+        for block, clause in product(blocks, clauses):
+            found[block] &= reduce(or_, (stored[block].get(term, 0) for term in clause), 0)
 
 
 def _below(place: int) -> int:
-    return (1 << max(0, min(place, BLOCK))) - 1
+    return (1 << max(0, min(place, index.BLOCK))) - 1
 
 
 def _first_id_from(tx: Tx, at: float) -> int:

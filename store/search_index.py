@@ -22,6 +22,8 @@ from store.tables import messages, metadata, tasks, text
 
 BLOCK = 8192  # ids in one bitmap
 ANY, WORKED = ":any", ":worked"  # every exchange; those that set something to work
+PROMPT_SECONDS = 60  # a message that follows its exchange's first by more than this is late
+_DAY, _MOST_DAYS = 86400, 400
 _BYTES, _FEW = BLOCK // 8, 32  # fewer ids than this are stored as a list
 _ROWS_AT_ONCE = 300  # in one transition, which on SQLite holds the event loop
 
@@ -43,6 +45,11 @@ class Said(NamedTuple):
     name: str
     text: str
     request: str
+    at: float
+
+
+class First(NamedTuple):
+    id: int
     at: float
 
 
@@ -73,7 +80,7 @@ _BY_ID = Query(Said, lambda d: _said.where(one_of(d, _m.id, "ids")))
 _OF_REQUESTS = Query(Said, lambda d: _said.where(one_of(d, _m.request, "requests")))
 _FIRSTS = Sql(
     lambda d: (
-        select(_m.request, _m.room, func.min(_m.id + 0))
+        select(_m.request, _m.room, func.min(_m.id + 0), func.min(_m.at))
         .where(one_of(d, _m.request, "requests"))
         .group_by(_m.request, _m.room)
     )
@@ -129,6 +136,18 @@ def labels_of(said: Said) -> tuple[str, ...]:
     return *room_terms(said.room), *sender_terms(said.author, said.name)
 
 
+def going_on(at: float) -> str:
+    """The term of the exchanges that had begun by this day's end, and had a late message to come."""
+    return f"day:{int(at // _DAY)}"
+
+
+def _days_between(began: float, at: float) -> set[str]:
+    if at - began <= PROMPT_SECONDS:
+        return set()
+    days = min(int((at - began) // _DAY) + 1, _MOST_DAYS)
+    return {going_on(began), *(going_on(at - _DAY * n) for n in range(days))}
+
+
 def searchable(said: Said) -> str:
     return "" if said.role == "recalled" else said.text
 
@@ -153,10 +172,10 @@ def between(tx: Tx, after: int, last: int, most: int) -> list[Said]:
     return tx.all(_BETWEEN, after=after, last=last, most=most)
 
 
-def first_ids(tx: Tx, rows: list[Said]) -> dict[tuple[str, str], int]:
-    """The ids of these messages' exchanges, by request and room."""
+def firsts_of(tx: Tx, rows: list[Said]) -> dict[tuple[str, str], First]:
+    """How these messages' exchanges began, by request and room."""
     found = tx.all(_FIRSTS, requests=listed({row.request for row in rows if row.request}))
-    return {(request, room): first for request, room, first in found}
+    return {(request, room): First(*first) for request, room, *first in found}
 
 
 def exchanges(tx: Tx, ids: list[int]) -> dict[int, list[Said]]:
@@ -180,13 +199,15 @@ def next_batch(tx: Tx, last: int, most: int) -> Batch | None:
     after = indexed_until(tx)
     if not (rows := between(tx, after, last, most)):
         return None
-    firsts = first_ids(tx, rows)
+    firsts = firsts_of(tx, rows)
     work = work_terms(tx, {request for request, _ in firsts})
     blocks: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for row in filter(lambda each: each.request, rows):
-        block, place = divmod(firsts[row.request, row.room], BLOCK)
+        first = firsts[row.request, row.room]
+        block, place = divmod(first.id, BLOCK)
+        labels = *labels_of(row), *work[row.request], *_days_between(first.at, row.at)
         bits, bit = blocks[block], 1 << place
-        for term in (*strict_terms_of(searchable(row)), *labels_of(row), *work[row.request]):
+        for term in (*strict_terms_of(searchable(row)), *labels):
             bits[term] |= bit
     changes = [part for block, bits in blocks.items() for part in _in_parts(block, bits)]
     return Batch(after, rows[-1].id, changes)

@@ -18,7 +18,7 @@ from store.search import Search
 _WORDS = "Every word must be in the message or in its replies."
 _CHAT = "A `room`, a chat with all its topics, or a chat's id on its platform."
 _TIME = "Seconds since the epoch, or an ISO time or date in the team's zone. A date counts whole."
-_NO_WORD = Reason("`q`: search for a word or a number.", "`q`：请输入文字或数字。")
+_NO_WORD = Reason("Search for a word or a number.", "请输入文字或数字。")
 _NO_TIME = Phrase(
     "`{name}`: write a date such as 2026-03-14, an ISO time, or seconds since the epoch.",
     "`{name}`：请写成 2026-03-14 这样的日期、ISO 时间，或 Unix 秒数。",

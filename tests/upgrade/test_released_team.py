@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from store import search_index
 from tests.simulators.github import deliver
 from tests.support.wire import until
 from tests.upgrade import stored
@@ -96,6 +97,13 @@ async def the_api_answers_as_the_release_did(team):
     assert costs["total"] == 7
     assert sorted(day["cost"] for day in costs["by_day"] if day["cost"]) == [1, 6]
     assert team.requests["paused"] in str(await team.api.get("/paused"))
+
+
+@check
+async def old_messages_are_in_the_search_index(team):
+    assert await team.site.gateway.store.read(search_index.indexed_until)
+    found = await team.api.get("/requests", q="see this")
+    assert team.requests["upload"] in [each["id"] for each in found["items"]]
 
 
 @check

@@ -177,6 +177,7 @@ async def test_a_recalled_message_is_neither_answered_nor_shown_as_missed(
     await site.settled()
     assert len(model.asked) == len(feishu.posted) == 2
     assert "secret" not in model.asked[1].everything
+    assert (await site.api.get("/requests", q="secret"))["items"] == []
     assert sent_to(model.asked[1]) == []
 
 

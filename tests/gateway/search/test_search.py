@@ -7,6 +7,7 @@ from gateway.search.capability import SearchIndexing
 from store import search_index
 from tests.gateway.web import people
 from tests.gateway.web.people import ANN, BOB, EVE, GROUP, OTHER_GROUP, signed_in
+from tests.support.any_chat import PlatformChat
 from tests.support.wire import until
 
 
@@ -34,6 +35,8 @@ async def test_search_by_word_sender_chat_agent_and_date(
         await until(lambda number=number: len(telegram.posted) == number)
     await telegram.say("Lunch, anyone?", user=ANN, chat=GROUP)
     await site.chat("review it", agent="dev")
+    # Bob's first question was asked ten days ago, and answered only now.
+    await site.execute("UPDATE messages SET at = at - 864000 WHERE id = 1")
 
     async def found(http, **query):
         answer = (await http.get("/api/v1/requests", params=query)).raise_for_status().json()
@@ -57,6 +60,9 @@ async def test_search_by_word_sender_chat_agent_and_date(
         ({"chat": f"telegram::{OTHER_GROUP}"}, [3], []),
         ({"agent": "Dev", "q": "noted"}, [5], []),
         ({"q": "noted", "since": yesterday}, [5, 3, 2, 1], [2]),
+        ({"q": "cache", "since": yesterday}, [0], [0]),
+        ({"until": time.time() - 86400}, [0], [0]),
+        ({"since": time.time() - 500000, "until": time.time() - 86400}, [], []),
         ({"q": "noted", "until": "2020-01-01"}, [], []),
         ({"q": "noted", "since": time.time() + 3600}, [], []),
     ]
@@ -84,3 +90,20 @@ async def test_search_by_word_sender_chat_agent_and_date(
     await capability(site, Retention).sweep(time.time() + 3600)
     assert await found(site.http, q="deploy") == []
     assert not await store.read(search_index.bitmaps, range(9), ["friday", "lunch"])
+
+
+async def test_the_index_follows_by_itself_and_forgets_a_recalled_message(
+    site, feishu, set_constant
+):
+    set_constant("gateway.search.capability.BACKLOG", 2)
+    await PlatformChat(site, feishu).start()
+    site.model.answer = lambda asked: "Noted"
+    sent = await feishu.say("the password is walrus")
+
+    async def is_indexed():
+        return bool(await site.gateway.store.read(search_index.bitmaps, [0], ["walru"]))
+
+    await until(is_indexed)
+    await feishu.recall(sent)
+    assert not await is_indexed()
+    assert (await site.api.get("/requests", q="walrus"))["items"] == []
