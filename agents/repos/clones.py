@@ -3,9 +3,11 @@
 from shlex import quote
 
 from agents.repos.clone import BranchStart, Clone, CloneState
+from agents.repos.fresh import SetupFailed
 from agents.repos.git import run_git
 from agents.repos.places import digest
 from agents.repos.setups import needs_setup, set_up
+from agents.sandbox import host_requests
 from agents.tools.tool import ToolContext, ToolError
 from crewgate.phrases import Phrase, Reason
 from store.tasks import TURN
@@ -64,11 +66,20 @@ async def prepare(clone: Clone, *, commands: bool, fetch: bool = False) -> list[
             try:
                 await set_up(clone, state)
             except ToolError as error:
-                if clone.context.task.kind != TURN:  # a step's command, which fails with it
+                is_step = clone.context.task.kind != TURN  # whose command fails with it
+                if is_step or await _an_admin_may_mend(clone.context, error):
                     return [*faults, error.reason]
                 state.setup_failed_in = task
                 faults.append(_RUN_IT_YOURSELF.reason(repo=clone.name, why=error.reason))
     return faults
+
+
+async def _an_admin_may_mend(context: ToolContext, error: ToolError) -> bool:
+    """By allowing a host. `setup` must then be tried again, also within the same turn."""
+    for host in error.refused_hosts if isinstance(error, SetupFailed) else ():
+        if await context.store.run(host_requests.state_of, context.task, host) != "rejected":
+            return True
+    return False
 
 
 async def fetch_into(clone: Clone) -> None:

@@ -26,6 +26,12 @@ _SETUP_FAILED = Phrase(
 )
 
 
+class SetupFailed(ToolError):
+    def __init__(self, reason: Reason, refused_hosts: tuple[str, ...]) -> None:
+        super().__init__(reason)
+        self.refused_hosts = refused_hosts
+
+
 class FreshClone:
     def __init__(self, context: ToolContext, name: str, keep_paths: bool) -> None:
         scope = f"fresh clone:{secrets.token_hex(8)}"
@@ -82,9 +88,8 @@ def unpack(name: str, archive: str, target: str) -> str:
 def require_setup(clone: Clone, ran: CommandResult) -> None:
     if ran.code:
         output, command = Reason.quoted(ran.output[-4000:]), clone.repo.setup
-        raise ToolError(
-            _SETUP_FAILED.reason(repo=clone.name, command=command, code=ran.code, output=output)
-        )
+        why = _SETUP_FAILED.reason(repo=clone.name, command=command, code=ran.code, output=output)
+        raise SetupFailed(why, ran.refused)
 
 
 async def _remove(top: Path) -> None:

@@ -29,6 +29,7 @@ _KEEP_ENDED_SECONDS = 3600
 class CommandResult:
     code: int
     output: str  # shortened if long; it says so if a limit ended the command
+    refused: tuple[str, ...] = ()  # hosts, which `output` names too
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +144,7 @@ async def run_command(
         output = (output + await refusal_notes(context, joined.refused)).lstrip("\n")
     if context.refused_hosts is not None:
         context.refused_hosts.extend(joined.refused)
-    return CommandResult(running.done.result(), output)
+    return CommandResult(running.done.result(), output, tuple(joined.refused))
 
 
 async def refusal_notes(context: ToolContext, hosts: Sequence[str]) -> str:
