@@ -24,7 +24,9 @@ claude:
       ANTHROPIC_DEFAULT_OPUS_MODEL: $model
       CLAUDE_CODE_SUBAGENT_MODEL: $model
       CLAUDE_CODE_ATTRIBUTION_HEADER: "0"
+      CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1"  # it has ours
       CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1"  # they call the model after the turn
+      CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS: "1"  # other providers of this API refuse them
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       DISABLE_AUTOUPDATER: "1"
       DISABLE_ERROR_REPORTING: "1"
@@ -36,8 +38,8 @@ claude:
         options:
           settingSources: []  # a repository's hooks and permissions
           strictMcpConfig: true
-          disallowedTools:  # they run at the provider, or need a person at the terminal
-            [WebSearch, AskUserQuestion, EnterPlanMode, ExitPlanMode, CronCreate, CronDelete, CronList, ScheduleWakeup]
+          disallowedTools:  # they run at the provider, need a person at the terminal, or outlast a turn
+            [WebSearch, AskUserQuestion, EnterPlanMode, ExitPlanMode, CronCreate, CronDelete, CronList, ScheduleWakeup, Monitor, Workflow]
 
 codex:
   title: Codex
@@ -78,16 +80,20 @@ qwen:
   version: 0.35.1
   apis: {openai: *openai}
   settings:
-    arguments: [--acp, --auth-type, openai, --approval-mode, default]
-    env: {QWEN_USAGE_STATISTICS_ENABLED: "0"}
+    arguments:
+      - --acp
+      - --auth-type=openai
+      - --approval-mode=default
+      - --safe-mode  # against a repository's settings. An untrusted folder would lose our tools too
+      # Without its search for tools, it shows the model ours. The rest need a person, or outlast a turn.
+      - --exclude-tools=tool_search,tool_call,ask_user_question,enter_plan_mode,exit_plan_mode,cron_create,cron_delete,cron_list,loop_wakeup,monitor
+    env:
+      QWEN_CODE_LEGACY_MCP_BLOCKING: "1"  # or its first request lacks our tools
+      QWEN_USAGE_STATISTICS_ENABLED: "0"
     files:
-      .qwen/QWEN.md: $instructions
-      .qwen/trustedFolders.json: {$cwd: DO_NOT_TRUST}
       .qwen/settings.json:
-        security: {folderTrust: {enabled: true}}  # a repository's settings
         general: {enableAutoUpdate: false}
         memory: {enableManagedAutoMemory: false, enableManagedAutoDream: false}
-        tools: {exclude: [ask_user_question, enter_plan_mode, exit_plan_mode, cron_create, cron_delete, cron_list]}
         ui: {enableFollowupSuggestions: false}
 
 opencode:

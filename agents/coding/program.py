@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 import os
 import shlex
 import socket
@@ -37,6 +38,14 @@ _EXIT_SECONDS = 2.0
 _LONGEST_QUOTE = 300
 _ENDED = Phrase("its program, {name}, ended ({how}){words}", "其程序 {name} 已退出（{how}）{words}")
 _ERROR = Phrase("its program, {name}, reported an error: {words}", "其程序 {name} 报错：{words}")
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """The SDK logs a traceback for each notification that it does not know. Qwen Code sends many."""
+    return not (record.exc_info and isinstance(record.exc_info[1], acp.RequestError))
+
+
+logging.getLogger("acp.connection").addFilter(_is_worth_logging)
 
 
 class ProgramFailed(TaskFailed):

@@ -17,7 +17,7 @@ from agents.tools.toolbox import is_confirmed, is_denied
 Update = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
 # Programs put the server's name before a tool's or, as Qwen Code does, after it.
-_OUR_NAME = re.compile(rf"^(mcp\W*_*)?{MCP_SERVER}[_./]|^\w+ \({MCP_SERVER} MCP Server\)")
+_OUR_NAME = re.compile(rf"(mcp[_.]+)?{MCP_SERVER}[_./]|\S+ \({MCP_SERVER} MCP Server\)")
 _LONGEST_RESULT = 4000  # for the trace; the program keeps the whole
 # By ACP's kind of tool: the tools of ours that do the same, which `confirm` and `deny` name.
 _LIKE = {
@@ -49,7 +49,9 @@ class ProgramCall:
 
     def update(self, update: Update) -> None:
         self.kind, self.status = update.kind or self.kind, update.status or self.status
-        self.own_name, self.title = update.name or self.own_name, update.title or self.title
+        self.title = update.title or self.title
+        # Without a name, the first title serves: later ones may quote the model's arguments.
+        self.own_name = update.name or self.own_name or self.title
         if isinstance(update.raw_input, dict) and update.raw_input:
             self.given = update.raw_input
         content = update.content or ()
@@ -74,13 +76,13 @@ class ProgramCall:
         """A call of the gateway's tools, which is approved and recorded when it arrives over MCP."""
         if self.given.keys() == {"server", "tool", "arguments"}:  # as Codex reports it
             return bool(self.given["server"] == MCP_SERVER)
-        return self.kind == "other" and bool(_OUR_NAME.search(self.own_name or self.title))
+        return self.kind == "other" and bool(_OUR_NAME.match(self.own_name))
 
     @property
     def name(self) -> str:
         if self.kind in _LIKE:
             return "exec" if self.kind == "execute" else self.kind
-        return (self.own_name or self.title or self.kind)[:64]
+        return (self.own_name or self.kind)[:64]
 
     @property
     def arguments(self) -> dict[str, Any]:

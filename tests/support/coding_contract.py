@@ -36,7 +36,8 @@ async def test_an_approval_waits_with_no_process_and_survives_a_restart(site, co
     posts = await site.chat("add to the log", "coder")
     request = site.last_request
     assert "echo ran >> log.txt" in posts[-1]["text"]
-    assert not coder.processes() and not (coder.folder / "log.txt").exists()
+    await until(lambda: not coder.processes())
+    assert not (coder.folder / "log.txt").exists()
 
     await site.stop()
     await site.start()
@@ -90,7 +91,7 @@ async def test_a_loop_spends_no_more_than_its_cap(site, coder):
     assert "budget.per_task" in posts[-1]["text"]
     assert 0.25 < site.rows("SELECT sum(cost) FROM calls")[0][0] <= 0.45
     assert len(coder.server.asked) <= 4
-    assert not coder.processes()
+    await until(lambda: not coder.processes())
 
 
 async def test_after_a_kill_the_session_resumes_and_is_told_what_was_cut_off(site, coder):

@@ -34,6 +34,7 @@ class ModelProxy:
         self._was_parked = bool(outages.parked(turn.journal.task))
         self._counted: tuple[ProgramRequest | None, int] = None, 0  # the latest, and its tokens
         self._failure: RetryLater | TaskFailed | None = None  # after which nothing is served
+        self._has_seen_tools = False
 
     async def serve(self, api: Api, http: web.Request) -> web.StreamResponse:
         endpoint = self._state.endpoint
@@ -43,6 +44,7 @@ class ModelProxy:
             request = ProgramRequest(api, await http.read(), self._model, endpoint)
         except BadRequest as error:
             return error_response(400, f"crewgate: {error}")
+        self._has_seen_tools |= "tools" in request.body
         if self._failure or not await self._turn.before_model_call():
             return error_response(400, str(self._failure or "the turn is over"))
         relay = Relay(http, request, endpoint)
@@ -54,12 +56,22 @@ class ModelProxy:
             return await relay.finish()
         except TaskFailed as error:  # a cap, or no key
             fault, failure = None, error
-        self._turn.model_failed(failure)
         if not (fault and isinstance(failure, RequestRefused)):
             self._failure = failure
+            self._turn.model_failed(failure)
             return await relay.fail(400, str(failure))
+        if not self._is_aside(request):
+            self._turn.model_failed(failure)
         code = "context_length_exceeded" if fault.kind == "overflow" else ""
         return await relay.fail(400, relay.refusal or fault.reason.en, code)
+
+    def _is_aside(self, request: ProgramRequest) -> bool:
+        """Programs ask for titles and the like beside their work, which neither fails nor mends it."""
+        return self._has_seen_tools and "tools" not in request.body
+
+    def _on_progress(self, request: ProgramRequest) -> None:
+        if not self._is_aside(request):
+            self._turn.model_progress()
 
     def _lengths(self, asked: int | None) -> list[int]:
         """The program's own limit stands, unless `max_tokens` is set or a cap cannot pay for it."""
@@ -103,7 +115,7 @@ class ModelProxy:
         call.error = CUT_OFF  # kept, with the reservation, if the turn or the program ends it
         try:
             async with meter.record_if_slow(journal, call, partial(self._cost, call, likely)):
-                await relay.run(client, limit, turn.model_progress)
+                await relay.run(client, limit, partial(self._on_progress, request))
         except ProgramLeft:
             raise
         except Exception as error:

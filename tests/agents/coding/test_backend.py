@@ -35,7 +35,7 @@ async def test_a_crash_an_error_and_a_hang_are_each_told(site, model, coder):
     model.answer = lambda asked: "I took over."
     notice, answer = texts(await site.chat("again", "coder"))
     assert "did nothing for" in notice and answer == "I took over."
-    assert not coder.processes()
+    await until(lambda: not coder.processes())
 
 
 async def test_it_waits_for_a_provider_and_for_people_with_no_process(site, coder):
@@ -56,7 +56,8 @@ async def test_it_waits_for_a_provider_and_for_people_with_no_process(site, code
 
     for answer in ({"text": "teal, please"}, {"choice": "APPROVED"}):
         (question,) = await until(lambda: questions(site))
-        assert not coder.processes() and not site.rows("SELECT 1 FROM notes")
+        await until(lambda: not coder.processes())
+        assert not site.rows("SELECT 1 FROM notes")
         await site.api.post(f"/questions/{question['id']}/answer", **answer)
 
     assert await answer_to(site, request) == ("done", "Teal it is.")
