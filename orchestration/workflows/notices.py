@@ -1,5 +1,6 @@
 """What a run says in the chat."""
 
+from crewgate.literal_markdown import inline_code
 from crewgate.message import INTERNAL, Address
 from crewgate.phrases import Phrase, Reason
 from orchestration.crew import Crew
@@ -41,6 +42,7 @@ _CARD = Phrase(
     "**Project {title}**: {done} of {total} done", "**项目 {title}**：已完成 {done}/{total}"
 )
 _NOTHING = Phrase("Nothing to do in `{stage}`. {why}", "`{stage}` 无需处理。{why}")
+_RAN = Phrase("{title}: `{stage}` has run. {line}", "{title}：`{stage}` 已执行。{line}")
 _FINISHED = Phrase("{title} is complete.", "{title} 已完成。")
 
 
@@ -89,6 +91,8 @@ class Notices:
 
     def post_results(self, step: Step) -> None:
         """A stage's owners tell the chat what they did. Their mentions are only text."""
+        if self._run.is_board and step.kind == "run" and step.runner:
+            self._post_last_line(step)
         if not (self._run.is_board and step.agent):
             return
         was_asked = step.approve and self._run.steps[step.id].phase in ("approve", "run", "rerun")
@@ -101,6 +105,13 @@ class Notices:
                 if (why := why_nothing_to_do(text)) is not None:
                     text = self._crew.say(_NOTHING, stage=step.id, why=why).strip()
                 outbox.add(self._tx, Post(task.origin.address, text, task.agent, name), task)
+
+    def _post_last_line(self, step: Step) -> None:
+        """A runner has no agent to report for it, and a tick would not say what was deployed."""
+        run = self._run
+        if line := run.steps[step.id].text.strip().rpartition("\n")[2][:300]:
+            text = self._crew.say(_RAN, title=run.title, stage=step.id, line=inline_code(line))
+            self.post(Post(run.task.origin.address, text))
 
     def finished(self, result: str) -> None:
         run, origin = self._run, self._run.task.origin

@@ -153,7 +153,7 @@ class Outputs:
         if reader.repos:
             sections.append(self._pull_requests())
         if step.pull_request:
-            sections.append("This is done only once your `pull_request` call has succeeded.")
+            sections.append("A change counts only once your `pull_request` call has succeeded.")
         if step.repo:
             sections.append(
                 f"When you have answered, the gateway runs the check of {step.repo} on its base "

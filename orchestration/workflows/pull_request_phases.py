@@ -9,6 +9,7 @@ from orchestration.payloads import Branch, Conflict, JobPayload, QuestionPayload
 from orchestration.verdicts import APPROVED, REJECTED
 from orchestration.workflows import jobs
 from orchestration.workflows.graph import reach
+from orchestration.workflows.notices import Notices
 from orchestration.workflows.step_tasks import StepTasks, why_ended
 from store import pull_requests, tasks
 from store.pull_requests import MERGE, PullRequest
@@ -19,6 +20,14 @@ _MERGE_BY_HAND = Phrase(
     "{branches}. Merge with git and push, then approve. Reject to end the run.",
     "`{repo}` 没有配置代码托管平台，因此没有合并请求。以下分支已推送，尚未合入 {base}："
     "{branches}。请用 git 合并并推送，然后点批准；拒绝则结束。",
+)
+_PLEASE_MERGE = Phrase(
+    "{title} now waits for a person to merge {pulls}. Use the button on the card, or the forge.",
+    "{title} 正在等待有人合并 {pulls}。可以点卡片上的按钮，或在代码托管平台上合并。",
+)
+_RESOLVING = Phrase(
+    "{title}: {branch} has a conflict, which {who} is asked to resolve.",
+    "{title}：{branch} 有冲突，已交给 {who} 解决。",
 )
 _CONFLICT = (
     "[Your branch `{branch}` of {repo} conflicts with {others}]\nFiles: {files}\n"
@@ -68,6 +77,8 @@ class PullRequestPhases:
             return self._tasks.wait("merge", self._tasks.spawn(MERGE, jobs.FIND_MERGE, job, "", ""))
         if pulls and all(pull.state == "pushed" for pull in pulls):
             return self._merged()
+        if names := [f"{pull.repo} #{pull.number}" for pull in pulls if pull.state == "open"]:
+            self._tell(_PLEASE_MERGE, pulls=", ".join(names))
         return self._tasks.wait("merge", self._tasks.spawn(MERGE, MERGE, Payload(), "", ""))
 
     def on_merge_news(self, child: Task) -> str | None:
@@ -116,7 +127,13 @@ class PullRequestPhases:
             agent=pull.agent,
             input=text,
         )
+        who = self._tasks.crew.config.label_of(pull.agent)
+        self._tell(_RESOLVING, branch=inline_code(name), who=who)
         self._tasks.wait("resolve", turn)
+
+    def _tell(self, phrase: Phrase, **values: str) -> None:
+        crew, run = self._tasks.crew, self._tasks.run
+        Notices(self._tasks.tx, crew, run).alert(crew.say(phrase, title=run.title, **values))
 
     def _merged(self) -> str:
         found = defaultdict(list, self._progress.merged)

@@ -61,7 +61,11 @@ def _steps_let_through(run: Run, step: Step) -> list[Step]:
     gates = {name for name, each in graph.steps.items() if each.approve}
     edges = {name: targets - gates for name, targets in graph.forward.items()}
     edges[step.id] -= refusing
-    reached = reach(edges, [step.id])
+    merges = {name for name, each in graph.steps.items() if each.kind == "merge"}
+    before_merge = reach({name: targets - merges for name, targets in edges.items()}, [step.id])
+    # A merge is a person's decision too, unless a command before it may do the merging.
+    may_merge = any(each.run for name, each in graph.steps.items() if name in before_merge)
+    reached = reach(edges, [step.id]) if may_merge else before_merge
     return [
         each
         for name, each in graph.steps.items()

@@ -18,6 +18,11 @@ CUE = object()  # in a part: the agent's next model call hangs until `Cast.cue`
 
 
 def install(site, template, language="en", change=lambda config: None, repository=None, **sections):
+    write_team(Folder(site.path), template, language, repository)
+    return use_simulator(site, change, **sections)
+
+
+def use_simulator(site, change=lambda config: None, **sections):
     """Each agent's model becomes `fake/<its id>`, so that the simulator knows who is asking."""
 
     def point(config):
@@ -27,7 +32,6 @@ def install(site, template, language="en", change=lambda config: None, repositor
         config.update(sections)
         change(config)
 
-    write_team(Folder(site.path), template, language, repository)
     edit_config(Folder(site.path), point)
     return site
 

@@ -6,9 +6,16 @@ from importlib.util import find_spec
 import pytest
 
 from agents.sandbox.shell import may_run
-from gateway.team.editing import edit_config
-from gateway.team.folder import Folder
-from tests.gateway.templates.stage import CUE, Cast, Until, bot, crash, install, reached
+from tests.gateway.templates.stage import (
+    CUE,
+    Cast,
+    Until,
+    bot,
+    crash,
+    install,
+    reached,
+    use_simulator,
+)
 from tests.simulators.model import call
 from tests.support.git import commit_files, git
 from tests.support.wire import need, until
@@ -161,6 +168,7 @@ async def test_a_project_runs_itself(site, model, feishu, killed):
     told = "\n".join(post.text for post in feishu.posts(group) if post.id != approval.id)
     for each in ("and rules.json.", "rules are", "page is", "It counts.", "Small", "is live"):
         assert told.count(each) == 1, each
+    assert told.count("deploy has run") == 1
     assert told.count("please start") == 6 and told.count("10 of 10 done") == 1
     assert [name for post in feishu.posts(group) for name, _ in post.files] == ["counter.md"]
 
@@ -240,14 +248,11 @@ async def test_on_a_repository_with_no_forge_a_person_merges_by_hand(site, model
     assert not ran.code and "make test" in ran.out, ran.err
     assert not (site.path / "origin.git").exists()
 
-    def point(config):
-        config["providers"] = {"fake": {"base_url": f"{model.url}/v1", "api_key": "fake"}}
+    def add_secret(config):
         config["runners"]["deploy"]["env"] = {"DEPLOY_TOKEN": "a-made-up-token"}
         config["repos"]["shop"]["check"] = 'test -z "$DEPLOY_TOKEN"'
-        for agent in config["agents"]:
-            agent["model"] = f"fake/{agent['id']}"
 
-    edit_config(Folder(site.path), point)
+    use_simulator(site, add_secret)
     with (site.path / "scripts/deploy.sh").open("a") as script:
         script.write('echo "with $DEPLOY_TOKEN"\n')
     cast = Cast(
