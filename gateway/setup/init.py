@@ -64,4 +64,7 @@ def _look_at(folder: "Folder", url: str) -> tuple["TeamRepository", list[str]]:
         )
     if found.setup or found.check:
         notes.append(f"`{command_line(folder, 'check')} --online` tries those commands.")
+    notes.append(
+        "After a merge it runs scripts/deploy.sh, which only copies files until you edit it."
+    )
     return TeamRepository(found.name, found.as_config(), found.commands), notes

@@ -5,6 +5,8 @@
       - head *
       - tail *
       - grep *
+      - wc *
+      - mkdir *
       - git status *
       - git diff *
       - git log *
