@@ -25,7 +25,7 @@ def prices(currency="EUR", discount=0):
     )
 
 
-def tests(expected):
+def price_test(expected):
     return (
         "import unittest\n\nfrom prices import total\n\n\nclass Prices(unittest.TestCase):\n"
         f'    def test_total(self):\n        self.assertEqual(total(1000)[:-4], "{expected}")\n'
@@ -44,12 +44,12 @@ class Work:
 ROUNDS = (
     Work(
         f"git switch -c {BRANCH}",
-        {"prices.py": prices(discount=20), "test_prices.py": tests("8.00")},
+        {"prices.py": prices(discount=20), "test_prices.py": price_test("8.00")},
         "Everything is 20% off.",
     ),
     Work(
         "git fetch origin",
-        {"prices.py": prices(discount=10), "test_prices.py": tests("9.00")},
+        {"prices.py": prices(discount=10), "test_prices.py": price_test("9.00")},
         "It is 10% now.",
     ),
     Work(
@@ -109,7 +109,7 @@ async def deliver(
     site, model, feishu, gitea, packages, *, killed, lines=in_our_own_loop, **backend
 ):
     """`lines` gives Backend's part for a `Work`, and `backend` changes its entry in `agents`."""
-    seed = {"prices.py": prices(), "test_prices.py": tests("10.00")}
+    seed = {"prices.py": prices(), "test_prices.py": price_test("10.00")}
     seed |= {".gitignore": ".packages/\n__pycache__/\n"}
     seed |= {"requirements.txt": f"--index-url {packages.url}/simple/\ncents==1.0\n"}
     gitea.commit("main", seed)
@@ -200,6 +200,8 @@ async def deliver(
     assert (production / "current/prices.py").read_text() == prices("CHF", 10)
     assert not (production / "current/later.txt").exists()
     assert len((production / "deploy.log").read_text().splitlines()) == 1
-    (card,) = [post for post in feishu.posts(feishu.GROUP) if "#1" in post.text]
+    (card,) = [post for post in feishu.posts(feishu.GROUP) if "#1 Discount" in post.text]
     assert "Merged #1" in card.text
+    told = "\n".join(post.text for post in feishu.posts(feishu.GROUP))
+    assert told.count("waits for a person to merge") == told.count("deploy has run") == 1
     assert gitea.tokens["bot"] not in "".join(asked.everything for asked in model.asked)
