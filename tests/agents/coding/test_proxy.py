@@ -1,0 +1,192 @@
+"""What a program can and cannot get from its loopback, through the providers' own SDKs."""
+
+import asyncio
+import json
+import shutil
+
+import aiohttp
+import anthropic
+import openai
+import pytest
+from aiohttp import web
+
+from tests.simulators.anthropic import FakeAnthropic
+from tests.simulators.model import failure
+from tests.simulators.responses import FakeResponses
+from tests.support.model_proxy import STAND_IN, open_turn
+from tests.support.wire import need, until
+
+KEY = "made-up-provider-key-0123456789"
+HELLO = [{"role": "user", "content": "hello"}]
+PRICE = {"input": 1, "output": 100, "cache_read": 0.1, "cache_write": 2}
+CALLS = (
+    "SELECT input_tokens, output_tokens, cached_tokens, round(cost, 7), error FROM calls "
+    "WHERE request = ? AND fence IS NULL ORDER BY id"
+)
+
+
+async def start(site, servers, **settings):
+    """One agent for each server, with the id of its API."""
+    need(shutil.which("bwrap"), "bubblewrap")
+    providers, agents = {}, []
+    for name, server in servers.items():
+        api = {"chat": "openai", "responses": "openai-responses"}.get(name, name)
+        url = server.url + "/v1" * (name != "anthropic")
+        providers[f"own{name}"] = {"api": api, "base_url": url, "api_key": KEY}
+        agents.append({"id": name, "model": f"own{name}/m"} | STAND_IN | settings)
+    prices = {agent["model"]: PRICE for agent in agents}
+    await site.configure(agents, providers=providers, prices=prices).start()
+
+
+def sdk(turn):
+    return openai.AsyncOpenAI(base_url=f"{turn.url}/v1", api_key=turn.token, max_retries=0)
+
+
+async def post(turn, body, path="/v1/chat/completions", token=None):
+    headers = {"Authorization": f"Bearer {token or turn.token}"}
+    data = body if isinstance(body, str) else json.dumps(body)
+    async with aiohttp.request("POST", turn.url + path, data=data, headers=headers) as response:
+        return response.status, await response.text()
+
+
+async def test_the_three_apis_stream_with_a_limit_and_are_metered(site, model):
+    async with FakeAnthropic() as claude, FakeResponses() as gpt:
+        await start(site, {"chat": model, "responses": gpt, "anthropic": claude})
+        model.usage = gpt.usage = lambda asked: (1000, 10)
+
+        async with open_turn(site, "chat") as turn, sdk(turn) as client:
+            go = asyncio.Event()
+
+            async def pieces():
+                yield "one "
+                await go.wait()
+                yield "two"
+
+            model.answer = lambda asked: {"content": pieces()}
+            system = [{"role": "system", "content": "Be brief."}]
+            ask, text = {"model": turn.env["OPENAI_MODEL"], "messages": system + HELLO}, ""
+            async for chunk in await client.chat.completions.create(**ask, stream=True):
+                text += chunk.choices[0].delta.content or ""  # it did not ask for usage
+                if text:
+                    go.set()
+            model.answer = lambda asked: "whole"
+            whole = await client.chat.completions.create(**ask, max_completion_tokens=20_000)
+            assert (text, whole.choices[0].message.content) == ("one two", "whole")
+        assert [asked.body["max_tokens"] for asked in model.asked] == [8192, 20_000]
+        assert model.asked[0].headers["Authorization"] == f"Bearer {KEY}"
+        assert site.rows(CALLS, turn.request) == [(1000, 10, 0, 0.002, None)] * 2
+        first = (await site.api.get(f"/requests/{turn.request}"))["tasks"][0]["calls"][0]
+        assert (await site.api.get(f"/calls/{first['id']}"))["instructions"] == "Be brief."
+        assert KEY not in str(turn.env)
+        assert (await post(turn, ask))[0] == 400 and len(model.asked) == 2  # its process lives on
+
+        async with open_turn(site, "responses") as turn, sdk(turn) as client:
+            tools = [{"type": "web_search"}, {"type": "function", "name": "look"}]
+            ask = {"model": "m", "input": "hello", "tools": tools, "service_tier": "priority"}
+            events = [each async for each in await client.responses.create(**ask, stream=True)]
+            assert events[-1].response.output_text == "hello from Responses"
+        (sent,) = (asked.body for asked in gpt.asked)
+        assert sent["max_output_tokens"] == 8192
+        assert sent["tools"] == tools[1:] and "service_tier" not in sent
+        assert site.rows(CALLS, turn.request) == [(1000, 10, 0, 0.002, None)]
+
+        claude.usage |= {"cache_read_input_tokens": 1000, "cache_creation_input_tokens": 200}
+        async with open_turn(site, "anthropic") as turn:
+            async with anthropic.AsyncAnthropic(base_url=turn.url, api_key=turn.token) as client:
+                ask = {"model": "m", "messages": HELLO, "extra_headers": {"anthropic-beta": "new"}}
+                async with client.messages.stream(**ask, max_tokens=500) as stream:
+                    assert await stream.get_final_text() == "hello from Claude"
+                assert (await client.messages.count_tokens(**ask)).input_tokens > 0
+            assert (await post(turn, {"messages": HELLO}))[0] == 400  # another API
+        (headers,) = ({k.lower(): v for k, v in asked.headers.items()} for asked in claude.asked)
+        assert (headers["authorization"], headers["anthropic-beta"]) == (f"Bearer {KEY}", "new")
+        assert site.rows(CALLS, turn.request) == [(1300, 10, 1000, 0.0016, None)]
+
+
+async def test_bad_requests_go_nowhere_and_no_answer_holds_the_key(site, model, set_constant):
+    set_constant("agents.coding.proxy.metering.RETRY_SECONDS", 0.01)
+    await start(site, {"chat": model})
+    ask = {"model": "m", "messages": HELLO}
+    picture = {"type": "image_url", "image_url": {"url": "https://example.invalid/a.png"}}
+    async with open_turn(site, "chat") as turn:
+        for body, words in (
+            ("{", "not JSON"),
+            ([], "needs `messages`"),
+            (ask | {"model": "dearer"}, "only the model `m`"),
+            (ask | {"n": 8}, "one answer"),
+            (ask | {"max_tokens": -1}, "positive"),
+            (ask | {"messages": [{"role": "user", "content": [picture]}]}, "not its address"),
+        ):
+            status, text = await post(turn, body)
+            assert status == 400 and words in text
+        assert (await post(turn, ask, token="another"))[0] == 401
+        assert (await post(turn, ask, "/v1/files"))[0] == 404
+        assert model.asked == []
+
+        model.answer = lambda asked: failure(400, f"prompt is too long for {KEY}")
+        status, text = await post(turn, ask)
+        assert status == 400 and "too long for ***" in text and "context_length_exceeded" in text
+
+        answers = iter([failure(503), failure(400, "max_tokens is at most 4096"), f"I saw {KEY}"])
+        model.answer = lambda asked: next(answers)
+        assert "I saw ***" in (await post(turn, ask))[1]
+        assert [asked.body["max_tokens"] for asked in model.asked[1:]] == [8192, 8192, 4096]
+
+        silent = {"choices": [{"message": {"content": "x" * 300}}]}
+        model.answer = lambda asked: web.json_response(silent)
+        await post(turn, ask)
+
+        model.answer = lambda asked: asyncio.Event().wait()
+        cut_off = asyncio.create_task(post(turn, ask))
+        await until(lambda: len(model.asked) == 6)
+    with pytest.raises(aiohttp.ClientError):
+        await cut_off
+    *refused, _, unreported, last = site.rows(CALLS, turn.request)
+    assert [row[3] for row in refused] == [0, 0, 0]
+    assert unreported[1] == 101 and unreported[3] > 0.01
+    assert last[3] > 0 and last[4] == "cut off before it answered"
+
+
+async def test_calls_at_once_and_in_a_loop_spend_no_more_than_the_cap(site, model):
+    await start(site, {"chat": model}, budget={"per_task": 1})
+    model.usage = lambda asked: (asked.size // 4, asked.body["max_tokens"])
+    billed = []
+
+    def answer(asked):
+        given, made = model.usage(asked)
+        billed.append((given * PRICE["input"] + made * PRICE["output"]) / 1e6)
+        return "more"
+
+    async def loop():
+        ask = {"messages": HELLO, "max_tokens": 1500, "stream": True}
+        while (await post(turn, ask))[0] == 200:
+            pass
+
+    model.answer = answer
+    async with open_turn(site, "chat") as turn:
+        await asyncio.gather(*(loop() for _ in range(8)), return_exceptions=True)
+    assert 0.85 < sum(billed) <= 1
+    assert site.rows("SELECT sum(cost) FROM calls")[0][0] == pytest.approx(sum(billed))
+    assert len(site.rows("SELECT 1 FROM messages WHERE text LIKE 'Stopped:%per_task%'")) == 1
+
+
+async def test_an_mcp_client_gets_only_the_allowed_tools_and_only_within_the_turn(site, model):
+    import httpx2
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
+    await start(site, {"chat": model}, tools={"allow": ["memory_save", "exec"]})
+    async with open_turn(site, "chat") as turn:
+        headers = {"Authorization": f"Bearer {turn.token}"}
+        async with (
+            httpx2.AsyncClient(headers=headers, trust_env=False) as http,
+            Client(streamable_http_client(f"{turn.url}/mcp", http_client=http)) as client,
+        ):
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["memory_save"]
+            assert not (await client.call_tool("memory_save", {"text": "Tabs."})).is_error
+            assert (await client.call_tool("memory_save", {})).is_error
+            assert (await client.call_tool("kv_set", {"key": "a", "value": "b"})).is_error
+    late = {"name": "memory_save", "arguments": {"text": "Spaces."}}
+    _, text = await post(turn, {"id": 1, "method": "tools/call", "params": late}, "/mcp")
+    assert "the turn is over" in text
+    assert site.rows("SELECT text FROM notes") == [("Tabs.",)]
