@@ -25,8 +25,8 @@ _MISSING = Phrase(
     "`{name}` 没有安装，或不在网关的 PATH 中。{how}",
 )
 _HOW = Phrase(
-    " Install Node.js 24 or later, then run: npm install -g {package}@{version}",
-    "请安装 Node.js 24 或更高版本，然后运行：npm install -g {package}@{version}",
+    " Install Node.js 24 or later, then run `npm install -g {package}@{version}`.",
+    "请安装 Node.js 24 或更高版本，然后运行 `npm install -g {package}@{version}`。",
 )
 _WRONG_API = Phrase(
     "{title} cannot use `{model}`: it needs a provider whose `api` is {apis}",
@@ -54,6 +54,7 @@ class Preset(BaseModel):
     program: str = ""
     package: str = ""
     version: str = ""  # the one that the contract tests were run on
+    provider: str = ""  # whose model `init` gives it, if no other has a key
     settings: Settings = Settings()
     apis: dict[str, Settings]  # those that it speaks, each with what it adds to `settings`
     guarded: Settings = Settings()  # added if `confirm`, `commands` or `deny` names its tools
@@ -119,6 +120,7 @@ def plan_launch(agent: Agent, setting: SessionSetting, team: Path) -> LaunchPlan
         filled.session_meta,
         filled.mode,
         has_instructions="$instructions" in str(merged),
+        has_tools="$url/mcp" in str(merged),
     )
 
 

@@ -15,6 +15,7 @@ claude:
   program: claude-agent-acp
   package: "@agentclientprotocol/claude-agent-acp"
   version: 0.117.1
+  provider: anthropic
   apis: {anthropic: *anthropic}
   settings:
     mode: default  # it starts in `auto`, where a model approves
@@ -46,6 +47,7 @@ codex:
   program: codex-acp
   package: "@agentclientprotocol/codex-acp"
   version: 2.14.1
+  provider: openai
   apis: {openai-responses: {}}
   settings:
     env:
@@ -68,16 +70,31 @@ codex:
         check_for_update_on_startup: false
         analytics: {enabled: false}
         feedback: {enabled: false}
-        features: {plugins: false, apps: false}
+        features: {plugins: false, apps: false, hooks: false, goals: false, image_generation: false}
+        mcp_servers:  # given here, since ACP has no place for the time limit
+          crewgate:
+            url: $url/mcp
+            bearer_token_env_var: CREWGATE_SESSION_TOKEN
+            required: true
+            tool_timeout_sec: 3600
+            default_tools_approval_mode: approve  # the gateway asks, where `confirm` says so
         otel: {metrics_exporter: none}
   guarded:
+    # No mode of its asks before each command. In this one, a command that did not ask can only read.
     env: {INITIAL_AGENT_MODE: read-only}
+    files:
+      .codex/config.toml:
+        developer_instructions: |-
+          $instructions
+
+          Run every command with `sandbox_permissions: "require_escalated"`. The gateway answers at once, or asks a person.
 
 qwen:
   title: Qwen Code
   program: qwen
   package: "@qwen-code/qwen-code"
   version: 0.35.1
+  provider: qwen
   apis: {openai: *openai}
   settings:
     arguments:
@@ -101,6 +118,7 @@ opencode:
   program: opencode
   package: opencode-ai
   version: 1.19.5
+  provider: anthropic
   apis:
     openai:
       env: {OPENCODE_CONFIG_CONTENT: {provider: {crewgate: {npm: "@ai-sdk/openai-compatible"}}}}

@@ -153,6 +153,7 @@ class Program:
         )
         stack.push_async_callback(self._disconnect)
         hello = await self._ask(self._agent.initialize(acp.PROTOCOL_VERSION))
+        self.version = hello.agent_info.version if hello.agent_info else ""
         self._can = hello.agent_capabilities or schema.AgentCapabilities()
 
     async def open_session(self, known: str = "") -> bool:
@@ -195,7 +196,8 @@ class Program:
             await self._agent.close()
 
     def _mcp_servers(self) -> list[schema.HttpMcpServer]:
-        if not (self._can.mcp_capabilities and self._can.mcp_capabilities.http):
+        takes_http = self._can.mcp_capabilities and self._can.mcp_capabilities.http
+        if self.plan.has_tools or not takes_http:
             return []
         header = schema.HttpHeader(name="Authorization", value=f"Bearer {self.loopback.token}")
         url = f"{self._url}/mcp"

@@ -63,6 +63,10 @@ class ProgramCall:
         blocks = (c.content for c in content if isinstance(c, schema.ContentToolCallContent))
         text = "\n".join(b.text for b in blocks if isinstance(b, schema.TextContentBlock))
         raw = "" if update.raw_output is None else str(update.raw_output)
+        for name in ("terminal_output", "terminal_output_delta"):  # Codex sends it in pieces
+            match (update.field_meta or {}).get(name):
+                case {"data": str(more)}:
+                    text = self.output + more
         self.output = clipped(text or raw, _LONGEST_RESULT) or self.output
         if self.kind == "other" and self._command and not self.is_ours:
             self.kind = "execute"  # as a tool that watches a command in the background

@@ -1,7 +1,7 @@
 """`providers`, and the well-known ones that need no entry."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Literal
@@ -180,8 +180,10 @@ def endpoint(name: str, entry: Provider | None, variables: Mapping[str, str]) ->
     )
 
 
-def first_model_with_a_key(variables: Mapping[str, str]) -> str | None:
+def first_model_with_a_key(variables: Mapping[str, str], apis: Collection[str] = ()) -> str | None:
+    """Of the providers that speak one of `apis`, if any are given."""
     for name, preset in PRESETS.items():
-        if any(map(variables.get, preset.key_variables)):
+        fits = not apis or endpoint(name, None, {}).wire_api in apis
+        if fits and any(map(variables.get, preset.key_variables)):
             return f"{name}/{preset.starter_model}"
     return None

@@ -9,7 +9,7 @@ from gateway.cli.common import Dir
 
 if TYPE_CHECKING:
     from gateway.team.folder import Folder
-    from gateway.team.starter import TeamRepository
+    from gateway.team.starter import TeamRepository, TeamRuntime
 
 commands = typer.Typer()
 
@@ -25,20 +25,43 @@ def init(
     repo: Annotated[
         str, typer.Option(help="For dev-team: the git URL or path of the repository to work on.")
     ] = "",
+    runtime: Annotated[
+        str,
+        typer.Option(help="For dev-team: its developers are claude, codex, qwen or opencode."),
+    ] = "",
     language: Language = "en",
     directory: Dir = None,
 ) -> None:
     """Write a team folder from a template."""
     from gateway.team.folder import Folder
-    from gateway.team.starter import command_line, require_writable, write_team
+    from gateway.team.starter import choose_runtime, command_line, require_writable, write_team
 
     folder = Folder.find(directory)
     require_writable(folder, team, with_repository=bool(repo))
+    coder = choose_runtime(folder, team, runtime) if runtime else None
     repository, notes = _look_at(folder, repo) if repo else (None, [])
-    written = write_team(folder, team, language, repository)
+    written = write_team(folder, team, language, repository, coder)
+    notes += _what_it_needs(folder, coder) if coder else []
     typer.echo("\n".join([str(written), *notes]))
     chat, serve = command_line(folder, "chat"), command_line(folder, "serve")
     typer.echo(f"Try it with `{chat}`, or run it with `{serve}`.")
+
+
+def _what_it_needs(folder: "Folder", runtime: "TeamRuntime") -> list[str]:
+    from agents.coding.presets import find_program, presets
+    from agents.config import Agent
+    from agents.models.providers import endpoint
+    from crewgate.errors import TaskFailed
+
+    notes = [f"Its developers are {presets()[runtime.name].title}, on {runtime.model}."]
+    provider = endpoint(runtime.model.partition("/")[0], None, folder.variables())
+    if provider.missing_variable:
+        notes.append(f"Add {provider.missing_variable} to {folder.path / '.env'}.")
+    try:
+        find_program(Agent.model_validate({"id": "any", "runtime": runtime.name}), folder.path)
+    except TaskFailed as error:
+        notes.append(str(error))
+    return notes
 
 
 def _look_at(folder: "Folder", url: str) -> tuple["TeamRepository", list[str]]:

@@ -3,7 +3,7 @@
 A template holds both languages: `«English¦中文»` stands for one or the other. A line
 `#include NAME` stands for that file of templates/parts/. In a team that works on a repository, `‹name›`
 stands for a fact about it, and the lines between `#if sample`, `#else` and `#end` depend on whether
-it is the template's own sample.
+it is the template's own sample. `#if runtime` asks whether its developers are coding agents.
 """
 
 import json
@@ -17,10 +17,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import get_args
 
 from agents.budget.prices import pricing_of
 from agents.config import AgentsConfig
-from agents.models.providers import SCRIPT, endpoint, first_model_with_a_key
+from agents.models.providers import PRESETS, SCRIPT, endpoint, first_model_with_a_key
+from agents.runtimes import PresetName
 from crewgate.atomic import write_whole
 from crewgate.errors import CrewgateError, InputError
 from crewgate.phrases import Language
@@ -33,7 +35,7 @@ REHEARSAL = f"{SCRIPT}/rehearsal"
 _PARTS = TEMPLATES / "parts"
 _BOTH = re.compile(r"«(?P<en>[^«¦»]*?)(?:\n¦\n|¦)(?P<zh>[^«¦»]*)»")
 _INCLUDE = re.compile(r"^#include (\S+)\n", re.MULTILINE)
-_IF_SAMPLE = re.compile(r"^#if sample\n(.*?)(?:^#else\n(.*?))?^#end\n", re.MULTILINE | re.DOTALL)
+_IF = re.compile(r"^#if (\w+)\n(.*?)(?:^#else\n(.*?))?^#end\n", re.MULTILINE | re.DOTALL)
 _FACT = re.compile(r"‹(\w+)›")
 _BUDGET = re.compile(r"^( *)(budget: .*\bdaily: ([\d.]+).*)$", re.MULTILINE)
 _TEMPERATURE = re.compile(r"^( *)(?=temperature:)", re.MULTILINE)
@@ -60,6 +62,14 @@ class TeamRepository:
             "settings": "\n".join(settings),
             "commands": "\n".join(f"      - {_yaml(each)}" for each in self.commands or ["*"]),
         }
+
+
+@dataclass(frozen=True, slots=True)
+class TeamRuntime:
+    """The coding agent that a template's developers are, and its model."""
+
+    name: str
+    model: str
 
 
 _SAMPLE = TeamRepository(
@@ -102,17 +112,35 @@ def require_writable(folder: Folder, template: str, *, with_repository: bool = F
         )
 
 
+def choose_runtime(folder: Folder, template: str, name: str) -> TeamRuntime:
+    """With the first model that it can use and that has a key, or else its usual one."""
+    from agents.coding.presets import presets
+
+    if name not in (names := get_args(PresetName)):
+        raise InputError(f"There is no runtime `{name}`. {nearest(name, names)}")
+    if "#if runtime" not in (TEMPLATES / template / CONFIG_NAME).read_text(encoding="utf-8"):
+        raise InputError(
+            f"The {template} team has no developers. Use `--team dev-team`, or add "
+            f"`runtime: {name}` to an agent afterwards."
+        )
+    preset = presets()[name]
+    usual = f"{preset.provider}/{PRESETS[preset.provider].starter_model}"
+    return TeamRuntime(name, first_model_with_a_key(folder.variables(), preset.apis) or usual)
+
+
 def write_team(
     folder: Folder,
     template: str = "starter",
     language: Language = "en",
     repository: TeamRepository | None = None,
+    runtime: TeamRuntime | None = None,
 ) -> Written:
     """No existing file is replaced; a .gitignore is added to."""
     require_writable(folder, template, with_repository=bool(repository))
     model = first_model_with_a_key(folder.variables()) or REHEARSAL
-    written = Written(folder, template, model, _is_priced(model))
-    files = _render(TEMPLATES / template, language, repository or _SAMPLE)
+    is_priced = _is_priced(model) and (not runtime or _is_priced(runtime.model))
+    written = Written(folder, template, model, is_priced)
+    files = _render(TEMPLATES / template, language, repository or _SAMPLE, runtime)
     seed = {n.relative_to(_SEED): files.pop(n) for n in list(files) if n.is_relative_to(_SEED)}
     config = files.pop(Path(CONFIG_NAME)).replace(REHEARSAL, model)
     ignored = [".env", ".crewgate/", *files.pop(Path(".gitignore"), "").splitlines()]
@@ -158,12 +186,16 @@ def _is_priced(model: str) -> bool:
     return pricing_of(config, endpoint(model.partition("/")[0], None, {}), model) is not None
 
 
-def _render(source: Path, language: Language, repository: TeamRepository) -> dict[Path, str]:
-    facts, choice = repository.facts(), 1 if repository is _SAMPLE else 2
+def _render(
+    source: Path, language: Language, repository: TeamRepository, runtime: TeamRuntime | None
+) -> dict[Path, str]:
+    facts = repository.facts()
+    facts |= {"runtime": runtime.name, "runtime_model": runtime.model} if runtime else {}
+    holds = {"sample": repository is _SAMPLE, "runtime": bool(runtime)}
 
     def text_of(path: Path) -> str:
         text = _INCLUDE.sub(lambda m: text_of(_PARTS / m[1]), path.read_text(encoding="utf-8"))
-        text = _IF_SAMPLE.sub(lambda block: block[choice] or "", text)
+        text = _IF.sub(lambda block: block[2 if holds[block[1]] else 3] or "", text)
         return _BOTH.sub(lambda both: both[language], text)
 
     return {

@@ -1,11 +1,13 @@
 """The contract of coding agents, on the real programs. Only the model is scripted."""
 
+import json
 import shutil
 
 import pytest
 
 from tests.simulators.anthropic import FakeAnthropic, tool_use
 from tests.simulators.model import FakeModel, call
+from tests.simulators.responses import FakeResponses
 from tests.support.coding_agents import Coder
 
 pytest.register_assert_rewrite("tests.support.coding_contract")
@@ -43,7 +45,41 @@ class QwenCode(Coder):
         return call(f"mcp__crewgate__{tool}", **arguments)
 
 
-@pytest.fixture(params=[ClaudeCode, QwenCode], ids=lambda each: each.runtime)
+class Codex(Coder):
+    runtime, program, provider = "codex", "codex-acp", FakeResponses
+    api, model = "openai-responses", "own/gpt-5.5"
+
+    def configure(self, *others, **agent):
+        self.is_guarded = "confirm" in agent or "commands" in agent
+        return super().configure(*others, **agent)
+
+    def write(self, name, content):
+        lines = "".join(f"+{line}\n" for line in content.splitlines())
+        patch = f"*** Begin Patch\n*** Add File: {name}\n{lines}*** End Patch\n"
+        return {"type": "custom_tool_call", "name": "apply_patch", "input": patch}
+
+    def run(self, command):
+        asks = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
+        return call(
+            "exec_command", cmd=command, yield_time_ms=30_000, **asks if self.is_guarded else {}
+        )
+
+    def ours(self, tool, **arguments):
+        name = {"namespace": "mcp__crewgate", "name": tool}
+        return {"type": "function_call", "arguments": json.dumps(arguments)} | name
+
+
+class OpenCode(Coder):
+    runtime, program, provider = "opencode", "opencode", FakeModel
+
+    def write(self, name, content):
+        return call("write", filePath=str(self.folder / name), content=content)
+
+    def run(self, command):
+        return call("bash", command=command, description="Run it")
+
+
+@pytest.fixture(params=[ClaudeCode, Codex, QwenCode, OpenCode], ids=lambda each: each.runtime)
 async def coder(request, site):
     kind = request.param
     if not shutil.which(kind.program):

@@ -8,9 +8,10 @@ async def test_it_edits_runs_commands_and_hands_off(site, model, coder):
     qa = {"id": "qa", "name": "QA"}
     await coder.configure(qa, talks_to=["qa"], prompt="You love tabs.").start()
     model.answer = lambda asked: "All 12 checks pass."
+    shout = "tr a-z A-Z < a.txt"  # twice, since programs cut a long output at either end
     coder.script(
         lambda: coder.write("a.txt", "first line\n"),
-        coder.run("tr a-z A-Z < a.txt; env; cat /proc/*/environ; grep -rsh provider-key ~ . /tmp"),
+        coder.run(f"{shout}; env; cat /proc/*/environ; grep -rsh provider-key ~ . /tmp; {shout}"),
         coder.ours("memory_save", text="The file is a.txt."),
         "@QA please check a.txt",
         "It is written and checked.",

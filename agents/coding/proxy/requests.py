@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -69,10 +70,14 @@ class ProgramRequest:
 
         for field in _DROPPED.split():
             body.pop(field, None)
-        if tools := [each for each in _objects(body.pop("tools", None)) if _is_own(each)]:
+        given_tools = body.pop("tools", None)
+        if tools := list(filter(_is_own, _objects(given_tools))):
             body["tools"] = tools
-        else:
+        elif given_tools:
             body.pop("tool_choice", None)
+        for item in _objects(body[api.messages]):  # Responses takes tools among its input too
+            if "tools" in item:
+                item["tools"] = list(filter(_is_own, _objects(item["tools"])))
         self.hides_usage = False
         if api is CHAT and body.get("stream"):
             options = given if isinstance(given := body.get("stream_options"), dict) else {}
@@ -112,10 +117,11 @@ class ProgramRequest:
 
     def prefix(self) -> Prefix:
         """Its instructions and tools, for the trace."""
-        opening = _objects(self._messages[:2])
-        system = [m.get("content") for m in opening if m.get("role") in ("system", "developer")]
+        opening = list(takewhile(_is_instruction, _objects(self._messages)))
+        system = [each.get("content") for each in opening]
         texts = map(_text, (self.body.get("system"), self.body.get("instructions"), *system))
-        tools = [each.get("function", each) for each in self.body.get("tools", ())]
+        listed = (tool for each in (self.body, *opening) for tool in _objects(each.get("tools")))
+        tools = [each.get("function", each) for each in listed]
         fields = {"instructions": "\n\n".join(filter(None, texts)), "tools": _objects(tools)}
         return Prefix(to_json(fields).decode())
 
@@ -126,6 +132,10 @@ def _objects(value: object) -> list[Json]:
 
 def _is_own(tool: Json) -> bool:
     return tool.get("type") in _OWN_TOOLS
+
+
+def _is_instruction(message: Json) -> bool:
+    return message.get("role") in ("system", "developer")
 
 
 def _text(content: object) -> str:

@@ -76,6 +76,11 @@ agents:
     description: «Writes the logic and data, with their tests, and makes small changes anywhere.¦编写逻辑、数据及其测试，也负责各处的小改动。»
     repos: {"‹repo›": write}
     tools: &developer-tools {allow: [group:fs, group:memory, group:runtime, group:repo, browser, message]}
+#if runtime
+    runtime: ‹runtime›   # «it may run any command inside its sandbox¦它可以在沙箱内运行任何命令»
+    model: ‹runtime_model›
+    timeout: 1h
+#else
     commands: &developer-commands
 #include commands.yaml
       - git branch *
@@ -85,6 +90,7 @@ agents:
       - git commit *
       - git rebase *
       - git stash *
+#end
     paths: &developer-paths
       shared/prd: read
       shared/architecture: read
@@ -99,7 +105,13 @@ agents:
     description: «Writes the pages, styles and interaction.¦编写页面、样式和交互。»
     repos: {"‹repo›": write}
     tools: *developer-tools
+#if runtime
+    runtime: ‹runtime›
+    model: ‹runtime_model›
+    timeout: 1h
+#else
     commands: *developer-commands
+#end
     paths: *developer-paths
 
   - id: qa
