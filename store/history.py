@@ -68,16 +68,13 @@ class Usage(NamedTuple):
     cost: float | None
 
 
-class UnsentPost(NamedTuple):
-    id: int
+class OpenTask(NamedTuple):
     room: str
-    request: str | None
-    name: str | None
-    text: str | None
+    agent: str
     state: str
-    error: str
-    attempts: int
-    created_at: float
+    waits_for: str | None
+    error: str | None
+    due: float
 
 
 class PausedRequest(NamedTuple):
@@ -181,18 +178,12 @@ _TASK_STATES = Sql(
     .join(tasks, _t.id == _m.task)
     .where(_m.id >= bindparam("first"), _t.kind.concat("") == bindparam("kind"))
 )
-_UNDELIVERED = Query(
-    UnsentPost,
-    select(outbox, _m.name, _excerpt)
-    .outerjoin(messages, _m.id == outbox.c.message)
-    .where(outbox.c.error.is_not(None), outbox.c.id < _before)
-    .order_by(outbox.c.id.desc())
-    .limit(_most),
+_OPEN_TASKS = Query(
+    OpenTask,
+    select(*(_t[name] for name in OpenTask._fields))
+    .where(_t.request == _request, _t.ended_at.is_(None))
+    .order_by(_t.id),
 )
-_UNSENT = Sql(
-    select(outbox.c.error).where(outbox.c.request == _request, outbox.c.error.is_not(None))
-)
-_WITH_UNSENT = Sql(select(outbox.c.request).where(outbox.c.error.is_not(None)).distinct())
 _OUTBOX_LOAD = Sql(select(outbox.c.state, func.count()).group_by(outbox.c.state))
 _waits = _t.state == "waiting"
 _HELD_COUNT = Sql(
@@ -303,17 +294,8 @@ def excerpt(tx: Tx, message: int | None) -> Excerpt:
     return tx.first(_EXCERPT, message=message) or Excerpt("", "")
 
 
-def undelivered(tx: Tx, before: int, most: int) -> list[UnsentPost]:
-    """Posts that were given up, and those that have failed and are still being tried."""
-    return tx.all(_UNDELIVERED, before=before, most=most)
-
-
-def why_unsent(tx: Tx, request: str) -> list[str]:
-    return [row.error for row in tx.all(_UNSENT, request=request)]
-
-
-def requests_with_unsent_posts(tx: Tx) -> set[str]:
-    return {row.request for row in tx.all(_WITH_UNSENT)}
+def open_tasks(tx: Tx, request: str) -> list[OpenTask]:
+    return tx.all(_OPEN_TASKS, request=request)
 
 
 def outbox_load(tx: Tx) -> dict[str, int]:

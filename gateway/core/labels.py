@@ -6,6 +6,8 @@ from orchestration.crew import Crew
 from store.tasks import RUN, Task
 
 _ATTACHMENTS = {"image": "图片", "file": "文件", "voice": "语音", "forward": "转发的消息"}
+# What adapters call a thing that came without a name.
+_STAND_INS = {"photo.jpg": "图片", "voice.ogg": "语音", "video.mp4": "视频", "sticker": "表情"}
 _TASKS = {
     RUN: "工作流",
     "question": "提问",
@@ -16,8 +18,10 @@ _TASKS = {
 
 
 def attachment_label(crew: Crew, attachment: Attachment) -> str:
-    kind = attachment.kind
-    return attachment.name or crew.say(Reason(kind, _ATTACHMENTS.get(kind, "附件")))
+    kind, name = attachment.kind, attachment.name
+    if name in _STAND_INS:
+        return crew.say(Reason(name, _STAND_INS[name]))
+    return name or crew.say(Reason(kind, _ATTACHMENTS.get(kind, "附件")))
 
 
 def task_label(crew: Crew, task: Task) -> str:

@@ -21,6 +21,7 @@ from store import clock, leases, moved_groups, outbox
 from store.engine import Store
 from store.lanes import Superseded
 from store.outbox import Delivery, Post
+from store.signals import REQUEST_CHANGED
 from store.slots import fill_slot, slots
 from store.sql import Tx
 
@@ -186,6 +187,8 @@ class OutboxSender:
         self, tx: Tx, delivery: Delivery, via: Address, error: DeliveryError
     ) -> None:
         outbox.lanes.hold(tx, delivery)
+        if delivery.request:
+            tx.signal(REQUEST_CHANGED, delivery.request)
         say = self._current.team.crew.say
         post, reason = delivery.post, say(error.reason)
         if error.outcome == "absent" and via.kind == "group":

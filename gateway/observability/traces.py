@@ -8,8 +8,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
+from gateway.observability.holds import Hold, HoldKind, holds, retried_as, retry_of
 from gateway.web.members import withheld
-from store import history, receipts, tasks, transcript
+from store import history, receipts, tasks, transcript, unsent
 from store.calls import CallRow
 from store.journal_entries import ResponseEntry, ResultEntry
 from store.sql import Tx
@@ -37,6 +38,12 @@ class Summary(Usage):
     agents: list[str]
     at: float
     seconds: float
+    waits_for: HoldKind | None = Field(description="Set while none of its tasks can move.")
+    holds: list[Hold] = Field(description="What each of its held tasks waits for.")
+    unsent: Literal["trying", "given_up"] | None = Field(
+        description="Set if one of its posts is not getting through to its platform."
+    )
+    retried_as: str | None = Field(description="The request that asked it again.")
 
 
 class Decision(Shape):
@@ -102,6 +109,7 @@ class Trace(Summary):
     withheld: bool = Field(
         default=False, description="For a member: texts that their chats do not show are left out."
     )
+    retry_of: str | None = Field(description="The request that it asks again.")
     decisions: list[Decision]
     undelivered: list[str] = Field(description="For each post that is stuck, the reason.")
     tasks: list[Step] = Field(description="Each task is followed by those below it.")
@@ -116,8 +124,15 @@ def state_of(tree: Sequence[history.TaskOutline]) -> State:
 
 
 def state_in(tx: Tx, tree: Sequence[history.TaskOutline]) -> State:
-    """Like `state_of`, but a message that joined another's turn stands as that turn does."""
+    """Like `state_of`, but a message that joined another's turn stands as that turn does.
+
+    A run stands as its latest attempt does.
+    """
     state = state_of(tree)
+    runs = [row for row in tree if row.parent is None and row.kind == tasks.RUN]
+    if state in ("failed", "stopped") and len(runs) > 1:  # a retried run goes on under a new task
+        replaced = {row.id for row in runs if not history.run_of(tx, row.id)}
+        return state_of([row for row in tree if row.id not in replaced])
     for row in tree if state == "waiting" else ():
         task = tasks.get(tx, row.id) if row.parent is None else None
         if task and task.waits_for in ("joined", "next step"):
@@ -153,6 +168,8 @@ def summary(tx: Tx, request: str, sees: Visible) -> Summary:
         room, began, ended = copies[0].room, copies[0].at, copies[0].at
     else:
         raise NotFoundError(f"There is no request `{request}`.")
+    held, stalled = holds(tx, tree, sees)
+    stuck = [post.given_up for post in unsent.of_request(tx, request) if post.room in sees]
     return Summary(
         id=request,
         state=state_in(tx, tree),
@@ -162,6 +179,10 @@ def summary(tx: Tx, request: str, sees: Visible) -> Summary:
         agents=list(dict.fromkeys(task.agent for task in tree if task.agent)),
         at=began,
         seconds=ended - began,
+        waits_for=held[0].waits_for if held and stalled else None,
+        holds=held,
+        unsent="given_up" if any(stuck) else "trying" if stuck else None,
+        retried_as=retried_as(tx, tree),
         **(history.usage(tx, request)._asdict() if tree or sees.everything else {}),
     )
 
@@ -183,7 +204,8 @@ def trace(tx: Tx, request: str, currency: str, sees: Visible) -> Trace:
         **dict(head),
         currency=currency,
         decisions=list(map(decision, copies)),
-        undelivered=history.why_unsent(tx, request),
+        retry_of=retry_of(tx, outline(tx, request, sees)),
+        undelivered=[post.error for post in unsent.of_request(tx, request)],
         tasks=steps(tx, request),
     )
     return whole if sees.everything else _for_member(tx, whole, sees)
@@ -209,6 +231,7 @@ def _for_member(tx: Tx, whole: Trace, sees: Visible) -> Trace:
     return withheld(
         whole,
         *("id", "state", "room", "sender", "text", "agents", "currency"),
+        *("waits_for", "holds", "unsent", "retried_as", "retry_of"),
         withheld=True,
         decisions=[each for each in whole.decisions if each.room in sees],
         tasks=[step(task) for task in whole.tasks if task.id in seen],

@@ -7,7 +7,7 @@ from crewgate.errors import NotFoundError
 from gateway.web.api import Before, Limit, Page, RowId
 from gateway.web.dependencies import TheAccounts, TheStore
 from gateway.web.idempotency import Once
-from store import history, outbox
+from store import outbox, unsent
 from store.sql import LAST_ID
 
 router = APIRouter(prefix="/api/v1", tags=["channels"])
@@ -35,6 +35,9 @@ class Undelivered(BaseModel):
     attempts: int
     created_at: float
     given_up: bool = Field(description="False while the gateway still tries by itself.")
+    behind: bool = Field(
+        description="It waits behind a stuck post of its chat, and has its `error`."
+    )
 
 
 @router.get("/channels")
@@ -48,10 +51,12 @@ async def account_health(accounts: TheAccounts) -> list[AccountHealth]:
 async def list_undelivered(
     store: TheStore, before: Before = 0, limit: Limit = 30
 ) -> Page[Undelivered]:
-    """Posts that a platform refused, or has not yet taken."""
-    rows = await store.read(history.undelivered, before or LAST_ID, limit + 1)
+    """Posts that a platform refused, or has not yet taken, and those queued behind them."""
+    rows = await store.read(unsent.newest, before or LAST_ID, limit + 1)
     return Page[Undelivered].of(
-        rows, limit, lambda row: Undelivered(**row._asdict(), given_up=row.state == "failed")
+        rows,
+        limit,
+        lambda row: Undelivered(**row._asdict(), given_up=row.given_up, behind=row.behind),
     )
 
 

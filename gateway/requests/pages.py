@@ -11,7 +11,6 @@ from gateway.requests.search import SearchFilters
 from gateway.web.api import Before, Skip
 from gateway.web.dependencies import ADMINS_ONLY, TheMember, TheStore, TheTeam
 from gateway.web.rendering import page
-from store import history
 
 router = APIRouter()
 
@@ -36,10 +35,7 @@ async def requests_page(
     found = await requests.list_requests(
         who, store, team, SearchFilters(), show or None, agent, before
     )
-    unsent = await store.read(history.requests_with_unsent_posts)
-    return await page(
-        request, "requests/requests", show=show, agent=agent, found=found, unsent=unsent
-    )
+    return await page(request, "requests/requests", show=show, agent=agent, found=found)
 
 
 @router.get("/requests/{key}")
@@ -55,6 +51,7 @@ async def request_page(
         shown=trace.tasks[skip : skip + _MAX_TASKS],
         more=skip + _MAX_TASKS if len(trace.tasks) > skip + _MAX_TASKS else None,
         can_retry=who.admin
+        and not trace.retried_as
         and trace.state in ("failed", "stopped")
         and any(root.agent for root in roots),
     )

@@ -29,7 +29,10 @@ from store.visibility import Visible
 
 router = APIRouter(prefix="/api/v1", tags=["requests"])
 
-_UNTIL = "`rest`: it has ended or waits for a person. `result`: its first task has ended."
+_UNTIL = (
+    "`rest`: answer at a new post, or once it has ended or waits for a person. "
+    "`result`: answer once its first task has ended, or at a new post while it waits for a person."
+)
 
 
 class Progress(BaseModel):
@@ -120,11 +123,17 @@ async def follow(
     wait: Annotated[float, Query(ge=0, le=60)] = 0,
     until: Annotated[Literal["rest", "result"], Query(description=_UNTIL)] = "rest",
 ) -> Progress:
-    """The request's messages after an id. Waits up to `wait` seconds for one, or for `until`."""
+    """The request's state, result and messages `after` an id. Waits up to `wait` s for `until`."""
 
     def is_news(found: Progress) -> bool:
-        reached = found.state != "working" if until == "rest" else found.ending is not None
-        return reached or bool(found.messages)
+        posted = any(each.role in ("agent", "notice") for each in found.messages)
+        if until == "rest":
+            return posted or found.state != "working"
+        if found.ending or found.state not in ("working", "waiting"):
+            return True
+        return (
+            posted and found.state == "waiting"
+        )  # a question or a pause must not look like a hang
 
     with changes.watch(REQUEST_CHANGED, request) as changed:
         found = await store.run(progress, request, after, who.sees)

@@ -18,14 +18,14 @@ from crewgate.message import LOCAL, Mention, RoomKey
 from crewgate.phrases import Language, Phrase
 from gateway.core.accounts import Accounts
 from gateway.core.intake import admission
-from gateway.core.principals import Principal
+from gateway.core.principals import OPERATOR, Principal
 from gateway.team.loading import CurrentTeam
 from gateway.web import text
 from gateway.web.dependencies import part
 from gateway.web.guard import POLICY
 from gateway.web.members import open_questions
 from routing.mentions import NameIndex
-from store import history
+from store import history, unsent
 from store.engine import Store
 from store.sql import Tx
 
@@ -83,6 +83,11 @@ class View:
 
     def name(self, agent: str) -> str:
         return self.config.label_of(agent)
+
+    def person(self, name: str, room: str) -> str:
+        """A sender's name. That of whoever holds the gateway's token is ours, so it is translated."""
+        is_operator = name == OPERATOR.name and room.startswith(f"{LOCAL}:")
+        return OPERATOR.signature(self.language) if is_operator else name
 
     def face(self, agent: str) -> str:
         """Its emoji or its initial. An icon that is an address is not loaded."""
@@ -146,10 +151,14 @@ def _count_waiting(tx: Tx, who: Principal) -> int:
 async def page(request: Request, name: str, **values: Any) -> HTMLResponse:
     """Rendered on a thread, so that a long page holds up no message."""
     who: Principal = request.state.who
-    held = await part(request, Store).read(_count_waiting, who)
+
+    def count(tx: Tx) -> tuple[int, int]:
+        return _count_waiting(tx, who), unsent.count_needing_attention(tx) if who.admin else 0
+
+    held, undelivered = await part(request, Store).read(count)
     accounts = part(request, Accounts)
     down = sum(bool(line.error and not line.up) for line in accounts.lines.values())
-    faults = down + bool(part(request, CurrentTeam).reload_error)
+    faults = down + undelivered + bool(part(request, CurrentTeam).reload_error)
     return await asyncio.to_thread(render, request, name, held=held, faults=faults, **values)
 
 

@@ -59,7 +59,7 @@ async def test_waiting_and_unreadable_things_are_named_in_chinese(
     else:
         await platform.say("", **platform.photo(damaged))
     assert "image" not in (await platform.wait_for("图片")).text
-    label = {"feishu": "[图片]", "telegram": "[photo.jpg]"}[platform.channel]
+    label = "[图片]"
     assert site.rows("SELECT text FROM messages WHERE role = 'person'") == [(label,)]
 
     model.answer = lambda _: failure(401, "Incorrect API key")

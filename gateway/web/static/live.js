@@ -1,6 +1,7 @@
 // Keeps the page current: on each event it fetches itself again and mends what differs.
 
 const POLL = 15000; // for what sends no event, such as a channel's health
+const PATIENCE = 20000; // a server that hangs is as lost as one that is gone
 const { watch, pace } = document.body.dataset;
 const topics = JSON.parse(watch);
 const tell = (name, detail) => document.dispatchEvent(new CustomEvent(name, { detail }));
@@ -59,11 +60,25 @@ function mend(old, fresh) {
   }
 }
 
+// What was under way may have ended since. The next page that arrives puts the words back.
+function showLost(isLost) {
+  const notice = document.getElementById("lost");
+  notice.hidden = !isLost;
+  document.body.toggleAttribute("data-lost", isLost);
+  for (const state of isLost ? document.querySelectorAll(".state:is(.busy, .held), .tile .state.good") : []) {
+    state.className = "state calm";
+    state.textContent = notice.dataset.unknown;
+  }
+}
+
 async function fetchAgain() {
-  const response = await fetch(location.href, { headers: { accept: "text/html" } });
-  if (response.status === 401) return location.reload();
-  if (!response.ok) return;
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  const options = { headers: { accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE) };
+  const response = await fetch(location.href, options).catch(() => null);
+  if (response?.status === 401) return location.reload();
+  const html = response?.ok ? await response.text().catch(() => null) : null;
+  showLost(html === null && !(response?.status >= 400 && response.status < 500));
+  if (html === null) return;
+  const fresh = new DOMParser().parseFromString(html, "text/html");
   showLocalTimes(fresh);
   const focused = document.activeElement;
   for (const region of document.querySelectorAll("[data-live]")) {
@@ -102,7 +117,7 @@ function listen() {
   source?.close();
   if (document.hidden || !topics.length) return;
   source = new EventSource(`/api/v1/events?${new URLSearchParams(topics.map((t) => ["watch", t]))}`);
-  for (const name of ["ready", "room", "receipt", "sent", "undelivered"]) source.addEventListener(name, refresh);
+  for (const name of ["ready", "error", "room", "receipt", "sent", "undelivered"]) source.addEventListener(name, refresh);
   source.addEventListener("request", () => {
     // A chat hears of every request, but few are its own: those can wait a moment.
     if (!topics.some((topic) => topic.startsWith("room:"))) return refresh();
