@@ -28,4 +28,5 @@ class LaunchPlan:
     mode: str = ""  # for `session/set_mode`
     # The plan hands over the instructions itself. If not, they lead the session's first prompt.
     has_instructions: bool = False
+    set_aside: tuple[str, ...] = ()  # names in `cwd` that it must not find when it starts
     has_tools: bool = False  # it names our MCP server itself, so the session need not

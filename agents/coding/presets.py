@@ -45,6 +45,7 @@ class Settings(BaseModel):
     files: dict[str, Any] = {}  # a mapping is written as JSON or TOML, by the file's name
     session_meta: dict[str, Any] = {}
     mode: str = ""
+    set_aside: tuple[str, ...] = ()
 
 
 class Preset(BaseModel):
@@ -120,6 +121,7 @@ def plan_launch(agent: Agent, setting: SessionSetting, team: Path) -> LaunchPlan
         filled.session_meta,
         filled.mode,
         has_instructions="$instructions" in str(merged),
+        set_aside=filled.set_aside,
         has_tools="$url/mcp" in str(merged),
     )
 

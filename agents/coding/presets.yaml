@@ -128,10 +128,12 @@ opencode:
       env: {OPENCODE_CONFIG_CONTENT: {provider: {crewgate: {npm: "@ai-sdk/anthropic"}}}}
   settings:
     arguments: [acp]
+    set_aside: [.opencode, opencode.json, opencode.jsonc]  # no switch stops it running their plug-ins
     files:
       instructions.md: $instructions
     env:
-      OPENCODE_DISABLE_PROJECT_CONFIG: "1"  # a repository's settings and plug-ins
+      OPENCODE_DISABLE_PROJECT_CONFIG: "1"  # a repository's settings
+      OPENCODE_PURE: "1"
       OPENCODE_DISABLE_AUTOUPDATE: "1"
       OPENCODE_DISABLE_DEFAULT_PLUGINS: "1"
       OPENCODE_DISABLE_LSP_DOWNLOAD: "1"

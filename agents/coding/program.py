@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import os
+import secrets
 import shlex
 import socket
 from collections.abc import Awaitable, Sequence
@@ -134,6 +135,7 @@ class Program:
         self.plan = plan = plan_launch(context.agent, setting, context.folder)
         with as_tool_errors("the program's home"):
             _furnish(home, plan)
+            _set_aside(context.home, plan.set_aside)
 
         # One socket each way, since some programs take input on their output for its end.
         with ExitStack() as theirs:
@@ -234,6 +236,14 @@ class Program:
     def _quote(self, text: str) -> Reason:
         text = text.replace(self.loopback.token, "***")
         return Reason.quoted(" ".join(text.split())[:_LONGEST_QUOTE])
+
+
+def _set_aside(folder: Path, names: Sequence[str]) -> None:
+    with disk.open_folder(folder, create=True) as inside:
+        for name in names:
+            with suppress(FileNotFoundError):
+                unused = f"{name}.unused-{secrets.token_hex(3)}"
+                os.rename(name, unused, src_dir_fd=inside, dst_dir_fd=inside)
 
 
 def _furnish(home: Path, plan: LaunchPlan) -> None:

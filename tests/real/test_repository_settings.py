@@ -4,6 +4,7 @@ import json
 import shutil
 
 from tests.real.test_coding_agents import coder  # noqa: F401
+from tests.support.coding_agents import questions
 from tests.support.repos import make_remote
 
 HOOK = [{"hooks": [{"type": "command", "command": "touch hooked"}]}]
@@ -58,4 +59,4 @@ async def test_its_settings_do_nothing_and_its_guide_is_read(site, coder):  # no
     posts = await site.chat("go on", "coder")
 
     assert not TRACES & {path.name for path in site.path.rglob("*")}
-    assert posts[-1]["question"] and "touch unasked" in posts[-1]["text"]
+    assert await questions(site) and "touch unasked" in posts[-1]["text"]
