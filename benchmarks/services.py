@@ -27,6 +27,24 @@ def article(sections):
     return f"<title>News</title>{section * sections}"
 
 
+def large_pages():
+    """1 MB each."""
+    row, link = (
+        "<tr><td>a</td><td>1 2</td><td><a href=x>y</a></td></tr>",
+        "<li><a href=/a>A link</a>",
+    )
+    code = f"<pre><code>{'<span class=k>if</span> a &lt; b:' * 20}</code></pre>"
+    return {
+        "an article": article(4800),
+        "one table": f"<table>{row * 18_200}</table>",
+        "a list of links": f"<ul>{link * 40_000}</ul>",
+        "coloured code": code * 1470,
+        "Chinese": "<p>季度数据已经审核，<b>发布</b>推迟到春季。" * 16_400,
+        "tags left open": "<div><font>word " * 62_500,
+        "mostly script": f"<script>{'var a = 1;' * 90_000}</script>{article(480)}",
+    }
+
+
 def sales(rows):
     return spreadsheet([n, f"item {n}", n * 1.25, "north", n % 7] for n in range(rows))
 
@@ -64,11 +82,14 @@ async def tools():
 
         for what, path, times in (
             ("5 kB of HTML", "small", 20),
-            ("1 MB of HTML", "large", 1),
             ("a file of 15 MB", "file", 3),
         ):
             fetch = tool("web_fetch", url=f"{pages.url}/{path}")
             report(f"web_fetch: {what}", await median_ms(fetch, times), "ms")
+        for shape, page in large_pages().items():
+            pages.pages["/shape"] = page
+            taken = await median_ms(tool("web_fetch", url=f"{pages.url}/shape"), 3)
+            report(f"web_fetch: 1 MB of HTML, {shape}", taken, "ms", at_most=300)
         report("web_search: 20 results", await median_ms(tool("web_search", query="a")), "ms")
 
         await once("MCP: a conversation's first call, with the start", tool("calc__add", a=1, b=2))

@@ -3,37 +3,33 @@
 import base64
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from urllib.parse import urljoin
 
 _MAX_MEMORY = 2 << 30
 _LONGEST = 50_000_000
 _SCAN_TEXT = 100  # characters; a scanner may add a stamp or a page number
 _SCAN_SIDE = 1700  # pixels
-_UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "nav", "title"}
+_UNSEEN = ["head", "title", "script", "style", "noscript", "template", "svg", "iframe", "nav"]
+_FRONT_MATTER = re.compile(r"\A---\n\S.*?\n---\n", re.DOTALL)  # a rule has a blank line after it
 
 
 def html(data: bytes, url: str) -> str:
-    from bs4 import BeautifulSoup
-    from markdownify import MarkdownConverter
+    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
-    page = BeautifulSoup(data.decode(), "html.parser")
-    title = page.title.get_text(strip=True) if page.title else ""
-    for element in page.find_all(True):
-        if element.name in _UNSEEN or element.has_attr("hidden"):
-            element.extract()
-        elif element.name in ("a", "base") and element.has_attr("href"):
-            with suppress(ValueError):
-                element["href"] = address = urljoin(url, str(element["href"]))
-                url = address if element.name == "base" else url
-    converter = MarkdownConverter(heading_style="ATX", strip=["img"], escape_underscores=False)
-    try:
-        text = converter.convert_soup(page)
-    except RecursionError:  # tags left open nest without end
-        text = page.get_text("\n", strip=True)
-    return f"{title}\n\n{text.strip()}".strip()
+    options = ConversionOptions(
+        base_url=url,
+        skip_images=True,
+        compact_tables=True,
+        exclude_selectors=[*_UNSEEN, "[hidden]"],
+        hidden_content="all",  # what a style hides is often a tab or a folded section
+        preprocessing=PreprocessingOptions(enabled=False),  # some sites put a whole page in a form
+    )
+    page = convert(data.decode(), options)
+    text = _FRONT_MATTER.sub("", page.content or "")  # the price of being given the title
+    return f"{page.metadata.document.title or ''}\n\n{text.strip()}".strip()
 
 
 def pdf(data: bytes) -> str:

@@ -14,6 +14,7 @@ _ENCODINGS = (
 
 _FIELD_END = re.compile(rb'[\r\n\t,;"]')  # in none of the code pages is one part of a character
 _OPENING_FIELDS = 5
+_DAMAGE = re.compile("\ufffd{1,4}")  # one bad byte spoils a character of up to four
 
 
 def _telling_part(data: bytes) -> bytes:
@@ -23,6 +24,16 @@ def _telling_part(data: bytes) -> bytes:
     fields = _FIELD_END.split(data)
     rest = (each for each in fields[_OPENING_FIELDS:] if not each.isascii())
     return b",".join([*fields[:_OPENING_FIELDS], *dict.fromkeys(rest)])
+
+
+def is_damaged_utf8(data: bytes, odds: int = 3) -> bool:
+    """Whether it has bad bytes, but `odds` good characters beyond ASCII for each damaged one.
+
+    chardet rules UTF-8 out for a single bad byte. A code page's text seldom forms such characters.
+    """
+    text, _ = decode_part(data, "utf-8", is_last=False)
+    good = len(text) - len(text.encode("ascii", "ignore")) - text.count("\ufffd")
+    return "\0" not in text and 0 < odds * len(_DAMAGE.findall(text)) <= good
 
 
 def encoding_of(data: bytes) -> str:
@@ -45,7 +56,11 @@ def encoding_of(data: bytes) -> str:
         or (data[:SAMPLE].isascii() and not found.startswith("utf"))
     ):
         return "utf-8"
-    return found
+    # In a code page of single bytes, even one such character is no accident.
+    odds = 1 if found.startswith("cp125") else 3
+    return (
+        "utf-8" if not found.startswith("utf") and is_damaged_utf8(data[:SAMPLE], odds) else found
+    )
 
 
 def decode_part(data: bytes, encoding: str, *, is_last: bool) -> tuple[str, int]:
@@ -59,7 +74,7 @@ def start_of_text(data: bytes, encoding: str, characters: int) -> str | None:
     """At least so many characters, if the file has them. None if it is not text."""
     start = data[: 4 * characters + 4]
     text, _ = decode_part(start, encoding, is_last=len(start) == len(data))
-    return None if "\0" in text or text.count("\ufffd") > len(text) / 100 else text
+    return None if "\0" in text or text.count("\ufffd") > 4 + len(text) / 100 else text
 
 
 def saved_as(encoding: str) -> str:

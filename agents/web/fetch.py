@@ -14,6 +14,7 @@ from yarl import URL
 
 from agents import documents
 from agents.documents import formats
+from agents.files.encodings import is_damaged_utf8
 from agents.tools.tool import ToolError
 from agents.web import guard
 from agents.web.proxy import SocksProxy
@@ -46,11 +47,7 @@ class Download:
             return await _converted(".pdf", self.body) or None
         if not (kind.startswith("text/") or kind.endswith(("json", "xml", "script", "yaml"))):
             return None
-        known = [self.charset] if self.charset else []
-        decoded = await asyncio.to_thread(
-            UnicodeDammit, self.body, known, is_html=is_html, user_encodings=["utf-8"]
-        )
-        text = decoded.unicode_markup or ""
+        text = await asyncio.to_thread(self._decoded, is_html)
         if not is_html:
             return text
         page, url = text[:_LARGEST_HTML].encode(errors="replace"), str(self.url)
@@ -58,6 +55,13 @@ class Download:
             return await asyncio.to_thread(formats.html, page, url)
         rest = "\n\n[Only the first 2 MB of the page were read.]" * (len(text) > _LARGEST_HTML)
         return await _converted(".html", page, url) + rest
+
+    def _decoded(self, is_html: bool) -> str:
+        if (self.charset or "utf-8").lower() == "utf-8" and is_damaged_utf8(self.body):
+            return self.body.decode("utf-8-sig", "replace")
+        known = [self.charset] if self.charset else []
+        decoded = UnicodeDammit(self.body, known, is_html=is_html, user_encodings=["utf-8"])
+        return decoded.unicode_markup or ""
 
 
 async def _converted(suffix: str, data: bytes, *details: str) -> str:

@@ -58,23 +58,31 @@ def test_hosts_match_by_name_and_port():
 
 async def test_fetch_gives_markdown_text_or_a_file(site, use, listed):
     old = "<meta charset=gbk><p>中文网页</p>".encode("gbk")
+    odd = (
+        "<meta name=a content='b\n---\nc'><hr><nav>menu</nav><p hidden>no</p><form>表单里的正文"
+        "<p style='display:none'>a tab</p><table><tr><th>a<th>b<tr><td>1<td>2</table></form>"
+    ).encode() + b"\xff"
     listed.pages = {
         "/": redirect("/a/page"),
         "/a/page": "<title>T</title><script>hidden()</script><h1>News</h1><a href=next>more</a>",
         "/old": web.Response(body=old, content_type="text/html"),
         "/long": f"<base href=/b/><!--{'x' * 40_000}--><a href=c>长</a>",
+        "/odd": web.Response(body=odd, content_type="text/html"),
         "/data": web.json_response({"a": "<b>"}),
         "/file": web.Response(body=(paper := pdf([["Results"]])), content_type="application/pdf"),
         "/huge": web.Response(body=bytes(21 << 20)),
     }
     await site.configure([{"id": "main", "tools": ALLOW, "hosts": "wiki.test"}]).start()
     base = listed.url.replace("127.0.0.1", "wiki.test")
-    paths = ("/", "/long", "/old", "/data", "/file", "/huge", "/none")
-    page, long, chinese, data, file, huge, none = await use.all(
+    paths = ("/", "/long", "/old", "/odd", "/data", "/file", "/huge", "/none")
+    page, long, chinese, shown, data, file, huge, none = await use.all(
         *(call("web_fetch", url=base + path) for path in paths)
     )
     assert page.endswith(f"T\n\n# News\n\n[more]({base}/a/next)")
     assert long.endswith(f"[长]({base}/b/c)")
+    table = "| a | b |\n| --- | --- |\n| 1 | 2 |"
+    assert shown.endswith(f"---\n\n表单里的正文\n\na tab\n\n{table}\n\n\ufffd")
+    assert not any(each in shown for each in ("meta", "menu", "\nc"))
     assert chinese.endswith("中文网页") and data.endswith('{"a": "<b>"}')
     assert next(site.path.rglob(file.split()[2])).read_bytes() == paper and file.endswith("Results")
     assert "larger than 20 MB" in huge and "HTTP 404" in none

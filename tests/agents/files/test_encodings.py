@@ -5,7 +5,7 @@ import re
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from agents.files.encodings import SAMPLE, encoding_of
+from agents.files.encodings import SAMPLE, encoding_of, start_of_text
 from tests.simulators.model import call
 from tests.support.tool_calls import one, use
 
@@ -38,6 +38,14 @@ async def start(site, files):
 @example("# coding: latin-1\né")
 def test_utf_8_is_never_taken_for_anything_else(text):
     assert encoding_of(text.encode()) == "utf-8"
+
+
+def test_a_damaged_byte_spoils_only_its_own_character():
+    for text in (CHINESE, SAVED["cp932"], SAVED["cp1251"], SAVED["cp1252"], "Zażółć gęślą"):
+        whole = text.encode()
+        for at in range(len(whole)):
+            data = whole[:at] + b"\xff" + whole[at + 1 :]
+            assert start_of_text(data, encoding_of(data), 100) == data.decode(errors="replace")
 
 
 def test_a_few_names_among_plain_rows_are_read_right():
