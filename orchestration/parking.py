@@ -6,6 +6,7 @@ the others sleep again. So nothing is lost with a node, or with a task that is s
 
 from collections.abc import Iterable, Mapping
 
+from agents.budget.billed_failures import MAX_TRIES
 from agents.models.errors import LONGEST_RETRY_AFTER, ModelsUnavailable
 from crewgate.backoff import backoff
 from crewgate.errors import TaskFailed
@@ -32,9 +33,11 @@ _WITNESSES = 3  # once a model has turned away so many tasks, new ones do not tr
 _HEAD_START = 0.05  # lets another task take a probe first
 
 _WAITING = Phrase(
-    "{who} is waiting for its model ({reason}). Request {request} is kept, and goes on by itself "
-    "when the model is back.",
-    "{who} 正在等待模型恢复（{reason}）。请求 {request} 已保留，模型恢复后会自动继续。",
+    "{who} is waiting for its model ({reason}). Request {request} is kept for up to a day, and "
+    "goes on by itself when the model is back. It fails sooner if {tries} calls in a row break off "
+    "and may have been billed.",
+    "{who} 正在等待模型恢复（{reason}）。请求 {request} 最多保留一天，模型恢复后会自动继续。"
+    "若连续 {tries} 次调用中断且可能已计费，它会提前失败。",
 )
 _WAITING_BRIEFLY = Phrase(
     "{who} is waiting for its model ({reason}). Request {request} fails unless it is back soon.",
@@ -163,9 +166,10 @@ def _announce_outage(tx: Tx, crew: Crew, task: Task, parked: Parked, causes: lis
     if outages.is_news_in(tx, causes[0], task.room, _TELL_AGAIN_SECONDS):
         who = crew.config.label_of(task.agent)
         phrase = _WAITING_BRIEFLY if _has_caller(tx, task) else _WAITING
-        tell_of_wait(
-            tx, task, crew.say(phrase, who=who, reason=parked.reason, request=task.request)
+        text = crew.say(
+            phrase, who=who, reason=parked.reason, request=task.request, tries=MAX_TRIES
         )
+        tell_of_wait(tx, task, text)
 
 
 def _unavailable(known: Mapping[str, Outage], models: Iterable[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from agents.budget.billed_failures import MAX_TRIES
 from agents.models.temperatures import ignores_temperature
 from crewgate.phrases import Phrase
 from gateway.core.admins import tell_admins
@@ -17,8 +18,10 @@ _THROTTLED_AGAIN_SECONDS = 600.0  # under load, a throttle comes and goes every 
 
 _AWAY = Phrase(
     "The provider `{provider}` is unavailable ({reason}). Work that needs it is kept for up to a "
-    "day, and goes on by itself. Saving `crewgate.yaml` or `.env` tries it again at once.",
+    "day, and goes on by itself. A request fails sooner if {tries} of its calls in a row break off "
+    "and may have been billed. Saving `crewgate.yaml` or `.env` tries it again at once.",
     "模型服务 `{provider}` 不可用（{reason}）。需要它的任务最多保留一天，恢复后自动继续。"
+    "若某个请求连续 {tries} 次调用中断且可能已计费，它会提前失败。"
     "保存 `crewgate.yaml` 或 `.env` 会立即重试。",
 )
 _BACK = Phrase("The provider `{provider}` is back.", "模型服务 `{provider}` 已恢复。")
@@ -53,7 +56,9 @@ class Providers(Capability):
             tell_admins(tx, team, text, about=f"back:{provider}", every=0)
         for provider, outage in known.items():
             if outage.lasting and not outage.admins_told:
-                text = team.crew.say(_AWAY, provider=provider, reason=outage.reason)
+                text = team.crew.say(
+                    _AWAY, provider=provider, reason=outage.reason, tries=MAX_TRIES
+                )
                 every = _THROTTLED_AGAIN_SECONDS if outage.throttled else 0
                 about = f"away:{provider}"
                 outage.admins_told = tell_admins(tx, team, text, about=about, every=every)

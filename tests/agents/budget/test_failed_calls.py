@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.simulators.model import call, failure
+from tests.simulators.telegram import FakeTelegram
 from tests.support.model_streams import delta, events
 from tests.support.models import Screen, said
 from tests.support.wire import LocalServer, free_port, until
@@ -135,6 +136,19 @@ async def test_a_billed_failure_is_retried_twice_until_a_person_asks_again(site,
     assert [cost > 0.1 for cost, _ in charged(site)] == [True] * 3
     await site.api.post(f"/requests/{site.last_request}/retry")
     await until(lambda: dropping.read == 4)
+
+
+async def test_the_notice_of_a_wait_says_that_billed_failures_end_it(site, dropping, set_constant):
+    set_constant("orchestration.parking.NOTICE_SECONDS", 0)
+    async with FakeTelegram() as telegram:
+        providers = {"own": {"base_url": dropping.url, "api": "openai"}}
+        channels = {"telegram": {"main": telegram.account(allow_from="*")}}
+        agents = [{"id": "main", "model": "own/main"}]
+        await site.configure(agents, providers=providers, prices=PRICES, channels=channels).start()
+        await telegram.say("hello")
+        await telegram.wait_for("It fails sooner if 3 calls in a row break off")
+        await telegram.wait_for("could not finish")
+    assert dropping.read == 3
 
 
 async def test_waiting_for_a_fallback_does_not_bill_the_first_model_again(
