@@ -49,14 +49,11 @@ def is_silence(text: str, *, heartbeat: bool = False) -> bool:
     return _undecorated(text) in _WORDS
 
 
-def may_become_silence(so_far: str) -> bool:
-    """Whether a partial answer may still become one of the words, and so must not be shown."""
-    bare = _undecorated(so_far)
-    return any(word.startswith(bare) for word in _WORDS)
-
-
 def without_silence_so_far(so_far: str) -> str:
     """Like `without_silence` for a partial answer: a word that has only begun is hidden too."""
+    bare = _undecorated(so_far)
+    if any(word.startswith(bare) for word in _WORDS):
+        return ""
     for word in _WORDS:
         for length in range(2, len(word)):
             if so_far.endswith(word[:length]):

@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from agents.models.code_spans import last_line, open_code
+
 # How the model families begin a call. A tag that prose only mentions is followed by a word.
 _OPENING = re.compile(
     r"<(?:\w+:)?(?:tool_call|function_calls)>"
@@ -14,7 +16,6 @@ _OPENING = re.compile(
 )
 _HALF_OPENING = re.compile(r"<[\w:|｜▁=]{0,30}(?:>\s*[\w-]*\s*(?:<[\w/]*)?)?\Z")
 _LONGEST_OPENING = 100
-_FENCE = re.compile(r"^ *```", re.MULTILINE)
 _JSON_CALL = re.compile(r"<tool_call>\s*(?=\{)")
 _CLOSING = re.compile(r"\s*(?:</tool_call>)?\s*")
 
@@ -60,8 +61,7 @@ def _start_of_markup(text: str) -> int | None:
     """Markup in code, or in a quoted string, is being shown and not used."""
     for opening in _OPENING.finditer(text):
         before = text[: opening.start()]
-        line = before[before.rfind("\n") + 1 :]
-        quoted = line.count("`") % 2 or line.replace('\\"', "").count('"') % 2
-        if not quoted and not len(_FENCE.findall(before)) % 2:
+        quoted = last_line(before).replace('\\"', "").count('"') % 2
+        if not quoted and not any(open_code(before)):
             return opening.start()
     return None

@@ -3,11 +3,12 @@
 import re
 from typing import NamedTuple
 
+from agents.models.code_spans import fences_in, is_closed_in, last_line, open_code
+
 _TAG = re.compile(r"<(?P<closes>/?)(?:mm:)?think(?:ing)?>")
 _CLOSING = re.compile(r"</(?:mm:)?think(?:ing)?>")
 _HALF_TAG = re.compile(r"</?[a-z:]{0,11}\Z")
 _LONGEST_TAG = len("</mm:thinking>")
-_FENCE = re.compile(r"\n *```")
 _AS_A_WORD = re.compile(
     r"(?<= )<[^>]+>[ ,.]"
     r"|(?<=\w )<[^>]+>\Z"
@@ -35,24 +36,22 @@ def strip_reasoning(
     kept, at, fences, opened, unopened = "", 0, 0, False, False
     while tag := _TAG.search(text, at):
         kept += (between := text[at : tag.start()])
-        fences += _fences_in(between)
-        at, line = tag.end(), kept[kept.rfind("\n") + 1 :]
-        in_block, in_span = fences % 2, line.count("`") % 2
+        fences += fences_in(between)
+        at, code = tag.end(), open_code(kept, fences)
         later = _TAG.search(text, at)
         closing = later if later and later["closes"] else None
         if tag["closes"]:
             # Reasoning may leave code open. An answer goes on to close it.
-            in_code = _fences_in(text[at:]) % 2 if in_block else in_span and _closes_span(text, at)
-            if in_code or _stands_as_word(tag):
+            if (any(code) and is_closed_in(text[at:], code)) or _stands_as_word(tag):
                 kept += tag[0]
             else:
                 kept, fences, unopened = "", 0, True
-        elif in_block or in_span or (has_thinking_part and kept.strip()):
-            if closing and (in_block or not in_span or "`" not in text[at : closing.start()]):
+        elif any(code) or (has_thinking_part and kept.strip()):
+            if closing and (code.block or not code.span or "`" not in text[at : closing.start()]):
                 at = closing.end()
             kept += (quoted := text[tag.start() : at])
-            fences += _fences_in(quoted)
-        elif not line.strip():
+            fences += fences_in(quoted)
+        elif not last_line(kept).strip():
             end = _CLOSING.search(text, at)
             at, opened = end.end() if end else len(text), True
         elif closing:
@@ -64,14 +63,6 @@ def strip_reasoning(
         else:
             at = len(text)
     return SeparatedAnswer((kept + text[at:]).strip(), opened, unopened)
-
-
-def _fences_in(text: str) -> int:
-    return len(_FENCE.findall(f"\n{text}"))
-
-
-def _closes_span(text: str, at: int) -> bool:
-    return bool(text[at:].partition("\n")[0].count("`") % 2)
 
 
 def _stands_as_word(tag: re.Match[str]) -> bool:

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from agents.silence import may_become_silence
 from crewgate.message import LOCAL
 from gateway.core.capability import Capability, Routers
 from gateway.core.changes import Changes
@@ -58,7 +57,7 @@ class LivePreviewWriter:
         return self._drafts.is_watched(self._blank.room)
 
     def text(self, so_far: str) -> None:
-        self._show(self._blank._replace(text="" if may_become_silence(so_far) else so_far))
+        self._show(self._blank._replace(text=so_far))
 
     def tool(self, name: str) -> None:
         if self.streams:

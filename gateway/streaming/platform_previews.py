@@ -12,7 +12,6 @@ from typing import Any
 
 import structlog
 
-from agents.silence import may_become_silence
 from channels.protocol import ChatAccount, Drafter, PreviewMessage
 from crewgate.message import Address, Outbound
 from crewgate.phrases import Phrase
@@ -58,7 +57,7 @@ class PlatformPreview:
         return self
 
     def text(self, so_far: str) -> None:
-        if not may_become_silence(so_far):
+        if so_far:
             self._text, self._tool = so_far, ""
             self._changed.set()
 
