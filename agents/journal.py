@@ -6,7 +6,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from store import journal, tasks
 from store.engine import Store
-from store.journal_entries import Entry, InputEntry
+from store.journal_entries import AsideEntry, Entry, InputEntry
 from store.sql import Tx
 from store.tasks import Task
 
@@ -26,8 +26,16 @@ class Journal:
 
     async def side_request(self, purpose: str, text: str) -> "Journal":
         """A history of one message, for a model call that is not part of the conversation."""
-        entry = InputEntry(text, task=self.task.id, turn=journal.NO_TURN)
-        side = self.with_entries([entry])
+        return await self._side(purpose, [InputEntry(text)])
+
+    async def aside(self, purpose: str, text: str, before: int) -> "Journal":
+        """A side request that follows this history's entries up to the one with the id `before`."""
+        entry = AsideEntry(text, history=self.history, last=self.last_id, before=before)
+        return await self._side(purpose, entry.after(self.entries))
+
+    async def _side(self, purpose: str, entries: list[Entry]) -> "Journal":
+        entry, side = entries[-1], self.with_entries(entries)
+        entry.task, entry.turn = self.task.id, journal.NO_TURN
         side.history = f"/{purpose}|{tasks.new_id()}"
         await side.commit(journal.add, side.history, entry)
         return side

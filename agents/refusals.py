@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agents.compaction import ask_within_window, probe, probe_harmless, shrink
+from agents.compaction import ask_within_window, shrink
 from agents.journal import Journal
 from agents.models.errors import RequestRefused
 from agents.models.model_call import ModelAnswer, ModelCall
@@ -57,7 +57,7 @@ async def ask_past_refusals(
             return await ask_within_window(models, prompt, journal)
         except RequestRefused as refusal:
             try:
-                await probe_harmless(models, prompt, journal)
+                await models.probe_harmless(prompt, journal)
             except RequestRefused:
                 raise refusal from None
         journal.task.attempt.probed_at, journal.task.attempt.probes = journal.last_id, {}
@@ -117,7 +117,7 @@ class _RefusalSearch:
 
     async def _refuse_message(self, own: list[HistoryPart], reason: str) -> ModelAnswer:
         journal = self.journal
-        await probe_harmless(self.models, self.prompt, journal)  # it may refuse everything by now
+        await self.models.probe_harmless(self.prompt, journal)  # it may refuse everything by now
         if joined := [part for part in own if part.span.kind == "joined"]:
             self._leave_out(joined)
             steered = [n for e in of_type(SteeringEntry, journal.this_turn()) for n in e.joined]
@@ -130,7 +130,7 @@ class _RefusalSearch:
     async def _answer_with_less(self, culprits: list[HistoryPart]) -> ModelAnswer:
         """No one part is left to blame, as when there is too much: summarise, then drop parts."""
         models, prompt, journal = self.models, self.prompt, self.journal
-        await probe_harmless(models, prompt, journal)
+        await models.probe_harmless(prompt, journal)
         self._leave_out(culprits, self._names(culprits))
         await journal.flush()
         shortened: list[str] = []
@@ -167,7 +167,7 @@ class _RefusalSearch:
         if (name := self._digest(without)) not in self._verdicts:
             reason = ""
             try:
-                await probe(self.models, self.prompt, await self._trial(without))
+                await self.models.probe(self.prompt, await self._trial(without))
             except RequestRefused as error:
                 reason = error.reason(self.language)
             self._note(name, reason)

@@ -116,6 +116,7 @@ class Turn:
             "\n\n".join(filter(None, (self.instructions, self.offer.brief, output_format.brief))),
             tuple(self.offer.tools.values()),
             on_text=self._show if self.streams else None,
+            is_formatted=bool(output_format.brief),
         )
         responses = of_type(ResponseEntry, self.journal.this_turn())
         step = responses[-1].step if responses else 0

@@ -3,6 +3,7 @@
 from sqlalchemy import bindparam, insert, select
 
 from store.journal_entries import (
+    AsideEntry,
     Entry,
     InputEntry,
     OmissionEntry,
@@ -68,6 +69,8 @@ def load_for_turn(tx: Tx, history: str, task: int, turn: int, last: int = LAST_I
 def as_of(tx: Tx, history: str, last: int) -> list[Entry]:
     """The history as a turn saw it just after it wrote the entry `last`."""
     row = tx.first(_ENTRY, entry=last)
+    if row and isinstance(aside := parse_entry(*row), AsideEntry):
+        return aside.after(as_of(tx, aside.history, aside.last))
     if row is None or row.turn == NO_TURN:
         return load(tx, history, last)
     entries = load_for_turn(tx, history, row.task, row.turn, last)

@@ -47,6 +47,20 @@ class SteeringEntry(InputEntry):
 
 
 @dataclass(slots=True)
+class AsideEntry(InputEntry):
+    """A side request that is put after a history, and never becomes part of it."""
+
+    kind = "aside"
+    history: str = ""
+    last: int = 0  # that history's newest entry at the time
+    before: int = 0  # it is sent only up to this entry
+
+    def after(self, entries: Sequence[Entry]) -> list[Entry]:
+        always = SummaryEntry | OmissionEntry
+        return [*(e for e in entries if e.id < self.before or isinstance(e, always)), self]
+
+
+@dataclass(slots=True)
 class RepairEntry(TextEntry):
     """Tells the model what was wrong with its last response."""
 
@@ -129,7 +143,7 @@ class TrialEntry(OmissionEntry):
 
 _PLAIN = (InputEntry, RepairEntry, SummaryEntry, ResultEntry, StartedEntry, ApprovedEntry)
 _TYPES: dict[str, type[Entry]] = {
-    each.kind: each for each in (*_PLAIN, SteeringEntry, OmissionEntry, TrialEntry)
+    each.kind: each for each in (*_PLAIN, SteeringEntry, AsideEntry, OmissionEntry, TrialEntry)
 }
 _BODY_FIELDS = {kind: fields(each)[len(fields(Entry)) :] for kind, each in _TYPES.items()}
 _decode = json.JSONDecoder().raw_decode  # quicker than `loads`, and every turn loads a history

@@ -20,6 +20,7 @@ from agents.models.images import PromptImage, entry_key, prompt_images
 from agents.models.model_call import ModelAnswer
 from agents.models.omissions import LEFT_OUT, without_omitted
 from agents.models.reasoning import replayed
+from agents.models.situations import Situations
 from store import calls, journal
 from store.journal_entries import (
     Entry,
@@ -75,9 +76,12 @@ def as_messages(
 
     So a turn that waited for a teammate while other turns ran comes last when it resumes.
     """
+    situations = Situations()
 
     def content(entry: TextEntry) -> Any:
         text, paths = text_of(entry, entries[0]), entry.images
+        if isinstance(entry, InputEntry) and entry.preface:
+            text = situations.without_repeat(text)
         own = [each for each in images if paths and each.source == entry_key(entry)]
         files = [BinaryContent.from_path(each.file) for each in own]
         pictures = len({each.number for each in own})

@@ -20,6 +20,7 @@ class ModelCall:
     purpose: str = "turn"
     on_text: Callable[[str], None] | None = None  # if set, the answer is streamed to it
     empty_is_refusal: bool = False  # some providers filter content by answering with nothing
+    is_formatted: bool = False  # the instructions prescribe the form of every answer
 
     @cached_property
     def tools_as_json(self) -> tuple[str, ...]:

@@ -17,11 +17,12 @@ from agents.config import Agent, AgentsConfig
 from agents.journal import Journal
 from agents.models import sizes
 from agents.models.clients import open_client
-from agents.models.errors import LONGEST_RETRY_AFTER
+from agents.models.errors import LONGEST_RETRY_AFTER, CapReached, RequestRefused
 from agents.models.faults import BrokenAnswer, Fault, error_for, fault_in, fault_of, unsent
 from agents.models.images import PromptImage, images_to_send
 from agents.models.messages import as_messages
 from agents.models.model_call import ModelAnswer, ModelCall
+from agents.models.probes import as_probe, harmless_history
 from agents.models.providers import SCRIPT, Endpoint, endpoint
 from agents.models.remote import RemoteModel
 from agents.models.script import load_script
@@ -144,6 +145,19 @@ class Models:
         await journal.flush()
         raise error_for(faults)
 
+    async def probe(self, prompt: ModelCall, journal: Journal) -> None:
+        """Raises `RequestRefused` if the request is refused."""
+        try:
+            await self.ask(as_probe(prompt), journal)
+        except (RequestRefused, CapReached):
+            raise
+        except TaskFailed:
+            pass  # a useless answer, but the request was accepted
+
+    async def probe_harmless(self, prompt: ModelCall, journal: Journal) -> None:
+        """Raises `RequestRefused` if the instructions and tools are refused with any history."""
+        await self.probe(prompt, await harmless_history(journal))
+
     @asynccontextmanager
     async def metered(
         self,
@@ -201,12 +215,12 @@ class Models:
         attempt: Callable[[], Awaitable[ModelAnswer | Fault]],
     ) -> ModelAnswer | Fault:
         """A request that keeps failing, while a tiny one is served in between, is refused."""
-        tiny = ModelCall(prompt.agent, "Answer in one word.", purpose="probe")
+        tiny = as_probe(ModelCall(prompt.agent, "Answer in one word."))  # a tool may be to blame
         # A 403 does not come at random, and a guardrail may count each one against the account.
         for _ in range(1 if isinstance(outcome, Fault) and outcome.account else _CROSS_CHECKS):
             if not (isinstance(outcome, Fault) and _may_blame_request(outcome)):
                 return outcome
-            side = await journal.side_request(tiny.purpose, "Hello")
+            side = await harmless_history(journal)
             control = await self._try(name, tiny, side, has_fallback=True)
             if isinstance(control, Fault):
                 return outcome

@@ -25,13 +25,40 @@ async def test_a_long_chat_sends_a_summary_and_its_latest_turns(site, model, sho
         assert await said(site, f"message {number}.") == ["ok"]
     first, second = filter(is_summary, model.asked)
     last = model.asked[-1]
-    assert max(len(asked.messages) for asked in model.asked) <= 7
-    assert "notes 1" in second.last
+    assert len(last.messages) <= 7
+    assert "notes 1" in second.messages[1]["content"]
     assert "notes 2" in last.messages[1]["content"]
     for number in range(6):
-        assert sum(f"message {number}." in each.everything for each in (first, second, last)) == 1
+        assert any(f"message {number}." in each.everything for each in (first, second, last))
+    for summary in (first, second):  # it extends the request before it, which is cached
+        before = model.asked[model.asked.index(summary) - 1]
+        assert summary.messages[:-2] == before.messages
+        assert summary.body | {"messages": []} == before.body | {"messages": []}
+    for asked in model.asked:  # after a summary too, the first turn says where it is
+        turns = [each["content"] for each in asked.messages if "message " in each["content"]]
+        assert "asked by" in turns[0]
     assert "meanwhile" not in last.everything  # what was folded is not told again as missed
     assert await rebuilt_texts(site) == sent_texts(model)
+
+
+async def test_a_model_that_goes_on_working_is_asked_to_summarise_a_record(
+    site, model, short_memory
+):
+    misses = [call("deploy", what="v1"), "NO_REPLY"]
+
+    def answer(asked):
+        if not is_summary(asked):
+            return "ok"
+        return misses.pop() if asked.tools else "notes"
+
+    model.answer = answer
+    await site.configure([{"id": "main", **PROBES}]).start()
+    probes = Probes(site)
+    for number in range(6):
+        assert await said(site, f"message {number}.") == ["ok"]
+    assert not misses and not probes.deployed
+    summaries = site.rows("SELECT body FROM journal WHERE kind = 'summary'")
+    assert [r"]\nnotes" in body for (body,) in summaries] == [True, True]
 
 
 @pytest.mark.parametrize("window", [{"context_window": 4000}, {}], ids=["known", "overflows"])

@@ -101,11 +101,15 @@ async def test_time_place_and_speaker_come_first_and_earlier_turns_never_change(
     assert is_now(told, "Asia/Tokyo" if platform else "America/Lima")
     assert f"{name} group chat; asked by {who}]" in await chats.told(group=True)
     await chats.do(call("memory_save", text="The plan is blue"), group=True)
-    assert is_now(await chats.told(group=True, bob=True), "America/Lima")
+    told_bob = await chats.told(group=True, bob=True)
+    assert not platform or is_now(told_bob, "America/Lima")  # the console has only one person
     first, *_, last = in_group = model.asked[1:]
     for earlier in in_group:
         assert last.messages[: len(earlier.messages)] == earlier.messages
     assert last.body["tools"] == first.body["tools"] and "blue" in last.last
+    assert re.fullmatch(r"\[\d\d:\d\d\]\n\nhi", again := await chats.told()) or (
+        again[:15] != told[:15]  # midnight has passed
+    )
 
 
 async def test_delegated_work_steps_and_heartbeats_are_told_the_time(site, model, use):

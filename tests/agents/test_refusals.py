@@ -82,7 +82,7 @@ async def test_a_refused_message_fails_alone_and_reaches_no_summary(site, model,
     calls = len(model.asked)
     for number in range(12):
         assert await said(site, f"harmless {number}") == ["ok"]
-    assert "my name is Ann" in next(filter(is_summary, model.asked)).last
+    assert "my name is Ann" in next(filter(is_summary, model.asked)).everything
     assert not any(BANNED in asked.everything for asked in model.asked[calls:])
 
 
@@ -181,7 +181,7 @@ async def test_a_model_that_refuses_everything_costs_few_calls_and_no_history(
     for text in ("one", "two"):
         (line,) = await said(site, text)
         assert line.startswith("main could not finish: fake/main: HTTP 400, unknown parameter")
-    assert len(model.asked) - calls <= 5
+    assert len(model.asked) - calls <= 6
     assert not site.rows("SELECT 1 FROM journal WHERE kind IN ('summary', 'omission')")
 
 

@@ -36,7 +36,7 @@ class Asked:
     @property
     def said(self):
         """`last`, without the line of time and place that opens a turn."""
-        return re.sub(r"\A\[\w{3} \d{4}-.*\]\n+", "", self.last)
+        return re.sub(r"\A\[(\w{3} \d{4}-.*|\d\d:\d\d)\]\n+", "", self.last)
 
     @property
     def is_greeting(self):

@@ -82,7 +82,7 @@ async def said(site, text, **where):
 
 
 def is_summary(asked):
-    return asked.system.startswith("Summarise")
+    return asked.system.startswith("Summarise") or asked.last.startswith("[Summarise")
 
 
 async def rebuilt_texts(site, since=0):
