@@ -9,7 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import psutil
@@ -39,6 +39,18 @@ def cpu_seconds(site):
 
 def megabytes(site):
     return psutil.Process(site.process.pid).memory_info().rss / 2**20
+
+
+async def peak_while(site, work):
+    """In MB, with the processes that it has started."""
+    server, most, working = psutil.Process(site.process.pid), 0, asyncio.ensure_future(work)
+    while not (await asyncio.wait([working], timeout=0.01))[0]:
+        with suppress(psutil.Error):
+            most = max(
+                most, sum(each.memory_full_info().pss for each in (server, *server.children()))
+            )
+    await working
+    return most / 2**20
 
 
 def execute(site, statement):

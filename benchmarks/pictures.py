@@ -2,26 +2,11 @@
 
 import asyncio
 import time
-from contextlib import suppress
 
-import psutil
-
-from benchmarks.harness import megabytes, report, run, scratch_site
+from benchmarks.harness import megabytes, peak_while, report, run, scratch_site
 from tests.support.pictures import phone_photo, sent_to
 
 CHATS = PHOTOS = 8
-
-
-async def peak_while(site, work):
-    """In MB, with the processes that shrink pictures."""
-    server, most, working = psutil.Process(site.process.pid), 0, asyncio.ensure_future(work)
-    while not (await asyncio.wait([working], timeout=0.01))[0]:
-        with suppress(psutil.Error):
-            most = max(
-                most, sum(each.memory_full_info().pss for each in (server, *server.children()))
-            )
-    await working
-    return most / 2**20
 
 
 async def main():
