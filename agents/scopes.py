@@ -6,7 +6,9 @@ import secrets
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 from agents.files import disk
 from crewgate.folders import STATE_NAME
@@ -28,13 +30,13 @@ def agent_folder(team_folder: Path, scope: str, agent: str) -> Path:
     return scope_folder(team_folder, scope).with_suffix(".agents") / agent
 
 
-def receive(home: Path, name: str, data: bytes) -> None:
+def receive(home: Path, name: str, data: bytes | IO[bytes]) -> None:
     """Save a file in a scope's inbox. If an agent made `inbox` a file or link, rename that."""
     inbox = home / INBOX
     if inbox.is_symlink() or inbox.is_file():
         with suppress(FileNotFoundError):
             inbox.rename(f"{inbox}.{secrets.token_hex(3)}")
-    disk.save(inbox / name, data)
+    disk.copy_to(inbox / name, BytesIO(data) if isinstance(data, bytes) else data)
 
 
 def drop_old_files(team_folder: Path, cutoff: float, earlier: Mapping[str, float]) -> None:

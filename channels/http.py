@@ -3,9 +3,11 @@
 import asyncio
 import mimetypes
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 import aiohttp
 from pydantic import SecretStr
@@ -23,6 +25,10 @@ TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10, sock_read=30)
 
 _UNREADABLE = Phrase(
     "this kind of attachment cannot be read ({what})", "无法读取这类附件（{what}）"
+)
+_NOT_STORED = Phrase(
+    "the gateway's temporary folder could not take it ({why}).",
+    "网关的临时目录无法存放它（{why}）。",
 )
 _TOO_LARGE = Phrase("the file is larger than {size} MB", "文件超过 {size} MB")
 _UNREACHABLE = Phrase(
@@ -82,6 +88,22 @@ def refuse_if_unreadable(attachment: Attachment, most: int, language: Language) 
     refuse_if_larger(attachment.size, most, language)
 
 
+async def spooled(response: aiohttp.ClientResponse, most: int, language: Language) -> IO[bytes]:
+    """The body. A large one goes to a temporary file, so that many at once do not fill the memory."""
+    with ExitStack() as on_failure:
+        file = on_failure.enter_context(SpooledTemporaryFile(MEGABYTE // 4))
+        async for chunk in response.content.iter_any():
+            size = max(file.tell() + len(chunk), response.content_length or 0)
+            refuse_if_larger(size, most, language)
+            try:
+                await asyncio.to_thread(file.write, chunk)
+            except OSError as error:  # it would pass for the network's
+                reason = _NOT_STORED.reason(why=error.strerror)
+                raise DeliveryError(reason, outcome="rejected") from None
+        on_failure.pop_all()
+    return file
+
+
 async def fetch(
     session: aiohttp.ClientSession,
     url: str,
@@ -91,19 +113,16 @@ async def fetch(
     headers: Mapping[str, str] | None = None,
 ) -> Fetched:
     refuse_if_unreadable(attachment, most, language)
-    data = bytearray()
     try:
         async with session.get(url, headers=headers) as response:
             if response.status >= 500 or response.status == 429:
                 raise outage(_FILE_SERVER, response.status)
             if response.status != 200:
                 raise DeliveryError(Reason.verbatim(f"HTTP {response.status}"), outcome="rejected")
-            async for chunk in response.content.iter_any():
-                data += chunk
-                refuse_if_larger(len(data), most, language)
+            file = await spooled(response, most, language)
     except NETWORK_ERRORS as error:
         raise network_failure(_FILE_SERVER, error) from None
-    return Fetched(bytes(data), name=attachment.name, media_type=attachment.media_type)
+    return Fetched(file=file, name=attachment.name, media_type=attachment.media_type)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from io import BytesIO
+from typing import IO, Any, ClassVar, Protocol, runtime_checkable
 
 from crewgate.errors import CrewgateError
 from crewgate.message import Address, Attachment, ChannelTraits, ChatKind, InboundEvent, Outbound
@@ -124,6 +125,13 @@ class Fetched:
     name: str = ""
     media_type: str = ""
     attachments: tuple[Attachment, ...] = ()  # those of that message, which are fetched in turn
+    file: IO[bytes] | None = None  # instead of `data`, for what is too large to hold
+
+    def open(self) -> IO[bytes]:
+        """The content, from its start. Closing it frees the file."""
+        content = self.file or BytesIO(self.data)
+        content.seek(0)
+        return content
 
 
 @runtime_checkable

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 HANDLE = getattr(os, "O_PATH", os.O_RDONLY) | NO_FOLLOW
@@ -75,6 +75,15 @@ def save(path: Path, data: bytes) -> None:
             _write_at(file, 0, old[:written])
             raise
         file.truncate(len(data))
+
+
+def copy_to(path: Path, source: IO[bytes]) -> None:
+    """All of the source, a piece at a time. If it fails, a new file is gone again."""
+    source.seek(0)
+    with _changing(path) as file:
+        while piece := source.read(1 << 18):
+            _write_at(file, file.tell(), piece)
+        file.truncate()
 
 
 def append(path: Path, data: bytes) -> None:

@@ -12,7 +12,7 @@ import aiohttp
 
 from channels.feishu import Settings
 from channels.feishu.errors import STALE_TOKEN, FeishuError
-from channels.http import NETWORK_ERRORS, network_failure, new_session, refuse_if_larger
+from channels.http import NETWORK_ERRORS, network_failure, new_session, spooled
 from channels.protocol import MEGABYTE, Fetched
 from crewgate.clock import uptime
 from crewgate.errors import DeliveryError
@@ -149,9 +149,6 @@ async def _read_answer(response: aiohttp.ClientResponse) -> dict[str, Any]:
 async def _read_file(response: aiohttp.ClientResponse, language: Language) -> Fetched:
     if not response.ok:
         await _read_answer(response)
-    data = bytearray()
-    async for chunk in response.content.iter_any():
-        data += chunk
-        refuse_if_larger(max(len(data), response.content_length or 0), MAX_FILE_BYTES, language)
+    file = await spooled(response, MAX_FILE_BYTES, language)
     known = response.content_type != "application/octet-stream"
-    return Fetched(bytes(data), media_type=response.content_type if known else "")
+    return Fetched(file=file, media_type=response.content_type if known else "")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
+from gateway.attachments.whole_files import WholeFiles
 from gateway.core.accounts import Accounts
 from gateway.core.capability import Capability, Routers
 from gateway.core.intake.arrivals import FETCH_ATTACHMENTS
@@ -12,14 +13,14 @@ from orchestration.crew import Kind
 
 class Attachments(Capability):
     def __init__(self, accounts: Accounts) -> None:
-        self._accounts = accounts
+        self._accounts, self._whole = accounts, WholeFiles()
 
     def kinds(self) -> Mapping[str, Kind]:
         from gateway.attachments.fetching import begin_fetching_attachments
 
         return {
             GATHER: begin_gathering,
-            FETCH_ATTACHMENTS: partial(begin_fetching_attachments, self._accounts),
+            FETCH_ATTACHMENTS: partial(begin_fetching_attachments, self._accounts, self._whole),
         }
 
     def routes(self) -> Routers:

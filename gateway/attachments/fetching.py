@@ -4,15 +4,17 @@ import asyncio
 import errno
 import itertools
 import mimetypes
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePath
 from subprocess import TimeoutExpired
+from typing import IO
 
 from agents import documents
-from agents.files.encodings import encoding_of, start_of_text
+from agents.files.encodings import SAMPLE, encoding_of, start_of_text
 from agents.media import keep_picture
 from agents.models.images import MAX_PARTS
 from agents.pictures import BadPicture, image_suffix, parts_of
@@ -23,6 +25,7 @@ from crewgate.errors import DeliveryError, RetryLater
 from crewgate.folders import stored_path
 from crewgate.message import LOCAL, Attachment
 from crewgate.phrases import Phrase
+from gateway.attachments.whole_files import WholeFiles
 from gateway.core.accounts import Accounts
 from gateway.core.labels import attachment_label
 from orchestration.crew import Crew, Work
@@ -92,18 +95,22 @@ class Unpacked:
     comes_first: bool = False  # before the message's text
 
 
-def begin_fetching_attachments(accounts: Accounts, tx: Tx, crew: Crew, task: Task) -> Work | None:
+def begin_fetching_attachments(
+    accounts: Accounts, whole: WholeFiles, tx: Tx, crew: Crew, task: Task
+) -> Work | None:
     if task.agent not in crew.config.by_id:
         return tasks.reassign(tx, task, task.agent)
-    return partial(_unpack_all, accounts, crew, task)
+    return partial(_unpack_all, accounts, whole, crew, task)
 
 
-async def _unpack_all(accounts: Accounts, crew: Crew, task: Task, store: Store) -> None:
+async def _unpack_all(
+    accounts: Accounts, whole: WholeFiles, crew: Crew, task: Task, store: Store
+) -> None:
     context = ToolContext(crew.config, crew.folder, crew.config.by_id[task.agent], task, store)
     payload, numbers, unpacked = FetchPayload.of(task), itertools.count(1), list[Unpacked]()
     for place, attachment in enumerate(payload.attachments):
         first = attachment.kind == "quote" or (payload.has_text and place < payload.before_text)
-        found = await _unpack(accounts, crew, context, attachment, numbers)
+        found = await _unpack(accounts, whole, crew, context, attachment, numbers)
         unpacked += (replace(each, comes_first=first) for each in found)
     unpacked.sort(key=lambda each: not each.comes_first)  # images go in the order of their names
     if (count := next(numbers) - 1 - MAX_FILES) > 0:
@@ -120,6 +127,7 @@ async def _unpack_all(accounts: Accounts, crew: Crew, task: Task, store: Store) 
 
 async def _unpack(
     accounts: Accounts,
+    whole: WholeFiles,
     crew: Crew,
     context: ToolContext,
     attachment: Attachment,
@@ -131,7 +139,8 @@ async def _unpack(
     is_quoted, inner = attachment.kind == "quote", list[Attachment]()
     try:
         fetched = await _fetch(accounts, crew, context.task, attachment)
-        unpacked = [await _read(crew, context, attachment, fetched, number)]
+        with fetched.open() as file:
+            unpacked = [await _read(whole, crew, context, attachment, fetched, file, number)]
         inner += fetched.attachments
     except (Unreadable, OSError) as error:
         if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -143,7 +152,7 @@ async def _unpack(
         unpacked = [Unpacked(f"[{what} could not be read]", problem=problem, failed=True)]
     for each in inner:
         each = replace(each, account=attachment.account)
-        unpacked += await _unpack(accounts, crew, context, each, numbers)
+        unpacked += await _unpack(accounts, whole, crew, context, each, numbers)
     return unpacked
 
 
@@ -164,55 +173,65 @@ def _hand_over(tx: Tx, claim: Task, unpacked: list[Unpacked], images: tuple[str,
 
 async def _fetch(accounts: Accounts, crew: Crew, task: Task, attachment: Attachment) -> Fetched:
     address = task.origin.address
-    too_large = Unreadable(crew.say(_TOO_LARGE, most=LARGEST_FILE // MEGABYTE))
-    if attachment.size > LARGEST_FILE:
-        raise too_large
+    _refuse_if_too_large(crew, attachment.size)
     if address.channel == LOCAL:  # an upload that the gateway itself has saved
         upload = stored_path(crew.folder, attachment.ref)
-        return Fetched(await asyncio.to_thread(upload.read_bytes))
+        return Fetched(file=upload.open("rb"))
     account = attachment.account or FetchPayload.of(task).fetch_with
     channel = accounts.channel(address.channel, account)
     if attachment.kind == "other" or not isinstance(channel, Fetcher):
         raise Unreadable(crew.say(_UNSUPPORTED))
     try:
-        fetched = await channel.fetch(address, attachment)
+        return await channel.fetch(address, attachment)
     except DeliveryError as error:
         if error.outcome in ("retry", "uncertain") and task.attempts < _FETCH_ATTEMPTS:
             raise RetryLater(error.reason, error.wait) from None
         raise Unreadable(crew.say(error.reason)) from None
-    if len(fetched.data) > LARGEST_FILE:
-        raise too_large
-    return fetched
+
+
+def _refuse_if_too_large(crew: Crew, size: int) -> None:
+    if size > LARGEST_FILE:
+        raise Unreadable(crew.say(_TOO_LARGE, most=LARGEST_FILE // MEGABYTE))
 
 
 async def _read(
-    crew: Crew, context: ToolContext, attachment: Attachment, fetched: Fetched, number: int
+    whole: WholeFiles,
+    crew: Crew,
+    context: ToolContext,
+    attachment: Attachment,
+    fetched: Fetched,
+    file: IO[bytes],
+    number: int,
 ) -> Unpacked:
-    if attachment.kind in ("quote", "forward") and not fetched.data:
+    start = await asyncio.to_thread(file.read, SAMPLE + 1)  # one more shows that it goes on
+    _refuse_if_too_large(crew, size := file.seek(0, os.SEEK_END))
+    if attachment.kind in ("quote", "forward") and not size:
         heading = "[In reply to]" if attachment.kind == "quote" else "[Forwarded]"
         return Unpacked(with_speaker(heading, fetched.text[: 4 * _LONGEST_SHOWN]))
-    data, name = fetched.data, _safe_name(attachment.name or fetched.name or attachment.kind)
-    picture = image_suffix(data)
+    name = _safe_name(attachment.name or fetched.name or attachment.kind)
+    picture = image_suffix(start)
     if not PurePath(name).suffix:
         media_type = (fetched.media_type or attachment.media_type).partition(";")[0]
         name += picture or mimetypes.guess_extension(media_type) or ""
     if attachment.kind == "voice":
-        return Unpacked(
-            with_speaker("[Voice message]", await _transcribe(crew, context, name, data))
-        )
+        heard = await whole.use("voice", file, partial(_transcribe, crew, context, name))
+        return Unpacked(with_speaker("[Voice message]", heard))
     saved = f"{context.task.message}-{number}-{name}"
     path = f"{INBOX}/{saved}"
-    await asyncio.to_thread(receive, context.home, saved, data)
+    await asyncio.to_thread(receive, context.home, saved, file)
     if picture:
         try:
-            return Unpacked(f"[Image: {path}]", (await keep_picture(context, data),))
+            kept = await whole.use("picture", file, partial(keep_picture, context))
+            return Unpacked(f"[Image: {path}]", (kept,))
         except BadPicture as bad:
             raise Unreadable(crew.say(_TOO_MANY_PIXELS if bad.too_large else _DAMAGED)) from None
     if PurePath(name).suffix.lower() in documents.SUFFIXES:
-        return await _read_document(crew, context, name, saved, data)
-    encoding = await asyncio.to_thread(encoding_of, data)
-    if (text := start_of_text(data, encoding, _LONGEST_SHOWN)) is None:
-        return Unpacked(f"[File: {path}, {len(data)} bytes, not text]")
+        return await whole.use(
+            "document", file, partial(_read_document, crew, context, name, saved)
+        )
+    encoding = await asyncio.to_thread(encoding_of, start)
+    if (text := start_of_text(start, encoding, _LONGEST_SHOWN)) is None:
+        return Unpacked(f"[File: {path}, {size} bytes, not text]")
     read_as = "" if encoding == "utf-8" else f", read as {encoding}"  # a guess can be wrong
     return Unpacked(_file_text(path + read_as, text))
 

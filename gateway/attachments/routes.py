@@ -12,7 +12,7 @@ from agents.files import disk
 from crewgate.errors import InputError, NotFoundError
 from crewgate.folders import stored_path
 from gateway.attachments import uploads
-from gateway.web.api import RowId, read_body
+from gateway.web.api import RowId, body_chunks
 from gateway.web.dependencies import TheMember, TheStore, TheTeam
 from store import history
 
@@ -33,10 +33,12 @@ async def upload(
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise InputError("Send the file itself as the body, as `curl --data-binary @FILE` does.")
     try:
-        data = await read_body(request, uploads.LARGEST)
+        with uploads.new_upload(team.folder, name) as (upload_id, file):
+            async for chunk in body_chunks(request, uploads.LARGEST):
+                await asyncio.to_thread(file.write, chunk)
     except HTTPException:
         raise HTTPException(413, f"{name} is larger than {uploads.LARGEST >> 20} MB.") from None
-    return {"id": await asyncio.to_thread(uploads.save, team.folder, name, data)}
+    return {"id": upload_id}
 
 
 @router.get("/messages/{message}/files/{number}", response_class=StreamingResponse)

@@ -4,8 +4,10 @@ import mimetypes
 import re
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from crewgate.errors import CrewgateError, NotFoundError
 from crewgate.message import Attachment
@@ -17,16 +19,27 @@ _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]')
 _KINDS: dict[str, Literal["image", "voice"]] = {"image": "image", "audio": "voice"}
 
 
-def save(folder: Folder, name: str, data: bytes) -> str:
-    """Returns the upload's id."""
+@contextmanager
+def new_upload(folder: Folder, name: str) -> Iterator[tuple[str, BinaryIO]]:
+    """Its id, and the file to write. Nothing stays of one that fails or breaks off."""
     tail = _UNSAFE.sub("_", name).encode(errors="ignore")[-200:]  # the end holds the suffix
     upload = secrets.token_hex(12)
-    (home := _home(folder, upload)).mkdir(parents=True)
+    home = _home(folder, upload)
     try:
-        (home / (tail.decode(errors="ignore").strip(". ") or "file")).write_bytes(data)
-    except OSError as error:
-        shutil.rmtree(home)
-        raise CrewgateError(f"The file could not be stored: {error.strerror}.") from None
+        home.mkdir(parents=True)
+        with (home / (tail.decode(errors="ignore").strip(". ") or "file")).open("wb") as file:
+            yield upload, file
+    except BaseException as error:
+        shutil.rmtree(home, ignore_errors=True)
+        if isinstance(error, OSError):
+            raise CrewgateError(f"The file could not be stored: {error.strerror}.") from None
+        raise
+
+
+def save(folder: Folder, name: str, data: bytes) -> str:
+    """Returns the upload's id."""
+    with new_upload(folder, name) as (upload, file):
+        file.write(data)
     return upload
 
 

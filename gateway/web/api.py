@@ -1,7 +1,7 @@
 """Builds the HTTP interface from the capabilities' routes, and holds what those share."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Protocol, Self, TypeVar
 
@@ -63,16 +63,18 @@ class Page(BaseModel, Generic[T]):
         return cls(items=[*map(item, rows[:limit])], next=rows[limit - 1].id if more else None)
 
 
-async def read_body(request: Request, most: int) -> bytes:
-    too_large = HTTPException(413, f"the body is larger than {most} bytes")
+async def body_chunks(request: Request, most: int) -> AsyncIterator[bytes]:
+    too_large, size = HTTPException(413, f"the body is larger than {most} bytes"), 0
     if int(request.headers.get("content-length") or 0) > most:
         raise too_large
-    body = bytearray()
     async for chunk in request.stream():
-        body += chunk
-        if len(body) > most:
+        if (size := size + len(chunk)) > most:
             raise too_large
-    return bytes(body)
+        yield chunk
+
+
+async def read_body(request: Request, most: int) -> bytes:
+    return b"".join([chunk async for chunk in body_chunks(request, most)])
 
 
 @dataclass

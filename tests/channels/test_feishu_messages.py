@@ -257,7 +257,7 @@ async def test_a_rich_post_is_read_with_its_mentions_code_and_images(feishu, hea
     assert (message.mentions_bot, message.team) == (True, feishu.TENANT)
     assert message.sender.ids == (ANN, feishu.open_id(ANN))
     fetched = await channel.fetch(THERE, *message.attachments)
-    assert (fetched.data, fetched.media_type) == (b"PNG", "image/png")
+    assert (fetched.open().read(), fetched.media_type) == (b"PNG", "image/png")
 
 
 async def test_a_posts_own_mentions_count_and_each_of_its_files_comes_once(feishu, heard):
@@ -298,7 +298,7 @@ async def test_files_and_voice_are_fetched_and_a_sticker_is_declined(feishu, hea
     file, voice, sticker = (each.attachments[0] for each in news)
     assert (file.kind, voice.kind, sticker.kind) == ("file", "voice", "other")
     assert (await channel.fetch(THERE, file)).name == "t.csv"
-    assert (await channel.fetch(THERE, voice)).data == b"OggS"
+    assert (await channel.fetch(THERE, voice)).open().read() == b"OggS"
     with pytest.raises(DeliveryError, match="sticker"):
         await channel.fetch(THERE, sticker)
 

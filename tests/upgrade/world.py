@@ -36,7 +36,9 @@ def last_said(asked):
     if not isinstance(content, str):
         content = "\n".join(part.get("text", "") for part in content)
     content = re.sub(
-        r"\A\[(Today is |\w{3} \d{4}-|\d\d:).*\]\n(\[Saved notes.*\n(- memory://.*\n)+)?\s*", "", content
+        r"\A\[(Today is |\w{3} \d{4}-|\d\d:).*\]\n(\[Saved notes.*\n(- memory://.*\n)+)?\s*",
+        "",
+        content,
     )
     return content, [each["content"] for each in asked.messages[at:] if each["role"] == "tool"]
 

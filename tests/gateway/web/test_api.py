@@ -141,6 +141,14 @@ async def test_an_upload_stays_in_its_folder_and_comes_back_as_a_download(site):
     large = await site.http.post("/api/v1/uploads?name=a", content=bytes((20 << 20) + 1))
     assert (large.status_code, large.json()["detail"]) == (413, "a is larger than 20 MB.")
 
+    async def of_untold_length():
+        for _ in range(21):
+            yield bytes(1 << 20)
+
+    large = await site.http.post("/api/v1/uploads?name=a", content=of_untold_length())
+    assert large.status_code == 413
+    assert len(list(site.path.glob(".crewgate/uploads/*"))) == 1  # no part of it stays
+
 
 async def test_a_profile_lists_the_tools_that_the_model_is_offered(site, model):
     tools = {"allow": ["group:fs", "group:sessions", "group:media"], "deny": "edit"}
