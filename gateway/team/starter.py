@@ -42,7 +42,7 @@ _TEMPERATURE = re.compile(r"^( *)(?=temperature:)", re.MULTILINE)
 _SEED = "repository"  # a template's folder that becomes the first commit of origin.git
 _TOKENS_PER_USD = 500_000  # for a cap where the price is not known
 _BY_TOKENS = (
-    "Its price is not known, so its caps count tokens (`daily_tokens`). To cap money, add it to "
+    "A model's price is not known, so the caps count tokens (`daily_tokens`). To cap money, add it to "
     "`prices` in crewgate.yaml and use the `budget` lines that are commented out."
 )
 

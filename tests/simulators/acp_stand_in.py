@@ -14,7 +14,7 @@ if __name__ == "__main__":
     for request in map(json.loads, sys.stdin):
         answer = {"protocolVersion": 1, "sessionId": "only", "stopReason": "end_turn"}
         if request["method"] == "session/prompt":
-            file = Path(re.findall(r"\w+\.env", request["params"]["prompt"][0]["text"])[-1])
+            file = Path(re.findall(r"[\w-]+\.env", request["params"]["prompt"][0]["text"])[-1])
             Path(f"{file}.new").write_text(json.dumps(dict(os.environ)))
             Path(f"{file}.new").rename(file)
             while file.exists():
