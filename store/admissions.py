@@ -10,6 +10,7 @@ class AdmittedPerson:
     channel: str
     sender: str
     role: str  # "admin" or "member"
+    name: str | None = None  # on their platform, when they were admitted
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,10 @@ class StoreUnavailable(CrewgateError):
         self.in_doubt = in_doubt  # it went away during the commit, which may have happened
 
 
+class _Rehearsed(Exception):
+    """Carries a transition's result out through the rollback."""
+
+
 def open_store(url: str) -> "Store":
     parsed = parse_url(url)
     if parsed.get_backend_name() == "sqlite":
@@ -75,6 +79,20 @@ class Store:
     ) -> T:
         """Return once the transition has committed. Cancelling the wait does not undo it."""
         return await self._outcome(self._submit(lambda tx: transition(tx, *args, **kwargs)))
+
+    async def rehearse(
+        self, transition: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """What the transition would return. Its writes are rolled back, and nobody is signalled."""
+
+        def undone(tx: Tx) -> T:
+            raise _Rehearsed(transition(tx, *args, **kwargs))
+
+        try:
+            return await self.run(undone)
+        except _Rehearsed as rehearsed:
+            result: T = rehearsed.args[0]
+            return result
 
     async def retry_idempotent(
         self, transition: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs

@@ -1,6 +1,7 @@
 """Sums of the model calls in a period, for reports. Those of a day that is over are stored."""
 
 import hashlib
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -72,6 +73,10 @@ def _in_rooms(query: Any, dialect: Dialect) -> Any:
 _OF_TEAM = [Sql(query) for query in _queries]
 _OF_ROOMS = [Sql(partial(_in_rooms, query)) for query in _queries]
 _WITH_CALLS = rooms_with(_c.room)
+_scope = kv.entries.table.c.scope
+_SCOPES = Sql(
+    select(_scope).where(func.substr(_scope, 1, len(_CLOSED.scope)) == _CLOSED.scope).distinct()
+)
 _UNSETTLED_SINCE = Sql(select(func.min(_c.at + 0)).where(UNSETTLED))  # not by the index of times
 
 
@@ -105,6 +110,15 @@ def to_close(tx: Tx, spans: list[Span], rooms: Rooms | None) -> dict[Span, Perio
 
 def close(tx: Tx, span: Span, period: Period, rooms: Rooms | None) -> None:
     _closed(rooms).put(tx, str(span), period)
+
+
+def convert(tx: Tx, factor: float) -> None:
+    """Multiply the stored sums, whose calls may be gone."""
+    for (scope,) in tx.all(_SCOPES):
+        closed = replace(_CLOSED if scope == _CLOSED.scope else _CLOSED_OF_ROOMS, scope=scope)
+        for span, period in closed.all(tx).items():
+            parts = ([row._replace(cost=row.cost * factor) for row in rows] for rows in period)
+            closed.put(tx, span, Period(*parts))
 
 
 def rooms_of(tx: Tx, sees: Visible) -> Rooms | None:

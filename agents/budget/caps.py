@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from agents.budget.config import AgentBudget, TeamBudget
 from agents.config import AgentsConfig
-from store import spend_reports
+from store import kv, spend_reports
 from store.spend import SpendAccount, Unit
 from store.spend_reports import Span, Sum
 from store.sql import Tx
@@ -25,6 +25,24 @@ _COUNTS = ("calls", "input_tokens", "output_tokens", "cached_tokens", "unpriced"
 class Cap:
     account: SpendAccount
     limit: float
+
+    @property
+    def key(self) -> str:
+        """A new day or a new limit makes it another cap."""
+        account = self.account
+        return f"{account.over}|{account.key}|{account.since:.0f}|{self.limit}|{account.unit}"
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """The last call that a daily cap could not pay for."""
+
+    at: float
+    agent: str
+    needed: float  # the least that the call had to reserve
+
+
+REFUSALS = kv.Namespace("budget refusals", Refusal, expires=True)  # by the cap's key
 
 
 def day_start(config: AgentsConfig, now: float, days_ago: int = 0) -> float:
@@ -84,6 +102,7 @@ class DailyCap:
     limit: float
     spent: float
     reserved: float
+    refused: Refusal | None = None  # set while what is left could not pay for that call
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,10 +161,17 @@ def daily_caps(tx: Tx, config: AgentsConfig, unit: Unit = "money") -> list[Daily
     for agent in config.agents:
         limits += _daily_limits(SpendAccount("agent", agent.id, today), agent.budget)
     return [
-        DailyCap(str(account.key), limit, *map(_rounded, account.spent_and_reserved(tx)))
+        _standing(tx, Cap(account, limit))
         for account, limit in limits
         if limit is not None and account.unit == unit
     ]
+
+
+def _standing(tx: Tx, cap: Cap) -> DailyCap:
+    spent, reserved = map(_rounded, cap.account.spent_and_reserved(tx))
+    last = REFUSALS.get(tx, cap.key)
+    refused = last if last and spent + last.needed > cap.limit else None
+    return DailyCap(str(cap.account.key), cap.limit, spent, reserved, refused)
 
 
 def _lines(rows: Iterable[Sum], by: str = "name") -> list[CostLine]:

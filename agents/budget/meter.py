@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakValueDictionary
 
-from agents.budget.caps import Cap, caps_on
+from agents.budget.caps import REFUSALS, Cap, Refusal, caps_on
 from agents.budget.config import show_tokens
 from agents.budget.prices import Pricing, TokenUsage, worst_case
 from agents.config import AgentsConfig
@@ -150,7 +150,7 @@ class Meter:
             mark = before + cap.limit * _WARN_AT - _EPSILON
             if (
                 cap.account.total(tx) >= mark
-                and _WARNED.get(tx, warned := f"{_key(cap)}|{before}") is None
+                and _WARNED.get(tx, warned := f"{cap.key}|{before}") is None
                 and (spent := cap.account.spent_and_reserved(tx)[0]) >= mark
                 and _WARNED.once(tx, warned)
             ):
@@ -195,6 +195,8 @@ class Meter:
 
     def _stop(self, tx: Tx, task: Task, cap: Cap, spent: float, worst: float) -> CapReached:
         reason = Reason.verbatim(self._notice(_REACHED, task, cap, spent=spent, worst=worst))
+        if cap.account.over in ("agent", "team"):
+            REFUSALS.put(tx, cap.key, Refusal(tx.now, task.agent, worst))
         if cap.account.over == "allowance" and _fits(cap, worst):
             return AllowanceSpent(reason)
         if Payload.of(task).step:  # its run tells the chat, with how to try again
@@ -202,7 +204,7 @@ class Meter:
         # Each request hears once, however many tasks it has, and again if it is retried.
         retried = _STOPPED_AT.get(tx, task.id) not in (None, task.fence)
         _STOPPED_AT.put(tx, task.id, task.fence)
-        if _TOLD.once(tx, f"{task.request}|{_key(cap)}") or retried:
+        if _TOLD.once(tx, f"{task.request}|{cap.key}") or retried:
             text = _STOPPED(self._config.language, reason=reason, request=task.request)
             outbox.add(tx, Post(task.origin.address, text, reply_to=task.origin.asked_in), task)
         return CapReached(reason)
@@ -219,12 +221,6 @@ class Meter:
 
 def _fits(cap: Cap, amount: float) -> bool:
     return amount <= cap.limit + _EPSILON
-
-
-def _key(cap: Cap) -> str:
-    """A new day or a new limit makes it another cap."""
-    account = cap.account
-    return f"{account.over}|{account.key}|{account.since:.0f}|{cap.limit}|{account.unit}"
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from agents.budget.caps import latest_days
+from agents.budget.config import Currency
 from agents.budget.prices import TokenUsage, as_relayed, pricing_of, worst_case
 from agents.models.providers import Endpoint, endpoint
 from crewgate.errors import InputError
@@ -17,7 +18,7 @@ from gateway.core.capability import Capability, Routers
 from gateway.core.credentials import seen_by_members
 from gateway.team.loading import CurrentTeam, Team
 from orchestration.crew import Kind
-from store import spend, spend_reports
+from store import currency, spend, spend_reports
 from store.engine import Store
 from store.visibility import EVERYTHING
 
@@ -64,6 +65,12 @@ class Budget(Capability):
 
     def __init__(self, store: Store, current: CurrentTeam) -> None:
         self._store, self._current = store, current
+        self._currency: Currency | None = None
+
+    async def prepare(self, team: Team) -> None:
+        if (now := team.config.currency) != self._currency:
+            await self._store.retry_idempotent(currency.keep_books_in, now.code, now.per_usd)
+            self._currency = now
 
     @classmethod
     def load(cls, team: Team) -> None:

@@ -31,6 +31,8 @@ def costs(
         for cap in caps:
             who = cap["agent"] or "the team"
             typer.echo(f"Today {who} has spent {shown(cap['spent'])} of {shown(cap['limit'])}.")
+            if cap["refused"]:
+                typer.echo(f"That cap refuses calls: one needed {shown(cap['refused']['needed'])}.")
     del found["by_request"][_MAX_REQUESTS:]
     counts = ("calls", "input_tokens", "cached_tokens", "output_tokens")
     for by in ("agent", "model", "request", "project", "day"):

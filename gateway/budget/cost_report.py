@@ -23,6 +23,9 @@ _TEAM = Phrase(
 )
 _UNPRICED = Phrase("{count} call(s) have no known price.", "另有 {count} 次调用价格未知。")
 _CAP = Phrase("- Today, {who}: {spent} of {limit}", "- 今日{who}：{spent}，上限 {limit}")
+_REFUSES = Phrase(
+    "; it refuses calls, as one needed {needed}", "；已在拒绝调用，上一次调用需要 {needed}"
+)
 _EVERYONE = Phrase("the team", "团队")
 _BY = {
     "by_agent": Phrase("- By agent: {lines}", "- 按成员：{lines}"),
@@ -51,6 +54,8 @@ def _text(crew: Crew, found: Costs, whole_team: bool) -> str:
         for cap in caps:
             who = config.label_of(cap.agent) or say(_EVERYONE)
             rows.append(say(_CAP, who=who, spent=shown(cap.spent), limit=shown(cap.limit)))
+            if cap.refused:
+                rows[-1] += say(_REFUSES, needed=shown(cap.refused.needed))
     heading = say(_TEAM if whole_team else _HERE, days=_DAYS, total=show(found.total))
     missing = say(_UNPRICED, count=found.unpriced) if found.unpriced else ""
     return "\n\n".join(filter(None, (heading, "\n".join(rows), missing)))

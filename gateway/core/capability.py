@@ -47,6 +47,9 @@ class Capability:
     def kinds(self) -> Mapping[str, "Kind"]:
         return {}
 
+    async def prepare(self, team: "Team") -> None:
+        """Bring what is stored in line with a reading of the team folder, before its `adopt`."""
+
     def adopt(self, team: "Team") -> None:
         """A reading of the team folder is about to take effect, at start or after a reload."""
 

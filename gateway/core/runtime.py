@@ -119,6 +119,8 @@ class Gateway:
     async def adopt(self, team: Team) -> None:
         """From now on, run this reading of the team folder."""
         for each in self.capabilities:
+            await each.prepare(team)
+        for each in self.capabilities:
             each.adopt(team)
         team.crew.toolbox.toolsets = [
             toolset for each in self.capabilities for toolset in each.toolsets(team.crew)

@@ -23,6 +23,7 @@ _BALLAST = 128 * 1024  # more than accepting a message writes
 
 @open_router.get("/healthz")
 async def alive(monitoring: TheMonitoring, response: Response) -> dict[str, bool]:
+    """Whether the process is alive. It needs no token."""
     response.headers[NODE_HEADER] = monitoring.node
     return {"ok": True}
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
-from gateway.observability.holds import Hold, HoldKind, holds, retried_as, retry_of
+from gateway.web.holds import Hold, HoldKind, holds, retried_as, retry_of
 from gateway.web.members import withheld
 from store import history, receipts, tasks, transcript, unsent
 from store.calls import CallRow

@@ -1,15 +1,17 @@
 """`route`."""
 
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from crewgate.errors import InputError
-from gateway.cli.common import Dir, Json, print_json, read_team
+from gateway.cli.common import Dir, Json, plain, print_json, read_team, with_gateway
 
 if TYPE_CHECKING:
+    from gateway.cli.connection import Connection
     from gateway.routing_checks.explain import Probe
 
 commands = typer.Typer()
@@ -31,6 +33,33 @@ def _probes_read() -> Iterator["Probe"]:
                 raise InputError(f"{place}: {fault['msg'].removeprefix('Value error, ')}") from None
 
 
+def _explain_each(
+    directory: Path | None,
+    probes: Iterable["Probe"],
+    bindings_only: bool,
+    show: Callable[[dict[str, Any]], None],
+) -> None:
+    from dataclasses import asdict
+
+    from gateway.routing_checks.explain import ask_bindings
+
+    async def ask(gateway: "Connection") -> None:
+        for probe in probes:
+            show(await gateway.post("/route", **probe.model_dump()))
+
+    if not bindings_only:
+        return with_gateway(directory, ask)
+    team = read_team(directory)  # the files are enough
+    for probe in probes:
+        show(asdict(ask_bindings(team, probe)))
+    return None
+
+
+def _print_line(found: dict[str, Any]) -> None:
+    who = ", ".join(found["agents"]) or "nobody"
+    typer.echo(plain(f"{who} ({found['tier']}): {found['why']}"))
+
+
 @commands.command()
 def route(
     message: Annotated[str, typer.Argument(help="The message's text.")] = "",
@@ -42,7 +71,14 @@ def route(
     guild: str = "",
     team: str = "",
     roles: Annotated[list[str] | None, typer.Option("--role", "--roles", help="As a,b.")] = None,
-    sender: str = "",
+    sender: Annotated[str, typer.Option(help="An id, or a name in `people`.")] = "",
+    mentions_bot: Annotated[
+        bool, typer.Option("--mentions-bot", help="The message mentions this account's bot.")
+    ] = False,
+    bindings_only: Annotated[
+        bool,
+        typer.Option("--bindings-only", help="Take the sender as heard, and the bot as addressed."),
+    ] = False,
     text: Annotated[str, typer.Option(help="The same as MESSAGE.")] = "",
     batch: Annotated[
         bool, typer.Option("--batch", help="Read JSON lines with these keys; print JSON lines.")
@@ -50,26 +86,19 @@ def route(
     directory: Dir = None,
     as_json: Json = False,
 ) -> None:
-    """Explain where a message would go."""
-    from dataclasses import asdict
-
+    """Explain where a message would go. Nothing is kept or sent."""
     from channels import channel_names
     from crewgate.message import LOCAL
     from crewgate.schema import nearest
-    from gateway.routing_checks.explain import Probe, explain
+    from gateway.routing_checks.explain import Probe
 
-    loaded = read_team(directory)
     if batch:
-        for probe in _probes_read():
-            print_json(asdict(explain(loaded, probe)))
-        return None
+        return _explain_each(directory, _probes_read(), bindings_only, print_json)
     if channel != LOCAL and channel not in (known := channel_names()):
         raise InputError(f"--channel: unknown channel. {nearest(channel, known)}")
     roles = [role.strip() for each in roles or () for role in each.split(",")]
     where = {"channel": channel, "account": account, "kind": kind, "peer": peer}
     within = {"parent": parent, "guild": guild, "team": team, "roles": roles}
-    probe = Probe.model_validate(where | within | {"sender": sender, "text": message or text})
-    found = explain(loaded, probe)
-    if as_json:
-        return print_json(asdict(found))
-    return typer.echo(f"{found.agent or 'nobody'} ({found.tier}): {found.why}")
+    said = {"sender": sender, "text": message or text, "mentions_bot": mentions_bot}
+    probe = Probe.model_validate(where | within | said)
+    return _explain_each(directory, [probe], bindings_only, print_json if as_json else _print_line)

@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from pydantic import ConfigDict
 
-from gateway.routing_checks.explain import Explanation, Probe, explain
+from gateway.routing_checks.explain import Explanation, Probe, ask_bindings, explain
 from gateway.web.api import JsonBody
-from gateway.web.dependencies import TheTeam
+from gateway.web.dependencies import TheIntake, TheStore, TheTeam
 
 router = APIRouter(prefix="/api/v1", tags=["channels"])
 
@@ -15,6 +15,14 @@ class RouteProbe(Probe, JsonBody):
 
 
 @router.post("/route")
-async def route(probe: RouteProbe, team: TheTeam) -> Explanation:
-    """Where a message would go, and why. Nothing is sent."""
-    return explain(team, probe)
+async def route(
+    probe: RouteProbe, store: TheStore, team: TheTeam, intake: TheIntake
+) -> Explanation:
+    """Where a message would go, and why. It takes a real message's path; nothing is kept or sent.
+
+    `sender` is an id or a name in `people`. `bindings_only` takes the account as existing, the
+    sender as heard and the message as meant for the bot.
+    """
+    if probe.bindings_only:
+        return ask_bindings(team, probe)
+    return await store.rehearse(explain, team, intake, probe)

@@ -10,7 +10,7 @@ from gateway.routing_checks.routes import RouteProbe, route
 from gateway.teammates import routes as agents
 from gateway.teammates.diagram import team_diagram
 from gateway.web.api import Skip
-from gateway.web.dependencies import TheAdmin, TheStore, TheTeam
+from gateway.web.dependencies import TheAdmin, TheIntake, TheStore, TheTeam
 from gateway.web.rendering import page
 
 router = APIRouter()
@@ -23,17 +23,25 @@ async def team_page(
     request: Request,
     store: TheStore,
     team: TheTeam,
+    intake: TheIntake,
     text: str | None = None,
     channel: str = LOCAL,
     account: str = "",
     kind: ChatKind = "group",
     peer: str = "",
     sender: str = "",
+    mentions_bot: bool = False,
     skip: Skip = 0,
 ) -> Response:
     config = team.config
     probe = RouteProbe(
-        channel=channel, account=account, kind=kind, peer=peer, sender=sender, text=text or ""
+        channel=channel,
+        account=account,
+        kind=kind,
+        peer=peer,
+        sender=sender,
+        text=text or "",
+        mentions_bot=mentions_bot,
     )
     everyone = await agents.statuses(store, team)
     return await page(
@@ -44,7 +52,7 @@ async def team_page(
         picture=team_diagram(config.teammates, config.default_agent.id),
         probe=probe,
         channels=list(dict.fromkeys([LOCAL, *config.channels, *channel_names()])),
-        explanation=None if text is None else await route(probe, team),
+        explanation=None if text is None else await route(probe, store, team, intake),
     )
 
 

@@ -19,7 +19,7 @@ from crewgate.phrases import Language, Phrase
 from gateway.core.accounts import Accounts
 from gateway.core.intake import admission
 from gateway.core.principals import OPERATOR, Principal
-from gateway.team.loading import CurrentTeam
+from gateway.team.loading import CurrentTeam, Team
 from gateway.web import text
 from gateway.web.dependencies import part
 from gateway.web.guard import POLICY
@@ -141,9 +141,9 @@ def render(request: Request, name: str, *, status: int = 200, **values: Any) -> 
     return HTMLResponse(html.encode(errors="replace"), status)
 
 
-def _count_waiting(tx: Tx, who: Principal) -> int:
+def _count_waiting(tx: Tx, team: Team, who: Principal) -> int:
     if who.admin:
-        return history.count_held(tx) + len(admission.pending(tx))
+        return history.count_held(tx) + len(admission.strangers(tx, team))
     paused = (row for row in history.paused(tx, who.sees, 100) if row.waits_for != "provider")
     return len([*open_questions(tx, who.sees, 0, 100), *paused])
 
@@ -151,9 +151,10 @@ def _count_waiting(tx: Tx, who: Principal) -> int:
 async def page(request: Request, name: str, **values: Any) -> HTMLResponse:
     """Rendered on a thread, so that a long page holds up no message."""
     who: Principal = request.state.who
+    team = part(request, CurrentTeam).team
 
     def count(tx: Tx) -> tuple[int, int]:
-        return _count_waiting(tx, who), unsent.count_needing_attention(tx) if who.admin else 0
+        return _count_waiting(tx, team, who), unsent.count_needing_attention(tx) if who.admin else 0
 
     held, undelivered = await part(request, Store).read(count)
     accounts = part(request, Accounts)

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from crewgate.message import Event
 from crewgate.phrases import Phrase, Reason
+from gateway.core.admins import tell_admins
 from gateway.core.intake.arrivals import EventArrival
 from gateway.core.intake.events import route
 from gateway.team.loading import Team
 from orchestration.workflows import triggers
 from orchestration.workflows.state import RunInput
 from routing.bindings import RoutingDecision
-from store import tasks
+from store import clock, tasks
 from store.sql import Tx
 from store.tasks import Payload, Task
 
@@ -22,7 +23,12 @@ _HELD = Phrase(
     "it is held for the faulty workflow {names}", "工作流 {names} 的文件有误，事件已暂存"
 )
 _GIVEN = Phrase("given to {names}", "已交给 {names}")
+_EXPIRED = Phrase(
+    "An event from {account} was dropped: it was held for {days} days for a faulty workflow.",
+    "来自 {account} 的事件已丢弃：工作流文件有误，事件已暂存 {days} 天。",
+)
 
+HELD_DAYS = 7  # a run that began later would act on stale news
 HELD_EVENT = "event"  # the kind of task that holds one
 
 
@@ -54,9 +60,18 @@ def take(tx: Tx, arrival: EventArrival) -> RoutingDecision | None:
     return RoutingDecision((), "workflow", Reason.join(reasons)) if reasons else None
 
 
+def has_expired(tx: Tx, task: Task) -> bool:
+    return clock.age(tx, task.created_at) > HELD_DAYS * 86400
+
+
 def offer_again(tx: Tx, team: Team, task: Task) -> None:
     """If no workflow wants it any more, and none has had it, the bindings take it."""
     held = HeldEventPayload.of(task)
+    if has_expired(tx, task):
+        text = team.crew.say(_EXPIRED, account=f"{held.channel}.{held.account}", days=HELD_DAYS)
+        tasks.end(tx, task, "failed", text)
+        tell_admins(tx, team, text, about="expired events", every=86400)
+        return
     arrival = EventArrival(team, held.channel, held.account, held.event, task.origin, task.request)
     out = _start_runs(tx, arrival, held)
     held.put_in(task)

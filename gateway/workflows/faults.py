@@ -6,6 +6,7 @@ from gateway.core.admins import tell_admins
 from gateway.core.capability import Capability
 from gateway.core.changes import Changes
 from gateway.team.loading import CurrentTeam, Team
+from gateway.workflows.events import has_expired
 from orchestration.workflows.library import fault_of_workflow, read_library
 from orchestration.workflows.triggers import remember_triggers
 from store import kv, tasks
@@ -15,6 +16,7 @@ from store.sql import Tx
 
 log = structlog.get_logger()
 
+EXPIRY_CHECK_SECONDS = 3600.0
 _REPORTED = kv.Namespace("workflow faults", str)
 
 
@@ -34,6 +36,12 @@ def _report(tx: Tx, team: Team) -> None:
         tasks.resume(tx, task)
 
 
+def _wake_expired(tx: Tx) -> None:
+    for task in sorted(tasks.waiting_for(tx, "workflow"), key=lambda task: task.room):
+        if has_expired(tx, task):
+            tasks.resume(tx, task)
+
+
 class WorkflowFaults(Capability):
     def __init__(self, store: Store, current: CurrentTeam, changes: Changes) -> None:
         self._store, self._current, self._changes = store, current, changes
@@ -47,4 +55,6 @@ class WorkflowFaults(Capability):
                     for name, fault in team.crew.part(read_library).faults.items():
                         log.error("a workflow is out", workflow=name, problem=fault)
                     await self._store.retry_idempotent(_report, seen := team)
-                await reloaded.wait()
+                elif team.crew.part(read_library).faults:
+                    await self._store.retry_idempotent(_wake_expired)
+                await reloaded.take_within(EXPIRY_CHECK_SECONDS)

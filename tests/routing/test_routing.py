@@ -10,7 +10,7 @@ from crewgate.errors import InputError
 from crewgate.message import Address, Inbound, Mention, Sender
 from gateway.app import all_commands, load_team
 from gateway.core.chat_commands import parse_command
-from gateway.routing_checks.explain import Probe, explain
+from gateway.routing_checks.explain import Probe, ask_bindings
 from gateway.routing_checks.lint import RoutingLint
 from gateway.team.folder import Folder
 from routing.bindings import Bindings, Place
@@ -178,7 +178,7 @@ def test_a_field_left_empty_does_not_match_everything(site, match):
 )
 def test_tiers(site, probe, agent, tier):
     site.configure(AGENTS, bindings=BINDINGS, people=[{"name": "张三", "telegram": 501}])
-    found = explain(
+    found = ask_bindings(
         load_team(Folder(site.path)), Probe.model_validate({"channel": "telegram"} | probe)
     )
     assert (found.agent, found.tier) == (agent, tier)
@@ -188,9 +188,14 @@ def test_tiers(site, probe, agent, tier):
 async def test_route_explains_a_batch_and_names_a_bad_line(site):
     site.configure(AGENTS, bindings=BINDINGS)
     lines = '\ufeff{"channel": "telegram", "text": "PR", "guild": null}\r\n\n{"chanel": "x"}\n'
-    ran = await site.cli("route", "--batch", stdin=lines)
+    ran = await site.cli("route", "--batch", "--bindings-only", stdin=lines)
     why = "binding 2 (channel: telegram; contains: PR, 代码) matched"
-    assert json.loads(ran.out) == {"agent": "word", "tier": "channel", "why": why}
+    assert json.loads(ran.out) == {
+        "agent": "word",
+        "tier": "channel",
+        "why": why,
+        "agents": ["word"],
+    }
     assert (ran.code, ran.err) == (2, "line 3: chanel: unknown key. Did you mean `channel`?\n")
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import structlog
 
@@ -37,6 +38,11 @@ class Intake:
         """Whether many senders are waiting for their acknowledgements."""
         return self._accepting >= _CROWD or time.monotonic() < self._crowded_until
 
+    def without_commands(self) -> "Intake":
+        """For a rehearsal: commands are recognised but do nothing, since some change files."""
+        idle = {name: replace(each, run=lambda *_: "") for name, each in self.commands.items()}
+        return Intake(self._store, self._current, self._capabilities, idle)
+
     async def accept(self, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
         settings = self._current.team.config.account(channel, account)
         waiting = 0 if settings and settings.exclusive else len(news)  # a poller has no deadline
@@ -52,7 +58,7 @@ class Intake:
         """A message that breaks us is set aside, so that it cannot block those behind it."""
         store = self._store
         try:
-            await store.run(self._accept_all, channel, account, news)
+            await store.run(self.accept_all, channel, account, news)
         except StoreUnavailable:
             raise
         except Exception as error:
@@ -82,7 +88,7 @@ class Intake:
             tx, self._current.team, self._capabilities, self.commands, message, wish
         )
 
-    def _accept_all(self, tx: Tx, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
+    def accept_all(self, tx: Tx, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
         team = self._current.team
         for each in news:
             if isinstance(each, Inbound):

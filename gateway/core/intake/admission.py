@@ -15,16 +15,14 @@ from store.admissions import AdmittedGroup, AdmittedPerson, Pairing, groups, pai
 from store.outbox import Post
 from store.sql import Tx
 
-CODE_SECONDS = 3600
 _REMINDER_SECONDS = 60
 _MAX_PENDING = 200
 _NO_ACCOUNT = ChatAccount(require_mention=False)  # the local channel has no settings
 _ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
 
 _CODE = Phrase(
-    "I don't know you yet. Ask whoever runs this bot to run `crewgate pair approve {code}`. "
-    "The code is good for an hour.",
-    "我还不认识你。请让管理员运行 `crewgate pair approve {code}`。配对码一小时内有效。",
+    "I don't know you yet. Ask whoever runs this bot to run `crewgate pair approve {code}`.",
+    "我还不认识你。请让管理员运行 `crewgate pair approve {code}`。",
 )
 _WELCOME = Phrase("You are in. Please send your message again.", "配对成功，请重新发送你的消息。")
 
@@ -54,10 +52,6 @@ def access_of(tx: Tx, team: Team, message: Inbound, person: Person | None) -> Se
     )
 
 
-def admit_person(tx: Tx, channel: str, sender: str, admin: bool) -> None:
-    people.put(tx, AdmittedPerson(channel, sender, "admin" if admin else "member"))
-
-
 def is_group_admitted(tx: Tx, address: Address) -> bool:
     return any(groups.get(tx, address.channel, chat) for chat in address.chat_ids)
 
@@ -70,6 +64,11 @@ def admitted(tx: Tx) -> dict[str, str]:
     """`channel:id`, and whether it is an admin, a member or a group."""
     roles = {f"{each.channel}:{each.sender}": each.role for each in people.all(tx)}
     return roles | {f"{each.channel}:{each.chat}": "group" for each in groups.all(tx)}
+
+
+def names(tx: Tx) -> dict[str, str]:
+    """Of the admitted people, by `channel:id`."""
+    return {f"{each.channel}:{each.sender}": each.name for each in people.all(tx) if each.name}
 
 
 def revoke(tx: Tx, who: str) -> list[str]:
@@ -85,16 +84,37 @@ def revoke(tx: Tx, who: str) -> list[str]:
 
 
 def pending(tx: Tx) -> list[Pairing]:
-    valid = (p for p in pairings.all(tx) if tx.steady - p.asked_at < CODE_SECONDS)
-    dated = (replace(p, asked_at=p.asked_at + (tx.now - tx.steady)) for p in valid)  # to be shown
+    """A code lasts until it is used or dismissed: it admits nobody without an admin."""
+    to_the_wall_clock = tx.now - tx.steady
+    dated = (replace(p, asked_at=p.asked_at + to_the_wall_clock) for p in pairings.all(tx))
     return sorted(dated, key=lambda p: p.asked_at)
+
+
+def strangers(tx: Tx, team: Team) -> list[Pairing]:
+    """Those with a code, except any whom the team's file has let in since."""
+
+    def is_listed(each: Pairing) -> bool:
+        message = Inbound(
+            Address(each.channel, each.account, each.chat), "", Sender(each.sender), ""
+        )
+        return check_access(
+            message,
+            team.config.traits(each.channel),
+            person=team.config.person(each.channel, message.sender),
+            allow_from=chat_settings(team, message).allowed_senders,
+            groups=(),
+            paired_as=None,
+            group_admitted=False,
+        ).heard
+
+    return [each for each in pending(tx) if not is_listed(each)]
 
 
 def offer_code(tx: Tx, message: Inbound, language: Language) -> None:
     address, sender = message.address, message.sender
     code, asked_at = "".join(secrets.choice(_ALPHABET) for _ in range(8)), tx.steady
     last = pairings.get(tx, address.channel, sender.id)
-    if last and tx.steady - last.asked_at < CODE_SECONDS:
+    if last:
         if tx.steady - last.told_at < _REMINDER_SECONDS and last.account == address.account:
             return
         code, asked_at = last.code, last.asked_at
@@ -113,8 +133,9 @@ def offer_code(tx: Tx, message: Inbound, language: Language) -> None:
 def approve(tx: Tx, code: str, admin: bool, language: Language) -> Pairing:
     pairing = next((each for each in pending(tx) if each.code == code.strip().upper()), None)
     if pairing is None or not pairings.drop(tx, pairing.channel, pairing.sender):
-        raise NotFoundError(f"No pairing code `{code}` is waiting. Codes last an hour.")
-    admit_person(tx, pairing.channel, pairing.sender, admin)
+        raise NotFoundError(f"No pairing code `{code}` is waiting. See `crewgate pair list`.")
+    role = "admin" if admin else "member"
+    people.put(tx, AdmittedPerson(pairing.channel, pairing.sender, role, pairing.name))
     outbox.add(
         tx, Post(Address(pairing.channel, pairing.account, pairing.chat), _WELCOME(language))
     )

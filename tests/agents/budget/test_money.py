@@ -46,7 +46,7 @@ async def test_a_hundred_requests_at_once_use_most_of_a_cap_that_pays_for_ten(
     await crowd(site)
     await until(lambda: len(model.asked) == 5)
     assert (await site.api.get("/costs"))["caps"] == [
-        {"agent": "", "limit": 1, "spent": 0, "reserved": 1}
+        {"agent": "", "limit": 1, "spent": 0, "reserved": 1, "refused": None}
     ]
     released.set()
     assert (await all_ended(site))["total"] == 0.9

@@ -54,6 +54,7 @@ async def test_it_holds_for_requests_at_once(site, model, database_url, monkeypa
     await until(lambda: len(model.asked) == 3)
     released.set()
     [cap] = (await all_ended(site))["token_caps"]
+    assert cap.pop("refused")["needed"] > 40_000
     assert cap == {"agent": "", "limit": 1_000_000, "spent": 960_000, "reserved": 0}
     assert len(model.asked) == 4
 

@@ -78,7 +78,7 @@ async def test_the_first_revision_opens_whole_at_the_latest(site, model, telegra
     for task in before["tasks"]:
         task["payload"] = task.pop("data")
     assert contents(database_url, like=before) == before
-    admitted = {"channel": "telegram", "sender": "501", "role": "admin"}
+    admitted = {"channel": "telegram", "sender": "501", "role": "admin", "name": "Ann"}
     assert contents(database_url)["admitted_people"] == [admitted]
 
     on(site, database_url).configure(channels={"telegram": {"main": telegram.account()}})

@@ -6,7 +6,7 @@ import pytest
 from crewgate.files import YamlFile
 from gateway.app import load_team
 from gateway.importers.importing import import_team
-from gateway.routing_checks.explain import Probe, explain
+from gateway.routing_checks.explain import Probe, ask_bindings
 from gateway.team.folder import Folder
 from gateway.team.loading import Team
 
@@ -25,7 +25,7 @@ class Imported:
         return self.team.config.by_id[name]
 
     def route(self, **message):
-        return explain(self.team, Probe(**message)).agent
+        return ask_bindings(self.team, Probe(**message)).agent
 
     def notes(self, kind, setting=""):
         return " ".join(each["note"] for each in self.report[kind] if setting in each["setting"])

@@ -71,7 +71,7 @@ def test_every_message_goes_to_the_agent_that_openclaw_chose(imported):
         expected = [case["agent"] for case in each["cases"]]
         assert [result.route(**probe) for probe in probes] == expected
     lines = "\n".join(map(json.dumps, probes))
-    routed = output_of(result, "route", "--batch", typed=lines)
+    routed = output_of(result, "route", "--batch", "--bindings-only", typed=lines)
     assert [json.loads(line)["agent"] for line in routed.splitlines()] == expected
 
 

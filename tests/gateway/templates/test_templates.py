@@ -9,7 +9,7 @@ from agents.models.providers import PRESETS
 from agents.persona import persona
 from crewgate.errors import CrewgateError
 from gateway.app import CAPABILITIES, load_team
-from gateway.routing_checks.explain import Probe, explain
+from gateway.routing_checks.explain import Probe, ask_bindings
 from gateway.team.folder import Folder
 from gateway.team.starter import template_names, write_team
 from tests.support.wire import need, until
@@ -94,8 +94,8 @@ def test_secrets_are_ignored_in_a_folder_that_is_a_repository_already(site):
 def test_the_terminal_reaches_the_assistant_whatever_the_words(site):
     write_team(Folder(site.path), "assistants")
     team, text = load_team(Folder(site.path)), "please review the news"
-    assert explain(team, Probe(text=text)).agent == "assistant"
-    assert explain(team, Probe(channel="feishu", text=text)).agent == "reviewer"
+    assert ask_bindings(team, Probe(text=text)).agent == "assistant"
+    assert ask_bindings(team, Probe(channel="feishu", text=text)).agent == "reviewer"
 
 
 def test_without_git_the_development_team_says_so_and_writes_nothing(site, monkeypatch):

@@ -103,3 +103,18 @@ async def test_an_event_waits_for_its_faulty_workflow_and_wakes_no_other_agent(
     (site.path / "workflows/deleted.yaml").unlink()
     await until(lambda: len(model.asked) == 2)
     assert '"n": 3' in model.asked[1].last
+
+
+async def test_an_event_that_is_held_too_long_is_dropped(site, model, set_constant):
+    set_constant("gateway.workflows.faults.EXPIRY_CHECK_SECONDS", 0.05)
+    write_flow(site, FAULTY, trigger={"webhook": "webhook"})
+    await site.configure(channels=HOOK).start()
+    for number in (1, 2):
+        (await send_event(site, json.dumps({"n": number}))).raise_for_status()
+    await site.settled()
+    await site.execute("UPDATE tasks SET created_at = created_at - 8 * 86400 WHERE id = 1")
+    await until(lambda: site.rows("SELECT 1 FROM tasks WHERE state = 'failed'"))
+    fresh, old = (await site.api.get("/requests"))["items"]
+    assert (fresh["waits_for"], old["state"], model.asked) == ("workflow", "failed", [])
+    assert "held for 7 days" in site.rows("SELECT result FROM tasks WHERE id = 1")[0][0]
+    assert (await site.api.post("/route", channel="webhook"))["tier"] == "workflow"
