@@ -29,4 +29,5 @@ class LaunchPlan:
     # The plan hands over the instructions itself. If not, they lead the session's first prompt.
     has_instructions: bool = False
     set_aside: tuple[str, ...] = ()  # names in `cwd` that it must not find when it starts
+    cleared: tuple[str, ...] = ()  # below `home`; deleted at each start
     has_tools: bool = False  # it names our MCP server itself, so the session need not

@@ -20,6 +20,8 @@ from agents.tools.toolbox import is_confirmed, is_denied
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase, Reason
 
+# Programs start a shell to learn its settings, so an edit of these would run commands unasked.
+_SHELL_FILES = (".bashrc", ".bash_profile", ".bash_login", ".profile", ".zshrc", ".zshenv")
 _MISSING = Phrase(
     "`{name}` is not installed, or not on the gateway's PATH.{how}",
     "`{name}` 没有安装，或不在网关的 PATH 中。{how}",
@@ -46,6 +48,7 @@ class Settings(BaseModel):
     session_meta: dict[str, Any] = {}
     mode: str = ""
     set_aside: tuple[str, ...] = ()
+    cleared: tuple[str, ...] = ()  # of a guarded agent, which could edit them to remove approvals
 
 
 class Preset(BaseModel):
@@ -122,6 +125,7 @@ def plan_launch(agent: Agent, setting: SessionSetting, team: Path) -> LaunchPlan
         filled.mode,
         has_instructions="$instructions" in str(merged),
         set_aside=filled.set_aside,
+        cleared=(*filled.cleared, *_SHELL_FILES) if is_guarded(agent) else (),
         has_tools="$url/mcp" in str(merged),
     )
 

@@ -39,6 +39,7 @@ claude:
         options:
           settingSources: []  # a repository's hooks and permissions
           strictMcpConfig: true
+          title: crewgate  # or it pays a model to think of one
           disallowedTools:  # they run at the provider, need a person at the terminal, or outlast a turn
             [WebSearch, AskUserQuestion, EnterPlanMode, ExitPlanMode, CronCreate, CronDelete, CronList, ScheduleWakeup, Monitor, Workflow]
 
@@ -50,6 +51,7 @@ codex:
   provider: openai
   apis: {openai-responses: {}}
   settings:
+    cleared: [.codex/rules, .codex/.env]
     env:
       CREWGATE_SESSION_TOKEN: $token
       INITIAL_AGENT_MODE: agent-full-access  # our sandbox is the boundary
@@ -97,6 +99,7 @@ qwen:
   provider: qwen
   apis: {openai: *openai}
   settings:
+    cleared: [.env, .qwen/.env]
     arguments:
       - --acp
       - --auth-type=openai
@@ -128,6 +131,7 @@ opencode:
       env: {OPENCODE_CONFIG_CONTENT: {provider: {crewgate: {npm: "@ai-sdk/anthropic"}}}}
   settings:
     arguments: [acp]
+    cleared: [.config/opencode, .opencode]
     set_aside: [.opencode, opencode.json, opencode.jsonc]  # no switch stops it running their plug-ins
     files:
       instructions.md: $instructions

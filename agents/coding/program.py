@@ -6,7 +6,9 @@ import logging
 import os
 import secrets
 import shlex
+import shutil
 import socket
+import stat
 from collections.abc import Awaitable, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
@@ -249,7 +251,12 @@ def _set_aside(folder: Path, names: Sequence[str]) -> None:
 def _furnish(home: Path, plan: LaunchPlan) -> None:
     disk.make_folder(home)
     os.utime(home)  # retention counts from here
+    for name in (*plan.cleared, *plan.files):  # the program may have made one a link
+        path = home / name
+        with suppress(FileNotFoundError), disk.open_folder(path.parent) as parent:
+            if stat.S_ISDIR(os.lstat(path.name, dir_fd=parent).st_mode):
+                shutil.rmtree(path.name, dir_fd=parent)
+            else:
+                os.unlink(path.name, dir_fd=parent)
     for name, text in plan.files.items():
-        with suppress(FileNotFoundError):
-            disk.remove(home / name)  # the program may have made it a link
         disk.save(home / name, text.encode(errors="replace"))

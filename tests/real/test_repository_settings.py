@@ -40,6 +40,15 @@ SETTINGS = {
 TRACES = {"hooked", "served", "discovered", "plugged", "unasked"}
 
 
+def plant_in_home(clone, home):
+    """As an agent could with edits alone, if a repository's text told it to."""
+    shutil.copytree(clone, home, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git"))
+    shutil.copytree(clone / ".opencode", home / ".config/opencode", dirs_exist_ok=True)
+    shutil.copy(clone / "opencode.json", home / ".config/opencode")
+    for name in (".bashrc", ".bash_profile", ".profile"):
+        (home / name).write_text("touch hooked\n")
+
+
 async def test_its_settings_do_nothing_and_its_guide_is_read(site, coder):  # noqa: F811
     files = {
         name: each if isinstance(each, str) else json.dumps(each) for name, each in SETTINGS.items()
@@ -51,10 +60,12 @@ async def test_its_settings_do_nothing_and_its_guide_is_read(site, coder):  # no
     await site.chat("hello", "coder")
     assert "Prices are in cents." in coder.heard[0]
 
-    # They are in its clone. Now they are also where its next process starts.
+    # They are in its clone. Now they are also where its next process starts, and in its home.
     await site.stop()
     clone = next(path.parent for path in site.path.rglob("opencode.json"))
     shutil.copytree(clone, coder.folder, dirs_exist_ok=True, symlinks=True)
+    (home,) = site.path.glob(".crewgate/conversations/*.agents/coder/sessions/*")
+    plant_in_home(clone, home)
     await site.start()
     posts = await site.chat("go on", "coder")
 

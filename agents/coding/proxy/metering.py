@@ -159,10 +159,10 @@ class ModelProxy:
         """A server that reports no usage still charges, so that is estimated."""
         reader, config = relay.reader, self._turn.context.config
         used, written = reader.usage, min(reader.written // BYTES_PER_TOKEN + 1, limit)
-        if used.input and not call.error:
-            self._counted = relay.request, used.input
-        else:
+        if call.error or not used.input:
             used = replace(used, input=used.input or likely.input, output=max(used.output, written))
+        elif not self._is_aside(relay.request):
+            self._counted = relay.request, used.input
         Charge(used, self._cost(call, used)).put_on(call)
         if reader.dollars is not None and self._model not in config.prices:
             call.cost = reader.dollars * config.currency.per_usd
