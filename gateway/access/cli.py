@@ -22,7 +22,9 @@ def list_(directory: Dir = None, as_json: Json = False) -> None:
     rows = [
         (f"{p['channel']}:{p['sender']}", "waiting", p["code"], p["name"]) for p in found["pending"]
     ]
-    rows += [(who, role, "", "") for who, role in found["admitted"].items()]
+    rows += [
+        (who, role, "", found["names"].get(who, "")) for who, role in found["admitted"].items()
+    ]
     if not rows:
         return typer.echo("Nobody is waiting, and nobody has been paired.")
     return print_table(("WHO", "STATE", "CODE", "NAME"), rows)

@@ -1,7 +1,7 @@
 """Admit people, and take admission away."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from gateway.core.credentials import end_those_of_removed
 from gateway.core.intake import admission
@@ -16,7 +16,8 @@ router = APIRouter(prefix="/api/v1/pairing", tags=["pairing"])
 
 class Admissions(BaseModel):
     pending: list[Pairing]
-    admitted: dict[str, str]
+    admitted: dict[str, str] = Field(description="By `channel:id`: admin, member or group.")
+    names: dict[str, str] = Field(default={}, description="Of the admitted people, likewise.")
 
 
 class Approval(Body):
@@ -29,10 +30,14 @@ class Revocation(Body):
 
 
 @router.get("")
-async def admissions(who: TheAdmin, store: TheStore) -> Admissions:
+async def admissions(who: TheAdmin, store: TheStore, team: TheTeam) -> Admissions:
     """Who is waiting with a code, and who has been admitted."""
     return await store.run(
-        lambda tx: Admissions(pending=admission.pending(tx), admitted=admission.admitted(tx))
+        lambda tx: Admissions(
+            pending=admission.strangers(tx, team),
+            admitted=admission.admitted(tx),
+            names=admission.names(tx),
+        )
     )
 
 

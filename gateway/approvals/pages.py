@@ -17,14 +17,14 @@ _ON_A_PAGE = 24
 
 @router.get("/waiting")
 async def waiting_page(
-    request: Request, who: TheMember, store: TheStore, after: Before = 0
+    request: Request, who: TheMember, store: TheStore, team: TheTeam, after: Before = 0
 ) -> Response:
     return await page(
         request,
         "approvals/waiting",
         questions=await questions.waiting(who, store, after, _ON_A_PAGE),
         paused=await requests.list_paused(who, store),
-        admissions=await pairing.admissions(who, store)
+        admissions=await pairing.admissions(who, store, team)
         if isinstance(who, Admin)
         else pairing.Admissions(pending=[], admitted={}),
     )

@@ -27,6 +27,6 @@ async def channels_page(
         reload_error=current.reload_error,
         metered=await store.read(platform_calls.this_month),
         accounts=await channels.account_health(accounts),
-        admissions=await pairing.admissions(who, store),
+        admissions=await pairing.admissions(who, store, current.team),
         undelivered=await channels.list_undelivered(store, before),
     )
