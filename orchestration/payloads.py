@@ -57,6 +57,8 @@ class JobPayload(Payload):
     own: bool = False  # an agent wrote the command, so it runs with only that agent's rights
     started: bool = False  # from just before a `run` starts until its end is stored
     output: str | None = None  # none if it has not run
+    exit_code: int | None = None  # likewise
+    failed_check: str = ""  # the repository's check, if it was that which failed
     runner: str = ""  # whose sandbox a `run` uses, instead of its agent's
     repo: str = ""  # it runs in a fresh clone of this
     merged: tuple[str, ...] = ()  # at the last of these commits, or else at the base's tip

@@ -2,11 +2,26 @@
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
-from gateway.web.diagrams import Arrow, Diagram, Point
+Point = tuple[float, float]
 
 MAX_PICTURED = 24
 _CLEARANCE = 31  # between an agent's centre and an arrow's end
+
+
+@dataclass(frozen=True, slots=True)
+class Arrow:
+    path: str
+    both_ways: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Diagram:
+    width: float
+    height: float
+    places: dict[str, Point]
+    arrows: list[Arrow]
 
 
 def team_diagram(teammates: Mapping[str, Collection[str]], first: str) -> Diagram:

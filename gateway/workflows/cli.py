@@ -59,7 +59,7 @@ def _print_run(run: Run, as_json: bool) -> None:
         (
             step["id"],
             ", ".join(step["agents"]) or f"({step['kind']})",
-            step["status"],
+            step["ending"] or step["status"],
             ", ".join(step["blocked_by"]),
             one_line(step["error"] or step["output"]),
         )

@@ -1,5 +1,6 @@
 """What the commands about runs share: finding one, following it, and printing its outcome."""
 
+import shlex
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -46,8 +47,12 @@ def how_to_go_on(run: Run) -> str:
             "or start its agent if that is stopped."
         )
     question = run["questions"][0]
-    ways = ("approve {}", "reject {}") if question["choices"] else ("answer {} TEXT",)
-    how = " or ".join(f"`crewgate {way.format(question['id'])}`" for way in ways)
+    number, choices = question["id"], question["choices"]
+    if "APPROVED" in choices:
+        ways = [f"approve {number}", f"reject {number}"]
+    else:
+        ways = [f"answer {number} {shlex.quote(each)}" for each in choices or ["TEXT"]]
+    how = " or ".join(f"`crewgate {way}`" for way in ways)
     more = {
         "revise {}": "REVISE" in question["choices"],
         "ask {} TEXT": question["choices"],

@@ -4,26 +4,29 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from crewgate.errors import NotFoundError
-from gateway.core.principals import Admin
+from gateway.core.principals import Admin, Principal
+from gateway.team.loading import Team
 from gateway.web.api import Before
-from gateway.web.dependencies import TheChanges, TheMember, TheStore, TheTeam
+from gateway.web.dependencies import TheAdmin, TheChanges, TheMember, TheStore, TheTeam
+from gateway.web.holds import holds
 from gateway.web.rendering import page
 from gateway.workflows import routes as workflows
-from gateway.workflows.diagram import workflow_diagram
+from orchestration.workflows.views import RunView
 from store import history, runs
+from store.engine import Store
 
 router = APIRouter()
 
-_MAX_PICTURED = 80  # steps; a larger run is only listed
 _ON_A_PAGE = 24
 
 
 @router.get("/projects")
 async def projects_page(
-    request: Request, who: TheMember, store: TheStore, before: Before = 0
+    request: Request, who: TheMember, store: TheStore, team: TheTeam, before: Before = 0
 ) -> Response:
     found = await workflows.list_projects(who, store, before, _ON_A_PAGE)
-    return await page(request, "workflows/projects", found=found)
+    faults = await _file_faults(who, store, team)
+    return await page(request, "workflows/projects", found=found, file_faults=faults)
 
 
 @router.get("/runs")
@@ -46,20 +49,46 @@ async def runs_page(
 
 @router.get("/runs/{key}")
 async def run_page(
-    key: str, request: Request, who: TheMember, store: TheStore, changes: TheChanges
+    key: str, request: Request, who: TheMember, store: TheStore, team: TheTeam, changes: TheChanges
 ) -> Response:
     run = await workflows.show_run(key, who, store, changes)
-    edges = [(edge.source, edge.target, edge.label, edge.loop) for edge in run.edges]
-    pictured = run.kind == runs.WORKFLOW and len(run.steps) <= _MAX_PICTURED
-    picture = workflow_diagram([step.id for step in run.steps], edges) if pictured else None
-    return await page(request, "workflows/run", run=run, picture=picture)
+    return await _run_page(request, who, store, team, run)
 
 
 @router.get("/projects/{name}")
-async def project_page(name: str, request: Request, who: TheMember, store: TheStore) -> Response:
-    return await page(
-        request, "workflows/run", run=await workflows.show_project(name, who, store), picture=None
+async def project_page(
+    name: str, request: Request, who: TheMember, store: TheStore, team: TheTeam
+) -> Response:
+    return await _run_page(
+        request, who, store, team, await workflows.show_project(name, who, store)
     )
+
+
+@router.get("/runs/{key}/steps/{step}")
+async def step_page(
+    key: str,
+    step: str,
+    request: Request,
+    who: TheAdmin,
+    store: TheStore,
+    skip: workflows.Skip = 0,
+) -> Response:
+    whole = await workflows.show_step(key, step, who, store, skip)
+    run = await store.read(workflows.summary, who, key)
+    return await page(request, "workflows/step", run=run, step=whole, skip=skip)
+
+
+async def _run_page(
+    request: Request, who: Principal, store: Store, team: Team, run: RunView
+) -> Response:
+    faults = await _file_faults(who, store, team) if run.kind == runs.PROJECT else []
+    own = [each for each in faults if each.project == run.name]
+    held, _ = await store.read(lambda tx: holds(tx, history.outline(tx, run.request), who.sees))
+    return await page(request, "workflows/run", run=run, file_faults=own, holds=held)
+
+
+async def _file_faults(who: Principal, store: Store, team: Team) -> list[workflows.FileFault]:
+    return await workflows.project_faults(who, store, team) if isinstance(who, Admin) else []
 
 
 @router.get("/run-of")

@@ -3,12 +3,14 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, JsonValue
 
-from crewgate.errors import ForbiddenError, NotFoundError
+from crewgate.errors import ForbiddenError, InputError, NotFoundError
+from crewgate.json_reader import read_json
 from gateway.core.principals import OPERATOR, Principal
 from gateway.web.api import Before, Body, Limit, Page
 from gateway.web.dependencies import (
@@ -23,11 +25,15 @@ from gateway.web.dependencies import (
 )
 from gateway.web.idempotency import Once
 from gateway.web.members import require_control, withheld
+from gateway.workflows.status_files import file_faults
 from orchestration.crew import Crew
 from orchestration.cron import next_tick
 from orchestration.workflows import boards, engine, triggers, views
+from orchestration.workflows.definition import Workflow
 from orchestration.workflows.library import read_library
+from orchestration.workflows.references import MAX_ITEMS, paths_in
 from orchestration.workflows.state import Cause, Run, RunInput
+from orchestration.workflows.step_views import StepView
 from orchestration.workflows.views import RunSummary, RunView
 from store import runs
 from store.engine import Store
@@ -38,6 +44,8 @@ router = APIRouter(prefix="/api/v1", tags=["workflows"])
 
 _BETWEEN_LOOKS = 0.05  # so that following a quick run does not slow it
 
+Skip = Annotated[int, Query(ge=0, le=MAX_ITEMS)]
+
 
 class WorkflowInfo(BaseModel):
     name: str
@@ -46,12 +54,30 @@ class WorkflowInfo(BaseModel):
     trigger: str = ""
     steps: int = 0
     next_run: float | None = None
+    takes_payload: bool = Field(default=False, description="Whether a run has use for a `trigger`.")
     error: str | None = Field(default=None, description="The fault for which it is out, if any.")
+
+
+class FileFault(BaseModel):
+    project: str
+    error: str
 
 
 class Start(Body):
     input: str = Field("", max_length=1_000_000)
     trigger: JsonValue = Field(None, description="Stands in for a webhook's payload.")
+    trigger_json: str = Field("", max_length=1_000_000, description="Or that payload as JSON text.")
+
+    def payload(self) -> JsonValue:
+        if not self.trigger_json.strip():
+            return self.trigger
+        if self.trigger is not None:
+            raise InputError("Give `trigger` or `trigger_json`, not both.")
+        try:
+            parsed: JsonValue = read_json(self.trigger_json)
+        except ValueError as error:
+            raise InputError(f"`trigger_json` is not valid JSON: {error}") from None
+        return parsed
 
 
 class Retry(Body):
@@ -61,6 +87,7 @@ class Retry(Body):
 
 @router.get("/workflows")
 async def definitions(who: TheAdmin, team: TheTeam) -> list[WorkflowInfo]:
+    """The workflows, with those that a fault in their file has put out."""
     crew, now = team.crew, time.time()
     found = crew.part(read_library)
     out = [WorkflowInfo(name=name, title=name, error=why) for name, why in found.faults.items()]
@@ -71,6 +98,7 @@ async def definitions(who: TheAdmin, team: TheTeam) -> list[WorkflowInfo]:
             description=graph.workflow.description,
             trigger=triggers.describe(trigger := graph.workflow.trigger),
             steps=len(graph.steps),
+            takes_payload=_takes_payload(graph.workflow),
             next_run=next_tick(trigger.cron, crew.config.timezone, now) if trigger.cron else None,
         )
         for name, graph in found.graphs.items()
@@ -88,8 +116,9 @@ async def start(
     once: Once,
     body: Start | None = None,
 ) -> RunView:
+    """Starts a run, and answers at once. Follow it with `GET /runs/{key}?wait=`."""
     body = body or Start()
-    given = RunInput(body.input, body.trigger, started_by="operator")
+    given = RunInput(body.input, body.payload(), started_by="operator")
     key = await once.run(lambda tx: triggers.start_workflow(tx, team.crew, name, given).key)
     return await _carry_on(who, store, attend, key)
 
@@ -102,6 +131,7 @@ async def list_runs(
     before: Before = 0,
     limit: Limit = 50,
 ) -> Page[RunSummary]:
+    """The runs of all workflows, or of one."""
     return await store.read(_page, who, runs.WORKFLOW, workflow, before, limit)
 
 
@@ -118,12 +148,12 @@ async def show_run(
 
     Without `since` it waits until the run ends or needs a person.
     """
-    found = await store.read(_summary, who, key)
+    found = await store.read(summary, who, key)
     with changes.watch(REQUEST_CHANGED, found.request) as changed, suppress(TimeoutError):
         async with asyncio.timeout(wait):
             while not changes.closing:
                 changed.clear()
-                found = await store.read(_summary, who, key)
+                found = await store.read(summary, who, key)
                 if found.state != "working" or since not in (None, found.updated_at):
                     break
                 await changed.wait()
@@ -131,8 +161,17 @@ async def show_run(
     return await store.read(_view, who, key)
 
 
+@router.get("/runs/{key}/steps/{step}")
+async def show_step(
+    key: str, step: str, who: TheAdmin, store: TheStore, skip: Skip = 0
+) -> StepView:
+    """One step with each of its `parts` in full, 50 at a time."""
+    return await store.read(lambda tx: views.whole_step(tx, _seen(tx, who, key), step, skip))
+
+
 @router.post("/runs/{key}/cancel")
 async def cancel(key: str, who: TheMember, store: TheStore, team: TheTeam, once: Once) -> RunView:
+    """Stops a run or a project. One that has ended gives 409."""
     await once.run(lambda tx: engine.cancel(tx, _controlled(tx, team.crew, who, key)))
     return await store.read(_view, who, key)
 
@@ -147,6 +186,7 @@ async def retry(
     once: Once,
     body: Retry | None = None,
 ) -> RunView:
+    """Goes on with what failed, was stopped or is paused, or does one step again."""
     crew, body = team.crew, body or Retry()
     cause = Cause("" if who.id == OPERATOR.id else who.name, body.reason)
     if body.step and not who.admin:  # as `/workflow retry` takes none
@@ -161,11 +201,21 @@ async def retry(
 async def list_projects(
     who: TheMember, store: TheStore, before: Before = 0, limit: Limit = 50
 ) -> Page[RunSummary]:
+    """The project boards, each with its progress."""
     return await store.read(_page, who, runs.PROJECT, None, before, limit)
+
+
+@router.get("/project-faults")
+async def project_faults(who: TheAdmin, store: TheStore, team: TheTeam) -> list[FileFault]:
+    """Each STATUS.yaml that is not taken up, and why."""
+    found = await store.read(file_faults, team.crew.folder)
+    return [FileFault(project=name, error=error) for name, error in found.items()]
 
 
 @router.get("/projects/{name}")
 async def show_project(name: str, who: TheMember, store: TheStore) -> RunView:
+    """A board, by its name. Its stages are the steps of a run."""
+
     def read(tx: Tx) -> RunView:
         if not runs.is_seen(tx, runs.newest(tx, runs.PROJECT, name), who.sees):
             raise NotFoundError(f"There is no project `{name}`.")
@@ -177,6 +227,12 @@ async def show_project(name: str, who: TheMember, store: TheStore) -> RunView:
 def attend_run(attend: Attend, run: Run) -> None:
     """Without a server, a command carries on this run and no other."""
     attend(run.task.room, request=run.task.request, sending=True)
+
+
+def _takes_payload(workflow: Workflow) -> bool:
+    templates = [each for step in workflow.steps for _, each in step.templates()]
+    is_used = any(path[0] == "trigger" for path in paths_in(templates))
+    return is_used or bool(workflow.trigger.webhook)
 
 
 async def _carry_on(who: Principal, store: Store, attend: Attend, key: str) -> RunView:
@@ -200,16 +256,20 @@ def _view(tx: Tx, who: Principal, key: str) -> RunView:
     whole = views.view(tx, _seen(tx, who, key))
     if who.admin:
         return whole
-    shape = ("id", "kind", "agents", "status", "blocked_by", "verdict", "tasks")
+    shape = ("id", "kind", "agents", "status", "ending", "blocked_by", "verdict", "tasks")
     return withheld(
         whole,
         *("id", "kind", "name", "title", "request", "state", "started_by", "edges"),
-        steps=[withheld(step, *shape) for step in whole.steps],
+        trigger=None,
+        steps=[
+            withheld(step, *shape, sent_back=step.sent_back and replace(step.sent_back, reasons=""))
+            for step in whole.steps
+        ],
         questions=[each for each in whole.questions if each.room in who.sees],
     )
 
 
-def _summary(tx: Tx, who: Principal, key: str) -> RunSummary:
+def summary(tx: Tx, who: Principal, key: str) -> RunSummary:
     return views.summary(tx, _seen(tx, who, key))
 
 

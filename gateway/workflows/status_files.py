@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import hashlib
 import shutil
 import time
 from contextlib import suppress
@@ -40,7 +39,7 @@ REVISIONS_KEPT = 50
 _TEXTS = kv.Namespace("board file", str)  # within a project: its file's recent texts, by revision
 _LAST = kv.Namespace("board file last", int)  # by project: the latest revision
 _WRITTEN = kv.Namespace("board file written", int)  # the latest that reached the disk
-_REPORTED = kv.Namespace("board file reported", str)  # a digest of the fault that people know of
+_REPORTED = kv.Namespace("board file reported", str)  # the fault that people know of
 _BROKEN = Phrase(
     "A project's file was not taken up, and is left as it is until it is mended: {fault}",
     "项目文件有误，未被采用，修正前将保持原样：{fault}",
@@ -133,6 +132,12 @@ class StatusFileSync:
         base = await store.retry_idempotent(_base_of, path.parent.name, after.revision)
         before = await asyncio.to_thread(status_file.parse, path, base) if base else None
         await store.retry_idempotent(_apply, team, path, text, before, after)
+
+
+def file_faults(tx: Tx, folder: Path) -> dict[str, str]:
+    """By project, why its file is not taken up. A file that was deleted has no fault."""
+    reported = sorted(_REPORTED.all(tx).items())
+    return {name: fault for name, fault in reported if _stamp(status_file.path_of(folder, name))[0]}
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -235,12 +240,12 @@ def _mark_written(tx: Tx, name: str) -> None:
 
 
 def _report(tx: Tx, team: Team, name: str, fault: str) -> None:
-    digest, key = hashlib.sha256(fault.encode()).hexdigest(), runs.newest(tx, runs.PROJECT, name)
+    key = runs.newest(tx, runs.PROJECT, name)
     tx.lock(f"project:{name}")
     notices = Notices(tx, team.crew, Run.held(tx, key)) if key else None
     if notices:
         notices.show_card()
-    if not _REPORTED.change(tx, name, digest):
+    if not _REPORTED.change(tx, name, fault):
         return
     log.warning("a project's file was not taken up", fault=fault)
     text = team.crew.say(_BROKEN, fault=fault)

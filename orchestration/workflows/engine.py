@@ -7,14 +7,24 @@ from crewgate.errors import CrewgateError, NotFoundError, TaskFailed
 from crewgate.phrases import Phrase, Reason
 from crewgate.schema import nearest
 from orchestration.crew import Crew
+from orchestration.payloads import JobPayload
 from orchestration.verdicts import REJECTED, first_line
 from orchestration.workflows import changes
 from orchestration.workflows.definition import COMPLETE, Step
 from orchestration.workflows.graph import Graph, reach
+from orchestration.workflows.jobs import CHECK, COMMAND
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.outputs import Outputs
 from orchestration.workflows.references import as_text
-from orchestration.workflows.state import GIVEN, Cause, Run, RunInput, StepProgress, Waiver
+from orchestration.workflows.state import (
+    GIVEN,
+    Cause,
+    Run,
+    RunInput,
+    SendBack,
+    StepProgress,
+    Waiver,
+)
 from orchestration.workflows.steps import REFUSED, StepRunner
 from orchestration.workflows.views import open_below
 from store import allowances, runs, tasks
@@ -96,6 +106,14 @@ def cancel(tx: Tx, key: str) -> None:
     tasks.stop(tx, run.task)
 
 
+def _note_how_it_ended(progress: StepProgress, child: Task) -> None:
+    if child.kind in (CHECK, COMMAND):
+        has_failed = child.state == "failed" and JobPayload.of(child).output is not None
+        progress.failed_job = child.id if has_failed else None
+    if child.state != "done" and not progress.error:
+        progress.ending = "stopped" if child.state == "stopped" else ""
+
+
 class Engine:
     def __init__(self, tx: Tx, crew: Crew, run: Run) -> None:
         self._tx, self._crew, self.run = tx, crew, run
@@ -144,7 +162,7 @@ class Engine:
             self._mark_started(progress)
             self._move(step, StepRunner.resume)
         elif progress.status != "pending":
-            self._rewind(name, f"{cause.by} reset `{name}`", why)
+            self._rewind(name, f"{cause.by} reset `{name}`", why, SendBack("", name, cause.reason))
             progress.called_by, progress.again = "", f"[{cause.by} reset this: do it again]\n{why}"
 
     def outdate(self, name: str) -> None:
@@ -185,7 +203,7 @@ class Engine:
             reason = Reason(f"marked as failed by {who}", f"被 {who} 标记为失败")
             self._notices.failed(self.run.graph.steps[name], reason)
         progress.status, progress.phase, progress.error = "failed", "work", self._crew.say(reason)
-        progress.waived, progress.failed_at = None, self._tx.now
+        progress.waived, progress.failed_at, progress.ending = None, self._tx.now, ""
 
     def stop_step(self, name: str) -> None:
         progress = self.run.steps[name]
@@ -203,6 +221,7 @@ class Engine:
             for part, task in progress.open.items():
                 if task == child.id and progress.status == "in_progress" and not self._ending:
                     step = self.run.graph.steps[name]
+                    _note_how_it_ended(progress, child)
                     return self._move(step, lambda it: it.on_part_ended(part, child))  # noqa: B023
         return None
 
@@ -227,7 +246,7 @@ class Engine:
     def _complete_as_waived(self, step: Step) -> None:
         progress = self.run.steps[step.id]
         progress.error, progress.waived, progress.command = "", None, None
-        progress.nothing_to_do = False
+        progress.nothing_to_do, progress.failed_job = False, None
         self._complete(step, self.run.graph.passing_verdict(step))
 
     def _branches_into(self, step: Step) -> list[str]:
@@ -242,6 +261,7 @@ class Engine:
     def _mark_started(self, progress: StepProgress) -> None:
         progress.status, progress.called_by, progress.error = "in_progress", None, ""
         progress.since, progress.reported, progress.failed_at = self._tx.steady, False, 0
+        progress.ending = ""
 
     def _move(self, step: Step, move: Move) -> None:
         try:
@@ -259,12 +279,13 @@ class Engine:
         graph, progress = self.run.graph, self.run.steps[step.id]
         branches = graph.branches[step.id]
         progress.status, progress.verdict, progress.note = "completed", verdict, ""
-        progress.again, progress.outdated = "", []
+        progress.again, progress.outdated, progress.sent_back = "", [], None
         progress.has_worked |= bool(progress.parts) and not progress.nothing_to_do
         if verdict == REFUSED or (verdict == REJECTED and verdict not in branches):
             by_person = progress.phase in ("approve", "decide") or not step.agent
             reasons = progress.text if by_person else self._outputs.excerpt(step.id, 300)
             progress.status, progress.error, progress.verdict = "failed", reasons, ""
+            progress.ending = "rejected"
             self._ending = "stopped", f"{step.id}: {reasons}"
             return self._notices.alert(self._crew.say(_ENDED, title=self.run.title, step=step.id))
         target = graph.target(step, verdict)
@@ -289,19 +310,24 @@ class Engine:
         if progress.phase in ("approve", "decide"):  # a person had the last word
             replies = [progress.text]
             reasons = progress.text if reviewer.approve else f"{reasons}\n\n{progress.text}"
-        self._rewind(target, f"`{reviewer.id}` sent `{target}` back", reasons[:_LONGEST_REASON])
+        because, sent_back = (
+            f"`{reviewer.id}` sent `{target}` back",
+            SendBack(reviewer.id, target, reasons),
+        )
+        self._rewind(target, because, reasons[:_LONGEST_REASON], sent_back)
         back.again = progress.again = ""
         back.called_by, back.note = reviewer.id, f"[Sent back by {reviewer.id}]\n{reasons}"
         names = self._crew.router.names
         back.only = [each.id for text in replies for each in names.mentioned_in(first_line(text))]
 
-    def _rewind(self, name: str, because: str, reasons: str) -> None:
+    def _rewind(self, name: str, because: str, reasons: str, sent_back: SendBack) -> None:
         """Reset the step and all that follow it, since their work is out of date."""
         for each in reach(self.run.graph.forward, [name]):
             self.stop_step(each)
             progress = self.run.steps[each]
             if progress.round:
                 progress.again = f"[To be done again, because {because}]\n{reasons}"
+                progress.sent_back = sent_back if each == name else replace(sent_back, reasons="")
             progress.status, progress.called_by, progress.error = "pending", None, ""
             progress.since = 0
 

@@ -55,6 +55,17 @@ class Graph:
     def passes(self, step: Step, verdict: str) -> bool:
         return verdict not in NEGATIVE and (step.id, verdict) not in self.loops
 
+    def needs_a_choice(self, step: Step) -> bool:
+        """Whether every way on has a name, so that a plain approval would pick one unasked."""
+        named = [to for verdict, to in step.verdicts.items() if verdict not in NEGATIVE]
+        if len(named) < 2 or APPROVED in step.verdicts:
+            return False
+        if following := self.default_target(step):
+            return following in named
+        blocked = {each.id for each in self.steps.values() if step.id in (each.blocked_by or ())}
+        leads_on = any(to == COMPLETE or self.index[to] > self.index[step.id] for to in named)
+        return leads_on and blocked <= set(named)
+
     def goes_on_past_end(self, step: Step, verdict: str) -> bool:
         """Whether steps wait for this one although it can pass only by ending the run."""
         passing = [each for each in self.branches[step.id] or [""] if self.passes(step, each)]
@@ -111,7 +122,10 @@ class Graph:
             before = self.steps[author] if author else self._previous.get(step.id)
             if before and before.agent and step.blocked_by != ():
                 branches[REVISE] = before.id
-        if branches and (branches.keys() <= set(NEGATIVE) or step.kind in ("check", "approval")):
+        is_gate = step.kind == "check" or (
+            step.kind == "approval" and not self.needs_a_choice(step)
+        )
+        if branches and (branches.keys() <= set(NEGATIVE) or is_gate):
             return {APPROVED: self.default_target(step)} | branches
         return branches
 

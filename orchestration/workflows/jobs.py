@@ -62,9 +62,11 @@ async def _execute(crew: Crew, task: Task, store: Store) -> None:
             replace(job, branches=lacking).put_in(task)
             state = "done"
         else:
-            ran = await _run(crew, task, store)
+            command, ran = await _run(crew, task, store)
             runner = crew.config.runners.get(job.runner)
-            replace(job, output=runner.masked(ran.output) if runner else ran.output).put_in(task)
+            output = runner.masked(ran.output) if runner else ran.output
+            failed_check = command if ran.code and command != task.input else ""
+            replace(job, output=output, exit_code=ran.code, failed_check=failed_check).put_in(task)
             state, result = "failed" if ran.code else "done", crew.say(_EXITED, code=ran.code)
     except Conflicting as error:
         replace(job, conflict=error.conflict).put_in(task)
@@ -74,17 +76,18 @@ async def _execute(crew: Crew, task: Task, store: Store) -> None:
     await store.retry_idempotent(_finish, task, state, result)
 
 
-async def _run(crew: Crew, task: Task, store: Store) -> CommandResult:
+async def _run(crew: Crew, task: Task, store: Store) -> tuple[str, CommandResult]:
+    """The last command that ran, and its result."""
     job = JobPayload.of(task)
     async with job_sandbox(crew, task, store) as run:
         if task.kind == COMMAND:  # as late as can be: a crash while the clone is made costs nothing
             await store.retry_idempotent(_mark_started, task)
-            return await run(task.input)
-        ran = CommandResult(0, "")
+            return task.input, await run(task.input)
+        command, ran = "", CommandResult(0, "")
         for command in checks_of(crew.config, job.repo, task.input):
             if (ran := await run(command)).code:
                 break
-        return ran
+        return command, ran
 
 
 def _mark_started(tx: Tx, task: Task) -> None:

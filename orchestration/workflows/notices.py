@@ -7,7 +7,7 @@ from orchestration.crew import Crew
 from orchestration.workflows.definition import Step
 from orchestration.workflows.outputs import why_nothing_to_do
 from orchestration.workflows.state import Run
-from orchestration.workflows.views import statuses
+from orchestration.workflows.views import progress_of, statuses
 from store import kv, outbox, runs, tasks
 from store.outbox import Post
 from store.sql import Tx
@@ -135,7 +135,8 @@ class Notices:
             for name, step in run.graph.steps.items()
             if name not in hidden
         ]
-        head = self._crew.say(_CARD, title=run.title, done=len(done), total=len(status))
+        count, total = progress_of(run)
+        head = self._crew.say(_CARD, title=run.title, done=count, total=total)
         text = "\n".join([head, "", *lines[:_MAX_ON_CARD]])
         if _CARDS.change(self._tx, run.key, text):
             self.post(Post(run.task.origin.address, text, slot=f"board:{run.key}"))

@@ -46,24 +46,28 @@ class Outputs:
         return self._result(self._run.steps[name].parts[part])
 
     def of(self, name: str) -> Any:
-        step, progress = self._run.graph.steps[name], self._run.steps[name]
-        results = {part: self.of_part(name, part) for part in progress.parts}
+        return self._of_parts(name, self._run.steps[name].parts)
+
+    def _of_parts(self, name: str, parts: Iterable[str]) -> Any:
+        step = self._run.graph.steps[name]
+        results = {part: self.of_part(name, part) for part in parts}
         if step.for_each is not None:
-            return ByItem(results[part] for part in sorted(results, key=int))
+            count = max(map(int, results), default=-1) + 1
+            return ByItem(results.get(str(index)) for index in range(count))
         if len(step.agent) > 1:
             return ByAgent({agent: results[agent] for agent in step.agent if agent in results})
-        return next(iter(results.values()), progress.text)
+        return next(iter(results.values()), self._run.steps[name].text)
 
-    def excerpt(self, name: str, most: int) -> str:
-        """The start of a step's output, without reading all of a wide one."""
-        if self._run.graph.steps[name].for_each is None:
-            return as_text(self.of(name))[:most]
-        found, size = ByItem(), 0
-        for part in sorted(self._run.steps[name].parts, key=int):
-            if size < most:
-                found.append(text := self.of_part(name, part))
-                size += len(text) + len("[1]\n")
-        return as_text(found)[:most]
+    def excerpt(self, name: str, most: int | None, only: Iterable[str] | None = None) -> str:
+        """The start of a step's output, or of `only` some parts, without reading all of a wide one."""
+        parts = list(self._run.steps[name].parts if only is None else only)
+        if most and self._run.graph.steps[name].for_each is not None:
+            ordered, parts, size = sorted(parts, key=int), [], 0
+            for part in ordered:
+                if size < most:
+                    parts.append(part)
+                    size += len(self.of_part(name, part)) + len("[1]\n")
+        return as_text(self._of_parts(name, parts))[:most]
 
     def lookup(self, path: list[str], item: Any = None) -> Any:
         run, (head, *rest) = self._run, path

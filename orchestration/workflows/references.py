@@ -35,7 +35,7 @@ class ByAgent(dict[str, Any]):
 
 
 class ByItem(list[Any]):
-    """The outputs of a `for_each` step."""
+    """The outputs of a `for_each` step. None keeps the place of an item that has none."""
 
 
 def _path(reference: str) -> list[str]:
@@ -119,7 +119,8 @@ def as_text(value: Any) -> str:
     if isinstance(value, ByAgent):
         return "\n\n".join(f"[{agent}]\n{as_text(each)}" for agent, each in value.items())
     if isinstance(value, ByItem):
-        return "\n\n".join(f"[{n}]\n{as_text(each)}" for n, each in enumerate(value, 1))
+        answered = ((n, each) for n, each in enumerate(value, 1) if each is not None)
+        return "\n\n".join(f"[{n}]\n{as_text(each)}" for n, each in answered)
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -151,6 +152,8 @@ def descend(value: Any, path: Sequence[str]) -> Any:
 def as_items(value: Any) -> list[Any]:
     """A JSON list, an object's only list, the points of a Markdown list, or else the lines."""
     value = as_data(value)
+    if isinstance(value, ByItem):
+        return [each for each in value if each is not None]
     if isinstance(value, str):
         value = _json_among_words(value)
     if isinstance(value, dict):

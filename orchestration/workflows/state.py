@@ -19,6 +19,7 @@ Status = Literal["pending", "in_progress", "completed", "failed"]
 # In "resolve" the author of a branch resolves its conflict.
 Phase = Literal["work", "check", "approve", "decide", "run", "rerun", "merge", "resolve"]
 Waiver = Literal["completed", "skipped"]
+StepEnding = Literal["", "stopped", "rejected"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,15 @@ class Cause:
 
     by: str = "The operator"
     reason: str = ""
+
+
+@dataclass(frozen=True)
+class SendBack:
+    """Why a step is done again, for people. Agents are told by its `note` and `again`."""
+
+    by: str  # the step that sent work back; none if it was reset
+    step: str  # the one that was sent back: this step, or one before it
+    reasons: str = ""  # kept only on that one
 
 
 @dataclass(frozen=True)
@@ -75,6 +85,7 @@ class StepProgress:
     sources: list[str] = field(default_factory=list)  # the steps whose outputs it follows
     note: str = ""  # why it was sent back
     again: str = ""  # why it was reset, by itself or with a step before it
+    sent_back: SendBack | None = None
     outdated: list[str] = field(default_factory=list)  # the parts that missed a change
     only: list[str] = field(default_factory=list)  # the parts that were sent back, if not all
     todo: list[str] = field(default_factory=list)
@@ -91,6 +102,8 @@ class StepProgress:
     nothing_to_do: bool = False  # as its agents said
     has_worked: bool = False  # in a round that was completed
     error: str = ""
+    ending: StepEnding = ""  # of a failed step in which nothing went wrong
+    failed_job: int | None = None  # the task of its last `check` or `run`, if that failed
     failed_at: float = 0
     round: int = 0
     loops: int = 0
@@ -115,6 +128,7 @@ class Run:
         if not self.is_open:
             for step in self.steps.values():
                 if step.status == "in_progress":  # no task is at work, whatever was stored
+                    step.ending = step.ending if step.error else "stopped"
                     step.status, step.error = "failed", step.error or "stopped"
 
     @classmethod

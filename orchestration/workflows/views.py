@@ -2,34 +2,19 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, JsonValue
 
+from crewgate.errors import NotFoundError
 from orchestration import questions
 from orchestration.questions import Question
-from orchestration.workflows.definition import StepKind
 from orchestration.workflows.outputs import Outputs
 from orchestration.workflows.state import Run
+from orchestration.workflows.step_views import StepStatus, StepView, StepViewer
 from store import tasks
 from store.sql import Tx
 from store.tasks import Task
 
-StepStatus = Literal["pending", "in_progress", "waiting", "completed", "failed", "skipped"]
 RunState = Literal["working", "waiting", "done", "failed", "stopped"]
-
-_LONGEST_OUTPUT = 4000
-
-
-class StepView(BaseModel):
-    id: str
-    kind: StepKind
-    agents: list[str]
-    status: StepStatus
-    blocked_by: list[str]
-    round: int
-    verdict: str
-    error: str
-    output: str
-    tasks: list[int]
 
 
 class Edge(BaseModel):
@@ -48,13 +33,14 @@ class RunSummary(BaseModel):
     state: RunState
     started_by: str
     done: int
-    total: int
+    total: int = Field(description="Once the run is done, without the branches not taken.")
     created_at: float
     updated_at: float
 
 
 class RunView(RunSummary):
     input: str
+    trigger: JsonValue = Field(description="The payload of the event that started it.")
     result: str | None
     steps: list[StepView]
     edges: list[Edge]
@@ -98,7 +84,15 @@ def state_of(tx: Tx, task: Task) -> RunState:
     return "done" if task.state == "done" else "failed" if task.state == "failed" else "stopped"
 
 
+def progress_of(run: Run) -> tuple[int, int]:
+    """Steps done, and in all. A run that is done has none left, whatever branches it passed by."""
+    steps = (run.steps[name] for name in run.graph.steps)
+    done = sum(each.status == "completed" or each.waived == "completed" for each in steps)
+    return done, done if run.task.state == "done" else len(run.graph.steps)
+
+
 def summary(tx: Tx, run: Run) -> RunSummary:
+    done, total = progress_of(run)
     return RunSummary(
         id=run.key,
         kind=run.row.kind,
@@ -107,8 +101,8 @@ def summary(tx: Tx, run: Run) -> RunSummary:
         request=run.task.request,
         state=state_of(tx, run.task),
         started_by=run.given.started_by,
-        done=sum("completed" in (each.status, each.waived) for each in run.steps.values()),
-        total=len(run.graph.steps),
+        done=done,
+        total=total,
         created_at=run.row.created_at,
         updated_at=run.row.updated_at,
     )
@@ -116,21 +110,7 @@ def summary(tx: Tx, run: Run) -> RunSummary:
 
 def view(tx: Tx, run: Run) -> RunView:
     graph, status, outputs = run.graph, statuses(tx, run), Outputs(tx, run)
-    steps = [
-        StepView(
-            id=name,
-            kind=step.kind,
-            agents=list(step.agent),
-            status=status[name],
-            blocked_by=list(step.blocked_by or ()),
-            round=(progress := run.steps[name]).round,
-            verdict=progress.verdict,
-            error=progress.error,
-            output=outputs.excerpt(name, _LONGEST_OUTPUT),
-            tasks=sorted({*progress.parts.values(), *progress.open.values()}),
-        )
-        for name, step in graph.steps.items()
-    ]
+    steps = [StepViewer(tx, run, outputs, name, status[name]).in_brief() for name in graph.steps]
     edges = [
         Edge(source=source, target=target, label=verdict, loop=(source, verdict) in graph.loops)
         for source, branches in graph.branches.items()
@@ -146,8 +126,15 @@ def view(tx: Tx, run: Run) -> RunView:
     return RunView(
         **dict(summary(tx, run)),
         input=run.given.input,
+        trigger=run.given.trigger,
         result=run.task.result,
         steps=steps,
         edges=edges,
         questions=list(map(questions.view, waiting)),
     )
+
+
+def whole_step(tx: Tx, run: Run, name: str, skip: int) -> StepView:
+    if name not in run.graph.steps:
+        raise NotFoundError(f"There is no step `{name}`.")
+    return StepViewer(tx, run, Outputs(tx, run), name, statuses(tx, run)[name]).in_full(skip)

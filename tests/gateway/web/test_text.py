@@ -4,12 +4,12 @@ import re
 from html.parser import HTMLParser
 
 import pytest
+from gateway.workflows.diagram import workflow_diagram
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.teammates.diagram import team_diagram
 from gateway.web.text import markdown, money, ticks
-from gateway.workflows.diagram import workflow_diagram
 
 PIECES = [
     *("<script>", "<img src=x>", '"', "' onload='", "&lt;", "\n", "\n\n", "`", "```", "**", "# "),
