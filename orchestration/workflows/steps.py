@@ -298,7 +298,9 @@ class StepRunner:
         if progress.failed_checks >= step.max_loop or not step.agent:
             progress.phase, progress.note = "work", f"[The check failed last time]\n{report}"
             raise TaskFailed(_check_failed(progress.failed_checks, output))
-        return self._send_back(f"[Not done yet: the check failed. Fix the cause.]\n{report}")
+        is_review = step.repo and self._outputs.choices(step)  # the code is not its own to fix
+        advice = "If the code is at fault, change your verdict." if is_review else "Fix the cause."
+        return self._send_back(f"[Not done yet: the check failed. {advice}]\n{report}")
 
     def _ask_for_approval(self) -> str | None:
         step, progress = self._step, self._progress

@@ -250,14 +250,20 @@ async def test_on_a_repository_with_no_forge_a_person_merges_by_hand(site, model
 
     def add_secret(config):
         config["runners"]["deploy"]["env"] = {"DEPLOY_TOKEN": "a-made-up-token"}
-        config["repos"]["shop"]["check"] = 'test -z "$DEPLOY_TOKEN"'
+        config["repos"]["shop"]["check"] += ' && test -z "$DEPLOY_TOKEN"'
 
     use_simulator(site, add_secret)
     with (site.path / "scripts/deploy.sh").open("a") as script:
         script.write('echo "with $DEPLOY_TOKEN"\n')
     cast = Cast(
         model,
-        lead=begin("change"),
+        lead=[
+            *begin("change"),
+            call(
+                "project_update", name="counter", stage="merge", status="pending", reason="Mended"
+            ),
+            "Again.",
+        ],
         backend=[*push("counter.c", "int n;", "counter", "shop"), "Pushed."],
         architect=["APPROVED"],
     )
@@ -267,9 +273,15 @@ async def test_on_a_repository_with_no_forge_a_person_merges_by_hand(site, model
     assert "`feature/counter`" in await decide(site, "merge")
     await reached(site, PROJECT, "merge", "waiting")  # it has not been merged, whatever was pressed
     assert not (site.path / "production/current").exists()
-    squashed = commit_files(remote, "main", {"counter.c": "int n;"})
+    commit_files(remote, "main", {"counter.c": "int n;", "broken": "A squash that fails the check"})
     await decide(site, "merge")
-    deploy = (await reached(site, PROJECT, "deploy"))["steps"][-1]
+    await until(lambda: site.rows("SELECT 1 FROM messages WHERE instr(text, '`deploy` failed')"))
+    await site.settled()
+    assert not (site.path / "production/current").exists()
+    squashed = commit_files(remote, "main", {"Makefile": "test:\n\ttrue\n"})
+    await site.api.post("/chat", text="It is mended")
+    await until(lambda: not cast.left["lead"])
+    deploy = (await reached(site, PROJECT, "deploy", round=2))["steps"][-1]
     cast.assert_played_once()
     assert (site.path / "production/commit").read_text().strip() == squashed
     assert (site.path / "production/current/counter.c").read_text() == "int n;"
