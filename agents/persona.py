@@ -27,6 +27,12 @@ def workspace_file(workspace: Path, name: str) -> str:
     return "".join(_texts(workspace, name))
 
 
+def soul_file(folder: Path, agent: Agent) -> Path:
+    """Its SOUL.md, whatever the case of the name. It may not exist yet."""
+    workspace = workspace_of(folder, agent)
+    return min(workspace.glob("[Ss][Oo][Uu][Ll].[Mm][Dd]"), default=workspace / "SOUL.md")
+
+
 def _texts(workspace: Path, *names: str) -> list[str]:
     paths = sorted(workspace.iterdir(), reverse=True) if workspace.is_dir() else []
     by_name = {path.name.lower(): path for path in paths}

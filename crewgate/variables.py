@@ -13,6 +13,11 @@ from crewgate.phrases import Reason
 from crewgate.text import BLANKS, in_curly_quotes, read_text
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
+VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")  # in a YAML file, where `$$` escapes it
+
+
+def variables_in(text: str) -> list[str]:
+    return [name for escaped, name in VARIABLE.findall(text) if not escaped]
 
 
 def read_variables(team_folder: Path) -> dict[str, str]:

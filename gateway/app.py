@@ -19,6 +19,7 @@ from gateway.core.chat_commands import Command
 from gateway.core.clock import Clock
 from gateway.core.runtime import Gateway
 from gateway.data.retention import Retention
+from gateway.editing.capability import Editing
 from gateway.feishu_docs.capability import FeishuDocuments
 from gateway.heartbeats import Heartbeats
 from gateway.memory.capability import Memory
@@ -34,9 +35,10 @@ from gateway.requests.capability import Requests
 from gateway.routing_checks.lint import RoutingLint
 from gateway.schedules.capability import Schedules
 from gateway.search.capability import SearchIndexing
+from gateway.setup.capability import Setup
 from gateway.streaming.live_previews import LivePreviews
 from gateway.streaming.platform_previews import Previews
-from gateway.team.folder import Folder
+from gateway.team.folder import ConfigDraft, Folder
 from gateway.team.loading import CurrentTeam, Team, load_agents
 from gateway.team.settings import ProcessSettings, Role
 from gateway.teammates.capability import Teammates
@@ -82,6 +84,8 @@ CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     Teammates: lambda g: Teammates(),
     OpenAiApi: lambda g: OpenAiApi(),
     Reload: lambda g: Reload(g.store, g.current, g.task_dispatcher, g.adopt),
+    Editing: lambda g: Editing(),
+    Setup: lambda g: Setup(),
     Retention: lambda g: Retention(g.store, g.current),
     RoutingLint: lambda g: RoutingLint(),
     SandboxHosts: lambda g: SandboxHosts(g.current),
@@ -102,9 +106,11 @@ def all_commands() -> dict[str, Command]:
     return {command.name: command for each in CAPABILITIES for command in each.commands}
 
 
-def load_team(folder: Folder, hooks: CrewHooks | None = None) -> Team:
+def load_team(
+    folder: Folder, hooks: CrewHooks | None = None, draft: ConfigDraft | None = None
+) -> Team:
     """Raises `InputError` if a file is wrong that the team cannot run without."""
-    team = load_agents(folder, hooks)
+    team = load_agents(folder, hooks, draft)
     try:
         for each in CAPABILITIES:
             each.load(team)
@@ -123,7 +129,7 @@ async def open_gateway(
         lambda task: next(filter(None, (each.preview(task) for each in capabilities)), None),
         lambda tx, text: tell_admins(tx, current.team, text, about="runs", every=0),
     )
-    current: CurrentTeam = CurrentTeam(lambda: load_team(folder, hooks))
+    current: CurrentTeam = CurrentTeam(lambda draft: load_team(folder, hooks, draft))
     (settings := ProcessSettings.of(folder)).require_cluster_for(role)
     with nullcontext() if settings.redis_url else folder.lock():
         gateway = Gateway(current, settings, role, capabilities, all_commands())

@@ -19,7 +19,8 @@ from gateway.data import cli as data
 from gateway.importers import cli as importers
 from gateway.observability import cli as observability
 from gateway.routing_checks import cli as routing_checks
-from gateway.setup import check, connect, init, serve
+from gateway.setup import connect, init
+from gateway.startup import check, serve
 from gateway.teammates import cli as teammates
 from gateway.workflows import cli as workflows
 

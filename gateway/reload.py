@@ -69,6 +69,7 @@ class Reload(Capability):
         self._store, self._current = store, current
         self._tasks, self._adopt = tasks, adopt
         self._loaded = _stamps(self._current.team)
+        self._reloading = asyncio.Lock()
         self._retiring: dict[Crew, list[asyncio.Task[None]]] = {}
 
     @classmethod
@@ -81,13 +82,20 @@ class Reload(Capability):
         while True:
             await asyncio.sleep(POLL_SECONDS * max(1, len(self._current.team.config.agents) / 100))
             before, seen = seen, await asyncio.to_thread(_stamps, self._current.team)
-            if seen == before != self._loaded:  # unchanged for a round, so not half written
-                self._loaded = seen
-                await self._reload()
+            async with self._reloading:
+                if seen == before != self._loaded:  # unchanged for a round, so not half written
+                    self._loaded = seen
+                    await self._reload()
             for crew, workers in list(self._retiring.items()):
                 if all(worker.done() for worker in workers):
                     del self._retiring[crew]
                     await crew.close()
+
+    async def now(self) -> None:
+        """Put what is on disk into effect, for a caller who has finished writing it."""
+        async with self._reloading:
+            self._loaded = await asyncio.to_thread(_stamps, self._current.team)
+            await self._reload()
 
     async def close(self) -> None:
         for crew in self._retiring:
@@ -96,7 +104,7 @@ class Reload(Capability):
     async def _reload(self) -> None:
         old = self._current.team
         try:
-            team = await asyncio.to_thread(self._current.load)
+            team = await asyncio.to_thread(self._current.load, None)
         except (InputError, OSError) as error:
             self._current.reload_error = str(error)
             log.error(

@@ -16,7 +16,7 @@ from orchestration.approvers import to_mention
 from orchestration.crew import Crew
 from orchestration.payloads import QuestionPayload
 from orchestration.verdicts import APPROVED, FROM_PEOPLE, REJECTED, REVISE, read_verdict
-from store import awaited_questions, outbox, runs, tasks
+from store import audit, awaited_questions, outbox, runs, tasks
 from store.outbox import Post
 from store.sql import LAST_ID, Tx
 from store.tasks import Audience, Payload, Task
@@ -33,6 +33,11 @@ _DECIDED = {
     APPROVED: Phrase("Approved by {who}.", "{who} 已批准。"),
     REJECTED: Phrase("Rejected by {who}.", "{who} 已拒绝。"),
     REVISE: Phrase("Sent back by {who}.", "{who} 已退回修改。"),
+}
+_AUDITED: dict[str, audit.Action] = {
+    APPROVED: "question.approve",
+    REJECTED: "question.reject",
+    REVISE: "question.revise",
 }
 _ANSWERED = Phrase("Answered by {who}.", "{who} 已回答。")
 _HOW_TO_ANSWER = Phrase(
@@ -227,6 +232,9 @@ def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text:
     tasks.save(tx, question)
     said = f"{choice} by {who.name}" if choice else who.name
     tasks.end(tx, question, "done", f"{said}: {text}" if text else said)
+    decided = _AUDITED.get(choice, "question.answer")
+    detail = "" if choice in _AUDITED else choice
+    audit.record(tx, who.name, decided, question.input, detail, question.request)
     runs.touch(tx, question.origin.project)
     awaited_questions.drop(tx, address_of(question).room, question.id)
     if asked.choices and len(question.input) <= ONE_MESSAGE:

@@ -68,6 +68,9 @@ _ADD = Sql(
 _SAVE = Sql(
     update(chat_schedules).where(_this).values(bound("due", "set_at", "request", "skipping"))
 )
+_REWRITE = Sql(
+    update(chat_schedules).where(_this).values(bound("text", "cron", "due", "steady", "set_at"))
+)
 _DROP = Sql(delete(chat_schedules).where(_this))
 _GET = Query(ChatSchedule, _rows.where(_this))
 _FIRST = Query(ChatSchedule, _rows.limit(bindparam("most")))
@@ -114,6 +117,12 @@ def add(tx: Tx, schedule: ChatSchedule) -> ChatSchedule:
 def save(tx: Tx, schedule: ChatSchedule) -> None:
     """Store when it is next due, and how its last firing went."""
     tx.run(_SAVE, **_columns(schedule))
+
+
+def rewrite(tx: Tx, schedule: ChatSchedule) -> None:
+    """Store what it says and when it comes, after an edit."""
+    tx.signal(SCHEDULE_ADDED)
+    tx.run(_REWRITE, **_columns(schedule))
 
 
 def drop(tx: Tx, schedule: ChatSchedule) -> bool:

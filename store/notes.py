@@ -96,6 +96,14 @@ _BY_ID = Query(Note, select(notes).where(_in_space, _c.id == _note))
 _LATEST = Query(
     Note, select(notes).where(_in_space).order_by(_c.id.desc()).limit(bindparam("most"))
 )
+_PAGE = Query(
+    Note,
+    select(notes)
+    .where(_c.id < _note, func.length(_c.text) <= bindparam("longest"))
+    .where((bindparam("space", type_=types.Text) == "") | _in_space)
+    .order_by(_c.id.desc())
+    .limit(bindparam("most")),
+)
 _of_term = (_indexed_in_space, _t.term == bindparam("term"))
 _HOLDING = Sql(select(_t.note).where(*_of_term).order_by(_t.note.desc()).limit(bindparam("most")))
 _other = note_terms.alias("other")
@@ -116,10 +124,14 @@ _DROP = Sql(delete(notes).where(_in_space, _c.id == _note))
 _UNINDEX = Sql(delete(note_terms).where(*_of_term, _t.note == _note))
 
 
+def lock(tx: Tx, space: str) -> None:
+    tx.lock(f"notes|{space}")
+
+
 def add(tx: Tx, space: str, body: str, terms: Collection[str]) -> str:
     """Returns the note's key."""
     key = hashlib.sha256(body.encode(errors="replace")).hexdigest()[:12]
-    tx.lock(f"notes|{space}")
+    lock(tx, space)
     if same := by_key(tx, space, key):
         tx.run(_TOUCH, space=space, note=same.id, at=tx.now)  # retention counts from now
     else:
@@ -144,6 +156,11 @@ def by_id(tx: Tx, space: str, note: int) -> Note | None:
 
 def latest(tx: Tx, space: str, most: int) -> list[Note]:
     return tx.all(_LATEST, space=space, most=most)
+
+
+def page(tx: Tx, space: str, before: int, most: int, longest: int) -> list[Note]:
+    """For admins: with no `space`, the notes of every one."""
+    return tx.all(_PAGE, space=space, note=before, most=most, longest=longest)
 
 
 def latest_of_each(tx: Tx, spaces: Sequence[str], most: int, longest: int) -> list[Note]:

@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 
 from store import clock
+from store.audit import audit
 from store.calls import SLOT_SECONDS, calls, prompt_parts, spend_slots
 from store.console_sessions import console_sessions
 from store.idempotency import idempotency_keys
@@ -159,6 +160,7 @@ LEFTOVERS = [
     Leftovers(slots.table, slots.table.c.at < _cutoff),
     Leftovers(_kv, (_kv.c.at < _cutoff) & (_kv.c.expires == 1)),
     Leftovers(_kv, (_kv.c.scope == REFILLS.scope) & ~exists().where(allowances.c.id == _kv.c.name)),
+    Leftovers(audit, audit.c.at < _cutoff),
     Leftovers(console_sessions, console_sessions.c.expires_at < _cutoff),
     Leftovers(idempotency_keys, idempotency_keys.c.at < _cutoff - _DAY),
     Leftovers(

@@ -11,7 +11,7 @@ from tests.support.chinese import english_in
 from tests.support.wire import ROOT
 
 PACKAGES = ("agents", "channels", "crewgate", "gateway", "orchestration", "routing", "store")
-TERMINAL_AND_API = ("gateway/setup/", "gateway/importers/", "gateway/web/")
+TERMINAL_AND_API = ("gateway/setup/", "gateway/startup/", "gateway/importers/", "gateway/web/")
 # Their arguments are said in a chat as they are, or within a notice.
 SPEAKERS = {"Post", "notify", "tell_admins", "alert", "answer", "say", "reason", "verbatim"}
 SPEAKERS |= {"quoted", "tell_of_wait", "Button"}

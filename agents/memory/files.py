@@ -81,11 +81,15 @@ def _split(text: str) -> Iterator[str]:
             yield f"{heading}\n{part}".strip()
 
 
+def writing_lock(folder: Path) -> FileLock:
+    return FileLock(state_folder(folder) / "memory.lock")
+
+
 def append(folder: Path, name: str, text: str) -> None:
     """Add a list item, unless it is there: a call that a crash cut off may be made again."""
     path = shared_file(folder, name)
     item = "- " + "\n  ".join(filter(str.strip, text.strip().splitlines())) + "\n"
-    with FileLock(state_folder(folder) / "memory.lock"):
+    with writing_lock(folder):
         present = text_of(path)
         if "\ufffd" in present:
             read_text(path)  # raises if it is in another encoding, which a new line would spoil

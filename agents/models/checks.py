@@ -7,10 +7,11 @@ from agents.models.model_call import ModelCall
 from agents.models.pool import Models
 from agents.models.providers import SCRIPT
 from crewgate.errors import TaskFailed
+from crewgate.phrases import Reason
 from store.journal_entries import InputEntry
 
 
-async def check_model(models: Models, name: str, agent: Agent | None = None) -> str | None:
+async def check_model(models: Models, name: str, agent: Agent | None = None) -> Reason | None:
     """Ask one short question with the agent's settings, outside any task. Returns what is wrong.
 
     Like a turn, it tries again without streaming, or with a lower default `max_tokens`.
@@ -32,18 +33,25 @@ async def check_model(models: Models, name: str, agent: Agent | None = None) -> 
             elif lengths[1:] and fault.blames_length(lengths[0]):
                 del lengths[0]
             else:
-                return fault.reason.en
+                return fault.reason
         else:
             return None
 
 
 async def check_key(models: Models, name: str) -> str | None:
     """The same for a model that does not chat. Asking for the provider's list costs nothing."""
+    offered = await offered_models(models, name)
+    return offered.en if isinstance(offered, Reason) else None
+
+
+async def offered_models(models: Models, provider: str) -> list[str] | Reason:
+    """The provider's list, which is empty if it keeps none; or what is wrong."""
     try:
-        await models.client(name).models.list(timeout=30)
+        return [
+            each.id for each in (await models.client(provider).models.list(timeout=30)).data or ()
+        ]
     except TaskFailed as error:
-        return str(error)
+        return error.reason
     except Exception as error:
-        if getattr(error, "status_code", None) not in (404, 405):  # not every server has a list
-            return fault_of(error, models.endpoint(name)).reason.en
-    return None
+        has_no_list = getattr(error, "status_code", None) in (404, 405)
+        return [] if has_no_list else fault_of(error, models.endpoint(provider)).reason

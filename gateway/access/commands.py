@@ -8,7 +8,7 @@ from gateway.core.chat_commands import Command
 from gateway.core.intake import admission
 from gateway.core.intake.arrivals import Arrival
 from gateway.team.settings import ProcessSettings
-from store import outbox
+from store import audit, outbox
 from store.console_sessions import Holder
 from store.outbox import Post
 from store.sql import Tx
@@ -54,6 +54,7 @@ def _allow(tx: Tx, arrival: Arrival, _: str) -> str:
     if arrival.address.kind != "group":
         return say(_GROUPS_ONLY)
     admission.admit_group(tx, arrival.address)
+    audit.record(tx, arrival.sender_name, "pairing.approve", arrival.address.chat_key)
     return say(_ALLOWED)
 
 

@@ -8,6 +8,7 @@ from gateway.core.intake import admission
 from gateway.web.api import Body
 from gateway.web.dependencies import TheAdmin, TheStore, TheTeam
 from gateway.web.idempotency import Once
+from store import audit
 from store.admissions import Pairing
 from store.sql import Tx
 
@@ -44,8 +45,14 @@ async def admissions(who: TheAdmin, store: TheStore, team: TheTeam) -> Admission
 @router.post("/approve")
 async def approve(approval: Approval, who: TheAdmin, team: TheTeam, once: Once) -> Pairing:
     """Admit the person who was given this code."""
-    language = team.config.language
-    return Pairing(**await once.run(admission.approve, approval.code, approval.admin, language))
+
+    def admit(tx: Tx) -> Pairing:
+        made = admission.approve(tx, approval.code, approval.admin, team.config.language)
+        action: audit.Action = "pairing.admin" if approval.admin else "pairing.approve"
+        audit.record(tx, who.name, action, made.name, f"{made.channel}:{made.sender}")
+        return made
+
+    return Pairing(**await once.run(admit))
 
 
 @router.post("/revoke")
@@ -55,6 +62,7 @@ async def revoke(revocation: Revocation, who: TheAdmin, team: TheTeam, once: Onc
     def remove(tx: Tx) -> list[str]:
         revoked = admission.revoke(tx, revocation.who)
         end_those_of_removed(tx, team)
+        audit.record(tx, who.name, "pairing.revoke", ", ".join(revoked))
         return revoked
 
     return list(await once.run(remove))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 _AGAIN_SECONDS = 2.0
 
 
-async def cancel_all(tasks: Iterable[asyncio.Task[None]]) -> None:
+async def cancel_all(tasks: Iterable[asyncio.Task[object]]) -> None:
     """Returns once they have ended.
 
     One request is not enough: Python 3.11's `wait_for`, which redis-py writes through, drops a

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agents.tools.tool import Toolset
-from gateway.core.capability import Capability
+from gateway.core.capability import Capability, Routers
 from gateway.core.changes import Changes
 from gateway.core.timers import run_on_schedule
 from gateway.schedules.commands import COMMANDS
@@ -35,3 +35,13 @@ class Schedules(Capability):
             lambda tx, _: fire_due(tx, self._current.team),
             also=[(SCHEDULE_ADDED, None)],
         )
+
+    def routes(self) -> Routers:
+        from gateway.schedules import routes
+
+        return [routes.router]
+
+    def pages(self) -> Routers:
+        from gateway.schedules import pages
+
+        return [pages.router]

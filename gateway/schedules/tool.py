@@ -89,14 +89,7 @@ class ScheduleTool(Toolset):
         zone = config.timezone_of(origin.address.channel, origin.sender)
         if not 0 < len(text) <= MAX_TEXT:
             raise ToolError(f"give a `text` of at most {MAX_TEXT} characters.")
-        if sum(map(bool, (after, at, cron))) != 1:
-            raise ToolError("give exactly one of `after`, `at` and `cron`.")
-        if after:
-            due = tx.steady + times.read_after(after)
-        elif at:
-            due = times.read_at(at, zone, now)
-        else:
-            due = times.read_cron(cron, zone, now, config.limits.schedule_interval)
+        due = times.read_due(tx, after, at, cron, zone, config.limits.schedule_interval)
         return ChatSchedule(0, origin, task.agent, text, run, cron, zone, due, bool(after), now)
 
     def _add(self, tx: Tx, task: Task, draft: ChatSchedule) -> str:

@@ -1,1 +1,1 @@
-"""Commands that make, connect, check and serve a team."""
+"""Makes a team and connects it to a model, bots and repositories, from the CLI or the console."""

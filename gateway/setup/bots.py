@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crewgate.errors import InputError
+from crewgate.phrases import Reason
 from crewgate.schema import nearest
 from crewgate.text import first_free
 from gateway.feishu_docs.capability import tools_in_use
 from gateway.team.editing import edit_config
 from gateway.team.folder import Folder
 from gateway.team.loading import load_agents
+from gateway.team.yaml_changes import list_at
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,12 @@ def refuse_duplicate(folder: Folder, bot: NewBot, is_same: Callable[[Any], bool]
     """Two accounts of one bot would take each other's messages."""
     for channel, name, account in load_agents(folder).config.accounts():
         if channel == bot.channel and name != bot.account and is_same(account):
-            raise InputError(f"That bot is channels.{channel}.{name} already. Nothing was saved.")
+            raise InputError(
+                Reason(
+                    f"That bot is channels.{channel}.{name} already. Nothing was saved.",
+                    f"这个机器人已经是 channels.{channel}.{name}，未保存任何内容。",
+                )
+            )
 
 
 def save_bot(
@@ -79,14 +86,6 @@ def save_bot(
         also(data)
 
     edit_config(folder, change, {variable: secret})
-
-
-def list_at(data: Any, key: str) -> list[Any]:
-    """The list under a key that may be missing, or hold a single value."""
-    if not isinstance(data.get(key), list):
-        data[key] = [data[key]] if data.get(key) else []
-    found: list[Any] = data[key]
-    return found
 
 
 def _mapping(data: Any, key: str) -> Any:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gateway.team.folder import Folder
 
 commands = typer.Typer()
-connect = typer.Typer(help="Add a bot or a repository to the team.", no_args_is_help=True)
+connect = typer.Typer(help="Add a model, a bot or a repository to the team.", no_args_is_help=True)
 commands.add_typer(connect, name="connect")
 
 Agents = Annotated[
@@ -30,6 +30,29 @@ BaseUrl = Annotated[str, typer.Option(help="The API's origin, if it is not the u
 
 _PAIR = "Write to the bot, then run `crewgate pair approve CODE --admin` with the code it sends."
 _NEXT = "Run `crewgate serve`; a running gateway picks the bot up by itself."
+
+
+@connect.command()
+def model(
+    provider: Annotated[
+        str, typer.Argument(help="Such as deepseek, or a name for --base-url.")
+    ] = "",
+    name: Annotated[str, typer.Option(help="The model. Default: the provider's usual one.")] = "",
+    base_url: Annotated[str, typer.Option(help="The address of a compatible server.")] = "",
+    api: Annotated[str, typer.Option(help="openai, openai-responses or anthropic.")] = "",
+    key: Annotated[str, typer.Option(help="`-` asks for it. Default: the one that is set.")] = "",
+    directory: Dir = None,
+) -> None:
+    """Try a model with one short question, and make it the team's default."""
+    import asyncio
+
+    from gateway.setup.model import ModelChoice, connect_model
+
+    key = _ask_secret("The provider's key") if key == "-" else key
+    choice = ModelChoice(provider, _origin(base_url), api, name, key)
+    folder = _team_folder(directory)
+    for remark in asyncio.run(connect_model(folder, choice)):
+        typer.echo(plain(str(remark)))
 
 
 @connect.command()

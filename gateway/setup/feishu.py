@@ -15,9 +15,11 @@ from channels.feishu.sdk import lark_module
 from channels.protocol import Finding
 from crewgate.errors import CrewgateError, DeliveryError
 from crewgate.network.proxies import ProxyRule
+from crewgate.phrases import Reason
 from crewgate.text import first_free
-from gateway.setup.bots import NewBot, list_at, refuse_duplicate, save_bot
+from gateway.setup.bots import NewBot, refuse_duplicate, save_bot
 from gateway.team.folder import Folder
+from gateway.team.yaml_changes import list_at
 
 _ADDONS = {
     "events": {
@@ -26,8 +28,8 @@ _ADDONS = {
     "callbacks": {"items": [events.PRESS]},
 }
 _FAILURES = {
-    "access_denied": "The request was declined in Feishu.",
-    "expired_token": "The QR code expired. Run the command again.",
+    "access_denied": Reason("The request was declined in Feishu.", "请求已在飞书中被拒绝。"),
+    "expired_token": Reason("The QR code expired. Start again.", "二维码已过期，请重新开始。"),
 }
 
 
@@ -40,10 +42,8 @@ class App:
 
 
 async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> App:
-    import httpx  # the SDK's
+    """Shows the code in the terminal."""
     import segno
-
-    from crewgate.network.tunnels import require_tunnel
 
     def show(code: dict[str, Any]) -> None:
         say(f"Scan this with Feishu or Lark to create the bot {bot.name}, or open the link.")
@@ -53,6 +53,15 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
         else:
             symbol.terminal(compact=True, border=min(spare // 2, 4))
         say(f"{code['url']}\nWaiting, for up to {code['expire_in'] // 60} minutes...")
+
+    return await wait_for_scan(bot, base_url, show)
+
+
+async def wait_for_scan(bot: NewBot, base_url: str, show: Callable[[dict[str, Any]], None]) -> App:
+    """`show` gets the code's `url` and `expire_in`. It sets the process's proxy variables."""
+    import httpx  # the SDK's
+
+    from crewgate.network.tunnels import require_tunnel
 
     sdk = lark_module("scene.registration")
     # A scan starts on either edition's page; the scanner's tenant says where the app lives.
@@ -75,11 +84,16 @@ async def register(bot: NewBot, base_url: str, say: Callable[[str], None]) -> Ap
                 addons={"scopes": _scopes(bot), **_ADDONS},
             )
     except sdk.RegisterAppError as error:
-        raise CrewgateError(_FAILURES.get(error.code, f"Feishu refused: {error}")) from None
+        refused = Reason("Feishu refused: ", "飞书拒绝了请求：") + Reason.quoted(str(error))
+        raise CrewgateError(_FAILURES.get(error.code, refused)) from None
     except (httpx.HTTPError, ValueError, KeyError) as error:
         raise CrewgateError(
-            f"{page} did not answer as expected ({type(error).__name__}). "
-            "Try again, or make the app by hand and give its --app-id."
+            Reason(
+                f"{page} did not answer as expected ({type(error).__name__}). "
+                "Try again, or make the app by hand and give it to `crewgate connect feishu --app-id`.",
+                f"{page} 的响应不符合预期（{type(error).__name__}）。请重试，或手动创建应用后运行 "
+                "`crewgate connect feishu --app-id`。",
+            )
         ) from None
     who = made.get("user_info", {})
     switched = any(each["status"] == "domain_switched" for each in statuses)

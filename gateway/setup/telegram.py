@@ -7,13 +7,19 @@ from channels.telegram import Settings
 from channels.telegram.checks import check
 from channels.telegram.client import Client
 from crewgate.errors import CrewgateError, InputError
+from crewgate.phrases import Reason
 from gateway.setup.bots import NewBot, refuse_duplicate, save_bot
 from gateway.team.folder import Folder
 
 
 async def add_bot(folder: Folder, bot: NewBot, token: str, base_url: str) -> list[Finding]:
     if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
-        raise InputError("That is not a bot token. @BotFather gives one like 123456:ABC-DEF.")
+        raise InputError(
+            Reason(
+                "That is not a bot token. @BotFather gives one like 123456:ABC-DEF.",
+                "这不是机器人令牌。@BotFather 给出的令牌形如 123456:ABC-DEF。",
+            )
+        )
     refuse_duplicate(folder, bot, lambda other: other.token.get_secret_value() == token)
     place = {"base_url": base_url} if base_url else {}
     settings = Settings.model_validate({**bot.kept, "token": token, **place})
@@ -23,6 +29,8 @@ async def add_bot(folder: Folder, bot: NewBot, token: str, base_url: str) -> lis
     finally:
         await client.close()
     if not findings[0].ok:
-        raise CrewgateError(f"Nothing was saved: {findings[0].text}")
+        raise CrewgateError(
+            Reason("Nothing was saved: ", "未保存任何内容：") + Reason.quoted(findings[0].text)
+        )
     save_bot(folder, bot, place, "token", token)
     return findings

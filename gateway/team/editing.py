@@ -14,10 +14,21 @@ from ruamel.yaml.resolver import VersionedResolver
 from crewgate.atomic import replacing, write_whole
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
+from crewgate.phrases import Reason
 from crewgate.text import read_text
 from crewgate.yaml_reader import plain_value, with_plain_indents
+from gateway.team.comments import with_comments_in_place
 from gateway.team.config import TeamConfig
-from gateway.team.folder import Folder
+from gateway.team.folder import ConfigDraft, Folder
+from gateway.team.yaml_changes import plain_copy, reconcile
+
+_NOT_ONE_LINE = Reason(
+    "Give the secret as one line, without a backslash.", "请把密钥写成一行，且不含反斜杠。"
+)
+_TANGLED = Reason(
+    "crewgate.yaml shares this part through an anchor, so it must be changed in the file.",
+    "crewgate.yaml 通过锚点共用了这部分内容，请直接在文件中修改。",
+)
 
 
 class _AsTyped(VersionedResolver):
@@ -30,7 +41,7 @@ class _AsTyped(VersionedResolver):
         return super().resolve(kind, value, implicit)
 
 
-def _edited(source: YamlFile, change: Callable[[Any], None]) -> YamlFile:
+def _edited(source: YamlFile, change: Callable[[Any], object]) -> YamlFile:
     yaml = YAML()
     yaml.Resolver, yaml.preserve_quotes, yaml.width = _AsTyped, True, 4096
     yaml.indent(mapping=2, sequence=4, offset=2)
@@ -49,22 +60,17 @@ def _edited(source: YamlFile, change: Callable[[Any], None]) -> YamlFile:
     if (before := written(data)).data() != meant:
         raise InputError(f"{source.path}: {refusal}")
     change(data)
-    return YamlFile(source.path, _above_next_heading(before.text, written(data).text))
+    return YamlFile(source.path, with_comments_in_place(before.text, written(data).text))
 
 
-def _above_next_heading(before: str, after: str) -> str:
-    """ruamel adds to a section's end below the blank lines and comments that open the next one."""
-    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    at = start = next((n for n, line in enumerate(old) if new[n : n + 1] != [line]), len(old))
-    end = start + len(new) - len(old)
-    if end <= start or new[end:] != old[start:] or not new[start].startswith(" "):
-        return after
-    while at and old[at - 1].startswith(("#", "\n")):
-        at -= 1
-    return "".join(old[:at] + new[start:end] + old[at:])
+def typed_secret(typed: str) -> str:
+    """Without the spaces that pasting adds. Refuses what .env would not give back the same."""
+    if not (secret := typed.strip()) or not secret.isprintable() or "\\" in secret:
+        raise InputError(_NOT_ONE_LINE)
+    return secret
 
 
-def _set_variables(env: Path, variables: Mapping[str, str]) -> None:
+def set_variables(env: Path, variables: Mapping[str, str]) -> None:
     with TemporaryDirectory(prefix=".env.", dir=env.resolve().parent) as scratch:
         draft = Path(scratch, env.name)  # set_key leaves litter beside it if it fails
         if env.exists():
@@ -80,10 +86,34 @@ def edit_config(
 ) -> TeamConfig:
     """Apply `change` to the YAML and put `secrets` in .env; write nothing if the result is wrong."""
     folder.require_team()
-    edited = _edited(YamlFile(folder.config_file), change)
-    config = edited.load(TeamConfig, folder.variables() | dict(secrets or {}))
+    with folder.edit_lock():
+        return _save(folder, _edited(YamlFile(folder.config_file), change), secrets or {})
+
+
+def edit_values(
+    folder: Folder, change: Callable[[Any], None], secrets: Mapping[str, str] | None = None
+) -> TeamConfig:
+    """Like `edit_config`, but `change` gets plain data in which no two places share a value."""
+    folder.require_team()
+    with folder.edit_lock():
+        return _save(folder, with_values(YamlFile(folder.config_file), change), secrets or {})
+
+
+def with_values(source: YamlFile, change: Callable[[Any], None]) -> YamlFile:
+    """The file, with only those lines rewritten whose values `change` alters."""
+    old, wanted = plain_copy(source.data()), plain_copy(source.data())
+    change(wanted)
+    edited = _edited(source, lambda tree: reconcile(tree, old, wanted))
+    if plain_copy(edited.data()) != plain_copy(wanted):
+        raise InputError(_TANGLED)
+    return edited
+
+
+def _save(folder: Folder, edited: YamlFile, secrets: Mapping[str, str]) -> TeamConfig:
+    folder.check_draft(ConfigDraft(edited.text, secrets))
+    config = edited.load(TeamConfig, folder.variables() | dict(secrets))
     with replacing(folder.config_file) as draft:  # both are written before either is replaced
         draft.write_text(edited.text, encoding="utf-8")
         if secrets:
-            _set_variables(folder.env_file, secrets)
+            set_variables(folder.env_file, secrets)
     return config

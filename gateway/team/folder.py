@@ -1,9 +1,9 @@
 """The team folder: where it is, its variables, and the state kept in it."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -25,8 +25,18 @@ class FolderBusy(CrewgateError):
 
 
 @dataclass(frozen=True)
+class ConfigDraft:
+    """What crewgate.yaml and .env are about to become."""
+
+    text: str
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
 class Folder:
     path: Path
+    # Sees each edit before it is written, and raises to refuse it.
+    check_draft: Callable[[ConfigDraft], object] = field(default=lambda _: None, compare=False)
 
     @classmethod
     def find(cls, given: Path | None = None) -> "Folder":
@@ -83,6 +93,10 @@ class Folder:
             if not (path.is_file() and path.stat().st_size):
                 write_whole(path, secrets.token_urlsafe(32).encode(), 0o600)
         return read_text(path).strip()
+
+    def edit_lock(self) -> FileLock:
+        """Held from reading a file to writing it, so that two edits never undo each other."""
+        return FileLock(self.state / "edit.lock", is_singleton=True)
 
     @contextmanager
     def lock(self) -> Iterator[None]:

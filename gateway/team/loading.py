@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from channels.protocol import ChatAccount
 from crewgate.files import YamlFile
 from gateway.team.config import TeamConfig
-from gateway.team.folder import Folder
+from gateway.team.folder import ConfigDraft, Folder
 from orchestration.crew import Crew, CrewHooks
 
 
@@ -21,15 +21,18 @@ class Team:
 class CurrentTeam:
     """Holds the reading of the folder that is in effect. A reload replaces it."""
 
-    def __init__(self, load: Callable[[], Team]) -> None:
-        self.load, self.team = load, load()
+    def __init__(self, load: Callable[[ConfigDraft | None], Team]) -> None:
+        self.load, self.team = load, load(None)
         self.reload_error = ""  # why the files on disk are not the ones running
 
 
-def load_agents(folder: Folder, hooks: CrewHooks | None = None) -> Team:
+def load_agents(
+    folder: Folder, hooks: CrewHooks | None = None, draft: ConfigDraft | None = None
+) -> Team:
     """Enough to list and to route. `app.load_team`, which is slow to import, checks the rest."""
     folder.require_team()
-    file, variables = YamlFile(folder.config_file), folder.variables()
+    file = YamlFile(folder.config_file, draft.text if draft else None)
+    variables = folder.variables() | dict(draft.secrets if draft else {})
     config = file.load(TeamConfig, variables)
     bots = {
         channel: [name for name, each in accounts.items() if isinstance(each, ChatAccount)]

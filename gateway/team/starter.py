@@ -40,7 +40,7 @@ _FACT = re.compile(r"‹(\w+)›")
 _BUDGET = re.compile(r"^( *)(budget: .*\bdaily: ([\d.]+).*)$", re.MULTILINE)
 _TEMPERATURE = re.compile(r"^( *)(?=temperature:)", re.MULTILINE)
 _SEED = "repository"  # a template's folder that becomes the first commit of origin.git
-_TOKENS_PER_USD = 500_000  # for a cap where the price is not known
+TOKENS_PER_USD = 500_000  # for a cap where the price is not known
 _BY_TOKENS = (
     "A model's price is not known, so the caps count tokens (`daily_tokens`). To cap money, add it to "
     "`prices` in crewgate.yaml and use the `budget` lines that are commented out."
@@ -149,7 +149,7 @@ def write_team(
     try:
         if seed and not repository:
             _make_repository(folder.path, seed)
-        _ignore(folder.path, ignored)
+        ignore_in_git(folder.path, ignored)
         _write(folder.path, files)
     except OSError as error:
         raise InputError(f"Cannot write {error.filename}: {error.strerror}") from None
@@ -169,7 +169,7 @@ def _fitted(config: str, written: Written) -> str:
 
     def in_tokens(line: re.Match[str]) -> str:
         indent, budget, daily = line.groups()
-        tokens = int(float(daily) * _TOKENS_PER_USD)
+        tokens = int(float(daily) * TOKENS_PER_USD)
         return f"{indent}budget: {{daily_tokens: {tokens}}}\n{indent}# {budget}"
 
     where = endpoint(written.model.partition("/")[0], None, {})
@@ -212,7 +212,7 @@ def _write(folder: Path, files: Mapping[Path, str]) -> None:
             write_whole(target, text.encode())
 
 
-def _ignore(folder: Path, patterns: Iterable[str]) -> None:
+def ignore_in_git(folder: Path, patterns: Iterable[str]) -> None:
     """The folder may be a repository already, and its secrets must stay out of it."""
     folder.mkdir(parents=True, exist_ok=True)
     had = path.read_bytes() if (path := folder / ".gitignore").exists() else b""

@@ -4,35 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from crewgate.phrases import Phrase
 from gateway.cli.common import Dir, Json, path_of, print_json, print_table, read_team, with_gateway
 
 commands = typer.Typer()
 agents = typer.Typer(help="Add, list, stop and start agents.", no_args_is_help=True)
 commands.add_typer(agents, name="agents")
 commands.add_typer(agents, name="agent", hidden=True)
-
-# Its name and description are put before this from crewgate.yaml, so they are not repeated here.
-_PERSONA = Phrase(
-    """\
-You are one member of a team, and take care of the requests that fall within your role.
-
-- Give the result first, then only the detail that the reader needs.
-- If a request is unclear and a wrong guess would be costly, ask one short question.
-- If it is outside your role, say so.
-- Never claim to have done or checked something that you have not.
-- Reply in the language that the person used.
-""",
-    """\
-你是团队的一员，负责处理职责范围内的请求。
-
-- 先给结果，再补充对方需要的细节。
-- 请求不清楚、猜错代价又高时，先问一个简短的问题。
-- 超出职责范围的事，直接说明。
-- 没有做过或核实过的事，不要说做过。
-- 用对方使用的语言回复。
-""",
-)
 
 
 @agents.command()
@@ -45,24 +22,12 @@ def add(
     directory: Dir = None,
 ) -> None:
     """Add an agent to crewgate.yaml, with a persona to start from."""
-    from agents.persona import workspace_file, workspace_of
-    from gateway.team.editing import edit_config
     from gateway.team.folder import Folder
+    from gateway.team.new_agent import add_agent
 
-    folder, config = Folder.find(directory), read_team(directory).config
-    model = model or ("" if config.defaults.model else config.default_agent.models[0])
     given = {"name": name, "model": model, "description": description, "workspace": workspace}
-
-    def append(data: Any) -> None:
-        if not isinstance(data["agents"], list):
-            data["agents"] = [data["agents"]]
-        data["agents"].append({"id": agent} | {key: value for key, value in given.items() if value})
-
-    home = workspace_of(folder.path, edit_config(folder, append).agents[-1])
-    if not workspace_file(home, "SOUL.md"):
-        home.mkdir(parents=True, exist_ok=True)
-        (home / "SOUL.md").write_text(_PERSONA(config.language), encoding="utf-8")
-    typer.echo(f"Added {agent}. Its persona is in {home / 'SOUL.md'}.")
+    persona = add_agent(Folder.find(directory), read_team(directory).config, agent, given)
+    typer.echo(f"Added {agent}. Its persona is in {persona}.")
     typer.echo("To reach it from a chat, add a binding, or name it in a teammate's `talks_to`.")
 
 

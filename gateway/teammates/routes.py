@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from gateway.chat.routes import find_agent
 from gateway.teammates.profiles import Profile, profile
-from gateway.web.dependencies import TheStore, TheTeam
+from gateway.web.dependencies import TheAdmin, TheStore, TheTeam
 from orchestration import agent_pause
-from store import tasks
+from store import audit, tasks
 from store.sql import Tx
 
 router = APIRouter(prefix="/api/v1/agents", tags=["agents"])
@@ -62,12 +62,14 @@ async def describe(agent: str, store: TheStore, team: TheTeam) -> Profile:
 
 
 @router.post("/{agent}/stop", status_code=204)
-async def stop(agent: str, store: TheStore, team: TheTeam) -> None:
+async def stop(agent: str, who: TheAdmin, store: TheStore, team: TheTeam) -> None:
     """Its running turns finish; later ones wait until it is started."""
-    await store.run(agent_pause.stop_agent, find_agent(team, agent))
+    await store.run(agent_pause.stop_agent, found := find_agent(team, agent))
+    await store.run(audit.record, who.name, "agent.stop", found)
 
 
 @router.post("/{agent}/start", status_code=204)
-async def start(agent: str, store: TheStore, team: TheTeam) -> None:
+async def start(agent: str, who: TheAdmin, store: TheStore, team: TheTeam) -> None:
     """Let a stopped agent work again, from where it was."""
-    await store.run(agent_pause.start_agent, find_agent(team, agent))
+    await store.run(agent_pause.start_agent, found := find_agent(team, agent))
+    await store.run(audit.record, who.name, "agent.start", found)

@@ -37,12 +37,15 @@ class Library:
     triggers: dict[str, Trigger]  # of the faulty files in which that much can be read
 
 
+def workflow_files(folder: Path) -> list[Path]:
+    paths = sorted((folder / "workflows").glob("[!.]*"))
+    return [path for path in paths if path.suffix.lower() in (".yaml", ".yml")]
+
+
 def read_library(crew: Crew) -> Library:
     """Use it as `crew.part(read_library)`."""
     found = Library({}, {}, {})
-    for path in sorted((crew.folder / "workflows").glob("[!.]*")):
-        if path.suffix.lower() not in (".yaml", ".yml"):
-            continue
+    for path in workflow_files(crew.folder):
         try:
             if found.graphs.pop(path.stem, None) or path.stem in found.faults:
                 raise InputError(
@@ -51,7 +54,7 @@ def read_library(crew: Crew) -> Library:
                         f"{path}: 已有同名的工作流文件，请给其中一个改名",
                     )
                 )
-            found.graphs[path.stem] = _read(crew, path)
+            found.graphs[path.stem] = read_workflow(crew, YamlFile(path))
         except InputError as error:
             found.faults[path.stem] = crew.say(error.reason).replace(f"{crew.folder}{os.sep}", "")
             with suppress(InputError, LookupError, TypeError, ValueError):
@@ -79,8 +82,7 @@ def find_workflow(crew: Crew, name: str) -> Graph:
     return found.graphs[name]
 
 
-def _read(crew: Crew, path: Path) -> Graph:
-    file = YamlFile(path)
+def read_workflow(crew: Crew, file: YamlFile) -> Graph:
     try:
         return checked(crew, file.load(Workflow))
     except Invalid as error:

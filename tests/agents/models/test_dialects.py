@@ -12,7 +12,7 @@ from agents.models.faults import fault_of
 from agents.models.messages import as_messages
 from agents.models.model_call import ModelCall
 from agents.models.providers import PRESETS
-from gateway.setup.online_check import probe
+from gateway.startup.online_check import probe
 from store.journal_entries import InputEntry
 from tests.simulators.model import FakeModel, failure
 from tests.support.model_streams import HEAD, delta, events

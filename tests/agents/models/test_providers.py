@@ -281,8 +281,10 @@ async def test_a_model_can_be_tried_outside_any_task(site, model):
     models = site.gateway.team.crew.models
     assert await check_model(models, "fake/main") is None
     model.answer = lambda _: failure(404, "no such model")
-    assert await check_model(models, "fake/main") == "HTTP 404, no such model"
-    assert "DEEPSEEK_API_KEY is not set" in await check_model(models, "deepseek/deepseek-flash")
+    assert str(await check_model(models, "fake/main")) == "HTTP 404, no such model"
+    assert "DEEPSEEK_API_KEY is not set" in str(
+        await check_model(models, "deepseek/deepseek-flash")
+    )
 
 
 async def test_a_script_rehearses_tools_and_long_chats_without_a_model(site, model, set_constant):

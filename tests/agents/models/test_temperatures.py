@@ -4,7 +4,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from gateway.providers.capability import Providers
-from gateway.setup.online_check import probe
+from gateway.startup.online_check import probe
 from tests.simulators.model import failure
 from tests.support.models import said
 from tests.support.providers import start

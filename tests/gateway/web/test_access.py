@@ -8,7 +8,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from gateway.app import build_app
-from gateway.setup.greeting import greeting
+from gateway.startup.greeting import greeting
 from gateway.web import session_tokens
 from gateway.web.console import build_console
 from gateway.web.guard import SIGN_IN

@@ -29,7 +29,7 @@ def serve(
     from gateway.app import CAPABILITIES
     from gateway.observability.logs import set_up_logging
     from gateway.server import serving
-    from gateway.setup.greeting import STOPPING, greeting
+    from gateway.startup.greeting import STOPPING, greeting
     from gateway.team.folder import Folder
     from gateway.team.starter import write_team
 

@@ -18,7 +18,7 @@ def _try_online(team: "Team") -> list["Finding"]:
     import logging
 
     from gateway.observability.logs import set_up_logging
-    from gateway.setup.online_check import probe
+    from gateway.startup.online_check import probe
 
     set_up_logging(logging.ERROR)  # the findings say what failed
     return asyncio.run(probe(team))

@@ -1,0 +1,1 @@
+"""The commands that check and serve a team. They need every capability."""
