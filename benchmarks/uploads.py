@@ -56,15 +56,17 @@ async def measure(way, send, simulator, name, data):
 
 
 async def main():
-    noise = random.Random(0).randbytes(SIZE)
-    text = b"2027-01-04,Ann,sent\n" * (SIZE // 20)
-    await measure("API and console", by_api, None, "a.bin", noise)
-    await measure("Telegram", by_telegram, FakeTelegram, "a.bin", noise)
-    await measure("Feishu", by_feishu, FakeFeishu, "a.bin", noise)
-    await measure("API and console", by_api, None, "a.csv", text)
-    # These are read whole, and by processes of their own, which are counted too.
-    await measure("API and console", by_api, None, "a.jpg", phone_photo(80, 0).ljust(SIZE))
-    await measure("API and console", by_api, None, "a.pdf", padded_pdf())
+    files = {
+        "a.bin": random.Random(0).randbytes(SIZE),
+        "a.csv": b"2027-01-04,Ann,sent\n" * (SIZE // 20),
+        # These are read whole, and by processes of their own.
+        "a.jpg": phone_photo(80, 0).ljust(SIZE),
+        "a.pdf": padded_pdf(),
+    }
+    for name, data in files.items():
+        await measure("API and console", by_api, None, name, data)
+        await measure("Telegram", by_telegram, FakeTelegram, name, data)
+        await measure("Feishu", by_feishu, FakeFeishu, name, data)
 
 
 def padded_pdf():

@@ -96,7 +96,7 @@ async def spooled(response: aiohttp.ClientResponse, most: int, language: Languag
             size = max(file.tell() + len(chunk), response.content_length or 0)
             refuse_if_larger(size, most, language)
             try:
-                await asyncio.to_thread(file.write, chunk)
+                file.write(chunk)  # while it waited for a thread, each download's buffer would fill
             except OSError as error:  # it would pass for the network's
                 reason = _NOT_STORED.reason(why=error.strerror)
                 raise DeliveryError(reason, outcome="rejected") from None

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import threading
 
 SAMPLE = 1 << 18  # so many bytes are enough to tell an encoding
 
@@ -15,6 +16,8 @@ _ENCODINGS = (
 _FIELD_END = re.compile(rb'[\r\n\t,;"]')  # in none of the code pages is one part of a character
 _OPENING_FIELDS = 5
 _DAMAGE = re.compile("\ufffd{1,4}")  # one bad byte spoils a character of up to four
+
+_detecting = threading.Lock()  # each detection that runs at once takes memory of its own
 
 
 def _telling_part(data: bytes) -> bytes:
@@ -40,13 +43,14 @@ def encoding_of(data: bytes) -> str:
     """Judged by its start. The codec keeps a byte order mark, as the first character."""
     import chardet
 
-    found = chardet.detect(
-        _telling_part(data[:SAMPLE]),
-        max_bytes=SAMPLE,
-        compat_names=False,
-        include_encodings=_ENCODINGS,
-        no_match_encoding="utf-8",
-    )["encoding"]
+    with _detecting:
+        found = chardet.detect(
+            _telling_part(data[:SAMPLE]),
+            max_bytes=SAMPLE,
+            compat_names=False,
+            include_encodings=_ENCODINGS,
+            no_match_encoding="utf-8",
+        )["encoding"]
     if found in ("utf-16", "utf-32"):  # these codecs would write this machine's byte order
         return f"{found}-le" if data.startswith(codecs.BOM_UTF16_LE) else f"{found}-be"
     # ASCII fits every code page, and chardet may name any, or none if it has colour codes.
