@@ -1,11 +1,12 @@
 """Posts that are not getting through: given up, being tried again, or queued behind one that is."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
 from store.history import EXCERPT
-from store.sql import Query, Sql, Tx
+from store.sql import Query, Sql, Tx, listed, one_of
 from store.tables import messages, outbox
 
 TRIES_WORTH_A_BADGE = 3
@@ -49,7 +50,10 @@ _unsent = (
 _NEWEST = Query(
     UnsentPost, _unsent.where(_c.id < bindparam("before")).order_by(_c.id.desc()).limit(_most)
 )
-_OF_REQUEST = Query(UnsentPost, _unsent.where(_c.request == bindparam("request")).order_by(_c.id))
+_OF_REQUESTS = Query(
+    UnsentPost,
+    lambda dialect: _unsent.where(one_of(dialect, _c.request, "requests")).order_by(_c.id),
+)
 _is_stuck = _c.state.in_(["ready", "running"]) & (_c.attempts >= TRIES_WORTH_A_BADGE)
 _COUNT = Sql(select(func.count()).where((_c.state == "failed") | _is_stuck))
 
@@ -58,8 +62,9 @@ def newest(tx: Tx, before: int, most: int) -> list[UnsentPost]:
     return tx.all(_NEWEST, before=before, most=most)
 
 
-def of_request(tx: Tx, request: str) -> list[UnsentPost]:
-    return tx.all(_OF_REQUEST, request=request)
+def of_requests(tx: Tx, requests: Iterable[str]) -> list[UnsentPost]:
+    """It reads the whole outbox, which is long in an outage, so a list asks once for all."""
+    return tx.all(_OF_REQUESTS, requests=listed(requests))
 
 
 def count_needing_attention(tx: Tx) -> int:

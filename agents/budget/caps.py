@@ -42,7 +42,7 @@ class Refusal:
     needed: float  # the least that the call had to reserve
 
 
-REFUSALS = kv.Namespace("budget refusals", Refusal, expires=True)  # by the cap's key
+REFUSALS = kv.Namespace("budget refusals", Refusal, expires=True)  # by currency and cap
 
 
 def day_start(config: AgentsConfig, now: float, days_ago: int = 0) -> float:
@@ -161,15 +161,15 @@ def daily_caps(tx: Tx, config: AgentsConfig, unit: Unit = "money") -> list[Daily
     for agent in config.agents:
         limits += _daily_limits(SpendAccount("agent", agent.id, today), agent.budget)
     return [
-        _standing(tx, Cap(account, limit))
+        _standing(tx, config, Cap(account, limit))
         for account, limit in limits
         if limit is not None and account.unit == unit
     ]
 
 
-def _standing(tx: Tx, cap: Cap) -> DailyCap:
+def _standing(tx: Tx, config: AgentsConfig, cap: Cap) -> DailyCap:
     spent, reserved = map(_rounded, cap.account.spent_and_reserved(tx))
-    last = REFUSALS.get(tx, cap.key)
+    last = REFUSALS.within(config.currency.code).get(tx, cap.key)
     refused = last if last and spent + last.needed > cap.limit else None
     return DailyCap(str(cap.account.key), cap.limit, spent, reserved, refused)
 

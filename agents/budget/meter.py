@@ -196,7 +196,8 @@ class Meter:
     def _stop(self, tx: Tx, task: Task, cap: Cap, spent: float, worst: float) -> CapReached:
         reason = Reason.verbatim(self._notice(_REACHED, task, cap, spent=spent, worst=worst))
         if cap.account.over in ("agent", "team"):
-            REFUSALS.put(tx, cap.key, Refusal(tx.now, task.agent, worst))
+            refusals = REFUSALS.within(self._config.currency.code)
+            refusals.put(tx, cap.key, Refusal(tx.now, task.agent, worst))
         if cap.account.over == "allowance" and _fits(cap, worst):
             return AllowanceSpent(reason)
         if Payload.of(task).step:  # its run tells the chat, with how to try again

@@ -151,8 +151,17 @@ def posts(tx: Tx, request: str, sees: Visible, after: int = 0) -> list[transcrip
     return [row for row in transcript.of_request(tx, request, after) if row.room in sees]
 
 
+def summaries(tx: Tx, requests: Sequence[str], sees: Visible) -> dict[str, Summary]:
+    stuck = unsent.of_requests(tx, requests)
+    return {request: _summary(tx, request, sees, stuck) for request in requests}
+
+
 def summary(tx: Tx, request: str, sees: Visible) -> Summary:
     """A request that may not be seen gets the same answer as one that does not exist."""
+    return summaries(tx, [request], sees)[request]
+
+
+def _summary(tx: Tx, request: str, sees: Visible, stuck: list[unsent.UnsentPost]) -> Summary:
     if tree := outline(tx, request, sees):
         if sees.everything or tree[0].message:
             opening = history.opening(tx, tree[0].id)
@@ -169,7 +178,7 @@ def summary(tx: Tx, request: str, sees: Visible) -> Summary:
     else:
         raise NotFoundError(f"There is no request `{request}`.")
     held, stalled = holds(tx, tree, sees)
-    stuck = [post.given_up for post in unsent.of_request(tx, request) if post.room in sees]
+    given_up = [post.given_up for post in stuck if post.request == request and post.room in sees]
     return Summary(
         id=request,
         state=state_in(tx, tree),
@@ -181,7 +190,7 @@ def summary(tx: Tx, request: str, sees: Visible) -> Summary:
         seconds=ended - began,
         waits_for=held[0].waits_for if held and stalled else None,
         holds=held,
-        unsent="given_up" if any(stuck) else "trying" if stuck else None,
+        unsent="given_up" if any(given_up) else "trying" if given_up else None,
         retried_as=retried_as(tx, tree),
         **(history.usage(tx, request)._asdict() if tree or sees.everything else {}),
     )
@@ -205,7 +214,7 @@ def trace(tx: Tx, request: str, currency: str, sees: Visible) -> Trace:
         currency=currency,
         decisions=list(map(decision, copies)),
         retry_of=retry_of(tx, outline(tx, request, sees)),
-        undelivered=[post.error for post in unsent.of_request(tx, request)],
+        undelivered=[post.error for post in unsent.of_requests(tx, [request])],
         tasks=steps(tx, request),
     )
     return whole if sees.everything else _for_member(tx, whole, sees)

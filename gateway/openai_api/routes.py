@@ -72,7 +72,9 @@ class ChatRequest(JsonBody):
     """Sampling settings and `tools` are ignored: the agent has its own."""
 
     model: str = Field(description="An agent's id.")
-    messages: list[ChatMessage] = Field(min_length=1, max_length=10_000)
+    messages: list[ChatMessage] = Field(
+        min_length=1, max_length=10_000, examples=[[{"role": "user", "content": "Hello"}]]
+    )
     stream: bool | None = False
     stream_options: dict[str, Any] | None = None
     user: str | None = None

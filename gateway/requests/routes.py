@@ -86,9 +86,8 @@ async def list_requests(
 
     def read(tx: Tx) -> Page[Found]:
         rows = history.requests(tx, who.sees, before or LAST_ID, limit + 1, state, asked.agent)
-        return Page[Found].of(
-            rows, limit, lambda row: Found(**dict(traces.summary(tx, row.request, who.sees)))
-        )
+        found = traces.summaries(tx, [row.request for row in rows[:limit]], who.sees)
+        return Page[Found].of(rows, limit, lambda row: Found(**dict(found[row.request])))
 
     return await store.read(read)
 
@@ -99,9 +98,10 @@ async def find_requests(
     def read(tx: Tx) -> Page[Found]:
         def found(match: search.Match) -> Found:
             hit = Hit(message=match.message.id, **match.message._asdict())
-            return Found(**dict(traces.summary(tx, match.request, who.sees)), hit=hit)
+            return Found(**dict(summaries[match.request]), hit=hit)
 
         matches = search.find(tx, asked, who.sees, before or LAST_ID, limit + 1)
+        summaries = traces.summaries(tx, [match.request for match in matches[:limit]], who.sees)
         return Page[Found].of(matches, limit, found)
 
     return await store.read(read)
@@ -184,14 +184,16 @@ async def list_paused(who: TheMember, store: TheStore, limit: Limit = 30) -> lis
     """The oldest requests that wait for an allowance, a stopped agent or a provider."""
 
     def read(tx: Tx) -> list[Paused]:
+        rows = history.paused(tx, who.sees, limit)
+        summaries = traces.summaries(tx, [row.request for row in rows], who.sees)
         return [
             Paused(
-                request=traces.summary(tx, row.request, who.sees),
+                request=summaries[row.request],
                 waits_for=row.waits_for,
                 agent=row.agent,
                 reason=(row.error or "") if who.admin and row.waits_for == "provider" else "",
             )
-            for row in history.paused(tx, who.sees, limit)
+            for row in rows
         ]
 
     return await store.read(read)

@@ -86,6 +86,12 @@ async def test_a_result_is_waited_for_a_retried_run_is_done_and_the_api_is_descr
 
     described = (await site.http.get("/openapi.json")).json()
     assert described["servers"] == [{"url": site.url}]
+    assert not [
+        (method, path)
+        for path, methods in described["paths"].items()
+        for method, operation in methods.items()
+        if not operation.get("description")
+    ]
 
 
 async def test_amounts_are_converted_when_the_currency_changes(site, store):
