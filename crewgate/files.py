@@ -12,6 +12,7 @@ from yaml import MarkedYAMLError
 from yaml.reader import ReaderError
 
 from crewgate.errors import InputError
+from crewgate.faults import plain_fault
 from crewgate.phrases import Reason
 from crewgate.schema import Invalid, KeyPath, is_switched_off
 from crewgate.text import Unquoted, read_text
@@ -29,17 +30,6 @@ _REMEDIES = {
         "expected keys and values here, as in `{key: value}`", "这里应是键值对，例如 `{key: value}`"
     ),
     "string_type": Reason("expected text here; put it in quotes", "这里应是文本，请加引号"),
-}
-_PYDANTIC_IN_CHINESE = {  # its rarer messages are quoted
-    **dict.fromkeys(("int_parsing", "int_type", "int_from_float"), "这里应是整数"),
-    **dict.fromkeys(("float_parsing", "float_type"), "这里应是数字"),
-    **dict.fromkeys(("bool_parsing", "bool_type"), "这里应是 true 或 false"),
-    **dict.fromkeys(("list_type", "tuple_type"), "这里应是列表"),
-    "literal_error": "这里应是 {expected}",
-    "greater_than": "应大于 {gt}",
-    "greater_than_equal": "不能小于 {ge}",
-    "less_than_equal": "不能大于 {le}",
-    "too_short": "至少要有 {min_length} 项",
 }
 _SYNTAX_REMEDIES = [
     (
@@ -166,15 +156,9 @@ class YamlFile:
         return self._lines.get(found, 0) + 1
 
     def _explain(self, detail: ErrorDetails) -> Reason:
-        kind, context = detail["type"], detail.get("ctx", {})
-        if isinstance(cause := context.get("error"), Invalid):
-            return self.locate((*detail["loc"], *cause.at), cause.reason)
-        reason = Reason.quoted(str(cause or detail["msg"]))
-        if kind in _PYDANTIC_IN_CHINESE:
-            reason = Reason(
-                reason.en, _PYDANTIC_IN_CHINESE[kind].format(**context).replace("' or '", "' 或 '")
-            )
-        return self.locate(detail["loc"], _REMEDIES.get(kind, reason))
+        below = getattr(detail.get("ctx", {}).get("error"), "at", ())
+        reason = _REMEDIES.get(detail["type"]) or plain_fault(detail)
+        return self.locate((*detail["loc"], *below), reason)
 
     def _syntax_error(self, error: MarkedYAMLError) -> Reason:
         # A key with no colon is noticed only on a later line.

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from crewgate.errors import InputError, NotFoundError
 from crewgate.message import LOCAL, LOCAL_CHAT, Address, Button, Inbound
+from crewgate.phrases import Reason
 from crewgate.schema import nearest
 from gateway.attachments import uploads
 from gateway.team.loading import Team
@@ -66,7 +67,8 @@ class Message(BaseModel):
 def find_agent(team: Team, name: str) -> str:
     if agent := team.crew.router.names.get(name):
         return agent
-    raise NotFoundError(f"No agent is called `{name}`. {nearest(name, team.config.by_id)}")
+    unknown = Reason(f"No agent is called `{name}`. ", f"没有叫 `{name}` 的成员。")
+    raise NotFoundError(unknown + nearest(name, team.config.by_id))
 
 
 def local_address(agent: str | None, chat: str) -> Address:
@@ -79,7 +81,7 @@ async def say(
 ) -> Accepted:
     """Say something in the team room, or to one agent. Returns once it is stored."""
     if not (said.text.strip() or said.files):
-        raise InputError("text: say something, or attach a file")
+        raise InputError(Reason("text: say something, or attach a file", "请输入文字或添加附件"))
     agent = find_agent(team, said.agent) if said.agent else None
     address = local_address(agent, said.chat)
     files = tuple(uploads.attachment(team.folder, upload) for upload in said.files)

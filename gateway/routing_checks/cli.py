@@ -20,6 +20,7 @@ commands = typer.Typer()
 def _probes_read() -> Iterator["Probe"]:
     from pydantic import ValidationError
 
+    from crewgate.faults import plain_fault
     from gateway.routing_checks.explain import Probe
 
     for number, line in enumerate(sys.stdin.buffer, 1):
@@ -30,7 +31,7 @@ def _probes_read() -> Iterator["Probe"]:
                 fault = error.errors()[0]
                 keys = (*fault["loc"], *getattr(fault.get("ctx", {}).get("error"), "at", ()))
                 place = ": ".join((f"line {number}", *map(str, keys)))
-                raise InputError(f"{place}: {fault['msg'].removeprefix('Value error, ')}") from None
+                raise InputError(f"{place}: {plain_fault(fault)}") from None
 
 
 def _explain_each(

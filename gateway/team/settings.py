@@ -9,6 +9,7 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from crewgate.errors import InputError
+from crewgate.faults import plain_fault
 from crewgate.schema import Url
 from crewgate.variables import read_env_file
 from gateway.team.folder import Folder
@@ -46,7 +47,7 @@ class ProcessSettings(BaseSettings):
         try:
             return cls(**{name: saved[name] for name in names if saved.get(name)})
         except ValidationError as error:
-            faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+            faults = (f"{fault['loc'][0]}: {plain_fault(fault)}" for fault in error.errors())
             raise InputError("\n".join(faults)) from None
 
     @property

@@ -7,7 +7,6 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
-from crewgate.errors import CrewgateError
 from gateway.core.capability import Capability
 from gateway.web import errors, reference
 from gateway.web.dependencies import CLOSED_BY_DEFAULT, TheMember, TheStore
@@ -26,9 +25,8 @@ class _Assets(StaticFiles):
 async def _explain(request: Request, error: Exception) -> Response:
     if not wants_page(request):
         return await errors.answer(request, error)
-    status, detail = errors.explain(request, error)
-    if isinstance(error, CrewgateError):
-        detail = error.reason(View(request).language)
+    status, reason = errors.explain(request, error)
+    detail = reason(View(request).language)
     if status == 503:  # the menu's badges would need the database
         return render(request, "error", status=status, detail=detail)
     return await page(request, "error", status=status, detail=detail)

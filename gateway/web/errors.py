@@ -1,6 +1,7 @@
 """Turns a failure into a status and one sentence that names its cause."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from crewgate.errors import CrewgateError, ForbiddenError, InputError, NotFoundError
+from crewgate.faults import plain_fault
+from crewgate.phrases import Reason
 from store.engine import StoreUnavailable
 
 EXPLAINED = (CrewgateError, HTTPException, RequestValidationError)
@@ -30,7 +33,8 @@ _UNREADABLE: dict[type, str] = {
     UnicodeDecodeError: "The body is not UTF-8.",
     RecursionError: "The body is nested too deeply.",
 }
-_PLAINER = {"extra_forbidden": "There is no such field"}
+_PAGE_LANGUAGE = "crewgate-language"  # a header, from a page that shows the error
+_TYPE_NAME = re.compile(r"str|int|float|bool|constrained-\w+|.+\]")  # names a union's member
 
 
 class _AsciiJson(JSONResponse):
@@ -59,40 +63,47 @@ def problem(request: Request, status: int, detail: str) -> JSONResponse:
 
 
 async def answer(request: Request, error: Exception) -> JSONResponse:
-    response = problem(request, *explain(request, error))
+    status, reason = explain(request, error)
+    in_chinese = request.headers.get(_PAGE_LANGUAGE) == "zh"
+    response = problem(request, status, reason.zh if in_chinese else reason.en)
     response.headers.update(getattr(error, "headers", None) or {})
     return response
 
 
-def explain(request: Request, error: Exception) -> tuple[int, str]:
+def explain(request: Request, error: Exception) -> tuple[int, Reason]:
     if isinstance(error, RequestValidationError):
-        return 400, "; ".join(_faults(error))
+        return 400, Reason.join(dict.fromkeys(_faults(error)))
     if isinstance(error, HTTPException):
         return error.status_code, _in_full(request, error)
-    return next(status for kind, status in _STATUS if isinstance(error, kind)), str(error)
+    assert isinstance(error, CrewgateError)
+    return next(status for kind, status in _STATUS if isinstance(error, kind)), error.reason
 
 
-def _faults(error: RequestValidationError) -> Iterator[str]:
+def _faults(error: RequestValidationError) -> Iterator[Reason]:
     """Without the input, which may be huge or not even text."""
     if isinstance(error.__cause__, json.JSONDecodeError):
-        yield f"The body is not JSON: {error.__cause__}"
+        yield Reason.verbatim(f"The body is not JSON: {error.__cause__}")
     elif isinstance(error.body, bytes):
-        yield "Send the body as JSON, with `Content-Type: application/json`."
+        yield Reason.verbatim("Send the body as JSON, with `Content-Type: application/json`.")
     else:
         for fault in error.errors()[:20]:
-            where = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
-            yield f"{where[:80]}: {_PLAINER.get(fault['type'], fault['msg'])}"
+            first, *below = map(str, fault["loc"][1:] or fault["loc"])
+            where = ".".join([first, *(key for key in below if not _TYPE_NAME.fullmatch(key))])
+            yield plain_fault(fault).about(where[:80])
 
 
-def _in_full(request: Request, error: HTTPException) -> str:
+def _in_full(request: Request, error: HTTPException) -> Reason:
     """The framework's own refusals say no more than their status does."""
+    path = request.scope["path"]
     match error.detail:
         case "Not Found" if is_openai(request):
-            return "Of OpenAI's API, only /v1/chat/completions and /v1/models are served."
+            return Reason.verbatim(
+                "Of OpenAI's API, only /v1/chat/completions and /v1/models are served."
+            )
         case "Not Found":
-            return f"There is nothing at `{request.scope['path']}`."
+            return Reason(f"There is nothing at `{path}`.", f"`{path}` 不存在。")
         case "Method Not Allowed":
-            return f"`{request.scope['path']}` does not take {request.method}; see /docs."
+            return Reason.verbatim(f"`{path}` does not take {request.method}; see /docs.")
         case "Content Too Large":
-            return TOO_LARGE
-    return _UNREADABLE.get(type(error.__cause__), error.detail)
+            return Reason(TOO_LARGE, f"内容超过了 {LARGEST_BODY >> 20} MB。")
+    return Reason.verbatim(_UNREADABLE.get(type(error.__cause__), error.detail))

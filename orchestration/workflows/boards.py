@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationError
 
 from crewgate.errors import InputError, NotFoundError
+from crewgate.faults import plain_fault
 from crewgate.phrases import Reason
 from crewgate.schema import Invalid, Many, Section, nearest
 from orchestration.crew import Crew
@@ -306,7 +307,7 @@ def changed_graph(crew: Crew, workflow: Workflow | None, changes: Changes) -> Gr
     except ValidationError as error:
         detail = error.errors()[0]
         cause = detail.get("ctx", {}).get("error")
-        fault = cause.reason if isinstance(cause, Invalid) else Reason.quoted(detail["msg"])
+        fault = plain_fault(detail)
         at = (*detail["loc"], *getattr(cause, "at", ()))
     except Invalid as error:
         fault, at = error.reason, error.at

@@ -29,5 +29,5 @@ def test_where_a_setting_comes_from(tmp_path, monkeypatch, environment, saved, p
 
 def test_a_bad_setting_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("CREWGATE_PORT", "70000")
-    with pytest.raises(InputError, match=r"^CREWGATE_PORT: Input should be less than or equal"):
+    with pytest.raises(InputError, match=r"^CREWGATE_PORT: it must be at most 65535"):
         ProcessSettings.of(Folder(tmp_path))
