@@ -1,11 +1,12 @@
 """Posts an agent's reply, and starts a task for each teammate that it mentions."""
 
 import hashlib
+import re
 from dataclasses import replace
 
 from agents.turn import Reply
 from crewgate.message import LOCAL
-from crewgate.phrases import Phrase
+from crewgate.phrases import Language, Phrase
 from orchestration.crew import Crew
 from orchestration.idle_mentions import may_wake, note_for_next_turn
 from orchestration.turn_input import with_speaker
@@ -24,6 +25,11 @@ _REHEARSAL = Phrase(
 _LABEL = Phrase("*Rehearsal*", "*演练*")
 
 
+def _language_of(line: str, crew: Crew) -> Language:
+    """A script may answer a Chinese message in Chinese, whatever the team's language."""
+    return "zh" if re.search("[一-鿿]", line) else crew.config.language
+
+
 def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple[int, bool]:
     """Returns the post's id, and whether it set teammates to work."""
     config, origin = crew.config, task.origin
@@ -33,7 +39,9 @@ def post_reply(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> tuple
     label = _REHEARSAL if task.parent is None and task.turn == 1 else _LABEL
     post = Post(
         origin.address,
-        f"{reply.text}\n\n{crew.say(label)}" if reply.scripted else reply.text,
+        f"{reply.text}\n\n{label(_language_of(reply.text, crew))}"
+        if reply.scripted
+        else reply.text,
         task.agent,
         name,
         people=tuple((each.label, each.id) for each in crew.people.mentioned_in(reply.text)),

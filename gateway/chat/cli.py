@@ -68,7 +68,7 @@ def chat(
     from gateway.team.folder import Folder
 
     folder = Folder.find(directory)
-    if not (directory or folder.config_file.exists() or folder.variables().get("CREWGATE_URL")):
+    if not (folder.config_file.exists() or folder.variables().get("CREWGATE_URL")):
         from gateway.team.starter import write_team
 
         typer.echo(write_team(folder), err=True)

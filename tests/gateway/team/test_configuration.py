@@ -14,6 +14,7 @@ from gateway.cli.connection import connect
 from gateway.main import build_cli, own_gateway
 from gateway.reload import Reload
 from gateway.team.folder import Folder
+from tests.support.chinese import english_in
 from tests.support.wire import free_port
 
 SECRET = "sk-very-secret-123"
@@ -159,6 +160,14 @@ async def test_a_first_run_without_a_key_rehearses(site):
     ran = await site.cli("chat", "@Lead build a login system")
     said = [line.partition(":")[0] for line in ran.out.splitlines() if line]
     assert sorted(said) == ["*Rehearsal", *["*Rehearsal*"] * 3, "Dev", "Lead", "Lead", "PM"]
+
+
+async def test_chat_writes_the_starter_team_into_a_new_folder_and_answers_in_chinese(site):
+    site.path.rmdir()
+    ran = await site.cli("chat", "@Lead 做一个登录系统")
+    assert ran.code == 0 and "Wrote the starter team" in ran.err
+    assert "PM: 需求" in ran.out and "Dev: 设计" in ran.out and "下一步由你决定" in ran.out
+    assert not english_in(ran.out)
 
 
 async def test_init_takes_the_first_key_and_replaces_nothing(site):
