@@ -19,6 +19,7 @@ from orchestration.failures import fail, give_up, notify
 from orchestration.handoffs import post_reply
 from orchestration.idle_mentions import run_checking_mentions
 from orchestration.situation import time_after_waiting
+from orchestration.stopped_replies import keep_if_stopped
 from orchestration.wait_notices import SlowModel
 from orchestration.workflows.notices import report_pause
 from store import allowances, journal, kv, tasks
@@ -143,6 +144,9 @@ async def _take_turn(
         raise TaskFailed(
             Reason(f"it timed out after {seconds:g} s", f"超过 {seconds:g} 秒仍未完成"), retry=retry
         ) from None
+    except asyncio.CancelledError:
+        await keep_if_stopped(store, crew, task, watcher.written)
+        raise
     finally:
         slot = await preview.close() if preview else ""
     return outcome, slot

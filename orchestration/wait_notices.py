@@ -45,6 +45,7 @@ class SlowModel:
         self._timer: asyncio.TimerHandle | None = None
         self._telling: asyncio.Task[None] | None = None
         self._shown = 0
+        self.written = ""  # what the preview was last given
 
     @property
     def streams(self) -> bool:
@@ -53,6 +54,7 @@ class SlowModel:
     def text(self, so_far: str) -> None:
         if self._preview:
             self._preview.text(so_far)
+            self.written = so_far
         if self._timer and abs(len(so_far) - self._shown) >= _VISIBLE_PROGRESS:
             self._restart(len(so_far))
 

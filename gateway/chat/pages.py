@@ -7,16 +7,32 @@ from fastapi.responses import RedirectResponse
 
 from agents.models.providers import SCRIPT
 from gateway.attachments.routes import PICTURES
+from gateway.attachments.uploads import LARGEST
 from gateway.chat import routes as chat
 from gateway.core.principals import Admin
+from gateway.streaming.routes import ThePreviews
 from gateway.web.api import Before
 from gateway.web.dependencies import TheIntake, TheMember, TheStore, TheTeam
+from gateway.web.holds import Hold, holds
 from gateway.web.rendering import page
-from store import tasks
+from store import history, tasks
+from store.sql import Tx
+from store.visibility import Visible
 
 router = APIRouter()
 
 _MAX_OPEN = 50  # of a chat's tasks, in search of those at work
+
+
+def _at_work(tx: Tx, room: str, sees: Visible) -> tuple[list[tasks.Task], dict[str, list[Hold]]]:
+    """The room's tasks that are under way, and by request, any trouble that holds them up."""
+    open_tasks, _ = tasks.some_open_in(tx, room, _MAX_OPEN)
+    at_work = [task for task in open_tasks if task.state in tasks.ACTIVE and task.agent][:8]
+    troubles = {}
+    for request in {task.request for task in at_work if task.state == "ready"}:
+        held, _ = holds(tx, history.outline(tx, request), sees)
+        troubles[request] = [hold for hold in held if hold.reason]
+    return sorted(at_work, key=lambda task: task.id), troubles
 
 
 @router.get("/")
@@ -26,6 +42,7 @@ async def chat_page(
     store: TheStore,
     team: TheTeam,
     intake: TheIntake,
+    previews: ThePreviews,
     agent: str = "",
     name: Annotated[str, Query(alias="chat", max_length=200)] = "",
     before: Before = 0,
@@ -35,9 +52,8 @@ async def chat_page(
     config = team.config
     agent = chat.find_agent(team, agent) if agent else ""
     room = chat.local_address(agent, name).room
-    open_tasks, _ = await store.read(tasks.some_open_in, room, _MAX_OPEN)
-    at_work = [task for task in open_tasks if task.state in tasks.ACTIVE and task.agent][:8]
     found = await chat.read_chat(who, store, team, agent, name, before)
+    at_work, troubles = await store.read(_at_work, room, who.sees)
     latest = {message.slot or message.id: message for message in reversed(found.items)}
     models = {model for each in config.agents for model in each.models[:1]}
     return await page(
@@ -48,12 +64,16 @@ async def chat_page(
         room=room,
         messages=list(latest.values()),
         older=found.next,
-        at_work=sorted(at_work, key=lambda task: task.id),
+        at_work=at_work,
+        troubles=troubles,
+        drafts={draft.task: draft for draft in previews.in_room(room)},
         rehearsing=all(model.startswith(f"{SCRIPT}/") for model in models),
         missing_keys=sorted(
             {team.crew.models.endpoint(model).missing_variable or "" for model in models} - {""}
         ),
         folder=team.folder.path,
         commands=intake.commands.values(),
+        largest_upload=LARGEST,
+        max_files=chat.MAX_FILES,
         pictures=tuple(PICTURES),
     )

@@ -5,6 +5,7 @@ The watcher and the worker may be on different nodes, so both speak through the 
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from store.engine import Store
 from store.signals import Signal, Topic
 from store.tasks import Task, TurnPayload
 
+LINGER_SECONDS = 3.0  # a room stays watched while its page is loaded again
 _PACE = 0.05
 _REMINDER_SECONDS = 10.0
 
@@ -87,8 +89,9 @@ class LivePreviews(Capability):
     def __init__(self, store: Store, changes: Changes, node: str, in_cluster: bool) -> None:
         self._store, self._changes = store, changes
         self._node, self._in_cluster = node, in_cluster
-        self._watched: dict[str, dict[int, LivePreview]] = {}  # the rooms watched here, by task
-        self._watchers: list[str] = []  # their rooms
+        # By room and task, watched here or not: any node may be asked for the room's page.
+        self._written: dict[str, dict[int, LivePreview]] = {}
+        self._watchers: Counter[str] = Counter()  # by room
         self._elsewhere: dict[str, float] = {}  # until when a room counts as watched
         self._store.listeners.append(self._on_signal)
 
@@ -98,31 +101,38 @@ class LivePreviews(Capability):
         return None
 
     @contextmanager
-    def watching(self, *rooms: str) -> Iterator[None]:
-        self._watchers += rooms
+    def watching(self, *rooms: str, lingers: bool = False) -> Iterator[None]:
+        def leave() -> None:
+            self._watchers -= Counter(rooms)
+
+        loop = asyncio.get_running_loop()
+        self._watchers.update(rooms)
         for room in rooms:
-            self._watched.setdefault(room, {})
             self._tell_of_watcher(room)
+            if room in self._written:
+                self._changes.announce((DRAFT, room))
         try:
             yield
         finally:
-            for room in rooms:
-                self._watchers.remove(room)
-                if room not in self._watchers:
-                    del self._watched[room]
+            if lingers and rooms:
+                loop.call_later(LINGER_SECONDS, leave)
+            else:
+                leave()
 
     def is_watched(self, room: str) -> bool:
-        return room in self._watched or self._elsewhere.get(room, 0) > time.monotonic()
+        return room in self._watchers or self._elsewhere.get(room, 0) > time.monotonic()
 
     def in_room(self, room: str) -> list[LivePreview]:
-        return list(self._watched.get(room, {}).values())
+        return list(self._written.get(room, {}).values())
 
     async def run(self) -> None:
         while self._in_cluster:
             await asyncio.sleep(_REMINDER_SECONDS)
             now = time.monotonic()
             self._elsewhere = {room: end for room, end in self._elsewhere.items() if end > now}
-            for room in self._watched:
+            # A node that dies never ends its drafts.
+            self._written = {r: each for r, each in self._written.items() if self.is_watched(r)}
+            for room in self._watchers:
                 self._tell_of_watcher(room)
 
     def _tell_of_watcher(self, room: str) -> None:
@@ -131,12 +141,15 @@ class LivePreviews(Capability):
     def _on_signal(self, signal: Signal) -> None:
         if (watcher := _WATCHING.key_in(signal)) and watcher.node != self._node:
             self._elsewhere[watcher.room] = time.monotonic() + 2.5 * _REMINDER_SECONDS
-        elif (draft := _WRITTEN.key_in(signal)) and draft.room in self._watched:
+        elif draft := _WRITTEN.key_in(signal):
+            drafts = self._written.setdefault(draft.room, {})
             if draft.text or draft.tool:
-                self._watched[draft.room][draft.task] = draft
+                drafts[draft.task] = draft
                 self._changes.announce((DRAFT, draft.room))
             else:
-                self._watched[draft.room].pop(draft.task, None)
+                drafts.pop(draft.task, None)
+                if not drafts:
+                    del self._written[draft.room]
 
     def routes(self) -> Routers:
         from gateway.streaming import routes

@@ -92,7 +92,9 @@ async def _stream(
 ) -> AsyncIterator[str]:
     with (
         changes.watch(*interests[0], also=interests) as changed,
-        previews.watching(*(key for topic, key in interests if topic == DRAFT and key)),
+        previews.watching(
+            *(key for topic, key in interests if topic == DRAFT and key), lingers=True
+        ),
     ):
         yield "event: ready\ndata: {}\nretry: 1000\n\n"
         last_sent = time.monotonic()

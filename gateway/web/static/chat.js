@@ -1,15 +1,15 @@
-// The composer, uploads, and replies as they are written.
+// The composer, and replies as they are written.
 
 import { complete } from "./completion.js";
 import { complain, post } from "./console.js";
 import { refresh } from "./live.js";
+import { attach, attachments, detach, uploadedIds } from "./uploads.js";
 
-const [composer, field, picker, attached, scroller] = ["composer", "text", "files", "attached", "scroll"].map(
-  (id) => document.getElementById(id),
+const [composer, field, picker, scroller] = ["composer", "text", "files", "scroll"].map((id) =>
+  document.getElementById(id),
 );
-const files = new Map(); // by their chips
-const uploaded = new WeakMap(); // by file, its id: a message that is sent again must be the same
-const drafts = new Map(); // by task
+const UNSENT = `unsent ${composer.dataset.room}`; // in the tab's storage, which outlasts the page
+let written = new Map(); // by the id of a reply in the making, what it last showed
 let following = true;
 let sending = false;
 
@@ -17,11 +17,11 @@ function follow() {
   if (following) scroller.scrollTop = scroller.scrollHeight;
 }
 
-function showDrafts() {
-  for (const place of document.querySelectorAll("[data-draft]")) {
-    const draft = drafts.get(Number(place.dataset.draft));
-    if (draft) place.textContent = draft.tool ? `${draft.tool} …` : draft.text;
-  }
+// A reply's draft ends a moment before its message is stored, and must not blink meanwhile.
+function holdDrafts() {
+  const places = [...document.querySelectorAll(".writing")];
+  for (const place of places) if (!place.firstChild) place.append(...(written.get(place.id) ?? []));
+  written = new Map(places.map((place) => [place.id, [...place.childNodes]]));
   follow();
 }
 
@@ -30,51 +30,45 @@ function fitField() {
   field.style.height = `${field.scrollHeight}px`;
 }
 
-function attach(list) {
-  for (const file of list) {
-    const chip = Object.assign(document.createElement("button"), {
-      type: "button",
-      className: "chip",
-      textContent: `${file.name} ×`,
-      ariaLabel: `${composer.dataset.remove} ${file.name}`,
-      onclick: () => detach(chip),
-    });
-    files.set(chip, file);
-    attached.append(chip);
+function keepUnsent() {
+  try {
+    sessionStorage.setItem(UNSENT, field.value);
+  } catch {
+    sessionStorage.removeItem(UNSENT); // too long to keep, and an older text would mislead
   }
 }
 
-function detach(chip) {
-  files.delete(chip);
-  chip.remove();
-}
-
-async function upload(file) {
-  if (!uploaded.has(file)) uploaded.set(file, await post(`/api/v1/uploads?name=${encodeURIComponent(file.name)}`, file));
-  return uploaded.get(file).id;
-}
-
 async function send() {
-  const [text, chips] = [field.value, [...files.keys()]];
-  if (sending || !(text.trim() || chips.length)) return;
+  if (sending || !(field.value.trim() || attachments().length)) return;
   sending = following = true;
-  field.value = "";
+  composer.ariaBusy = "true";
+  let text = "";
   try {
-    const uploads = await Promise.all([...files.values()].map(upload));
+    // The text stays in its field until the files are there. Removing one calls off the sending.
+    const chosen = attachments();
+    const files = await uploadedIds(chosen);
+    [text, field.value] = [field.value, ""];
     const { agent, chat } = composer.dataset;
-    await post("/api/v1/chat", { text, agent, chat, files: uploads });
-    chips.forEach(detach);
+    await post("/api/v1/chat", { text, agent, chat, files });
+    chosen.forEach(detach);
     const newest = document.getElementById("newest");
     if (newest) newest.click();
     else refresh();
   } catch (error) {
     field.value = text + field.value; // nothing typed is lost
-    complain(error);
+    if (error.name !== "AbortError") complain(error);
   }
   sending = false;
+  composer.ariaBusy = null;
+  keepUnsent();
   fitField();
 }
 
+field.value ||= sessionStorage.getItem(UNSENT) ?? "";
+fitField();
+holdDrafts();
+addEventListener("pagehide", () => sending || keepUnsent()); // a completed name sends no `input`
+field.addEventListener("input", keepUnsent);
 complete(field, document.getElementById("completions"));
 field.addEventListener("input", fitField);
 field.addEventListener("keydown", (event) => {
@@ -103,18 +97,7 @@ addEventListener("drop", (event) => {
 scroller.addEventListener("scroll", () => {
   following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
 });
-document.addEventListener("draft", ({ detail }) => {
-  if (!drafts.has(detail.task)) refresh(); // its bubble may be missing
-  drafts.set(detail.task, detail);
-  showDrafts();
-});
-document.addEventListener("refreshed", () => {
-  for (const [task, draft] of drafts) {
-    // Once its bubble has come and gone, the draft must not return with the task's next turn.
-    if (document.getElementById(`task-${task}`)) draft.shown = true;
-    else if (draft.shown || drafts.size > 50) drafts.delete(task);
-  }
-  showDrafts();
-});
+document.addEventListener("draft", refresh); // the server sets it as Markdown, as it does any reply
+document.addEventListener("refreshed", holdDrafts);
 document.querySelector(".rooms [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 new ResizeObserver(follow).observe(scroller); // also runs at once

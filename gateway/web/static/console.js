@@ -3,6 +3,7 @@
 import { refresh } from "./live.js";
 
 const DOUBLE_CLICK = { ms: 500, pixels: 20 };
+export const LANGUAGE = { "crewgate-language": document.documentElement.lang.slice(0, 2) }; // of errors
 const toast = document.getElementById("toast");
 let toastTimer;
 
@@ -17,13 +18,11 @@ export function complain(error) {
 const inDoubt = new Map();
 
 export async function post(path, given) {
-  const isFile = given instanceof Blob;
-  const body = isFile ? given : JSON.stringify(given);
+  const body = JSON.stringify(given);
   if (inDoubt.get(path)?.body !== body) {
     inDoubt.set(path, { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
   }
-  const type = isFile ? "application/octet-stream" : "application/json";
-  const headers = { "content-type": type, "idempotency-key": inDoubt.get(path).key };
+  const headers = { "content-type": "application/json", "idempotency-key": inDoubt.get(path).key, ...LANGUAGE };
   const offline = () => {
     throw new Error(document.body.dataset.offline);
   };
@@ -31,8 +30,10 @@ export async function post(path, given) {
   const answer = response.status === 204 ? {} : await response.json().catch(response.ok ? offline : () => ({}));
   if (response.status < 500) inDoubt.delete(path);
   if (response.ok) return answer;
-  throw new Error(answer.detail ?? `HTTP ${response.status}`);
+  throw refusal(response.status, answer);
 }
+
+export const refusal = (status, answer) => new Error(answer?.detail ?? `HTTP ${status}`);
 
 async function press(button) {
   const { post: path, body, then, ask, needs } = button.dataset;

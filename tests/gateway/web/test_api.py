@@ -109,7 +109,8 @@ async def test_a_failed_request_is_retried_once_however_often_it_is_asked(site, 
         await site.api.post(f"/requests/{first['request']}/retry")
 
 
-async def test_a_reply_streams_only_while_somebody_watches(site, model):
+async def test_a_reply_streams_only_while_somebody_watches(site, model, set_constant):
+    set_constant("gateway.streaming.live_previews.LINGER_SECONDS", 0)
     await site.configure(TEAM).start()
     await site.chat("unwatched")
     watch = {"watch": ["draft:local::team", "room"]}
