@@ -105,6 +105,7 @@ async def test_after_a_kill_the_session_resumes_and_is_told_what_was_cut_off(sit
     await site.chat("remember the word", "coder")
     request = await begin(site, "add to the log")
     await has_made(coder, "log.txt")
+    await until(lambda: (coder.folder / "log.txt").read_text())  # the shell makes it empty first
     await until(lambda: site.rows("SELECT 1 FROM journal WHERE kind = 'started'"))
 
     await site.kill()
