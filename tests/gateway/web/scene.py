@@ -99,9 +99,9 @@ async def play(site, telegram):
     failed = site.last_request
     await site.chat("The design is fine, save it", agent="dev")
     run = await site.api.post("/workflows/release/runs", input="2.4")
-    await site.settled()  # or the next message would join Lead's step of that run
-    await site.chat("@Lead build a login system")
     await until(lambda: site.rows("SELECT 1 FROM tasks WHERE kind = 'question'")[2:])
+    await site.settled()  # or the next message, or its hand-offs, would join a step or a stage
+    await site.chat("@Lead build a login system")
     await site.settled()
     await site.api.post("/agents/qa/stop")
     traced = site.last_request
