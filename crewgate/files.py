@@ -16,11 +16,11 @@ from crewgate.faults import plain_fault
 from crewgate.phrases import Reason
 from crewgate.schema import Invalid, KeyPath, is_switched_off
 from crewgate.text import Unquoted, read_text
+from crewgate.variables import VARIABLE
 from crewgate.yaml_reader import YamlMistake, YamlReader
 
 M = TypeVar("M", bound=BaseModel)
 
-_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 _REMEDIES = {
     "missing": Reason("this key is required; add it", "这一项必填，请补上"),
     "model_type": Reason(
@@ -204,9 +204,9 @@ def _expand(value: Any, variables: Mapping[str, str], at: KeyPath = ()) -> Any:
         return variables[name]
 
     if isinstance(value, str) and "${" in value:
-        filled = _VARIABLE.sub(fill, value)
+        filled = VARIABLE.sub(fill, value)
         # `allow_from: ${IDS}` is one item, whatever commas the variable holds.
-        may_be_a_list = at and isinstance(at[-1], str) and _VARIABLE.fullmatch(value)
+        may_be_a_list = at and isinstance(at[-1], str) and VARIABLE.fullmatch(value)
         return Unquoted(filled) if "," in filled and may_be_a_list else filled
     if isinstance(value, list):
         return [_expand(item, variables, (*at, index)) for index, item in enumerate(value)]

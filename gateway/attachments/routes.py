@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import StreamingResponse
+from starlette.requests import ClientDisconnect
 
 from agents.files import disk
 from crewgate.errors import InputError, NotFoundError
@@ -36,6 +37,8 @@ async def upload(
         with uploads.new_upload(team.folder, name) as (upload_id, file):
             async for chunk in body_chunks(request, uploads.LARGEST):
                 await asyncio.to_thread(file.write, chunk)
+    except ClientDisconnect:
+        raise InputError("The upload was called off.") from None
     except HTTPException:
         raise HTTPException(413, f"{name} is larger than {uploads.LARGEST >> 20} MB.") from None
     return {"id": upload_id}

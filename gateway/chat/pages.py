@@ -71,7 +71,6 @@ async def chat_page(
         missing_keys=sorted(
             {team.crew.models.endpoint(model).missing_variable or "" for model in models} - {""}
         ),
-        folder=team.folder.path,
         commands=intake.commands.values(),
         largest_upload=LARGEST,
         max_files=chat.MAX_FILES,

@@ -37,7 +37,7 @@ async def send(page, text):
     await page.locator("#text").press("Enter")
 
 
-async def test_the_chat_loses_nothing_and_hides_nothing(site, model, page, quick_reload):
+async def test_the_chat_loses_nothing_and_hides_nothing(site, model, page, quick_reload, caplog):
     write_team(Folder(site.path))
     fake = f"{{api: openai, base_url: '{model.url}/v1', api_key: fake}}"
     starter = (site.path / "crewgate.yaml").read_text()
@@ -52,7 +52,7 @@ async def test_the_chat_loses_nothing_and_hides_nothing(site, model, page, quick
     await expect(page.locator(".message.agent", has_text="下一步由你决定")).to_be_visible()
     said = await page.locator(".message.agent:not(.draft) .prose").all_inner_texts()
     assert len(said) == 4 and not english_in("\n".join(said))
-    await expect(page.locator("#advice")).to_be_in_viewport(ratio=1)
+    await expect(page.locator("#advice a[href='/setup']")).to_be_in_viewport(ratio=1)
 
     starter = starter.replace("model: script/rehearsal", "model: fake/any")
     starter = starter.replace("  - id: dev\n", "  - id: dev\n    model: deepseek/deepseek-flash\n")
@@ -75,6 +75,7 @@ async def test_the_chat_loses_nothing_and_hides_nothing(site, model, page, quick
     await expect(page.locator("#text")).to_have_value("")
     await page.get_by_role("button", name="停止", exact=True).click()
     await expect(page.locator(".trouble")).to_have_count(0)
+    assert "ClientDisconnect" not in caplog.text
 
 
 async def reload_and_stop_a_long_reply(page, model, words):
@@ -123,6 +124,7 @@ async def call_off_an_upload(page, site, words):
     await expect(page.locator("#composer[aria-busy], #attached .chip")).to_have_count(0)
     await expect(page.locator("#text")).to_have_value("read this")
     assert not site.rows("SELECT 1 FROM messages WHERE text LIKE 'read this%'")
+    await until(lambda: not any(site.path.glob(".crewgate/uploads/*/*")))
 
 
 async def see_trouble(page, words):
