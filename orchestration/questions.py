@@ -47,6 +47,10 @@ _HOW_TO_DECIDE = Phrase(
     "Send `/approve {id}` or `/reject {id} reasons`, or reply with your decision or a question.",
     "发送 `/approve {id}` 或 `/reject {id} 理由`，也可以直接回复你的决定或疑问。",
 )
+_HOW_TO_CHOOSE = Phrase(
+    "Send `/answer {id}` and your choice: {choices}.",
+    "发送 `/answer {id}` 加上你的选择：{choices}。",
+)
 _SEE_ALL = Phrase(
     "To see all of it, send `/details {id}`.", "发送 `/details {id}` 可查看全部内容。"
 )
@@ -142,8 +146,10 @@ def post_card(tx: Tx, crew: Crew, question: Task, address: Address) -> None:
         for index, choice in enumerate(asked.choices)
     )
     mentions = to_mention(crew, asked.approvers, question.origin, address)
-    how = [_SEE_ALL] * bool(asked.whole) + [_HOW_TO_DECIDE if asked.choices else _HOW_TO_ANSWER]
-    footer = " ".join((mentions.text, *(crew.say(each, id=question.id) for each in how))).strip()
+    deciding = _HOW_TO_DECIDE if APPROVED in asked.choices else _HOW_TO_CHOOSE
+    how = [_SEE_ALL] * bool(asked.whole) + [deciding if asked.choices else _HOW_TO_ANSWER]
+    hints = (crew.say(each, id=question.id, choices=", ".join(asked.choices)) for each in how)
+    footer = " ".join((mentions.text, *hints)).strip()
     post = replace(_card_post(crew, question, footer), address=address, buttons=buttons)
     outbox.add(tx, mentions.put_in(post), question)
 

@@ -1,6 +1,7 @@
 """Workflows, their runs, and project boards."""
 
 import asyncio
+import json
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -75,6 +76,7 @@ class Start(Body):
             raise InputError("Give `trigger` or `trigger_json`, not both.")
         try:
             parsed: JsonValue = read_json(self.trigger_json)
+            json.dumps(parsed, allow_nan=False)  # Python reads NaN, which JSON cannot hold
         except ValueError as error:
             raise InputError(f"`trigger_json` is not valid JSON: {error}") from None
         return parsed

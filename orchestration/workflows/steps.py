@@ -3,6 +3,7 @@
 from typing import Any
 
 from crewgate.errors import TaskFailed
+from crewgate.literal_markdown import inline_code
 from crewgate.phrases import Phrase, Reason
 from crewgate.schema import Destination, Invalid
 from orchestration.crew import Crew
@@ -10,13 +11,13 @@ from orchestration.payloads import JobPayload, QuestionPayload
 from orchestration.verdicts import APPROVED, REJECTED, REVISE, read_verdict
 from orchestration.workflows import references
 from orchestration.workflows.definition import Step
-from orchestration.workflows.jobs import CHECK, JOBS, checks_of
+from orchestration.workflows.jobs import CHECK, JOBS
 from orchestration.workflows.library import find_person
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.outputs import Outputs, verdict_request, why_nothing_to_do
 from orchestration.workflows.pull_request_phases import PullRequestPhases
 from orchestration.workflows.run_phase import RunPhase
-from orchestration.workflows.state import Run
+from orchestration.workflows.state import Run, SendBack
 from orchestration.workflows.step_tasks import StepTasks, why_ended
 from store import tasks, turn_notes
 from store.outbox import Post
@@ -38,6 +39,11 @@ _OUT_OF_ROUNDS = Phrase(
     "`{step}` has sent the work back {rounds} time(s). Approve it as it is, reject it to end the "
     "run, or have it revised once more.",
     "`{step}` 已退回 {rounds} 次。请决定：按现状批准、拒绝并结束，或再修改一轮。",
+)
+_OUT_OF_ROUNDS_CHOOSE = Phrase(
+    "`{step}` has sent the work back {rounds} time(s). Choose how to go on, or reject it to end "
+    "the run.",
+    "`{step}` 已退回 {rounds} 次。请选择如何继续，或拒绝并结束。",
 )
 _UNCLEAR = Phrase(
     "`{step}` gave no clear verdict. Please decide.", "`{step}` 没有给出明确结论，请你决定。"
@@ -273,31 +279,36 @@ class StepRunner:
         progress.loops += 1
         if progress.loops < step.max_loop:
             return progress.verdict
-        if step.kind == "check":
-            raise TaskFailed(_check_failed(progress.loops, progress.text))
-        text = self._crew.say(_OUT_OF_ROUNDS, step=step.id, rounds=progress.loops)
-        return self._tasks.ask("decide", text, [APPROVED, REJECTED, progress.verdict])
+        ways = [each for each in self._branches if self._run.graph.passes(step, each)]
+        must_choose = len(ways) > 1 and APPROVED not in ways
+        phrase = _OUT_OF_ROUNDS_CHOOSE if must_choose else _OUT_OF_ROUNDS
+        text = self._crew.say(phrase, step=step.id, rounds=progress.loops)
+        choices = [*(ways if must_choose else [APPROVED]), REJECTED, progress.verdict]
+        return self._tasks.ask("decide", text, choices)
 
     def _on_check_ended(self, check: Task) -> str | None:
         step, progress = self._step, self._progress
         if check.state == "done":
             progress.failed_checks = 0
+            progress.text = "" if step.kind == "check" else progress.text  # its last report
             return self._ask_for_approval()
-        output = JobPayload.of(check).output or ""
-        command = " && ".join(
-            checks_of(self._crew.config, step.repo, self._outputs.shown(step.check))
-        )
+        job = JobPayload.of(check)
+        command, output = job.failed_check or self._outputs.shown(step.check), job.output or ""
         report = self._crew.say(
             _CHECK_REPORT, command=command, result=check.result, output=output
         ).strip()
         back = next((each for each in (REVISE, REJECTED) if each in self._branches), None)
         if back and step.kind == "check":
             progress.text, progress.verdict = report, back
-            return self._apply_loop_limit() if (step.id, back) in self._run.graph.loops else back
+            if (step.id, back) in self._run.graph.loops:
+                progress.loops += 1
+                if progress.loops >= step.max_loop:
+                    raise TaskFailed(_check_failed(progress.loops, command, check, output))
+            return back
         progress.failed_checks += 1
         if progress.failed_checks >= step.max_loop or not step.agent:
             progress.phase, progress.note = "work", f"[The check failed last time]\n{report}"
-            raise TaskFailed(_check_failed(progress.failed_checks, output))
+            raise TaskFailed(_check_failed(progress.failed_checks, command, check, output))
         is_review = step.repo and self._outputs.choices(step)  # the code is not its own to fix
         advice = "If the code is at fault, change your verdict." if is_review else "Fix the cause."
         return self._send_back(f"[Not done yet: the check failed. {advice}]\n{report}")
@@ -307,7 +318,8 @@ class StepRunner:
         if not step.approve:
             progress.verdict = progress.verdict or (APPROVED if APPROVED in self._branches else "")
             return self._command.start()
-        choices = [APPROVED, REJECTED, *self._branches, *([REVISE] if step.agent else [])]
+        ways = list(self._branches) if self._run.graph.needs_a_choice(step) else [APPROVED]
+        choices = [*ways, REJECTED, *self._branches, *([REVISE] if step.agent else [])]
         return self._tasks.ask("approve", self._outputs.fill(step.approve), choices)
 
     def _on_decision(self, question: Task) -> str | None:
@@ -318,6 +330,7 @@ class StepRunner:
         progress.verdict = verdict
         if progress.phase == "approve":
             if verdict == REVISE and REVISE not in self._branches:
+                progress.sent_back = SendBack(step.id, step.id, progress.text)
                 return self._send_back(f"[Sent back]\n{progress.text}")
             return self._command.start()
         if verdict == APPROVED or graph.passes(step, verdict):
@@ -353,11 +366,13 @@ class StepRunner:
         return ""
 
 
-def _check_failed(times: int, output: str) -> Reason:
-    tail = output[-300:]
+def _check_failed(times: int, command: str, check: Task, output: str) -> Reason:
+    shown = inline_code(command if len(command) <= 200 else f"{command[:200]}…")
+    tail = output if len(output) <= 300 else f"…{output[-300:]}"
     return Reason(
-        f"its check failed {times} time(s): {tail}",
-        f"检查 {times} 次未通过" + (f"：“{tail}”" if tail else ""),
+        f"its check failed {times} time(s): {shown}, {check.result}"
+        + (f": {tail}" if tail else ""),
+        f"检查 {times} 次未通过：{shown}，{check.result}" + (f"：“{tail}”" if tail else ""),
     )
 
 
