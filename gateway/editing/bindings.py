@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from crewgate.errors import NotFoundError
 from crewgate.phrases import Phrase
 from gateway.editing.editor import Editor, TheEditor
-from gateway.editing.entries import SettingChanges, Settings, change_settings, settings_of
+from gateway.editing.entries import SettingChanges, Settings, change_settings, described, settings_of
 from gateway.team.editing import edit_values
 from gateway.team.yaml_changes import list_at
 from gateway.web.revisions import FromRevision, require_revision, revision_of
@@ -60,7 +60,7 @@ async def _save(
 
     before = (await bindings(editor)).items
     was = before[number - 1] if number and 0 < number <= len(before) else {}
-    detail = ", ".join(f"{key}: {value}" for key, value in (was | changed).items() if value)
+    detail = described({key: value for key, value in (was | changed).items() if value})
     subject = f"#{number or len(before) + 1}"
     await editor.save(lambda: edit_values(editor.folder, change), action, subject, detail)
     return await bindings(editor)

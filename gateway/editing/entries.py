@@ -1,5 +1,6 @@
 """An entry of a list in crewgate.yaml, as settings with flat names such as `budget.daily`."""
 
+import json
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
@@ -25,6 +26,13 @@ def settings_of(entry: Mapping[str, Any], names: Collection[str]) -> Settings:
         return found
 
     return {name: value(name) for name in names}
+
+
+def described(changes: Settings) -> str:
+    """For the list of changes."""
+    return ", ".join(
+        f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in changes.items()
+    )
 
 
 def change_settings(entry: dict[str, Any], changes: Settings, names: Collection[str]) -> None:

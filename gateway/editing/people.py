@@ -11,7 +11,7 @@ from crewgate.errors import NotFoundError
 from crewgate.phrases import Phrase
 from gateway.core.credentials import end_those_of_removed
 from gateway.editing.editor import TheEditor
-from gateway.editing.entries import SettingChanges, Settings, change_settings, settings_of
+from gateway.editing.entries import SettingChanges, Settings, change_settings, described, settings_of
 from gateway.team.editing import edit_values
 from gateway.team.yaml_changes import list_at
 from gateway.web.api import Body
@@ -60,10 +60,6 @@ def _unchanged_entry(data: Any, given: PersonRevision) -> dict[str, Any]:
     raise NotFoundError(_UNKNOWN.reason(name=given.name))
 
 
-def _described(changes: Settings) -> str:
-    return ", ".join(f"{key}: {'-' if each is None else each}" for key, each in changes.items())
-
-
 @router.get("")
 async def people(editor: TheEditor) -> list[PersonSettings]:
     """Those in crewgate.yaml. People admitted by a code are under /pairing."""
@@ -78,7 +74,7 @@ async def add_person(given: NewPerson, editor: TheEditor) -> None:
         change_settings(entry := dict[str, Any](), given.settings, _names())
         list_at(data, "people").append(entry)
 
-    name, detail = str(given.settings.get("name")), _described(given.settings)
+    name, detail = str(given.settings.get("name")), described(given.settings)
     await editor.save(lambda: edit_values(editor.folder, change), "person.add", name, detail)
 
 
@@ -90,7 +86,7 @@ async def change_person(given: PersonChange, editor: TheEditor) -> None:
         entry = _unchanged_entry(data, given)
         change_settings(entry, given.settings, [*_names(), *entry])
 
-    detail = _described(given.settings)
+    detail = described(given.settings)
     await editor.save(lambda: edit_values(editor.folder, change), "person.edit", given.name, detail)
     await editor.store.run(end_those_of_removed, editor.team)
 

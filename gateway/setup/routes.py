@@ -141,7 +141,7 @@ async def start_feishu_scan(step: BotStep, editor: TheEditor, setup: TheSetup) -
 
     async def save(app: App) -> list[Finding]:
         async with editor.saving("bot.connect", name := f"feishu.{bot.account}"):
-            findings = await add_app(editor.folder, bot, app, editor.who.person)
+            findings = await add_app(editor.folder, bot, app, "")
         return [Finding(True, _BOT_ADDED(step.language, name=name)), *findings]
 
     earlier, setup.scan = setup.scan, (scan := Scan(bot, step.base_url or FEISHU, save))

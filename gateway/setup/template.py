@@ -32,6 +32,8 @@ def _carry_over(old: Any, data: Any, team: Team) -> bool:
         is_mapping = isinstance(data.get(key), dict) and isinstance(old[key], dict)
         data[key] = data[key] | old[key] if is_mapping else old[key]
     agents = {each["id"] for each in data["agents"]}
+    if writers := list_at(dict(data.get("context", {})), "writers"):
+        data["context"]["writers"] = [each for each in writers if each in agents]
     typed = list_at(dict(old), "bindings")
     for binding, entry in zip(team.config.bindings, typed, strict=True):
         if agents.issuperset(binding.agents) and entry not in data.get("bindings", ()):

@@ -14,11 +14,9 @@ _RUNNING = Phrase(
     '或在另一个终端和团队对话：\n  {command} "@{lead} 做一个登录系统"',
 )
 _REHEARSING = Phrase(
-    "No model is connected, so replies are a rehearsal from rehearsal.yaml. To connect one, put a "
-    "key such as\nDEEPSEEK_API_KEY in {folder}/.env and set `defaults.model` in crewgate.yaml "
-    "to deepseek/deepseek-flash.",
-    "尚未接入模型，回复来自 rehearsal.yaml 的演练脚本。要接入模型，请把 DEEPSEEK_API_KEY 等密钥写入\n"
-    "{folder}/.env，并在 crewgate.yaml 中把 `defaults.model` 设为 deepseek/deepseek-flash。",
+    "No model is connected, so replies are a rehearsal from rehearsal.yaml. Once signed in, connect "
+    "one at\n  {url}/setup",
+    "尚未接入模型，回复来自 rehearsal.yaml 的演练脚本。登录后可在这里接入模型：\n  {url}/setup",
 )
 STOPPING = Phrase(
     "Stopping once running turns end. Ctrl-C again stops now, and they resume at the next start.",
@@ -40,5 +38,5 @@ def greeting(team: Team, url: str, token: str) -> str:
         )
     ]
     if config.default_agent.model == REHEARSAL:
-        lines.append(say(_REHEARSING, folder=folder.path))
+        lines.append(say(_REHEARSING, url=url))
     return "\n".join(lines)

@@ -56,8 +56,9 @@ function showFault(form, text) {
 function numberLines(source, faults = "") {
   const area = source.querySelector("textarea");
   const faulty = new Set([...faults.matchAll(/^.*?\.ya?ml:(\d+): /gim)].map((found) => Number(found[1])));
-  area.rows = Math.max(8, area.value.split("\n").length + 1);
-  const numbers = Array.from({ length: area.rows - 1 }, (_, index) => {
+  const lines = area.value.split("\n");
+  area.rows = Math.max(12, lines.length + 1);
+  const numbers = lines.map((_, index) => {
     const item = document.createElement("li");
     item.textContent = index + 1;
     item.classList.toggle("faulty", faulty.has(index + 1));
@@ -73,6 +74,7 @@ async function send(form, button, path, body, then) {
   if (button.ariaDisabled) return;
   const id = form.getAttribute("id");
   button.ariaDisabled = "true";
+  document.getElementById("saved").hidden = true;
   showFault(form, "");
   try {
     let answer = await post(path, body);
@@ -141,7 +143,7 @@ function showSaved({ id, remarks }) {
   notice.scrollIntoView({ block: "center" });
 }
 
-document.querySelector(".tabs [aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
+document.addEventListener("input", () => (document.getElementById("saved").hidden = true));
 const saved = JSON.parse(sessionStorage.getItem("saved"));
 sessionStorage.removeItem("saved");
 if (saved) showSaved(saved);

@@ -1,5 +1,6 @@
 // The set-up page: the fields that depend on a choice, and waiting for Feishu's QR code.
 
+import { LANGUAGE } from "./console.js";
 import { afterwards } from "./editing.js";
 
 function follow(select, change) {
@@ -23,10 +24,9 @@ afterwards.feishu = async ({ id, url }) => {
   code.querySelector("img").src = `/api/v1/setup/feishu/${id}/picture`;
   code.querySelector("a").href = url;
   code.hidden = false;
-  const headers = { "crewgate-language": document.documentElement.lang.slice(0, 2) };
   try {
     for (;;) {
-      const response = await fetch(`/api/v1/setup/feishu/${id}`, { headers }).catch(() => {
+      const response = await fetch(`/api/v1/setup/feishu/${id}`, { headers: LANGUAGE }).catch(() => {
         throw new Error(document.body.dataset.offline);
       });
       const answer = await response.json();

@@ -1,12 +1,16 @@
 """Set-up's steps that the browser's test does not take."""
 
+from functools import partial
+
 import pytest
 
 from crewgate.errors import InputError
 from gateway.app import load_team
 from gateway.setup.model import ModelChoice, connect_model
+from gateway.setup.template import apply_template
 from gateway.team.folder import Folder
 from gateway.team.starter import write_team
+from orchestration.workflows.library import read_library
 from tests.simulators.github_pulls import FakeGitHubForge
 
 KEY = "sk-zebrafish-0123456789"
@@ -62,3 +66,11 @@ async def test_a_repository_and_then_the_dev_team_on_it(site, model, tmp_path):
     [kept] = (site.path / ".crewgate/replaced").iterdir()
     assert (kept / "agents/lead/SOUL.md").read_text() == "My own words."
     assert (kept / "workflows/old.yaml").exists() and "gone" in (kept / "crewgate.yaml").read_text()
+
+
+def test_any_template_can_follow_another(site):
+    write_team(folder := Folder(site.path))
+    for name in ("studio", "assistants", "ci-monitor", "content", "research", "starter"):
+        apply_template(folder, partial(load_team, folder, None), name, "zh", None)
+        team = load_team(folder)
+        assert team.config.language == "zh" and not read_library(team.crew).faults

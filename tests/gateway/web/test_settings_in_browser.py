@@ -115,6 +115,7 @@ async def set_up(visit, site, telegram, feishu):
     bot = {"token": telegram.account()["token"], "base_url": telegram.url}
     await visit.refused("#telegram", {"token": "hello"}, "not a bot token", "不是机器人令牌")
     await visit.save("#telegram", bot)
+    await page.locator("#template [type=checkbox]").check()
     await visit.save("#template", {"template": "studio"})
     await telegram.say("hello")
     await telegram.wait_for("pair approve")
@@ -124,10 +125,11 @@ async def set_up(visit, site, telegram, feishu):
 
 async def edit(visit, site):
     page = visit.page
+    await expect(page.locator("header [href='/settings']:visible")).to_be_in_viewport(ratio=1)
     await visit.open("/settings")
     await visit.save("#new", {"id": "qa", "name": MARKUP})
     await visit.refused("form.editor", {"tools.allow": "raed"}, "Did you mean", "是不是想写")
-    changes = {"persona": "Speak like a pirate.", "tools.allow": "read\ndelegate", "budget.daily": "1.5"}
+    changes = {"persona": "Speak like a pirate.", "tools.allow": "read\ndelegate", "budget.daily": "1.5", "shared_memory": "plans"}
     await visit.save("form.editor", changes | {"talks_to": ["writer"], "paths": "shared/qa: write"})
     agent = site.gateway.team.config.by_id["qa"]
     assert (agent.talks_to, agent.paths) == (("writer",), {"shared/qa": "write"})
@@ -153,6 +155,9 @@ async def edit(visit, site):
     await visit.open("/settings/notes")
     await visit.save("#new", {"text": MARKUP})
     assert MARKUP in (await site.chat("/memory"))[0]["text"]
+    await page.get_by_role("link", name="plans.md").click()
+    await visit.save("form.editor", {"text": "Ship on Friday."})
+    assert await site.api.get("/memory/plans/notes") == "Ship on Friday."
 
     await visit.open("/settings/workflows")
     await (await visit.fill("#new", {"key": "daily"})).locator(".primary").click()
@@ -170,4 +175,4 @@ async def edit(visit, site):
 
     await visit.open("/settings/changes")
     await expect(page.locator("main li").first).to_contain_text(visit.say("set a secret", "设置了密钥"))
-    await expect(page.locator("main li")).to_have_count(15)
+    await expect(page.locator("main li")).to_have_count(16)
