@@ -10,7 +10,13 @@ from pydantic import BaseModel, Field
 from crewgate.errors import NotFoundError
 from crewgate.phrases import Phrase
 from gateway.editing.editor import Editor, TheEditor
-from gateway.editing.entries import SettingChanges, Settings, change_settings, described, settings_of
+from gateway.editing.entries import (
+    SettingChanges,
+    Settings,
+    change_settings,
+    described,
+    settings_of,
+)
 from gateway.team.editing import edit_values
 from gateway.team.yaml_changes import list_at
 from gateway.web.revisions import FromRevision, require_revision, revision_of

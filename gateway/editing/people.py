@@ -11,7 +11,13 @@ from crewgate.errors import NotFoundError
 from crewgate.phrases import Phrase
 from gateway.core.credentials import end_those_of_removed
 from gateway.editing.editor import TheEditor
-from gateway.editing.entries import SettingChanges, Settings, change_settings, described, settings_of
+from gateway.editing.entries import (
+    SettingChanges,
+    Settings,
+    change_settings,
+    described,
+    settings_of,
+)
 from gateway.team.editing import edit_values
 from gateway.team.yaml_changes import list_at
 from gateway.web.api import Body

@@ -22,7 +22,9 @@ async def test_a_stored_key_never_goes_to_a_new_address(site, model):
     for name in ("deepseek", "custom"):
         site.configure(providers={"custom": other, "fake": other})
         choice = ModelChoice(name, f"{model.url}/v1", model="small")
-        assert f"{name}-2/small answered" in str((await connect_model(Folder(site.path), choice))[0])
+        assert f"{name}-2/small answered" in str(
+            (await connect_model(Folder(site.path), choice))[0]
+        )
     with pytest.raises(InputError, match="the value itself"):
         await connect_model(Folder(site.path), ModelChoice("", model.url + "/${CUSTOM_API_KEY}"))
     assert len(model.asked) == 2 and KEY not in str([each.headers for each in model.asked])
@@ -58,7 +60,9 @@ async def test_a_repository_and_then_the_dev_team_on_it(site, model, tmp_path):
         [name] = site.gateway.team.config.by_id["lead"].repos
         await site.api.post("/setup/template", template="dev-team", repo=name)
     team = site.gateway.team
-    assert team.config.by_id["backend"].repos == {name: "write"} and list(team.config.repos) == [name]
+    assert team.config.by_id["backend"].repos == {name: "write"} and list(team.config.repos) == [
+        name
+    ]
     assert team.config.by_id["backend"].model == "fake/lead"
     assert [each.agent for each in team.config.bindings if each.match.peer] == ["lead"]
     assert team.config.people[0].name == "Ann" and "My own" not in team.crew.personas["lead"]

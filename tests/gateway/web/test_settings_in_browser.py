@@ -1,6 +1,5 @@
 """An admin on a phone sets a new team up and edits it, in each language."""
 
-
 import pytest
 from playwright.async_api import expect
 
@@ -79,7 +78,9 @@ async def test_from_a_new_folder_to_an_edited_team(site, page, telegram, feishu,
     await site.start()
     await page.set_viewport_size(PHONE)
     await page.request.post(f"{site.url}/sign-in", form={"token": TOKEN})
-    await page.context.add_cookies([{"name": "crewgate-language", "value": language, "url": site.url}])
+    await page.context.add_cookies(
+        [{"name": "crewgate-language", "value": language, "url": site.url}]
+    )
     visit = Visit(site, page, language)
     await set_up(visit, site, telegram, feishu)
     await edit(visit, site)
@@ -129,7 +130,12 @@ async def edit(visit, site):
     await visit.open("/settings")
     await visit.save("#new", {"id": "qa", "name": MARKUP})
     await visit.refused("form.editor", {"tools.allow": "raed"}, "Did you mean", "是不是想写")
-    changes = {"persona": "Speak like a pirate.", "tools.allow": "read\ndelegate", "budget.daily": "1.5", "shared_memory": "plans"}
+    changes = {
+        "persona": "Speak like a pirate.",
+        "tools.allow": "read\ndelegate",
+        "budget.daily": "1.5",
+        "shared_memory": "plans",
+    }
     await visit.save("form.editor", changes | {"talks_to": ["writer"], "paths": "shared/qa: write"})
     agent = site.gateway.team.config.by_id["qa"]
     assert (agent.talks_to, agent.paths) == (("writer",), {"shared/qa": "write"})
@@ -174,5 +180,7 @@ async def edit(visit, site):
     assert site.model.asked[-1].headers["Authorization"].endswith("-new")
 
     await visit.open("/settings/changes")
-    await expect(page.locator("main li").first).to_contain_text(visit.say("set a secret", "设置了密钥"))
+    await expect(page.locator("main li").first).to_contain_text(
+        visit.say("set a secret", "设置了密钥")
+    )
     await expect(page.locator("main li")).to_have_count(16)
