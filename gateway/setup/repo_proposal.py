@@ -21,7 +21,9 @@ from agents.tools.tool import ToolError
 from agents.tools.toolbox import DEFAULT_TOOLS, allows
 from channels.forges import ForgeError, locate
 from crewgate.errors import CrewgateError, InputError
+from crewgate.faults import plain_fault
 from crewgate.network.connector import Connector
+from crewgate.phrases import Reason
 from gateway.setup import repo_languages
 from gateway.setup.repo_check import why_it_cannot_push
 from gateway.setup.repo_languages import Contents
@@ -120,9 +122,7 @@ def _repository(**keys: object) -> Repository:
         return Repository.model_validate(keys)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(
-            f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}"
-        ) from None
+        raise InputError(plain_fault(fault).about(str(fault["loc"][0]))) from None
 
 
 def _is_installed(program: str) -> bool:
@@ -147,7 +147,12 @@ async def _read(remote: Remote, folder: Path, name: str) -> tuple[str, Contents]
     await git(folder, "init", "--quiet", "--bare", "--template=")
     listed = await remote.git(folder, "ls-remote", "--symref", remote.url, "HEAD")
     if not re.search(r"^\w+\tHEAD$", listed, re.MULTILINE):
-        raise InputError(f"`{name}` has no commit on its default branch. Push a first one.")
+        raise InputError(
+            Reason(
+                f"`{name}` has no commit on its default branch. Push a first one.",
+                f"`{name}` 的默认分支还没有提交，请先推送一个。",
+            )
+        )
     head = re.search(r"^ref: refs/heads/(.+)\tHEAD$", listed, re.MULTILINE)
     fetch = ("fetch", "--quiet", "--no-tags", remote.url, "HEAD")
     if (await remote.run(folder, *fetch, "--depth=1")).code:  # a plain file server cannot

@@ -126,8 +126,8 @@ async def set_up(visit, site, telegram, feishu):
 
 async def edit(visit, site):
     page = visit.page
-    await expect(page.locator("header [href='/settings']:visible")).to_be_in_viewport(ratio=1)
     await visit.open("/settings")
+    await expect(page.locator("header [href='/settings']:visible")).to_be_in_viewport(ratio=1)
     await visit.save("#new", {"id": "qa", "name": MARKUP})
     await visit.refused("form.editor", {"tools.allow": "raed"}, "Did you mean", "是不是想写")
     changes = {
