@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import hashlib
 import shutil
 import time
 from contextlib import suppress
@@ -39,7 +40,8 @@ REVISIONS_KEPT = 50
 _TEXTS = kv.Namespace("board file", str)  # within a project: its file's recent texts, by revision
 _LAST = kv.Namespace("board file last", int)  # by project: the latest revision
 _WRITTEN = kv.Namespace("board file written", int)  # the latest that reached the disk
-_REPORTED = kv.Namespace("board file reported", str)  # the fault that people know of
+_REPORTED = kv.Namespace("board file reported", str)  # a digest of the fault that people know of
+_FAULTS = kv.Namespace("board file faults", str)  # by project, for the console
 _BROKEN = Phrase(
     "A project's file was not taken up, and is left as it is until it is mended: {fault}",
     "项目文件有误，未被采用，修正前将保持原样：{fault}",
@@ -136,7 +138,7 @@ class StatusFileSync:
 
 def file_faults(tx: Tx, folder: Path) -> dict[str, str]:
     """By project, why its file is not taken up. A file that was deleted has no fault."""
-    reported = sorted(_REPORTED.all(tx).items())
+    reported = sorted(_FAULTS.all(tx).items())
     return {name: fault for name, fault in reported if _stamp(status_file.path_of(folder, name))[0]}
 
 
@@ -234,7 +236,8 @@ def _next_text(tx: Tx, team: Team, name: str, text: str) -> str:
 
 
 def _mark_written(tx: Tx, name: str) -> None:
-    _REPORTED.drop(tx, name)
+    if _REPORTED.drop(tx, name):
+        _FAULTS.drop(tx, name)
     if last := _LAST.get(tx, name):
         _WRITTEN.change(tx, name, last)
 
@@ -245,7 +248,8 @@ def _report(tx: Tx, team: Team, name: str, fault: str) -> None:
     notices = Notices(tx, team.crew, Run.held(tx, key)) if key else None
     if notices:
         notices.show_card()
-    if not _REPORTED.change(tx, name, fault):
+    _FAULTS.change(tx, name, fault)
+    if not _REPORTED.change(tx, name, hashlib.sha256(fault.encode()).hexdigest()):
         return
     log.warning("a project's file was not taken up", fault=fault)
     text = team.crew.say(_BROKEN, fault=fault)
