@@ -31,6 +31,7 @@ class Loopback:
     def __init__(self) -> None:
         self.token = f"crewgate-{secrets.token_hex(20)}"
         self.busy = 0  # model calls in flight
+        self.has_listed = asyncio.Event()  # the program has asked for our tools
         self._turn: ServedTurn | None = None
         self._proxy: ModelProxy | None = None
         self._tools: Mapping[str, Tool] = {}
@@ -69,7 +70,9 @@ class Loopback:
             return error_response(401, "send the token that this session was given")
         match http.method, http.path:
             case "POST", "/mcp":
-                return await self._within_turn(serve_mcp(http, self._tools, self._turn))
+                return await self._within_turn(
+                    serve_mcp(http, self._tools, self._turn, self.has_listed)
+                )
             case _, "/mcp":
                 return web.Response(status=405, headers={"Allow": "POST"})
             case "POST", path if path in _APIS:

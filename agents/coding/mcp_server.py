@@ -23,7 +23,7 @@ _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS = -32600, -32601, -32602
 
 
 async def serve_mcp(
-    http: web.Request, tools: Mapping[str, Tool], turn: ServedTurn | None
+    http: web.Request, tools: Mapping[str, Tool], turn: ServedTurn | None, has_listed: asyncio.Event
 ) -> web.StreamResponse:
     """Between turns the tools are listed, but not run."""
     try:
@@ -47,6 +47,7 @@ async def serve_mcp(
         case "ping", _, _:
             result = {}
         case "tools/list", _, _:
+            has_listed.set()
             result = {"tools": list(map(_listed, tools.values()))}
         case "tools/call", str(name), dict(arguments):
             return await _answer_slowly(http, id, asyncio.create_task(_call(turn, name, arguments)))

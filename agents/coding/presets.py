@@ -48,6 +48,7 @@ class Settings(BaseModel):
     session_meta: dict[str, Any] = {}
     mode: str = ""
     set_aside: tuple[str, ...] = ()
+    lists_tools_late: bool = False
     cleared: tuple[str, ...] = ()  # of a guarded agent, which could edit them to remove approvals
 
 
@@ -125,6 +126,7 @@ def plan_launch(agent: Agent, setting: SessionSetting, team: Path) -> LaunchPlan
         filled.mode,
         has_instructions="$instructions" in str(merged),
         set_aside=filled.set_aside,
+        lists_tools_late=filled.lists_tools_late,
         cleared=(*filled.cleared, *_SHELL_FILES) if is_guarded(agent) else (),
         has_tools="$url/mcp" in str(merged),
     )

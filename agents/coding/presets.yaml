@@ -100,6 +100,7 @@ qwen:
   apis: {openai: *openai}
   settings:
     cleared: [.env, .qwen/.env]
+    lists_tools_late: true
     arguments:
       - --acp
       - --auth-type=openai
@@ -108,7 +109,6 @@ qwen:
       # Without its search for tools, it shows the model ours. The rest need a person, or outlast a turn.
       - --exclude-tools=tool_search,tool_call,ask_user_question,enter_plan_mode,exit_plan_mode,cron_create,cron_delete,cron_list,loop_wakeup,monitor
     env:
-      QWEN_CODE_LEGACY_MCP_BLOCKING: "1"  # or its first request lacks our tools
       QWEN_USAGE_STATISTICS_ENABLED: "0"
     files:
       .qwen/settings.json:

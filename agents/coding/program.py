@@ -38,6 +38,7 @@ Block = schema.TextContentBlock | schema.ImageContentBlock
 MCP_SERVER = "crewgate"
 _LIFETIME = 30 * 86400.0  # its turns and its idleness are limited instead
 _EXIT_SECONDS = 2.0
+_LISTING_SECONDS = 10.0
 _LONGEST_QUOTE = 300
 _ENDED = Phrase("its program, {name}, ended ({how}){words}", "其程序 {name} 已退出（{how}）{words}")
 _ERROR = Phrase("its program, {name}, reported an error: {words}", "其程序 {name} 报错：{words}")
@@ -174,6 +175,9 @@ class Program:
             self.session = (await self._ask(self._agent.new_session(**given))).session_id
         if self.plan.mode:
             await self._ask(self._agent.set_session_mode(self.session, self.plan.mode))
+        if self.plan.lists_tools_late:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.loopback.has_listed.wait(), _LISTING_SECONDS)
         return self.session == known
 
     async def prompt(self, blocks: Sequence[Block]) -> str:
