@@ -62,7 +62,7 @@ def _reaches_secrets(owner: Agent | Runner) -> bool:
 
 
 def _runs_commands(agent: Agent) -> bool:
-    return allows(agent, "exec") or allows(agent, "process")
+    return bool(agent.runtime) or allows(agent, "exec") or allows(agent, "process")
 
 
 def refuse_new_commands(old: TeamConfig, new: TeamConfig) -> None:

@@ -2,9 +2,12 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from pydantic import HttpUrl, TypeAdapter, ValidationError
 
 from agents.budget.prices import pricing_of
 from agents.config import AgentsConfig
@@ -28,6 +31,18 @@ _MONEY_CAPS = ("per_request", "per_project", "per_task", "daily")
 
 _WHICH = Reason("Choose a provider, or give an address.", "请选择服务商，或填写地址。")
 _NO_REFERENCE = Reason("Give the value itself, not `${NAME}`.", "请直接填写值，不要写 `${NAME}`。")
+_BAD_NAME = Reason(
+    "A provider's name holds only letters, digits, `.`, `-` and `_`. Name the model apart.",
+    "服务商名称只能包含字母、数字、`.`、`-` 和 `_`。模型名称请单独填写。",
+)
+_BAD_ADDRESS = Reason(
+    "Write the address as a URL, such as http://127.0.0.1:8000/v1.",
+    "请把地址写成网址，例如 http://127.0.0.1:8000/v1。",
+)
+_STRAY = Reason(
+    "The key or the model's name holds a stray character. Copy it again.",
+    "密钥或模型名称中混入了其他字符，请重新复制。",
+)
 _NEEDS_KEY = Phrase("Give your key for {provider}.", "请填写 {provider} 的密钥。")
 _NEEDS_MODEL = Phrase("Name the model. {offered}", "请填写模型名称。{offered}")
 _OFFERED = Phrase("The server has: {names}.", "服务器上有：{names}。")
@@ -70,6 +85,19 @@ class _Provider:
     def add_to(self, data: Any) -> None:
         if self.entry:
             data.setdefault("providers", {}).setdefault(self.name, {}).update(self.entry)
+
+
+def _require_well_formed(choice: ModelChoice) -> None:
+    if any(map(variables_in, (choice.provider, choice.base_url, choice.api, choice.model))):
+        raise InputError(_NO_REFERENCE)
+    if not re.fullmatch(r"[\w.-]*", choice.provider):
+        raise InputError(_BAD_NAME)
+    if not (choice.key.isascii() and choice.model.isprintable()):
+        raise InputError(_STRAY)
+    try:
+        TypeAdapter(HttpUrl | None).validate_python(choice.base_url or None)
+    except ValidationError:
+        raise InputError(_BAD_ADDRESS) from None
 
 
 def _provider(folder: Folder, config: TeamConfig, choice: ModelChoice) -> _Provider:
@@ -153,8 +181,7 @@ def cap_tokens_instead(data: Any, per_usd: float) -> bool:
 
 async def connect_model(folder: Folder, choice: ModelChoice) -> list[Reason]:
     """Saves nothing unless the model answers. Returns what to tell the user."""
-    if any(map(variables_in, (choice.provider, choice.base_url, choice.api, choice.model))):
-        raise InputError(_NO_REFERENCE)
+    _require_well_formed(choice)
     provider = _provider(folder, load_agents(folder).config, choice)
     model, tried = await _try(folder, provider, choice.model)
     notes = [_ANSWERED.reason(model=model)]

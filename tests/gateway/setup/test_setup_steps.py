@@ -25,8 +25,14 @@ async def test_a_stored_key_never_goes_to_a_new_address(site, model):
         assert f"{name}-2/small answered" in str(
             (await connect_model(Folder(site.path), choice))[0]
         )
-    with pytest.raises(InputError, match="the value itself"):
-        await connect_model(Folder(site.path), ModelChoice("", model.url + "/${CUSTOM_API_KEY}"))
+    for wrong, said in (
+        (ModelChoice("", model.url + "/${CUSTOM_API_KEY}"), "the value itself"),
+        (ModelChoice("custom/x", model.url), "provider's name"),
+        (ModelChoice("", "http://[x"), "as a URL"),
+        (ModelChoice("custom", key="密钥：sk-1"), "stray character"),
+    ):
+        with pytest.raises(InputError, match=said):
+            await connect_model(Folder(site.path), wrong)
     assert len(model.asked) == 2 and KEY not in str([each.headers for each in model.asked])
 
 

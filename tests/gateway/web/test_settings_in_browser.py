@@ -32,7 +32,7 @@ class Visit:
         assert KEY not in await page.content(), page.url
         if self.language == "zh":
             words = await page.locator("h1, h2, h3, .head p, button, legend").all_inner_texts()
-            assert not english_in("\n".join(words)), page.url
+            assert not english_in("\n".join(words).replace(MARKUP, "")), page.url
 
     async def fill(self, form, fields):
         """A field is found by its name, as the API has it."""
