@@ -12,11 +12,12 @@ import structlog
 from channels.incoming import skipping_unreadable
 from channels.protocol import Port
 from crewgate.errors import DeliveryError
-from crewgate.message import Inbound, InboundEvent
+from crewgate.message import Departure, Inbound, InboundEvent
 
 log = structlog.get_logger()
 
 T = TypeVar("T")
+Listed = TypeVar("Listed", bound=Inbound | Departure)
 
 _CURSOR = "cursor:"
 _OTHER_CHATS = "*"  # stands for every chat that has no cursor of its own
@@ -35,7 +36,7 @@ class History(Protocol):
     async def chats(self, after: str) -> Iterable[str]:
         """The chats that may have a message after this id."""
 
-    async def messages(self, chat: str, after: str) -> Iterable[Inbound]: ...
+    async def messages(self, chat: str, after: str) -> Iterable[Inbound | Departure]: ...
 
 
 async def retry_rate_limited(call: Callable[[], Awaitable[T]]) -> T:
@@ -134,7 +135,7 @@ class Backlog:
 
     async def _fill(self, chat: str) -> None:
         port, after = self._port, self._cursors[chat]
-        missed: list[Inbound] = []
+        missed: list[Inbound | Departure] = []
         try:
             with skipping_unreadable(port.channel, port.account):
                 if chat == _OTHER_CHATS:
@@ -173,5 +174,5 @@ def _is_in_history(message: Inbound) -> bool:
     return message.id.replace(".", "", 1).isdecimal()
 
 
-def _in_order(messages: Iterable[Inbound]) -> list[Inbound]:
+def _in_order(messages: Iterable[Listed]) -> list[Listed]:
     return sorted(messages, key=lambda each: Decimal(each.id))

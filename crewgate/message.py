@@ -22,6 +22,7 @@ class ChannelTraits:
     default_topic: str = ""  # the topic of a group's message that names none
     hides_replies: bool = False  # to one bot, a reply to another can look like a plain message
     private_topics: bool = False  # someone in a group may be shut out of its topics
+    hides_departures: bool = False  # a bot is not told when someone leaves a group
     ids_are_logins: bool = False  # they ignore case, and a workflow may name a person by one
 
 
@@ -168,6 +169,15 @@ class ChatChange:
 
 
 @dataclass(frozen=True, slots=True)
+class Departure:
+    """People left a group, or were removed from it."""
+
+    address: Address
+    people: tuple[Sender, ...]
+    id: str = ""  # its place among the chat's messages, where the history lists it
+
+
+@dataclass(frozen=True, slots=True)
 class Bounce:
     """The platform took one of our posts, and now says that it could not deliver it."""
 
@@ -184,7 +194,7 @@ class Recall:
     id: str
 
 
-InboundEvent = Inbound | Event | ChatChange | Bounce | Recall
+InboundEvent = Inbound | Event | ChatChange | Departure | Bounce | Recall
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,8 @@ from typing import Any
 
 from sqlalchemy import Dialect, Text, bindparam, func, select
 
-from crewgate.message import TOPIC, chat_of
+from crewgate.message import TOPIC, Address, RoomKey, Sender, chat_of
+from store import kv
 from store.sql import Sql, Tx, listed, one_of
 from store.tables import messages, partial_index
 
@@ -59,8 +60,32 @@ def rooms_with(room: Any, *where: Any) -> Sql:
 _written = messages.c.role.in_(["person", "command", "recalled"])
 partial_index("messages_by_writer", messages.c.author, messages.c.room, where=_written)
 _WRITTEN_IN = rooms_with(messages.c.room, _written, messages.c.author == bindparam("author"))
+_LAST_MESSAGE = Sql(select(func.max(messages.c.id).label("id")))
+_WROTE_SINCE = Sql(
+    select(messages.c.id)
+    .where(_written, messages.c.author == bindparam("author"), messages.c.room == bindparam("room"))
+    .where(messages.c.id > bindparam("after"), messages.c.at >= bindparam("since"))
+    .where(messages.c.role != "command")  # an old card's buttons may work from outside the group
+    .limit(1)
+)
+_LEFT_AFTER = kv.Namespace("left after", int)  # within a person, by chat: the last message's id
 
 
-def rooms_written_in(tx: Tx, channel: str, author: str) -> list[str]:
-    rooms = tx.all(_WRITTEN_IN, prefix="", author=author)
-    return [row.room for row in rooms if row.room.startswith(f"{channel}:")]
+def note_departure(tx: Tx, group: Address, person: Sender) -> None:
+    (last,) = tx.all(_LAST_MESSAGE)
+    for each in person.ids:
+        _LEFT_AFTER.within(group.channel, each).put(tx, group.chat_key, last.id or 0)
+
+
+def rooms_of(tx: Tx, channel: str, author: str, since: float = 0) -> list[str]:
+    """Where they have written: in a group, since that time and since they last left it."""
+    left_after = _LEFT_AFTER.within(channel, author).all(tx)
+
+    def is_still_in(room: str) -> bool:
+        after = left_after.get(chat_of(room))
+        if RoomKey.parse(room).account or (after is None and not since):
+            return True
+        return bool(tx.all(_WROTE_SINCE, author=author, room=room, after=after or 0, since=since))
+
+    rooms = (row.room for row in tx.all(_WRITTEN_IN, prefix="", author=author))
+    return [room for room in rooms if room.startswith(f"{channel}:") and is_still_in(room)]

@@ -15,7 +15,7 @@ class Settings(ChatAccount):
     proxy: ProxyUrl | None = None
 
     extra, sdk = "discord", "discord"
-    traits = ChannelTraits(private_topics=True)
+    traits = ChannelTraits(private_topics=True, hides_departures=True)
 
     @property
     def exclusive(self) -> bool:

@@ -15,6 +15,7 @@ from crewgate.message import (
     Attachment,
     ChatChange,
     ChatKind,
+    Departure,
     Inbound,
     InboundEvent,
     Recall,
@@ -25,13 +26,14 @@ from crewgate.phrases import Phrase
 MESSAGE, PRESS = "im.message.receive_v1", "card.action.trigger"
 JOINED, REMOVED = "im.chat.member.bot.added_v1", "im.chat.member.bot.deleted_v1"
 DISBANDED, RECALLED = "im.chat.disbanded_v1", "im.message.recalled_v1"
+DEPARTURES = ("im.chat.member.user.deleted_v1", "im.chat.member.user.withdrawn_v1")
 
 _PRESSED = Phrase("Received", "已收到")
 
 
 @dataclass(frozen=True, slots=True)
 class ParsedEvent:
-    inbound: Inbound | ChatChange | Recall | None = None
+    inbound: Inbound | ChatChange | Departure | Recall | None = None
     answer: Mapping[str, Any] = field(default_factory=dict)  # the response to Feishu
     topic: str = ""  # the thread to use if the group turns out to be a topic group
 
@@ -80,6 +82,9 @@ class FeishuParser:
                 return ParsedEvent(self._button_press(header, event), {"toast": toast})
             if kind == RECALLED:
                 return ParsedEvent(Recall(self._address(event["chat_id"]), event["message_id"]))
+            if kind in DEPARTURES:
+                people = tuple(_sender(each["user_id"]) for each in event["users"])
+                return ParsedEvent(Departure(self._address(event["chat_id"]), people))
             if kind in (JOINED, REMOVED, DISBANDED):
                 by = _sender(ids) if (ids := event.get("operator_id")) else None
                 address = self._address(event["chat_id"])

@@ -53,6 +53,10 @@ NEEDS = (
         "notice being added to a group",
         ("im:chat.members:bot_access", "im:chat:readonly", "im:chat:read", "im:chat"),
     ),
+    ScopeNeed(
+        "hide a group in the console from someone who has left it",
+        ("im:chat.members:read", "im:chat:readonly", "im:chat"),
+    ),
     ScopeNeed("keep a topic group's topics apart", ("im:chat:read", "im:chat:readonly", "im:chat")),
     ScopeNeed("know people's names", ("contact:user.basic_profile:readonly",)),
     ScopeNeed(

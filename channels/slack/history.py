@@ -12,7 +12,7 @@ from channels.incoming import Json, skipping_unreadable
 from channels.slack.client import Client
 from channels.slack.parse import SlackParser
 from crewgate.errors import DeliveryError
-from crewgate.message import Inbound
+from crewgate.message import Departure, Inbound
 
 log = structlog.get_logger()
 
@@ -36,12 +36,12 @@ class SlackHistory:
         pages = self._paged(ours, "channels", types=_KINDS, exclude_archived=True)
         return [chat["id"] async for chat in pages]
 
-    async def messages(self, chat: str, after: str) -> list[Inbound]:
+    async def messages(self, chat: str, after: str) -> list[Inbound | Departure]:
         inbound = []
         for event in await self._events(chat, after):
             with skipping_unreadable("slack", self._reader.account):
                 inbound.append(await self._reader.event(event | {"channel": chat}, self._team))
-        return [each for each in inbound if isinstance(each, Inbound)]
+        return [each for each in inbound if isinstance(each, Inbound | Departure)]
 
     async def _events(self, chat: str, after: str) -> list[Json]:
         def is_new(ts: str) -> bool:

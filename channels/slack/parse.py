@@ -6,7 +6,17 @@ from dataclasses import dataclass
 
 from channels.incoming import Json, attachment_of, quote_forwarded
 from channels.protocol import Bot
-from crewgate.message import Address, Attachment, ChatChange, Inbound, Mention, Recall, Sender
+from crewgate.message import (
+    Address,
+    Attachment,
+    ChatChange,
+    Departure,
+    Inbound,
+    InboundEvent,
+    Mention,
+    Recall,
+    Sender,
+)
 
 _USER_MESSAGES = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
 _USER = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
@@ -22,7 +32,7 @@ class SlackParser:
     name_of: Callable[[str], Awaitable[str]]
     commands: Collection[str]
 
-    async def read(self, envelope: Json) -> Inbound | ChatChange | Recall | None:
+    async def read(self, envelope: Json) -> InboundEvent | None:
         payload = envelope.get("payload", {})
         match envelope.get("type"):
             case "events_api":
@@ -33,7 +43,7 @@ class SlackParser:
                 return await self._slash_command(payload)
         return None
 
-    async def event(self, event: Json, team: str) -> Inbound | ChatChange | Recall | None:
+    async def event(self, event: Json, team: str) -> InboundEvent | None:
         match event["type"]:
             # One post can raise both, under one `ts`.
             case "message" | "app_mention" if event.get("subtype") in _USER_MESSAGES:
@@ -42,12 +52,19 @@ class SlackParser:
                 return None if is_ours else await self._message(event, team)
             case "message" if event.get("subtype") == "message_deleted":
                 return Recall(self._address(event["channel"]), event["deleted_ts"])
+            case "message" if event.get("subtype") in ("channel_leave", "group_leave"):
+                return self._departure(event, event["ts"])
+            case "member_left_channel":  # a workspace may hide the message above
+                return self._departure(event)
             case "member_joined_channel" if event["user"] == self.me.id:
                 by = await self._person(event["inviter"]) if event.get("inviter") else None
                 return ChatChange(self._address(event["channel"]), "joined", by)
             case "channel_left" | "group_left":
                 return ChatChange(self._address(event["channel"]), "left")
         return None
+
+    def _departure(self, event: Json, ts: str = "") -> Departure:
+        return Departure(self._address(event["channel"]), (Sender(event["user"]),), ts)
 
     async def _message(self, event: Json, team: str) -> Inbound:
         bot = event.get("bot_id")

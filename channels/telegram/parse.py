@@ -9,9 +9,19 @@ from typing import Any, Literal
 from channels.incoming import Json, attachment_of, quote_forwarded, skipping_unreadable
 from channels.protocol import Bot
 from channels.telegram import rich
-from crewgate.message import Address, Attachment, ChatChange, ChatKind, Inbound, Mention, Sender
+from crewgate.message import (
+    Address,
+    Attachment,
+    ChatChange,
+    ChatKind,
+    Departure,
+    Inbound,
+    InboundEvent,
+    Mention,
+    Sender,
+)
 
-WANTED = ["message", "callback_query", "my_chat_member"]
+WANTED = ["message", "callback_query", "my_chat_member", "chat_member"]
 
 _LONGEST_TEXT = 4096
 _GROUPS = ("group", "supergroup")  # in a channel, a greeting would go to every subscriber
@@ -26,9 +36,9 @@ _UNREADABLE = (
 _MEDIA = frozenset({*_UNREADABLE, "photo", "voice", "document", "audio", "video"})
 
 
-def read(updates: Sequence[Json], account: str, me: Bot) -> list[Inbound | ChatChange]:
+def read(updates: Sequence[Json], account: str, me: Bot) -> list[InboundEvent]:
     """An update that cannot be read is logged and skipped."""
-    inbound: list[Inbound | ChatChange] = []
+    inbound: list[InboundEvent] = []
     for update in updates:
         with skipping_unreadable("telegram", account):
             if found := _read_one(update, account, me):
@@ -42,7 +52,7 @@ def message_to_answer(inbound_id: str, bot_id: str) -> int | None:
     return int(number) if number.isdecimal() and rest[:1] in ([], [bot_id]) else None
 
 
-def _read_one(update: Json, account: str, me: Bot) -> Inbound | ChatChange | None:
+def _read_one(update: Json, account: str, me: Bot) -> InboundEvent | None:
     if message := update.get("message"):
         address = _address(message, account)
         if moved_to := message.get("migrate_to_chat_id"):
@@ -50,6 +60,8 @@ def _read_one(update: Json, account: str, me: Bot) -> Inbound | ChatChange | Non
         if moved_from := message.get("migrate_from_chat_id"):  # the two come in either order
             old_address = replace(address, chat=str(moved_from))
             return ChatChange(old_address, "moved", moved_to=address.chat)
+        if left := message.get("left_chat_member"):
+            return Departure(address, (_person(left),))
         return _message(message, address, me)
     if (press := update.get("callback_query")) and "message" in press and "data" in press:
         under = str(press["message"]["message_id"])
@@ -68,6 +80,9 @@ def _read_one(update: Json, account: str, me: Bot) -> Inbound | ChatChange | Non
         if was_in != is_in:
             by = _person(change["from"])
             return ChatChange(_address(change, account), "joined" if is_in else "left", by)
+    # Only an admin bot gets these. In a large group, no service message tells of a departure.
+    if (change := update.get("chat_member")) and not _is_member(new := change["new_chat_member"]):
+        return Departure(_address(change, account), (_person(new["user"]),))
     return None
 
 

@@ -16,6 +16,7 @@ from store.visibility import Visible
 
 TOKEN_PREFIX = "cg_"
 LINK_SECONDS = 600
+PRESENT_SECONDS = 86400  # after writing in a group whose platform does not say who leaves
 
 
 def digest(secret: str) -> str:
@@ -75,9 +76,11 @@ def identify(tx: Tx, team: Team, holder: Holder) -> Principal | None:
 def _chats_of(tx: Tx, team: Team, who: Principal) -> Visible:
     chats, rooms = set[str](), set[str]()
     for channel, sender in who.accounts.items():
+        traits = team.config.traits(channel)
+        since = tx.now - PRESENT_SECONDS if traits.hides_departures else 0
         for author in set(sender.ids):
-            found = visibility.rooms_written_in(tx, channel, author)
-            if team.config.traits(channel).private_topics:
+            found = visibility.rooms_of(tx, channel, author, since)
+            if traits.private_topics:
                 rooms.update(found)
             else:
                 chats.update(map(chat_of, found))

@@ -21,10 +21,9 @@ from gateway.setup.bots import NewBot, refuse_duplicate, save_bot
 from gateway.team.folder import Folder
 from gateway.team.yaml_changes import list_at
 
+_EVENTS = [events.MESSAGE, events.RECALLED, events.JOINED, events.REMOVED, *events.DEPARTURES]
 _ADDONS = {
-    "events": {
-        "items": {"tenant": [events.MESSAGE, events.RECALLED, events.JOINED, events.REMOVED]}
-    },
+    "events": {"items": {"tenant": _EVENTS}},
     "callbacks": {"items": [events.PRESS]},
 }
 _FAILURES = {

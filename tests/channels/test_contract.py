@@ -289,3 +289,44 @@ async def test_a_cut_connection_heals_and_misses_nothing(platform, line):
     await platform.say("back")
     await platform.wait_for("heard back")
     assert line.up
+
+
+@in_groups
+async def test_the_console_hides_a_group_from_someone_who_has_left_it(site, platform):
+    bob, group, channel = platform.BOB, platform.GROUP, platform.channel
+    channels = {channel: {"main": platform.account(groups=[group])}}
+    await site.configure(channels=channels, people=[{"name": "Bob", channel: bob}]).start()
+    await until(lambda: site.gateway.accounts.lines[channel, "main"].up)
+    token = (await site.api.post("/tokens", name="Bob", person="Bob"))["token"]
+
+    async def reads_the_group():
+        asked = {"params": {"chat": f"{platform.channel}::{group}"}}
+        asked["headers"] = {"authorization": f"Bearer {token}"}
+        return (await site.http.get("/api/v1/messages", **asked)).is_success
+
+    await platform.say("hello", user=bob, chat=group)
+    assert await reads_the_group()
+    if platform.channel == "discord":  # which tells bots of no departure
+        await site.execute("UPDATE messages SET at = at - 86401")
+    else:
+        await platform.leave(platform.EVE, group)
+        assert await reads_the_group()
+        await platform.leave(bob, group)
+        await platform.say("/status", user=bob, chat=group)  # as an old card's button does
+    await platform.say("now that he has gone", chat=group)
+    assert not await reads_the_group()
+    await platform.say("I am back", user=bob, chat=group)
+    assert await reads_the_group()
+    if platform.channel == "telegram":  # in a large group
+        left = {"status": "left", "user": {"id": int(bob), "first_name": "Bob"}}
+        chat = {"id": int(group), "type": "supergroup"}
+        await platform.push({"chat_member": {"chat": chat, "new_chat_member": left}})
+        assert not await reads_the_group()
+    if platform.channel == "slack":  # while the gateway is stopped
+        await site.stop()
+        platform.drops_events = True
+        await platform.leave(bob, group)
+        await platform.say("after the stop", chat=group)
+        await site.start()
+        await until(lambda: site.rows("SELECT 1 FROM messages WHERE text = 'after the stop'"))
+        assert not await reads_the_group()

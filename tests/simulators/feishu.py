@@ -20,9 +20,10 @@ from tests.simulators.feishu_api import (
 from tests.simulators.feishu_push import App
 
 DIRECT, MENTIONS = "im:message.p2p_msg:readonly", "im:message.group_at_msg:readonly"
+MEMBERS = "im:chat.members:read"
 EVERYTHING = "im:message.group_msg.include_bot:read"
 MENTION_ONLY = frozenset(
-    {DIRECT, MENTIONS, SEND, READ, CARDKIT, REACT, UPLOAD, CONTACTS, NAMES, CHATS}
+    {DIRECT, MENTIONS, SEND, READ, CARDKIT, REACT, UPLOAD, CONTACTS, NAMES, CHATS, MEMBERS}
 )
 
 
@@ -134,6 +135,12 @@ class FakeFeishu(FeishuApi):
     async def remove_bot(self, chat, bot="main", user=None):
         self.removed.add((bot, chat))
         await self._membership("deleted", chat, self.apps[bot], user)
+
+    async def leave(self, user, chat):
+        for app in self.apps.values():
+            event = {"chat_id": chat, "users": [{"name": "", "user_id": self._ids(app, user)}]}
+            kind = "im.chat.member.user.deleted_v1"
+            await self.pusher.deliver(app, self.envelope(app, kind, event))
 
     async def disconnect(self):
         for app in self.apps.values():

@@ -68,6 +68,10 @@ class Platform(LocalServer):
         """Returns once the press is acknowledged."""
         raise NotImplementedError
 
+    async def leave(self, user, chat):
+        """`user` leaves a group. Returns once its bots have acknowledged that."""
+        raise NotImplementedError
+
     async def redeliver(self):
         """Deliver the last message of `say` again. Returns once it is acknowledged."""
         raise NotImplementedError

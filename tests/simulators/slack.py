@@ -74,6 +74,9 @@ class FakeSlack(Platform):
         press |= {"team": {"id": self.TEAM}, "actions": [{"value": post.buttons[label]}]}
         await self.push("interactive", press)
 
+    async def leave(self, user, chat):
+        await self.say("has left the channel", user=user, chat=chat, subtype="channel_leave")
+
     async def redeliver(self):
         await self.event(self._last)
 

@@ -158,6 +158,9 @@ class FakeTelegram(Platform):
             change[f"{when}_chat_member"] = {"user": self.bots[bot].user, "status": status}
         await self.push({"my_chat_member": change}, [bot])
 
+    async def leave(self, user, chat):
+        await self.say("", user=user, chat=chat, left_chat_member=self._user(user))
+
     async def upgrade(self, old, new="-100999"):
         """A basic group becomes a supergroup, whose id this returns."""
         self.moved[old] = new

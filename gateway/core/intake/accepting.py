@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import structlog
 
-from crewgate.message import Bounce, Event, Inbound, InboundEvent, Recall
+from crewgate.message import Bounce, Departure, Event, Inbound, InboundEvent, Recall
 from gateway.core.capability import Capability
 from gateway.core.chat_commands import Command
 from gateway.core.intake import events, groups, messages, recalls
@@ -97,6 +97,8 @@ class Intake:
                 events.accept(tx, team, self._capabilities, channel, account, each)
             elif isinstance(each, Recall):
                 recalls.accept(tx, team, each)
+            elif isinstance(each, Departure):
+                groups.accept_departure(tx, each)
             elif isinstance(each, Bounce):
                 outbox.mark_bounced(tx, each, team.config.language)
             else:

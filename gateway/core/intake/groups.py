@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from channels.protocol import ChatAccount
-from crewgate.message import Address, Button, ChatChange, Inbound
+from crewgate.message import Address, Button, ChatChange, Departure, Inbound
 from crewgate.phrases import Phrase, Reason
 from gateway.core import roster
 from gateway.core.intake import admission
@@ -11,7 +11,7 @@ from gateway.core.intake.arrivals import Arrival
 from gateway.core.intake.gathering import GATHER
 from gateway.team.loading import Team
 from routing.bindings import RoutingDecision
-from store import moved_groups, outbox, receipts, tasks, transcript
+from store import moved_groups, outbox, receipts, tasks, transcript, visibility
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import ROUTE, Task
@@ -129,6 +129,13 @@ def accept_change(tx: Tx, team: Team, change: ChatChange) -> None:
         say = team.crew.say
         button = Button(say(_ADMIT), "/allow")
         outbox.add(tx, Post(replace(address, thread=""), say(_OFFER), buttons=(button,)))
+
+
+def accept_departure(tx: Tx, departure: Departure) -> None:
+    address = moved_groups.original_address(tx, departure.address)
+    tx.lock(address.room)
+    for person in departure.people:
+        visibility.note_departure(tx, address, person)
 
 
 def _is_open(tx: Tx, team: Team, address: Address) -> bool:
