@@ -6,24 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from crewgate.git_urls import ForgeName, forge_by_host
 from crewgate.phrases import Reason
 from crewgate.schema import Duration, Invalid, Many, Section, Url
 
 RepoAccess = Literal["read", "write"]
-ForgeName = Literal["github", "gitea", "none"]
-
-_FORGES: dict[str, ForgeName] = {
-    "github.com": "github",
-    "gitea.com": "gitea",
-    "codeberg.org": "gitea",
-}
-_HOST = re.compile(r"\w+://(?:[^@/]+@)?([^/:]*)|(?:[^@/:]+@)?([^/:]+):")
-
-
-def host_of(url: str) -> str:
-    """Of a URL or of `user@host:path`. Empty for a path."""
-    found = _HOST.match(url)
-    return (found[1] or found[2] or "").lower() if found else ""
 
 
 def _repo_name(name: str) -> str:
@@ -58,7 +45,7 @@ class Repository(Section):
     def _forge_by_host(cls, keys: Any) -> Any:
         if not isinstance(keys, dict) or keys.get("forge"):
             return keys
-        return keys | {"forge": _FORGES.get(host_of(str(keys.get("url")).strip()), "none")}
+        return keys | {"forge": forge_by_host(str(keys.get("url")).strip())}
 
     @field_validator("url")
     @classmethod

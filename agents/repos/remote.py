@@ -4,9 +4,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from agents.repos.config import Repository, host_of
+from agents.repos.config import Repository
 from agents.repos.git import GitResult, run_git
 from agents.tools.tool import ToolError
+from crewgate.git_urls import host_of
 from crewgate.network.proxies import ProxyRule
 from crewgate.phrases import Phrase, Reason
 

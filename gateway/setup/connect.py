@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from gateway.cli.common import Dir, plain
 if TYPE_CHECKING:
     from channels.protocol import Finding
     from gateway.setup.bots import NewBot
+    from gateway.setup.repo_proposal import Proposal
     from gateway.team.folder import Folder
 
 commands = typer.Typer()
@@ -26,6 +27,10 @@ Account = Annotated[
     str, typer.Option(help="Its name under `channels`. Default: main, or the agent.")
 ]
 Replace = Annotated[bool, typer.Option("--replace", help="Give an account new credentials.")]
+RepoToken = Annotated[
+    str,
+    typer.Option(help="The repository's. `-` asks for it. Default on github.com: GITHUB_TOKEN."),
+]
 BaseUrl = Annotated[str, typer.Option(help="The API's origin, if it is not the usual one.")]
 
 _PAIR = "Write to the bot, then run `crewgate pair approve CODE --admin` with the code it sends."
@@ -116,19 +121,15 @@ def repo(
         typer.Option("--agent", help="Let this agent change it and run commands; repeatable."),
     ] = None,
     name: Annotated[str, typer.Option(help="Its name under `repos`. Default: the URL's end.")] = "",
-    token: Annotated[
-        str, typer.Option(help="`-` asks for it. Default: GITHUB_TOKEN or GITEA_TOKEN.")
-    ] = "",
+    token: RepoToken = "",
     forge: Annotated[str, typer.Option(help="github, gitea or none. Default: find out.")] = "",
     base_url: BaseUrl = "",
     replace: Annotated[bool, typer.Option("--replace", help="Renew an existing entry.")] = False,
     directory: Dir = None,
 ) -> None:
     """Add a git repository. Checks access, and proposes `setup` and `check` from its files."""
-    import asyncio
-
     from crewgate.errors import InputError
-    from gateway.setup.repo_proposal import add_repository, propose
+    from gateway.setup.repo_proposal import add_repository
     from gateway.team.loading import load_agents
 
     origin, folder = _origin(base_url), _team_folder(directory)
@@ -137,14 +138,15 @@ def repo(
         raise InputError(
             f"No agent has the id `{unknown[0]}`. There are: {', '.join(config.by_id)}."
         )
-    token = _ask_secret("The repository's token") if token == "-" else token.strip()
-    found = asyncio.run(propose(url, folder.variables(), name, token, forge=forge, base_url=origin))
+    found, token = look_at_repository(
+        folder, url, token, name=name, forge=forge, base_url=origin, known=config.repos
+    )
     if found.name in config.repos and not replace:
         raise InputError(f"repos.{found.name} exists. Give another --name, or --replace.")
     added = add_repository(folder, found, token, agents or ()).repos[found.name]
     shown = found.as_config() | {"forge": added.forge, "setup": added.setup, "check": added.check}
     lines = [
-        f"Added repos.{found.name} to {folder.config_file}. Its base is {found.base}.",
+        f"Added repos.{found.name} to {folder.config_file}. Its base is {added.base or found.base}.",
         *(f"  {key}: {value}" for key, value in shown.items() if value),
         *(f"  FIX {each}" for each in found.warnings),
     ]
@@ -161,6 +163,26 @@ def repo(
         "Look `setup` and `check` over, then try them: `crewgate check --online`.",
     ):
         typer.echo(plain(line))
+
+
+def look_at_repository(
+    folder: "Folder", url: str, token: str, **options: Any
+) -> tuple["Proposal", str]:
+    """With the token as `--token` gave it. Returns that too, for the caller to store."""
+    import asyncio
+
+    from crewgate.errors import CrewgateError, InputError
+    from gateway.setup.repo_proposal import propose
+    from gateway.team.editing import typed_secret
+
+    token = _ask_secret("The repository's token") if token == "-" else token
+    token = token and typed_secret(token)
+    try:
+        return asyncio.run(propose(url, folder.variables(), token=token, **options)), token
+    except CrewgateError as error:
+        if token or isinstance(error, InputError) or not url.startswith("http"):
+            raise
+        raise InputError(f"{error}\nIf it is private, add `--token -`.") from None
 
 
 def _team_folder(directory: Path | None) -> "Folder":

@@ -6,8 +6,10 @@ import typer
 
 from crewgate.phrases import Language
 from gateway.cli.common import Dir
+from gateway.setup.connect import RepoToken, look_at_repository
 
 if TYPE_CHECKING:
+    from gateway.setup.repo_proposal import Proposal
     from gateway.team.folder import Folder
     from gateway.team.starter import TeamRepository, TeamRuntime
 
@@ -25,6 +27,7 @@ def init(
     repo: Annotated[
         str, typer.Option(help="For dev-team: the git URL or path of the repository to work on.")
     ] = "",
+    token: RepoToken = "",
     runtime: Annotated[
         str,
         typer.Option(help="For dev-team: its developers are claude, codex, qwen or opencode."),
@@ -33,14 +36,20 @@ def init(
     directory: Dir = None,
 ) -> None:
     """Write a team folder from a template."""
+    from gateway.team.editing import set_variables
     from gateway.team.folder import Folder
     from gateway.team.starter import choose_runtime, command_line, require_writable, write_team
 
     folder = Folder.find(directory)
     require_writable(folder, team, with_repository=bool(repo))
     coder = choose_runtime(folder, team, runtime) if runtime else None
-    repository, notes = _look_at(folder, repo) if repo else (None, [])
+    if token and not repo:
+        raise typer.BadParameter("--token is a repository's, so it needs --repo")
+    found, token = look_at_repository(folder, repo, token) if repo else (None, "")
+    repository, notes = _for_template(folder, found) if found else (None, [])
     written = write_team(folder, team, language, repository, coder)
+    if found and token:
+        set_variables(folder.env_file, {found.token_variable: token})
     notes += _what_it_needs(folder, coder) if coder else []
     typer.echo("\n".join([str(written), *notes]))
     chat, serve = command_line(folder, "chat"), command_line(folder, "serve")
@@ -64,14 +73,10 @@ def _what_it_needs(folder: "Folder", runtime: "TeamRuntime") -> list[str]:
     return notes
 
 
-def _look_at(folder: "Folder", url: str) -> tuple["TeamRepository", list[str]]:
+def _for_template(folder: "Folder", found: "Proposal") -> tuple["TeamRepository", list[str]]:
     """The repository as the template takes it, and what to tell the user about it."""
-    import asyncio
-
-    from gateway.setup.repo_proposal import propose
     from gateway.team.starter import TeamRepository, command_line
 
-    found = asyncio.run(propose(url, folder.variables()))
     notes = [f"It works on {found.url}, as repos/{found.name}."]
     notes += (
         f"  {key}: {getattr(found, key)}" for key in ("setup", "check") if getattr(found, key)

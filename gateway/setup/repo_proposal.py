@@ -13,8 +13,9 @@ from typing import Any
 import aiohttp
 from pydantic import ValidationError
 
-from agents.repos.config import Repository, host_of
+from agents.repos.config import Repository
 from agents.repos.git import git, run_git, split_names
+from agents.repos.places import digest
 from agents.repos.remote import Remote
 from agents.sandbox.launch import SYSTEM_PATH
 from agents.tools.tool import ToolError
@@ -22,6 +23,7 @@ from agents.tools.toolbox import DEFAULT_TOOLS, allows
 from channels.forges import ForgeError, locate
 from crewgate.errors import CrewgateError, InputError
 from crewgate.faults import plain_fault
+from crewgate.git_urls import host_of
 from crewgate.network.connector import Connector
 from crewgate.phrases import Reason
 from gateway.setup import repo_languages
@@ -32,7 +34,8 @@ from gateway.team.editing import edit_config
 from gateway.team.folder import Folder
 from gateway.team.loading import load_agents
 
-_TOKENS = {"github": ("GITHUB_TOKEN", "GH_TOKEN"), "gitea": ("GITEA_TOKEN",), "none": ()}
+# A token from the environment goes only to the site that it is for. Gitea's could be any site's.
+_TOKENS_BY_HOST = {"github.com": ("GITHUB_TOKEN", "GH_TOKEN")}
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,8 @@ class Proposal:
     url: str
     forge: str
     base_url: str
-    token_variable: str  # empty if there is no token
+    token_variable: str  # empty if there is no token, or if the entry keeps its own
+    keeps_token: bool
     base: str  # the remote's HEAD
     setup: str
     check: str
@@ -69,21 +73,28 @@ async def propose(
     *,
     forge: str = "",
     base_url: str = "",
+    known: Mapping[str, Repository] | None = None,
 ) -> Proposal:
     """Runs none of the repository's code, and writes nothing. Raises `CrewgateError`.
 
     A `token` that is given is for the caller to store, as `token_variable`.
+    An entry of `known` with the same name and URL is renewed with its own forge and token.
     """
     repo = _repository(url=url, forge=forge, base_url=base_url or None)
     if not host_of(repo.url) and not repo.url.startswith("file://"):
         repo = repo.model_copy(update={"url": str(Path(repo.url).expanduser().resolve())})
     last = re.split(r"[/:]", repo.url.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
     name = name or re.sub(r"[^\w.-]+", "-", last).strip(".-")[:64] or "repo"
+    kept = None
+    if (earlier := (known or {}).get(name)) and earlier.url == repo.url:
+        forge = forge or (earlier.forge if earlier.forge != "none" else "")
+        base_url = base_url or earlier.base_url or ""
+        kept = earlier.token if not token and base_url == (earlier.base_url or "") else None
     forge = forge or ("gitea" if repo.forge == "none" and await _is_gitea(repo.url) else repo.forge)
-    own = f"REPO_{re.sub(r'[^A-Z0-9]', '_', name.upper())}_TOKEN"
-    variable = own if token else next(filter(variables.get, (own, *_TOKENS[forge])), "")
-    secret = token or variables.get(variable)
-    repo = _repository(url=repo.url, forge=forge, base_url=repo.base_url, token=secret)
+    usual = () if kept or base_url else _TOKENS_BY_HOST.get(host_of(repo.url), ())
+    variable = _variable_for(name) if token else next(filter(variables.get, usual), "")
+    secret = token or kept or variables.get(variable)
+    repo = _repository(url=repo.url, forge=forge, base_url=base_url or None, token=secret)
     with TemporaryDirectory() as scratch:
         remote, folder = Remote(Path(scratch), name, repo), Path(scratch)
         try:
@@ -108,6 +119,7 @@ async def propose(
         forge,
         base_url,
         variable,
+        bool(kept),
         base,
         " && ".join(filter(None, (each.setup for each in chains))),
         check,
@@ -115,6 +127,12 @@ async def propose(
         repo_languages.named_hosts(contents),
         warnings,
     )
+
+
+def _variable_for(name: str) -> str:
+    """No two names share one, or one repository's site would be sent another's token."""
+    mark = "" if re.fullmatch(r"[a-z0-9-]+", name) else f"_{digest(name)[:6]}"
+    return f"REPO_{re.sub(r'[^A-Z0-9]', '_', (name + mark).upper())}_TOKEN"
 
 
 def _repository(**keys: object) -> Repository:
@@ -176,6 +194,9 @@ def add_repository(
     def change(data: Any) -> None:
         data["repos"] = data.get("repos") or {}
         kept = data["repos"].setdefault(proposal.name, {})
+        for key in ("forge", "base_url", *["token"] * (not proposal.keeps_token)):
+            if key not in proposal.as_config():  # it was for the entry's old address
+                kept.pop(key, None)
         for key, value in proposal.as_config().items():
             if key not in ("setup", "check") or key not in kept:  # a person may have tuned them
                 kept[key] = value

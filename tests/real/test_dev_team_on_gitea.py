@@ -40,8 +40,8 @@ async def test_init_makes_a_team_whose_feature_has_two_pull_requests(
     init = ("init", "--team", "dev-team", "--language", "zh", "--repo", gitea.remote)
     refused = await site.cli(*init)
     assert refused.code and "token" in refused.err and not (site.path / "crewgate.yaml").exists()
-    site.write(".env", f"GITEA_TOKEN={gitea.tokens['bot']}\n")
-    ran, host = await site.cli(*init), packages.url.removeprefix("http://")
+    ran = await site.cli(*init, "--token", "-", stdin=gitea.tokens["bot"])
+    host = packages.url.removeprefix("http://")
     assert not ran.code and f"The repository names {host}" in ran.out, ran.err
 
     def change(config):
