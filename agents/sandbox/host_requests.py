@@ -96,6 +96,20 @@ async def ask_collected(context: ToolContext, failure: str = "") -> Defer | None
     return None
 
 
+def wait_for_admin(tx: Tx, claim: Task, hosts: list[str]) -> bool:
+    """For a failed task that can simply run again. False if there is nothing new to ask."""
+    task = tasks.held(tx, claim)
+    asked = {HostPayload.of(each).host for each in tasks.children(tx, task)}
+    new = [
+        h for h in dict.fromkeys(hosts) if h not in asked and state_of(tx, task, h) != "rejected"
+    ]
+    for host in new[:_MAX_OPEN]:
+        _ask_and_wait(tx, task, host, "")
+    if new:
+        tasks.wait(tx, task, "children")
+    return bool(new)
+
+
 def _ask_and_wait(tx: Tx, task: Task, host: str, output: str) -> Task:
     """A child whose result is the command's `output`, and then the admin's answer."""
     payload = HostPayload(host=host, refused_task=task.id)

@@ -34,8 +34,13 @@ async def find_merge(crew: Crew, job: JobPayload) -> tuple[str, tuple[Branch, ..
 
 
 @asynccontextmanager
-async def job_sandbox(crew: Crew, task: Task, store: Store) -> AsyncIterator[RunCommand]:
-    """Raises `ToolError`, or `Conflicting` if the job's branches do not go together."""
+async def job_sandbox(
+    crew: Crew, task: Task, store: Store, refused_hosts: list[str] | None
+) -> AsyncIterator[RunCommand]:
+    """Raises `ToolError`, or `Conflicting` if the job's branches do not go together.
+
+    With a list for `refused_hosts`, asking an admin about them is left to the caller.
+    """
     job, config = JobPayload.of(task), crew.config
     if job.runner:
         agent = _named(config.runners, job.runner).as_agent(job.runner)
@@ -43,7 +48,7 @@ async def job_sandbox(crew: Crew, task: Task, store: Store) -> AsyncIterator[Run
         task = replace(task, agent=agent.id, origin=replace(task.origin, scope=agent.id))
     else:
         agent = _named(config.by_id, task.agent)
-    context = ToolContext(config, crew.folder, agent, task, store)
+    context = ToolContext(config, crew.folder, agent, task, store, refused_hosts=refused_hosts)
     if job.repo:
         from agents.repos.fresh import fresh_clone
         from agents.repos.mirror import Mirror

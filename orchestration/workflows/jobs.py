@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from agents.sandbox import host_requests
 from agents.sandbox.shell import CommandResult
 from agents.tools.tool import ToolError
 from crewgate.phrases import Phrase
@@ -56,13 +57,14 @@ async def _execute(crew: Crew, task: Task, store: Store) -> None:
     """Only a command that ran leaves an `output`; one that could not is not the owner's fault."""
     job = JobPayload.of(task)
     state: Ending = "failed"
+    refused: list[str] = []
     try:
         if task.kind == FIND_MERGE:
             result, lacking = await find_merge(crew, job)
             replace(job, branches=lacking).put_in(task)
             state = "done"
         else:
-            command, ran = await _run(crew, task, store)
+            command, ran = await _run(crew, task, store, refused if task.kind == CHECK else None)
             runner = crew.config.runners.get(job.runner)
             output = runner.masked(ran.output) if runner else ran.output
             failed_check = command if ran.code and command != task.input else ""
@@ -73,13 +75,24 @@ async def _execute(crew: Crew, task: Task, store: Store) -> None:
         result = crew.say(_CONFLICTS, branch=error.conflict.branch.name)
     except ToolError as error:
         result = crew.say(_NOT_RUN[task.kind], why=error.reason)
+    # The work is not at fault, so a check runs again once an admin has answered. A `run` may not.
+    if (
+        state == "failed"
+        and refused
+        and await store.run(host_requests.wait_for_admin, task, refused)
+    ):
+        return
+    for host in refused if state == "done" else ():
+        await store.run(host_requests.ask, task, host)
     await store.retry_idempotent(_finish, task, state, result)
 
 
-async def _run(crew: Crew, task: Task, store: Store) -> tuple[str, CommandResult]:
+async def _run(
+    crew: Crew, task: Task, store: Store, refused: list[str] | None
+) -> tuple[str, CommandResult]:
     """The last command that ran, and its result."""
     job = JobPayload.of(task)
-    async with job_sandbox(crew, task, store) as run:
+    async with job_sandbox(crew, task, store, refused) as run:
         if task.kind == COMMAND:  # as late as can be: a crash while the clone is made costs nothing
             await store.retry_idempotent(_mark_started, task)
             return task.input, await run(task.input)

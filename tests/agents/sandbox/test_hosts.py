@@ -12,6 +12,7 @@ from tests.simulators.proxy import FakeProxy
 from tests.support.repos import make_remote, start_team
 from tests.support.tool_calls import EVERYTHING, passed, sh, start
 from tests.support.wire import need, until
+from tests.support.workflows import last_run, write_flow
 
 
 @pytest.fixture
@@ -160,3 +161,24 @@ async def test_setup_and_check_ask_for_their_hosts(site, model, servers, asked_o
     await until((remote / "refs/heads/feature/a").exists)
     await site.settled()
     assert "feature/a" in model.asked_of(asked_of)[-1].results[-1]
+
+
+async def test_a_steps_check_waits_for_the_admin_and_its_command_is_never_repeated_unasked(
+    site, model, servers
+):
+    check, run = (f"curl -sf 127.0.0.1:{port}" for port in servers[:2])
+    steps = [{"id": "build", "agent": "dev", "task": "Go", "check": check}]
+    write_flow(site, [*steps, {"id": "deploy", "runner": "deploy", "run": run}])
+    offline = {"sandbox": {"network": []}}
+    await site.configure([{"id": "dev"} | offline], runners={"deploy": offline}).start()
+    await site.api.post("/workflows/flow/runs")
+    await site.chat(f"/answer {(await card(site))[0]} #0")
+    failed = await last_run(site, "failed")
+    assert f"refused 127.0.0.1:{servers[1]}" in failed["result"] and len(model.asked) == 1
+
+    await site.chat(f"/answer {(await card(site))[0]} #0")
+    await site.settled()
+    assert [port for port, _ in servers[2]] == [servers[0]]
+    await site.chat(f"/workflow retry {failed['id']}")
+    await last_run(site, "done")
+    assert [port for port, _ in servers[2]] == list(servers[:2])
