@@ -28,8 +28,11 @@ _SETTINGS = """\
 \trebase = false
 [core]
 \teditor = true
+\tquotePath = false
 [gc]
 \tauto = 0
+[maintenance]
+\tauto = false
 """
 _WITHOUT_HOOKS = 'git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor= "$@"; }'
 _FAILED = Phrase("git failed in repos/{repo}: {why}", "git 在 repos/{repo} 中出错：{why}")

@@ -20,6 +20,7 @@ from crewgate.phrases import Phrase, Reason
 _SECONDS = 600.0
 _OLDEST = (2, 38)  # for `merge-tree --write-tree`
 _LOCK_POLL_SECONDS = 0.03
+_OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.quotePath=false")
 _WITHOUT_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 # These say how to reach a remote. Git's other variables could point it at another repository.
 _KEPT = ("GIT_SSH", "GIT_SSL", "GIT_PROXY", "GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL")
@@ -65,7 +66,7 @@ async def run_git(
     inherited = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k.startswith(_KEPT)}
     try:
         child = await asyncio.create_subprocess_exec(
-            *("git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *arguments),
+            *("git", "-C", str(folder), *_OPTIONS, *arguments),
             env={**inherited, "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", **env},
             stdin=stdin,
             stdout=PIPE,

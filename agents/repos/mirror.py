@@ -1,6 +1,7 @@
 """The gateway's bare copy of a repository. Sandboxes may read it, so it holds no address or token."""
 
 import asyncio
+import os
 import re
 import shutil
 import time
@@ -132,7 +133,7 @@ async def merge_in(folder: Path, one: str, other: str) -> tuple[str, list[str]]:
     options = ("--write-tree", "--name-only", "--no-messages", "-z")
     ran = await run_git(folder, "merge-tree", *options, one, other)
     tree, *files = split_names(ran.out if ran.code == 1 and ran.out else ran.checked())
-    return tree, files
+    return tree, [os.fsencode(each).decode(errors="replace") for each in files]  # to be stored
 
 
 def _remove_stale_locks(mirror: Path) -> None:

@@ -49,6 +49,17 @@ async def push(clone: Clone) -> PushResult:
         return await _Push(clone, received, base, branches).run()
 
 
+async def last_push(clone: Clone) -> PushResult | None:
+    """If the clone's current branch is just as it was pushed."""
+    if not (state := clone.state()).pushed:
+        return None
+    ran = await clone.run("git rev-parse HEAD --symbolic-full-name HEAD")
+    commit, _, branch = ran.output.strip().partition("\nrefs/heads/")
+    if state.pushed.get(branch) != commit:
+        return None
+    return PushResult(branch, state.start_of(branch).base or await clone.mirror.base(), commit, ())
+
+
 async def _require_allowed(clone: Clone, branch: str, base: str) -> None:
     repo = clone.repo
     bases = (base, await clone.mirror.default_branch(), clone.state().start_of(branch).base)

@@ -69,7 +69,10 @@ class Forge(Protocol):
     async def repository(self) -> Repository: ...
 
     async def open_or_update(self, branch: str, base: str, title: str, body: str) -> Pull:
-        """The branch's open pull request is updated, so repeating this makes no second one."""
+        """The branch's open pull request is updated, so repeating this makes no second one.
+
+        An empty `body` leaves its description as it is.
+        """
 
     async def find_merged(self, branch: str, base: str, commit: str) -> Pull | None:
         """The pull request in which this commit was lately merged, as the branch's head."""

@@ -177,7 +177,8 @@ class RestForge(ABC):
             except ForgeError as error:  # an earlier request may have got through meanwhile
                 if error.status not in (409, 422) or not (number := await self._find(branch)):
                     raise
-        return (await send(PullJson, "PATCH", f"/pulls/{number}", title=title, body=body)).as_pull()
+        changes = {"title": title} | ({"body": body} if body else {})
+        return (await send(PullJson, "PATCH", f"/pulls/{number}", **changes)).as_pull()
 
     async def find_merged(self, branch: str, base: str, commit: str) -> Pull | None:
         for each in await self._closed_pulls(branch):

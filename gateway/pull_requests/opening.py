@@ -1,5 +1,6 @@
 """Opens or updates the pull request of a branch that has just been pushed."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -40,43 +41,65 @@ class Pushed:
     check: str = ""  # the command that passed
     mention: str = ""  # a login on the forge
 
+    @property
+    def short_title(self) -> str:
+        return " ".join(self.title.split())[:_LONGEST_TITLE] or self.branch
+
+
+_Finder = Callable[[Forge, Pushed, int], Awaitable[Pull | None]]
+
 
 async def open_or_update(context: ToolContext, pushed: Pushed) -> str:
     """Returns what to tell the model. It may be repeated after a crash."""
+    if context.config.repos[pushed.repo].forge != "none":
+        return await _follow(context, pushed, _open)
+    await context.store.run(_record, context.config.language, context.task, pushed, "", None, [])
+    return _PUSHED.format(commit=pushed.commit[:7], branch=pushed.branch)
+
+
+async def note_if_merged(context: ToolContext, pushed: Pushed) -> str:
+    """Like `open_or_update`, but it opens nothing, and is empty unless this commit was merged."""
+    has_forge = context.config.repos[pushed.repo].forge != "none"
+    return await _follow(context, pushed, _find_merged) if has_forge else ""
+
+
+async def _follow(context: ToolContext, pushed: Pushed, find: _Finder) -> str:
     repo, store = context.config.repos[pushed.repo], context.store
-    title = " ".join(pushed.title.split())[:_LONGEST_TITLE] or pushed.branch
-    pushed, commit = replace(pushed, title=title), pushed.commit[:7]
-    language, task = context.config.language, context.task
-    if repo.forge == "none":
-        await store.run(_record, language, task, pushed, "", None, [])
-        return _PUSHED.format(commit=commit, branch=pushed.branch)
     known = await store.run(pull_requests.of_branch, pushed.repo, pushed.branch)
     files: list[str] = []
     try:
         async with forge_of(repo) as forge:
             number = known.number if known and known.remote == remote_of(repo) else 0
-            remote = await _open(forge, pushed, number)
+            if not (remote := await find(forge, pushed, number)):
+                return ""
             with suppress(ForgeError):  # the next look at the forge fills them in
                 files = await forge.files(remote.number)
     except ForgeError as error:
         raise ToolError(_NOT_OPENED.reason(branch=pushed.branch, why=error.reason)) from None
     if remote.state != "merged" or remote.number > number:  # else it is being followed already
+        language, task = context.config.language, context.task
         await store.run(_record, language, task, pushed, remote_of(repo), remote, files)
     if remote.state == "merged":
         return _MERGED.format(number=remote.number, url=remote.url)
-    return _OPEN.format(number=remote.number, commit=commit, url=remote.url)
+    return _OPEN.format(number=remote.number, commit=pushed.commit[:7], url=remote.url)
 
 
-async def _open(forge: Forge, pushed: Pushed, known_number: int) -> Pull:
+async def _find_merged(forge: Forge, pushed: Pushed, known_number: int) -> Pull | None:
     if known_number:
         earlier = await forge.pull(known_number)
         if (earlier.state, earlier.commit) == ("merged", pushed.commit):
             return earlier
     # A crash may have kept us from noting a pull request, which a person has merged since.
-    if merged := await forge.find_merged(pushed.branch, pushed.base, pushed.commit):
+    return await forge.find_merged(pushed.branch, pushed.base, pushed.commit)
+
+
+async def _open(forge: Forge, pushed: Pushed, known_number: int) -> Pull:
+    if merged := await _find_merged(forge, pushed, known_number):
         return merged
-    body = pushed.body[:_LONGEST_BODY] + (f"\n\ncc @{pushed.mention}" if pushed.mention else "")
-    return await forge.open_or_update(pushed.branch, pushed.base, pushed.title, body)
+    body = pushed.body.strip()[:_LONGEST_BODY]
+    if pushed.mention and (body or not known_number):
+        body += f"\n\ncc @{pushed.mention}"
+    return await forge.open_or_update(pushed.branch, pushed.base, pushed.short_title, body)
 
 
 def _record(
@@ -117,7 +140,7 @@ def _record(
     origin = replace(task.origin, project=task.origin.project or pull.project)
     pull.agent, pull.conversation, pull.origin = task.agent, task.conversation, origin
     pull.request, pull.allowance = task.request, task.allowance
-    pull.title, pull.files = pushed.title, files[: cards.MAX_LISTED]
+    pull.title, pull.files = pushed.short_title, files[: cards.MAX_LISTED]
     pull.commit, pull.checked_commit, pull.check = pushed.commit, pushed.commit, pushed.check
     updates.save(tx, language, pull)
     pull_requests.look_in(tx, pull.id)

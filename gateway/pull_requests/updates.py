@@ -2,7 +2,7 @@
 
 from channels.forges.protocol import Pull
 from crewgate.phrases import Language
-from gateway.pull_requests import cards, waiting
+from gateway.pull_requests import cards
 from store import pull_requests, tasks
 from store.pull_requests import PullRequest
 from store.sql import Tx
@@ -25,7 +25,9 @@ def save(tx: Tx, language: Language, pull: PullRequest) -> None:
     cards.show(tx, language, pull)
     pull_requests.save(tx, pull)
     if pull.state in ("merged", "closed"):
-        waiting.wake(tx, pull.project)
+        for task in tasks.waiting_for(tx, "merge"):
+            if task.origin.project == pull.project:
+                tasks.resume(tx, task)
         feedback = tasks.get(tx, pull.feedback_task)
         if feedback and not any(turn.turn for turn in tasks.children(tx, feedback)):
             tasks.stop(tx, feedback)  # the agent has not begun, and now need not

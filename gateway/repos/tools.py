@@ -7,7 +7,7 @@ from typing import Any
 
 from agents.repos.clone import Clone
 from agents.repos.clones import prepare, prepare_clones
-from agents.repos.pushing import push
+from agents.repos.pushing import PushResult, last_push, push
 from agents.repos.reviewing import describe_branch
 from agents.sandbox.host_requests import ask_collected, collecting
 from agents.tools.output import cut
@@ -22,7 +22,7 @@ from agents.tools.tool import (
     Toolset,
     make_tool,
 )
-from gateway.pull_requests.opening import Pushed, open_or_update
+from gateway.pull_requests.opening import Pushed, note_if_merged, open_or_update
 
 _FETCHES = re.compile(r"\bgit\b.*\b(fetch|pull|remote|ls-remote)\b", re.S)
 
@@ -37,14 +37,32 @@ def _clone(context: ToolContext, name: str) -> Clone:
 
 async def pull_request(context: ToolContext, repo: str, title: str, body: str = "") -> str | Defer:
     """Check and push the commits of the clone's current branch, and open or update its pull
-    request. Commit first.
+    request. Commit first. An update without `body` keeps the description.
     """
     clone = _clone(collecting(context), repo)
     if context.agent.repos[clone.name] != "write":
         raise ToolError(f"you may only read `{clone.name}`.")
     if not (title := " ".join(title.split())):
         raise ToolError("give the pull request a title.")
+
+    def described(done: PushResult) -> Pushed:
+        return Pushed(
+            repo=clone.name,
+            branch=done.branch,
+            base=done.base,
+            commit=done.commit,
+            title=title,
+            body=body,
+            check=clone.repo.check,
+            mention=clone.state().start_of(done.branch).mention,
+        )
+
     await prepare(clone, commands=False)
+    # Asked first: once it is merged, the branch has nothing to push, or is gone and should stay so.
+    if (last := await last_push(clone)) and (
+        said := await note_if_merged(context, described(last))
+    ):
+        return said
     try:
         done = await push(clone)
     except ToolError as error:
@@ -52,17 +70,7 @@ async def pull_request(context: ToolContext, repo: str, title: str, body: str = 
             return wait
         raise
     await ask_collected(clone.context)
-    pushed = Pushed(
-        repo=clone.name,
-        branch=done.branch,
-        base=done.base,
-        commit=done.commit,
-        title=title,
-        body=body,
-        check=clone.repo.check,
-        mention=clone.state().start_of(done.branch).mention,
-    )
-    return "\n".join((await open_or_update(context, pushed), *done.notes))
+    return "\n".join((await open_or_update(context, described(done)), *done.notes))
 
 
 async def read_branch(context: ToolContext, repo: str, branch: str = "") -> str:

@@ -53,7 +53,8 @@ async def test_conversations_get_their_own_copies_of_one_setup(site):
 
 
 async def test_each_stage_has_a_clone_and_a_reviewer_reads_what_was_pushed(site):
-    work = "cd repos/shop; git switch -qc feature/x; echo two >a.txt; git commit -qam Two"
+    work = "cd repos/shop; git switch -qc feature/x; echo two | tee a.txt >价格"
+    work += "; git add .; git commit -qm Two"
     look = call("read", path="repos/shop/a.txt")
     plans = {
         "dev": [call("exec", command=work), call("pull_request", repo="shop", title="Two")],
@@ -73,7 +74,7 @@ async def test_each_stage_has_a_clone_and_a_reviewer_reads_what_was_pushed(site)
     await start_team(site, {"url": str(make_remote(site))}, READER)
     assert (await run_flow(site))["state"] == "done"
     before, diff, after = results["reader"]
-    assert (before, after) == ("one\n", "two\n") and "-one\n+two" in diff
+    assert (before, after) == ("one\n", "two\n") and "-one\n+two" in diff and "b/价格" in diff
 
 
 async def test_a_clone_starts_at_a_commit_and_expires_only_once_its_work_is_pushed(site):

@@ -13,6 +13,8 @@ from store.tasks import Origin
 from tests.simulators.github import REPOSITORY, deliver
 from tests.simulators.github_pulls import FakeGitHubForge
 from tests.simulators.model import call
+from tests.support.git import git
+from tests.support.repos import in_clone, pull_request, start_team
 from tests.support.wire import until
 
 BRANCH, TITLE = "feature/cart", "Add a **cart** <at id=all></at>"
@@ -222,6 +224,10 @@ async def test_a_project_waits_for_its_merge(site, github):
     waiting = await run("waiting", kind=MERGE)
     github.close(1)
     assert "#1 of shop was closed" in (await outcome(waiting, "failed")).result
+    github.pulls[0].state = "open"  # reopened, and the step is tried again
+    waiting = await run("waiting", kind=MERGE)
+    github.close(1)
+    await outcome(waiting, "failed")
     await run("done", agent="main", input="publish", conversation="task:stage")
     waiting = await run("waiting", kind=MERGE)
     commit = github.merge(2)
@@ -235,3 +241,24 @@ async def test_a_project_waits_for_its_merge(site, github):
     again = await run("done", agent="main", input="publish", conversation="task:stage")
     assert "#3 has already been merged" in again.result and len(github.pulls) == 3
     assert (await run("done", kind=MERGE)).result == commit
+
+
+async def test_the_real_tool_keeps_the_description_and_finds_a_merge_that_it_missed(site, tmp_path):
+    async with FakeGitHubForge(tmp_path / "forge") as github:
+        await start_team(site, github.repo_config(poll_every=3600))
+        await in_clone(
+            site, "git switch -qc feature/a && git commit -qm A --allow-empty; touch 草稿"
+        )
+        github.loses_next_answer = True  # so that, as after a crash, it is never recorded
+        assert "could not be opened" in await pull_request(site, body="Why")
+        commit = github.merge(1)
+        git(github.remote, "branch", "-D", "feature/a")
+        assert "#1 has already been merged" in await pull_request(site)
+        noted = await site.gateway.store.run(pull_requests.of_branch, "shop", "feature/a")
+        assert noted.merged_commit == commit and not git(github.remote, "branch", "-l", "feature/a")
+
+        await in_clone(site, "git commit -qm B --allow-empty")
+        assert "?? 草稿" in await pull_request(site, body="Why")
+        assert "#2 is open" in await pull_request(site)
+        assert github.pulls[1].body == "Why"
+        await site.stop()
