@@ -233,6 +233,11 @@ class AgentsConfig(TeamServices):
     def by_id(self) -> dict[str, Agent]:
         return {agent.id: agent for agent in self.agents}
 
+    @property
+    def sandbox_users(self) -> tuple[Agent, ...]:
+        """Everyone in whose name a sandbox may be started."""
+        return self.agents
+
     @cached_property
     def ids_by_name(self) -> dict[str, str]:
         return {name: agent.id for agent in self.agents for _, name in self._names_of(agent)}

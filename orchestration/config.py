@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from agents.config import AgentsConfig
+from agents.config import Agent, AgentsConfig
 from crewgate.message import Sender
 from crewgate.phrases import Reason
 from crewgate.schema import Invalid
@@ -31,6 +31,10 @@ class CrewConfig(AgentsConfig, RoutingConfig):
             for agent in person.agents or ():
                 self.require_agent(agent, "people", index, "agents")
         return self
+
+    @property
+    def sandbox_users(self) -> tuple[Agent, ...]:
+        return (*self.agents, *(runner.as_agent(name) for name, runner in self.runners.items()))
 
     def timezone_of(self, channel: str, sender: Sender | None) -> str:
         """The person's own time zone, else the team's."""

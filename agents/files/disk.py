@@ -6,6 +6,7 @@ opened relative to the one before.
 
 import errno
 import os
+import secrets
 import stat
 import sys
 from collections.abc import Iterator
@@ -58,6 +59,35 @@ def _regular(descriptor: int) -> int:
 
 def reading(path: Path) -> BinaryIO:
     return os.fdopen(_regular(open_path(path, os.O_RDONLY)), "rb")
+
+
+def replace(path: Path, data: bytes) -> None:
+    """Whole or not at all, even if the process is killed. Not for a file that may be mounted."""
+    if sys.platform == "win32" or not _swapped(path, data):
+        save(path, data)
+
+
+def _swapped(path: Path, data: bytes) -> bool:
+    """False if no other file can stand in for it: for its links, its owner or want of room."""
+    old = None
+    with suppress(FileNotFoundError), FileIO(_regular(open_path(path, os.O_RDWR)), "r+") as file:
+        old = os.fstat(file.fileno())
+    if old and old.st_nlink > 1:
+        return False
+    draft, flags = f".{secrets.token_hex(6)}.new", os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    with open_folder(path.parent, create=True) as parent:
+        try:
+            with FileIO(os.open(draft, flags, 0o666, dir_fd=parent), "w") as file:
+                if old:
+                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                    os.fchmod(file.fileno(), old.st_mode & 0o777)
+                _write_at(file, 0, data)
+            os.replace(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
+        except OSError:
+            with suppress(OSError):
+                os.unlink(draft, dir_fd=parent)
+            return False
+    return True
 
 
 def save(path: Path, data: bytes) -> None:

@@ -115,6 +115,23 @@ class Policy:
             for rule in (self._clone_rules if in_clones else self.entries)
         )
 
+    def may_be_mounted(self, file: Path) -> bool:
+        """Whether anyone's sandbox may hold it by a mount of its own. See `Mounts._visit`."""
+        named = {
+            text
+            for each in self.context.config.sandbox_users
+            for text in (*each.paths, *each.sandbox.mounts)
+        }
+        split = (split_entry(self.team, text) for text in (*named, f"projects/*/{STATUS}"))
+        theirs = (rules.entry(self.resolve_links(b), rest, PathAccess.NONE) for b, rest in split)
+        depth = len(file.parent.parts)
+        # A pattern has its folder rebuilt, from a mount for every file in it.
+        return any(
+            not isinstance(step := rule.segments[depth], str) or rules.fits(step, file.name)
+            for rule in (*self.rules, *theirs)
+            if len(rule.segments) > depth and rule.leads_to(file.parent.parts)
+        )
+
     def board_of(self, path: Path) -> str:
         """The project whose STATUS.yaml this is."""
         is_board = path.parent.parent == self.projects and rules.fits(STATUS, path.name)

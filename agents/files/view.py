@@ -77,7 +77,7 @@ class Files:
                 _unlink_workspace(folder)
                 disk.make_folder(folder)  # so that a command that starts in it finds the copy
             _unlink_workspace(path)
-            disk.save(path, data)
+            (disk.save if self.policy.may_be_mounted(path) else disk.replace)(path, data)
         return path
 
     def keep(self, name: str, data: bytes) -> str:

@@ -12,7 +12,8 @@ from gateway.team.folder import Folder
 from gateway.tools.files_and_shell import FileAndShellTools
 from tests.simulators.model import call
 from tests.support.pictures import PNG
-from tests.support.tool_calls import one, passed, sh, start, use
+from tests.support.tool_calls import EVERYTHING, one, passed, sh, start, use
+from tests.support.wire import until
 
 FILE_TOOLS = ["read", "write", "edit", "apply_patch"]
 
@@ -201,3 +202,24 @@ async def test_a_folders_name_makes_no_file_and_null_leaves_an_argument_out(site
     assert "name a file" in await one(site, "write", path="docs/", content="")
     await one(site, "write", path="docs/a", content="text")
     assert await one(site, "read", path="docs/a", offset=None) == "text"
+
+
+async def test_a_file_is_replaced_whole_unless_a_sandbox_holds_it_by_a_mount(site):
+    names = ("run.sh", "linked.txt", "secret.txt", "keys/open.txt")
+    script, linked, *_ = (site.write(f"shared/{name}", "old text") for name in names)
+    script.chmod(0o750)
+    (twin := site.path / "twin.txt").hardlink_to(linked)
+    paths = {"shared": "write", "shared/secret.txt": "none", "shared/keys/*.pem": "none"}
+    other = {"id": "pm", "tools": EVERYTHING, "paths": paths}
+    await start(site, other, paths={"shared": "write"})
+    look = "touch up; until test -e go; do sleep .02; done; cat secret.txt keys/* >seen; touch done"
+    await one(site, "process", agent="pm", command=look, cwd="shared", wait=0)
+    await until((site.path / "shared/up").exists)
+    with script.open() as before:  # never written to, so a kill at any moment leaves it whole
+        await use(site, *(call("write", path=f"shared/{name}", content=name) for name in names))
+        assert before.read() == "old text"
+    assert (script.read_text(), script.stat().st_mode & 0o777) == ("run.sh", 0o750)
+    assert twin.read_text() == "linked.txt" and not list(script.parent.glob(".*"))
+    site.write("shared/go", "")
+    await until((site.path / "shared/done").exists)
+    assert (site.path / "shared/seen").read_text() == "keys/open.txt"
