@@ -8,7 +8,8 @@ import { attach, attachments, detach, uploadedIds } from "./uploads.js";
 const [composer, field, picker, scroller] = ["composer", "text", "files", "scroll"].map((id) =>
   document.getElementById(id),
 );
-const UNSENT = `unsent ${composer.dataset.room}`; // in the tab's storage, which outlasts the page
+// In the tab's storage, which outlasts the page and even the session.
+const UNSENT = `unsent ${composer.dataset.writer} ${composer.dataset.room}`;
 let written = new Map(); // by the id of a reply in the making, what it last showed
 let following = true;
 let sending = false;

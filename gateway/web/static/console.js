@@ -62,6 +62,12 @@ function remember(name, value) {
   document.cookie = `crewgate-${name}=${value}; path=/; max-age=31536000; samesite=lax`;
 }
 
+// The fields too, since a chat stores its text as the page closes.
+function forgetUnsent() {
+  for (const field of document.querySelectorAll("textarea")) field.value = "";
+  sessionStorage.clear();
+}
+
 function switchTheme() {
   const { dataset } = document.documentElement;
   const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -71,15 +77,26 @@ function switchTheme() {
 // The first click of two may move the rows or open another page, and so put something else under
 // the pointer. The last click is kept in the tab's storage, which outlasts the page.
 function dropSecondClick(event) {
+  if (event.detail === 0) return dropSecondPress(event);
   const click = { at: Date.now(), x: event.clientX, y: event.clientY, acts: !!event.target.closest("[data-post]") };
   const last = JSON.parse(sessionStorage.getItem("last click")) ?? {};
   const soon = Math.abs(click.at - last.at) < DOUBLE_CLICK.ms;
   const near = Math.hypot(click.x - last.x, click.y - last.y) < DOUBLE_CLICK.pixels;
-  if ((event.detail > 1 || (soon && near)) && (click.acts ||= last.acts)) {
-    event.preventDefault();
-    event.stopPropagation();
-  }
+  if ((event.detail > 1 || (soon && near)) && (click.acts ||= last.acts)) drop(event);
   sessionStorage.setItem("last click", JSON.stringify(click));
+}
+
+// A key's click has no place on the screen, so it repeats only one on the same button.
+let lastPress = {};
+function dropSecondPress(event) {
+  const press = { at: Date.now(), button: event.target.closest("[data-post]") };
+  if (press.button && press.button === lastPress.button && press.at - lastPress.at < DOUBLE_CLICK.ms) drop(event);
+  lastPress = press;
+}
+
+function drop(event) {
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 addEventListener("click", dropSecondClick, { capture: true });
@@ -95,6 +112,7 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
+  if (form.getAttribute("action") === "/sign-out") forgetUnsent();
   const buttons = form.querySelectorAll("[data-post]");
   if (form.dataset.open || buttons.length) event.preventDefault();
   if (form.dataset.open) location.assign(form.dataset.open + encodeURIComponent(form.elements.key.value.trim()));

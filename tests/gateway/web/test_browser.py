@@ -129,7 +129,7 @@ async def test_every_page_fits_a_phone_and_a_workflow_step_is_approved(site, tel
 async def test_a_double_click_acts_on_one_thing_and_a_lost_send_runs_once(site, model, page):
     model.answer = lambda asked: "ok" if asked.results else call("kv_set", key="k", value="v")
     await site.configure([{"id": "main", "confirm": "kv_set"}]).start()
-    for chat in "abc":
+    for chat in "abcde":
         await site.chat("go", chat=chat)
     await page.goto(f"{site.url}/waiting")
     await page.get_by_label("Token").fill(TOKEN)
@@ -138,6 +138,9 @@ async def test_a_double_click_acts_on_one_thing_and_a_lost_send_runs_once(site, 
 
     approve, now = button(page, "Approve"), time.time()
     await page.clock.set_fixed_time(now)  # so that a slow machine still makes it a double click
+    for left in (4, 3):  # with the keyboard, two buttons in the same instant both count
+        await approve.first.press("Enter")
+        await expect(approve).to_have_count(left)
     box = await approve.first.bounding_box()
     spot = box["x"] + 9, box["y"] + 9
     await page.mouse.click(*spot)
@@ -174,6 +177,13 @@ async def test_a_double_click_acts_on_one_thing_and_a_lost_send_runs_once(site, 
     await field.fill("pay Bob")
     await field.press("Enter")
     await until(lambda: sent() == 2)
+
+    await expect(field).to_have_value("")
+    await field.fill("my password is")
+    assert "unsent operator " in await page.evaluate("JSON.stringify(sessionStorage)")
+    await button(page, "Sign out").press("Enter")
+    await expect(page.get_by_label("Token")).to_be_visible()
+    assert "password" not in await page.evaluate("JSON.stringify(sessionStorage)")
 
 
 async def test_an_approval_is_read_asked_about_and_sent_back(site, model, page):
