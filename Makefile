@@ -11,6 +11,9 @@ MIRROR = $(or $(UV_DEFAULT_INDEX),$(UV_INDEX_URL),$(PIP_INDEX_URL),$(shell \
 UV_PIP = $(if $(MIRROR),UV_DEFAULT_INDEX='$(MIRROR)') $(UV) pip
 INSTALL = $(UV_PIP) install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
+# Else every test process compiles the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-real lint constraints
 
 run: .venv/.run$(EXTRAS)
