@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
+from tests.payloads.feishu import CHAT, SENDER, group_text
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.support.teams import TEAM
-from tests.support.wire import sample, until
+from tests.support.wire import until
 
 GROUP, ANN = FakeFeishu.GROUP, FakeFeishu.ANN
 
@@ -27,32 +28,28 @@ def own_apps(site, feishu, agents=TEAM, people=(), **settings):
     )
 
 
-def captured(feishu, bot, text, message_id):
-    """The real event of a mention in a group, with other words."""
-    event, app = sample("feishu/receive_v1.group_text_mention.json"), feishu.apps[bot]
-    event["header"]["token"] = app.verification_token
-    message = event["event"]["message"]
-    message["content"] = message["content"].replace("/say 34567", text)
-    message["message_id"], message["mentions"][0]["id"]["open_id"] = message_id, app.open_id
-    feishu.store(message_id, message["chat_id"], "text", message["content"], "sender_open_id")
+def mention(feishu, bot, text, message_id):
+    app = feishu.apps[bot]
+    event = group_text(text, app.verification_token, message_id, mentioned=app.open_id)
+    feishu.store(message_id, CHAT, "text", event["event"]["message"]["content"], SENDER)
     return [(app, event)]
 
 
 @pytest.mark.parametrize("mode", ["websocket", "webhook"])
 async def test_one_app_that_hears_only_its_mentions_carries_the_team(site, model, feishu, mode):
     model.answer = teamwork
-    account = feishu.account(scopes=MENTION_ONLY, mode=mode, groups="chat_id", allow_from=ANN)
+    account = feishu.account(scopes=MENTION_ONLY, mode=mode, groups=CHAT, allow_from=ANN)
     site.configure(TEAM, channels={"feishu": {"main": account}})
     await (site.spawn() if mode == "websocket" else site.start())
     feishu.gateway_url = site.url
     for _ in range(2):
-        await feishu.deliver(captured(feishu, "main", "@Lead build a login system", "om_1"))
+        await feishu.deliver(mention(feishu, "main", "@Lead build a login system", "om_1"))
     await feishu.wait_for("All done")
-    first, *answers, last = feishu.texts("chat_id")
+    first, *answers, last = feishu.texts(CHAT)
     assert (first, last) == ("Lead\n@PM spec it, @Dev build it", "Lead\nAll done")
     assert sorted(answers) == ["Dev\ndev has answered", "PM\npm has answered"]
 
-    await feishu.deliver(captured(feishu, "main", "@PM and the deadline?", "om_2"))
+    await feishu.deliver(mention(feishu, "main", "@PM and the deadline?", "om_2"))
     await until(lambda: len(feishu.posted) == 5)
     assert (feishu.posted[4].text, feishu.posted[4].reply_to) == ("PM\npm has answered", "om_2")
 
@@ -64,11 +61,11 @@ async def test_one_app_that_hears_only_its_mentions_carries_the_team(site, model
 
 async def test_three_apps_each_speak_for_their_own_agent(site, model, feishu):
     model.answer = teamwork
-    await own_apps(site, feishu, scopes=MENTION_ONLY, groups="chat_id", allow_from=ANN).spawn()
+    await own_apps(site, feishu, scopes=MENTION_ONLY, groups=CHAT, allow_from=ANN).spawn()
     await until(lambda: all(app.pings for app in feishu.apps.values()))
-    await feishu.deliver(captured(feishu, "lead", "build a login system", "om_1"))
+    await feishu.deliver(mention(feishu, "lead", "build a login system", "om_1"))
     await feishu.wait_for("All done")
-    first, *answers, last = feishu.posts("chat_id")
+    first, *answers, last = feishu.posts(CHAT)
     assert (first.bot, first.mentions) == ("lead", ["ou_bot-pm", "ou_bot-dev"])
     assert sorted((post.bot, post.text) for post in answers) == [
         ("dev", "dev has answered"),

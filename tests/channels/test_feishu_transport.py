@@ -11,6 +11,7 @@ from aiohttp import web
 from crewgate.errors import InputError
 from gateway.app import load_team
 from gateway.team.folder import Folder
+from tests.payloads import feishu as payloads
 from tests.simulators.feishu import MENTION_ONLY, FakeFeishu
 from tests.simulators.feishu_cards import Refusal
 from tests.simulators.feishu_push import sealed, signed
@@ -187,7 +188,7 @@ def test_a_webhook_does_not_start_without_a_secret(site, feishu):
 @pytest.mark.parametrize("lacks", ["encrypt_key", "verification_token"])
 async def test_either_secret_alone_guards_a_webhook(feishu, join, site, lacks):
     await join(feishu, mode="webhook", groups="*", **{lacks: None})
-    app, event = feishu.apps["main"], sample("feishu/receive_v1.group_text.json")
+    app, event = feishu.apps["main"], payloads.group_text("Soup is ready", "another app's")
     path = "/channels/feishu/main"
     for forged in (event, event | {"header": {}}, {"encrypt": "AAAA"}):
         assert (await site.http.post(path, json=forged)).status_code == 401
@@ -195,18 +196,28 @@ async def test_either_secret_alone_guards_a_webhook(feishu, join, site, lacks):
     event["header"]["token"] = app.verification_token
     body, headers = (json.dumps(event), {}) if lacks == "encrypt_key" else sealed(app, event)
     assert (await site.http.post(path, content=body, headers=headers)).status_code == 200
-    assert site.rows("SELECT text FROM messages") == [("bot /say 12345",)]
+    assert site.rows("SELECT text FROM messages") == [("Soup is ready",)]
+
+
+async def test_published_events_are_read(feishu, join, site):
+    events = [sample(f"feishu/receive_v1.group_text{each}.json") for each in ("", "_mention")]
+    await join(feishu, mode="webhook", groups="*", encrypt_key=None)
+    for event in events:
+        event["header"]["token"] = feishu.apps["main"].verification_token
+        assert (await site.http.post("/channels/feishu/main", json=event)).status_code == 200
+    heard = site.rows("SELECT text FROM messages ORDER BY id")
+    assert heard == [("bot /say 12345",), ("@bot /say 34567",)]
 
 
 async def test_a_webhook_is_verified_before_it_is_read(feishu, join, site, model):
     await join(feishu, mode="webhook", groups="*")
-    app, event = feishu.apps["main"], sample("feishu/receive_v1.group_text.json")
+    app, event = feishu.apps["main"], payloads.group_text("Soup is ready", "another app's")
 
     async def post(body, headers=None):
         return await site.http.post("/channels/feishu/main", content=body, headers=headers)
 
-    handshake = sample("feishu/url_verification.json")
-    assert (await post(sealed(app, handshake)[0])).status_code == 401  # another app's token
+    handshake = payloads.handshake("another app's")
+    assert (await post(sealed(app, handshake)[0])).status_code == 401
     handshake["token"] = app.verification_token
     answer = await post(sealed(app, handshake)[0])
     assert answer.json() == {"challenge": handshake["challenge"]}
@@ -227,7 +238,7 @@ async def test_a_webhook_is_verified_before_it_is_read(feishu, join, site, model
     assert (await post(body, headers)).status_code == 200
     del event["header"]["token"]  # the SDK takes a signed event without one
     assert (await post(*sealed(app, event))).status_code == 200
-    assert site.rows("SELECT text FROM messages") == [("bot /say 12345",)]
+    assert site.rows("SELECT text FROM messages") == [("Soup is ready",)]
 
 
 async def test_an_account_on_the_long_connection_takes_no_webhook(feishu, join, site):

@@ -9,8 +9,9 @@ from aiohttp import web
 
 from crewgate.errors import DeliveryError
 from crewgate.message import Address, Attachment, Outbound
+from tests.payloads.telegram import FORUM, TOPIC, error, forum_updates
 from tests.support.teams import TEAM
-from tests.support.wire import LocalServer, free_port, sample, until
+from tests.support.wire import LocalServer, free_port, until
 
 
 def handing_off(asked):
@@ -97,18 +98,13 @@ async def test_an_agent_whose_name_ends_in_bot_can_be_typed(join, site, model, t
     assert [asked.agent for asked in model.asked] == ["code"]
 
 
-async def test_real_forum_updates_are_answered_where_they_were_written(join, site, telegram):
+async def test_forum_updates_are_answered_where_they_were_written(join, site, telegram):
     await join(telegram, groups="*", require_mention=False)
-    for name in (
-        "general_topic",
-        "general_topic_reply",
-        "different_topic",
-        "different_topic_reply",
-    ):
-        await telegram.push(sample(f"telegram/update.message_{name}.json"))
+    for update in forum_updates():
+        await telegram.push(update)
         await site.settled()
     assert [(post.chat, post.thread) for post in telegram.posted] == [
-        ("-1001234567489", thread) for thread in ("", "", "33", "33")
+        (str(FORUM), str(thread)) for thread in ("", "", TOPIC, TOPIC)
     ]
 
 
@@ -216,19 +212,19 @@ async def test_refused_entities_fall_back_to_plain_text_that_notifies_nobody(joi
 
 
 @pytest.mark.parametrize(
-    ("name", "outcome", "wait"),
+    ("refusal", "outcome", "wait"),
     [
-        ("too_long", "rejected", None),
-        ("too_many_requests", "retry", 14),
-        ("user_deactivated", "absent", None),
-        ("wrong_file_id", "rejected", None),
+        (error(400, "Bad Request: message is too long"), "rejected", None),
+        (error(429, "Too Many Requests: retry after 9", retry_after=9), "retry", 9),
+        (error(403, "Forbidden: user is deactivated"), "absent", None),
+        (error(400, "Bad Request: wrong file_id"), "rejected", None),
     ],
 )
-async def test_real_errors_are_classified(join, telegram, name, outcome, wait):
-    error, refusing = sample(f"telegram/error.{name}.json"), LocalServer()
+async def test_errors_are_classified(join, telegram, refusal, outcome, wait):
+    refusing = LocalServer()
 
     async def refuse(request):
-        return web.json_response(error, status=error["error_code"])
+        return web.json_response(refusal, status=refusal["error_code"])
 
     refusing.app.router.add_post("/{path:.*}", refuse)
     async with refusing:

@@ -10,6 +10,7 @@ from channels.telegram.parse import read
 from channels.telegram.render import formatted, plain, render
 from crewgate.message import Address, Mention, Outbound, Sender
 from tests.channels.documents import documents, words
+from tests.payloads.telegram import TOPIC, direct_updates, forum_updates
 from tests.simulators.telegram import notified_by, units
 from tests.support.wire import sample
 
@@ -18,8 +19,9 @@ GROUP = Address("telegram", "main", "-100777", "group")
 ANN = {"id": 501, "is_bot": False, "first_name": "Ann"}
 
 
-def real(name):
-    return read([sample(f"telegram/update.{name}.json")], "main", ME)
+def parsed(name):
+    update = direct_updates().get(name) or sample(f"telegram/update.{name}.json")
+    return read([update], "main", ME)
 
 
 def heard(text, **more):
@@ -31,6 +33,14 @@ def heard(text, **more):
 @pytest.mark.parametrize(
     ("name", "text", "attachments"),
     [
+        ("text", "Good morning", []),
+        ("command", "/status", []),
+        ("press", "yes", []),
+        ("picture", "the whiteboard", [("image", "large", "photo.jpg")]),
+        ("file", "", [("file", "plan", "plan.pdf")]),
+        ("recording", "", [("voice", "memo", "voice.ogg")]),
+        ("wave", "", [("other", "", "sticker")]),
+        # The rest are published ones.
         ("message", "Ciao", []),
         ("command_tag_valid", "/test", []),
         ("callback_query", "thedata", []),
@@ -40,20 +50,27 @@ def heard(text, **more):
         ("sticker", "", [("other", "", "sticker")]),
     ],
 )
-def test_real_updates_are_read(name, text, attachments):
-    (message,) = real(name)
+def test_updates_are_read(name, text, attachments):
+    (message,) = parsed(name)
     assert (message.text, message.address.kind) == (text, "direct")
     assert message.sender.id == message.address.chat and not message.sender.is_bot
     assert [(each.kind, each.ref, each.name) for each in message.attachments] == attachments
 
 
-def test_an_edit_is_not_a_new_message():
-    assert real("edited_message") == []
+@pytest.mark.parametrize("name", ["edit", "edited_message"])
+def test_an_edit_is_not_a_new_message(name):
+    assert parsed(name) == []
 
 
 def test_a_topics_creation_is_not_a_reply():
+    found = [(m.address.thread, m.reply_to, m.quote) for m in read(forum_updates(), "main", ME)]
+    assert found[:2] == [("", "", ""), ("", "20", "Who cooks?")]
+    assert found[2:] == [(str(TOPIC), "", ""), (str(TOPIC), "22", "Soup first")]
+
+
+def test_published_forum_updates_are_read_alike():
     names = ("topic", "different_topic_reply", "general_topic_reply")
-    found = [(m.address.thread, m.reply_to, m.quote) for n in names for m in real(f"message_{n}")]
+    found = [(m.address.thread, m.reply_to, m.quote) for n in names for m in parsed(f"message_{n}")]
     assert found == [("33", "", ""), ("33", "70", "aaaa"), ("", "66", "aaaaaa")]
 
 

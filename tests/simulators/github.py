@@ -9,16 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 from aiohttp import web
 
-from tests.support.wire import LocalServer, sample
+from tests.payloads.github import REPOSITORY, failed_job, run_event
+from tests.support.wire import LocalServer
 
-SECRET, TOKEN, REPOSITORY = "hook-secret", "gh-token", "octo-org/octo-repo"
-
-
-def run_event(conclusion="failure", **run):
-    """Derived from the published sample, whose run succeeded."""
-    payload = sample("github/workflow_run.completed.json")
-    payload["workflow_run"] |= {"conclusion": conclusion, "name": "Test"} | run
-    return payload
+SECRET, TOKEN = "hook-secret", "gh-token"
 
 
 async def deliver(site, payload, event="workflow_run", delivery=None, secret=SECRET):
@@ -107,8 +101,7 @@ class FakeGitHub(LocalServer):
         return web.json_response(next(listed, None) or run_event(id=number)["workflow_run"])
 
     async def _jobs(self, _):
-        job = sample("github/workflow_job.completed.failure.with-organization.json")["workflow_job"]
-        job |= {"name": "ubuntu", "steps": []}
+        job = failed_job()
         jobs = [job | {"conclusion": "success"}, *[job | {"id": 0}] * self.lost_runners, job]
         return web.json_response({"total_count": len(jobs), "jobs": jobs})
 

@@ -156,10 +156,12 @@ class FakeGitHubForge(FakeGitHub):
 
     async def _jobs(self, request):
         found = json.loads((await super()._jobs(request)).body)
+        found["jobs"] = [reply("Job", **job) for job in found["jobs"]]
         return web.json_response(checked("ReposOwnerRepoActionsRunsRunIdJobsGetResponse200", found))
 
     async def _runs(self, request):
         found = json.loads((await super()._runs(request)).body)
+        found["workflow_runs"] = [reply("WorkflowRun", **run) for run in found["workflow_runs"]]
         return web.json_response(checked("ReposOwnerRepoActionsRunsGetResponse200", found))
 
     def _pull(self, request):

@@ -21,13 +21,15 @@ MCP_SERVER = [sys.executable, str(ROOT / "tests" / "agents" / "mcp_server.py")]
 
 
 def need(present, what):
-    """Skip for want of `what`; in CI, where nothing is skipped, fail."""
+    """Skip for want of `what`; in CI, which installs every program, fail."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def sample_path(name):
-    need((SAMPLES / name).exists(), f"../shared/samples/{name}")
+    """Other projects' payloads are an extra, even in CI: `tests/payloads/` has the same shapes."""
+    if not SAMPLES.is_dir():
+        pytest.skip("an extra: needs the public samples in ../shared/samples")
     return SAMPLES / name
 
 

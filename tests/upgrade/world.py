@@ -8,8 +8,6 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from aiohttp import web
-
 from tests.simulators.feishu import FakeFeishu
 from tests.simulators.github import REPOSITORY, FakeGitHub
 from tests.simulators.model import FakeModel, call
@@ -73,14 +71,6 @@ def ci_run(number, branch, conclusion="failure"):
     return {"action": "completed", "workflow_run": run, "repository": {"full_name": REPOSITORY}}
 
 
-class GitHub(FakeGitHub):
-    """Needs none of the third-party samples."""
-
-    async def _jobs(self, _):
-        job = {"id": 1, "name": "ubuntu", "conclusion": "failure", "steps": []}
-        return web.json_response({"total_count": 1, "jobs": [job]})
-
-
 class Telegram(FakeTelegram):
     """Keeps its messages and files from the release's time to the test's."""
 
@@ -112,7 +102,7 @@ class World:
     model: FakeModel
     telegram: Telegram
     feishu: Feishu
-    github: GitHub
+    github: FakeGitHub
 
     @property
     def variables(self):
@@ -122,7 +112,7 @@ class World:
 
 @asynccontextmanager
 async def simulated():
-    async with FakeModel() as model, Telegram() as tg, Feishu() as feishu, GitHub() as github:
+    async with FakeModel() as model, Telegram() as tg, Feishu() as feishu, FakeGitHub() as github:
         model.answer = reply
         tg.account("main"), tg.account("live"), feishu.account()
         groups = (ALLOWED, BUILDS, BOARD, DOUBTFUL, MOVED, tg.BASIC_GROUP)

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channels.github.logs import MAX_BYTES, LogCutter
+from tests.payloads.job_logs import JOB_LOGS
 from tests.support.wire import sample_path
 
 STAMP = b"2024-07-08T16:56:59.8649160Z "
@@ -24,6 +25,11 @@ def cut(log, size=16384):
 @pytest.mark.parametrize(
     ("name", "kind", "key", "also"),
     [
+        ("two failed steps", "network", "did not answer", "cannot stat 'prices.csv'"),
+        ("wrapped exception", "test", "the basket is empty", "test_mean_price"),
+        ("compiler", "build", "was not declared", "basket.cpp:52"),
+        ("image", "network", "shop:0.0 not found", "Docker pull failed"),
+        # The rest are published ones.
         (
             "full_job_two_errors",
             "network",
@@ -45,8 +51,9 @@ def cut(log, size=16384):
         ),
     ],
 )
-def test_real_logs(name, kind, key, also, size):
-    excerpt = cut(sample_path(f"github/logs/{name}.log").read_bytes(), size)
+def test_whole_logs(name, kind, key, also, size):
+    log = JOB_LOGS.get(name) or sample_path(f"github/logs/{name}.log").read_bytes()
+    excerpt = cut(log, size)
     assert (excerpt.kind, key in excerpt.key_line) == (kind, True)
     assert key in excerpt.text
     assert also in excerpt.text

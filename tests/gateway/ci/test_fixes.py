@@ -6,7 +6,7 @@ import pytest
 
 from tests.simulators.github import REPOSITORY, deliver, run_event
 from tests.simulators.github_pulls import FakeGitHubForge
-from tests.simulators.github_schemas import checked
+from tests.simulators.github_schemas import reply
 from tests.simulators.model import call
 from tests.support.git import git
 from tests.support.wire import need, until
@@ -60,7 +60,7 @@ async def fail(site, chat, github, branch, source=REPOSITORY):
     run = {"head_sha": commit, "head_branch": branch}
     event = run_event(**run)
     event["workflow_run"]["head_repository"]["full_name"] = source
-    await deliver(site, checked("WebhookWorkflowRunCompleted", event))
+    await deliver(site, reply("WebhookWorkflowRunCompleted", **event))
     await site.settled()
     return commit, chat.posts(chat.GROUP)[-1]
 

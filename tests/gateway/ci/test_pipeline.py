@@ -8,9 +8,11 @@ import pytest
 from structlog.testing import capture_logs
 
 from channels.github import Settings
-from tests.simulators.github import REPOSITORY, FakeGitHub, deliver, run_event
+from tests.payloads.github import REPOSITORY, events_of_no_failure, pull_request_event, run_event
+from tests.payloads.job_logs import JOB_LOGS
+from tests.simulators.github import FakeGitHub, deliver
 from tests.simulators.model import call, failure
-from tests.support.wire import SAMPLES, sample, sample_path, until
+from tests.support.wire import sample, sample_path, until
 
 
 @pytest.fixture
@@ -65,14 +67,23 @@ async def test_bad_requests_are_refused_and_other_events_dropped(team, telegram)
     assert (await deliver(site, run_event(), secret="wrong")).status_code == 401
     assert (await deliver(site, b"{not json")).status_code == 400
     assert (await deliver(site, b" " * (26 << 20))).status_code == 413
+    for name, payload in [*events_of_no_failure(), ("something_new", {"repository": 5})]:
+        assert (await deliver(site, payload, name)).status_code == 200
+    assert site.rows("SELECT DISTINCT tier FROM receipts") == [("ignored",)]
+
+
+async def test_published_events_are_dropped_until_the_run_in_one_has_failed(team, telegram):
     names = [path.name for path in sample_path("github").glob("*.json")]
+    site = await team().start()
     for name in names:
-        assert (
-            await deliver(site, sample(f"github/{name}"), name.split(".")[0])
-        ).status_code == 200
-    assert (await deliver(site, {"repository": 5}, "something_new")).status_code == 200
+        answer = await deliver(site, sample(f"github/{name}"), name.split(".")[0])
+        assert answer.status_code == 200
     assert site.rows("SELECT DISTINCT tier FROM receipts") == [("ignored",)]
     assert len(names) > 10
+    failed = sample("github/workflow_run.completed.json")
+    failed["workflow_run"]["conclusion"] = "failure"
+    await deliver(site, failed)
+    assert "master" in (await telegram.wait_for("assert 1 == 2")).text
 
 
 async def test_check_tries_the_token_and_each_repository(github):
@@ -90,8 +101,8 @@ async def test_check_tries_the_token_and_each_repository(github):
 
 async def test_an_event_named_in_events_reaches_the_agent(team, telegram, model):
     site = await team(events=["pull_request.opened"]).start()
-    for name in ("opened.with-null-body", "closed"):
-        await deliver(site, payload := sample(f"github/pull_request.{name}.json"), "pull_request")
+    for action in ("opened", "closed"):
+        await deliver(site, payload := pull_request_event(action), "pull_request")
     await site.settled()
     assert payload["pull_request"]["title"] in model.asked[0].last
     assert len(telegram.posted) == 1
@@ -176,19 +187,13 @@ async def test_a_slow_model_does_not_hold_up_the_alert(team, telegram, model, se
     assert len(telegram.posted) == 1
 
 
-async def test_the_model_gets_at_most_8_kb_for_each_real_log(team, github, model):
+async def test_the_model_gets_at_most_8_kb_for_each_log(team, github, model):
     site = await team().start()
-    sample_path("github/logs")
-    for number, log in enumerate(sorted(SAMPLES.glob("github/logs/*.log")), 1):
-        github.log = log.read_bytes()
+    for number, log in enumerate(JOB_LOGS.values(), 1):
+        github.log = log
         await deliver(site, run_event(id=number))
         await site.settled()
-    errors = (
-        "no matching function",
-        "manifest unknown",
-        "couldn't connect",
-        "RuntimeError: Subtraction",
-    )
+    errors = "did not answer", "the basket is empty", "was not declared", "shop:0.0 not found"
     assert all(error in asked.last for error, asked in zip(errors, model.asked, strict=True))
     assert max(asked.size for asked in model.asked) <= 8000
 
