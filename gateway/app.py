@@ -1,7 +1,8 @@
 """The one place that wires: which capabilities there are, their order, and what each is given."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 from crewgate.errors import InputError
@@ -124,17 +125,31 @@ async def open_gateway(
     folder: Folder, role: Role = "all", patience: float = 0
 ) -> AsyncIterator[Gateway]:
     """A gateway that is ready, but does nothing yet. Outside a cluster it locks the folder."""
+    folder.require_team()
+    (settings := ProcessSettings.of(folder)).require_cluster_for(role)
+    async with open_team(partial(load_team, folder), settings, role, patience) as gateway:
+        yield gateway
+
+
+@asynccontextmanager
+async def open_team(
+    load: Callable[[CrewHooks, ConfigDraft | None], Team],
+    settings: ProcessSettings,
+    role: Role = "all",
+    patience: float = 0,
+    extra: Sequence[Capability] = (),
+) -> AsyncIterator[Gateway]:
+    """Like `open_gateway`, for a team that is not just as its folder says."""
     capabilities: list[Capability] = []
     hooks = CrewHooks(
         lambda task: next(filter(None, (each.preview(task) for each in capabilities)), None),
         lambda tx, text: tell_admins(tx, current.team, text, about="runs", every=0),
     )
-    current: CurrentTeam = CurrentTeam(lambda draft: load_team(folder, hooks, draft))
-    (settings := ProcessSettings.of(folder)).require_cluster_for(role)
-    with nullcontext() if settings.redis_url else folder.lock():
+    current: CurrentTeam = CurrentTeam(partial(load, hooks))
+    with nullcontext() if settings.redis_url else current.team.folder.lock():
         gateway = Gateway(current, settings, role, capabilities, all_commands())
         try:
-            capabilities += [build(gateway) for build in CAPABILITIES.values()]
+            capabilities += [*(build(gateway) for build in CAPABILITIES.values()), *extra]
             await gateway.prepare(patience)
             yield gateway
         finally:

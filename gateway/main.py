@@ -16,6 +16,7 @@ from gateway.budget import cli as budget
 from gateway.chat import cli as chat
 from gateway.cli.common import OWN_GATEWAY
 from gateway.data import cli as data
+from gateway.evals import cli as evals
 from gateway.importers import cli as importers
 from gateway.observability import cli as observability
 from gateway.routing_checks import cli as routing_checks
@@ -36,6 +37,7 @@ _COMMANDS = (
     connect,
     budget,
     data,
+    evals,
     importers,
     init,
     access,

@@ -1,6 +1,6 @@
 """Reads the team folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from channels.protocol import ChatAccount
@@ -33,7 +33,16 @@ def load_agents(
     folder.require_team()
     file = YamlFile(folder.config_file, draft.text if draft else None)
     variables = folder.variables() | dict(draft.secrets if draft else {})
-    config = file.load(TeamConfig, variables)
+    return team_of(file.load(TeamConfig, variables), file, folder, variables, hooks)
+
+
+def team_of(
+    config: TeamConfig,
+    file: YamlFile,
+    folder: Folder,
+    variables: Mapping[str, str],
+    hooks: CrewHooks | None,
+) -> Team:
     bots = {
         channel: [name for name, each in accounts.items() if isinstance(each, ChatAccount)]
         for channel, accounts in config.channels.items()

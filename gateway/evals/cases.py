@@ -1,0 +1,106 @@
+"""The file of cases: a message, and what should and should not follow."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from agents.tools.toolbox import GROUPS
+from crewgate.errors import InputError
+from crewgate.files import YamlFile
+from crewgate.phrases import Reason
+from crewgate.schema import Duration, Invalid, KeyPath, Many, Section, nearest
+from gateway.team.config import TeamConfig
+
+CASES_NAME = "evals.yaml"
+_BUILT_IN = [name for names in GROUPS.values() for name in names]
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise Invalid(Reason("this is empty; write some text", "内容为空，请填写"))
+    return text.strip()
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+AnyOf = Annotated[Many[Text], Field(min_length=1)]
+
+
+class Case(Section):
+    message: Text
+    name: str = ""
+    to: str | None = None  # a direct chat with this agent; else the team room
+    agents: Many[str] = ()
+    not_agents: Many[str] = ()
+    tools: Many[str] = ()
+    not_tools: Many[str] = ()
+    words: Many[AnyOf] = ()
+    not_words: Many[Text] = ()
+    results: dict[str, str] = {}  # by tool: what it gives, instead of running
+    run_workflows: bool = False
+    timeout: Duration = Field(600, gt=0)
+
+    @property
+    def title(self) -> str:
+        return " ".join((self.name or self.message).split())
+
+    @property
+    def runs_workflows(self) -> bool:
+        """A project can cost many replies, so one runs only where the case is about it."""
+        is_given = "run_workflows" in self.model_fields_set
+        return self.run_workflows if is_given else self.message.startswith("/workflow")
+
+    @model_validator(mode="after")
+    def _expects_something(self) -> Self:
+        wanted = (self.agents, self.tools, self.words)
+        if not any((*wanted, self.not_agents, self.not_tools, self.not_words)):
+            raise Invalid(
+                Reason(
+                    "say what should follow: add `agents`, `tools` or `words`",
+                    "请写明预期：添加 `agents`、`tools` 或 `words`",
+                )
+            )
+        return self
+
+
+class Cases(Section):
+    cases: Many[Case] = Field(min_length=1)
+
+
+def read_cases(path: Path, config: TeamConfig) -> tuple[Case, ...]:
+    """Every mistake is found here, before anything is paid for."""
+    if not os.path.lexists(path):
+        raise InputError(
+            f"{path} does not exist. Write it like this:\n\n"
+            f"cases:\n  - message: Hello\n    agents: [{config.default_agent.id}]"
+        )
+    cases = (file := YamlFile(path)).load(Cases).cases
+    faults = [
+        file.locate(("cases", index, *at), reason)
+        for index, case in enumerate(cases)
+        for at, reason in _unknown_names(case, config)
+    ]
+    if faults:
+        raise InputError(Reason.join(faults, "\n"))
+    return cases
+
+
+def _unknown_names(case: Case, config: TeamConfig) -> Iterator[tuple[KeyPath, Reason]]:
+    """A misspelt name under `not_agents` or `not_tools` would pass for ever."""
+    direct = () if case.to is None else (case.to,)
+    for key, names in (("to", direct), ("agents", case.agents), ("not_agents", case.not_agents)):
+        for name in names:
+            try:
+                config.require_agent(name)
+            except Invalid as error:
+                yield (key,), error.reason
+    has_own_tools = any(agent.runtime for agent in config.agents)
+    servers = tuple(f"{server}__" for server in config.mcp)
+    for key in ("tools", "not_tools", "results"):
+        for name in getattr(case, key):
+            if not (name in _BUILT_IN or name.startswith(servers) or has_own_tools):
+                hint = nearest(name, _BUILT_IN)
+                unknown = Reason(f"no tool is called `{name}`. ", f"没有名为 `{name}` 的工具。")
+                yield (key,), unknown + hint
