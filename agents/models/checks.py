@@ -1,4 +1,9 @@
-"""Tries a model or its key, for `crewgate check --online`."""
+"""Tries a model or its key, for `check --online` and `connect model`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic_ai.messages import ModelResponse
 
 from agents.config import Agent
 from agents.models.faults import fault_of
@@ -8,34 +13,49 @@ from agents.models.pool import Models
 from agents.models.providers import SCRIPT
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Reason
-from store.journal_entries import InputEntry
+from store.journal_entries import Entry, InputEntry
+
+START_SECONDS = 30.0
 
 
-async def check_model(models: Models, name: str, agent: Agent | None = None) -> Reason | None:
-    """Ask one short question with the agent's settings, outside any task. Returns what is wrong.
+@dataclass
+class TrialCalls:
+    """Asks one model outside any task, so nothing is recorded."""
 
-    Like a turn, it tries again without streaming, or with a lower default `max_tokens`.
-    """
+    models: Models
+    name: str
+    prompt: ModelCall
+    start_timeout: float = START_SECONDS
+    streams: bool = True
+
+    def __post_init__(self) -> None:
+        self.lengths = self.prompt.agent.answer_lengths()
+
+    async def ask(self, entries: Sequence[Entry]) -> ModelResponse | Reason:
+        """Like a turn, it tries again without streaming, or with a lower default `max_tokens`."""
+        messages = as_messages(entries, self.name, ())
+        while True:
+            try:
+                return await self.models.remote(self.name).request(
+                    self.prompt, messages, self.lengths[0], self.streams, self.start_timeout
+                )
+            except Exception as error:
+                fault = fault_of(error, self.models.endpoint(self.name))
+                if self.streams and fault.blames_streaming:
+                    self.streams = False
+                elif self.lengths[1:] and fault.blames_length(self.lengths[0]):
+                    del self.lengths[0]
+                else:
+                    return fault.reason
+
+
+async def check_model(models: Models, name: str) -> Reason | None:
+    """Ask one short question. Returns what is wrong."""
     if name.startswith(f"{SCRIPT}/"):
         return None
-    prompt = ModelCall(agent or Agent(id="check"), "Answer in one word.")
-    messages = as_messages([InputEntry("Hello")], name, ())
-    lengths, stream = prompt.agent.answer_lengths(), True
-    while True:
-        try:
-            await models.remote(name).request(
-                prompt, messages, lengths[0], stream, start_timeout=30
-            )
-        except Exception as error:
-            fault = fault_of(error, models.endpoint(name))
-            if stream and fault.blames_streaming:
-                stream = False
-            elif lengths[1:] and fault.blames_length(lengths[0]):
-                del lengths[0]
-            else:
-                return fault.reason
-        else:
-            return None
+    prompt = ModelCall(Agent(id="check"), "Answer in one word.")
+    answer = await TrialCalls(models, name, prompt).ask([InputEntry("Hello")])
+    return answer if isinstance(answer, Reason) else None
 
 
 async def check_key(models: Models, name: str) -> str | None:

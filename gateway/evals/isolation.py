@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Final
 
 from agents.budget.config import TeamBudget
 from agents.tools.tool import Call, Result, Tool, ToolContext, Toolset
@@ -17,16 +17,18 @@ from gateway.evals.scratch import Scratch
 from gateway.team.folder import Folder
 from gateway.team.loading import Team, team_of
 from gateway.team.settings import ProcessSettings
-from orchestration.crew import Crew, Kind
+from orchestration.crew import Crew, Kind, Work
 from orchestration.payloads import JobPayload
+from orchestration.turns import begin_turn
 from orchestration.workflows.jobs import COMMAND
 from store import tasks
 from store.sql import Tx
-from store.tasks import RUN, Task
+from store.tasks import TURN, Payload, Task
 
 # Those that only read, or change only the copy. A tool that is not listed here is never run.
 _HARMLESS_GROUPS = "fs runtime sessions memory web media projects messaging schedule repo"
 _HARMLESS = {f"group:{name}" for name in _HARMLESS_GROUPS.split()}
+HELD: Final = "workflow"  # what a step waits for, where workflows are not run
 _NOT_RUN = (
     "Not run: this is a trial, in which `{tool}` reaches nothing. Do not call it again, and do "
     "not invent its result. Go on with the rest."
@@ -51,6 +53,13 @@ def _skip_command(tx: Tx, crew: Crew, task: Task) -> None:
     tasks.end(tx, task, "done", "not run: this is a trial")
 
 
+def _hold_steps(tx: Tx, crew: Crew, task: Task) -> Work | None:
+    if not Payload.of(task).step:
+        return begin_turn(tx, crew, task)
+    tasks.wait(tx, task, HELD)
+    return None
+
+
 @dataclass
 class Isolation(Capability):
     """It comes last, so that its kinds of task replace the others' and it wraps every tool."""
@@ -62,8 +71,7 @@ class Isolation(Capability):
         return [_StandIns(self.results)]
 
     def kinds(self) -> Mapping[str, Kind]:
-        held: dict[str, Kind] = {RUN: lambda tx, _, task: tasks.wait(tx, task, "workflow")}
-        return {COMMAND: _skip_command, **({} if self.runs_workflows else held)}
+        return {COMMAND: _skip_command} | ({} if self.runs_workflows else {TURN: _hold_steps})
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gateway.evals.cases import Case
+from gateway.evals.isolation import HELD
 from gateway.observability import traces
 from store import history, tasks, transcript
 from store.sql import LAST_ID, Tx
@@ -56,7 +57,7 @@ def observe(tx: Tx, first: str) -> Happened:
     found = Happened()
     for request in _requests(tx, first):
         steps = traces.steps(tx, request)
-        turns = {step.id: step for step in steps if step.kind == tasks.TURN}
+        turns = {s.id: s for s in steps if s.kind == tasks.TURN and s.waits_for != HELD}
         found.agents = list(dict.fromkeys([*found.agents, *(s.agent for s in turns.values())]))
         found.tools += (
             ToolUse(step.agent, call.name, call.arguments, call.result, call.failed)

@@ -66,6 +66,8 @@ class Scratch:
             target.symlink_to(self._moved(Path(os.path.realpath(source))))
         elif source.name in _LINKED:
             target.symlink_to(source)
+        elif not os.access(source, os.R_OK):
+            return  # no agent could read it either
         elif source.is_dir() and source != self.root:
             self._copy_folder(source, target)
         elif source.is_file():

@@ -2,18 +2,16 @@
 
 import asyncio
 import time
-from collections import defaultdict
-from collections.abc import Awaitable, Iterator, Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 
-from agents.config import Agent
-from agents.models.checks import check_key, check_model
-from agents.models.providers import SCRIPT
+from agents.models.checks import check_key
 from channels.protocol import Account, Bot, Checker, Finding
 from crewgate.errors import CrewgateError
 from crewgate.message import InboundEvent
 from crewgate.phrases import Language, Phrase
 from gateway.app import CAPABILITIES
+from gateway.startup.model_check import try_models
 from gateway.team.loading import Team
 
 _TIMEOUT_SECONDS = 30.0
@@ -64,28 +62,6 @@ async def _try_account(team: Team, channel: str, name: str, account: Account) ->
     return [Finding(each.ok, f"{channel}.{name}: {each.text}") for each in findings]
 
 
-def _model_trials(team: Team) -> Iterator[Awaitable[Finding]]:
-    """One check for each model and each set of settings that agents use it with."""
-    for model in sorted({model for agent in team.config.agents for model in agent.models}):
-        alike = defaultdict(list)
-        for agent in team.config.agents:
-            if model in agent.models:
-                alike[agent.temperature, *agent.answer_lengths()].append(agent)
-        for agents in alike.values():
-            who = f" ({', '.join(agent.id for agent in agents)})" if len(alike) > 1 else ""
-            yield _try_model(team, model, agents[0], model + who)
-
-
-async def _try_model(team: Team, model: str, agent: Agent, label: str) -> Finding:
-    models = team.crew.models
-    if problem := await check_model(models, model, agent):
-        return Finding(False, f"{label}: {problem}")
-    is_remote = not model.startswith(f"{SCRIPT}/")
-    if is_remote and agent.temperature in models.remote(model).dropped_temperatures:
-        return Finding(True, f"{label}: answers, but without `temperature: {agent.temperature}`")
-    return Finding(True, f"{label}: answers")
-
-
 async def _try_service(team: Team, name: str, model: str) -> Finding:
     problem = await check_key(team.crew.models, model)
     result = problem or f"reaches the provider of {model}"
@@ -93,18 +69,19 @@ async def _try_service(team: Team, name: str, model: str) -> Finding:
 
 
 async def probe(team: Team) -> list[Finding]:
-    trials = list(_model_trials(team))
+    trials: list[Awaitable[Finding]] = []
     for name in ("image", "transcription"):
         if service := getattr(team.config.services, name):
             trials.append(_try_service(team, name, service.model))
     trials += (trial for each in CAPABILITIES for trial in each.trials(team))
-    groups = [_try_account(team, *account) for account in team.config.accounts()]
+    groups = [try_models(team), *(_try_account(team, *each) for each in team.config.accounts())]
     if team.config.repos:
         from gateway.setup.repo_check import try_repository
 
         groups += (try_repository(team, name) for name in team.config.repos)
     try:
         single, grouped = await asyncio.gather(asyncio.gather(*trials), asyncio.gather(*groups))
-        return [*single, *(finding for findings in grouped for finding in findings)]
+        models, *others = grouped
+        return [*models, *single, *(finding for findings in others for finding in findings)]
     finally:
         await team.crew.close()

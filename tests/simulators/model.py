@@ -73,13 +73,20 @@ def failure(status, message="The server had an error", **headers):
     return web.json_response({"error": {"message": message}}, status=status, headers=headers)
 
 
+def echo(asked):
+    """The default answer. It passes `check --online`."""
+    if "test_code" in asked.tools and not asked.results:
+        return call("test_code", name="crewgate")
+    return f"echo: {asked.last.splitlines()[-1]}"
+
+
 class FakeModel(LocalServer):
     """`answer(asked)` may be async. It returns text, calls, a message's fields, or a response."""
 
     def __init__(self):
         super().__init__()
         self.asked = []
-        self.answer = lambda asked: f"echo: {asked.last.splitlines()[-1]}"
+        self.answer = echo
         self.usage = lambda asked: (asked.size // 4, 10)
         self._ids = itertools.count(1)
         self.app.router.add_post("/v1/chat/completions", self._complete)

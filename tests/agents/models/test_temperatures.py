@@ -5,7 +5,7 @@ from structlog.testing import capture_logs
 
 from gateway.providers.capability import Providers
 from gateway.startup.online_check import probe
-from tests.simulators.model import failure
+from tests.simulators.model import echo, failure
 from tests.support.models import said
 from tests.support.providers import start
 
@@ -52,7 +52,7 @@ async def test_one_that_is_refused_is_left_out_from_then_on(site, model):
 
 
 async def test_the_online_check_uses_each_agents_settings(site, model):
-    model.answer = only_one
+    model.answer = lambda asked: echo(asked) if (said := only_one(asked)) == "ok" else said
     agents = [
         {"id": "a"},
         {"id": "b"},
@@ -61,7 +61,7 @@ async def test_the_online_check_uses_each_agents_settings(site, model):
     ]
     await site.configure([agent | {"model": "fake/m"} for agent in agents]).start()
     assert [(each.ok, each.text) for each in await probe(site.gateway.team)] == [
-        (True, "fake/m (a, b): answers"),
-        (True, "fake/m (c): answers, but without `temperature: 0.0`"),
+        (True, "fake/m (a, b): calls a tool and answers, and reports usage"),
+        (True, "fake/m (c): calls a tool and answers, but without `temperature: 0.0`"),
         (False, "fake/m (d): HTTP 400, max_tokens is too large"),
     ]

@@ -4,6 +4,10 @@ import json
 
 from aiohttp import web
 
+from gateway.app import load_team
+from gateway.startup.online_check import probe
+from gateway.team.folder import Folder
+from tests.simulators.model import echo, failure
 from tests.support.wire import MCP_SERVER, LocalServer
 
 
@@ -37,3 +41,43 @@ async def test_check_online_tries_services_and_mcp_servers(site):
     assert passed == {"fake/main", "mcp.calc", "services.search", "services.image"}
     assert failed == {"mcp.gone", "services.browser", "services.transcription"}
     assert ran.code == 1 and "sk-secret" not in ran.out + ran.err
+
+
+async def test_ok_means_that_a_tool_call_and_the_step_after_it_work(site, model):
+    def answer(asked):
+        if asked.agent == "no-tools":
+            return "I cannot."
+        if asked.agent == "markup":
+            return "<tool_call>test_code(crewgate)</tool_call>"
+        if asked.agent == "second" and asked.results:
+            return failure(400, "reasoning_content is missing")
+        if asked.agent == "schema" and "memory_save" in asked.tools:
+            return failure(400, "bad schema")
+        return echo(asked)
+
+    counts = {"silent": (0, 0), "cut": (512, 5), "padded": (90_000, 5)}
+    model.answer = answer
+    model.usage = lambda asked: counts.get(asked.agent, (asked.size // 4, 10))
+    agents = [{"id": name} for name in ("no-tools", "markup", "second", "schema", *counts)]
+    agents += [
+        {"id": "good", "prompt": "Be kind."},
+        {"id": "plain", "tools": {"allow": []}},
+        {"id": "poor", "budget": {"daily_tokens": 1000}},
+    ]
+    findings = await probe(load_team(Folder(site.configure(agents).path)))
+    found = {each.text.partition(":")[0].removeprefix("fake/"): each for each in findings}
+    for name, ok, text in (
+        ("good", True, "calls a tool and answers, and reports usage"),
+        ("plain", True, "answers twice, and reports usage"),
+        ("silent", True, "reports no usage"),
+        ("cut", True, "cuts the prompt"),
+        ("padded", True, "more than a cap reserves"),
+        ("no-tools", False, "called no tool"),
+        ("markup", False, "tool call as text"),
+        ("second", False, "the step after that failed: HTTP 400, reasoning_content"),
+        ("schema", False, "bad schema"),
+        ("poor", False, "the cap of 1,000 tokens would refuse every message"),
+    ):
+        assert found[name].ok == ok and text in found[name].text, found[name]
+    first, second = model.asked_of("good")
+    assert first.body["stream"] and "Be kind." in first.system and second.results
