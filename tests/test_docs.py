@@ -14,6 +14,7 @@ from agents.config import Agent
 from channels import account_class, channel_names
 from crewgate.files import YamlFile
 from gateway.app import all_commands, load_team
+from gateway.evals.cases import read_cases
 from gateway.main import build_cli
 from gateway.team.config import TeamConfig
 from gateway.team.folder import Folder
@@ -62,6 +63,8 @@ def test_an_example_loads(site, text):
         assert data["scrape_configs"][0]["job_name"] == "crewgate"
     elif "steps" in data:
         site.write("workflows/example.yaml", text)
+    elif "cases" in data:
+        assert read_cases(site.write("evals.yaml", text), TeamConfig.model_validate(BASE))
     elif "replies" in data:
         site.write("example.yaml", text)
         config = "defaults: {model: script/example}"
