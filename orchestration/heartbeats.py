@@ -89,7 +89,7 @@ def _is_stalled(tx: Tx, crew: Crew, progress: StepProgress, every: float) -> boo
         return False
     parts = filter(None, (tasks.get(tx, each) for each in progress.open.values()))
     below = [each for part in parts for each in open_below(tx, part)]
-    if any(each.waits_for in ("person", "merge") for each in below):
+    if any(each.waits_for in (*tasks.FOR_PEOPLE, "merge") for each in below):
         return False
     agents = crew.config.by_id
     patience = (

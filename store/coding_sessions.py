@@ -1,6 +1,7 @@
 """Coding agents' sessions, and the turns that wait for a place to run one."""
 
 from dataclasses import dataclass
+from typing import Final
 
 from sqlalchemy import bindparam, exists, select, update
 
@@ -23,11 +24,10 @@ class CodingSession:
 
 
 SESSIONS = kv.Namespace("coding sessions", CodingSession, expires=True)  # by history
-PLACE = "place"
+PLACE: Final = "place"
 
 _c, _lease = table.c, leases.leases.c
 _this = _c.id == bindparam("task")
-_PUT_BACK = Sql(update(table).where(_this).values(state="ready", **bound("due", "waits_for")))
 _STOP_WAITING = Sql(update(table).where(_this).values(waits_for=None))
 _WAKE = Sql(update(table).where(_this, _c.state == "ready").values(bound("due")))
 _IS_ALIVE = Sql(
@@ -45,14 +45,6 @@ def is_on_another_node(tx: Tx, task: Task, node: str) -> bool:
     if not session or session.node == node:
         return False
     return bool(tx.value(_IS_ALIVE, name=lease_of(session.node)))
-
-
-def put_back(tx: Tx, task: Task, seconds: float, waits_for: str | None) -> None:
-    """Give up the worker but keep the lane. Unlike a retry, it counts as no attempt."""
-    tasks.lanes.hold(tx, task)
-    tx.run(_PUT_BACK, task=task.id, due=tx.steady + seconds, waits_for=waits_for)
-    tx.signal(tasks.lanes.topic)
-    tx.signal(REQUEST_CHANGED, task.request)
 
 
 def stop_waiting(tx: Tx, task: Task) -> None:

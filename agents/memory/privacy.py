@@ -1,13 +1,15 @@
-"""Refuses a tool call that would repeat a personal note where other people can read it."""
+"""Knows how words can leave their chat, and refuses a call that would take a personal note out."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from agents.config import Agent, AgentsConfig
 from agents.files.view import Files
 from agents.memory.notes import LONGEST_NOTE, NOTE
 from agents.tools.tool import Tool, ToolContext, ToolError
+from agents.tools.toolbox import allows
 from crewgate.terms import query_terms, terms_of
 from store import notes, transcript
 from store.sql import Tx
@@ -40,6 +42,25 @@ def reaches_others(context: ToolContext, tool: Tool, arguments: dict[str, Any]) 
     if tool.name == "apply_patch" or tool.group == "group:runtime":
         return "write" in agent.paths.values()
     return tool.name in ("project_create", "project_update")
+
+
+def can_reach_others(config: AgentsConfig, agent_ids: Iterable[str]) -> bool:
+    """Whether these agents, or any that they can set to work, could make such a call."""
+    found = [each for each in dict.fromkeys(agent_ids) if each in config.by_id]
+    for each in found:
+        further = {*config.teammates[each], config.by_id[each].fallback_agent or each}
+        found += further.difference(found)
+    return any(_has_outlet(config, config.by_id[each]) for each in found)
+
+
+def _has_outlet(config: AgentsConfig, agent: Agent) -> bool:
+    return (
+        agent.memory == "agent"
+        or bool(agent.shared_memory or agent.posts_to)
+        or agent.id in config.context.writers
+        or "write" in (*agent.paths.values(), *agent.repos.values())
+        or any(allows(agent, name) for name in ("project_create", "project_update"))
+    )
 
 
 def may_know_notes(task: Task) -> bool:

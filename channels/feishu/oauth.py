@@ -14,7 +14,8 @@ from crewgate.phrases import Reason
 
 TIMEOUT_SECONDS = 20
 _DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
-_ENDED = (20024, 20026, 20037, 20064, 20073)  # another app's, invalid, expired, revoked, used
+# The refresh token is another app's, invalid, expired, revoked or used; or the app may not refresh.
+_ENDED = (20024, 20026, 20037, 20064, 20073, 20074)
 
 
 class OAuthError(FeishuError):

@@ -17,11 +17,9 @@ class Sharing:
 
     async def is_open_to_chat(self, chat: str) -> bool:
         """Whether everyone in a group may read it. `chat` is empty if it is not on Feishu."""
-        if not await self._is_all_or_nothing():
+        if not (chat and await self._is_all_or_nothing()):
             return False
-        if (reach := await self._link_reach()) == "anyone":
-            return True
-        if not (chat and (reach == "tenant" or await self._lists([chat]))):
+        if not (await self._is_open_to_organisation() or await self._lists([chat])):
             return False
         # A document can be closed to outsiders even in a group that it is shared with.
         return (await self._get(f"/im/v1/chats/{chat}")).get("external") is False
@@ -45,24 +43,25 @@ class Sharing:
         return base.get("app", {}).get("is_advanced") is False
 
     async def _proves(self, ids: Sequence[str]) -> bool:
-        if not ids:
-            return False
         if await self._lists(ids):
             return True
-        reach = await self._link_reach()
+        is_open = await self._is_open_to_organisation()
         id_type = "union_id" if ids[0].startswith("on_") else "open_id"
         # An app's contacts hold only people of its own organisation.
         user = (await self._get(f"/contact/v3/users/{ids[0]}", user_id_type=id_type)).get("user")
-        if user and (reach == "tenant" or await self._lists([user.get("open_id", "")])):
+        if user and (is_open or await self._lists([user.get("open_id", "")])):
             return True
         target = await self._target()
         meta = await _unless_refused(self._bot.meta(target, id_type)) if target else {}
         return meta.get("owner_id") in ids
 
-    async def _link_reach(self) -> str:
+    async def _is_open_to_organisation(self) -> bool:
+        """A link for the internet proves no more: it may ask outsiders for a password."""
         path = f"/drive/v2/permissions/{self._link.token}/public"
         settings = (await self._get(path, type=self._link.type)).get("permission_public", {})
-        return str(settings.get("link_share_entity", "")).partition("_")[0]
+        reach = str(settings.get("link_share_entity", "")).partition("_")[0]
+        is_in_force = settings.get("external_access_entity") == "open"
+        return reach == "tenant" or (reach == "anyone" and is_in_force)
 
     async def _lists(self, ids: Sequence[str]) -> bool:
         path = f"/drive/v1/permissions/{self._link.token}/members"

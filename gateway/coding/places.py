@@ -106,7 +106,7 @@ class Places:
         if not await store.run_retrying(coding_sessions.is_on_another_node, task, self._node):
             return False
         self._forget(task.id)
-        await store.run_retrying(coding_sessions.put_back, task, 0, task.waits_for)
+        await store.run_retrying(tasks.put_back, task, 0, task.waits_for)
         # For as long as this worker lasts, our dispatcher leaves the row to the other nodes.
         await asyncio.sleep(_STAND_BACK_SECONDS)
         return True
@@ -170,7 +170,7 @@ async def _stay() -> None:
 
 
 def _wait_for_place(tx: Tx, crew: Crew, task: Task) -> None:
-    coding_sessions.put_back(tx, task, RECHECK_SECONDS, PLACE)
+    tasks.put_back(tx, task, RECHECK_SECONDS, PLACE)
     if task.waits_for != PLACE and task.origin.sender:
         who = crew.config.label_of(task.agent)
         tell_of_wait(tx, task, crew.say(_QUEUED, who=who, request=task.request))

@@ -7,7 +7,7 @@ from typing import Any
 
 from crewgate.message import Inbound, Sender, chat_of
 from gateway.core.intake import admission
-from gateway.core.principals import OPERATOR, Admin, Principal
+from gateway.core.principals import OPERATOR, PERSON_PREFIX, SCRIPT_PREFIX, Admin, Principal
 from gateway.team.loading import Team
 from store import console_sessions, visibility
 from store.console_sessions import NEVER, Credential, Holder, Kind
@@ -48,7 +48,7 @@ def identify(tx: Tx, team: Team, holder: Holder) -> Principal | None:
     if holder == Holder():
         return OPERATOR
     if holder.script:
-        return Admin(id=f"script:{holder.script}", name=holder.script)
+        return Admin(id=SCRIPT_PREFIX + holder.script, name=holder.script)
     config, chat, sender = team.config, holder.chat, holder.sender
     if not (chat and sender):
         if (person := config.people_by_name.get(holder.person)) is None:
@@ -69,7 +69,7 @@ def identify(tx: Tx, team: Team, holder: Holder) -> Principal | None:
         for channel, listed in person.ids.items():
             if ids := [*(accounts[channel].ids if channel in accounts else ()), *listed]:
                 accounts[channel] = Sender(ids[0], person.name, tuple(ids[1:]))
-        known |= {"id": f"person:{person.name}", "name": person.name, "person": person.name}
+        known |= {"id": PERSON_PREFIX + person.name, "name": person.name, "person": person.name}
     return Admin(**known) if admin else Principal(**known, sees=Visible())
 
 

@@ -7,6 +7,9 @@ from crewgate.message import Sender
 from crewgate.phrases import Reason
 from store.visibility import EVERYTHING, Visible
 
+# How a principal's id begins, before a name in `people` or the name of a script's token.
+PERSON_PREFIX, SCRIPT_PREFIX = "person:", "script:"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Principal:
@@ -43,3 +46,8 @@ class Admin(Principal):
 
 
 OPERATOR = Admin(id="operator", name="Operator")  # holds the gateway's token
+
+
+def is_program(principal_id: str) -> bool:
+    """Whether it came with a token that names no person."""
+    return principal_id == OPERATOR.id or principal_id.startswith(SCRIPT_PREFIX)

@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 
+from agents.memory.privacy import can_reach_others
 from agents.tools.tool import ToolError
 from channels.feishu.channel import Feishu
 from channels.feishu.drive import Drive
 from channels.feishu.links import Link
 from crewgate.message import Address, Sender, chat_of
 from gateway.core.accounts import Accounts
-from gateway.core.principals import OPERATOR
+from gateway.core.principals import PERSON_PREFIX, is_program
 from gateway.feishu_docs.records import CHANNEL, apps_of
 from gateway.team.loading import Team
 from routing.config import Person
 from store.tasks import Task
-
-_SIGNED_IN = "person:"  # then a name in `people`: a `Principal.id`
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,9 @@ class Asker:
     ids: tuple[str, ...]  # on Feishu, best first; none if they are not known there
     is_nobody: bool  # no person asked
     group: str  # the Feishu group that the work belongs to
-    is_alone: bool  # what is read stays in their own direct chat
+    is_direct: bool  # the work belongs to their own direct chat
     request: str
+    travels: bool = False  # what is read may be written where people of other chats can read it
 
     @property
     def direct_chat(self) -> Address:
@@ -43,8 +43,8 @@ def bot_of(accounts: Accounts, account: str) -> Drive:
 
 
 def _listed_as(team: Team, address: Address, sender: Sender) -> Person | None:
-    if not address.on_platform and sender.id.startswith(_SIGNED_IN):
-        return team.config.people_by_name.get(sender.id.removeprefix(_SIGNED_IN))
+    if not address.on_platform and sender.id.startswith(PERSON_PREFIX):
+        return team.config.people_by_name.get(sender.id.removeprefix(PERSON_PREFIX))
     return team.config.person(address.channel, sender)
 
 
@@ -55,29 +55,26 @@ def asker_of(team: Team, accounts: Accounts, task: Task, agent: str) -> Asker:
     """
     origin, apps = task.origin, apps_of(team.config)
     address, sender = origin.address, None if origin.relayed else origin.sender
-    if sender and not address.on_platform and sender.id == OPERATOR.id:
-        sender = None  # a program, or whoever holds the team's token
+    if sender and (sender.is_bot or (not address.on_platform and is_program(sender.id))):
+        sender = None
     on_feishu = address.channel == CHANNEL
     account = address.account if on_feishu else next(iter(apps), "")
     bot = bot_of(accounts, account)
     ids: tuple[str, ...] = ()
-    if sender and not sender.is_bot:
+    if sender:
         if on_feishu:
             ids = sender.ids[:2]
         elif person := _listed_as(team, address, sender):
             best = apps[account].mention_id(person.ids.get(CHANNEL, ()))
             ids = (best,) if best else ()
     is_the_chats = chat_of(origin.scope) == address.chat_key
-    is_direct = address.kind == "direct" and address.on_platform and is_the_chats
-    agents = (team.config.by_id.get(each) for each in (*origin.chain, agent))
-    # Such an agent's notes serve every chat, or its conversation goes on with reviewers.
-    travels = any(a and (a.memory == "agent" or "write" in a.repos.values()) for a in agents)
     return Asker(
         account,
         bot,
         ids,
         is_nobody=sender is None,
         group=address.chat if on_feishu and address.kind == "group" and is_the_chats else "",
-        is_alone=is_direct and not (origin.project or travels),
+        is_direct=address.kind == "direct" and address.on_platform and is_the_chats,
         request=task.request,
+        travels=bool(origin.project) or can_reach_others(team.config, (*origin.chain, agent)),
     )

@@ -15,6 +15,7 @@ from gateway.feishu_docs.records import (
     apps_of,
     consent_key,
 )
+from gateway.team.loading import Team
 from store import tasks
 from store.sql import Tx
 
@@ -46,7 +47,7 @@ def _feishu(tx: Tx, arrival: Arrival, rest: str) -> str:
     ids = {*own, *(arrival.person.ids.get(CHANNEL, ()) if arrival.person else ())}
     keys = sorted(consent_key(app, each) for app in apps_of(config).values() for each in ids)
     if word != "forget":
-        return arrival.team.crew.say(_GIVEN if any(GRANTS.get(tx, k) for k in keys) else _NOT_GIVEN)
+        return arrival.team.crew.say(_GIVEN if _is_given(tx, arrival.team, keys) else _NOT_GIVEN)
     for key in keys:
         tx.lock(key)
         GRANTS.drop(tx, key)
@@ -54,6 +55,12 @@ def _feishu(tx: Tx, arrival: Arrival, rest: str) -> str:
             failure = "they have withdrawn their consent"
             CARDS.put(tx, key, replace(card, code="", failure=failure, failed_at=tx.steady))
     return arrival.team.crew.say(_FORGOTTEN)
+
+
+def _is_given(tx: Tx, team: Team, keys: list[str]) -> bool:
+    from gateway.feishu_docs.seal import Seal  # late, because cryptography is slow to import
+
+    return any(Seal(team.folder).usable_grant(tx, key) for key in keys if GRANTS.get(tx, key))
 
 
 def _decide(tx: Tx, ids: tuple[str, ...], number: str, agrees: bool) -> Phrase:

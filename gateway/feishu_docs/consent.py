@@ -4,15 +4,13 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
-from cryptography.fernet import Fernet, InvalidToken
-
 from channels.feishu import oauth
 from channels.feishu.drive import Drive
 from crewgate.errors import DeliveryError
 from crewgate.phrases import Phrase
 from gateway.feishu_docs.asker import Asker
 from gateway.feishu_docs.records import CARDS, GRANTS, Card, Grant, consent_key
-from gateway.team.folder import CONSENT_KEY
+from gateway.feishu_docs.seal import Seal
 from gateway.team.loading import Team
 from store import outbox, tasks
 from store.engine import Store
@@ -42,7 +40,7 @@ class Consent:
         self._team, self._store, self._asker = team, store, asker
         self._client = asker.bot.client
         self._key = consent_key(self._client.settings, asker.ids[0])
-        self._seal = Fernet(team.folder.secret(CONSENT_KEY) + "=")
+        self._seal = Seal(team.folder)
 
     async def drive(self, refused: Drive | None = None) -> Drive | None:
         """The person's own view, if they have consented. `refused` had a token that is stale."""
@@ -52,7 +50,7 @@ class Consent:
             if grant is None:
                 return None
             if is_good:
-                return Drive(self._client, self._opened(grant.access))
+                return Drive(self._client, self._seal.open(grant.access))
             if is_ours:
                 # A stopped turn must not lose the answer: the old refresh token is spent by then.
                 _refreshes.add(refresh := asyncio.create_task(self._refresh(grant)))
@@ -72,10 +70,9 @@ class Consent:
     def _claim_refresh(self, tx: Tx, stale: str) -> tuple[Grant | None, bool, bool]:
         """The grant, whether it can be used as it is, and whether we are to refresh it."""
         tx.lock(self._key)
-        grant = GRANTS.get(tx, self._key)
-        if not (grant and (access := self._opened(grant.access))):
+        if not (grant := self._seal.usable_grant(tx, self._key)):
             return None, False, False
-        if access != stale and tx.steady < grant.good_until:
+        if self._seal.open(grant.access) != stale and tx.steady < grant.good_until:
             return grant, True, False
         if is_ours := tx.steady >= grant.busy_until:
             GRANTS.put(tx, self._key, replace(grant, busy_until=tx.steady + _CLAIM_SECONDS))
@@ -91,7 +88,7 @@ class Consent:
             else:
                 GRANTS.put(tx, self._key, self._grant(tx, tokens) if tokens else old)
 
-        tokens, is_ended = None, not (token := self._opened(old.refresh))
+        tokens, is_ended = None, not (token := self._seal.open(old.refresh))
         try:
             tokens = None if is_ended else await oauth.refresh(self._client, token)
         except oauth.OAuthError as error:
@@ -110,7 +107,7 @@ class Consent:
 
     def _claim_step(self, tx: Tx, since: float, may_claim: bool = True) -> tuple[Card | None, bool]:
         tx.lock(self._key)
-        if (grant := GRANTS.get(tx, self._key)) and self._opened(grant.access):
+        if self._seal.usable_grant(tx, self._key):
             return None, False
         card = CARDS.get(tx, self._key)
         if not card or (card.failed_at if card.failure else card.until) < since:
@@ -129,7 +126,7 @@ class Consent:
         def post(tx: Tx) -> None:
             text = self._team.crew.say(_CARD, url=device.url, minutes=int(device.life // 60))
             outbox.add(tx, Post(self._asker.direct_chat, text))
-            sent = replace(card, code=self._sealed(device.code), until=tx.steady + device.life)
+            sent = replace(card, code=self._seal.close(device.code), until=tx.steady + device.life)
             self._poll_later(tx, sent, device.interval)
 
         return await self._change(card, post)
@@ -137,7 +134,7 @@ class Consent:
     async def _poll(self, card: Card) -> None:
         """Even after the card's time, since they may have consented while we were down."""
         try:
-            tokens = await oauth.redeem(self._client, self._opened(card.code))
+            tokens = await oauth.redeem(self._client, self._seal.open(card.code))
             who = await Drive(self._client, tokens.access).call("GET", "/authen/v1/user_info")
         except DeliveryError as error:
             word = error.error if isinstance(error, oauth.OAuthError) else ""
@@ -180,14 +177,5 @@ class Consent:
 
     def _grant(self, tx: Tx, tokens: oauth.Tokens) -> Grant:
         good_until = tx.steady + max(tokens.life - _MARGIN, tokens.life / 2, 1)
-        return Grant(self._sealed(tokens.access), self._sealed(tokens.refresh), good_until)
-
-    def _sealed(self, secret: str) -> str:
-        return self._seal.encrypt(secret.encode()).decode()
-
-    def _opened(self, sealed: str) -> str:
-        """Empty after a restore, which leaves no key."""
-        try:
-            return self._seal.decrypt(sealed).decode()
-        except InvalidToken:
-            return ""
+        access, refresh = map(self._seal.close, (tokens.access, tokens.refresh))
+        return Grant(access, refresh, good_until, tx.steady + max(tokens.life, tokens.refresh_life))

@@ -26,6 +26,7 @@ class Grant:
     access: str
     refresh: str
     good_until: float
+    lapses: float  # unless it is refreshed before
     busy_until: float = 0  # a node is using the refresh token, which works once
 
 
@@ -49,6 +50,7 @@ class WaitingRead(Payload):
     reader: str  # the agent
     since: float
     asked_consent: bool = False
+    announced: bool = False  # a card has gone out, and the chat knows
     decider: tuple[str, ...] = ()  # the ids of who has been asked whether others may learn it
     decision: str = ""  # where their answer goes in `DECISIONS`
 

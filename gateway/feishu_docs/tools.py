@@ -43,7 +43,7 @@ class DocumentTools(Toolset):
         found = await Reading(team, self._accounts, context.store, asker, url, page).attempt()
         if isinstance(found, str):
             return found
-        return Defer(lambda tx: start_waiting(tx, team.crew, asker, task, url, page))
+        return Defer(lambda tx: start_waiting(tx, task, url, page))
 
     async def feishu_write(self, context: ToolContext, title: str, markdown: str) -> str:
         """Make a new Feishu document, which whoever asked may edit and this chat may read.

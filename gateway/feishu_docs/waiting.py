@@ -31,22 +31,22 @@ _SEE_DIRECT_CHAT = Phrase(
     "{agent} 要读取这份文档，需要 {who} 在与飞书机器人的私聊中确认。",
 )
 _QUESTION = Phrase(
-    "{agent} wants to read {title} for your request {request}, in {place}. People who cannot open "
-    "the document could then learn what it says, now or later. Allow it?",
-    "{agent} 想为你的请求 {request} 在{place}读取 {title}。"
+    "{agent} wants to read {title} for your request {request}, in {place}. {how}People who cannot "
+    "open the document could then learn what it says, now or later. Allow it?",
+    "{agent} 想为你的请求 {request} 在{place}读取 {title}。{how}"
     "这样一来，无权打开该文档的人现在或以后都可能得知其内容。是否允许？",
 )
 _GROUP = Phrase("the group {name}", "群 {name} 中")
+_DIRECT = Phrase("your direct chat", "你的私聊中")
 _ELSEWHERE = Phrase("work that others can see", "其他人可见的工作中")
+_TRAVELS = Phrase(
+    "This work can write to shared files, notes, projects, repositories or other chats. ",
+    "这项工作可以写入共享的文件、笔记、项目、仓库或其他会话。",
+)
 _YES, _NO = Phrase("Allow", "允许"), Phrase("Refuse", "拒绝")
 
 
-def start_waiting(tx: Tx, crew: Crew, asker: Asker, turn: Task, url: str, page: int) -> Task:
-    if turn.origin.address.chat_key != asker.direct_chat.chat_key and not any(
-        each.kind == WAITING_READ for each in tasks.open_children(tx, turn)
-    ):
-        agent = crew.config.label_of(turn.agent)
-        notify(tx, turn, crew.say(_SEE_DIRECT_CHAT, agent=agent, who=askers(turn.origin)))
+def start_waiting(tx: Tx, turn: Task, url: str, page: int) -> Task:
     read = WaitingRead(url=url, page=page, reader=turn.agent, since=tx.steady, uncut=True)
     return tasks.spawn(tx, turn, kind=WAITING_READ, input=url, payload=read)
 
@@ -55,7 +55,7 @@ def go_on(tx: Tx, team: Team, accounts: Accounts, task: Task) -> Work | None:
     read = WaitingRead.of(task)
     if read.decision and DECISIONS.get(tx, read.decision) is None:
         if tx.steady < read.since + DECISION_SECONDS:
-            return tasks.lanes.retry(tx, task, LOOK_SECONDS, "")
+            return tasks.put_back(tx, task, LOOK_SECONDS, "consent")
         return _end(tx, task, "failed", f"the person who asked did not answer. {HOW_TO_SHARE}")
     return partial(_try_again, team, accounts, task)
 
@@ -69,6 +69,8 @@ async def _try_again(team: Team, accounts: Accounts, task: Task, store: Store) -
                 raise ToolError(
                     f"nothing shows that the asker may read it, and {card.failure}. {HOW_TO_SHARE}"
                 )
+            if card.code:
+                return await store.run_retrying(_wait_for_card, team.crew, task, asker, read)
             return await store.run_retrying(_look_later, task, read, LOOK_SECONDS)
         found = await Reading(team, accounts, store, asker, read.url, read.page).attempt()
         if isinstance(found, NeedsConsent) and read.asked_consent:
@@ -84,14 +86,19 @@ async def _try_again(team: Team, accounts: Accounts, task: Task, store: Store) -
 
 def _ask_decision(tx: Tx, crew: Crew, task: Task, asker: Asker, need: NeedsDecision) -> None:
     read = replace(WaitingRead.of(task), since=tx.steady, decider=asker.ids, decision=need.key)
-    _look_later(tx, task, replace(read, asked_consent=False), LOOK_SECONDS)
+    is_asked = any(each.decision == need.key for each in _reads_beside(tx, task))
+    _wait_for_card(tx, crew, task, asker, replace(read, asked_consent=False))
+    if is_asked:  # for another page of it
+        return
     name = inline_code(need.group_name or asker.group)
+    place = _GROUP if asker.group else _DIRECT if asker.is_direct else _ELSEWHERE
     text = crew.say(
         _QUESTION,
         agent=crew.config.label_of(read.reader),
         title=inline_code(need.title),
         request=task.request,
-        place=crew.say(_GROUP, name=name) if asker.group else crew.say(_ELSEWHERE),
+        place=crew.say(place, name=name),
+        how=crew.say(_TRAVELS) if need.travels else "",
     )
     buttons = (
         Button(crew.say(_YES), f"/feishu yes {task.id}"),
@@ -100,12 +107,30 @@ def _ask_decision(tx: Tx, crew: Crew, task: Task, asker: Asker, need: NeedsDecis
     outbox.add(tx, Post(asker.direct_chat, text, buttons=buttons))
 
 
+def _reads_beside(tx: Tx, task: Task) -> list[WaitingRead]:
+    """The others that its turn waits for."""
+    tx.lock(task.room)
+    turn = tasks.get(tx, task.parent or 0)
+    others = tasks.open_children(tx, turn) if turn else ()
+    return [WaitingRead.of(e) for e in others if e.kind == WAITING_READ and e.id != task.id]
+
+
+def _wait_for_card(tx: Tx, crew: Crew, task: Task, asker: Asker, read: WaitingRead) -> None:
+    """The first read whose card has gone out tells the chat, which does not see it."""
+    _look_later(tx, task, replace(read, announced=True), LOOK_SECONDS)
+    if read.announced or task.origin.address.chat_key == asker.direct_chat.chat_key:
+        return
+    if not any(each.announced for each in _reads_beside(tx, task)):
+        agent = crew.config.label_of(read.reader)
+        notify(tx, task, crew.say(_SEE_DIRECT_CHAT, agent=agent, who=askers(task.origin)))
+
+
 def _look_later(tx: Tx, claim: Task, read: WaitingRead, seconds: float) -> None:
     task = tasks.held(tx, claim)
     if read != WaitingRead.of(task):
         read.put_in(task)
         tasks.save(tx, task)
-    tasks.lanes.retry(tx, task, seconds, "")
+    tasks.put_back(tx, task, seconds, "consent" if read.announced else None)
 
 
 def _end(tx: Tx, claim: Task, state: Ending, result: str) -> None:

@@ -28,6 +28,10 @@ _STATES = {
     "any child": _FOR_TEAMMATES,
     "next step": Phrase("has a message waiting for its next step", "有一条消息在等待其下一步"),
     "person": Phrase("waiting for a person", "等待人工答复"),
+    "consent": Phrase(
+        "waiting for its asker to answer a card about a document, in their direct chat",
+        "等待提问者在私聊中确认文档卡片",
+    ),
     "allowance": Phrase("paused until /continue", "已暂停，等待 /continue"),
     "provider": Phrase("waiting for its model ({reason})", "等待模型恢复（{reason}）"),
     "workflow": Phrase("waiting for its workflow's file to be mended", "等待工作流文件修正"),
@@ -56,7 +60,7 @@ def _status(tx: Tx, arrival: Arrival, _: str) -> str:
     found = [tasks.some_open_in(tx, room, _MAX_LISTED) for room in arrival.rooms]
     some, total = [task for first, _ in found for task in first], sum(count for _, count in found)
     titles = {each: _title(tx, crew, each) for each in {task.origin.project for task in some}}
-    asking = {task.parent for task in some if task.waits_for == "person"}
+    asking = {task.parent: task.waits_for for task in some if task.waits_for in tasks.FOR_PEOPLE}
     lines = Counter(
         crew.say(
             _LINE,
@@ -64,14 +68,13 @@ def _status(tx: Tx, arrival: Arrival, _: str) -> str:
             state=crew.say(
                 _UNDER_WAY
                 if task.kind == RUN
-                else _STATES.get(
-                    "person" if task.id in asking else task.waits_for or task.state, _QUEUED
-                ),
+                else _STATES.get(asking.get(task.id) or task.waits_for or task.state, _QUEUED),
                 reason=outages.reason_of(task),
             ),
             request=task.request,
         )
         for task in some
+        if task.waits_for != "consent"  # its turn's line says so
     )
     listed = [line + (f" ×{count}" if count > 1 else "") for line, count in lines.items()]
     more = [f"- … +{total - len(some)}"] if total > len(some) else []

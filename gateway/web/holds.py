@@ -11,8 +11,9 @@ from store.tasks import Payload
 from store.visibility import Visible
 
 HoldKind = Literal[
-    "person", "allowance", "agent", "provider", "workflow", "merge", "place", "retry", "queue"
-]
+    "person", "consent", "allowance", "agent", "provider", "workflow", "merge", "place", "retry",
+    "queue",
+]  # fmt: skip
 
 
 class Hold(BaseModel):

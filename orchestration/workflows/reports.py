@@ -25,6 +25,7 @@ _HISTORY_BYTES = 12_000
 _AROUND_A_MATCH = 300
 _MAX_MATCHES = 3
 _WAITS = {
+    "consent": "waiting for its asker to answer a card about a document, in their direct chat",
     "allowance": "paused until someone sends /continue",
     "provider": "waiting for its model",
     "agent": "waiting for its agent to be started",

@@ -27,6 +27,7 @@ from store.tasks.queries import (
 from store.tasks.records import (
     ACTIVE,
     API,
+    FOR_PEOPLE,
     OPEN,
     ROUTE,
     RUN,
@@ -44,6 +45,7 @@ from store.tasks.transitions import (
     end,
     held,
     lanes,
+    put_back,
     reassign,
     resume,
     run_beside_lane,
@@ -56,11 +58,10 @@ from store.tasks.transitions import (
 )
 
 __all__ = [
-    "ACTIVE", "API", "OPEN", "ROUTE", "RUN", "TURN", "Attempt", "Audience", "Ending", "NewTask",
-    "Origin", "Parked", "Payload", "RunPayload", "Task", "TurnPayload", "around", "children",
-    "claim", "collect", "end", "get", "held", "join", "joined_to", "lanes", "leader_of",
-    "load_by_agent", "new_id", "of_request", "open_children", "open_in", "paused_in",
+    "ACTIVE", "API", "FOR_PEOPLE", "OPEN", "ROUTE", "RUN", "TURN", "Attempt", "Audience", "Ending",
+    "NewTask", "Origin", "Parked", "Payload", "RunPayload", "Task", "TurnPayload", "around",
+    "children", "claim", "collect", "end", "get", "held", "join", "joined_to", "lanes", "leader_of",
+    "load_by_agent", "new_id", "of_request", "open_children", "open_in", "paused_in", "put_back",
     "reassign", "release_joined", "resume", "run_beside_lane", "save", "some_open_in", "spawn",
-    "start", "stop", "stop_unstarted", "unanswered", "wait", "waiting_for",
-    "waiting_for_people",
+    "start", "stop", "stop_unstarted", "unanswered", "wait", "waiting_for", "waiting_for_people",
 ]  # fmt: skip

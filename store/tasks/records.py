@@ -15,7 +15,7 @@ from store.tasks.attempt import Attempt
 Ending = Literal["done", "failed", "stopped"]
 Wait = Literal[
     "children", "joined", "next step", "any child", "person", "allowance", "agent", "provider",
-    "workflow", "merge", "place",
+    "workflow", "merge", "place", "consent",
 ]  # fmt: skip
 
 TURN = "turn"  # the kind of task in which an agent answers
@@ -23,6 +23,7 @@ ROUTE = "route"  # the kind in which a model chooses that agent
 RUN = "run"  # the kind that carries a workflow or a board, with its steps as children
 ACTIVE = ("queued", "ready", "running")
 OPEN = (*ACTIVE, "waiting")
+FOR_PEOPLE = ("person", "consent")  # the waits that a person's answer ends
 
 API = "api"  # the source of the runs that programs start
 

@@ -56,6 +56,7 @@ _REASSIGN = Sql(
     .values(state="queued", mid_turn=0, attempts=0)
 )
 _WAIT = Sql(update(tasks).where(_this).values(state="waiting", **bound("waits_for")))
+_PUT_BACK = Sql(update(tasks).where(_this).values(state="ready", **bound("due", "waits_for")))
 _RESUME = Sql(
     update(tasks).where(_this, _c.state == "waiting").values(state="queued", waits_for=None)
 )
@@ -224,6 +225,14 @@ def wait(tx: Tx, task: Task, on: Wait) -> None:
     tx.run(_WAIT, task=task.id, waits_for=on)
     _unblock(tx, task.id)
     lanes.advance(tx, task.lane)
+    tx.signal(REQUEST_CHANGED, task.request)
+
+
+def put_back(tx: Tx, task: Task, seconds: float, waits_for: Wait | None) -> None:
+    """Give up the worker but keep the lane. Unlike a retry, it counts as no attempt."""
+    lanes.hold(tx, task)
+    tx.run(_PUT_BACK, task=task.id, due=tx.steady + seconds, waits_for=waits_for)
+    tx.signal(lanes.topic)
     tx.signal(REQUEST_CHANGED, task.request)
 
 

@@ -6,6 +6,7 @@ import typing
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
+from types import SimpleNamespace
 
 from aiohttp import web
 
@@ -103,6 +104,7 @@ class Document:
     owner: str = "on_cfo"
     members: dict = field(default_factory=lambda: {BOT: "view"})
     reach: str = "closed"
+    external_access: str = "open"  # if not, a link for the internet has no effect
     unlisted: tuple = ()  # who may read it through a department
     rows_for: dict | None = None  # a Base's advanced permissions: how many rows each person sees
     is_shortcut: bool = False
@@ -148,6 +150,24 @@ def _check_against_sdk(name, request, body, as_person):
     assert ("USER" if as_person else "TENANT") in {each.name for each in model.token_types}
     if body is not None:
         _fit(body, builder.request_body.__annotations__["request_body"])
+
+
+async def _sdk_token_request(given):
+    """The fields that the SDK's device flow sends to the same address, for the same grant."""
+    flow = lark_module("channel.auth.device_flow").DeviceFlowClient
+    sent = []
+
+    async def post(url, json):
+        sent.append(json)
+        return SimpleNamespace(headers={}, json=lambda: {"access_token": "any"})
+
+    wire = SimpleNamespace(post=post)
+    client = flow(given["client_id"], given["client_secret"], http_client=wire)
+    if "refresh_token" in given:
+        await client.refresh(given["refresh_token"])
+    else:
+        await client.poll(given["device_code"])
+    return sent[0]
 
 
 def _page(request, items):
@@ -199,10 +219,13 @@ class FakeWorkspace(FakeFeishu):
     async def _user_token(self, request):
         given = await request.post() or await request.json()
         assert self._signed_in(given["client_id"], given["client_secret"])
+        if dict(given) != await _sdk_token_request(given):
+            self.misfits.append(("token", list(given)))
         if given["grant_type"] == "refresh_token":
             self.refreshes += 1
             if self.refresh_errors:
-                return web.json_response({"code": self.refresh_errors.pop(0)}, status=500)
+                code = self.refresh_errors.pop(0)
+                return web.json_response({"code": code}, status=500 if code == 20050 else 400)
             if not (who := self.refresh_tokens.pop(given["refresh_token"], None)):
                 return web.json_response({"code": 20073, "error": "invalid_grant"}, status=400)
         elif (who := self.devices[given["device_code"]]).startswith("on_"):
@@ -212,9 +235,8 @@ class FakeWorkspace(FakeFeishu):
         access, refresh = self.new_id("access-secret"), self.new_id("refresh-secret")
         self.user_tokens[access] = self.refresh_tokens[refresh] = who
         self.issued += access, refresh
-        return web.json_response(
-            {"access_token": access, "refresh_token": refresh, "expires_in": 7200}
-        )
+        lives = {"expires_in": 7200, "refresh_token_expires_in": 604800}
+        return web.json_response({"access_token": access, "refresh_token": refresh} | lives)
 
     def _checked(self, name, scope, model):
         async def handle(request):
@@ -273,6 +295,9 @@ class FakeWorkspace(FakeFeishu):
         return {"sheets": [tab, tab | {"sheet_id": "s2", "title": "Hidden", "hidden": True}]}
 
     def _do_cells(self, request, who, body):
+        # The SDK has no model of this call. These values are in Feishu's reference.
+        options = {"valueRenderOption": "FormattedValue", "dateTimeRenderOption": "FormattedString"}
+        assert request.query == options
         first, last = request.match_info["range"].removeprefix("s1!A").split(":AD")
         rows = self._open(request, who).content[int(first) - 1 : int(last)]
         return {"valueRange": {"values": [row + [None] * (30 - len(row)) for row in rows]}}
@@ -299,7 +324,9 @@ class FakeWorkspace(FakeFeishu):
         return {"metas": [{"title": found.title, "owner_id": owner, "url": self.link(token)}]}
 
     def _do_public(self, request, who, body):
-        return {"permission_public": {"link_share_entity": self._open(request, who).reach}}
+        found = self._open(request, who)
+        link = {"link_share_entity": found.reach, "external_access_entity": found.external_access}
+        return {"permission_public": link}
 
     def _do_members(self, request, who, body):
         members = self._open(request, who).members

@@ -14,12 +14,13 @@ class Office:
         self.puppet = Puppet(site, model)
         feishu.sends_per_second = 1000
 
-    def configure(self, **account):
+    def configure(self, *more_agents, **account):
         feishu, tools = self.feishu, {"allow": ["group:feishu", "delegate", "schedule"]}
         agents = [
             {"id": "lead", "tools": tools, "talks_to": "*"},
             {"id": "pm", "tools": tools},
             {"id": "ops"},
+            *more_agents,
         ]
         account = {"mode": "webhook", "allow_from": "*", "groups": "*"} | account
         return self.site.configure(
@@ -28,12 +29,15 @@ class Office:
             people=[{"name": "Eve", "feishu": feishu.EVE, "admin": True}],
         )
 
-    async def start(self, **account):
-        self.feishu.gateway_url = (await self.configure(**account).start()).url
+    async def start(self, *more_agents, **account):
+        self.feishu.gateway_url = (await self.configure(*more_agents, **account).start()).url
 
-    async def order(self, *calls, **where):
+    async def say(self, text, **where):
         self._since, self._posted = len(self.model.asked), len(self.feishu.posted)
-        await self.feishu.say(Puppet.order(*calls), **where)
+        await self.feishu.say(text, **where)
+
+    async def order(self, *calls, to="", **where):
+        await self.say(f"@{to} " * bool(to) + Puppet.order(*calls), **where)
 
     async def results(self):
         asked = await until(lambda: [a for a in self.model.asked[self._since :] if a.results])

@@ -66,6 +66,9 @@ async def test_what_only_the_bot_can_see_reaches_no_prompt(office, site, model, 
     assert "only the links under `documents`" in refused
     assert "the handbook" in allowed
     made = await site.api.post("/tokens", name="script", person="Eve")
+    script = await site.api.post("/tokens", name="nightly", admin=True)
+    site.http.headers["Authorization"] = f"Bearer {script['token']}"
+    assert "the handbook" in (await office.puppet.all(reads[1], agent="pm", chat="nightly"))[0]
     site.http.headers["Authorization"] = f"Bearer {made['token']}"
     await site.api.post("/chat", text=Puppet.order(reads[1]), agent="pm")  # with Eve's own rights
     await until(lambda: refusals() == 4)
@@ -117,8 +120,20 @@ async def test_a_group_learns_only_what_it_may_read_or_the_asker_allows(
     feishu.user_scopes.clear()
     shortcut = feishu.add(own.rpartition("/")[2], "wiki", reach="tenant_readable", is_shortcut=True)
     assert "could not be asked for" in await office.read(shortcut, user=BOB, chat=GROUP)
+    lapsed = feishu.add("DIARY", reach="anyone_readable", external_access="closed")
+    assert "could not be asked for" in await office.read(lapsed, user=BOB, chat=GROUP)
+    told = [post for post in feishu.posts(GROUP) if "needs a word from" in post.text]
+    assert len(told) == 2  # Ann's two reads; no card went to Bob
     feishu.modes[GROUP] = {"external": True}
     assert "could not be asked for" in await office.read(shared, user=BOB, chat=GROUP)
+    behind_a_password = feishu.add("DIARY", reach="anyone_readable")
+    await office.order(*[call("feishu_read", url=behind_a_password)] * 2, chat=GROUP)
+    card = await office.card("Allow it?")
+    await until(lambda: len(site.rows("SELECT 1 FROM tasks WHERE waits_for = 'consent'")) == 2)
+    await feishu.press(card, "Refuse")
+    assert ["has not agreed" in each for each in await office.results()] == [True, True]
+    await site.settled()
+    assert sum("Allow it?" in text for text in feishu.texts()) == 3  # one card for the two reads
     assert "DIARY" not in office.prompts
     assert "HIDDEN ROW" not in office.prompts
 
@@ -131,6 +146,11 @@ async def test_consent_survives_a_restart_stays_secret_and_can_be_withdrawn(
     read = call("feishu_read", url=plan)
     await office.order(read, read)
     card = await office.card("your consent")
+    await until(lambda: len(site.rows("SELECT 1 FROM tasks WHERE waits_for = 'consent'")) == 2)
+    await feishu.say("/status")
+    assert (await feishu.wait_for("lead: waiting for its asker")).text.count("waiting") == 1
+    [waiting] = (await site.api.get("/requests"))["items"]
+    assert "has a card about a document" in (await site.http.get(f"/requests/{waiting['id']}")).text
     await until(lambda: not site.rows("SELECT 1 FROM tasks WHERE state = 'running'"))
     await site.stop()
     feishu.answer_card(card, ANN)
@@ -146,6 +166,11 @@ async def test_consent_survives_a_restart_stays_secret_and_can_be_withdrawn(
     feishu.user_tokens.clear()
     feishu.refresh_tokens.clear()
     assert "the plan" in await office.consent(plan)
+    feishu.user_tokens.clear()
+    feishu.refresh_errors.append(20074)  # the app's switch for refreshing is off
+    assert "the plan" in await office.consent(plan)
+    await feishu.say("/feishu")
+    await feishu.wait_for("Agents may read")
 
     await asyncio.to_thread(back_up, Folder(site.path), backup := tmp_path / "backup.tar.gz")
     await feishu.say("/feishu forget")
@@ -154,6 +179,8 @@ async def test_consent_survives_a_restart_stays_secret_and_can_be_withdrawn(
     await site.stop()
     await asyncio.to_thread(restore, Folder(site.path), backup, force=True)
     await office.start()
+    await feishu.say("/feishu")
+    await feishu.wait_for("holds no consent")
     assert "in time" in await office.consent(plan, "expired_token")
 
     with tarfile.open(backup) as archive:
