@@ -1,5 +1,6 @@
 """`crewgate eval`: what it judges, what it spends, and what it leaves alone."""
 
+import asyncio
 import json
 import shutil
 
@@ -192,3 +193,27 @@ def test_each_template_has_cases_in_its_language(tmp_path, name, language):
     write_team(folder := Folder(tmp_path), name, language)
     found = read_cases(tmp_path / CASES_NAME, load_agents(folder).config)
     assert len(found) > 1 and all(each.message.isascii() == (language == "en") for each in found)
+
+
+async def test_a_case_that_hangs_or_has_no_model_fails_and_a_question_ends_one(site, model):
+    release = asyncio.Event()
+
+    async def answer(asked):
+        if "hang" in asked.said:
+            await release.wait()
+        if "down" in asked.said:
+            return failure(503, retry_after=3600)
+        return call("ask_human", question="Which colour?")
+
+    model.answer = answer
+    team, given = cases(
+        site.configure([{"id": "lead"}], prices=PRICES),
+        {"message": "hang", "not_words": "x", "timeout": "1s"},
+        {"message": "down", "not_words": "x"},
+        {"message": "ask", "tools": "ask_human", "words": "colour"},
+    )
+    hung, down, asked = [each async for each in run_cases(team, given, Cap(1, 10**6))]
+    release.set()
+    assert hung.faults == ["not finished within 1 s (`timeout`)"]
+    assert down.outcome == "failed" and "503" in down.faults[0]
+    assert asked.outcome == "passed"
