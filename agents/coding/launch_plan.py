@@ -30,5 +30,6 @@ class LaunchPlan:
     has_instructions: bool = False
     set_aside: tuple[str, ...] = ()  # names in `cwd` that it must not find when it starts
     cleared: tuple[str, ...] = ()  # below `home`; deleted at each start
+    locks: tuple[str, ...] = ()  # patterns below `home`; likewise
     lists_tools_late: bool = False  # so its first prompt must wait for that
     has_tools: bool = False  # it names our MCP server itself, so the session need not

@@ -50,6 +50,7 @@ class Settings(BaseModel):
     set_aside: tuple[str, ...] = ()
     lists_tools_late: bool = False
     cleared: tuple[str, ...] = ()  # of a guarded agent, which could edit them to remove approvals
+    locks: tuple[str, ...] = ()  # that a killed process leaves, and the next would wait for
 
 
 class Preset(BaseModel):
@@ -128,6 +129,7 @@ def plan_launch(agent: Agent, setting: SessionSetting, team: Path) -> LaunchPlan
         set_aside=filled.set_aside,
         lists_tools_late=filled.lists_tools_late,
         cleared=(*filled.cleared, *_SHELL_FILES) if is_guarded(agent) else (),
+        locks=filled.locks,
         has_tools="$url/mcp" in str(merged),
     )
 

@@ -42,6 +42,13 @@ claude:
           title: crewgate  # or it pays a model to think of one
           disallowedTools:  # they run at the provider, need a person at the terminal, or outlast a turn
             [WebSearch, AskUserQuestion, EnterPlanMode, ExitPlanMode, CronCreate, CronDelete, CronList, ScheduleWakeup, Monitor, Workflow]
+  guarded:
+    # Its shell forgets a `cd` while it waits, and an approved command would run in another folder.
+    env: {CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR: "1"}
+    session_meta:
+      claudeCode:
+        options:
+          settings: {permissions: {ask: [Bash], deny: [EnterWorktree]}}  # even commands that only read
 
 codex:
   title: Codex
@@ -72,7 +79,7 @@ codex:
         check_for_update_on_startup: false
         analytics: {enabled: false}
         feedback: {enabled: false}
-        features: {plugins: false, apps: false, hooks: false, goals: false, image_generation: false}
+        features: {plugins: false, apps: false, hooks: false, goals: false, multi_agent: false, image_generation: false}
         mcp_servers:  # given here, since ACP has no place for the time limit
           crewgate:
             url: $url/mcp
@@ -100,14 +107,16 @@ qwen:
   apis: {openai: *openai}
   settings:
     cleared: [.env, .qwen/.env]
+    locks: [.qwen/projects/*/chats/*.lock]  # it would wait a minute
     lists_tools_late: true
     arguments:
       - --acp
       - --auth-type=openai
       - --approval-mode=default
       - --safe-mode  # against a repository's settings. An untrusted folder would lose our tools too
-      # Without its search for tools, it shows the model ours. The rest need a person, or outlast a turn.
-      - --exclude-tools=tool_search,tool_call,ask_user_question,enter_plan_mode,exit_plan_mode,cron_create,cron_delete,cron_list,loop_wakeup,monitor
+      # Without its search for tools, it shows the model ours. Its sub-agents and skills skip approvals.
+      # The rest need a person, or outlast a turn.
+      - --exclude-tools=tool_search,tool_call,agent,list_agents,send_message,skill,enter_worktree,exit_worktree,ask_user_question,enter_plan_mode,exit_plan_mode,cron_create,cron_delete,cron_list,loop_wakeup,monitor
     env:
       QWEN_USAGE_STATISTICS_ENABLED: "0"
     files:
@@ -152,7 +161,8 @@ opencode:
             models: {$model: {name: $model}}
         instructions: [$home/instructions.md]
         agent: {title: {disable: true}}
-        permission: {edit: ask, bash: ask, webfetch: ask, external_directory: allow, question: deny}
+        # A `task` is a sub-agent, whose requests for permission never reach us. It would wait for ever.
+        permission: {edit: ask, bash: ask, webfetch: ask, external_directory: allow, question: deny, task: deny}
         share: disabled
         snapshot: false
         experimental: {mcp_timeout: 3600000}

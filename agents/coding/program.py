@@ -1,14 +1,11 @@
 """One running program: its sandbox, its loopback, and the ACP connection to it."""
 
 import asyncio
-import hashlib
 import logging
 import os
 import secrets
 import shlex
-import shutil
 import socket
-import stat
 from collections.abc import Awaitable, Sequence
 from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
@@ -18,7 +15,8 @@ import acp
 from acp import schema
 from pydantic import ValidationError
 
-from agents.coding.launch_plan import LaunchPlan, SessionSetting
+from agents.coding.home import furnish, session_home
+from agents.coding.launch_plan import SessionSetting
 from agents.coding.loopback import Loopback
 from agents.coding.presets import plan_launch
 from agents.files import disk
@@ -27,7 +25,6 @@ from agents.models.providers import endpoint
 from agents.sandbox import shell
 from agents.sandbox.launch import ProgramSetup, launch
 from agents.sandbox.running import STOPPED, RunningCommand
-from agents.scopes import SESSIONS, agent_folder
 from agents.tools.tool import ToolContext
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase, Reason
@@ -93,13 +90,6 @@ class _Client:
         """Programs send notifications of their own."""
 
 
-def session_home(context: ToolContext) -> Path:
-    """The program's $HOME, in which it keeps this conversation's session."""
-    task = context.task
-    name = hashlib.sha256(task.conversation.encode()).hexdigest()[:20]
-    return agent_folder(context.folder, task.origin.scope, context.agent.id) / SESSIONS / name
-
-
 class Program:
     def __init__(self, context: ToolContext) -> None:
         assert context.agent.runtime
@@ -137,7 +127,7 @@ class Program:
         )
         self.plan = plan = plan_launch(context.agent, setting, context.folder)
         with as_tool_errors("the program's home"):
-            _furnish(home, plan)
+            furnish(context, plan)
             _set_aside(context.home, plan.set_aside)
 
         # One socket each way, since some programs take input on their output for its end.
@@ -250,17 +240,3 @@ def _set_aside(folder: Path, names: Sequence[str]) -> None:
             with suppress(FileNotFoundError):
                 unused = f"{name}.unused-{secrets.token_hex(3)}"
                 os.rename(name, unused, src_dir_fd=inside, dst_dir_fd=inside)
-
-
-def _furnish(home: Path, plan: LaunchPlan) -> None:
-    disk.make_folder(home)
-    os.utime(home)  # retention counts from here
-    for name in (*plan.cleared, *plan.files):  # the program may have made one a link
-        path = home / name
-        with suppress(FileNotFoundError), disk.open_folder(path.parent) as parent:
-            if stat.S_ISDIR(os.lstat(path.name, dir_fd=parent).st_mode):
-                shutil.rmtree(path.name, dir_fd=parent)
-            else:
-                os.unlink(path.name, dir_fd=parent)
-    for name, text in plan.files.items():
-        disk.save(home / name, text.encode(errors="replace"))

@@ -46,6 +46,7 @@ class ProgramCall:
     recorded: dict[str, Any] | None = None  # the arguments under that key
     is_approved: bool = False
     is_closed: bool = False  # the journal needs no result from it
+    calls_model: bool = False  # as a sub-agent does, so a model call is no sign of its end
 
     def update(self, update: Update) -> None:
         self.kind, self.status = update.kind or self.kind, update.status or self.status

@@ -26,7 +26,7 @@ T = TypeVar("T")
 STEPS = 200  # in place of the default of `limits.steps_per_turn`: coding takes many small steps
 _TICK = 0.25
 _CANCEL_SECONDS = 5.0
-_UPDATE_SECONDS = 0.5  # a call's end and the next model call come by two ways, in either order
+_UPDATE_SECONDS = 5.0  # a call's end and the next model call come by two ways, in either order
 _HUNG = Phrase(
     "its program, {name}, did nothing for {seconds:g} s, and was ended",
     "其程序 {name} 已 {seconds:g} 秒没有任何动静，已被结束",
@@ -89,6 +89,7 @@ class Supervisor:
         self._count_step()
         self._steps -= 1  # its first model call is the same step
         steps, self.text, self._is_heard = self._steps, "", False
+        self._refusal = None
         self._interrupted.clear()
         self._stopped.clear()
         self._is_prompted = True
@@ -101,7 +102,8 @@ class Supervisor:
         finally:
             self._is_prompted = False
             self._program.listen(None)
-        if self._refusal:  # some programs give it as their answer
+        # Some programs give it as their answer. One that we interrupted might have got past it.
+        if self._refusal and not self._interrupted.is_set():
             raise self._refusal
         self._steps, self._is_heard = max(self._steps, steps + 1), True
         for call in self._calls.values():
@@ -271,8 +273,12 @@ class Supervisor:
         """Whether a message waits, and the program is between two steps."""
         if not await self._turn.steering.is_waiting():
             return False
-        if self._running():
-            await asyncio.sleep(_UPDATE_SECONDS)
+        deadline = time.monotonic() + _UPDATE_SECONDS
+        while any(not call.calls_model for call in self._running()):
+            if time.monotonic() > deadline:
+                for call in self._running():
+                    call.calls_model = True
+            await asyncio.sleep(_TICK)
         return not (self._running() or self._our_calls)
 
     def _running(self) -> list[ProgramCall]:

@@ -9,8 +9,9 @@ from pydantic_ai.messages import ModelResponse, TextPart
 
 from agents.coding import prompts
 from agents.coding.call_log import add_response, open_calls
+from agents.coding.home import session_home
 from agents.coding.idle import IdlePrograms
-from agents.coding.program import Block, Program, ProgramFailed, session_home
+from agents.coding.program import Block, Program, ProgramError, ProgramFailed
 from agents.coding.supervisor import Supervisor, served_tools
 from agents.compaction import compact_without_model
 from agents.models.errors import RequestRefused
@@ -57,7 +58,7 @@ class CodingTurn(Turn):
             return outcome
         except ToolError as error:
             raise TaskFailed(error.reason) from None
-        except RequestRefused:
+        except (RequestRefused, ProgramError):
             session.refusals += 1
             session.id = session.id if session.refusals < _MOST_REFUSALS else ""
             await journal.commit(self._store_session, session)
@@ -132,7 +133,14 @@ class CodingTurn(Turn):
         if is_new := not program.session:
             await supervisor.watch(program.start(instructions))
         async with program.loopback.serving(supervisor):
-            if is_new and not await supervisor.watch(program.open_session(session.id)):
+            try:
+                is_known = not is_new or await supervisor.watch(program.open_session(session.id))
+            except ProgramFailed:
+                if program.session or not session.id:
+                    raise
+                session.id = ""  # what it stored ends or hangs it, and would do so in every turn
+                return None
+            if not is_known:
                 session.id, session.told, session.refusals = program.session, 0, 0
                 session.instructions = digest if program.plan.has_instructions else ""
                 await journal.commit(self._store_session, replace(session))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from agents.coding.presets import find_program, preset_of, require_api
 from agents.config import Agent
 from agents.tools.tool import ToolError
+from agents.tools.toolbox import is_confirmed, is_denied
 from channels.protocol import Finding
 from crewgate.errors import TaskFailed
 from gateway.team.loading import Team
@@ -32,13 +33,16 @@ def lint(team: Team, agent: Agent) -> Iterator[str]:
     for name, value in agent.env.items():
         if key and value.get_secret_value() == key:
             yield f"{agent.id}: `env.{name}` shows its program the model's key. It needs none."
+    if is_denied(agent, "read") or is_confirmed(agent, "read"):
+        yield f"{agent.id}: its program reads files without asking. Use `paths` to hide them."
     if agent.fallbacks:
         yield f"{agent.id}: its program uses only `model`, not `fallbacks`. Use `fallback_agent`."
 
 
 async def try_program(team: Team, agent: Agent, one_at_a_time: asyncio.Lock) -> Finding:
     """Start it in the agent's sandbox and open a session. No model is called."""
-    from agents.coding.program import Program, session_home
+    from agents.coding.home import session_home
+    from agents.coding.program import Program
     from gateway.team.trials import trial_context
 
     preset = preset_of(agent)

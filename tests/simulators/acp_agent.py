@@ -175,6 +175,8 @@ def handle(method, params):
         for tool in mcp(server, "tools/list")["tools"]:
             remote_tools[f"{server['name']}_{tool['name']}"] = server, tool["name"]
     if method == "session/load":
+        if (Path.home() / "damaged").exists():
+            os._exit(4)
         Session(params["sessionId"]).say("(history, replayed)")
         return {}
     (Path.home() / f"{(name := os.urandom(4).hex())}.json").write_text("[]")

@@ -11,19 +11,24 @@ from agents.budget import billed_failures, prices
 from agents.budget.meter import FREE, Charge, worst_charge
 from agents.budget.prices import TokenUsage
 from agents.coding.proxy.relay import ProgramLeft, Relay, error_response
-from agents.coding.proxy.requests import MESSAGES, Api, BadRequest, ProgramRequest
+from agents.coding.proxy.requests import MESSAGES, Api, BadRequest, OtherModel, ProgramRequest
 from agents.coding.served_turn import ServedTurn
 from agents.models.errors import RateLimited, RequestRefused
 from agents.models.faults import Fault, error_for, fault_of
 from agents.models.pool import CUT_OFF
 from agents.models.sizes import BYTES_PER_TOKEN
 from crewgate.errors import RetryLater, TaskFailed
+from crewgate.phrases import Phrase, Reason
 from store import outages
 from store.calls import Call
 
 PURPOSE = "program"
 RETRY_SECONDS = 0.5
 _LONGEST_WAIT = 5.0  # for one more try, which is quicker than ending the program and resuming it
+_UNSENT = Phrase(
+    "the gateway refused its program's request to the model: {words}",
+    "网关拒绝了其程序对模型的请求：{words}",
+)
 
 
 class ModelProxy:
@@ -38,13 +43,16 @@ class ModelProxy:
 
     async def serve(self, api: Api, http: web.Request) -> web.StreamResponse:
         endpoint = self._state.endpoint
-        if (api is MESSAGES) != (endpoint.api == "anthropic"):
-            return error_response(400, f"this agent's model speaks the `{endpoint.api}` API")
         try:
+            if (api is MESSAGES) != (endpoint.api == "anthropic"):
+                raise BadRequest(f"this agent's model speaks the `{endpoint.api}` API")
             request = ProgramRequest(api, await http.read(), self._model, endpoint)
-        except BadRequest as error:
-            return error_response(400, f"crewgate: {error}")
-        self._has_seen_tools |= "tools" in request.body
+        except (BadRequest, web.HTTPRequestEntityTooLarge) as error:
+            words = str(error)
+            if not (isinstance(error, OtherModel) and self._has_seen_tools):
+                self._turn.model_failed(RequestRefused(_UNSENT.reason(words=Reason.quoted(words))))
+            return error_response(400, f"crewgate: {words}")
+        self._has_seen_tools |= request.has_tools
         if self._failure or not await self._turn.before_model_call():
             return error_response(400, str(self._failure or "the turn is over"))
         relay = Relay(http, request, endpoint)
@@ -67,7 +75,7 @@ class ModelProxy:
 
     def _is_aside(self, request: ProgramRequest) -> bool:
         """Programs ask for titles and the like beside their work, which neither fails nor mends it."""
-        return self._has_seen_tools and "tools" not in request.body
+        return self._has_seen_tools and not request.has_tools
 
     def _on_progress(self, request: ProgramRequest) -> None:
         if not self._is_aside(request):

@@ -44,6 +44,10 @@ class BadRequest(Exception):
     """The program is told this, and the provider hears nothing."""
 
 
+class OtherModel(BadRequest):
+    """Codex asks one for its titles."""
+
+
 class ProgramRequest:
     def __init__(self, api: Api, raw: bytes, model: str, endpoint: Endpoint) -> None:
         """`model` is the agent's, with its provider. Raises `BadRequest`."""
@@ -55,7 +59,7 @@ class ProgramRequest:
             raise BadRequest(f"the request needs `{api.messages}`")
         name = model.partition("/")[2]
         if (body.get("model") or name) not in (name, model):
-            raise BadRequest(f"this agent may use only the model `{name}`")
+            raise OtherModel(f"this agent may use only the model `{name}`")
         if any(body.get(field) not in (None, 1) for field in ("n", "best_of")):
             raise BadRequest("ask for one answer at a time")
         if stored := next(filter(body.get, _STORED), None):
@@ -78,6 +82,11 @@ class ProgramRequest:
         for item in _objects(body[api.messages]):  # Responses takes tools among its input too
             if "tools" in item:
                 item["tools"] = list(filter(_is_own, _objects(item["tools"])))
+        _shorten_caching([body])
+        if api is MESSAGES:
+            # Claude Code sends these to a model that it does not know, and most would refuse them.
+            for item in filter(_is_instruction, _objects(body["messages"])):
+                item["role"] = "user"
         self.hides_usage = False
         if api is CHAT and body.get("stream"):
             options = given if isinstance(given := body.get("stream_options"), dict) else {}
@@ -99,6 +108,10 @@ class ProgramRequest:
                 if limit <= _LEAST_THINKING:
                     del body["thinking"]
         return to_json(body)
+
+    @property
+    def has_tools(self) -> bool:
+        return any(each.get("tools") for each in (self.body, *_objects(self._messages)))
 
     @property
     def text_size(self) -> int:
@@ -136,6 +149,15 @@ def _is_own(tool: Json) -> bool:
 
 def _is_instruction(message: Json) -> bool:
     return message.get("role") in ("system", "developer")
+
+
+def _shorten_caching(parts: object) -> None:
+    """To cache for an hour costs more than the price of `cache_write`."""
+    for part in _objects(parts):
+        if isinstance(control := part.get("cache_control"), dict):
+            control.pop("ttl", None)
+        for field in ("system", "tools", "messages", "content"):
+            _shorten_caching(part.get(field))
 
 
 def _text(content: object) -> str:

@@ -71,11 +71,12 @@ async def test_it_owns_a_stage_in_a_repository_and_its_work_is_previewed(site, t
     remote = make_remote(site, {"AGENTS.md": "Prices are in cents.", "a.txt": "one\n"})
     bot = {"telegram": {"main": telegram.account(groups="*", streaming=True)}}
     people = [{"name": "Ann", "telegram": telegram.ANN, "admin": True}]
-    config = {"repos": {"shop": {"url": str(remote)}}, "channels": bot, "people": people}
+    shop = {"url": str(remote), "setup": "mkdir -p ~/.cache/deps && echo two > ~/.cache/deps/word"}
+    config = {"repos": {"shop": shop}, "channels": bot, "people": people}
     tools = {"allow": ["group:repo", "group:projects"]}
     await coder.configure(repos={"shop": "write"}, tools=tools, config=config).start()
     stages = [{"id": "build", "owner": "coder", "task": "Add a line."}]
-    commit = "git switch -qc feature/two && echo two >> a.txt && git commit -qam Two"
+    commit = "git switch -qc feature/two && cat ~/.cache/deps/word >> a.txt && git commit -qam Two"
 
     async def once_shown():
         await telegram.wait_for("project_create")
@@ -123,13 +124,13 @@ async def test_programs_queue_for_a_place_without_a_worker_and_idle_ones_end(sit
     go.set()
     assert await answer_to(site, first) == ("done", "first")
     assert await answer_to(site, second) == ("done", "second")
-    assert len({each.cwd() for each in coder.processes()}) <= 1  # the idle one made room
+    assert len({each.info["cwd"] for each in coder.processes()}) <= 1  # the idle one made room
     await until(lambda: not coder.processes())
 
 
 async def test_a_lost_session_starts_from_a_record_and_new_from_nothing(site, coder):
     await coder.configure().start()
-    coder.script("The word is quince.", "Still quince.", "Quince again.", "Which word?")
+    coder.script("The word is quince.", "Still quince.", "Quince again.", "Quince.", "Which word?")
     await site.chat("choose a word", "coder")
     running = {each.pid for each in coder.processes()}
     await site.chat("and now?", "coder")
@@ -145,9 +146,15 @@ async def test_a_lost_session_starts_from_a_record_and_new_from_nothing(site, co
     assert texts(await site.chat("once more", "coder")) == ["Quince again."]
     assert "[You said] Still quince." in coder.heard[2] and "You are Coder" in coder.heard[2]
 
+    (home / "damaged").touch()  # the program crashes as it loads the session
+    await site.chat("/stop", "coder")
+    await until(lambda: not coder.processes())
+    assert texts(await site.chat("and again", "coder")) == ["Quince."]
+    assert "[You said] Quince again." in coder.heard[3]
+
     await site.chat("/new", "coder")
     await site.chat("the word?", "coder")
-    assert "quince" not in coder.heard[3].lower()
+    assert "quince" not in coder.heard[4].lower()
 
 
 async def test_a_session_stays_on_its_node_while_that_lives(site, postgres, redis, coder):

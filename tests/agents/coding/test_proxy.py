@@ -13,6 +13,7 @@ from aiohttp import web
 from tests.simulators.anthropic import FakeAnthropic
 from tests.simulators.model import failure
 from tests.simulators.responses import FakeResponses
+from tests.support.coding_agents import answer_to
 from tests.support.model_proxy import STAND_IN, open_turn
 from tests.support.wire import need, until
 
@@ -94,10 +95,15 @@ async def test_the_three_apis_stream_with_a_limit_and_are_metered(site, model):
         async with open_turn(site, "anthropic") as turn:
             async with anthropic.AsyncAnthropic(base_url=turn.url, api_key=turn.token) as client:
                 ask = {"model": "m", "messages": HELLO, "extra_headers": {"anthropic-beta": "new"}}
+                hour = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+                system = [{"type": "text", "text": "Be brief."} | hour]
+                ask["messages"] = [*HELLO, {"role": "system", "content": system}]
                 async with client.messages.stream(**ask, max_tokens=500) as stream:
                     assert await stream.get_final_text() == "hello from Claude"
                 assert (await client.messages.count_tokens(**ask)).input_tokens > 0
             assert (await post(turn, {"messages": HELLO}))[0] == 400  # another API
+        (_, reminder) = claude.asked[0].messages
+        assert reminder["role"] == "user" and "ttl" not in reminder["content"][0]["cache_control"]
         (headers,) = ({k.lower(): v for k, v in asked.headers.items()} for asked in claude.asked)
         assert (headers["authorization"], headers["anthropic-beta"]) == (f"Bearer {KEY}", "new")
         assert site.rows(CALLS, turn.request) == [(1300, 10, 1000, 0.0016, None)]
@@ -145,6 +151,24 @@ async def test_bad_requests_go_nowhere_and_no_answer_holds_the_key(site, model, 
     assert [row[3] for row in refused] == [0, 0, 0]
     assert unreported[1] == 101 and unreported[3] > 0.01
     assert last[3] > 0 and last[4] == "cut off before it answered"
+
+
+async def test_a_refusal_of_the_work_fails_the_turn_whatever_becomes_of_a_title(site, model):
+    """The program answers "ok" each time, as some give an error as their answer."""
+    await start(site, {"chat": model})
+    model.answer = lambda asked: failure(400, "no such flag") if asked.last == "bad" else "fine"
+    tools = {"tools": [{"type": "function", "function": {"name": "look"}}]}
+    good, bad = ({"messages": [{"role": "user", "content": each}]} for each in ("good", "bad"))
+    for requests, words in (
+        ([bad | tools, good], "no such flag"),
+        ([bad, good | tools, bad, good | {"model": "small"}], "ok"),
+        ([good | tools, good | tools | {"n": 2}, good], "one answer at a time"),
+    ):
+        async with open_turn(site, "chat") as turn:
+            for body in requests:
+                await post(turn, body)
+        state, result = await answer_to(site, turn.request)
+        assert state == ("done" if words == "ok" else "failed") and words in result
 
 
 async def test_calls_at_once_and_in_a_loop_spend_no_more_than_the_cap(site, model):
