@@ -1,6 +1,7 @@
 """Runs transitions: on SQLite many to a commit, on PostgreSQL each in its own."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -18,8 +19,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Work = Callable[[Tx], Any]
 Listener = Callable[[Signal], None]
+_Batch = list[tuple[Work, asyncio.Future[Any]]]
 
 _BATCH_SIZE = 64  # bounds how long one commit keeps the event loop busy
+_FEW, _QUICK_SYNC = 3, 0.001  # transitions, seconds: such a commit is not worth a thread
 _RETRY_SECONDS = 0.5
 _LOCK_WAITS, _LOCK_PAUSE = 100, 0.05  # for another process that writes to a SQLite file
 _LOST_A_RACE = ("40P01", "55P03")  # a deadlock, a lock timeout
@@ -68,6 +71,9 @@ class Store:
         self.engine, self.clock = engine, SteadyClock()
         self.listeners: list[Listener] = []  # hear the signals of every node
         self.own_listeners: list[Listener] = []  # hear only this process's
+        # On SQLite these see each batch before it commits. If one starts a task and returns True,
+        # the transition that the task submits at once shares the commit.
+        self.followers: list[Callable[[Tx], bool]] = []
         self.outages = 0  # how many calls have found the database unavailable
         self._threads = ThreadPoolExecutor(POOL_SIZE, thread_name_prefix="store")
         self._spare_thread = ThreadPoolExecutor(1, thread_name_prefix="leases")
@@ -203,7 +209,8 @@ class SqliteStore(Store):
     """Waiting transitions share one commit.
 
     They run on the event loop, where a statement costs microseconds; on a thread each would
-    queue for the interpreter lock. Only the commit, which waits for the disk, leaves the loop.
+    queue for the interpreter lock. Only the commit, which waits for the disk, leaves the loop,
+    unless the gateway is quiet and the disk has just been quick.
     """
 
     shared = False
@@ -212,9 +219,10 @@ class SqliteStore(Store):
         super().__init__(engine)
         self._connection = engine.raw_connection()
         self._connection.cursor().execute("PRAGMA busy_timeout=0")  # it would block the event loop
-        self._waiting: list[tuple[Work, asyncio.Future[Any]]] = []
+        self._waiting: _Batch = []
         self._writer: asyncio.Task[None] | None = None
         self._committer = ThreadPoolExecutor(1, thread_name_prefix="commit")
+        self._last_sync = _QUICK_SYNC  # how long it took
 
     async def close(self) -> None:
         if self._writer:
@@ -232,13 +240,21 @@ class SqliteStore(Store):
 
     async def _write(self) -> None:
         while self._waiting:
-            batch, self._waiting = self._waiting[:_BATCH_SIZE], self._waiting[_BATCH_SIZE:]
-            await self._commit(batch)
+            await self._commit(self._next_batch(), may_grow=True)
             await asyncio.sleep(0)  # let the callers add their next transitions
         self._writer = None
 
+    def _next_batch(self) -> _Batch:
+        batch, self._waiting = self._waiting[:_BATCH_SIZE], self._waiting[_BATCH_SIZE:]
+        return batch
+
+    def _sync(self) -> None:
+        began = time.perf_counter()
+        self._connection.commit()
+        self._last_sync = time.perf_counter() - began
+
     async def _commit(
-        self, batch: list[tuple[Work, asyncio.Future[Any]]], waits: int = _LOCK_WAITS
+        self, batch: _Batch, waits: int = _LOCK_WAITS, *, may_grow: bool = False
     ) -> None:
         connection = self._connection
         cursor, changes = connection.cursor(), connection.total_changes
@@ -246,10 +262,16 @@ class SqliteStore(Store):
         try:
             cursor.execute("BEGIN")
             results = [work(tx) for work, _ in batch]
+            if may_grow and tx.signals and sum(follow(tx) for follow in self.followers):
+                await asyncio.sleep(0)
+                batch = batch + (following := self._next_batch())
+                results += [work(tx) for work, _ in following]
             if connection.total_changes == changes:
                 connection.commit()
+            elif len(batch) <= _FEW and self._last_sync < _QUICK_SYNC:
+                self._sync()
             else:
-                await asyncio.get_running_loop().run_in_executor(self._committer, connection.commit)
+                await asyncio.get_running_loop().run_in_executor(self._committer, self._sync)
         except Exception as error:
             connection.rollback()
             if waits and getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):

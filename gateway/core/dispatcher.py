@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from contextvars import Context
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -46,18 +47,24 @@ class Dispatcher:
         self._shares = FairShare(capacity)
         self._has_backlog = False  # rows may be due that have no worker
         self._last_source = ""  # where the last search by source ended
+        self._takes_all = False  # it is running, and not for one room or request
         store.listeners.append(self._on_signal)
+        store.followers.append(self._start_before_commit)
 
     async def run(self, only: Only | None = None) -> None:
         """Until cancelled; with `only`, one room's or one request's rows."""
-        while True:
-            self._wake.clear()
-            pause = await self._start_ready(only)
-            if self._store.shared:
-                pause = min(pause or LOOK_SECONDS, LOOK_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._wake.wait()
+        self._takes_all = only is None
+        try:
+            while True:
+                self._wake.clear()
+                pause = await self._start_ready(only)
+                if self._store.shared:
+                    pause = min(pause or LOOK_SECONDS, LOOK_SECONDS)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(pause):
+                        await self._wake.wait()
+        finally:
+            self._takes_all = False
 
     async def drain(self, seconds: float, owner: str) -> None:
         """After `run` is cancelled: let the workers finish, and hand back what they do not."""
@@ -88,6 +95,22 @@ class Dispatcher:
         elif not found.is_all and any(row.id in self.busy for row in found.rows):
             return _CLAIM_SECONDS
         return found.next_due and found.next_due - self._store.clock.now()
+
+    def _start_before_commit(self, tx: Tx) -> bool:
+        """Start the rows that `tx` made ready, so that their claims need no commit of their own.
+
+        Nothing happens early: a worker acts only once its claim has committed.
+        """
+        signal = (self.lanes.topic, None)
+        if signal not in tx.signals or not self._takes_all or self._has_backlog:
+            return False
+        if self.is_crowded():  # acknowledgements are waiting for this commit
+            return False
+        found = self._find(tx, self._shares, self._places(), None)
+        started = self._start_fairly(found.rows)
+        if found.is_all and started == len(found.rows) and found.next_due is None:
+            del tx.signals[signal]  # nothing is left to wake for
+        return started > 0
 
     def _find(self, tx: Tx, shares: FairShare, places: int, only: Only | None) -> _Found:
         """The oldest due rows and, where those may hide a fairer choice, each source's oldest."""
@@ -130,17 +153,23 @@ class Dispatcher:
             if error and not isinstance(error, Superseded):
                 log.error("worker failed", queue=self.lanes.topic.name, row=row.id, exc_info=error)
                 # Its row may still be ready, and would fail again at once.
-                worker.get_loop().call_later(LOOK_SECONDS, self._on_worker_freed)
+                worker.get_loop().call_later(LOOK_SECONDS, self._after_failure)
             else:
                 self._on_worker_freed()
 
         self._has_worked = True
         self._shares.take(row.source)
-        self.busy[row.id] = asyncio.create_task(self._work(row.id, row.room))
+        # With a new context, or its logs would name the request that happened to start it.
+        self.busy[row.id] = asyncio.create_task(self._work(row.id, row.room), context=Context())
         self.busy[row.id].add_done_callback(done)
 
+    def _after_failure(self) -> None:
+        self._has_backlog = True
+        self._on_worker_freed()
+
     def _on_worker_freed(self) -> None:
-        self._wake.set()
+        if self._has_backlog or self._store.shared:  # or else every ready row was signalled
+            self._wake.set()
 
     def _on_signal(self, signal: Signal) -> None:
         if signal[0] == self.lanes.topic:
