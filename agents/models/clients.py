@@ -34,20 +34,21 @@ def open_client(endpoint: Endpoint) -> Any:
     """The SDK's client, on aiohttp. Retries are ours, so that they are stored."""
     import httpx2
 
-    from agents.models.deltas import joined
     from crewgate.network.transport import Transport
 
     sdk = "anthropic" if endpoint.api == "anthropic" else "openai"
-    regions = {"other_regions": endpoint.other_regions} if sdk == "openai" else {}
-    transport = Transport(joined if sdk == "openai" else bytes)
+    own: dict[str, Any] = (
+        {"other_regions": endpoint.other_regions}
+        if sdk == "openai"
+        else {"http_client": httpx2.AsyncClient(transport=Transport(), follow_redirects=True)}
+    )
     return resolve_name(_CLIENTS[sdk])(
         base_url=endpoint.base_url,
         api_key=endpoint.api_key or _NO_KEY,
         default_headers=endpoint.headers,
         max_retries=0,
         timeout=httpx2.Timeout(endpoint.timeout or None, connect=_CONNECT_SECONDS),
-        http_client=httpx2.AsyncClient(transport=transport, follow_redirects=True),
-        **regions,
+        **own,
     )
 
 

@@ -1,10 +1,10 @@
 """The OpenAI SDK's client, spared two walks over every message and tool."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from httpx2 import URL, Request
+from httpx2 import URL, AsyncClient, Request
 from openai import (
     APIConnectionError,
     APIError,
@@ -20,17 +20,20 @@ from openai.types.chat import ChatCompletion
 from pydantic_core import to_json
 
 from agents.models.call_indexes import ReindexedStream
+from agents.models.deltas import joined
 from agents.models.faults import unsent
+from agents.models.shortcut import ShortcutTransport
 
 _CHAT = "/chat/completions"
+_ABSENT = (Omit, NotGiven)
 
 
 class PlainCompletions(AsyncCompletions):
     """The walks look for fields to rename and media to encode, and our bodies are plain JSON."""
 
-    def __init__(self, client: AsyncOpenAI) -> None:
+    def __init__(self, client: AsyncOpenAI, transport: ShortcutTransport) -> None:
         super().__init__(client)
-        self._send = client.post
+        self._sdk, self._transport = client, transport
 
     async def create(
         self,
@@ -41,22 +44,26 @@ class PlainCompletions(AsyncCompletions):
         **fields: Any,
     ) -> Any:
         merged = (fields | (extra_body or {})).items()
-        body = {name: value for name, value in merged if not isinstance(value, Omit | NotGiven)}
+        body = {name: value for name, value in merged if type(value) not in _ABSENT}
+        content, stream = to_json(body), bool(body.get("stream"))
         options: RequestOptions = {
             "headers": extra_headers or {},
             "security": {"bearer_auth": True},
         }
         if not isinstance(timeout, NotGiven):
             options["timeout"] = timeout
-        answer: Any = await self._send(
+        through_sdk = partial(
+            self._sdk.post,
             _CHAT,
-            content=to_json(body),
+            content=content,
             options=options,
             cast_to=ChatCompletion,
-            stream=bool(body.get("stream")),
+            stream=stream,
             stream_cls=ReindexedStream,
         )
-        if isinstance(error := getattr(answer, "error", None), dict) and not answer.choices:
+        answer = await self._transport.chat(self._sdk, repr(options), content, stream, through_sdk)
+        has_choices = getattr(answer, "choices", None)
+        if not has_choices and isinstance(error := getattr(answer, "error", None), dict):
             # Raised as the SDK raises the same error in a stream.
             words = str(error.get("message", error))
             raise APIError(words, Request("POST", _CHAT), body=error)
@@ -70,9 +77,11 @@ def _url(base: str, path: str) -> str:
 
 class PlainClient(AsyncOpenAI):
     def __init__(self, other_regions: Sequence[str] = (), **options: Any) -> None:
-        super().__init__(**options)
+        transport = ShortcutTransport(joined)
+        http = AsyncClient(transport=transport, follow_redirects=True)
+        super().__init__(http_client=http, **options)
         self._regions = [str(self.base_url).rstrip("/"), *other_regions]
-        self.chat.completions = PlainCompletions(self)  # type: ignore[misc]
+        self.chat.completions = PlainCompletions(self, transport)  # type: ignore[misc]
 
     async def request(self, cast_to: Any, options: Any, **how: Any) -> Any:
         """A key works in only one of a provider's regions. The first that takes it is kept."""

@@ -3,6 +3,8 @@
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Self
 
 import aiohttp
 import httpx2
@@ -14,7 +16,7 @@ _IDLE_SECONDS = 30
 
 
 @contextmanager
-def _as_httpx_errors() -> Iterator[None]:
+def as_httpx_errors() -> Iterator[None]:
     """`ConnectError` means that nothing was sent, so the call cost nothing."""
     try:
         yield
@@ -26,13 +28,37 @@ def _as_httpx_errors() -> Iterator[None]:
         raise httpx2.ReadError(cause_of(error).en) from error
 
 
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """A request without its body, in aiohttp's terms."""
+
+    method: str
+    url: URL
+    headers: list[tuple[str, str]]
+    timeout: aiohttp.ClientTimeout
+
+    @classmethod
+    def of(cls, request: httpx2.Request) -> Self:
+        limits = request.extensions.get("timeout", {})
+        return cls(
+            request.method,
+            URL(str(request.url), encoded=True).with_user(None),  # httpx2 made it a header
+            [each for each in request.headers.multi_items() if each[0] != "content-length"],
+            aiohttp.ClientTimeout(
+                sock_connect=limits.get("connect"),
+                connect=limits.get("pool"),
+                sock_read=limits.get("read"),
+            ),
+        )
+
+
 class _Body(httpx2.AsyncByteStream):
     def __init__(self, response: aiohttp.ClientResponse, edit: Callable[[bytes], bytes]) -> None:
         self._response = response
         self._edit = bytes if "content-encoding" in response.headers else edit
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with _as_httpx_errors():
+        with as_httpx_errors():
             async for chunk in self._response.content.iter_chunked(1 << 14):
                 yield self._edit(chunk)
 
@@ -58,22 +84,22 @@ class Transport(httpx2.AsyncBaseTransport):
         )
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        self._session = self._session or self._open()
-        limits, body = request.extensions.get("timeout", {}), await request.aread()
         request.headers.pop("transfer-encoding", None)
-        with _as_httpx_errors():
-            response = await self._session.request(
-                request.method,
-                URL(str(request.url), encoded=True).with_user(None),  # httpx2 made it a header
-                headers=request.headers.multi_items(),
+        return self.for_httpx(await self.send(Envelope.of(request), await request.aread()))
+
+    async def send(self, envelope: Envelope, body: bytes) -> aiohttp.ClientResponse:
+        self._session = self._session or self._open()
+        with as_httpx_errors():
+            return await self._session.request(
+                envelope.method,
+                envelope.url,
+                headers=envelope.headers,
                 data=body or None,
                 allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(
-                    sock_connect=limits.get("connect"),
-                    connect=limits.get("pool"),
-                    sock_read=limits.get("read"),
-                ),
+                timeout=envelope.timeout,
             )
+
+    def for_httpx(self, response: aiohttp.ClientResponse) -> httpx2.Response:
         stream = _Body(response, self._edit)
         return httpx2.Response(response.status, headers=response.raw_headers, stream=stream)
 
