@@ -1,5 +1,7 @@
 """What each agent was told, said and did, in order. Entries never change."""
 
+from functools import lru_cache
+
 from sqlalchemy import bindparam, insert, select
 
 from store.journal_entries import (
@@ -19,6 +21,8 @@ from store.tables import journal
 
 NO_TURN = -1  # the `turn` of a side request's entry, such as a probe's
 _MAX_LOADED = 1000  # far above the point at which a history is summarised
+_SHORT = 4000  # characters
+_parse_remembering = lru_cache(1024)(parse_entry)
 
 
 _c = journal.c
@@ -82,4 +86,5 @@ def of_task(tx: Tx, task: int) -> list[Entry]:
 
 
 def _parsed(rows: list[Row]) -> list[Entry]:
-    return [parse_entry(*row) for row in rows]
+    """Each turn loads the same history again, so short entries are shared. Do not change one."""
+    return [(_parse_remembering if len(row.body) < _SHORT else parse_entry)(*row) for row in rows]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 
@@ -116,6 +116,8 @@ class ResponseEntry(Entry):
     message: dict[str, Any]  # pydantic-ai's `ModelResponse` as JSON, with its reasoning
     images_refused: bool = False  # the model answered only without the earlier images
     left_out: bool = False  # set by an omission; never stored
+    # The `ModelResponse` itself, kept by whoever first makes it.
+    parsed: Any = field(default=None, init=False, compare=False, repr=False)
 
     def tool_calls(self) -> list[StoredToolCall]:
         parts = (part for part in self.message["parts"] if part["part_kind"] == "tool-call")
@@ -161,8 +163,8 @@ def body_json(entry: Entry) -> str:
         if entry.images_refused:
             body["blind"] = True
     else:
-        values = ((field, getattr(entry, field.name)) for field in _BODY_FIELDS[entry.kind])
-        body = {field.name: value for field, value in values if value != field.default}
+        values = ((each, getattr(entry, each.name)) for each in _BODY_FIELDS[entry.kind])
+        body = {each.name: value for each, value in values if value != each.default}
         if isinstance(entry, SummaryEntry):
             body["from"] = body.pop("first_kept", 0)
     return json.dumps(body, ensure_ascii=False)

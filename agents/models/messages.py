@@ -45,7 +45,13 @@ _UNSEEN = "\n[{count} image(s) here cannot be shown to you.]"
 
 
 def response_of(entry: ResponseEntry) -> ModelResponse:
-    return _RESPONSE.validate_python(entry.message)
+    """Shared by every request that sends this entry, so it must not be changed."""
+    if entry.parsed is None:  # without its usage, which is slow to read and never sent
+        entry.parsed = _RESPONSE.validate_python(
+            {name: value for name, value in entry.message.items() if name != "usage"}
+        )
+    response: ModelResponse = entry.parsed
+    return response
 
 
 def response_entry(response: ModelResponse, step: int, answer: ModelAnswer) -> ResponseEntry:
