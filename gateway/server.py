@@ -18,7 +18,6 @@ from gateway.team.folder import Folder
 from gateway.team.settings import Role
 
 DATABASE_PATIENCE = 15.0
-_HEAD_START = 0.5
 _ANY_HOST = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -36,7 +35,7 @@ class _Server(uvicorn.Server):
 
 
 class _App:
-    """The HTTP interface, built once waiting chats have had their turn, or by an earlier request."""
+    """The HTTP interface, built by its first request: a team that only chats never pays for it."""
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
@@ -99,7 +98,7 @@ async def serving(folder: Folder, role: Role = "all") -> AsyncIterator[tuple[Gat
             host, port = _ANY_HOST.get(host, host), listener.getsockname()[1]
             url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
             config = uvicorn.Config(
-                app := _App(gateway),
+                _App(gateway),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -110,12 +109,10 @@ async def serving(folder: Folder, role: Role = "all") -> AsyncIterator[tuple[Gat
             server = _Server(config)
             gateway.serve()
             running = asyncio.create_task(server.serve([listener]))
-            building = asyncio.get_running_loop().call_later(_HEAD_START, lambda: app.built)
             try:
                 with _advertised(gateway, url, port):
                     yield gateway, url
             finally:
-                building.cancel()
                 gateway.changes.close()  # ends the event streams, which the server would wait for
                 server.closing.set()
                 await running
