@@ -176,22 +176,21 @@ class Tx:
     @overload
     def all(self, sql: Sql, /, **params: Any) -> list[Row]: ...
     def all(self, sql: Sql, /, **params: Any) -> list[Row]:
-        compiled = self._execute(sql, params)
-        if compiled.make_row is None:
-            compiled.make_row = sql.row_maker([column[0] for column in self._cursor.description])
-        return list(map(compiled.make_row, self._cursor.fetchall()))
+        return self._rows(sql, params)
 
     @overload
     def first(self, sql: Query[R], /, **params: Any) -> R | None: ...
     @overload
     def first(self, sql: Sql, /, **params: Any) -> Row | None: ...
     def first(self, sql: Sql, /, **params: Any) -> Row | None:
-        rows = self.all(sql, **params)
+        rows = self._rows(sql, params)
         return rows[0] if rows else None
 
     def value(self, sql: Sql, /, **params: Any) -> Any:
-        row = self.first(sql, **params)
-        return row[0] if row else None
+        """The first column of the first row, as it is stored."""
+        self._execute(sql, params)
+        rows = self._cursor.fetchall()
+        return rows[0][0] if rows else None
 
     def lock(self, key: str) -> None:
         """Make transitions that lock the same key, usually a room, run one after the other."""
@@ -203,8 +202,18 @@ class Tx:
         """Tell the store's listeners, once this transaction has committed."""
         self.signals[topic, key] = None
 
+    def _rows(self, sql: Sql, params: dict[str, Any]) -> list[Row]:
+        compiled = self._execute(sql, params)
+        if not (rows := self._cursor.fetchall()):
+            return []
+        if compiled.make_row is None:
+            compiled.make_row = sql.row_maker([column[0] for column in self._cursor.description])
+        return list(map(compiled.make_row, rows))
+
     def _execute(self, sql: Sql, params: dict[str, Any]) -> _Compiled:
         compiled = sql.compiled(self._dialect)
-        values = {name: _storable(value) for name, value in params.items()}
-        self._cursor.execute(compiled.text, values)
+        for name, value in params.items():
+            if type(value) is str:
+                params[name] = _storable(value)
+        self._cursor.execute(compiled.text, params)
         return compiled

@@ -8,6 +8,7 @@ from store.signals import ROOM_CHANGED, Signal
 
 BACKLOG = 100  # so many messages start a batch
 _BATCH = 2000
+_GATHER_SECONDS = 1.0  # under load, a larger batch rewrites each term's bitmap less often
 # On PostgreSQL a message can commit after one with a higher id, but not this long after.
 SETTLE_SECONDS = 10.0
 
@@ -34,7 +35,7 @@ class SearchIndexing(Capability):
             self._added = 0
             self._due.clear()
             last = await store.read(index.last_message)
-            await asyncio.sleep(SETTLE_SECONDS if store.shared else 0)
+            await asyncio.sleep(SETTLE_SECONDS if store.shared else _GATHER_SECONDS)
             await self.index(last)
 
     async def index(self, last: int) -> None:
