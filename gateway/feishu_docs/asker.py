@@ -7,12 +7,11 @@ from agents.tools.tool import ToolError
 from channels.feishu.channel import Feishu
 from channels.feishu.drive import Drive
 from channels.feishu.links import Link
-from crewgate.message import Address, Sender, chat_of
+from crewgate.message import Address, chat_of
 from gateway.core.accounts import Accounts
-from gateway.core.principals import PERSON_PREFIX, is_program
-from gateway.feishu_docs.records import CHANNEL, apps_of
+from gateway.core.principals import is_program
+from gateway.feishu_docs.records import CHANNEL, apps_of, listed_ids
 from gateway.team.loading import Team
-from routing.config import Person
 from store.tasks import Task
 
 
@@ -42,12 +41,6 @@ def bot_of(accounts: Accounts, account: str) -> Drive:
     return Drive(adapter.client)
 
 
-def _listed_as(team: Team, address: Address, sender: Sender) -> Person | None:
-    if not address.on_platform and sender.id.startswith(PERSON_PREFIX):
-        return team.config.people_by_name.get(sender.id.removeprefix(PERSON_PREFIX))
-    return team.config.person(address.channel, sender)
-
-
 def asker_of(team: Team, accounts: Accounts, task: Task, agent: str) -> Asker:
     """Hand-offs, stages and schedules inherit the origin, so no agent's words can change this.
 
@@ -64,9 +57,8 @@ def asker_of(team: Team, accounts: Accounts, task: Task, agent: str) -> Asker:
     if sender:
         if on_feishu:
             ids = sender.ids[:2]
-        elif person := _listed_as(team, address, sender):
-            best = apps[account].mention_id(person.ids.get(CHANNEL, ()))
-            ids = (best,) if best else ()
+        elif best := apps[account].mention_id(listed_ids(team.config, address, sender)):
+            ids = (best,)
     is_the_chats = chat_of(origin.scope) == address.chat_key
     return Asker(
         account,

@@ -12,8 +12,8 @@ from gateway.feishu_docs.records import (
     GRANTS,
     WAITING_READ,
     WaitingRead,
-    apps_of,
-    consent_key,
+    listed_ids,
+    stored_keys,
 )
 from gateway.team.loading import Team
 from store import tasks
@@ -44,8 +44,8 @@ def _feishu(tx: Tx, arrival: Arrival, rest: str) -> str:
     word, _, number = rest.strip().lower().partition(" ")
     if word in ("yes", "no"):
         return arrival.team.crew.say(_decide(tx, own, number.strip(), word == "yes"))
-    ids = {*own, *(arrival.person.ids.get(CHANNEL, ()) if arrival.person else ())}
-    keys = sorted(consent_key(app, each) for app in apps_of(config).values() for each in ids)
+    if not (keys := stored_keys(tx, {*own, *listed_ids(config, arrival.address, sender)})):
+        return arrival.team.crew.say(_NOT_GIVEN)
     if word != "forget":
         return arrival.team.crew.say(_GIVEN if _is_given(tx, arrival.team, keys) else _NOT_GIVEN)
     for key in keys:
@@ -60,7 +60,8 @@ def _feishu(tx: Tx, arrival: Arrival, rest: str) -> str:
 def _is_given(tx: Tx, team: Team, keys: list[str]) -> bool:
     from gateway.feishu_docs.seal import Seal  # late, because cryptography is slow to import
 
-    return any(Seal(team.folder).usable_grant(tx, key) for key in keys if GRANTS.get(tx, key))
+    seal = Seal(team.folder)
+    return any(seal.usable_grant(tx, key) for key in keys)
 
 
 def _decide(tx: Tx, ids: tuple[str, ...], number: str, agrees: bool) -> Phrase:

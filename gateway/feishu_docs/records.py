@@ -1,10 +1,14 @@
 """What is stored about people's consent, and about the reads that wait for it."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
+from crewgate.message import Address, Sender
+from gateway.core.principals import PERSON_PREFIX
 from gateway.team.config import TeamConfig
 from store import kv
+from store.sql import Tx
 from store.tasks import Payload
 
 if TYPE_CHECKING:
@@ -17,6 +21,15 @@ WAITING_READ = "document"  # the kind of task in which a read waits for its aske
 def apps_of(config: TeamConfig) -> dict[str, "Settings"]:
     accounts = config.channels.get(CHANNEL, {}).items()
     return {name: cast("Settings", each) for name, each in accounts if each.enabled}
+
+
+def listed_ids(config: TeamConfig, address: Address, sender: Sender) -> Sequence[str]:
+    """The Feishu ids that `people` gives for whoever speaks there, also in the console."""
+    if not address.on_platform and sender.id.startswith(PERSON_PREFIX):
+        person = config.people_by_name.get(sender.id.removeprefix(PERSON_PREFIX))
+    else:
+        person = config.person(address.channel, sender)
+    return person.ids.get(CHANNEL, ()) if person else ()
 
 
 @dataclass(frozen=True)
@@ -64,3 +77,9 @@ DECISIONS = kv.Namespace("feishu decisions", bool, expires=True)
 
 def consent_key(app: "Settings", person: str) -> str:
     return f"feishu consent:{app.app_id}:{person}"
+
+
+def stored_keys(tx: Tx, ids: Collection[str]) -> list[str]:
+    """One person's, for every app: also one that has since been disabled or removed."""
+    keys = {*CARDS.all(tx), *GRANTS.all(tx)}
+    return sorted(key for key in keys if key.rpartition(":")[2] in ids)

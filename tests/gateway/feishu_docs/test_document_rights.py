@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gateway.data.backups import back_up, restore
 from gateway.feishu_docs.asker import asker_of
+from gateway.feishu_docs.records import GRANTS
 from gateway.team.folder import Folder
 from tests.simulators.feishu_docs import BOT, FakeWorkspace
 from tests.simulators.model import call
@@ -73,6 +74,15 @@ async def test_what_only_the_bot_can_see_reaches_no_prompt(office, site, model, 
     await site.api.post("/chat", text=Puppet.order(reads[1]), agent="pm")  # with Eve's own rights
     await until(lambda: refusals() == 4)
     assert "SALARIES" not in office.prompts
+
+    # Eve withdraws in the console, when the app is no longer in use.
+    await site.stop()
+    await office.start(enabled=False)
+    site.http.headers["Authorization"] = f"Bearer {made['token']}"
+    assert len(await site.gateway.store.read(GRANTS.all)) == 2
+    await site.api.post("/chat", text="/feishu forget", agent="pm")
+    [kept] = await site.gateway.store.read(GRANTS.all)
+    assert kept.endswith(ANN)
 
 
 async def test_a_group_learns_only_what_it_may_read_or_the_asker_allows(
