@@ -13,7 +13,9 @@ expect.set_options(timeout=60_000)
 @pytest.fixture
 async def page():
     """Fails the test on a script's error, a breach of the policy or a dialog."""
-    need(chromium := shutil.which("chromium"), "Chromium")
+    # The shell is the same engine without the browser around it, at a third of the CPU.
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    need(chromium, "Chromium")
     faults = []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
