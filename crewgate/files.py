@@ -141,14 +141,14 @@ class YamlFile:
         # A mistyped `key:value` is one key, and may hold a secret.
         names = (f"[{k}]" if isinstance(k, int) else "." + re.split("[:：=]", k)[0] for k in keys)
         where = "".join(names).lstrip(".")
-        return f"{self.path}:{self._line_of(keys)}: {where + ': ' if where else ''}{message}"
+        return f"{self.path}:{self.line_of(keys)}: {where + ': ' if where else ''}{message}"
 
     @cached_property
     def _lines(self) -> dict[KeyPath, int]:
         (reader := YamlReader(self.text)).read()
         return reader.lines
 
-    def _line_of(self, keys: KeyPath) -> int:
+    def line_of(self, keys: KeyPath) -> int:
         """Pydantic's path may have steps that the file lacks, such as the 0 of a list of one."""
         found: KeyPath = ()
         for key in keys:

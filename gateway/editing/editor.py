@@ -59,6 +59,7 @@ class Editor:
         exposure.refuse_new_references(self.typed_config(), draft)
         new = self.current.load(draft)
         exposure.refuse_new_commands(self.team.config, new.config)
+        exposure.refuse_new_writing(self.team.folder.path, self.team.config, new.config)
         known = self.team.crew.part(read_library).faults
         faults = new.crew.part(read_library).faults
         if broken := [fault for name, fault in faults.items() if name not in known]:

@@ -1,11 +1,13 @@
 """Refuses edits that would bring a secret to where it could be read."""
 
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from agents.config import Agent
+from agents.files.policy import split_entry
 from agents.tools.toolbox import allows
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
@@ -30,6 +32,15 @@ _COULD_READ = Phrase(
     "So this can only be changed in the file itself.",
     "`{who}` 设置了 `env` 或关闭了沙箱，它的命令能读到密钥，因此只能直接在文件中修改。",
 )
+_COULD_PLANT = Phrase(
+    "paths: the gateway itself reads or runs what is in `{path}`, so an agent that writes there "
+    "could reach secrets. This can only be given in crewgate.yaml itself.",
+    "paths：网关自己会读取或运行 `{path}` 中的内容，能在那里写入的成员就可能拿到密钥，"
+    "因此只能直接在 crewgate.yaml 中授予。",
+)
+# A link or a workflow put in one of these is opened with the gateway's own rights.
+_READ_BY_GATEWAY = ("agents", "skills", "workflows", "memory", ".git")
+_SOURCE = Path(__file__).parents[2]
 
 
 def references(value: Any, at: Place = ()) -> Iterator[tuple[str, Place]]:
@@ -71,6 +82,17 @@ def refuse_new_commands(old: TeamConfig, new: TeamConfig) -> None:
         could = was and _runs_commands(was) and was.commands == agent.commands
         if _reaches_secrets(agent) and _runs_commands(agent) and not could:
             raise InputError(_COULD_READ.reason(who=agent.id))
+
+
+def refuse_new_writing(folder: Path, old: TeamConfig, new: TeamConfig) -> None:
+    code = [Path(sys.prefix), *(each.parent for each in _SOURCE.glob("*/__init__.py"))]
+    guarded = [each.resolve() for each in (*(folder / name for name in _READ_BY_GATEWAY), *code)]
+    for agent in new.agents:
+        had = (old.by_id.get(agent.id) or old.defaults).paths
+        for text in (text for text, how in agent.paths.items() if how == "write" != had.get(text)):
+            base = split_entry(folder, text)[0].resolve()
+            if any(base.is_relative_to(each) or each.is_relative_to(base) for each in guarded):
+                raise InputError(_COULD_PLANT.reason(path=text))
 
 
 def refuse_new_steps(config: TeamConfig, old: Graph | None, new: Graph) -> None:

@@ -17,7 +17,7 @@ from crewgate.files import YamlFile
 from crewgate.phrases import Reason
 from crewgate.text import read_text
 from crewgate.yaml_reader import plain_value, with_plain_indents
-from gateway.team.comments import with_comments_in_place
+from gateway.team.comments import with_comments_in_place, with_entries_moved, with_lost_comments
 from gateway.team.config import TeamConfig
 from gateway.team.folder import ConfigDraft, Folder
 from gateway.team.yaml_changes import plain_copy, reconcile
@@ -60,7 +60,8 @@ def _edited(source: YamlFile, change: Callable[[Any], object]) -> YamlFile:
     if (before := written(data)).data() != meant:
         raise InputError(f"{source.path}: {refusal}")
     change(data)
-    return YamlFile(source.path, with_comments_in_place(before.text, written(data).text))
+    whole = with_lost_comments(source.text, before.text)
+    return YamlFile(source.path, with_comments_in_place(whole, written(data).text))
 
 
 def typed_secret(typed: str) -> str:
@@ -101,8 +102,9 @@ def edit_values(
 
 def with_values(source: YamlFile, change: Callable[[Any], None]) -> YamlFile:
     """The file, with only those lines rewritten whose values `change` alters."""
-    old, wanted = plain_copy(source.data()), plain_copy(source.data())
-    change(wanted)
+    change(wanted := plain_copy(source.data()))
+    source = with_entries_moved(source, wanted)
+    old = plain_copy(source.data())
     edited = _edited(source, lambda tree: reconcile(tree, old, wanted))
     if plain_copy(edited.data()) != plain_copy(wanted):
         raise InputError(_TANGLED)

@@ -51,14 +51,14 @@ def _reconcile_keys(node: CommentedMap, old: dict[str, Any], wanted: dict[str, A
             node[key] = reconcile(node[key] if name in own else None, old.get(name), value)
 
 
+def _identity(item: Any) -> str:
+    """An entry that has an id or a name is still itself after an edit, and keeps its comments."""
+    return repr(item.get("id") or item.get("name") or item if isinstance(item, dict) else item)
+
+
 def _reconcile_items(node: CommentedSeq, old: list[Any], wanted: list[Any]) -> None:
     items = list(node)
-    if sorted(map(repr, old)) == sorted(map(repr, wanted)):  # moved, each with its comments
-        unused = list(zip(old, items, strict=True))
-        for index, value in enumerate(wanted):
-            node[index] = unused.pop([each for each, _ in unused].index(value))[1]
-        return
-    changes = SequenceMatcher(None, [*map(repr, old)], [*map(repr, wanted)], autojunk=False)
+    changes = SequenceMatcher(None, [*map(_identity, old)], [*map(_identity, wanted)], False)
     for _, start, end, first, last in reversed(changes.get_opcodes()):
         for index in reversed(range(start + last - first, end)):
             del node[index]

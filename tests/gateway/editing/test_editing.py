@@ -1,6 +1,7 @@
 """Editing the team through the API."""
 
 import asyncio
+import sys
 from pathlib import Path
 
 import pytest
@@ -103,7 +104,7 @@ async def test_an_admin_edits_the_whole_team(site, model, set_constant):
 
 async def agents(site, ann):
     path, opened = "/settings/agents/dev", await ann.agent("dev")
-    changes = {"model": "fake/big", "tools.allow": ["read"], "paths": {"shared/code": "read"}}
+    changes = {"model": "fake/big", "tools.allow": ["read"], "paths": {"shared/code": "write"}}
     changes["budget.daily_tokens"] = 900_000
     await ann.save(path, **opened, persona="Speak like a pirate.", settings=changes)
     assert "900000}\n\n  # Deploys.\n  - id: ops" in (site.path / "crewgate.yaml").read_text()
@@ -210,6 +211,16 @@ async def secrets(site, ann):
     for step in ("run: env, runner: deploy", "agent: ops, task: Go, check: env"):
         text = f"steps: [{{id: a, {step}}}]"
         assert "secrets" in await ann.refused(400, "/settings/workflows/x", revision="", text=text)
+    for place in (
+        "agents/next",
+        "workflows",
+        ".",
+        "*",
+        "/",
+        sys.prefix,
+    ):  # to put a link to .env in
+        detail = await ann.refused(400, path, **opened, settings={"paths": {place: "write"}})
+        assert "could reach secrets" in detail
     for name in ("MODEL_URL", "CREWGATE_TOKEN", "HTTPS_PROXY", "A\nB_KEY"):
         await ann.refused(400, "/settings/secrets", name=name, value="x")
     (soul := site.path / "agents/ops/SOUL.md").parent.mkdir(exist_ok=True)
@@ -267,3 +278,21 @@ def test_a_change_to_what_anchors_share_reaches_only_its_own_entry(index, what):
 
     edited = with_values(YamlFile(Path(), SHARED), change)  # refuses unless it reads as wanted
     assert edited.text != SHARED and edited.text.endswith("# The end.\nbudget: {daily: 1.50}\n")
+
+
+BUGS = "  # Bugs.\n  - agent: dev  # knows them\n    match: {contains: bug}\n"
+REST = "  # The rest.\n  - {agent: lead}  # for now\n"
+LEAD = "  - id: lead  # leaves\n    name: Lead\n"
+DEV = "  # Writes the code.\n  - id: dev  # stays\n    paths:\n      # Agreed.\n      docs: write\n"
+LAST = "\n# Who is heard.\npeople:\n  - {name: Ann}\n  # Until May.\n  - {name: Bob}\n"
+
+
+def test_comments_stay_with_their_entries():
+    def change(data):
+        del data["agents"][0]
+        data["agents"][0]["name"] = "Dev"
+        data["bindings"].reverse()
+
+    typed = YamlFile(Path(), f"agents:\n{LEAD}{DEV}bindings:\n{BUGS}{REST}{LAST}")
+    wanted = f"agents:\n{DEV}    name: Dev\nbindings:\n{REST}{BUGS}{LAST}"
+    assert with_values(typed, change).text == wanted
