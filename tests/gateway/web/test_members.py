@@ -25,10 +25,12 @@ BODIES = {
     "/api/v1/tokens": [{"name": "x", "admin": True}, {"name": "x", "person": "Eve"}],
     "/api/v1/questions/{number}/answer": [{"choice": "APPROVED"}, {"text": "blue"}],
 }
+# Members' routes that show even an admin nothing of others'. Any other must, or the walk is blind.
+NOTHING_TO_HIDE = {"/api/v1/me"}
 CHANGE_BY_THEMSELVES = {"kv", "platform_calls", "search_terms"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Route:
     method: str
     path: str
@@ -113,11 +115,14 @@ async def test_no_route_shows_or_changes_what_is_not_the_callers(site, telegram)
     own += site.rows(
         "SELECT key, request FROM runs JOIN tasks ON tasks.id = task ORDER BY runs.id"
     )[-1]
+    await site.api.post("/agents/dev/stop")
+    await site.chat(SECRET, agent="dev")  # so it is paused
     hidden = [SECRET, *(name for name in names if name != "plan")]
     async with signed_in(site, telegram, BOB) as bob, people.visitor(site) as nobody:
         await site.settled()
         before, routes = everything_stored(site), list(every_route(site))
         assert len(routes) > 70
+        tries = {}
         for route in routes:
             plain = re.sub(r"{.*?}", "1", route.path)
             assert (await nobody.request(route.method, plain)).status_code == 401, route
@@ -126,19 +131,14 @@ async def test_no_route_shows_or_changes_what_is_not_the_callers(site, telegram)
                 continue
             if route.path in (EVENTS, "/sign-out"):
                 continue
-            reads, statuses = route.method == "GET", set()
+            reads = route.method == "GET"
             tried = addresses(route, [*names, *own] if reads else names, numbers)
-            for (path, query), body in product(tried, BODIES.get(route.path, [None])):
+            tries[route] = [*product(tried, BODIES.get(route.path, [None]))]
+            for (path, query), body in tries[route]:
                 answer = await bob.request(route.method, path, params=query, json=body)
-                asked, shown = f"{unquote(path)} {query}", f"{answer.text} {answer.headers}"
-                leaked = [each for each in hidden if each in shown and each not in asked]
-                assert not leaked, (route.method, asked, leaked)
-                assert answer.status_code < 500 and (reads or answer.is_error), asked
-                statuses.add(answer.status_code)
-            assert statuses != {400}, f"Give {route.path} a valid body in BODIES"
+                assert not shown_of(hidden, answer), (route.method, answer.url)
+                assert answer.status_code < 500 and (reads or answer.is_error), answer.url
         assert everything_stored(site) == before
-
-        # The walk can see a leak: the same addresses show an admin the secret.
         for path in (f"/api/v1/requests/{own[0]}", f"/requests/{own[-1]}", "/waiting", "/access"):
             assert SECRET in (await site.http.get(path)).text
             assert (await bob.get(path)).status_code == 200
@@ -163,6 +163,26 @@ async def test_no_route_shows_or_changes_what_is_not_the_callers(site, telegram)
                 if last in keys:
                     break
         assert keys - {None, ""} <= {last, f"telegram:main:{BOB}"}
+
+    in_order = sorted(tries, key=lambda route: route.method != "GET")
+    blind = [each.path for each in in_order if not await reaches(site, each, tries[each], hidden)]
+    assert set(blind) == NOTHING_TO_HIDE, "Add what it serves to others_work, or its body to BODIES"
+
+
+def shown_of(hidden, answer):
+    """Apart from what was asked for, which a page may repeat."""
+    asked, shown = unquote(str(answer.url)), f"{answer.text} {answer.headers}"
+    return [each for each in hidden if each in shown and each not in asked]
+
+
+async def reaches(site, route, tries, hidden):
+    """Whether the same calls show an admin what is hidden, or find the thing to change."""
+    for (path, query), body in tries:
+        answer = await site.http.request(route.method, path, params=query, json=body)
+        found = answer.is_success or answer.status_code == 409
+        if shown_of(hidden, answer) if route.method == "GET" else found:
+            return True
+    return False
 
 
 async def test_a_member_may_do_what_they_could_do_in_the_chat(site, telegram):
