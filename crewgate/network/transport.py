@@ -11,6 +11,7 @@ import httpx2
 from yarl import URL
 
 from crewgate.network.connector import NEVER_SENT, Connector, cause_of
+from crewgate.network.trust import trusted_authorities
 
 _IDLE_SECONDS = 30
 
@@ -77,7 +78,7 @@ class Transport(httpx2.AsyncBaseTransport):
         self._session: aiohttp.ClientSession | None = None
 
     def _open(self) -> aiohttp.ClientSession:
-        trust = self._trust or httpx2.create_ssl_context()
+        trust = self._trust or trusted_authorities()
         connector = Connector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust)
         return aiohttp.ClientSession(
             connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False
