@@ -14,9 +14,9 @@ from agents.memory import files, lookalikes, notes, privacy
 from agents.memory.config import CONTEXT
 from agents.memory.search import search
 from agents.memory.values import Values, as_text, shared_values
+from agents.shared_turns import not_in_this_turn, others_who_joined
 from agents.tools.tool import Call, Commit, Result, Tool, ToolContext, ToolError, Toolset, make_tool
 from crewgate.errors import InputError
-from store import tasks
 from store.notes import Note
 from store.sql import Tx
 from store.tasks import Origin, Task
@@ -70,11 +70,11 @@ def _is_personal(context: ToolContext, scope: notes.NoteScope, replaced: Note | 
     return bool(scope.personal) and context.agent.memory != "agent"
 
 
-def _require_one_speaker(tx: Tx, task: Task) -> None:
+def _require_one_speaker(tx: Tx, context: ToolContext) -> None:
     """A personal note goes to whoever began the turn, so it must not be about one who joined it."""
-    joined = tasks.joined_to(tx, tasks.get(tx, task.id) or task)
-    if any(each.origin.sender != task.origin.sender for each in joined):
-        raise ToolError("several people spoke in this turn. Ask them to tell you in a direct chat.")
+    if others_who_joined(tx, context.task):
+        why = "several people spoke in this turn. Whoever began it can tell you in a direct chat."
+        raise not_in_this_turn(tx, context, why)
 
 
 async def kv_get(context: ToolContext, key: str, shared: str = "") -> Commit:
@@ -202,7 +202,7 @@ class MemoryTools(Toolset):
                 raise ToolError(f"there is no note {replaces[:300]}.")
             is_personal = _is_personal(context, scope, old) if personal is None else personal
             if is_personal and not scope.personal:
-                _require_one_speaker(tx, context.task)
+                _require_one_speaker(tx, context)
             if old:
                 notes.forget(tx, old)
             if not text:

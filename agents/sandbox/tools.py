@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from agents.sandbox import host_requests, shell
+from agents.shared_turns import not_in_this_turn
 from agents.tools.tool import Defer, ToolContext, ToolError, ToolOutput, Toolset, make_tool
 from crewgate.phrases import Reason
 
@@ -46,7 +47,8 @@ async def process(
     running, owner = known[id].running, known[id].context.task.origin
     if action in ("write", "kill") and not context.task.origin.controls(owner):
         who = f"{owner.sender.name} or an admin" if owner.sender else "an admin"
-        raise ToolError(f"{id} was started for someone else. Only {who} may ask for that.")
+        why = f"{id} was started for someone else. Only {who} may ask for that."
+        raise await context.store.run(not_in_this_turn, context, why)
     if action == "write":
         if context.agent.commands is not None and "*" not in context.agent.commands:
             raise ToolError("input cannot be matched against `commands`, so it is not allowed.")

@@ -36,6 +36,10 @@ class NotCancelled(Exception):
     """Its text says why, in the team's language."""
 
 
+class NotTheirs(NotCancelled):
+    pass
+
+
 def describe(tx: Tx, crew: Crew, schedule: ChatSchedule, zone: str) -> str:
     """What it is and when it comes, without its text."""
     config = crew.config
@@ -73,7 +77,7 @@ def cancel(tx: Tx, crew: Crew, actor: Origin, number: str, *, anywhere: bool) ->
     if schedule.origin.address.chat_key != actor.address.chat_key and not (anywhere and allowed):
         raise missing
     if not allowed:
-        raise NotCancelled(refusal(crew, schedule.origin))
+        raise NotTheirs(refusal(crew, schedule.origin))
     if not chat_schedules.drop(tx, schedule):
         raise missing
     notice = crew.say(_CANCELLED, id=schedule.id)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
+from agents.shared_turns import not_in_this_turn
 from agents.tools.tool import Commit, Tool, ToolContext, ToolError, Toolset, make_tool
 from crewgate.literal_markdown import code_block
 from crewgate.message import LOCAL
 from crewgate.phrases import Phrase, Reason
 from gateway.openai_api.capability import CHAT_PREFIX
 from gateway.schedules import times
-from gateway.schedules.listing import NotCancelled, cancel, describe, listing
+from gateway.schedules.listing import NotCancelled, NotTheirs, cancel, describe, listing
 from gateway.schedules.maker import current_origin
 from gateway.team.loading import Team
 from store import chat_schedules, clock, outbox, tasks
@@ -57,12 +58,12 @@ class ScheduleTool(Toolset):
         if action == "list":
             return await context.store.read(self._list, task)
         if action == "cancel":
-            return Commit(partial(self._cancel, task=task, number=id))
+            return Commit(partial(self._cancel, context=context, number=id))
         text, after, at, cron = text.strip(), after.strip(), at.strip(), " ".join(cron.split())
 
         def add(tx: Tx) -> str:
             try:
-                asked = _asked_in(tx, task, id, run)
+                asked = _asked_in(tx, context, id, run)
                 return self._add(tx, asked, self._draft(tx, asked, text, after, at, cron, run))
             except ToolError as error:
                 raise ToolError(f"{error} Nothing was scheduled.") from None
@@ -73,11 +74,14 @@ class ScheduleTool(Toolset):
         found = chat_schedules.in_chat(tx, task.origin.address.chat_key)
         return listing(tx, self._team.crew, task.origin, found)
 
-    def _cancel(self, tx: Tx, task: Task, number: str) -> str:
+    def _cancel(self, tx: Tx, context: ToolContext, number: str) -> str:
+        task = context.task
         if not number:
             raise ToolError("give the `id` that `list` shows.")
         try:
             notice = cancel(tx, self._team.crew, task.origin, number, anywhere=False)
+        except NotTheirs as error:
+            raise not_in_this_turn(tx, context, str(error)) from None
         except NotCancelled as error:
             raise ToolError(str(error)) from None
         return _tell_chat(tx, task, notice)
@@ -113,15 +117,16 @@ class ScheduleTool(Toolset):
         return f"id: {added.id}. {_tell_chat(tx, task, notice)}"
 
 
-def _asked_in(tx: Tx, task: Task, name: str, run: bool) -> Task:
+def _asked_in(tx: Tx, context: ToolContext, name: str, run: bool) -> Task:
     """The turn's own task, or the message of an admin who has joined it."""
-    by_source: dict[str, Task] = {}
+    task, by_source = context.task, dict[str, Task]()
     for each in (task, *tasks.joined_to(tx, tasks.get(tx, task.id) or task)):
         by_source.setdefault(each.origin.source, each)
     if len(by_source) == 1:
         return task
     if run:  # else one person's words could run with the other's rights
-        raise ToolError("several people spoke in this turn. They must ask again once it has ended.")
+        why = "several people spoke in this turn. Whoever began it must ask again after it."
+        raise not_in_this_turn(tx, context, why)
     names = [each.origin.sender.name if each.origin.sender else "" for each in by_source.values()]
     if name not in names:
         raise ToolError(f"call again with `id` naming who asked for it: {' or '.join(names)}.")

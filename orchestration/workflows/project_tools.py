@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from agents.config import Agent
 from agents.sandbox.shell import may_run
+from agents.shared_turns import not_in_this_turn
 from agents.tools.tool import Commit, ToolContext, ToolError, Toolset, make_tool
 from crewgate.errors import InputError
 from crewgate.json_reader import read_json
@@ -297,9 +298,8 @@ class ProjectTools(Toolset):
         """The project, if the person that this turn serves may change it."""
         run = Run.held(tx, visibility.find(tx, self._crew, context.task.origin, name).key)
         if not may_control(self._crew, context.task.origin, run.task.origin):
-            raise ToolError(
-                f"this project is someone else's. {refusal(self._crew, run.task.origin)}"
-            )
+            why = f"this project is someone else's. {refusal(self._crew, run.task.origin)}"
+            raise not_in_this_turn(tx, context, why)
         return run
 
     def _owner(self, agent: Agent, name: str) -> tuple[str, ...]:

@@ -202,6 +202,27 @@ async def test_a_reminder_of_an_admin_who_joins_a_turn_is_their_own(site, chat, 
     assert site.rows("SELECT owner, run FROM chat_schedules") == [("chat:Eve", 0)]
 
 
+async def test_what_an_admin_asks_in_a_colleagues_turn_is_done_with_their_own_rights(
+    site, chat, model, telegram
+):
+    await chat.configure().start()
+    group = {"chat": telegram.GROUP, "at": ["main"]}
+    task = call("schedule", action="add", text="report", at="17:00", run=True)
+    answers = [task, task, "Built.", task, "Scheduled."]
+
+    async def work(asked):
+        if len(model.asked) == 1:
+            await telegram.say("report at five", user=telegram.EVE, **group)
+            return call("schedule", action="list")
+        return answers.pop(0)
+
+    model.answer = work
+    await chat.say("build it", group=True)
+    assert "Eve's message gets a turn of its own" in model.asked[3].last
+    assert model.asked[4].last.endswith("report at five") and not answers
+    assert site.rows("SELECT owner, run FROM chat_schedules") == [("chat:Eve", 1)]
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
