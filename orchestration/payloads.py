@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crewgate.message import Attachment
+from crewgate.message import Address, Attachment
 from store.tasks import Audience, Payload, TurnPayload
 
 
@@ -25,6 +25,16 @@ class FetchPayload(TurnPayload):
     before_text: int = 0  # so many of the attachments were sent before any text
 
 
+@dataclass(frozen=True)
+class AnswerFiles:
+    """What came with a person's answer, and is still to be fetched."""
+
+    address: Address
+    message: int  # the answer's id in the transcript
+    attachments: tuple[Attachment, ...]
+    album: str = ""  # more of it may be on the way
+
+
 @dataclass(frozen=True, kw_only=True)
 class QuestionPayload(Payload, Audience):
     choices: tuple[str, ...]  # none: it takes any text
@@ -32,9 +42,11 @@ class QuestionPayload(Payload, Audience):
     whole: str = ""  # all that there is to judge, if the question's text leaves some out
     author: int | None = None  # the agent's task whose work or call is to be judged
     revisers: tuple[tuple[str, float], ...] = ()  # the ids of who chose Revise, and when
-    choice: str = ""  # this and the next two are its answer
+    choice: str = ""  # this and the rest are its answer
     by: str = ""
     reasons: str = ""
+    files: AnswerFiles | None = None
+    images: tuple[str, ...] = ()  # those of its files that are pictures, once fetched
 
 
 @dataclass(frozen=True)

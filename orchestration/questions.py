@@ -14,7 +14,7 @@ from crewgate.phrases import Phrase
 from orchestration.approval_cards import call_card
 from orchestration.approvers import to_mention
 from orchestration.crew import Crew
-from orchestration.payloads import QuestionPayload
+from orchestration.payloads import AnswerFiles, QuestionPayload
 from orchestration.verdicts import APPROVED, FROM_PEOPLE, REJECTED, REVISE, read_verdict
 from store import audit, awaited_questions, outbox, runs, tasks
 from store.outbox import Post
@@ -23,6 +23,7 @@ from store.tasks import Audience, Payload, Task
 
 QUESTION = "question"
 
+ALBUM_SECONDS = 1.0  # for the rest of an album to follow its caption
 ONE_MESSAGE = 3500  # a longer question went out in parts, and cannot be changed in place
 _LABELS = {
     APPROVED: Phrase("Approve", "批准"),
@@ -216,28 +217,48 @@ def require_answerable(crew: Crew, question: Task, who: Answerer) -> None:
         raise CrewgateError(crew.say(_ONLY, who=" / ".join(names)))
 
 
+def is_open(question: Task) -> bool:
+    """The task of one that is answered stays open until the answer's files are fetched."""
+    return question.state in tasks.OPEN and not QuestionPayload.of(question).files
+
+
 def require_open(crew: Crew, question: Task) -> None:
-    if question.state not in tasks.OPEN:
-        how = _outcome(crew, question) if question.state == "done" else crew.say(_WITHDRAWN)
+    if not is_open(question):
+        is_answered = question.state in (*tasks.OPEN, "done")
+        how = _outcome(crew, question) if is_answered else crew.say(_WITHDRAWN)
         raise CrewgateError(crew.say(_TOO_LATE, id=question.id, how=how))
 
 
-def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text: str) -> str:
+def answer(
+    tx: Tx,
+    crew: Crew,
+    question: Task,
+    who: Answerer,
+    choice: str,
+    text: str,
+    files: AnswerFiles | None = None,
+) -> str:
     """Record the answer to a question from `find`, and return the notice to show.
 
     With no `choice`, it is the one that `text` starts with. A refusal raises before any write.
+    With `files`, the question runs to fetch them before it ends.
     """
     asked = QuestionPayload.of(question)
     choice = choice or read_verdict(text, asked.choices, FROM_PEOPLE) or ""
     require_answerable(crew, question, who)
     if asked.choices and choice not in asked.choices:
         raise InputError(crew.say(_CHOOSE, choices=", ".join(asked.choices)))
-    if not (choice or text.strip()):
+    if not (choice or text.strip() or files):
         raise InputError(crew.say(_EMPTY))
-    replace(asked, choice=choice, by=who.name, reasons=text).put_in(question)
-    tasks.save(tx, question)
-    said = f"{choice} by {who.name}" if choice else who.name
-    tasks.end(tx, question, "done", f"{said}: {text}" if text else said)
+    asked = replace(asked, choice=choice, by=who.name, reasons=text, files=files)
+    if files:
+        asked.put_in(question)
+        tasks.save(tx, question)
+        tasks.resume(tx, question)
+        if files.album:
+            tasks.lanes.retry(tx, question, ALBUM_SECONDS, "")
+    else:
+        end_with(tx, question, asked)
     decided = _AUDITED.get(choice, "question.answer")
     detail = "" if choice in _AUDITED else choice
     audit.record(tx, who.name, decided, question.input, detail, question.request)
@@ -247,6 +268,13 @@ def answer(tx: Tx, crew: Crew, question: Task, who: Answerer, choice: str, text:
         settled = _card_post(crew, question, _outcome(crew, question))
         outbox.add(tx, settled, question)  # in place, without its buttons
     return _outcome(crew, question)
+
+
+def end_with(tx: Tx, question: Task, answered: QuestionPayload) -> None:
+    answered.put_in(question)
+    tasks.save(tx, question)
+    said = f"{answered.choice} by {answered.by}" if answered.choice else answered.by
+    tasks.end(tx, question, "done", f"{said}: {answered.reasons}" if answered.reasons else said)
 
 
 def whole_text(question: Task) -> str:

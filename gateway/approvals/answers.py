@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from crewgate.errors import CrewgateError
 from crewgate.literal_markdown import inline_code
 from crewgate.phrases import Phrase
-from gateway.approvals import discussions, revisions
+from gateway.approvals import answer_attachments, discussions, revisions
 from gateway.core.intake.arrivals import Arrival
 from orchestration import questions
 from orchestration.payloads import QuestionPayload
@@ -25,9 +25,6 @@ _NOT_ADMITTED = Phrase(
     "You may not answer this: you have not been admitted here.", "你还没有被放行，不能答复。"
 )
 _NOTHING = Phrase("Nothing here is waiting for an answer.", "这里没有等待答复的问题。")
-_FILES_LEFT = Phrase(
-    "Only your words were passed on, without the attachment.", "只转达了文字，附件未转达。"
-)
 _WHICH = Phrase("Several are waiting. Add the number:", "有多个问题在等待，请加上编号：")
 
 
@@ -121,13 +118,11 @@ def answer(
             if who.is_operator:
                 arrival.request = question.request  # so that the terminal shows it
             return ""
-        outcome = questions.answer(tx, crew, question, who, choice, text)
+        files = answer_attachments.of_answer(tx, arrival, question)
+        outcome = questions.answer(tx, crew, question, who, choice, text, files)
     except CrewgateError as refusal:
         return str(refusal)
     if who.is_operator and question.room == arrival.address.room:
         arrival.request = question.request  # so that the terminal follows what comes of it
-    attached = any(each.kind != "quote" for each in arrival.inbound.attachments)
-    if attached or revisions.posted_files(tx, arrival, question):
-        return f"{outcome} {crew.say(_FILES_LEFT)}"
     is_shown = arrival.request == question.request and len(question.input) <= questions.ONE_MESSAGE
     return "" if quietly and is_shown else outcome

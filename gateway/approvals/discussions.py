@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from gateway.approvals.answer_attachments import attached
 from gateway.core.intake import rates, reach
 from gateway.core.intake.arrivals import FETCH_ATTACHMENTS, Arrival, start_tasks
 from gateway.core.intake.parts import Part, PartsPayload, input_of, payload_of
@@ -79,13 +80,10 @@ def author_of(tx: Tx, question: Task) -> Task | None:
 
 def _part(arrival: Arrival, question: Task, text: str) -> Part:
     message = arrival.inbound
-    attached = tuple(
-        replace(each, account=message.address.account)
-        for each in message.attachments
-        if each.kind != "quote"
-    )
     context, is_cut = (preface(question),), message.piece == "cut"
-    return Part(arrival.message, text, context, attached, has_words=bool(text), is_cut=is_cut)
+    return Part(
+        arrival.message, text, context, attached(message), has_words=bool(text), is_cut=is_cut
+    )
 
 
 def start(

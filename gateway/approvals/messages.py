@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crewgate.message import LOCAL
 from crewgate.phrases import Phrase, Reason
-from gateway.approvals import answers, discussions, revisions
+from gateway.approvals import answer_attachments, answers, discussions, revisions
 from gateway.approvals.discussions import Discussion
 from gateway.core.intake.arrivals import Arrival
 from orchestration import questions
@@ -46,6 +46,8 @@ def take(tx: Tx, arrival: Arrival) -> RoutingDecision | None:
         if copy.tier == _ANSWER:
             return RoutingDecision((), _ANSWER, Reason.verbatim(copy.why))
     message = arrival.inbound
+    if message.album and (question := answer_attachments.add_to_album(tx, arrival)):
+        return _taken(question)
     mentions_someone = any(each.id != each.label for each in message.mentions)
     if mentions_someone and not (message.mentions_bot or arrival.replied):  # "@Eve yes"
         return None
@@ -59,7 +61,7 @@ def take(tx: Tx, arrival: Arrival) -> RoutingDecision | None:
 def _awaited(tx: Tx, arrival: Arrival) -> list[Task]:
     """The open questions that this message follows. A reason stays awaited until it is given."""
     found = (tasks.get(tx, number) for number in awaited_questions.take(tx, *arrival.rooms))
-    awaited = [each for each in found if each and each.state in tasks.OPEN]
+    awaited = [each for each in found if each and questions.is_open(each)]
     speaker = (
         {arrival.inbound.sender.id} if arrival.text.strip() else set()
     )  # not by a bare picture
@@ -73,7 +75,7 @@ def _take_reply(tx: Tx, arrival: Arrival, replied: transcript.Message) -> Routin
     question = answers.replied_question(tx, arrival)
     if question is None:
         return None
-    is_open, is_card = question.state in tasks.OPEN, replied.task == question.id
+    is_open, is_card = questions.is_open(question), replied.task == question.id
     if not QuestionPayload.of(question).choices:  # once answered, it is an afterthought
         return _answer(tx, arrival, question) if is_open and is_card else None
     verdict = _verdict(arrival, question)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from crewgate.message import Attachment
 from crewgate.phrases import Phrase
 from gateway.core.intake.arrivals import Arrival
 from gateway.core.intake.utterances import POSTED, files_in
@@ -43,13 +44,14 @@ def was_asked(arrival: Arrival, question: Task) -> bool:
     return arrival.inbound.sender.id in dict(QuestionPayload.of(question).revisers)
 
 
-def posted_files(tx: Tx, arrival: Arrival, question: Task) -> bool:
-    """Whether they posted a picture or file after they were asked what to change."""
+def posted_files(tx: Tx, arrival: Arrival, question: Task) -> list[Attachment]:
+    """The pictures and files that they posted after they were asked what to change."""
     sender = arrival.inbound.sender.id
     if (since := dict(QuestionPayload.of(question).revisers).get(sender)) is None:
-        return False
+        return []
     posted = POSTED.within(arrival.address.room).get(tx, sender) or []
-    return any(each.at >= since and files_in(each.part.attachments) for each in posted)
+    ours = (each for each in posted if each.account == arrival.inbound.address.account)
+    return [file for each in ours if each.at >= since for file in files_in(each.part.attachments)]
 
 
 def awaited_from(tx: Tx, question: Task) -> set[str]:

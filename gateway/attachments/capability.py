@@ -9,6 +9,7 @@ from gateway.core.capability import Capability, Routers
 from gateway.core.intake.arrivals import FETCH_ATTACHMENTS
 from gateway.core.intake.gathering import GATHER, begin_gathering
 from orchestration.crew import Kind
+from orchestration.questions import QUESTION
 
 
 class Attachments(Capability):
@@ -16,11 +17,13 @@ class Attachments(Capability):
         self._accounts, self._whole = accounts, WholeFiles()
 
     def kinds(self) -> Mapping[str, Kind]:
+        from gateway.attachments.answer_files import begin_fetching_answer
         from gateway.attachments.fetching import begin_fetching_attachments
 
         return {
             GATHER: begin_gathering,
             FETCH_ATTACHMENTS: partial(begin_fetching_attachments, self._accounts, self._whole),
+            QUESTION: partial(begin_fetching_answer, self._accounts, self._whole),
         }
 
     def routes(self) -> Routers:

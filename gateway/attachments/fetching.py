@@ -100,14 +100,22 @@ def begin_fetching_attachments(
 ) -> Work | None:
     if task.agent not in crew.config.by_id:
         return tasks.reassign(tx, task, task.agent)
-    return partial(_unpack_all, accounts, whole, crew, task)
+    return partial(_prepare_turn, accounts, whole, crew, task)
 
 
-async def _unpack_all(
+async def _prepare_turn(
     accounts: Accounts, whole: WholeFiles, crew: Crew, task: Task, store: Store
 ) -> None:
     context = ToolContext(crew.config, crew.folder, crew.config.by_id[task.agent], task, store)
-    payload, numbers, unpacked = FetchPayload.of(task), itertools.count(1), list[Unpacked]()
+    unpacked, images = await unpack_all(accounts, whole, crew, context)
+    await store.run(_hand_over, task, unpacked, images)
+
+
+async def unpack_all(
+    accounts: Accounts, whole: WholeFiles, crew: Crew, context: ToolContext
+) -> tuple[list[Unpacked], tuple[str, ...]]:
+    """What its task's `FetchPayload` lists, and the pictures to show."""
+    payload, numbers, unpacked = FetchPayload.of(context.task), itertools.count(1), list[Unpacked]()
     for place, attachment in enumerate(payload.attachments):
         first = attachment.kind == "quote" or (payload.has_text and place < payload.before_text)
         found = await _unpack(accounts, whole, crew, context, attachment, numbers)
@@ -122,7 +130,11 @@ async def _unpack_all(
     if count := len(images) - len(shown):
         problem = crew.say(_TOO_MANY_PICTURES, most=len(shown), count=count)
         unpacked.append(Unpacked(f"[The last {count} image(s) are not shown]", (), problem))
-    await store.run(_hand_over, task, unpacked, tuple(shown))
+    return unpacked, tuple(shown)
+
+
+def problems_in(unpacked: list[Unpacked]) -> str:
+    return "\n\n".join(dict.fromkeys(each.problem for each in unpacked if each.problem))
 
 
 async def _unpack(
@@ -159,7 +171,7 @@ async def _unpack(
 def _hand_over(tx: Tx, claim: Task, unpacked: list[Unpacked], images: tuple[str, ...]) -> None:
     task = tasks.held(tx, claim)
     payload = FetchPayload.of(task)
-    if problems := "\n\n".join(dict.fromkeys(each.problem for each in unpacked if each.problem)):
+    if problems := problems_in(unpacked):
         notice = notify(tx, task, problems)
         if all(each.failed for each in unpacked) and not payload.has_text:
             tasks.end(tx, task, "done", problems, notice)

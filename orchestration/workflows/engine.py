@@ -306,9 +306,10 @@ class Engine:
     def _send_back(self, reviewer: Step, target: str) -> None:
         progress, back = self.run.steps[reviewer.id], self.run.steps[target]
         replies = [self._outputs.of_part(reviewer.id, part) for part in progress.parts]
+        images: list[str] = []
         reasons = as_text(self._outputs.of(reviewer.id))
         if progress.phase in ("approve", "decide"):  # a person had the last word
-            replies = [progress.text]
+            replies, images = [progress.text], progress.images
             reasons = progress.text if reviewer.approve else f"{reasons}\n\n{progress.text}"
         because, sent_back = (
             f"`{reviewer.id}` sent `{target}` back",
@@ -316,6 +317,7 @@ class Engine:
         )
         self._rewind(target, because, reasons[:_LONGEST_REASON], sent_back)
         back.again = progress.again = ""
+        back.images = images
         back.called_by, back.note = reviewer.id, f"[Sent back by {reviewer.id}]\n{reasons}"
         names = self._crew.router.names
         back.only = [each.id for text in replies for each in names.mentioned_in(first_line(text))]

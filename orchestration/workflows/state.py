@@ -84,6 +84,7 @@ class StepProgress:
     called_by: str | None = None  # the step that passed control to it
     sources: list[str] = field(default_factory=list)  # the steps whose outputs it follows
     note: str = ""  # why it was sent back
+    images: list[str] = field(default_factory=list)  # from the person who sent work back
     again: str = ""  # why it was reset, by itself or with a step before it
     sent_back: SendBack | None = None
     outdated: list[str] = field(default_factory=list)  # the parts that missed a change

@@ -1,5 +1,6 @@
 """Takes one step through its phases: work, verdict, check, approval and `run` command."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from crewgate.errors import TaskFailed
@@ -229,7 +230,8 @@ class StepRunner:
                 )
             )
         earlier = tuple(self._progress.attempts.get(part, ()))
-        payload = TurnPayload(schema=step.reply_schema, earlier_attempts=earlier)
+        images = tuple(self._progress.images) if self._progress.note else ()
+        payload = TurnPayload(schema=step.reply_schema, earlier_attempts=earlier, images=images)
         return self._tasks.spawn(
             part, TURN, payload, agent, self._outputs.prompt(step, reader, item)
         )
@@ -249,8 +251,8 @@ class StepRunner:
                 part, TURN, payload, earlier.agent, text
             ).id
 
-    def _send_back(self, note: str) -> str | None:
-        self._progress.note = note
+    def _send_back(self, note: str, images: Sequence[str] = ()) -> str | None:
+        self._progress.note, self._progress.images = note, list(images)
         return self.begin()
 
     def _read_verdicts(self) -> str | None:
@@ -327,11 +329,11 @@ class StepRunner:
         answer = QuestionPayload.of(question)
         verdict, by, reasons = answer.choice, answer.by, answer.reasons
         progress.text = f"{verdict} by {by}" + (f": {reasons}" if reasons else "")
-        progress.verdict = verdict
+        progress.verdict, progress.images = verdict, list(answer.images)
         if progress.phase == "approve":
             if verdict == REVISE and REVISE not in self._branches:
                 progress.sent_back = SendBack(step.id, step.id, progress.text)
-                return self._send_back(f"[Sent back]\n{progress.text}")
+                return self._send_back(f"[Sent back]\n{progress.text}", answer.images)
             return self._command.start()
         if verdict == APPROVED or graph.passes(step, verdict):
             if verdict not in self._branches:

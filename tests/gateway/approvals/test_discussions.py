@@ -123,7 +123,31 @@ async def test_a_bare_picture_does_not_end_the_wait_for_a_reason(site, model, te
     await telegram.say("make it red", chat=telegram.GROUP)
     await site.settled()
     assert "REVISE by Ann: make it red" in model.asked[-1].last
-    await telegram.wait_for("without the attachment")
+    assert sent_to(model.asked[-1]) == SHOTS[:1]
+
+
+async def test_an_album_with_a_reason_reaches_an_earlier_step_and_wins_meanwhile(
+    site, model, telegram, set_constant
+):
+    set_constant("orchestration.questions.ALBUM_SECONDS", 60)
+    script(model, writer=["Draft", call("ask_human", question="Which font?"), "Second draft"])
+    confirm = {"id": "confirm", "approve": "Right?", "next": {"REVISE": "draft"}}
+    write_flow(site, [{"id": "draft", "agent": "writer"}, confirm])
+    await in_group(site, telegram).start()
+    await telegram.say("/workflow run flow", chat=telegram.GROUP, at=["main"])
+    card, group = await telegram.wait_for("Right?"), {"chat": telegram.GROUP}
+    album = group | {"media_group_id": "7", "reply_to": card}
+    for text, shot in zip(("REVISE: like these", ""), SHOTS, strict=True):
+        await telegram.say(text, **telegram.photo(shot), **album)
+    await telegram.say("/approve", reply_to=card, **group)
+    await telegram.wait_for("already settled. Sent back by Ann")
+    await site.execute("UPDATE tasks SET due = 0")
+    asking = await telegram.wait_for("Which font?")
+    assert sent_to(model.asked[-1]) == SHOTS and "like these" in model.asked[-1].last
+    font = telegram.document("font.txt", b"Garamond")
+    await telegram.say("this one", **font, reply_to=asking, **group)
+    await telegram.wait_for("Second draft")
+    assert "Garamond" in model.asked[-1].results[-1] and len(model.asked) == 3
 
 
 async def test_a_yes_after_two_cards_asks_which(site, model, ann):
