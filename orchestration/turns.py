@@ -17,9 +17,10 @@ from orchestration.chat_models import CHAT_MODELS, agent_of, usable
 from orchestration.crew import Crew, MakeTurn, Work
 from orchestration.failures import fail, give_up, notify
 from orchestration.handoffs import post_reply
-from orchestration.idle_mentions import run_checking_mentions
+from orchestration.payloads import QuestionPayload
 from orchestration.situation import time_after_waiting
 from orchestration.stopped_replies import keep_if_stopped
+from orchestration.unanswered import run_insisting, tell_if_unanswered
 from orchestration.wait_notices import SlowModel
 from orchestration.workflows.notices import report_pause
 from store import allowances, journal, kv, tasks
@@ -94,7 +95,8 @@ def _call_outcome(tx: Tx, crew: Crew, task: Task, child: Task) -> Entry:
     reader, text = crew.config.by_id[task.agent], turn_input.outcome_text(child)
     time = time_after_waiting(crew.config, task, child, tx.now)
     text = text if payload.uncut else condense(tx, reader, task.origin.scope, text)
-    return ResultEntry(time + text, call=call)
+    images = QuestionPayload.of(child).images if child.kind == questions.QUESTION else ()
+    return ResultEntry(time + text, images, call=call)
 
 
 async def _run(crew: Crew, task: Task, entries: list[Entry], resumed: bool, store: Store) -> None:
@@ -137,7 +139,7 @@ async def _take_turn(
             turn = make_turn(
                 context, task_journal, crew.models, instructions, offer, inbox, watcher
             )
-            outcome = await run_checking_mentions(crew, turn, resumed=resumed)
+            outcome = await run_insisting(crew, turn, resumed=resumed)
     except TimeoutError:
         await task_journal.flush()
         retry = not agent.fallback_agent  # a stand-in is quicker than waiting as long again
@@ -180,6 +182,8 @@ def finish_turn(tx: Tx, crew: Crew, task: Task, reply: Reply, slot: str) -> None
     message, asked = None, False
     if text and payload.speaks:
         message, asked = post_reply(tx, crew, task, replace(reply, text=text), slot)
+    elif not text:
+        message = tell_if_unanswered(tx, crew, task)
     if asked:
         task.mid_turn = 0
         tasks.save(tx, task)

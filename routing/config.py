@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from crewgate.message import ChannelTraits, ChatKind, Sender
+from crewgate.message import Address, ChannelTraits, ChatKind, Sender
 from crewgate.phrases import Reason
 from crewgate.schema import Invalid, Many, Regex, Section, TimeZone, nearest
 from routing.words import fold
@@ -130,6 +130,10 @@ class RoutingConfig(Section):
     def traits(self, channel: str) -> ChannelTraits:
         """The gateway's configuration, which knows the channels, overrides this."""
         return ChannelTraits()
+
+    def overhears(self, address: Address) -> bool:
+        """Whether messages there wake an agent without addressing one. Overridden likewise."""
+        return False
 
     @cached_property
     def people_by_name(self) -> dict[str, Person]:

@@ -124,6 +124,11 @@ class TeamConfig(CrewConfig):
     def traits(self, channel: str) -> ChannelTraits:
         return traits_of(channel)
 
+    def overhears(self, address: Address) -> bool:
+        account = self.account(address.channel, address.account)
+        is_open = isinstance(account, ChatAccount) and not account.require_mention
+        return is_open and address.kind == "group"
+
     def accounts(self) -> Iterator[tuple[str, str, Account]]:
         """The enabled accounts, with their channel and name."""
         for channel, accounts in self.channels.items():

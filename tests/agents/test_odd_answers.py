@@ -144,3 +144,22 @@ async def test_a_word_of_silence_is_not_posted_or_previewed_with_an_answer(site,
     script(model, "The build is green again.\n\nNO_REPLY")
     assert await said(site, "well?") == ["The build is green again."]
     assert not any("NO" in shown for shown in screen.shown)
+
+
+async def test_a_question_put_to_an_agent_never_meets_silence(site, model, telegram):
+    account = telegram.account(groups=[telegram.GROUP], require_mention=False, streaming=False)
+    await site.configure(channels={"telegram": {"main": account}}).start()
+    for text, answers, posted in (
+        ("@main thanks, see https://example.com/?q=1", ["NO_REPLY"], ""),
+        ("lunch, anyone?", ["NO_REPLY"], ""),
+        ("@main is it done?", ["NO_REPLY", "Not yet."], "Not yet."),
+        ("@main 做完了吗", ["NO_REPLY", "NO_REPLY"], "main gave no answer"),
+    ):
+        telegram.posted.clear()
+        model.asked.clear()
+        script(model, *answers)
+        await telegram.say(text, chat=telegram.GROUP)
+        await site.settled()
+        assert [each.split(" (")[0] for each in telegram.texts()] == [posted] * bool(posted)
+        assert len(model.asked) == len(answers)
+    assert "That question was put to you" in model.asked[-1].last
