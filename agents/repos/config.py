@@ -13,6 +13,11 @@ from crewgate.schema import Duration, Invalid, Many, Section, Url
 RepoAccess = Literal["read", "write"]
 
 
+def as_script(commands: str) -> str:
+    """A `setup` or `check` of several lines fails with any of them, as a step of a CI does."""
+    return f"set -e\n{commands}" if "\n" in commands.strip() else commands
+
+
 def _repo_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise Invalid(

@@ -11,6 +11,7 @@ from shlex import quote
 
 from agents.files import disk
 from agents.repos.clone import Clone, remove_tree
+from agents.repos.config import as_script
 from agents.repos.places import ORIGINS, all_clones
 from agents.sandbox.running import MAX_KEPT
 from agents.sandbox.shell import CommandResult
@@ -73,7 +74,7 @@ async def fresh_clone(
         await clone.must_run(f"git checkout --quiet --force --detach {quote(commit)}")
         if setup and clone.repo.setup:
             await clone.must_run(unpack(name, HOME_ARCHIVE, "~"), as_agent=True)
-            require_setup(clone, await fresh.run(clone.repo.setup))
+            require_setup(clone, await fresh.run(as_script(clone.repo.setup)))
         yield fresh
     finally:
         await _remove(top)

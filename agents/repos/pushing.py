@@ -9,6 +9,7 @@ from agents.repos.access import access_to, entries_in
 from agents.repos.bundles import Received, receive
 from agents.repos.clone import Clone
 from agents.repos.clones import fetch_into
+from agents.repos.config import as_script
 from agents.repos.fresh import fresh_clone
 from agents.repos.git import git, run_git, split_names
 from agents.repos.mirror import merge_in
@@ -162,7 +163,7 @@ class _Push:
         packs = self._folder / "objects/pack"
         try:
             async with fresh_clone(clone.context, clone.name, self._commit, packs) as fresh:
-                ran = await fresh.run(repo.check)
+                ran = await fresh.run(as_script(repo.check))
         except ToolError as error:
             raise ToolError(f"nothing was pushed: {error}") from None
         if ran.code:

@@ -11,6 +11,7 @@ from shlex import quote
 
 from agents.files import disk
 from agents.repos.clone import Clone, CloneState
+from agents.repos.config import as_script
 from agents.repos.fresh import HOME_ARCHIVE, fresh_clone, require_setup, unpack
 from agents.repos.git import locked
 from agents.repos.places import setup_folder
@@ -46,7 +47,7 @@ async def set_up(clone: Clone, state: CloneState) -> None:
         await clone.must_run(" && ".join(copies), as_agent=True)
     if in_place:
         await clone.must_run(f"{_UNTRACKED} >{_BEFORE}")
-        ran = await clone.run(clone.repo.setup, as_agent=True)
+        ran = await clone.run(as_script(clone.repo.setup), as_agent=True)
         await clone.must_run(_HIDE)
         require_setup(clone, ran)
     state.installed, state.moved = True, False

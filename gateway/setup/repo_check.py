@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from agents.config import Agent
-from agents.repos.config import Repository
+from agents.repos.config import Repository, as_script
 from agents.repos.fresh import fresh_clone
 from agents.repos.mirror import Mirror
 from agents.repos.remote import Remote
@@ -62,7 +62,7 @@ async def _try_commands(team: Team, agent: Agent, name: str, commit: str) -> lis
                 if repo.setup:
                     findings.append(Finding(True, f"`{repo.setup}` works for {agent.id}"))
                 if repo.check:
-                    ran = await clone.run(repo.check)
+                    ran = await clone.run(as_script(repo.check))
                     how = f"fails with exit code {ran.code}:\n{ran.output[-2000:]}"
                     how = how if ran.code else "passes"
                     findings.append(Finding(not ran.code, f"for {agent.id}, `{repo.check}` {how}"))

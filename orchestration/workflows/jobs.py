@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from agents.repos.config import as_script
 from agents.sandbox import host_requests
 from agents.sandbox.shell import CommandResult
 from agents.tools.tool import ToolError
@@ -98,7 +99,8 @@ async def _run(
             return task.input, await run(task.input)
         command, ran = "", CommandResult(0, "")
         for command in checks_of(crew.config, job.repo, task.input):
-            if (ran := await run(command)).code:
+            script = command if command == task.input else as_script(command)
+            if (ran := await run(script)).code:
                 break
         return command, ran
 
