@@ -52,6 +52,7 @@ class PullRequest:
     number: int = 0
     url: str = ""
     title: str = ""
+    is_adopted: bool = False  # a person opened it, so its title and description are theirs
     state: State = "open"
     merged_commit: str = ""
     merged_by: str = ""

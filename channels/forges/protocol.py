@@ -68,10 +68,13 @@ class Forge(Protocol):
 
     async def repository(self) -> Repository: ...
 
-    async def open_or_update(self, branch: str, base: str, title: str, body: str) -> Pull:
+    async def open_or_update(
+        self, branch: str, base: str, title: str, body: str, *, only: int | None = None
+    ) -> Pull:
         """The branch's open pull request is updated, so repeating this makes no second one.
 
-        An empty `body` leaves its description as it is.
+        An empty `body` leaves its description as it is. With `only`, a pull request of any other
+        number is returned unchanged.
         """
 
     async def find_merged(self, branch: str, base: str, commit: str) -> Pull | None:

@@ -168,7 +168,9 @@ class RestForge(ABC):
         found = await self._client.get(_Repository, "")
         return Repository(found.default_branch, found.permissions.push)
 
-    async def open_or_update(self, branch: str, base: str, title: str, body: str) -> Pull:
+    async def open_or_update(
+        self, branch: str, base: str, title: str, body: str, *, only: int | None = None
+    ) -> Pull:
         send = self._client.send
         if not (number := await self._find(branch)):
             try:
@@ -177,6 +179,8 @@ class RestForge(ABC):
             except ForgeError as error:  # an earlier request may have got through meanwhile
                 if error.status not in (409, 422) or not (number := await self._find(branch)):
                     raise
+        if only not in (None, number):
+            return await self.pull(number)
         changes = {"title": title} | ({"body": body} if body else {})
         return (await send(PullJson, "PATCH", f"/pulls/{number}", **changes)).as_pull()
 

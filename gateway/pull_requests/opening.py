@@ -46,7 +46,7 @@ class Pushed:
         return " ".join(self.title.split())[:_LONGEST_TITLE] or self.branch
 
 
-_Finder = Callable[[Forge, Pushed, int], Awaitable[Pull | None]]
+_Finder = Callable[[Forge, Pushed, PullRequest | None], Awaitable[Pull | None]]
 
 
 async def open_or_update(context: ToolContext, pushed: Pushed) -> str:
@@ -69,14 +69,14 @@ async def _follow(context: ToolContext, pushed: Pushed, find: _Finder) -> str:
     files: list[str] = []
     try:
         async with forge_of(repo) as forge:
-            number = known.number if known and known.remote == remote_of(repo) else 0
-            if not (remote := await find(forge, pushed, number)):
+            known = known if known and known.remote == remote_of(repo) else None
+            if not (remote := await find(forge, pushed, known)):
                 return ""
             with suppress(ForgeError):  # the next look at the forge fills them in
                 files = await forge.files(remote.number)
     except ForgeError as error:
         raise ToolError(_NOT_OPENED.reason(branch=pushed.branch, why=error.reason)) from None
-    if remote.state != "merged" or remote.number > number:  # else it is being followed already
+    if not (remote.state == "merged" and known and remote.number <= known.number):  # else followed
         language, task = context.config.language, context.task
         await store.run(_record, language, task, pushed, remote_of(repo), remote, files)
     if remote.state == "merged":
@@ -84,22 +84,25 @@ async def _follow(context: ToolContext, pushed: Pushed, find: _Finder) -> str:
     return _OPEN.format(number=remote.number, commit=pushed.commit[:7], url=remote.url)
 
 
-async def _find_merged(forge: Forge, pushed: Pushed, known_number: int) -> Pull | None:
-    if known_number:
-        earlier = await forge.pull(known_number)
+async def _find_merged(forge: Forge, pushed: Pushed, known: PullRequest | None) -> Pull | None:
+    if known:
+        earlier = await forge.pull(known.number)
         if (earlier.state, earlier.commit) == ("merged", pushed.commit):
             return earlier
     # A crash may have kept us from noting a pull request, which a person has merged since.
     return await forge.find_merged(pushed.branch, pushed.base, pushed.commit)
 
 
-async def _open(forge: Forge, pushed: Pushed, known_number: int) -> Pull:
-    if merged := await _find_merged(forge, pushed, known_number):
+async def _open(forge: Forge, pushed: Pushed, known: PullRequest | None) -> Pull:
+    if merged := await _find_merged(forge, pushed, known):
         return merged
     body = pushed.body.strip()[:_LONGEST_BODY]
-    if pushed.mention and (body or not known_number):
+    if pushed.mention and (body or not known):
         body += f"\n\ncc @{pushed.mention}"
-    return await forge.open_or_update(pushed.branch, pushed.base, pushed.short_title, body)
+    ours = known.number if known and not known.is_adopted else 0
+    return await forge.open_or_update(
+        pushed.branch, pushed.base, pushed.short_title, body, only=ours
+    )
 
 
 def _record(
@@ -121,6 +124,7 @@ def _record(
         base=pushed.base,
         commit=pushed.commit,
         number=number,
+        is_adopted=bool(remote and remote.title != pushed.short_title),
         state="pushed",
         agent=task.agent,
         conversation=task.conversation,
@@ -140,7 +144,8 @@ def _record(
     origin = replace(task.origin, project=task.origin.project or pull.project)
     pull.agent, pull.conversation, pull.origin = task.agent, task.conversation, origin
     pull.request, pull.allowance = task.request, task.allowance
-    pull.title, pull.files = pushed.short_title, files[: cards.MAX_LISTED]
+    pull.title = remote.title if remote else pushed.short_title
+    pull.files = files[: cards.MAX_LISTED]
     pull.commit, pull.checked_commit, pull.check = pushed.commit, pushed.commit, pushed.check
     updates.save(tx, language, pull)
     pull_requests.look_in(tx, pull.id)

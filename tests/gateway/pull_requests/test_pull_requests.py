@@ -6,6 +6,7 @@ from agents.tools.tool import ToolContext, Toolset, make_tool
 from crewgate.message import INTERNAL, Address
 from gateway.app import CAPABILITIES
 from gateway.core.capability import Capability
+from gateway.pull_requests.forges import forge_of
 from gateway.pull_requests.opening import Pushed, open_or_update
 from store import pull_requests, tasks
 from store.pull_requests import MERGE
@@ -195,6 +196,15 @@ async def test_polling_goes_on_after_a_restart_and_ends_with_the_merge(site, git
     assert "Branch pushed" in (await site.chat("publish"))[0]["text"]
 
 
+async def test_a_persons_pull_request_keeps_its_words(site, github):
+    await site.configure(**team(github)).start()
+    async with forge_of(site.gateway.team.config.repos["shop"]) as forge:
+        await forge.open_or_update(BRANCH, "main", "Ann's cart", "Her reasons")
+    for _ in range(2):
+        await site.chat("publish")
+    assert [(each.title, each.body) for each in github.pulls] == [("Ann's cart", "Her reasons")]
+
+
 async def test_an_answer_whose_receipt_was_lost_is_not_posted_again(site, github):
     await site.configure(**team(github, {"poll_every": 0.05})).start()
     await site.chat("publish")
@@ -245,7 +255,7 @@ async def test_a_project_waits_for_its_merge(site, github):
 
 async def test_the_real_tool_keeps_the_description_and_finds_a_merge_that_it_missed(site, tmp_path):
     async with FakeGitHubForge(tmp_path / "forge") as github:
-        await start_team(site, github.repo_config(poll_every=3600))
+        await start_team(site, github.repo_config(poll_every=3600, check="test ! -e bad\ntrue"))
         await in_clone(
             site, "git switch -qc feature/a && git commit -qm A --allow-empty; touch 草稿"
         )
@@ -261,4 +271,6 @@ async def test_the_real_tool_keeps_the_description_and_finds_a_merge_that_it_mis
         assert "?? 草稿" in await pull_request(site, body="Why")
         assert "#2 is open" in await pull_request(site)
         assert github.pulls[1].body == "Why"
+        await in_clone(site, "touch bad && git add bad && git commit -qm C")
+        assert "nothing was pushed" in await pull_request(site)  # though its last line passes
         await site.stop()
