@@ -71,6 +71,8 @@ def input_token_limit(models: Models, agent: Agent) -> int:
 
 async def ask_within_window(models: Models, prompt: ModelCall, journal: Journal) -> ModelAnswer:
     """Ask, compacting first if the history is long, and again if the model finds it too long."""
+    if not prompt.agent.context_window:
+        await models.learn_window(prompt.agent.models[0])
     entries, room = journal.entries, input_token_limit(models, prompt.agent)
     is_long = len(entries) > _MAX_ENTRIES or len(openings(entries)) > MAX_TURNS
     if is_long or likely_tokens(prompt, without_omitted(entries)) > room * _FULL:

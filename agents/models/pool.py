@@ -15,7 +15,7 @@ from agents.budget.meter import FREE, Charge, Meter, worst_charge
 from agents.budget.prices import Pricing, TokenUsage
 from agents.config import Agent, AgentsConfig
 from agents.journal import Journal
-from agents.models import sizes
+from agents.models import ollama, sizes
 from agents.models.clients import open_client
 from agents.models.errors import LONGEST_RETRY_AFTER, CapReached, RequestRefused
 from agents.models.faults import BrokenAnswer, Fault, error_for, fault_in, fault_of, unsent
@@ -35,6 +35,7 @@ from store.journal_entries import Entry, InputEntry, ResultEntry, TextEntry
 from store.tasks import Task
 
 _DEMOTED_SECONDS = 30.0  # after an outage, a model is tried last for this long
+_WINDOW_PAUSE = 60.0  # before asking again a server that did not state its window
 _LARGEST_IMAGE = TokenUsage(input=2000, output=8400)
 _TOKENS_PER_SECOND = 32  # of audio
 _CROSS_CHECKS = 4  # enough that a provider which fails at random seldom passes them all
@@ -48,6 +49,7 @@ class ModelState:
     endpoint: Endpoint
     pricing: Pricing | None
     window: int | None
+    ask_window_at: float = 0.0
     remote: RemoteModel | None = None
     streams: bool | None = None  # set if the server allows only one of the two ways
     longest_answer: int | None = None  # set if the server refused a longer `max_tokens`
@@ -108,8 +110,24 @@ class Models:
         return self._clients[endpoint.name]
 
     def window_of(self, model: str) -> int | None:
-        """In tokens, if the catalogue knows it."""
+        """In tokens, if the catalogue knows it or the server has said."""
         return self.state(model).window
+
+    async def learn_window(self, model: str) -> None:
+        """For a server that will not refuse a request that is too long."""
+        state = self.state(model)
+        if state.endpoint.dialect != "ollama" or state.window:
+            return
+        from openai import OpenAIError
+
+        if time.monotonic() >= state.ask_window_at:
+            client, name = self.client(model), model.partition("/")[2]
+            try:
+                state.window = await ollama.served_window(client, name)
+            except OpenAIError as error:  # the call that follows reports what is wrong
+                if unsent(error):
+                    return
+            state.ask_window_at = time.monotonic() + _WINDOW_PAUSE
 
     def warm_up(self) -> None:
         """Import the SDKs now rather than in the middle of someone's turn."""

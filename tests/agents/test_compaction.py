@@ -159,3 +159,13 @@ async def test_a_stopped_tool_call_does_not_spoil_later_turns(site, model):
     await until(lambda: site.rows("SELECT 1 FROM journal WHERE kind = 'started'"))
     await site.chat("/stop")
     assert await said(site, "hello") == ["ok"]
+
+
+async def test_a_history_is_summarised_before_ollama_would_drop_some_of_it(site, model):
+    model.ollama_window, model.answer = 4096, lambda _: "ok"
+    providers = {"ollama": {"base_url": f"{model.url}/v1"}}
+    await site.configure([{"id": "main", "model": "ollama/main"}], providers=providers).start()
+    for number in range(6):
+        assert await said(site, f"{number} " + "word " * 600) == ["ok"]
+    assert any(map(is_summary, model.asked))
+    assert max(model.usage(each)[0] for each in model.asked) < 4096

@@ -90,6 +90,21 @@ class FakeModel(LocalServer):
         self.usage = lambda asked: (asked.size // 4, 10)
         self._ids = itertools.count(1)
         self.app.router.add_post("/v1/chat/completions", self._complete)
+        self.ollama_window, self._loaded = 0, []  # with a window, it also has Ollama's own API
+        self.app.router.add_post("/api/generate", self._load)
+        self.app.router.add_get("/api/ps", self._list_loaded)
+
+    async def _load(self, request):
+        if not self.ollama_window:
+            raise web.HTTPNotFound
+        self._loaded.append(name := (await request.json())["model"])
+        return web.json_response({"model": name, "response": "", "done": True})
+
+    async def _list_loaded(self, _):
+        loaded = [
+            {"name": f"{n}:latest", "context_length": self.ollama_window} for n in self._loaded
+        ]
+        return web.json_response({"models": loaded})
 
     def asked_of(self, agent):
         return [asked for asked in self.asked if asked.agent == agent]
