@@ -30,11 +30,15 @@ class GitHub:
         self._settings, self._port = settings, port
         self.api = Api(settings)
         self._poller = Poller(self.api, port, self._announce)
+        self._has_refused = asyncio.Event()
 
     async def listen(self) -> None:
         if self._settings.mode == "webhook":
             await self._port.connected()
-            return await self._catch_up()
+            while True:
+                self._has_refused.clear()
+                await self._catch_up()
+                await self._has_refused.wait()
         while True:
             polls = map(self._poller.poll, self._settings.repos)
             errors = list(filter(None, await asyncio.gather(*polls, return_exceptions=True)))
@@ -57,8 +61,15 @@ class GitHub:
             body = parse_qs(request.body.decode(errors="replace")).get("payload", [""])[0]
         delivery = headers.get("x-github-delivery") or hashlib.sha256(request.body).hexdigest()
         event = self._event(headers.get("x-github-event", ""), delivery, json_object(body))
-        await self._port.accept(event)
-        if is_finished_run(event) and REPOSITORY.fullmatch(event.source):
+        is_listed = is_finished_run(event) and REPOSITORY.fullmatch(event.source)
+        try:
+            await self._port.accept(event)
+        except Exception:  # as when the database is away
+            if is_listed:
+                self._poller.note_refused(event.source)
+                self._has_refused.set()
+            raise
+        if is_listed:
             await self._poller.note_webhook(event.source)
         return {"ok": True}
 

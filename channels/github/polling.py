@@ -30,6 +30,7 @@ class Poller:
     def __init__(self, api: Api, port: Port, announce: Announce) -> None:
         self._api, self._port, self._announce = api, port, announce
         self._behind: dict[str, str] | None = None  # by repository: the time of the last webhook
+        self._refused: dict[str, str] = {}  # likewise, before the first that could not be stored
 
     async def poll(self, repository: str) -> None:
         """The first poll only notes what has finished, so that old failures are not announced."""
@@ -64,12 +65,18 @@ class Poller:
 
     async def note_webhook(self, repository: str) -> None:
         """Records that webhooks have arrived up to now, unless an earlier gap is still to be filled."""
-        if repository not in await self._gaps():
+        if repository not in await self._gaps() and repository not in self._refused:
             await self._port.remember(_HEARD + repository, self._covered_until())
 
+    def note_refused(self, repository: str) -> None:
+        self._refused.setdefault(repository, self._covered_until())
+
     async def catch_up(self) -> None:
-        """GitHub does not repeat a webhook that found the gateway down."""
+        """GitHub does not repeat a webhook that found the gateway down, or that it refused."""
         gaps = await self._gaps()
+        while self._refused:
+            repository, since = self._refused.popitem()
+            gaps[repository] = min(since, gaps.get(repository, since))
         for repository, heard in list(gaps.items()):
             since = max(heard, _timestamp(time.time() - _FURTHEST_BACK))
             until = self._covered_until()

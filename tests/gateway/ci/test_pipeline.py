@@ -8,6 +8,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from channels.github import Settings
+from store.engine import StoreUnavailable
 from tests.payloads.github import REPOSITORY, events_of_no_failure, pull_request_event, run_event
 from tests.payloads.job_logs import JOB_LOGS
 from tests.simulators.github import FakeGitHub, deliver
@@ -258,6 +259,23 @@ async def test_what_an_expired_token_could_not_fetch_is_announced_with_a_new_one
     await telegram.wait_for("meanwhile")
     await site.settled()
     assert len(telegram.posted) == 2
+
+
+async def test_a_failure_that_met_a_database_outage_is_fetched_without_a_restart(
+    team, telegram, github, monkeypatch
+):
+    site, failures = await team().start(), [StoreUnavailable("away") for _ in range(2)]
+    accept = site.gateway.intake.accept
+
+    async def away_at_first(*given):
+        if failures:
+            raise failures.pop()
+        await accept(*given)
+
+    monkeypatch.setattr(site.gateway.intake, "accept", away_at_first)
+    github.finish(1, "unheard")
+    assert (await deliver(site, run_event(id=1))).status_code == 503
+    await telegram.wait_for("unheard")
 
 
 async def test_catching_up_reaches_back_no_further_than_receipts(team, telegram, github):
