@@ -1,7 +1,11 @@
 """An agent's pull requests on a real Gitea, with the real tools and the console's card."""
 
+import sqlite3
+from contextlib import closing
+
 from tests.real.gitea import gitea  # noqa: F401
 from tests.simulators.model import call
+from tests.support.repos import in_clone, pull_request, start_team
 from tests.support.wire import until
 
 
@@ -43,3 +47,18 @@ async def test_a_red_build_the_button_and_more_work_on_the_merged_branch(gitea, 
     assert {each["number"]: each["merged"] for each in await gitea.pulls()} == {1: True, 2: False}
     assert second[:7] in (await card_with("Merged #1"))["text"]
     assert await card_with("Pull request #2")
+
+
+async def test_a_merge_is_found_after_a_crash_that_lost_its_pull_request(gitea, site):  # noqa: F811
+    await start_team(site, gitea.repo_config())
+    await in_clone(site, "git switch -qc feature/购物车; touch a; git add a; git commit -qm A")
+    assert "#1 is open" in await pull_request(site)
+    await site.stop()
+    with closing(sqlite3.connect(site.path / ".crewgate/crewgate.db")) as database, database:
+        database.execute("DELETE FROM pull_requests")
+    merged = await gitea.merge(1)
+    await gitea.api("DELETE", "branches/feature/购物车")
+    await site.start()
+    assert "#1 has already been merged" in await pull_request(site)
+    [(details,)] = site.rows("SELECT details FROM pull_requests")
+    assert merged in details and not gitea.head("feature/购物车")
