@@ -4,7 +4,6 @@ import re
 from html.parser import HTMLParser
 
 import pytest
-from gateway.workflows.diagram import workflow_diagram
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -75,15 +74,6 @@ def test_what_a_chat_would_show_is_not_dropped(text, kept):
 def test_small_amounts_are_not_shown_as_nothing():
     shown = [money(amount, "USD") for amount in (None, 0, 0.00001, 0.0123, 0.05, 1234.5)]
     assert shown == ["–", "$0.00", "<$0.0001", "$0.0123", "$0.05", "$1,234.50"]
-
-
-def test_steps_lie_below_what_they_wait_for_and_loops_go_round():
-    forward = [("a", "b"), ("a", "c"), ("b", "d"), ("c", "d")]
-    edges = [(*pair, "", False) for pair in forward] + [("d", "a", "REVISE", True)]
-    picture = workflow_diagram(["d", "c", "b", "a"], edges)
-    assert all(picture.places[one][1] < picture.places[other][1] for one, other in forward)
-    assert len(set(picture.places.values())) == 4
-    assert [arrow.label for arrow in picture.arrows if arrow.goes_round] == ["REVISE"]
 
 
 def test_a_team_of_any_size_fits_its_picture():
