@@ -1,6 +1,5 @@
 import gc
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -94,8 +93,6 @@ def postgres():
 
 @pytest.fixture
 async def store(database_url):
-    if database_url.startswith("sqlite"):
-        Path(database_url.removeprefix("sqlite:///")).write_bytes(empty_database())
     opened = open_store(database_url)
     migrations.upgrade(opened.engine)
     yield opened
@@ -104,6 +101,10 @@ async def store(database_url):
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/store.db"
-    return request.getfixturevalue("postgres").new_database()
+    """Already migrated, unless the test is marked `blank_database`."""
+    migrated = not request.node.get_closest_marker("blank_database")
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database(migrated)
+    if migrated:
+        (tmp_path / "store.db").write_bytes(empty_database())
+    return f"sqlite:///{tmp_path}/store.db"

@@ -42,6 +42,7 @@ def test_stored_keys_fill_fields_of_other_names():
     assert response.tool_calls() == [("2.0", "c1", "read", "{}")]
 
 
+@pytest.mark.blank_database
 def test_an_upgrade_gives_stored_results_their_status(database_url):
     statuses = {
         "Error: no such file.": "failed",

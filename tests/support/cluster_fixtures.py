@@ -20,7 +20,7 @@ def mortal_postgres():
 
 @pytest.fixture
 async def cluster(site, mortal_postgres, redis):
-    async with Cluster(site, mortal_postgres.new_database(), redis.url) as made:
+    async with Cluster(site, mortal_postgres.new_database(migrated=True), redis.url) as made:
         yield made
         made.show_logs()
 

@@ -49,7 +49,7 @@ def empty_database():
 class Site:
     """`start` is quick. Use `spawn` where a test kills the server or is about the process.
 
-    With `shortcuts`, a process is forked with its imports done, and `start` finds a database that
+    With `shortcuts`, a process is forked with its imports done, and the server finds a database that
     is already migrated. A test of start-up itself turns them off.
     """
 
@@ -82,6 +82,8 @@ class Site:
         return await self._connect(url)
 
     async def spawn(self, *arguments):
+        if self.shortcuts:
+            self._copy_empty_database()
         url_file = self.path / ".crewgate" / "url"
         url_file.unlink(missing_ok=True)
         self.process = await self.launch(["serve", *arguments], self.log_file, self.log_file)

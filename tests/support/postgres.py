@@ -5,10 +5,13 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from functools import cached_property
 from pathlib import Path
 
 import psycopg
 
+import migrations
+from store.databases import parse_url, postgres_engine
 from tests.support.wire import free_port, need
 
 
@@ -47,11 +50,19 @@ class Postgres:
     def pid(self):
         return int((self._home / "data" / "postmaster.pid").read_text().split()[0])
 
-    def new_database(self):
-        name, server = f"test_{uuid.uuid4().hex}", f"postgresql://crewgate@127.0.0.1:{self.port}"
+    def new_database(self, migrated=False):
+        """A migrated one is a copy, which is quicker to make than running the migrations."""
+        name, template = f"test_{uuid.uuid4().hex}", self._migrated if migrated else "template1"
+        server = f"postgresql://crewgate@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"{server}/{name}"
+
+    @cached_property
+    def _migrated(self):
+        migrations.upgrade(engine := postgres_engine(url := parse_url(self.new_database())))
+        engine.dispose()
+        return url.database
 
     def _run(self, program, *arguments, check=True):
         command = [self._bin / program, "-D", self._home / "data", *arguments]

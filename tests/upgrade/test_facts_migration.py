@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 
+import pytest
 from sqlalchemy import text
 
 import migrations
@@ -85,6 +86,7 @@ READ_BY_CODE = [
 ]
 
 
+@pytest.mark.blank_database
 async def test_every_fact_is_moved(database_url):
     facts = [each[:3] for each in (*IN_TABLES, *UNMOVED, *READ_BY_CODE)] + [old for old, _ in IN_KV]
     with transfer.opened(database_url) as engine:

@@ -357,6 +357,7 @@ async def world(set_constant, monkeypatch):
 
 
 @pytest.mark.parametrize("source", ["folder", "backup"])
+@pytest.mark.blank_database
 async def test_a_released_team_goes_on(world, site, source, database_url, tmp_path, monkeypatch):
     on_postgresql = database_url.startswith("postgresql")
     if on_postgresql:

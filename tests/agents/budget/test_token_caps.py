@@ -90,6 +90,7 @@ async def test_the_default_max_tokens_shrinks_to_what_is_left(site, model):
     assert model.asked[0].body["max_tokens"] == 4096
 
 
+@pytest.mark.blank_database
 def test_an_upgrade_counts_the_tokens_already_used_today(database_url):
     call = (
         "INSERT INTO calls (task, request, agent, history, purpose, model, prefix, last_entry, at, "

@@ -55,8 +55,8 @@ def execute(url, *statements):
 
 
 def counts(url, *tables):
-    found = contents(url)
-    return [len(found[table]) for table in tables]
+    with transfer.opened(url) as engine, engine.connect() as connection:
+        return [connection.scalar(text(f"SELECT COUNT(*) FROM {table}")) for table in tables]
 
 
 def on(site, url):
@@ -64,6 +64,7 @@ def on(site, url):
     return site
 
 
+@pytest.mark.blank_database
 async def test_the_first_revision_opens_whole_at_the_latest(site, model, telegram, database_url):
     with transfer.opened(database_url) as engine:
         migrations.upgrade(engine, to="0001")
@@ -90,6 +91,7 @@ async def test_the_first_revision_opens_whole_at_the_latest(site, model, telegra
     assert "记住 the code is 42" in model.asked[0].everything
 
 
+@pytest.mark.blank_database
 async def test_tasks_stored_in_a_shared_lane_each_get_their_own(site, telegram, database_url):
     with transfer.opened(database_url) as engine:
         migrations.upgrade(engine, to="0001")
