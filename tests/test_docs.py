@@ -119,7 +119,7 @@ def test_every_command_and_option_that_is_printed_exists():
     assert not [(page, " ".join(words)) for page, words in printed if any(faults_in(words, cli))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
     for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
