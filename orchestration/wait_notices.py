@@ -73,6 +73,7 @@ class SlowModel:
         finally:
             if self._timer:
                 self._timer.cancel()
+                self._timer = None  # a coding agent's text may come after its call has ended
             if self._telling:  # so that it comes before the answer
                 await self._telling
 

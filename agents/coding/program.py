@@ -34,8 +34,8 @@ Block = schema.TextContentBlock | schema.ImageContentBlock
 
 MCP_SERVER = "crewgate"
 _LIFETIME = 30 * 86400.0  # its turns and its idleness are limited instead
-_EXIT_SECONDS = 2.0
-_LISTING_SECONDS = 10.0
+_EXIT_SECONDS = 10.0
+_LISTING_SECONDS = 30.0
 _LONGEST_QUOTE = 300
 _ENDED = Phrase("its program, {name}, ended ({how}){words}", "其程序 {name} 已退出（{how}）{words}")
 _ERROR = Phrase("its program, {name}, reported an error: {words}", "其程序 {name} 报错：{words}")

@@ -28,7 +28,9 @@ _LIKE = {
     "read": ("read",),
     "search": ("read",),
     "fetch": ("web_fetch",),
+    "think": (),
 }
+_ANYTHING = ("exec", "edit", "write")  # what a tool of another kind might do, if it must ask
 
 
 @dataclass(slots=True)
@@ -85,7 +87,7 @@ class ProgramCall:
 
     @property
     def name(self) -> str:
-        if self.kind in _LIKE:
+        if _LIKE.get(self.kind):
             return "exec" if self.kind == "execute" else self.kind
         return (self.own_name or self.kind)[:64]
 
@@ -97,7 +99,9 @@ class ProgramCall:
             folder = folder or self.given.get("directory")
             return {"command": command} | ({"cwd": folder} if folder else {})
         if self.diffs:
-            return dict(self.diffs[0]) if len(self.diffs) == 1 else {"changes": self.diffs}
+            changes = self.diffs[0] if len(self.diffs) == 1 else {"changes": self.diffs}
+            # Claude Code's diff shows one replacement, however many it makes.
+            return {**changes, **({"replace_all": True} if self.given.get("replace_all") else {})}
         given = {name: each for name, each in self.given.items() if name != "description"}
         return given or {"title": self.title}
 
@@ -112,10 +116,10 @@ class ProgramCall:
 
     def check(self, agent: Agent) -> None:
         """Raises `ToolError` if the agent may not make this call."""
-        if any(is_denied(agent, name) for name in _LIKE.get(self.kind, ())):
+        if any(is_denied(agent, name) for name in _LIKE.get(self.kind, _ANYTHING)):
             raise ToolError(f"`{self.name}` is denied to you.")
         if self.kind == "execute" and agent.commands is not None:
             script_for(agent, self._command)
 
     def needs_approval(self, agent: Agent) -> bool:
-        return any(is_confirmed(agent, name) for name in _LIKE.get(self.kind, ()))
+        return any(is_confirmed(agent, name) for name in _LIKE.get(self.kind, _ANYTHING))

@@ -8,6 +8,7 @@ from tests.real.test_coding_agents import ClaudeCode, OpenCode, QwenCode, coder 
 from tests.simulators.anthropic import tool_use
 from tests.simulators.model import call
 from tests.support.coding_agents import questions, texts
+from tests.support.wire import until
 
 HELP = {"description": "Help", "prompt": "Write a.txt."}
 DETOURS = {
@@ -60,16 +61,51 @@ async def test_a_model_that_it_does_not_know_gets_no_system_message(site, coder)
     }
 
 
+@only(ClaudeCode)
+@pytest.mark.parametrize(
+    ("tool", "path", "given", "shown"),
+    [
+        ("NotebookEdit", "notebook_path", {"cell_id": "a", "new_source": "two"}, "NotebookEdit"),
+        (
+            "Edit",
+            "file_path",
+            {"old_string": "one", "new_string": "two", "replace_all": True},
+            "replace_all",
+        ),
+    ],
+    ids=["notebook", "everywhere"],
+)
+async def test_each_kind_of_edit_asks_and_shows_its_reach(site, coder, tool, path, given, shown):  # noqa: F811
+    await coder.configure(confirm=["edit"]).start()
+    name = "a.ipynb" if tool == "NotebookEdit" else "a.json"
+    cell = {"id": "a", "cell_type": "markdown", "source": ["one one"], "metadata": {}}
+
+    def read():
+        (coder.folder / name).write_text(
+            json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4})
+        )
+        return tool_use("Read", file_path=str(coder.folder / name))
+
+    coder.script(read, lambda: tool_use(tool, **{path: str(coder.folder / name)}, **given))
+    posts = await site.chat("change it", "coder")
+
+    assert "two" not in (coder.folder / name).read_text()
+    assert await questions(site) and shown in posts[-1]["text"]
+
+
 @only(QwenCode)
 async def test_the_lock_of_a_killed_process_is_not_waited_for(site, coder):  # noqa: F811
     await coder.configure().start()
+    coder.script("Hi there.", "Hello again.")
     await site.chat("hello", "coder")
+    chats = ".crewgate/conversations/*/coder/sessions/*/.qwen/projects/*/chats/*.jsonl"
+    (chat,) = await until(
+        lambda: [c for c in site.path.glob(chats) if b"Hi there" in c.read_bytes()]
+    )
     await site.stop()
-    (chat,) = site.path.glob(".crewgate/conversations/*/coder/sessions/*/.qwen/**/chats/*.jsonl")
     (lock := chat.with_suffix(".jsonl.archive-generation.lock")).mkdir(exist_ok=True)
     (lock / "mark").touch()  # so that Qwen Code cannot remove it
     await site.start()
-    coder.script("Hello again.")
 
     assert texts(await site.chat("again", "coder")) == ["Hello again."]
     assert not (lock / "mark").exists() and "Earlier in this" not in coder.heard[-1]

@@ -39,7 +39,7 @@ class ModelProxy:
         self._was_parked = bool(outages.parked(turn.journal.task))
         self._counted: tuple[ProgramRequest | None, int] = None, 0  # the latest, and its tokens
         self._failure: RetryLater | TaskFailed | None = None  # after which nothing is served
-        self._has_seen_tools = False
+        self._has_seen_tools = self._is_watched = False
 
     async def serve(self, api: Api, http: web.Request) -> web.StreamResponse:
         endpoint = self._state.endpoint
@@ -57,7 +57,7 @@ class ModelProxy:
             return error_response(400, str(self._failure or "the turn is over"))
         relay = Relay(http, request, endpoint)
         try:
-            if not (fault := await self._ask(relay)):
+            if not (fault := await self._ask_watched(relay)):
                 return await relay.finish()
             failure = error_for({self._model: fault})
         except ProgramLeft:
@@ -90,6 +90,17 @@ class ModelProxy:
         if "max_tokens" in agent.model_fields_set or state.longest_answer:
             asked = min(asked, ours[0])
         return [asked, *(each for each in ours if each < asked)]
+
+    async def _ask_watched(self, relay: Relay) -> Fault | None:
+        """The chat is told of a slow model. The turn can time one call at once."""
+        if self._is_watched or not relay.request.has_tools:
+            return await self._ask(relay)
+        self._is_watched = True
+        try:
+            async with self._turn.journal.during_model_call():
+                return await self._ask(relay)
+        finally:
+            self._is_watched = False
 
     async def _ask(self, relay: Relay) -> Fault | None:
         lengths, may_retry = self._lengths(relay.request.limit), True

@@ -98,6 +98,7 @@ class ProgramRequest:
         messages = body[api.messages]
         self._messages: list[Any] = messages if isinstance(messages, list) else [messages]
         self._head = {field: each for field, each in body.items() if field != api.messages}
+        self.has_tools = any(each.get("tools") for each in (body, *_objects(messages)))
         self._pictures = list(_pictures(self._messages))
 
     def encoded(self, limit: int) -> bytes:
@@ -108,10 +109,6 @@ class ProgramRequest:
                 if limit <= _LEAST_THINKING:
                     del body["thinking"]
         return to_json(body)
-
-    @property
-    def has_tools(self) -> bool:
-        return any(each.get("tools") for each in (self.body, *_objects(self._messages)))
 
     @property
     def text_size(self) -> int:

@@ -67,6 +67,12 @@ async def test_it_waits_for_a_provider_and_for_people_with_no_process(site, code
     assert "Read-only file system" in coder.heard[4]
 
 
+async def test_a_tool_of_no_stated_kind_needs_the_approval_that_a_command_would(site, coder):
+    await coder.configure(confirm=["exec"]).start()
+    coder.script(call("crash"))
+    assert "wants to run `crash`" in texts(await site.chat("work", "coder"))[-1]
+
+
 async def test_it_owns_a_stage_in_a_repository_and_its_work_is_previewed(site, telegram, coder):
     remote = make_remote(site, {"AGENTS.md": "Prices are in cents.", "a.txt": "one\n"})
     bot = {"telegram": {"main": telegram.account(groups="*", streaming=True)}}
@@ -103,7 +109,10 @@ async def test_it_owns_a_stage_in_a_repository_and_its_work_is_previewed(site, t
     assert "Prices are in cents." in coder.heard[0] and "Add a line." in coder.heard[0]
 
 
-async def test_programs_queue_for_a_place_without_a_worker_and_idle_ones_end(site, model, coder):
+async def test_programs_queue_for_a_place_without_a_worker_and_idle_ones_end(
+    site, model, coder, set_constant
+):
+    set_constant("orchestration.wait_notices.SLOW_SECONDS", 0.05)
     limits = {"coding_agents": 1, "concurrency": 2, "coding_agent_idle": 1}
     await coder.configure({"id": "plain"}, config={"limits": limits}).start()
     go = asyncio.Event()
@@ -115,9 +124,12 @@ async def test_programs_queue_for_a_place_without_a_worker_and_idle_ones_end(sit
     coder.script(slowly, "second")
     first = await begin(site, "one")
     await until(lambda: coder.heard)
+    await until(
+        lambda: site.rows("SELECT 1 FROM messages WHERE text LIKE '%not finished answering%'")
+    )
     second = (await site.api.post("/chat", text="two", agent="coder", chat="other"))["request"]
     await until(lambda: site.rows("SELECT 1 FROM tasks WHERE waits_for = 'place'"))
-    assert texts(await site.chat("hi", "plain", "third"))[0].startswith("echo")
+    assert texts(await site.chat("hi", "plain", "third"))[-1].startswith("echo")
     assert len(coder.heard) == 1
     assert site.rows("SELECT 1 FROM messages WHERE text LIKE '%waiting for a place%'")
 
