@@ -76,7 +76,7 @@ CAPABILITIES: dict[type[Capability], Callable[[Gateway], Capability]] = {
     Memory: lambda g: Memory(),
     Messaging: lambda g: Messaging(),
     Providers: lambda g: Providers(g.store, g.current, g.changes),
-    Budget: lambda g: Budget(g.store, g.current),
+    Budget: lambda g: Budget(g.store, g.current, g.changes),
     Monitoring: lambda g: Monitoring(g.store, g.current, g.accounts, g.token, g.node, g.relay),
     Previews: lambda g: Previews(g.store, g.current, g.changes, g.accounts),
     Boards: lambda g: Boards(g.store, g.current, g.changes),

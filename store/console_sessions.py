@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Column, Double, Index, Table, Text, bindparam, select, update
 
 from crewgate.message import Address, Sender
-from store.signals import SIGNED_OUT
+from store.signals import SIGNED_IN, SIGNED_OUT
 from store.sql import Query, Sql, Tx, upsert
 from store.tables import metadata, moment, text
 
@@ -70,6 +70,7 @@ _END = Sql(update(console_sessions).where(_this).values(ended_at=bindparam("now"
 def begin(tx: Tx, new: Credential, link: str | None = None) -> bool:
     """False if the link has been used, even by a transition that runs at the same time."""
     row = new._asdict() | {"holder": _HOLDER.dump_json(new.holder).decode()}
+    tx.signal(SIGNED_IN, new.id)
     return bool(tx.run(_BEGIN, link=link, **row))
 
 

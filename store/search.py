@@ -143,5 +143,6 @@ def _best(rows: list[Said], needles: list[str]) -> Said:
     text = " ".join(best.text.split())
     place = min((at for each in needles if (at := folded(text).find(each)) >= 0), default=0)
     start = max(0, place - _LEAD)
+    start = text.rfind(" ", max(0, start - _LEAD), start) + 1 or start * (start > _LEAD)  # a word's
     cut = "…" * bool(start) + text[start : start + _EXCERPT] + "…" * (len(text) > start + _EXCERPT)
     return best._replace(text=cut)

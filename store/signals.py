@@ -47,6 +47,7 @@ STOP_TASK = Topic("stop", int)
 STOP_REQUEST = Topic("stop request", str)
 STOP_SENDER = Topic("stop person", SenderInRoom)
 STOP_ROOM = Topic("stop room", str)
+SIGNED_IN = Topic("signed in", str)  # by console session, API token or sign-in link
 SIGNED_OUT = Topic("signed out", str)  # by console session
 
 TEAM_RELOADED = Topic("team", type(None))

@@ -1,8 +1,7 @@
 """Makes sure that every cap can be enforced, and keeps the books up to date."""
 
-import asyncio
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from agents.budget.caps import latest_days
@@ -15,12 +14,14 @@ from crewgate.schema import KeyPath
 from gateway.budget.commands import COMMANDS
 from gateway.budget.cost_report import COST_REPORT, post_cost_report
 from gateway.core.capability import Capability, Routers
-from gateway.core.credentials import seen_by_members
+from gateway.core.changes import Changes
+from gateway.core.credentials import principal, seen_by_members
 from gateway.team.loading import CurrentTeam, Team
 from orchestration.crew import Kind
 from store import currency, spend, spend_reports
 from store.engine import Store
-from store.visibility import EVERYTHING
+from store.signals import SIGNED_IN
+from store.visibility import EVERYTHING, Visible
 
 _DAYS_LOOKED_AT = 90
 CLOSE_SECONDS = 3600
@@ -49,11 +50,11 @@ def _capped_models(team: Team) -> Iterator[tuple[str, KeyPath, str]]:
             )
 
 
-async def close_days(store: Store, team: Team) -> float:
+async def close_days(store: Store, team: Team, only: Sequence[Visible] = ()) -> float:
     """Sum each day once it is over, so that no report has to. Returns where the sums end."""
     settled = await store.retry_idempotent(spend_reports.settled_until)
     still_open, *days = latest_days(team.config, settled, _DAYS_LOOKED_AT)
-    for sees in (EVERYTHING, *await store.read(seen_by_members, team)):
+    for sees in only or (EVERYTHING, *await store.read(seen_by_members, team)):
         rooms = await store.read(spend_reports.rooms_of, sees)
         for day, period in (await store.read(spend_reports.to_close, days, rooms)).items():
             await store.retry_idempotent(spend_reports.close, day, period, rooms)
@@ -63,8 +64,8 @@ async def close_days(store: Store, team: Team) -> float:
 class Budget(Capability):
     commands = COMMANDS
 
-    def __init__(self, store: Store, current: CurrentTeam) -> None:
-        self._store, self._current = store, current
+    def __init__(self, store: Store, current: CurrentTeam, changes: Changes) -> None:
+        self._store, self._current, self._changes = store, current, changes
         self._currency: Currency | None = None
 
     async def prepare(self, team: Team) -> None:
@@ -125,12 +126,20 @@ class Budget(Capability):
 
     async def run(self) -> None:
         store, closed_at = self._store, 0.0
-        while True:
-            await store.retry_idempotent(spend.write_off)
-            if store.clock.now() > closed_at + CLOSE_SECONDS:
-                await close_days(store, self._current.team)
-                closed_at = store.clock.now()
-            await asyncio.sleep(_WRITE_OFF_SECONDS)
+        with self._changes.watch(SIGNED_IN) as signed_in:
+            while True:
+                await store.retry_idempotent(spend.write_off)
+                if store.clock.now() > closed_at + CLOSE_SECONDS:
+                    await close_days(store, self._current.team)
+                    closed_at = store.clock.now()
+                for _, credential in await signed_in.take_within(_WRITE_OFF_SECONDS):
+                    await self._close_for_newcomer(credential or "")
+
+    async def _close_for_newcomer(self, credential: str) -> None:
+        """A member's past days are summed before they first open Costs."""
+        team = self._current.team
+        if (who := await self._store.read(principal, team, credential)) and not who.admin:
+            await close_days(self._store, team, [who.sees])
 
     def routes(self) -> Routers:
         from gateway.budget import routes

@@ -1,5 +1,6 @@
 """The console's chat."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -14,7 +15,7 @@ from gateway.streaming.routes import ThePreviews
 from gateway.web.api import Before
 from gateway.web.dependencies import TheIntake, TheMember, TheStore, TheTeam
 from gateway.web.holds import Hold, holds
-from gateway.web.rendering import page
+from gateway.web.rendering import page, render
 from store import history, tasks
 from store.sql import Tx
 from store.visibility import Visible
@@ -76,3 +77,9 @@ async def chat_page(
         max_files=chat.MAX_FILES,
         pictures=tuple(PICTURES),
     )
+
+
+@router.get("/drafts")
+async def drafts_part(request: Request, previews: ThePreviews, room: str) -> Response:
+    """Only the replies in the making, which change far more often than the rest of the chat."""
+    return await asyncio.to_thread(render, request, "chat/drafts", drafts=previews.in_room(room))

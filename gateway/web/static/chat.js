@@ -2,7 +2,7 @@
 
 import { complete } from "./completion.js";
 import { complain, post } from "./console.js";
-import { refresh } from "./live.js";
+import { refresh, refreshParts } from "./live.js";
 import { attach, attachments, detach, uploadedIds } from "./uploads.js";
 
 const [composer, field, picker, scroller] = ["composer", "text", "files", "scroll"].map((id) =>
@@ -10,6 +10,7 @@ const [composer, field, picker, scroller] = ["composer", "text", "files", "scrol
 );
 // In the tab's storage, which outlasts the page and even the session.
 const UNSENT = `unsent ${composer.dataset.writer} ${composer.dataset.room}`;
+const DRAFTS = `/drafts?${new URLSearchParams({ room: composer.dataset.room })}`;
 let written = new Map(); // by the id of a reply in the making, what it last showed
 let following = true;
 let sending = false;
@@ -98,7 +99,7 @@ addEventListener("drop", (event) => {
 scroller.addEventListener("scroll", () => {
   following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
 });
-document.addEventListener("draft", refresh); // the server sets it as Markdown, as it does any reply
+document.addEventListener("draft", () => refreshParts(DRAFTS)); // the server sets them as Markdown
 document.addEventListener("refreshed", holdDrafts);
 document.querySelector(".rooms [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 new ResizeObserver(follow).observe(scroller); // also runs at once

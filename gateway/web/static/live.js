@@ -2,6 +2,7 @@
 
 const POLL = 15000; // for what sends no event, such as a channel's health
 const PATIENCE = 20000; // a server that hangs is as lost as one that is gone
+const PAGE = Symbol("the whole page");
 const { watch, pace } = document.body.dataset;
 const topics = JSON.parse(watch);
 const tell = (name, detail) => document.dispatchEvent(new CustomEvent(name, { detail }));
@@ -92,22 +93,41 @@ async function fetchAgain() {
   tell("refreshed");
 }
 
+// Fills the `data-part` elements that the address serves. False if the whole page is needed.
+async function fetchParts(address) {
+  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE) });
+  if (!response.ok) return false;
+  const parts = new DOMParser().parseFromString(await response.text(), "text/html").body.children;
+  for (const part of parts) {
+    const old = document.querySelector(`[data-part="${part.dataset.part}"]`);
+    if (!old) return false;
+    const fresh = old.cloneNode();
+    fresh.append(...part.childNodes);
+    mend(old, fresh);
+  }
+  tell("refreshed");
+  return true;
+}
+
 let running = false;
-let again = false;
+let due = null; // PAGE, or the address of some parts
 
 // However many events come, one fetch runs at a time, and a slow page is fetched less often.
-export async function refresh() {
-  again = true;
+export async function refreshParts(address) {
+  if (due !== PAGE) due = address;
   if (running) return;
   running = true;
-  while (again) {
-    again = false;
-    const started = performance.now();
-    await fetchAgain().catch(() => {}); // the stream reconnects, and its `ready` asks again
+  while (due) {
+    const [wanted, started] = [due, performance.now()];
+    due = null;
+    const isDone = wanted !== PAGE && (await fetchParts(wanted).catch(() => false));
+    if (!isDone) await fetchAgain().catch(() => {}); // the stream reconnects, and its `ready` asks again
     await pause(Math.max(pace, 3 * (performance.now() - started)));
   }
   running = false;
 }
+
+export const refresh = () => refreshParts(PAGE);
 
 let source = null;
 let elsewhere = null;

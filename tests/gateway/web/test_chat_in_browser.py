@@ -80,12 +80,18 @@ async def test_the_chat_loses_nothing_and_hides_nothing(site, model, page, quick
 
 async def reload_and_stop_a_long_reply(page, model, words):
     async def stalls():
-        yield HALF
+        yield HALF[:8]
+        await goes_on.wait()
+        yield HALF[8:]
         await asyncio.Event().wait()
 
-    model.answer = lambda _: {"content": stalls()}
+    model.answer, goes_on = lambda _: {"content": stalls()}, asyncio.Event()
     await send(page, "plan it")
+    await expect(page.locator(".draft strong")).to_have_text("Plan")
+    await page.route(is_page := re.compile(r"/\?agent="), lambda route: route.abort())
+    goes_on.set()  # and shows without the whole page being fetched
     await expect(page.locator(".draft li")).to_have_count(50)
+    await page.unroute(is_page)
     await page.locator("#text").fill("还没发 <b>")
     await page.reload()
     await expect(page.locator(".draft strong")).to_have_text("Plan")

@@ -232,6 +232,8 @@ async def test_a_member_may_do_what_they_could_do_in_the_chat(site, telegram):
 
         await site.execute("UPDATE calls SET at = at - 3 * 86400")
         summed_now = await read("/costs")
+        await people.link_for(telegram, BOB)  # his days are summed as he signs in
+        await until(lambda: site.rows("SELECT 1 FROM kv WHERE scope LIKE 'closed periods of%'"))
         await close_days(site.gateway.store, site.gateway.team)
         await site.execute("DELETE FROM calls")
         assert await read("/costs") == summed_now
