@@ -15,7 +15,7 @@ from datetime import date, timedelta
 
 import psycopg
 
-from benchmarks.harness import median_ms, report, run, scratch_site
+from benchmarks.harness import copy_rows, median_ms, report, run, scratch_site
 from gateway.observability.logs import set_up_logging
 from store import search_index
 from store.calls import SLOT_SECONDS
@@ -43,6 +43,11 @@ SEARCHES = [
     *(f"since={LONG_AGO}&until={LONG_AGO}", f"q=version&until={LONG_AGO}"),
 ]
 LISTS += ["/requests?q=version", "/requests?q=order7", f"/messages?chat={GROUP}", "/sessions"]
+LISTS += ["/changes", "/schedules", "/settings/notes", "/settings/people", "/project-faults"]
+SETTINGS = [
+    *("", "/agents/dev", "/bindings", "/people", "/schedules", "/notes", "/workflows"),
+    *("/workflows/release", "/secrets", "/changes", "/changes?before=2000"),
+]
 OF_MEMBERS = [
     *(f"/search?{query}" for query in ("", "q=version", "q=order7", "q=登录", "sender=Eve")),
     *("/requests", "/requests?show=open", "/requests?show=failed", "/requests?agent=qa"),
@@ -106,7 +111,17 @@ def multiply(path, messages):
                 f" INSERT INTO {table} SELECT {', '.join(values.values())}"
                 f" FROM copy CROSS JOIN some_{table}"
             )
-        return {t: database.execute(f"SELECT count(*) FROM {t}").fetchone()[0] for t in tables}
+        return {
+            t: database.execute(f"SELECT count(*) FROM {t}").fetchone()[0]
+            for t in (*tables, "runs")
+        }
+
+
+def pile_up(site, messages):
+    """What grows beside the messages: decisions, notes, and posts that were given up."""
+    copy_rows(site, "audit", messages // 10)
+    copy_rows(site, "notes", messages // 100, key="t.key || n")
+    copy_rows(site, "outbox", messages // 1000, "state = 'failed'", key="t.key || n")
 
 
 async def index_afresh(path):
@@ -150,15 +165,26 @@ async def add_members(site, telegram):
         await telegram.say("登录系统什么时候发布？", chat=telegram.GROUP, at=["main"])
         await site.settled()
     await telegram.say("Good morning", user=telegram.BOB, chat=telegram.GROUP)
-    return {p["name"]: (await site.api.post("/tokens", name=p["name"]))["token"] for p in people}
 
 
-async def measure_all(site, database, paths, tokens):
+async def finish_the_run(site, run):
+    """So that it is copied. Returns the pages below it."""
+    shown = await site.api.get(run)
+    await site.api.post(f"/questions/{shown['questions'][0]['id']}/answer", choice="APPROVED")
+    await site.settled()
+    question = (await site.api.get("/questions"))["items"][-1]["id"]
+    return [f"{run}/steps/draft", f"/waiting/{question}"]
+
+
+async def measure_all(site, database, paths):
     await site.spawn()
     await asyncio.sleep(10)  # it sums the costs of past days as it starts
     await measure(site, database, paths)
-    for name, token in tokens.items():
+    for name in ("Ann", "Bob"):  # each signs in only now
+        token = (await site.api.post("/tokens", name=name))["token"]
+        await asyncio.sleep(5)  # to open the link, and reach Costs
         await measure(site, f"{database}, {name}", OF_MEMBERS, token)
+        await site.api.post(f"/tokens/{name}/revoke")
     await site.stop()
 
 
@@ -168,12 +194,18 @@ async def main():
     async with scratch_site() as site, FakeTelegram() as telegram:
         pages = await scene.play(site, telegram)
         await site.chat("/approve " + str((await site.api.get("/questions"))["items"][0]["id"]))
+        below_run = await finish_the_run(site, pages["run"])
+        await site.api.post("/settings/notes", space="agent:lead", text="We ship on Friday.")
         for number in range(30):  # most traffic is a message and its answer
             await site.chat(f"Question {number}", agent="lead")
         telegram.removed.clear()
-        tokens = await add_members(site, telegram)
+        await add_members(site, telegram)
         paths = [
             *pages.values(),
+            *below_run,
+            *(f"/settings{path}" for path in SETTINGS),
+            "/setup",
+            "/drafts?room=local::team",
             "/costs?days=90",
             *(f"/search?{query}" for query in SEARCHES),
             f"/messages?chat={GROUP}&at=2000",
@@ -186,15 +218,16 @@ async def main():
         await site.stop()
         started, file = time.monotonic(), site.path / ".crewgate" / "crewgate.db"
         print(f"stored {multiply(file, messages)} in {time.monotonic() - started:.0f} s")
+        pile_up(site, messages)
         await index_afresh(file)
-        await measure_all(site, "SQLite", paths, tokens)
+        await measure_all(site, "SQLite", paths)
         with Postgres() as server:
             site.env["CREWGATE_DATABASE_URL"] = url = server.new_database()
             copy = await site.cli("copy-data")
             assert copy.code == 0, copy.err
             with psycopg.connect(url, autocommit=True) as connection:
                 connection.execute("VACUUM ANALYZE")  # as the server would, in time
-            await measure_all(site, "PostgreSQL", paths, tokens)
+            await measure_all(site, "PostgreSQL", paths)
 
 
 if __name__ == "__main__":

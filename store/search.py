@@ -1,5 +1,6 @@
 """Finds exchanges, newest first. The index proposes them, and their messages confirm it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ _CHECKED_AT_ONCE = 64
 _FEW_TERMS = 3
 _MAX_TERMS = 24  # looked up in the index; the check of the messages uses all
 _EXCERPT, _LEAD = 200, 24
+_PART_OF_A_WORD = re.compile(r"[!-~]*$")  # an excerpt starts with a whole one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,6 +145,6 @@ def _best(rows: list[Said], needles: list[str]) -> Said:
     text = " ".join(best.text.split())
     place = min((at for each in needles if (at := folded(text).find(each)) >= 0), default=0)
     start = max(0, place - _LEAD)
-    start = text.rfind(" ", max(0, start - _LEAD), start) + 1 or start * (start > _LEAD)  # a word's
+    start -= len(_PART_OF_A_WORD.findall(text[max(0, start - _LEAD) : start])[0])
     cut = "…" * bool(start) + text[start : start + _EXCERPT] + "…" * (len(text) > start + _EXCERPT)
     return best._replace(text=cut)

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from agents.files import disk
 from crewgate.errors import InputError, NotFoundError
 from crewgate.folders import stored_path
+from crewgate.phrases import Reason
 from gateway.attachments import uploads
 from gateway.web.api import RowId, body_chunks
 from gateway.web.dependencies import TheMember, TheStore, TheTeam
@@ -54,7 +55,7 @@ async def download(
         path = stored_path(team.folder.path, files[number])
         file = disk.reading(path)  # follows no link that a command may have left there
     except (IndexError, OSError):
-        raise NotFoundError("That file is no longer there.") from None
+        raise NotFoundError(Reason("That file is no longer there.", "该文件已不存在。")) from None
     media_type = PICTURES.get(path.suffix.lower())
     manner = f"{'inline' if media_type else 'attachment'}; filename*=utf-8''{quote(path.name)}"
     return StreamingResponse(

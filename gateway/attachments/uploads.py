@@ -11,6 +11,7 @@ from typing import BinaryIO, Literal
 
 from crewgate.errors import CrewgateError, NotFoundError
 from crewgate.message import Attachment
+from crewgate.phrases import Reason
 from gateway.team.folder import Folder
 
 LARGEST = 20 << 20
@@ -32,7 +33,12 @@ def new_upload(folder: Folder, name: str) -> Iterator[tuple[str, BinaryIO]]:
     except BaseException as error:
         shutil.rmtree(home, ignore_errors=True)
         if isinstance(error, OSError):
-            raise CrewgateError(f"The file could not be stored: {error.strerror}.") from None
+            raise CrewgateError(
+                Reason(
+                    f"The file could not be stored: {error.strerror}.",
+                    f"无法保存文件：“{error.strerror}”。",
+                )
+            ) from None
         raise
 
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from crewgate.errors import NotFoundError
+from crewgate.phrases import Reason
 from gateway.observability.traces import Shape, TracedModelCall, call_fields
 from gateway.web.api import RowId
 from gateway.web.dependencies import TheStore, TheTeam
@@ -41,7 +42,9 @@ def _given(tx: Tx, call: int, team_folder: Path) -> CallPrompt:
     from agents.models.messages import rebuild_prompt
 
     if (row := history.call(tx, call)) is None:
-        raise NotFoundError(f"There is no model call {call}.")
+        raise NotFoundError(
+            Reason(f"There is no model call {call}.", f"没有编号为 {call} 的模型调用。")
+        )
     prefix, messages = rebuild_prompt(tx, row, team_folder)
     parts = [shown for message in messages for part in message.parts for shown in _shown(part)]
     return CallPrompt.model_validate(call_fields(row) | prefix | {"messages": parts})

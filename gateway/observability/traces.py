@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from crewgate.errors import NotFoundError
+from crewgate.phrases import Reason
 from gateway.web.holds import Hold, HoldKind, holds, retried_as, retry_of
 from gateway.web.members import withheld
 from store import history, receipts, tasks, transcript, unsent
@@ -176,7 +177,7 @@ def _summary(tx: Tx, request: str, sees: Visible, stuck: list[unsent.UnsentPost]
         opening = history.Excerpt("", "")
         room, began, ended = copies[0].room, copies[0].at, copies[0].at
     else:
-        raise NotFoundError(f"There is no request `{request}`.")
+        raise NotFoundError(Reason(f"There is no request `{request}`.", f"没有请求 `{request}`。"))
     held, stalled = holds(tx, tree, sees)
     given_up = [post.given_up for post in stuck if post.request == request and post.room in sees]
     return Summary(

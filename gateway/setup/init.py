@@ -81,7 +81,7 @@ def _for_template(folder: "Folder", found: "Proposal") -> tuple["TeamRepository"
     notes += (
         f"  {key}: {getattr(found, key)}" for key in ("setup", "check") if getattr(found, key)
     )
-    notes += found.warnings
+    notes += map(str, found.warnings)
     if found.forge == "none":
         notes.append("It has no forge: the team pushes branches, and you merge them with git.")
     if found.setup:

@@ -25,7 +25,7 @@ from crewgate.errors import CrewgateError, InputError
 from crewgate.faults import plain_fault
 from crewgate.git_urls import host_of
 from crewgate.network.connector import Connector
-from crewgate.phrases import Reason
+from crewgate.phrases import Phrase, Reason
 from gateway.setup import repo_languages
 from gateway.setup.repo_check import why_it_cannot_push
 from gateway.setup.repo_languages import Contents
@@ -36,6 +36,14 @@ from gateway.team.loading import load_agents
 
 # A token from the environment goes only to the site that it is for. Gitea's could be any site's.
 _TOKENS_BY_HOST = {"github.com": ("GITHUB_TOKEN", "GH_TOKEN")}
+_NO_TESTS = Reason(
+    "No tests were found. Set `check`, or changes are pushed untested.",
+    "没有找到测试。请设置 `check`，否则改动会未经测试就推送。",
+)
+_NOT_INSTALLED = Phrase(
+    "Commands cannot find `{program}`. Install it, or see `sandbox.mounts`.",
+    "命令找不到 `{program}`。请安装它，或参见 `sandbox.mounts`。",
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class Proposal:
     check: str
     commands: tuple[str, ...]  # patterns for a developer's `commands`
     hosts: tuple[str, ...]  # the repository's own word: show them to a person, and list none
-    warnings: tuple[str, ...]
+    warnings: tuple[Reason, ...]
 
     def as_config(self) -> dict[str, str]:
         keys = {
@@ -106,12 +114,9 @@ async def propose(
     check = " && ".join(filter(None, (each.check for each in chains)))
     missing = [each.programs[0] for each in chains if not _is_installed(each.programs[0])]
     warnings = (
-        *([problem] if problem else []),
-        *["No tests were found. Set `check`, or changes are pushed untested."] * (not check),
-        *(
-            f"Commands cannot find `{each}`. Install it, or see `sandbox.mounts`."
-            for each in missing
-        ),
+        *([Reason.quoted(problem)] if problem else []),
+        *[_NO_TESTS] * (not check),
+        *(_NOT_INSTALLED.reason(program=each) for each in missing),
     )
     return Proposal(
         name,

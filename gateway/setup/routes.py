@@ -195,7 +195,7 @@ async def connect_repository(step: RepositoryStep, editor: TheEditor) -> Outcome
     )
     commands = {"setup": found.setup, "check": found.check}
     findings = [Finding(True, f"{key}: {each}") for key, each in commands.items() if each]
-    findings += (Finding(False, each) for each in found.warnings)
+    findings += (Finding(False, each(step.language)) for each in found.warnings)
     return _outcome(step, [_REPO_ADDED.reason(name=found.name)], findings)
 
 

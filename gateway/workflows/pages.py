@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from crewgate.errors import NotFoundError
+from crewgate.phrases import Reason
 from gateway.core.principals import Admin, Principal
 from gateway.team.loading import Team
 from gateway.web.api import Before
@@ -96,5 +97,10 @@ async def run_of_task(task: Before, who: TheMember, store: TheStore) -> Response
     key = await store.read(history.run_of, task)
     is_seen = await store.read(runs.is_seen, key, who.sees)
     if not (key and is_seen):
-        raise NotFoundError("That run has been retried since; find it under Runs or Projects.")
+        raise NotFoundError(
+            Reason(
+                "That run has been retried since; find it under Runs or Projects.",
+                "这次运行后来已重试，请在“工作流”或“项目”中查找。",
+            )
+        )
     return RedirectResponse(f"/runs/{key}", 303)

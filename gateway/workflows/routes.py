@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, JsonValue
 
 from crewgate.errors import ForbiddenError, InputError, NotFoundError
 from crewgate.json_reader import read_json
+from crewgate.phrases import Reason
 from gateway.core.principals import OPERATOR, Principal
 from gateway.web.api import Before, Body, Limit, Page
 from gateway.web.dependencies import (
@@ -220,7 +221,7 @@ async def show_project(name: str, who: TheMember, store: TheStore) -> RunView:
 
     def read(tx: Tx) -> RunView:
         if not runs.is_seen(tx, runs.newest(tx, runs.PROJECT, name), who.sees):
-            raise NotFoundError(f"There is no project `{name}`.")
+            raise NotFoundError(Reason(f"There is no project `{name}`.", f"没有项目 `{name}`。"))
         return _view(tx, who, boards.key_of(tx, name))
 
     return await store.read(read)
@@ -244,7 +245,7 @@ async def _carry_on(who: Principal, store: Store, attend: Attend, key: str) -> R
 
 def _seen(tx: Tx, who: Principal, key: str) -> Run:
     if not runs.is_seen(tx, key, who.sees):
-        raise NotFoundError(f"There is no run `{key}`.")
+        raise NotFoundError(Reason(f"There is no run `{key}`.", f"没有运行记录 `{key}`。"))
     return Run.read(tx, key)
 
 

@@ -1,5 +1,7 @@
 """An admin on a phone sets a new team up and edits it, in each language."""
 
+import shutil
+
 import pytest
 from playwright.async_api import expect
 
@@ -9,6 +11,8 @@ from gateway.team.starter import write_team
 from tests.simulators.model import failure
 from tests.support.chinese import english_in
 from tests.support.gateways import TOKEN
+from tests.support.git import commit_files, git
+from tests.support.wire import need
 
 PHONE = {"width": 360, "height": 700}
 KEY = "sk-zebrafish-0123456789"
@@ -123,6 +127,15 @@ async def set_up(visit, site, telegram, feishu):
     [post] = await site.chat("hello")
     assert (post["author"], post["text"]) == ("director", "Hi.")
 
+    need(shutil.which("git"), "git")
+    git(site.path.parent, "init", "-q", "--bare", "-b", "main", remote := site.path.parent / "shop")
+    repository = {"url": str(remote), "agents": ["writer"]}
+    await visit.refused("#repository", repository, "has no commit", "还没有提交")
+    commit_files(remote, "main", {"README.md": "A shop"})
+    await visit.save("#repository", {})
+    await expect(page.locator("#saved")).to_contain_text(visit.say("No tests", "没有找到测试"))
+    assert site.gateway.team.config.by_id["writer"].repos == {"shop": "write"}
+
 
 async def edit(visit, site):
     page = visit.page
@@ -183,4 +196,4 @@ async def edit(visit, site):
     await expect(page.locator("main li").first).to_contain_text(
         visit.say("set a secret", "设置了密钥")
     )
-    await expect(page.locator("main li")).to_have_count(16)
+    await expect(page.locator("main li")).to_have_count(17)

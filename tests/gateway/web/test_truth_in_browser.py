@@ -47,6 +47,9 @@ class Reader:
         found = self.page.locator(where).first
         await expect(found).to_contain_text(words, use_inner_text=True)
 
+    async def press(self, en, zh, within):
+        await within.get_by_role("button", name=zh if self.chinese else en, exact=True).click()
+
 
 async def set_the_scene(site, telegram, model):
     """Returns the requests, by what became of them."""
@@ -69,7 +72,8 @@ async def set_the_scene(site, telegram, model):
         channels={"telegram": {"main": telegram.account(groups=[GROUP])}},
     ).start()
     await telegram.say("/agent dev", user=BOB, chat=GROUP)
-    await telegram.say("May I?", user=EVE)
+    for stranger in (EVE, "909"):
+        await telegram.say("May I?", user=stranger)
     await site.settled()
     await site.execute("UPDATE pairings SET asked_at = asked_at - 3 * 86400")
     for name in ("first", "second", "third", "refused"):
@@ -78,7 +82,8 @@ async def set_the_scene(site, telegram, model):
         if name == "first":
             await site.execute("UPDATE calls SET at = at - 2 * 86400")
             await site.execute("UPDATE spend_slots SET slot = slot - 2 * 96")
-    await ask("paused", "delegate this", "lead")
+    for name in ("paused en", "paused zh"):
+        await ask(name, "delegate this", "lead")
     await ask("failed", "break", "dev")
     await ask("quick", "One", "pm")
     await site.settled()
@@ -114,13 +119,24 @@ async def test_pages_tell_what_happened(site, telegram, model, page):
         await check_requests(reader, asked)
         await check_costs_and_reference(reader)
 
-    await reader.open("/channels")
-    await page.get_by_role("button", name="准入", exact=True).click()
-    await reader.sees(f"[id='admitted-telegram:{EVE}'] b", "Eve")
-    await reader.open(f"/requests/{asked['paused']}")
-    await page.get_by_role("button", name="继续").press("Enter")
-    await until(lambda: any("go on" in each.last for each in model.asked_of("dev")))
+    await change_the_currency(site)
+    for language, stranger in (("en", "909"), ("zh", EVE)):
+        await reader.speak(language)
+        await reader.open("/costs")
+        await reader.sees(".days li:last-child", "¥4.20")
+        await reader.open("/channels")
+        await reader.press("Admit", "准入", page.locator("li", has_text=stranger))
+        await reader.sees(f"[id='admitted-telegram:{stranger}'] b", "909", "Eve")
+        await reader.open(f"/requests/{asked[f'paused {language}']}")
+        await reader.press("Continue", "继续", page)
+        await reader.sees(".tree", "Fine.")  # what Dev answers
     await lose_the_server(reader, model)
+
+
+async def change_the_currency(site):
+    config = json.loads((site.path / "crewgate.yaml").read_text())
+    site.write("crewgate.yaml", json.dumps(config | {"currency": {"code": "CNY", "per_usd": 10}}))
+    await until(lambda: site.rows("SELECT 1 FROM calls WHERE cost > 4"))
 
 
 async def check_routing(reader):
@@ -134,7 +150,7 @@ async def check_requests(reader, asked):
     for name, en, zh in (
         ("behind", "Not yet delivered", "尚未送达"),
         ("failed", "Retried", "已重试"),
-        ("paused", "Paused", "已暂停"),
+        ("paused en", "Paused", "已暂停"),
         ("retrying", "Trying again", "自动重试中"),
         ("retry", "Done", "完成"),
     ):
@@ -148,7 +164,7 @@ async def check_requests(reader, asked):
     await reader.sees("#unsent", "rate limit")
     await reader.open(f"/requests/{asked['retrying']}")
     await reader.sees(".hold", "budget.requests_per_minute")
-    await reader.open(f"/requests/{asked['paused']}")
+    await reader.open(f"/requests/{asked['paused en']}")
     await reader.sees(".hold", "used its allowance", "额度已用完")
     await reader.open(f"/requests/{asked['failed']}")
     await reader.page.locator("#retried a").click()
@@ -163,6 +179,10 @@ async def check_costs_and_reference(reader):
         ".refusing", "cap of QA refuses calls. $0.16 is left", "正在拒绝调用。 还剩 $0.16"
     )
     await reader.sees(".days li:last-child", "$0.42")
+    await reader.page.goto(f"{reader.site.url}/requests/gone")
+    await reader.sees("main", "There is no request", "没有请求")
+    await reader.open("/team")
+    assert await reader.page.locator(".scrolls").evaluate("e => e.scrollWidth <= e.clientWidth")
     await reader.open("/docs")
     await reader.sees("#start", f"{reader.site.url}/api/v1/chat")
     await reader.sees("#errors", "No valid token", "没有有效的令牌")

@@ -127,6 +127,19 @@ async def test_a_link_works_once_and_signing_out_holds_on_every_node(cluster, si
         assert (await http.get(f"{other.url}/api/v1/agents")).status_code == 401
 
 
+async def test_of_two_nodes_edits_one_wins_and_reaches_the_other(cluster, site):
+    site.configure()
+    nodes, path = await cluster.start("all", "ingress"), "/api/v1/settings/agents/main"
+    opened = {"revision": (await nodes[0].http.get(path)).json()["revision"]}
+    answers = await asyncio.gather(
+        *(node.http.post(path, json=opened | {"settings": {"name": node.role}}) for node in nodes)
+    )
+    assert sorted(answer.status_code for answer in answers) == [200, 409]
+    [name] = [answer.json()["settings"]["name"] for answer in answers if answer.is_success]
+    await until(lambda: all(node.gateway.team.config.agents[0].name == name for node in nodes))
+    assert cluster.rows("SELECT action FROM audit") == [("agent.edit",)]
+
+
 async def test_a_backlog_that_redis_forgot_is_done(cluster, site, model, redis):
     site.configure(limits={"concurrency": 1})
     [ingress] = await cluster.start("ingress")
