@@ -37,6 +37,8 @@ Action = Literal[
     "pairing.approve",
     "pairing.admin",
     "pairing.revoke",
+    "token.add",
+    "access.revoke",
     "question.approve",
     "question.reject",
     "question.revise",

@@ -27,6 +27,9 @@ class Holder:
     sender: Sender | None = None  # who they were there
     paired: bool = False
     script: str = ""  # its name; it acts as an admin
+    maker: "Holder | None" = (
+        None  # of a token for a script or another person; it ends with their role
+    )
 
 
 _HOLDER = TypeAdapter(Holder)

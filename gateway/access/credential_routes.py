@@ -11,7 +11,7 @@ from gateway.core.principals import Principal
 from gateway.team.loading import Team
 from gateway.web.api import Body
 from gateway.web.dependencies import ADMINS_ONLY, TheMember, TheStore, TheTeam
-from store import console_sessions
+from store import audit, console_sessions
 from store.console_sessions import NEVER, Holder, Kind
 from store.sql import Tx
 
@@ -84,6 +84,7 @@ async def create_token(new: NewToken, who: TheMember, store: TheStore, team: The
         holder = _holder(tx, team, who, new)
         secret = credentials.issue(tx, "token", holder, new.name.strip(), who.name)
         listed = _within_reach(tx, team, who, "token")[credentials.digest(secret)]
+        audit.record(tx, who.name, "token.add", listed.label, listed.holder)
         return Created(**dict(listed), token=secret)
 
     return await store.run(create)
@@ -103,12 +104,14 @@ def _holder(tx: Tx, team: Team, who: Principal, new: NewToken) -> Holder:
         raise ForbiddenError(_FROM_A_TOKEN)
     if new.admin and new.person:
         raise InputError("Give `person` or `admin`, not both: a person's token has their rights.")
+    # Or an admin who is removed would keep, in another's name, all that they could do.
+    maker = own and (own.holder.maker or own.holder)
     if new.admin:
-        return Holder(script=new.name.strip())
+        return Holder(script=new.name.strip(), maker=maker)
     if own and who.accounts and new.person in ("", who.person):
         return own.holder
     if (person := new.person or new.name) in people:
-        return Holder(person=person)
+        return Holder(person=person, maker=maker)
     raise NotFoundError(
         f"Nobody in `people` is called `{person}`. {nearest(person, people)} "
         "A script's token needs `admin` (--admin), and may then do everything."
@@ -145,3 +148,5 @@ def _revoke(tx: Tx, team: Team, who: Principal, kind: Kind, key: str) -> None:
     if len(found) > 1:
         raise InputError(f"Several are called `{key}`. Give the id of one.")
     console_sessions.end(tx, found[0])
+    ended = listed[found[0]]
+    audit.record(tx, who.name, "access.revoke", ended.label, ended.holder)

@@ -47,6 +47,8 @@ def identify(tx: Tx, team: Team, holder: Holder) -> Principal | None:
     """Who that is, without looking up a member's chats."""
     if holder == Holder():
         return OPERATOR
+    if holder.maker and not isinstance(identify(tx, team, holder.maker), Admin):
+        return None
     if holder.script:
         return Admin(id=SCRIPT_PREFIX + holder.script, name=holder.script)
     config, chat, sender = team.config, holder.chat, holder.sender

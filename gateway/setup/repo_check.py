@@ -10,26 +10,36 @@ from agents.repos.remote import Remote
 from agents.tools.tool import ToolError
 from channels.forges import ForgeError, open_forge
 from channels.protocol import Finding
+from crewgate.phrases import Phrase, Reason
 from gateway.team.loading import Team
 from gateway.team.trials import trial_context
 
+_NEEDS_TOKEN = Phrase(
+    "Pull requests on {forge} need a `token`.", "在 {forge} 上创建合并请求需要 `token`。"
+)
+_READS_ONLY = Reason("Its `token` may only read.", "它的 `token` 只有读取权限。")
+_NO_PUSH = Reason("It can be read, but not pushed to. ", "可以读取，但无法推送。")
+_NO_PULL_REQUESTS = Reason("Pull requests cannot be opened: ", "无法创建合并请求：")
 
-async def why_it_cannot_push(repo: Repository, remote: Remote, folder: Path, commit: str) -> str:
-    """Empty if it can. A dry run logs in as a push does, and changes nothing."""
+
+async def why_it_cannot_push(
+    repo: Repository, remote: Remote, folder: Path, commit: str
+) -> Reason | None:
+    """None if it can. A dry run logs in as a push does, and changes nothing."""
     try:
         await remote.git(
             folder, "push", "--dry-run", remote.url, f"{commit}:refs/heads/crewgate-dry-run"
         )
         if repo.forge == "none":
-            return ""
+            return None
         if not repo.token:
-            return f"Pull requests on {repo.forge} need a `token`."
+            return _NEEDS_TOKEN.reason(forge=repo.forge)
         async with open_forge(repo.forge, repo.url, repo.base_url, repo.token) as forge:
-            return "" if (await forge.repository()).can_push else "Its `token` may only read."
+            return None if (await forge.repository()).can_push else _READS_ONLY
     except ToolError as error:
-        return f"It can be read, but not pushed to. {error}"
+        return _NO_PUSH + error.reason
     except ForgeError as error:
-        return f"Pull requests cannot be opened: {error}"
+        return _NO_PULL_REQUESTS + error.reason
 
 
 async def try_repository(team: Team, name: str) -> list[Finding]:
@@ -43,7 +53,7 @@ async def try_repository(team: Team, name: str) -> list[Finding]:
         findings.append(Finding(True, f"{base} is at {commit[:7]}"))
         if writers:
             problem = await why_it_cannot_push(repo, mirror.remote, mirror.path, commit)
-            findings.append(Finding(not problem, problem or "branches can be pushed"))
+            findings.append(Finding(not problem, str(problem or "branches can be pushed")))
         # One agent for each kind of sandbox in which the commands will run.
         kinds = {(each.sandbox.model_dump_json(), *each.env): each for each in writers[::-1]}
         for agent in list(kinds.values()) or (users or team.config.agents)[:1]:

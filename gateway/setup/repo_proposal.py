@@ -114,7 +114,7 @@ async def propose(
     check = " && ".join(filter(None, (each.check for each in chains)))
     missing = [each.programs[0] for each in chains if not _is_installed(each.programs[0])]
     warnings = (
-        *([Reason.quoted(problem)] if problem else []),
+        *([problem] if problem else []),
         *[_NO_TESTS] * (not check),
         *(_NOT_INSTALLED.reason(program=each) for each in missing),
     )

@@ -78,6 +78,22 @@ async def test_tokens_and_sessions_follow_their_person_and_end_with_them(site, t
     assert (await site.cli("token", "revoke", "deploy")).code == 0
     assert await status(script) == 401
 
+    async def made_with(token, **asked):
+        headers = {"authorization": f"Bearer {token}"}
+        return (await site.http.post("/api/v1/tokens", json=asked, headers=headers)).json()["token"]
+
+    by_ann = [
+        await made_with(anns, name="hers", person="Eve"),
+        await made_with(anns, name="ci", admin=True),
+    ]
+    by_ann.append(await made_with(by_ann[-1], name="spare", admin=True))
+    assert [await status(each) for each in by_ann] == [200] * 3
+    changes = (await site.api.get("/changes"))["items"]
+    assert [(each["who"], each["action"], each["detail"]) for each in changes[2:4]] == [
+        ("Ann", "token.add", "Eve"),
+        ("Operator", "access.revoke", "deploy"),
+    ]
+
     async with signed_in(site, telegram, BOB) as bob:
         bobs = (await bob.post("/api/v1/tokens", json={"name": "mine"})).json()["token"]
         as_token = {"authorization": f"Bearer {bobs}"}
@@ -89,6 +105,7 @@ async def test_tokens_and_sessions_follow_their_person_and_end_with_them(site, t
             await reload([PEOPLE[0] | {"admin": False}, PEOPLE[2]])
             assert not [line async for line in lines if line.startswith("event")]
         assert await status(anns, "/api/v1/agents") == 403
+        assert [await status(each) for each in by_ann] == [401] * 3
         ended = "SELECT 1 FROM console_sessions WHERE ended_at IS NULL AND holder LIKE '%Bob%'"
         await until(lambda: not site.rows(ended))
         await reload(PEOPLE)

@@ -92,6 +92,7 @@ async def test_an_admin_edits_the_whole_team(site, model, set_constant):
         f"/questions/{(await ann.get('/questions'))['items'][0]['id']}/answer", choice="REJECTED"
     )
     listed = (await ann.get("/changes?limit=200"))["items"]
+    listed = [each for each in listed if each["action"] != "token.add"]
     assert {each["who"] for each in listed} == {"Ann"}
     assert (listed[0]["action"], listed[0]["request"]) == ("question.reject", site.last_request)
     assert [listed[-1][key] for key in ("action", "subject", "detail")] == [
