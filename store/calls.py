@@ -14,12 +14,11 @@ from sqlalchemy import (
     Table,
     Text,
     bindparam,
-    insert,
     select,
     update,
 )
 
-from store.sql import Sql, Tx, bound, upsert
+from store.sql import Insert, Sql, Tx, bound, upsert
 from store.tables import count, metadata, moment, partial_index, serial, text
 from store.tasks import Task
 
@@ -130,11 +129,7 @@ class CallRow(NamedTuple):
 _OUTCOME = ("seconds", "input_tokens", "output_tokens", "cached_tokens", "cost", "error")
 _OF_CALL = ("purpose", "model", "history", "last_entry", "at")
 _OF_TASK = ("request", "agent", "room", "allowance")
-_ADD = Sql(
-    insert(calls)
-    .values(bound("task", "project", "prefix", "slot", "fence", *_OF_TASK, *_OF_CALL, *_OUTCOME))
-    .returning(calls.c.id)
-)
+_ADD = Insert(calls, "task", "project", "prefix", "slot", "fence", *_OF_TASK, *_OF_CALL, *_OUTCOME)
 _SETTLE = Sql(
     update(calls)
     .where(calls.c.id == bindparam("call"), UNSETTLED)  # or it was written off just now
@@ -175,7 +170,7 @@ def prefix_of(tx: Tx, digest: str) -> str | None:
 
 def _add(tx: Tx, task: Task, call: Call, fence: int | None) -> int:
     tx.run(_KEEP, digest=call.prefix.digest, body=call.prefix.body)
-    row: int = tx.value(
+    row: int = tx.insert(
         _ADD,
         task=task.id,
         project=task.origin.project,

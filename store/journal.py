@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from sqlalchemy import bindparam, insert, select
+from sqlalchemy import bindparam, select
 
 from store.journal_entries import (
     AsideEntry,
@@ -16,7 +16,7 @@ from store.journal_entries import (
     of_type,
     parse_entry,
 )
-from store.sql import LAST_ID, Row, Sql, Tx, bound
+from store.sql import LAST_ID, Insert, Row, Sql, Tx
 from store.tables import journal
 
 NO_TURN = -1  # the `turn` of a side request's entry, such as a probe's
@@ -26,9 +26,7 @@ _parse_remembering = lru_cache(1024)(parse_entry)
 
 
 _c = journal.c
-_ADD = Sql(
-    insert(journal).values(bound("history", "task", "turn", "kind", "body", "at")).returning(_c.id)
-)
+_ADD = Insert(journal, "history", "task", "turn", "kind", "body", "at")
 _entries = select(_c.task, _c.turn, _c.kind, _c.body, _c.id)
 _so_far = _c.history == bindparam("history"), _c.id <= bindparam("last")
 _SUMMARY = Sql(
@@ -47,7 +45,7 @@ _ENTRY = Sql(_entries.where(_c.id == bindparam("entry")))
 
 def add(tx: Tx, history: str, entry: Entry) -> None:
     values = {"task": entry.task, "turn": entry.turn, "kind": entry.kind}
-    entry.id = tx.value(_ADD, history=history, body=body_json(entry), at=tx.now, **values)
+    entry.id = tx.insert(_ADD, history=history, body=body_json(entry), at=tx.now, **values)
 
 
 def load(tx: Tx, history: str, last: int = LAST_ID) -> list[Entry]:

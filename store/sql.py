@@ -19,6 +19,7 @@ from sqlalchemy import (
     bindparam,
     cast,
     func,
+    insert,
     select,
 )
 
@@ -97,6 +98,15 @@ class Query(Sql, Generic[R]):
         return make
 
 
+class Insert(Sql):
+    """Adds a row to a table that numbers its rows. Run it with `Tx.insert`."""
+
+    def __init__(self, table: Table, *columns: str) -> None:
+        row = insert(table).values(bound(*columns))
+        # For RETURNING, SQLite would build a temporary table each time.
+        super().__init__(lambda d: row if d.name == "sqlite" else row.returning(table.c.id))
+
+
 def bound(*names: str) -> dict[str, Any]:
     """Column values taken from parameters of the same names."""
     return {name: bindparam(name) for name in names}
@@ -108,14 +118,14 @@ def upsert(
     """An insert that, where the key exists, replaces or adds to some columns, or does nothing."""
 
     def build(dialect: Dialect) -> ClauseElement:
-        insert = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)
-        insert = insert.values(bound(*columns))
-        changes = {name: insert.excluded[name] for name in replace}
-        changes |= {name: table.c[name] + insert.excluded[name] for name in add}
+        row = import_module(f"sqlalchemy.dialects.{dialect.name}").insert(table)
+        row = row.values(bound(*columns))
+        changes = {name: row.excluded[name] for name in replace}
+        changes |= {name: table.c[name] + row.excluded[name] for name in add}
         clause: ClauseElement = (
-            insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+            row.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
             if changes
-            else insert.on_conflict_do_nothing()
+            else row.on_conflict_do_nothing()
         )
         return clause
 
@@ -167,6 +177,11 @@ class Tx:
         self._execute(sql, params)
         return int(self._cursor.rowcount)
 
+    def insert(self, sql: Insert, /, **params: Any) -> int:
+        """Return the new row's id."""
+        self._execute(sql, params)
+        return int(self._cursor.fetchone()[0] if self.shared else self._cursor.lastrowid)
+
     def run_many(self, sql: Sql, rows: Iterable[dict[str, Any]]) -> None:
         stored = [{name: _storable(value) for name, value in row.items()} for row in rows]
         self._cursor.executemany(sql.compiled(self._dialect).text, stored)
@@ -213,7 +228,7 @@ class Tx:
     def _execute(self, sql: Sql, params: dict[str, Any]) -> _Compiled:
         compiled = sql.compiled(self._dialect)
         for name, value in params.items():
-            if type(value) is str:
+            if type(value) is str and (not value.isascii() or "\0" in value):  # spares a call
                 params[name] = _storable(value)
         self._cursor.execute(compiled.text, params)
         return compiled

@@ -3,13 +3,13 @@
 import json
 from typing import Annotated, Literal, NamedTuple
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import bindparam, delete, func, select, update
 
 from crewgate.message import Button
 from store import kv
 from store.signals import REQUEST_CHANGED, ROOM_CHANGED
 from store.slots import slots
-from store.sql import LAST_ID, Query, Sql, Tx, bound
+from store.sql import LAST_ID, Insert, Query, Sql, Tx, bound
 from store.tables import messages, sent
 
 # Agents are shown the first three. Of a message from a stranger only the fact is kept.
@@ -49,11 +49,7 @@ class Message(NamedTuple):
 
 _c = messages.c
 _in_room = _c.room == bindparam("room")
-_ADD = Sql(
-    insert(messages)
-    .values(bound(*(column.name for column in messages.c if column.name != "id")))
-    .returning(_c.id)
-)
+_ADD = Insert(messages, *(column.name for column in messages.c if column.name != "id"))
 _BY_KEY = Query(Message, select(messages).where(_in_room, _c.key == bindparam("key")))
 _SPOKEN = Query(
     Message,
@@ -112,8 +108,7 @@ def add(
         tx.signal(REQUEST_CHANGED, request)
     who = {"role": role, "author": author, "name": name}
     links = {"key": key, "request": request, "task": task, "history": history}
-    message: int = tx.value(_ADD, room=room, text=text, extras=extras, at=tx.now, **who, **links)
-    return message
+    return tx.insert(_ADD, room=room, text=text, extras=extras, at=tx.now, **who, **links)
 
 
 def by_key(tx: Tx, room: str, key: str) -> Message | None:

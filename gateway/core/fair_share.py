@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from copy import copy
+from heapq import heappop, heappush
 
 from store.lanes import CHAT, Ready
 
@@ -56,15 +57,16 @@ class FairShare:
         queues: dict[str, deque[Ready]] = defaultdict(deque)
         for row in rows:
             queues[row.source].append(row)
-        while queues:
-            source = min(queues, key=self._rank)
-            if allowed := self.allows(source):
+        line = sorted((self._rank(source), place, source) for place, source in enumerate(queues))
+        while line:
+            _, place, source = heappop(line)
+            if self.allows(source):
                 yield queues[source].popleft()
-            if not (allowed and queues[source]):
-                del queues[source]
+                if queues[source]:
+                    heappush(line, (self._rank(source), place, source))
 
     def _rank(self, source: str) -> tuple[int, int]:
-        return self._held[source], self._served.get(source, 0)
+        return self._held.get(source, 0), self._served.get(source, 0)
 
     def _count(self, source: str, change: int) -> None:
         self._held[source] += change

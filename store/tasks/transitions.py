@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
-from sqlalchemy import bindparam, exists, func, insert, update
+from sqlalchemy import bindparam, exists, func, update
 
 from store import runs
 from store.lanes import Lanes
 from store.signals import REQUEST_CHANGED, STOP_TASK
-from store.sql import Sql, Tx, bound, upsert
+from store.sql import Insert, Sql, Tx, bound, upsert
 from store.tables import allowances, tasks
 from store.tasks.attempt import Attempt
 from store.tasks.payloads import Payload, RunPayload
@@ -34,12 +34,8 @@ lanes = Lanes(tasks)
 _c, _child = tasks.c, tasks.alias("child")
 _this = _c.id == bindparam("task")
 _NEW = ("kind", "agent", "room", "lane", "conversation", "request", "allowance", "parent", "input")
-_INSERT = Sql(
-    insert(tasks)
-    .values(bound(*_NEW, "origin", "payload", "message", "state", "waits_for", "due", "created_at"))
-    .values(bound("source", "attempt"))
-    .returning(_c.id)
-)
+_STATE = ("state", "waits_for", "due", "created_at")
+_INSERT = Insert(tasks, *_NEW, *_STATE, "origin", "payload", "message", "source", "attempt")
 _GRANT = upsert(allowances, "id", "turns")
 _SAVE = Sql(
     update(tasks)
@@ -179,7 +175,7 @@ def _add(
         "created_at": tx.now,
     }
     stored = {"origin": origin_text(origin), "attempt": attempt.encode()}
-    task_id = tx.value(_INSERT, due=tx.steady, source=source_of(origin), **values, **stored)
+    task_id = tx.insert(_INSERT, due=tx.steady, source=source_of(origin), **values, **stored)
     lanes.advance(tx, values["lane"])
     tx.signal(REQUEST_CHANGED, request)
     values |= dict.fromkeys(("turn", "mid_turn", "fence", "attempts", "crashes"), 0)
