@@ -22,7 +22,7 @@ Listener = Callable[[Signal], None]
 _Batch = list[tuple[Work, asyncio.Future[Any]]]
 
 _BATCH_SIZE = 64  # bounds how long one commit keeps the event loop busy
-_FEW, _QUICK_SYNC = 3, 0.001  # transitions, seconds: such a commit is not worth a thread
+_FEW, _QUICK_SYNC = 3, 0.002  # transitions, seconds: such a commit is not worth a thread
 _RETRY_SECONDS = 0.5
 _LOCK_WAITS, _LOCK_PAUSE = 100, 0.05  # for another process that writes to a SQLite file
 _LOST_A_RACE = ("40P01", "55P03")  # a deadlock, a lock timeout

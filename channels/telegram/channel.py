@@ -17,6 +17,9 @@ from crewgate.errors import DeliveryError
 
 log = structlog.get_logger()
 
+# In rounds of the event loop: a turn that has just begun asks its model before the next poll.
+_HEAD_START = 2
+
 
 class _TelegramBot(TelegramSender):
     def __init__(self, settings: Settings, port: Port) -> None:
@@ -87,6 +90,8 @@ class PollingBot(_TelegramBot):
             await self._accept(updates, me)
             # Ids start again anywhere after an idle week, when an old offset would discard them.
             offset = updates[-1]["update_id"] + 1 if updates else None
+            for _ in range(_HEAD_START):
+                await asyncio.sleep(0)
             updates = await self._poll(offset, POLL_SECONDS)
 
     async def _poll(self, offset: int | None, seconds: int) -> list[Json]:
