@@ -76,6 +76,7 @@ codex:
         developer_instructions: $instructions
         projects: {$cwd: {trust_level: untrusted}}  # a repository's settings
         web_search: disabled
+        agents: {enabled: false}  # its newer models get sub-agents whatever `multi_agent` says
         check_for_update_on_startup: false
         analytics: {enabled: false}
         feedback: {enabled: false}

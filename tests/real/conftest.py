@@ -1,4 +1,4 @@
-"""A real `llama-server`. These tests never skip: asking for them without it is an error."""
+"""A real `llama-server` and coding agents. These tests never skip: a missing program is an error."""
 
 import asyncio
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.real.coding_kinds import ClaudeCode, Codex, OpenCode, QwenCode
 from tests.support.wire import free_port, until
 
 CONTEXT = 1024  # small, so that it overflows soon
@@ -61,3 +62,12 @@ async def llama(tmp_path):
     await server.start()
     yield server
     await server.kill()
+
+
+@pytest.fixture(params=[ClaudeCode, Codex, QwenCode, OpenCode], ids=lambda each: each.runtime)
+async def coder(request, site):
+    kind = request.param
+    if not shutil.which(kind.program):
+        pytest.fail(f"needs {kind.program} on the PATH: see docs/coding-agents.md")
+    async with kind.provider() as server:
+        yield kind(site, server)

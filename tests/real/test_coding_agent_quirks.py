@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.real.test_coding_agents import ClaudeCode, OpenCode, QwenCode, coder  # noqa: F401
+from tests.real.coding_kinds import ClaudeCode, Codex, OpenCode, QwenCode
 from tests.simulators.anthropic import tool_use
 from tests.simulators.model import call
 from tests.support.coding_agents import questions, texts
@@ -26,7 +26,7 @@ def only(*kinds):
 
 
 @only(ClaudeCode, QwenCode, OpenCode)
-async def test_no_sub_agent_or_skill_skips_or_swallows_an_approval(site, coder):  # noqa: F811
+async def test_no_sub_agent_or_skill_skips_or_swallows_an_approval(site, coder):
     await coder.configure(confirm=["edit"]).start()
     coder.script(*DETOURS[coder.runtime], lambda: coder.write("a.txt", "unasked\n"))
     posts = await site.chat("get help", "coder")
@@ -36,7 +36,7 @@ async def test_no_sub_agent_or_skill_skips_or_swallows_an_approval(site, coder):
 
 
 @only(ClaudeCode)
-async def test_a_wait_changes_no_commands_folder_and_each_one_asks(site, coder):  # noqa: F811
+async def test_a_wait_changes_no_commands_folder_and_each_one_asks(site, coder):
     await coder.configure(commands=["mkdir *", "touch *"]).start()
     coder.script(
         coder.run("mkdir sub && cd sub"), coder.run("touch here"), coder.run("ls"), "Done."
@@ -48,7 +48,7 @@ async def test_a_wait_changes_no_commands_folder_and_each_one_asks(site, coder):
 
 
 @only(ClaudeCode)
-async def test_a_model_that_it_does_not_know_gets_no_system_message(site, coder):  # noqa: F811
+async def test_a_model_that_it_does_not_know_gets_no_system_message(site, coder):
     coder.model = "own/another-makers-model"
     await coder.configure().start()
     coder.script(coder.run("echo $((6*7))-answer"), "Done.")
@@ -75,7 +75,7 @@ async def test_a_model_that_it_does_not_know_gets_no_system_message(site, coder)
     ],
     ids=["notebook", "everywhere"],
 )
-async def test_each_kind_of_edit_asks_and_shows_its_reach(site, coder, tool, path, given, shown):  # noqa: F811
+async def test_each_kind_of_edit_asks_and_shows_its_reach(site, coder, tool, path, given, shown):
     await coder.configure(confirm=["edit"]).start()
     name = "a.ipynb" if tool == "NotebookEdit" else "a.json"
     cell = {"id": "a", "cell_type": "markdown", "source": ["one one"], "metadata": {}}
@@ -93,8 +93,20 @@ async def test_each_kind_of_edit_asks_and_shows_its_reach(site, coder, tool, pat
     assert await questions(site) and shown in posts[-1]["text"]
 
 
+@only(Codex)
+@pytest.mark.parametrize("name", ["gpt-5.5", "gpt-5.6-terra"])
+async def test_codex_is_offered_no_sub_agents(site, coder, name):
+    coder.model = f"own/{name}"
+    await coder.configure().start()
+    await site.chat("hello", "coder")
+
+    offered = json.dumps([asked.body for asked in coder.server.asked])
+    assert "exec_command" in offered
+    assert not any(words in offered for words in ("spawn_agent", "Multi-agent"))
+
+
 @only(QwenCode)
-async def test_the_lock_of_a_killed_process_is_not_waited_for(site, coder):  # noqa: F811
+async def test_the_lock_of_a_killed_process_is_not_waited_for(site, coder):
     await coder.configure().start()
     coder.script("Hi there.", "Hello again.")
     await site.chat("hello", "coder")

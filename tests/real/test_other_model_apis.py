@@ -5,7 +5,7 @@ import json
 import aiohttp
 import pytest
 
-from tests.real.test_coding_agents import Codex, OpenCode
+from tests.real.coding_kinds import Codex, OpenCode
 from tests.simulators.anthropic import FakeAnthropic, tool_use
 from tests.simulators.model import call
 from tests.simulators.responses import FakeResponses

@@ -3,7 +3,6 @@
 import json
 import shutil
 
-from tests.real.test_coding_agents import coder  # noqa: F401
 from tests.support.coding_agents import questions
 from tests.support.repos import make_remote
 
@@ -49,7 +48,7 @@ def plant_in_home(clone, home):
         (home / name).write_text("touch hooked\n")
 
 
-async def test_its_settings_do_nothing_and_its_guide_is_read(site, coder):  # noqa: F811
+async def test_its_settings_do_nothing_and_its_guide_is_read(site, coder):
     files = {
         name: each if isinstance(each, str) else json.dumps(each) for name, each in SETTINGS.items()
     }
