@@ -27,6 +27,8 @@ _FRACTION = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?
 _LIKE_A_LIST = re.compile("[,，、；]|^[【［]")
 # Lists whose items may hold commas, as in `- cut -d, -f1`. In the others, `- a, b` means two.
 _OF_FREE_TEXT = {"commands", "command", "for_each"}
+# Shell commands, as (section, key). YAML joins unquoted lines, which would make two commands one.
+_SCRIPTS = {("repos", "setup"), ("repos", "check"), ("steps", "run"), ("stages", "run")}
 _LINE_OPENING = re.compile(
     r"^(?P<block>( *)(- +)?\w+: +[|>][-+]? *\n(\2 .*\n?|\n)*)"
     r"|^[ \xa0]*(-[ \xa0]+)*([\w./-]+:[ \xa0]+)?",
@@ -163,6 +165,13 @@ class YamlReader:
             raise YamlMistake(
                 Reason("put a value that starts with & in quotes", "以 & 开头的值请加引号"), event
             )
+        if event.end_mark.line > event.start_mark.line and at[:1] + at[2:] in _SCRIPTS:
+            message = Reason(
+                "these lines would run as one command. Put `|` after the key to keep them apart, "
+                "or `>` to join them.",
+                "这几行会被连成一条命令。要逐行运行，请在键名后加 `|`；要连成一行，请加 `>`。",
+            )
+            raise YamlMistake(message, event)
         hash_sign = _HASH_IN_PROSE if text else _HASH_AS_VALUE
         if hash_sign.match(self._text, event.end_mark.index) and (
             not text or (at and at[-1] in _PROSE) or (" " in text and text[-1].isalpha())

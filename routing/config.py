@@ -25,6 +25,14 @@ class Person(Section):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        if data.get("agents", ()) is None:  # as when its last item is deleted
+            raise Invalid(
+                Reason(
+                    "is empty; write [] for no agent, or remove it to allow all",
+                    "内容为空；不允许任何成员请写 []，允许所有成员请删除这一项",
+                ),
+                "agents",
+            )
         given = {key: value for key, value in data.items() if value is not None}
         own = {key: given.pop(key) for key in PERSON_KEYS if key in given}
         for key, value in given.items():

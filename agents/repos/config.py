@@ -29,7 +29,19 @@ def _repo_name(name: str) -> str:
     return name
 
 
+def _one_pattern(pattern: str) -> str:
+    if " " in pattern:
+        raise Invalid(
+            Reason(
+                "a branch's name has no spaces; write several as [a, b]",
+                "分支名不能包含空格，多个请写成 [a, b]",
+            )
+        )
+    return pattern
+
+
 RepoName = Annotated[str, AfterValidator(_repo_name)]
+BranchPattern = Annotated[str, AfterValidator(_one_pattern)]
 
 
 class Repository(Section):
@@ -38,7 +50,7 @@ class Repository(Section):
     forge: ForgeName = "none"  # default: by the URL's host
     base_url: Url | None = None
     base: str = ""  # default: the remote's HEAD
-    branches: Many[str] = ("feature/*", "bugfix/*", "hotfix/*")
+    branches: Many[BranchPattern] = ("feature/*", "bugfix/*", "hotfix/*")
     setup: str = ""
     check: str = ""
     timeout: Duration = Field(1800, gt=0)  # of one download, `setup` or `check`

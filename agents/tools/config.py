@@ -89,6 +89,10 @@ class Sandbox(Section):
             return (
                 network if isinstance(network, bool) else TypeAdapter(bool).validate_python(network)
             )
+        if str(network).lower() in ("none", "all", "any", "host"):  # each would pass for a host
+            raise Invalid(
+                Reason("write true, false or a list of hosts", "请写 true、false 或主机列表")
+            )
         is_list = isinstance(network, list | tuple)
         hosts = network if isinstance(network, list | tuple) else [network]
         for index, host in enumerate(hosts):

@@ -1,6 +1,7 @@
 """The file of cases: a message, and what should and should not follow."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Self
@@ -15,6 +16,7 @@ from crewgate.schema import Duration, Invalid, KeyPath, Many, Section, nearest
 from gateway.team.config import TeamConfig
 
 CASES_NAME = "evals.yaml"
+_THOUSANDS = re.compile(r"(?<![\w.])\d{1,3}(,\d{3})+(?!\d)")
 _BUILT_IN = [name for names in GROUPS.values() for name in names]
 
 
@@ -80,11 +82,27 @@ def read_cases(path: Path, config: TeamConfig) -> tuple[Case, ...]:
     faults = [
         file.locate(("cases", index, *at), reason)
         for index, case in enumerate(cases)
-        for at, reason in _unknown_names(case, config)
+        for at, reason in (*_unknown_names(case, config), *_split_numbers(file, index, case))
     ]
     if faults:
         raise InputError(Reason.join(faults, "\n"))
     return cases
+
+
+def _split_numbers(file: YamlFile, index: int, case: Case) -> Iterator[tuple[KeyPath, Reason]]:
+    """`[1,299]` is two words to YAML, and nearly any answer has a 1."""
+    wanted = [word for any_of in case.words for word in any_of]
+    for key, words in (("words", wanted), ("not_words", case.not_words)):
+        lines, at = file.text.split("\n"), ("cases", index, key)
+        for line in sorted({file.line_of((*at, n)) for n in range(len(words))}):
+            for found in _THOUSANDS.finditer(lines[line - 1]):
+                is_split = any(word.endswith(found[0].partition(",")[0]) for word in words)
+                if is_split and not any(found[0] in word for word in words):
+                    reason = Reason(
+                        f"put {found[0]} in quotes, or a space after its comma",
+                        f"请给 {found[0]} 加引号，或在逗号后加空格",
+                    )
+                    yield (key,), reason
 
 
 def _unknown_names(case: Case, config: TeamConfig) -> Iterator[tuple[KeyPath, Reason]]:

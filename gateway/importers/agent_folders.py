@@ -9,7 +9,7 @@ from crewgate.errors import InputError
 from gateway.importers.channel_files import CREDENTIALS, import_channel
 from gateway.importers.draft import TeamDraft
 from gateway.importers.models import ask_for_prices, model_keys
-from gateway.importers.names import as_id
+from gateway.importers.names import as_defined, as_id
 from gateway.importers.repairs import read_yaml
 from gateway.importers.source import Setting, given
 from gateway.importers.variables import expand_variables
@@ -152,7 +152,7 @@ def _tools_and_skills(draft: TeamDraft, source: Setting, skills: set[str]) -> di
         else:
             draft.report.left(item, f"There is no tool or skill for {item.word()}.")
     for item in source["allowed_delegates"].items():
-        if teammate := (draft.agent_ids | {"*": "*"}).get(item.word()):
+        if teammate := (draft.agent_ids | {"*": "*"}).get(as_defined(item.word(), draft.agent_ids)):
             teammates.append(teammate)
             tools.append("delegate")
         else:
@@ -188,7 +188,8 @@ def _budgets(draft: TeamDraft, source: Setting) -> None:
         return min(caps, default=None)
 
     ids = draft.agent_ids
-    limits = {ids[key]: each["costLimit"] for key, each in section.entries().items() if key in ids}
+    entries = {as_defined(key, ids): each for key, each in section.entries().items()}
+    limits = {ids[key]: each["costLimit"] for key, each in entries.items() if key in ids}
     for agent in draft.config["agents"]:
         limit = limits.get(agent["id"], Setting(None))
         agent |= given(

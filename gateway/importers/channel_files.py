@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from gateway.importers.draft import TeamDraft
+from gateway.importers.names import as_defined
 from gateway.importers.source import Setting, given
 
 CREDENTIALS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -61,7 +62,7 @@ def _agent_id(draft: TeamDraft, place: Setting) -> str:
     """Adds an agent that has no folder. Else its chats would go to the default, which may do more."""
     if not (name := place.word()):
         raise place.invalid("expected an agent's id")
-    if name not in draft.agent_ids:
+    if (name := as_defined(name, draft.agent_ids)) not in draft.agent_ids:
         agents = draft.config["agents"]
         agent = draft.agent_ids[name] = draft.names.claim_id(name, place)
         agents.append({"id": agent, "model": agents[0]["model"], "tools": {"allow": []}})
@@ -111,7 +112,8 @@ def _import_routing(
     elif agent := agent_of(default) if default else "".join(listed[:1]):
         bindings.append({"agent": agent, "match": {"channel": channel}})
     draft.config.setdefault("bindings", []).extend(bindings)
-    agents, fallback = draft.config["agents"], draft.agent_ids.get(default.word())
+    agents = draft.config["agents"]
+    fallback = draft.agent_ids.get(as_defined(default.word(), draft.agent_ids))
     if fallback and not any(each.get("default") for each in agents):
         next(each for each in agents if each["id"] == fallback)["default"] = True
     return matches

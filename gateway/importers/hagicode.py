@@ -1,12 +1,13 @@
 """Imports HagiCode's format: one YAML file with roles and a workflow."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from crewgate.errors import InputError
 from gateway.importers.draft import TeamDraft
 from gateway.importers.models import model_keys
-from gateway.importers.names import as_id
+from gateway.importers.names import as_defined, as_id
 from gateway.importers.repairs import read_yaml
 from gateway.importers.source import Setting, given
 from gateway.importers.yaml_text import yaml_text
@@ -23,7 +24,7 @@ def translate(path: Path, draft: TeamDraft) -> None:
     roles = _roles(source, draft)
     names = draft.names
     ids = {name: names.claim_id(name, role) for name, role in roles.items()}
-    entries = [name for name, role in roles.items() if _USER in role["input_from"].words()]
+    entries = [name for name, role in roles.items() if _USER in _named(role["input_from"], roles)]
     entries = entries or list(roles)[:1]
     edges = _talks_to(roles, draft)
     models = [role["model"].word() for role in roles.values() if role["model"]][:1]
@@ -63,6 +64,10 @@ def _output_format(shape: Setting) -> str:
     return yaml_text(shape.take()) if isinstance(shape.value, dict | list) else shape.text()
 
 
+def _named(place: Setting, roles: Collection[str]) -> list[str]:
+    return [as_defined(name, [*roles, _USER]) for name in place.words()]
+
+
 def _roles(source: Setting, draft: TeamDraft) -> dict[str, Setting]:
     roles: dict[str, Setting] = {}
     for role in source["agents"].items():
@@ -71,7 +76,7 @@ def _roles(source: Setting, draft: TeamDraft) -> dict[str, Setting]:
         roles[name] = role
     naming = [role[key] for role in roles.values() for key in ("input_from", "output_to")]
     for place in (*naming, *(step["agent"] for step in source["workflow"].items())):
-        for name in place.words():
+        for name in _named(place, roles):
             if name not in roles and name != _USER:
                 roles[name] = Setting({}, f"agent {name}")
                 note = (
@@ -83,7 +88,11 @@ def _roles(source: Setting, draft: TeamDraft) -> dict[str, Setting]:
 
 def _talks_to(roles: dict[str, Setting], draft: TeamDraft) -> dict[str, list[str]]:
     sent, received = (
-        {(name, other): role[key] for name, role in roles.items() for other in role[key].words()}
+        {
+            (name, other): role[key]
+            for name, role in roles.items()
+            for other in _named(role[key], roles)
+        }
         for key in ("output_to", "input_from")
     )
     received = {(sender, name): place for (name, sender), place in received.items()}
@@ -118,7 +127,7 @@ def _steps(steps: list[Setting], ids: dict[str, str], draft: TeamDraft) -> list[
     for name, step in named.items():
         if name.lower() in _ENDS and not step["agent"]:
             continue
-        agents, first = step["agent"].words(), step_id(name)
+        agents, first = _named(step["agent"], ids), step_id(name)
         team = [ids[agent] for agent in agents if agent != _USER]
         parts: list[dict[str, Any]] = [{"id": first, "agent": team[0] if len(team) == 1 else team}]
         if step["mode"].word("parallel").lower() != "parallel" and team:

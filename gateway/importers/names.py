@@ -1,7 +1,7 @@
 """Keeps agents' ids, names and aliases unique."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from crewgate.text import first_free
@@ -11,6 +11,12 @@ from gateway.importers.source import Setting, given
 
 def as_id(text: str) -> str:
     return re.sub(r"[^\w-]+", "-", text).strip("-_")[:64]
+
+
+def as_defined(name: str, defined: Collection[str]) -> str:
+    """The spelling that an agent was defined with: `Dev` means `dev`, not one more agent."""
+    alike = (each for each in defined if each.casefold() == name.casefold())
+    return name if name in defined else next(alike, name)
 
 
 class NameRegistry:

@@ -186,6 +186,19 @@ def test_a_case_that_could_never_fail_is_refused(site, case, told):
     assert told in str(refused.value)
 
 
+def test_a_number_is_not_split_at_its_comma(site):
+    config = cases(site.configure(), {"message": "hi", "words": "x"})[0].config
+
+    def words(typed):
+        path = site.write(CASES_NAME, f"cases:\n  - message: Is it 1,299?\n    words: {typed}")
+        return read_cases(path, config)[0].words
+
+    assert words('["$1,299", 1, 299]') == (("$1,299",), ("1",), ("299",))
+    for typed in ("[$1,299]", "\n      - EUR\n      - [1299, 1,299]"):
+        with pytest.raises(InputError, match="put 1,299 in quotes"):
+            words(typed)
+
+
 @pytest.mark.parametrize("language", ["en", "zh"])
 @pytest.mark.parametrize("name", template_names())
 def test_each_template_has_cases_in_its_language(tmp_path, name, language):

@@ -254,3 +254,22 @@ def test_hagicode_s_settings(imported):
 def test_check_gives_the_line_and_the_remedy_for_the_tutorials_mistakes(source, name, advice):
     with pytest.raises(InputError, match=advice):
         YamlFile(source(FOLDERS) / name).data()
+
+
+def test_an_agent_named_in_another_case_is_the_same_agent(imported, source):
+    shouted = {
+        name: text.replace("agent: dev", "agent: DEV")
+        .replace("[dev,", "[Dev,")
+        .replace(" dev: {", " Dev: {")
+        for name, text in FOLDERS.items()
+        if name.endswith(".yaml") and not name.startswith("workflows/")
+    }
+    assert imported(FOLDERS | shouted, "a").written == imported(FOLDERS, "b").written
+    typed = HAGICODE.replace("[user, checker]", "[User, Checker]").replace(
+        "agent: editor", "agent: Editor"
+    )
+    plain, other = (
+        imported(source({"roles.yaml": text}) / "roles.yaml", name)
+        for name, text in (("c", HAGICODE), ("d", typed))
+    )
+    assert other.written == plain.written
