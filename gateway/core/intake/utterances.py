@@ -22,6 +22,7 @@ WAIT_FOR_WORDS = 3.0  # after a picture or file that came with none
 WAIT_FOR_REST = 1.0  # of what the platform delivers in pieces
 POINTING_SECONDS = 300.0  # how long ago "this" may have been posted
 MAX_PARTS = 30
+_MOST_QUICK_ANSWERS = 10  # to a question, before its files have arrived
 
 _CONTINUES = Reason("it continues its sender's last message", "它接着发送者的上一条消息")
 _GOES_ON = Phrase("continued in request {request}", "已并入请求 {request}")
@@ -204,9 +205,10 @@ class Utterance:
         tx, arrival = self._tx, self._arrival
         if alone.tier in ADDRESSED or arrival.inbound.mentions or not self.seconds_to_wait:
             return None
-        for said in transcript.spoken(
-            tx, arrival.address.room, after=0, before=arrival.message, most=1
-        ):
+        recent = transcript.spoken(
+            tx, arrival.address.room, after=0, before=arrival.message, most=_MOST_QUICK_ANSWERS + 1
+        )
+        for said in [each for each in recent if each.role != "agent"][-1:]:
             if said.author == arrival.inbound.sender.id and tx.now - said.at < WAIT_FOR_WORDS:
                 for receipt in receipts.of_message(tx, said.id):
                     if receipt.agents and (receipt.tier in ADDRESSED or not alone.agents):

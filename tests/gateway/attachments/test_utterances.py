@@ -131,9 +131,14 @@ async def test_an_old_picture_is_not_pointed_at(start, site, platform, model, se
     assert sent_to(model.asked[0]) == []
 
 
-async def test_pictures_that_follow_a_mention_at_once_go_to_its_agent(start, site, platform, model):
+@pytest.mark.parametrize("is_answered_first", [False, True])
+async def test_pictures_that_follow_a_mention_at_once_go_to_its_agent(
+    start, site, platform, model, is_answered_first
+):
     await start(platform)
     await platform.say("@Dev look at these", chat=platform.GROUP)
+    if is_answered_first:
+        await site.settled()
     for shot in SHOTS[:2]:
         await show(platform, shot, chat=platform.GROUP)
     await platform.say("both are red", chat=platform.GROUP)
