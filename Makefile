@@ -2,6 +2,8 @@ PYTHON ?= python3
 EXTRAS :=
 REAL_MODEL ?= .real-model
 REAL_PROGRAMS ?= .real-programs
+# More than the cores, since a test spends half of its time waiting.
+WORKERS ?= 6
 BIN := .venv/bin
 UV := $(shell command -v uv || echo .uv/bin/uv)
 
@@ -20,7 +22,7 @@ run: .venv/.run$(EXTRAS)
 	@$(BIN)/crewgate serve
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 # Real programs get a network of their own, with only loopback.
 test-real: .venv/.test
