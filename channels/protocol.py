@@ -1,7 +1,7 @@
 """What the gateway asks of an adapter. Each ability is its own small protocol."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from io import BytesIO
@@ -144,6 +144,15 @@ class Fetcher(Protocol):
 class Finding:
     ok: bool
     text: str  # what was tried; if it failed, what to change
+    zh: str = field(default="", compare=False)  # for one that the console's set-up can show
+
+    @classmethod
+    def of(cls, ok: bool, reason: Reason) -> "Finding":
+        return cls(ok, reason.en, reason.zh)
+
+    @property
+    def reason(self) -> Reason:
+        return Reason(self.text, self.zh or self.text)
 
 
 @runtime_checkable

@@ -7,6 +7,7 @@ from channels.feishu import Settings
 from channels.feishu.client import Client
 from channels.protocol import Finding
 from crewgate.errors import DeliveryError
+from crewgate.phrases import Phrase, Reason
 
 _GRANTED = 1
 _BROAD = "im:message"
@@ -18,20 +19,22 @@ _ALL_GROUP_MESSAGES = (
 
 
 class ScopeNeed(NamedTuple):
-    purpose: str
+    purpose: Reason
     scopes: tuple[str, ...]  # any one will do; we ask for the first
     essential: bool = False
 
 
 NEEDS = (
-    ScopeNeed("send messages", ("im:message:send_as_bot", _BROAD), essential=True),
     ScopeNeed(
-        "hear direct messages",
+        Reason("send messages", "发送消息"), ("im:message:send_as_bot", _BROAD), essential=True
+    ),
+    ScopeNeed(
+        Reason("hear direct messages", "接收单聊消息"),
         ("im:message.p2p_msg:readonly", "im:message.p2p_msg"),
         essential=True,
     ),
     ScopeNeed(
-        "hear mentions in groups",
+        Reason("hear mentions in groups", "接收群里 @ 机器人的消息"),
         (
             "im:message.group_at_msg:readonly",
             "im:message.group_at_msg",
@@ -40,27 +43,50 @@ NEEDS = (
         ),
         essential=True,
     ),
-    ScopeNeed("hear group messages that do not mention the bot", _ALL_GROUP_MESSAGES),
-    ScopeNeed("update its cards", ("im:message:update", "im:message:send_as_bot", _BROAD)),
-    ScopeNeed("stream replies", ("cardkit:card:write",)),
-    ScopeNeed("show that a message was seen", ("im:message.reactions:write_only", _BROAD)),
     ScopeNeed(
-        "read files, quotes and forwarded messages, and notice recalls",
+        Reason("hear group messages that do not mention the bot", "接收群里没有 @ 机器人的消息"),
+        _ALL_GROUP_MESSAGES,
+    ),
+    ScopeNeed(
+        Reason("update its cards", "更新卡片"),
+        ("im:message:update", "im:message:send_as_bot", _BROAD),
+    ),
+    ScopeNeed(Reason("stream replies", "流式回复"), ("cardkit:card:write",)),
+    ScopeNeed(
+        Reason("show that a message was seen", "标记消息已读"),
+        ("im:message.reactions:write_only", _BROAD),
+    ),
+    ScopeNeed(
+        Reason(
+            "read files, quotes and forwarded messages, and notice recalls",
+            "读取文件、引用和转发的消息，并得知撤回",
+        ),
         ("im:message:readonly", _BROAD),
     ),
-    ScopeNeed("send files and images", ("im:resource", "im:resource:upload")),
     ScopeNeed(
-        "notice being added to a group",
+        Reason("send files and images", "发送文件和图片"), ("im:resource", "im:resource:upload")
+    ),
+    ScopeNeed(
+        Reason("notice being added to a group", "得知被加入群聊"),
         ("im:chat.members:bot_access", "im:chat:readonly", "im:chat:read", "im:chat"),
     ),
     ScopeNeed(
-        "hide a group in the console from someone who has left it",
+        Reason(
+            "hide a group in the console from someone who has left it",
+            "在控制台中对已退群的人隐藏该群",
+        ),
         ("im:chat.members:read", "im:chat:readonly", "im:chat"),
     ),
-    ScopeNeed("keep a topic group's topics apart", ("im:chat:read", "im:chat:readonly", "im:chat")),
-    ScopeNeed("know people's names", ("contact:user.basic_profile:readonly",)),
     ScopeNeed(
-        "mention people in cards before they have written", ("contact:contact.base:readonly",)
+        Reason("keep a topic group's topics apart", "区分话题群的各个话题"),
+        ("im:chat:read", "im:chat:readonly", "im:chat"),
+    ),
+    ScopeNeed(
+        Reason("know people's names", "获取人员姓名"), ("contact:user.basic_profile:readonly",)
+    ),
+    ScopeNeed(
+        Reason("mention people in cards before they have written", "在卡片中 @ 还没发过言的人"),
+        ("contact:contact.base:readonly",),
     ),
 )
 
@@ -111,18 +137,43 @@ async def _granted(client: Client, kind: str) -> set[str]:
     return {each["scope_name"] for each in ours if each.get("grant_status") == _GRANTED}
 
 
+_NOT_CHECKED = Phrase(
+    "the scopes for {tools} could not be checked; see {page}",
+    "无法检查 {tools} 的权限，请查看 {page}",
+)
+_ABOUT_TOOLS = Phrase("for {tools}, {remedy}", "{tools}：{remedy}")
+_APPROVE_ALL = Phrase(
+    "have {count} {kind} scope(s) approved at {link}", "请在 {link} 开通 {count} 项 {kind} 权限"
+)
+_NOT_LISTED = Phrase(
+    "Feishu did not list the app's scopes; see them at {page}",
+    "飞书没有返回应用的权限，请在 {page} 查看",
+)
+_APPROVE = Phrase(
+    "to {purpose}, have `{scope}` approved at {page}?q={scope}",
+    "要{purpose}，请在 {page}?q={scope} 开通 `{scope}`",
+)
+_OPTIONAL = Reason("optional: ", "可选：")
+_ALL_GRANTED = Reason("all is granted", "权限已全部开通")
+
+
 async def check_tool_scopes(client: Client, tools: Collection[str]) -> Finding:
     page, remedies = f"{client.settings.base_url}/app/{client.settings.app_id}/auth", []
-    names = " and ".join(f"`{each}`" for each in sorted(tools))
+    names = _and([Reason.verbatim(f"`{each}`") for each in sorted(tools)])
     for kind in ("tenant", "user"):
         try:
             missing = tool_scopes(tools, kind, await _granted(client, kind))
         except (DeliveryError, KeyError):
-            return Finding(True, f"the scopes for {names} could not be checked; see {page}")
+            return Finding.of(True, _NOT_CHECKED.reason(tools=names, page=page))
         if missing:
             link = f"{page}?q={','.join(missing)}&token_type={kind}"
-            remedies.append(f"have {len(missing)} {kind} scope(s) approved at {link}")
-    return Finding(not remedies, f"for {names}, {' and '.join(remedies) or 'all is granted'}")
+            remedies.append(_APPROVE_ALL.reason(count=len(missing), kind=kind, link=link))
+    remedy = _and(remedies) if remedies else _ALL_GRANTED
+    return Finding.of(not remedies, _ABOUT_TOOLS.reason(tools=names, remedy=remedy))
+
+
+def _and(parts: list[Reason]) -> Reason:
+    return Reason(Reason.join(parts, " and ").en, Reason.join(parts, "，").zh)
 
 
 async def check_scopes(client: Client, settings: Settings) -> list[Finding]:
@@ -130,12 +181,12 @@ async def check_scopes(client: Client, settings: Settings) -> list[Finding]:
     try:
         granted = await _granted(client, "tenant")
     except (DeliveryError, KeyError):
-        return [Finding(True, f"Feishu did not list the app's scopes; see them at {page}")]
+        return [Finding.of(True, _NOT_LISTED.reason(page=page))]
     findings = []
     for need in NEEDS:
         if granted.isdisjoint(need.scopes):
             wanted = need.scopes == _ALL_GROUP_MESSAGES and not settings.require_mention
             essential, scope = need.essential or wanted, need.scopes[0]
-            remedy = f"to {need.purpose}, have `{scope}` approved at {page}?q={scope}"
-            findings.append(Finding(not essential, remedy if essential else f"optional: {remedy}"))
-    return findings or [Finding(True, "every scope is granted")]
+            remedy = _APPROVE.reason(purpose=need.purpose, scope=scope, page=page)
+            findings.append(Finding.of(not essential, remedy if essential else _OPTIONAL + remedy))
+    return findings or [Finding(True, "every scope is granted", _ALL_GRANTED.zh)]

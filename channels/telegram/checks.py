@@ -4,11 +4,15 @@ from channels.protocol import Finding
 from channels.telegram import Settings
 from channels.telegram.client import Client
 from crewgate.errors import DeliveryError
+from crewgate.phrases import Reason
 
-_PRIVACY = (
+_PRIVACY = Reason(
     "privacy mode is on: in a group the bot gets only commands and replies to itself, unless it "
-    "is an admin there. To turn it off, send /setprivacy to @BotFather and add the bot again"
+    "is an admin there. To turn it off, send /setprivacy to @BotFather and add the bot again",
+    "隐私模式已开启：除非是群管理员，机器人在群里只能收到命令和对它的回复。"
+    "要关闭它，请给 @BotFather 发送 /setprivacy，再重新把机器人加入群",
 )
+_HAS_WEBHOOK = Reason("a webhook is set; polling will remove it", "已设置 webhook，轮询会将其移除")
 
 
 async def check(client: Client, settings: Settings) -> list[Finding]:
@@ -16,9 +20,10 @@ async def check(client: Client, settings: Settings) -> list[Finding]:
         me = await client.call("getMe")
     except DeliveryError as error:
         return [Finding(False, str(error))]
-    findings = [Finding(True, f"the token is that of @{me['username']}")]
+    bot = f"@{me['username']}"
+    findings = [Finding(True, f"the token is that of {bot}", f"这是 {bot} 的令牌")]
     if not (hears_all := bool(me.get("can_read_all_group_messages"))):
-        findings.append(Finding(True, _PRIVACY))
+        findings.append(Finding.of(True, _PRIVACY))
     if isinstance(webhook := await client.attempt("getWebhookInfo"), dict):
         stuck = webhook.get("last_error_message") if webhook.get("pending_update_count") else None
         findings += _check_webhook(settings, webhook.get("url"), stuck)
@@ -29,7 +34,7 @@ async def check(client: Client, settings: Settings) -> list[Finding]:
 
 def _check_webhook(settings: Settings, url: str | None, last_error: str | None) -> list[Finding]:
     if settings.mode == "polling":
-        return [Finding(True, "a webhook is set; polling will remove it")] if url else []
+        return [Finding.of(True, _HAS_WEBHOOK)] if url else []
     if url and last_error:
         return [Finding(False, f"Telegram's last call to the webhook failed: {last_error}")]
     if url or settings.webhook_url:

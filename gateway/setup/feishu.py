@@ -117,7 +117,10 @@ async def add_app(folder: Folder, bot: NewBot, app: App, your_name: str) -> list
 
         saved = {"app_id": app.id, "base_url": None if app.base_url == FEISHU else app.base_url}
         save_bot(folder, bot, saved, "app_secret", app.secret, admit)
-        findings = [Finding(True, f"{name} is an admin in `people`") for name in admins]
+        findings = [
+            Finding(True, f"{name} is an admin in `people`", f"{name} 已是 `people` 中的管理员")
+            for name in admins
+        ]
         findings += await check_scopes(client, settings)
         if bot.feishu_tools:
             findings.append(await check_tool_scopes(client, bot.feishu_tools))

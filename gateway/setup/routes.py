@@ -90,7 +90,9 @@ class TemplateStep(Step):
 
 def _outcome(step: Step, said: Iterable[Reason], findings: Iterable[Finding] = ()) -> Outcome:
     ours = [Remark(ok=True, text=each(step.language)) for each in said]
-    return Outcome(remarks=[*ours, *(Remark(ok=each.ok, text=each.text) for each in findings)])
+    return Outcome(
+        remarks=[*ours, *(Remark(ok=each.ok, text=each.reason(step.language)) for each in findings)]
+    )
 
 
 @router.post("/model")
@@ -142,7 +144,8 @@ async def start_feishu_scan(step: BotStep, editor: TheEditor, setup: TheSetup) -
     async def save(app: App) -> list[Finding]:
         async with editor.saving("bot.connect", name := f"feishu.{bot.account}"):
             findings = await add_app(editor.folder, bot, app, "")
-        return [Finding(True, _BOT_ADDED(step.language, name=name)), *findings]
+        said = [Finding.of(True, _BOT_ADDED.reason(name=name)), *findings]
+        return [Finding(each.ok, each.reason(step.language)) for each in said]
 
     earlier, setup.scan = setup.scan, (scan := Scan(bot, step.base_url or FEISHU, save))
     if earlier:
@@ -195,7 +198,7 @@ async def connect_repository(step: RepositoryStep, editor: TheEditor) -> Outcome
     )
     commands = {"setup": found.setup, "check": found.check}
     findings = [Finding(True, f"{key}: {each}") for key, each in commands.items() if each]
-    findings += (Finding(False, each(step.language)) for each in found.warnings)
+    findings += (Finding.of(False, each) for each in found.warnings)
     return _outcome(step, [_REPO_ADDED.reason(name=found.name)], findings)
 
 

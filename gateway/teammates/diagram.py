@@ -30,8 +30,8 @@ def team_diagram(teammates: Mapping[str, Collection[str]], first: str) -> Diagra
     radius = max(88, 17 * len(agents)) if len(agents) > 1 else 0
     start = -math.pi / 2 if len(agents) > 2 else math.pi
     angles = (start + 2 * math.pi * index / len(agents) for index in range(len(agents)))
-    ring = [(1.5 * radius * math.cos(angle), radius * math.sin(angle)) for angle in angles]
-    left, top = min(x for x, _ in ring) - 80, min(y for _, y in ring) - 56
+    ring = [(1.15 * radius * math.cos(angle), radius * math.sin(angle)) for angle in angles]
+    left, top = min(x for x, _ in ring) - 60, min(y for _, y in ring) - 56
     places = {a: (round(x - left), round(y - top)) for a, (x, y) in zip(agents, ring, strict=True)}
     arrows = []
     for index, one in enumerate(agents):
@@ -41,7 +41,7 @@ def team_diagram(teammates: Mapping[str, Collection[str]], first: str) -> Diagra
                 ends = (places[one], places[other]) if forth else (places[other], places[one])
                 arrows.append(Arrow(_between(*ends), both_ways=forth and back))
     width, height = (max(place[axis] for place in places.values()) for axis in (0, 1))
-    return Diagram(width + 80, height + 56, dict(places), arrows)
+    return Diagram(width + 60, height + 56, dict(places), arrows)
 
 
 def _between(start: Point, end: Point) -> str:

@@ -72,10 +72,10 @@ class View:
         self.who: Principal | None = request.state.who
         self.is_admin = bool(self.who and self.who.admin)
         chosen: dict[str, Language] = {"en": "en", "zh": "zh"}
-        # Before signing in there is no menu, so the address or the browser says which.
+        # Before signing in there is no menu, so the address says which.
         asked = request.query_params.get("language", "") if self.who is None else ""
         usual = self.config.language
-        if self.who is None and request.headers.get("accept-language", "").startswith("zh"):
+        if request.headers.get("accept-language", "").startswith("zh"):
             usual = "zh"
         self.language = chosen.get(asked or request.cookies.get("crewgate-language", ""), usual)
         self._names = team.crew.router.names

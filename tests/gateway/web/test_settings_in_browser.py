@@ -35,7 +35,9 @@ class Visit:
         assert await page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
         assert KEY not in await page.content(), page.url
         if self.language == "zh":
-            words = await page.locator("h1, h2, h3, .head p, button, legend").all_inner_texts()
+            words = await page.locator(
+                "h1, h2, h3, .head p, button, legend, #saved"
+            ).all_inner_texts()
             assert not english_in("\n".join(words).replace(MARKUP, "")), page.url
 
     async def fill(self, form, fields):
@@ -82,9 +84,7 @@ async def test_from_a_new_folder_to_an_edited_team(site, page, telegram, feishu,
     await site.start()
     await page.set_viewport_size(PHONE)
     await page.request.post(f"{site.url}/sign-in", form={"token": TOKEN})
-    await page.context.add_cookies(
-        [{"name": "crewgate-language", "value": language, "url": site.url}]
-    )
+    await page.set_extra_http_headers({"accept-language": language})
     visit = Visit(site, page, language)
     await set_up(visit, site, telegram, feishu)
     await edit(visit, site)
@@ -114,6 +114,7 @@ async def set_up(visit, site, telegram, feishu):
         feishu.scans.clear()
         feishu.scan()
     await expect(page.locator("#feishu #saved")).to_contain_text("feishu.main")
+    await visit.look()
     await feishu.say("hello")
     await feishu.wait_for("Hi.")
 
