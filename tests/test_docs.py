@@ -132,6 +132,16 @@ def test_links_lead_somewhere(page):
         ], target
 
 
+def test_every_page_is_in_an_index_and_links_to_its_translation():
+    for page in PAGES:
+        name, is_chinese = page.name.partition(".")[0], ".zh." in page.name
+        index = (ROOT / ("README.zh.md" if is_chinese else "README.md")).read_text("utf-8")
+        assert page.parent == ROOT or f"(docs/{page.name})" in index
+        if is_chinese:
+            assert f"[English]({name}.md)" in page.read_text("utf-8")
+            assert f"[中文]({page.name})" in page.with_name(f"{name}.md").read_text("utf-8")
+
+
 def words_in(*pages):
     return set(re.findall(r"[\w-]+", " ".join(page.read_text("utf-8") for page in pages)))
 
