@@ -7,6 +7,7 @@ from typing import Any
 from crewgate.text import first_free
 from gateway.importers.report import Report
 from gateway.importers.source import Setting, given
+from routing.words import fold
 
 
 def as_id(text: str) -> str:
@@ -15,7 +16,7 @@ def as_id(text: str) -> str:
 
 def as_defined(name: str, defined: Collection[str]) -> str:
     """The spelling that an agent was defined with: `Dev` means `dev`, not one more agent."""
-    alike = (each for each in defined if each.casefold() == name.casefold())
+    alike = (each for each in defined if fold(as_id(each)) == fold(as_id(name)))
     return name if name in defined else next(alike, name)
 
 

@@ -258,7 +258,7 @@ def test_check_gives_the_line_and_the_remedy_for_the_tutorials_mistakes(source, 
 
 def test_an_agent_named_in_another_case_is_the_same_agent(imported, source):
     shouted = {
-        name: text.replace("agent: dev", "agent: DEV")
+        name: text.replace("agent: dev", "agent: ＤＥＶ.")
         .replace("[dev,", "[Dev,")
         .replace(" dev: {", " Dev: {")
         for name, text in FOLDERS.items()
