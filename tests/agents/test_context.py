@@ -196,13 +196,15 @@ async def test_one_who_joins_a_turn_gets_no_note_saved_for_its_asker(site, model
         if len(model.asked) == 1:
             await telegram.say("remember that I am diabetic", user=telegram.BOB, **in_group)
             return call("memory_search", query="plan")
-        saving = call("memory_save", text="is diabetic", personal=True)
-        return saving if "diabetic" in asked.last else "finished"
+        if len(model.asked) == 2:  # Ann's turn, which now has Bob's words
+            return call("memory_save", text="is diabetic", personal=True)
+        return "finished"
 
     model.answer = answer
     await telegram.say("make a plan", **in_group)
-    await telegram.wait_for("finished")
-    assert "several people" in model.asked[-1].last and not site.rows("SELECT 1 FROM notes")
+    await site.settled()
+    assert "diabetic" in model.asked[1].last and "several people" in model.asked[2].last
+    assert not site.rows("SELECT 1 FROM notes")
 
 
 async def test_notes_cross_platforms_once_people_links_the_ids(site, feishu, telegram):

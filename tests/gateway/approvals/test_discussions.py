@@ -5,6 +5,7 @@ import re
 import pytest
 from PIL import Image
 
+from store import tasks
 from tests.simulators.model import call
 from tests.support.pictures import encoded, sent_to
 from tests.support.workflows import TEAM, in_group, last_run, run_flow, script, to_group, write_flow
@@ -142,6 +143,7 @@ async def test_an_album_with_a_reason_reaches_an_earlier_step_and_wins_meanwhile
     await telegram.say("/approve", reply_to=card, **group)
     await telegram.wait_for("already settled. Sent back by Ann")
     await site.execute("UPDATE tasks SET due = 0")
+    await site.gateway.store.run(lambda tx: tx.signal(tasks.lanes.topic))  # wakes the dispatcher
     asking = await telegram.wait_for("Which font?")
     assert sent_to(model.asked[-1]) == SHOTS and "like these" in model.asked[-1].last
     font = telegram.document("font.txt", b"Garamond")
