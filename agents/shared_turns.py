@@ -24,6 +24,13 @@ def others_who_joined(tx: Tx, task: Task) -> list[Task]:
     return [each for each in joined if each.origin.sender != task.origin.sender]
 
 
+def first_shared(tx: Tx, task: Task) -> Task | None:
+    """Of a task and those that handed its work down, the earliest that someone else has joined."""
+    parent = tasks.get(tx, task.parent) if task.parent else None
+    earlier = first_shared(tx, parent) if parent else None
+    return earlier or (task if others_who_joined(tx, task) else None)
+
+
 def not_in_this_turn(tx: Tx, context: ToolContext, why: str) -> ToolError:
     """The error for a call that was refused because of whose turn this is."""
     messages = [each for each in others_who_joined(tx, context.task) if each.parent is None]

@@ -1,18 +1,24 @@
 """The `feishu_read` and `feishu_write` tools."""
 
 import asyncio
+from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from agents.config import Agent
+from agents.shared_turns import first_shared, not_in_this_turn
 from agents.tools.tool import Defer, ToolContext, Toolset, make_tool
 from agents.tools.toolbox import allows
-from channels.feishu.links import holds_link
+from channels.feishu.links import holds_link, parse_link
 from gateway.core.accounts import Accounts
 from gateway.team.loading import Team
 
 _CANNOT_OPEN = (
     "[You have no tool for Feishu documents, so you cannot open that link. Do not guess what it "
     "holds: {remedy}]"
+)
+_SHARED = (
+    "several people spoke in this work, and whoever began it did not give that link, so it is not "
+    "read with their rights. They can ask for it once the work has ended."
 )
 
 
@@ -38,7 +44,10 @@ class DocumentTools(Toolset):
         from gateway.feishu_docs.reading import Reading
         from gateway.feishu_docs.waiting import start_waiting
 
-        team, task = self._team, context.task
+        team, task, link = self._team, context.task, parse_link(url)
+        shared = await context.store.read(first_shared, task)
+        if link and shared and link.token not in shared.input:
+            raise await context.store.run(not_in_this_turn, replace(context, task=shared), _SHARED)
         asker = asker_of(team, self._accounts, task, task.agent)
         found = await Reading(team, self._accounts, context.store, asker, url, page).attempt()
         if isinstance(found, str):

@@ -96,20 +96,9 @@ async def test_a_group_learns_only_what_it_may_read_or_the_asker_allows(
     assert "ours" in await office.read(shared, chat=GROUP)
     assert "\nall\n" in await office.read(open_to_all, chat=GROUP)
 
-    # Eve, an admin, steers Ann's turn towards a document that only Ann may read.
-    own, steered = feishu.add("DIARY", owner=ANN, title="Ann's"), asyncio.Event()
-
-    async def slowly(asked):
-        if asked.last.endswith("think"):
-            await steered.wait()
-            return call("schedule", action="list")
-        return office.puppet.answer(asked)
-
-    model.answer = slowly
-    await feishu.say("think", chat=GROUP)
-    await until(lambda: model.asked[-1].last.endswith("think"))
-    await office.order(call("feishu_read", url=own), user=EVE, chat=GROUP)
-    steered.set()
+    # Only Ann may read this one, and only she may let the group learn it, not Eve, an admin.
+    own = feishu.add("DIARY", owner=ANN, title="Ann's")
+    await office.order(call("feishu_read", url=own), chat=GROUP)
     card = await office.card("Ann's")
     await feishu.say(card.buttons["Allow"]["command"], user=EVE)
     await feishu.wait_for("No such read is waiting for you")
@@ -223,3 +212,27 @@ async def test_several_nodes_refresh_a_token_once(office, cluster, feishu):
     fresh = await asyncio.gather(*(each.drive(stale) for each in consents))
     assert {each.user_token for each in fresh} == {feishu.issued[-2]} != {stale.user_token}
     assert feishu.refreshes == 1
+
+
+async def test_an_admin_who_joins_a_turn_reads_with_their_own_rights(office, site, model, feishu):
+    plan, diary = feishu.add("THE PLAN"), feishu.add("ANN'S DIARY")
+    await office.start()
+    reads = [call("feishu_read", url=plan), call("feishu_read", url=diary)]
+
+    async def work(asked):
+        if len(model.asked) == 1:
+            await feishu.say(f"also read {diary}", user=EVE, chat=GROUP)
+            return call("schedule", action="list")
+        if "Eve" in asked.last and "first came during" in asked.last:
+            return reads[1]
+        return reads[1] if len(model.asked) == 2 else reads[0] if len(model.asked) == 3 else "done"
+
+    model.answer = work
+    await office.say(f"read {plan}", chat=GROUP)
+    await until(
+        lambda: len(model.asked) > 2 or any("your consent" in p.text for p in feishu.posted)
+    )
+    assert "Eve's message gets a turn of its own" in model.asked[-1].everything
+    feishu.answer_card(await office.card("your consent"), "access_denied")  # for her own link
+    await office.card("your consent", EVE)
+    assert "DIARY" not in office.prompts
