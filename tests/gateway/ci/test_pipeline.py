@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import pytest
@@ -225,6 +226,30 @@ async def test_polling_follows_a_long_run_that_newer_ones_push_off_the_list(
     await until(lambda: site.rows("SELECT 1 FROM kv WHERE value LIKE '%stragglers%:[1]%'"))
     slow |= {"status": "completed", "conclusion": "failure"}
     await telegram.wait_for("slow")
+
+
+@pytest.mark.parametrize("mode", ["polling", "webhook"])
+async def test_a_rerun_far_down_the_list_is_announced(team, telegram, github, set_constant, mode):
+    set_constant("channels.github.polling.PAGE", 2)
+    set_constant("channels.github.polling.OLDER_PAGE_SECONDS", 0)
+    for number in range(1, 12):
+        github.finish(number, f"branch{number}", days_ago=3)
+    for run in github.runs:
+        run["created_at"] = run["updated_at"]
+    github.runs[-2]["run_attempt"] = 2  # before the gateway's time
+    site = await team(mode=mode, repos=REPOSITORY, every=0.02).start()
+    if mode == "polling":
+        await until(lambda: github.polls > 8)
+    else:
+        await deliver(site, run_event("success", id=11))
+        await site.stop()
+    now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    github.runs[-1] |= {"run_attempt": 2, "updated_at": now, "head_branch": "again"}
+    if mode == "webhook":
+        await site.start()
+    await telegram.wait_for("again")
+    await site.settled()
+    assert len(telegram.posted) == 1
 
 
 async def test_a_failure_whose_webhook_found_the_gateway_down_is_announced(team, telegram, github):
