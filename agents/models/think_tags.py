@@ -15,6 +15,13 @@ _AS_A_WORD = re.compile(
     r"|(?<=[\"'“‘(（「])<[^>]+>[\"'”’)）」]"
     r"|(?<=[以用到在和与按把])<[^>]+>[\w，。]"
 )
+_PAIR = r"<think(?:ing)?>[^\n<]*</think(?:ing)?>"
+_PAIR_AS_A_WORD = re.compile(
+    rf"(?<=\w ){_PAIR}[ ,.;:!?)，。]"
+    rf"|(?<=[\"'“‘(（「]){_PAIR}[\"'”’)）」]"
+    rf"|(?<=[以用到在和与按把如出成]){_PAIR}[\w，。]"
+    rf"|{_PAIR} ?标[签记]"
+)
 _BETWEEN_NAMES = {"...", "…", "……", "and", "or", "to", "/", "和", "与"}  # both tags, spoken of
 
 
@@ -55,7 +62,8 @@ def strip_reasoning(
             end = _CLOSING.search(text, at)
             at, opened = end.end() if end else len(text), True
         elif closing:
-            if text[at : closing.start()].strip() in _BETWEEN_NAMES:
+            are_named = text[at : closing.start()].strip() in _BETWEEN_NAMES
+            if are_named or _PAIR_AS_A_WORD.match(text, tag.start()):
                 kept += text[tag.start() : closing.end()]
             at = closing.end()
         elif finished or later:

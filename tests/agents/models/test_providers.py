@@ -340,5 +340,5 @@ async def test_words_between_tags_stay_if_the_reasoning_came_apart(
     screen = Screen(site)
     screen.streams = streamed
     [reply] = await said(site, "hello")
-    assert reply == answer if reasoning else "plan" not in reply
+    assert reply == (answer if reasoning else answer.replace("<think>\na plan\n</think>", ""))
     assert all(reply.startswith(each) for each in screen.shown)

@@ -13,6 +13,10 @@ from agents.models.think_tags import strip_reasoning
         "推理写在<think>和</think>之间。",
         "推理部分以</think>结束，之后是答案。",
         'The closing tag (</think>) ends it, so split on "</think>".',
+        "R1 writes <think>its plan</think> first, as in <thinking>step one</thinking>.",
+        'It begins with "<think>Let me see</think>" every time.',
+        "模型会输出<think>推理过程</think>，然后作答。",
+        "请去掉<think>推理</think>标签。",
         "Strip everything up to </think>",
         "Write `<think>your plan</think>` first.",
         "Open with `<think>`, and close with `</think>`.",
@@ -35,6 +39,21 @@ def test_code_left_open_in_reasoning_does_not_let_it_out(reasoning):
     assert strip_reasoning(f"{reasoning}</think>{answer}") == (answer, False, True)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It is <think>secret</think>four.",
+        "It is <think>secret\nmore</think> four.",
+        "Well. <think>secret</think> Four.",
+        "It is four <think>secret</think>",
+        "It is <mm:think>secret</mm:think> four.",
+    ],
+)
+def test_reasoning_that_breaks_into_an_answer_is_left_out(text):
+    for length in range(len(text) + 1):
+        assert "sec" not in strip_reasoning(text[:length], finished=length == len(text)).answer
+
+
 words = st.lists(st.sampled_from(["I think", " ", "\n", "a < b", "答案", ".", "`x`"])).map("".join)
 thoughts = st.lists(st.sampled_from(["秘", " ", "\n", "`", "\n```", "..."])).map("".join)
 tags = st.sampled_from(["think", "thinking", "mm:think"])
@@ -43,6 +62,8 @@ tags = st.sampled_from(["think", "thinking", "mm:think"])
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(st.tuples(words, tags, thoughts), max_size=3), words)
 def test_no_prefix_of_a_stream_shows_reasoning_and_the_answer_is_whole(spans, end):
+    # On one line and between two words, the tags would be part of the sentence.
+    spans = [(said, tag, thought + "\n" * said.endswith(" ")) for said, tag, thought in spans]
     text = "".join(f"{said}<{tag}>秘{thought}</{tag}>" for said, tag, thought in spans) + end
     answer = ("".join(said for said, _, _ in spans) + end).strip()
     assert strip_reasoning(text).answer == answer
