@@ -16,7 +16,7 @@ from agents.models.omissions import without_omitted
 from agents.models.pool import Models
 from agents.models.providers import SCRIPT
 from agents.models.reasoning import visible_text
-from agents.models.sizes import BYTES_PER_TOKEN, likely_tokens, size_of
+from agents.models.sizes import BYTES_PER_TOKEN, input_room, likely_tokens, size_of
 from agents.silence import without_silence
 from crewgate.errors import TaskFailed
 from store.journal_entries import (
@@ -66,22 +66,24 @@ def input_token_limit(models: Models, agent: Agent) -> int:
     window = agent.context_window or min(
         models.window_of(agent.models[0]) or _USUAL_WINDOW, _LARGEST_WINDOW
     )
-    return window - min(agent.max_tokens, window // 4)
+    return input_room(window, agent.max_tokens)
 
 
 async def ask_within_window(models: Models, prompt: ModelCall, journal: Journal) -> ModelAnswer:
     """Ask, compacting first if the history is long, and again if the model finds it too long."""
+    tokens = likely_tokens(prompt, without_omitted(journal.entries))
     if not prompt.agent.context_window:
-        await models.learn_window(prompt.agent.models[0])
+        await models.learn_window(prompt.agent.models[0], tokens)
     entries, room = journal.entries, input_token_limit(models, prompt.agent)
     is_long = len(entries) > _MAX_ENTRIES or len(openings(entries)) > MAX_TURNS
-    if is_long or likely_tokens(prompt, without_omitted(entries)) > room * _FULL:
+    if is_long or tokens > room * _FULL:
         await _compact(models, prompt, journal, room, may_resend=True)
     for _ in range(_TRIES):
         try:
             return await models.ask(prompt, journal.with_entries(without_omitted(journal.entries)))
-        except ContextOverflow:
+        except ContextOverflow as overflow:
             room = min(room, likely_tokens(prompt, without_omitted(journal.entries))) * 2 // 3
+            room = min(room, overflow.room or room)
             if not await _compact(models, prompt, journal, room):
                 raise
     return await models.ask(prompt, journal.with_entries(without_omitted(journal.entries)))

@@ -31,6 +31,8 @@ class RequestRefused(TaskFailed):
 class ContextOverflow(RequestRefused):
     """The request does not fit the model's context window."""
 
+    room: int | None = None  # the tokens that would fit, if that is known
+
 
 @dataclass(frozen=True, slots=True)
 class ModelOutage:

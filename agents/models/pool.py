@@ -15,19 +15,20 @@ from agents.budget.meter import FREE, Charge, Meter, worst_charge
 from agents.budget.prices import Pricing, TokenUsage
 from agents.config import Agent, AgentsConfig
 from agents.journal import Journal
-from agents.models import ollama, sizes
+from agents.models import sizes
 from agents.models.clients import open_client
-from agents.models.errors import LONGEST_RETRY_AFTER, CapReached, RequestRefused
+from agents.models.errors import LONGEST_RETRY_AFTER, CapReached, ContextOverflow, RequestRefused
 from agents.models.faults import BrokenAnswer, Fault, error_for, fault_in, fault_of, unsent
 from agents.models.images import PromptImage, images_to_send
 from agents.models.messages import as_messages
 from agents.models.model_call import ModelAnswer, ModelCall
+from agents.models.ollama import OllamaProbe
 from agents.models.probes import as_probe, harmless_history
 from agents.models.providers import SCRIPT, Endpoint, endpoint
 from agents.models.remote import RemoteModel
 from agents.models.script import load_script
 from crewgate.errors import TaskFailed
-from crewgate.phrases import Reason
+from crewgate.phrases import Phrase, Reason
 from store import outages
 from store.calls import Call
 from store.engine import Store
@@ -35,10 +36,13 @@ from store.journal_entries import Entry, InputEntry, ResultEntry, TextEntry
 from store.tasks import Task
 
 _DEMOTED_SECONDS = 30.0  # after an outage, a model is tried last for this long
-_WINDOW_PAUSE = 60.0  # before asking again a server that did not state its window
 _LARGEST_IMAGE = TokenUsage(input=2000, output=8400)
 _TOKENS_PER_SECOND = 32  # of audio
 _CROSS_CHECKS = 4  # enough that a provider which fails at random seldom passes them all
+_TOO_LONG = Phrase(
+    "the request does not fit its window of {window} tokens",
+    "请求超出了它 {window} 个 token 的窗口",
+)
 CUT_OFF = "cut off before it answered"
 
 
@@ -49,7 +53,7 @@ class ModelState:
     endpoint: Endpoint
     pricing: Pricing | None
     window: int | None
-    ask_window_at: float = 0.0
+    ollama: OllamaProbe
     remote: RemoteModel | None = None
     streams: bool | None = None  # set if the server allows only one of the two ways
     longest_answer: int | None = None  # set if the server refused a longer `max_tokens`
@@ -113,21 +117,31 @@ class Models:
         """In tokens, if the catalogue knows it or the server has said."""
         return self.state(model).window
 
-    async def learn_window(self, model: str) -> None:
-        """For a server that will not refuse a request that is too long."""
+    async def learn_window(self, model: str, tokens: int) -> None:
+        """Before a request of this size, for a server that would not refuse one that is too long."""
         state = self.state(model)
-        if state.endpoint.dialect != "ollama" or state.window:
-            return
-        from openai import OpenAIError
+        if not state.window and state.ollama.is_due(tokens):
+            window = await state.ollama.window(self.client(model), model.partition("/")[2])
+            state.window = state.window or window
 
-        if time.monotonic() >= state.ask_window_at:
-            client, name = self.client(model), model.partition("/")[2]
-            try:
-                state.window = await ollama.served_window(client, name)
-            except OpenAIError as error:  # the call that follows reports what is wrong
-                if unsent(error):
-                    return
-            state.ask_window_at = time.monotonic() + _WINDOW_PAUSE
+    async def _too_long_for(self, name: str, prompt: ModelCall, journal: Journal) -> Fault | None:
+        """For a fallback, since a history is sized for the first model only.
+
+        Raises `ContextOverflow` if a shorter history would fit.
+        """
+        state, tokens = self.state(name), sizes.likely_tokens(prompt, journal.entries)
+        await self.learn_window(name, tokens)
+        if not (state.ollama.is_ollama and state.window):
+            return None
+        if tokens <= (room := sizes.input_room(state.window, prompt.agent.max_tokens)):
+            return None
+        reason = _TOO_LONG.reason(window=state.window)
+        if prompt.size // sizes.BYTES_PER_TOKEN >= room:
+            return Fault(reason, "permanent")
+        await journal.flush()
+        overflow = ContextOverflow(reason.about(name))
+        overflow.room = room
+        raise overflow
 
     def warm_up(self) -> None:
         """Import the SDKs now rather than in the middle of someone's turn."""
@@ -146,6 +160,10 @@ class Models:
         faults: dict[str, Fault] = {}
         parked = outages.parked(journal.task)
         for name in names:
+            is_fallback = name != prompt.agent.models[0]
+            if is_fallback and (unfit := await self._too_long_for(name, prompt, journal)):
+                faults[name] = unfit
+                continue
             attempt = partial(self._try, name, prompt, journal, name != names[-1])
             async with journal.during_model_call():
                 outcome = await attempt()
@@ -366,7 +384,7 @@ class Models:
             listed = None if endpoint.is_local else prices.listing(self._config, endpoint, name)
             pricing = prices.pricing_of(self._config, endpoint, name)
             window = listed.model.context_window if listed else None
-            self._states[name] = ModelState(endpoint, pricing, window)
+            self._states[name] = ModelState(endpoint, pricing, window, OllamaProbe(endpoint))
         return self._states[name]
 
     def remote(self, name: str) -> RemoteModel:

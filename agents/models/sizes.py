@@ -46,6 +46,11 @@ def likely_tokens(prompt: ModelCall, entries: Sequence[Entry]) -> int:
     return counted + (uncounted + (0 if counted else prompt.size)) // BYTES_PER_TOKEN
 
 
+def input_room(window: int, max_tokens: int) -> int:
+    """A window, less the tokens that are kept for the answer."""
+    return window - min(max_tokens, window // 4)
+
+
 def most_tokens(
     prompt: ModelCall, entries: Sequence[Entry], model: str, images: Sequence[PromptImage]
 ) -> int:

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.simulators.anthropic import error
-from tests.simulators.model import call, failure
+from tests.simulators.model import FakeModel, call, failure
 from tests.support.models import PROBES, Probes, is_summary, rebuilt_texts, said, sent_texts
 from tests.support.wire import until
 
@@ -169,3 +169,27 @@ async def test_a_history_is_summarised_before_ollama_would_drop_some_of_it(site,
         assert await said(site, f"{number} " + "word " * 600) == ["ok"]
     assert any(map(is_summary, model.asked))
     assert max(model.usage(each)[0] for each in model.asked) < 4096
+
+
+async def test_ollama_is_found_under_another_name_and_as_a_fallback(site, model):
+    is_down = False
+
+    def answer(asked):
+        return failure(503) if is_down and asked.body["model"] == "main" else "ok"
+
+    model.answer = answer
+    async with FakeModel() as ollama:
+        ollama.ollama_window, ollama.answer = 4096, lambda _: "from the attic"
+        providers = {
+            "cloud": {"base_url": f"{model.url}/v1"},
+            "attic": {"base_url": f"{ollama.url}/v1"},
+        }
+        agents = [{"id": "main", "model": "cloud/main", "fallbacks": ["attic/small"]}]
+        await site.configure(agents, providers=providers).start()
+        for number in range(4):
+            assert await said(site, f"{number} " + "word " * 6000) == ["ok"]
+        assert not any(map(is_summary, model.asked))  # an unused fallback costs no history
+        is_down = True
+        assert await said(site, "and now?") == ["from the attic"]
+        assert any(map(is_summary, ollama.asked))
+        assert max(ollama.usage(each)[0] for each in ollama.asked) < 4096
