@@ -19,6 +19,7 @@ MERGE_NOW = "merge now"  # the kind that merges one for a person
 FEEDBACK = "feedback"  # the kind that takes reviews to its author, and the answer back
 
 PULL_REQUEST_DUE = Topic("pull request", type(None))
+MERGE_ASKED = Topic("merge asked", type(None))  # of a person, where there is no forge
 
 State = Literal["open", "merged", "closed", "pushed"]  # pushed: its repository has no forge
 

@@ -1,5 +1,6 @@
 """Follows the pull requests that agents open. A team without `repos` loads no more than this."""
 
+import asyncio
 from collections.abc import Mapping
 
 from crewgate.phrases import Phrase
@@ -60,6 +61,9 @@ class PullRequests(Capability):
         with self._changes.watch(TEAM_RELOADED) as reloaded:
             while not self._current.team.config.repos:
                 await reloaded.take()
+        from gateway.pull_requests.by_hand import watch_bases
         from gateway.pull_requests.watcher import Watcher
 
-        await Watcher(self._store, self._current, self._changes).run()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(Watcher(self._store, self._current, self._changes).run())
+            group.create_task(watch_bases(self._store, self._current, self._changes))

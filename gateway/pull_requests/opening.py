@@ -3,13 +3,14 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from agents.tools.tool import ToolContext, ToolError
 from channels.forges.protocol import Forge, ForgeError, Pull
 from crewgate.phrases import Language, Phrase
 from gateway.pull_requests import cards, updates
 from gateway.pull_requests.forges import forge_of, remote_of
-from store import pull_requests
+from store import kv, pull_requests
 from store.pull_requests import PullRequest
 from store.sql import Tx
 from store.tasks import Task
@@ -28,6 +29,9 @@ _OPEN = (
     "Reviews, failed builds and conflicts will be sent to you, so do not wait for them."
 )
 _MERGED = "Pull request #{number} has already been merged with this commit: {url}"
+
+# By repository and branch. A pull request is known by its title if a crash lost its number.
+_TITLES_SENT = kv.Namespace("pull request titles", list[str], expires=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +56,8 @@ _Finder = Callable[[Forge, Pushed, PullRequest | None], Awaitable[Pull | None]]
 async def open_or_update(context: ToolContext, pushed: Pushed) -> str:
     """Returns what to tell the model. It may be repeated after a crash."""
     if context.config.repos[pushed.repo].forge != "none":
-        return await _follow(context, pushed, _open)
+        titles = await context.store.run(_note_title, pushed)
+        return await _follow(context, pushed, partial(_open, titles))
     await context.store.run(_record, context.config.language, context.task, pushed, "", None, [])
     return _PUSHED.format(commit=pushed.commit[:7], branch=pushed.branch)
 
@@ -93,16 +98,26 @@ async def _find_merged(forge: Forge, pushed: Pushed, known: PullRequest | None) 
     return await forge.find_merged(pushed.branch, pushed.base, pushed.commit)
 
 
-async def _open(forge: Forge, pushed: Pushed, known: PullRequest | None) -> Pull:
+def _note_title(tx: Tx, pushed: Pushed) -> list[str]:
+    """Returns all that were sent for the branch."""
+    sent = _TITLES_SENT.within(pushed.repo)
+    titles = list(dict.fromkeys([*(sent.get(tx, pushed.branch) or ()), pushed.short_title]))
+    sent.put(tx, pushed.branch, titles)
+    return titles
+
+
+async def _open(titles: list[str], forge: Forge, pushed: Pushed, known: PullRequest | None) -> Pull:
     if merged := await _find_merged(forge, pushed, known):
         return merged
     body = pushed.body.strip()[:_LONGEST_BODY]
     if pushed.mention and (body or not known):
         body += f"\n\ncc @{pushed.mention}"
-    ours = known.number if known and not known.is_adopted else 0
-    return await forge.open_or_update(
-        pushed.branch, pushed.base, pushed.short_title, body, only=ours
-    )
+    send = partial(forge.open_or_update, pushed.branch, pushed.base, pushed.short_title, body)
+    pull = await send(only=known.number if known and not known.is_adopted else 0)
+    is_unrecorded = not known or known.number != pull.number
+    if is_unrecorded and pull.title in titles and pull.title != pushed.short_title:
+        return await send(only=pull.number)
+    return pull
 
 
 def _record(

@@ -11,15 +11,19 @@ from orchestration.workflows import jobs
 from orchestration.workflows.graph import reach
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.step_tasks import StepTasks, why_ended
-from store import pull_requests, tasks
-from store.pull_requests import MERGE, PullRequest
+from store import kv, pull_requests, tasks
+from store.pull_requests import MERGE, MERGE_ASKED, PullRequest
 from store.tasks import Payload, Task, TurnPayload
+
+# By the id of the question that asks a person to merge them: branches of a repository with no forge.
+ASKED_TO_MERGE = kv.Namespace("asked to merge", JobPayload)
 
 _MERGE_BY_HAND = Phrase(
     "`{repo}` has no forge, so there is no pull request. Pushed, and not in {base} yet: "
-    "{branches}. Merge with git and push, then approve. Reject to end the run.",
+    "{branches}. Merge with git and push. The run goes on once they are there; approve to have "
+    "it look now, or reject to end it.",
     "`{repo}` 没有配置代码托管平台，因此没有合并请求。以下分支已推送，尚未合入 {base}："
-    "{branches}。请用 git 合并并推送，然后点批准；拒绝则结束。",
+    "{branches}。请用 git 合并并推送，合入后会自动继续。点批准可立即检查；拒绝则结束。",
 )
 _PLEASE_MERGE = Phrase(
     "{title} now waits for a person to merge {pulls}. Use the button on the card, or the forge.",
@@ -98,7 +102,10 @@ class PullRequestPhases:
         text = self._tasks.crew.say(
             _MERGE_BY_HAND, repo=job.repo, base=inline_code(base), branches=names
         )
-        return self._tasks.ask("merge", text, [APPROVED, REJECTED])
+        self._tasks.ask("merge", text, [APPROVED, REJECTED])
+        ASKED_TO_MERGE.put(self._tasks.tx, self._progress.open["merge"], job)
+        self._tasks.tx.signal(MERGE_ASKED, None)
+        return None
 
     def resolve(self, repo: str, conflict: Conflict) -> None:
         """Have the branch's author resolve it, in the conversation and the clone that it came from."""

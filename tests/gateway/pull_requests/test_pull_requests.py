@@ -1,5 +1,7 @@
 """From the push onwards. The `publish` tool stands for `pull_request` once it has pushed."""
 
+import re
+
 import pytest
 
 from agents.tools.tool import ToolContext, Toolset, make_tool
@@ -30,16 +32,18 @@ async def github(tmp_path, site, model, monkeypatch):
             self._tools = [make_tool(self.publish, "group:repo")]
             return [self]
 
-        async def publish(self, context: ToolContext) -> str:
+        async def publish(self, context: ToolContext, title: str = TITLE) -> str:
             """Publishes."""
             where = {"repo": "shop", "branch": BRANCH, "base": "main", "commit": forge.head(BRANCH)}
             return await open_or_update(
-                context, Pushed(title=TITLE, body="", check="make", **where)
+                context, Pushed(title=title, body="", check="make", **where)
             )
 
     def answer(asked):
         if asked.results:
             return asked.results[0]
+        if titled := re.search(r"publish (\w+)$", asked.last):
+            return call("publish", title=titled[1])
         return call("publish") if asked.last.endswith("publish") else "Done"
 
     monkeypatch.setitem(CAPABILITIES, Publisher, lambda g: Publisher())
@@ -89,8 +93,8 @@ async def test_one_card_keeps_current_and_merges_only_what_it_showed(
     github.review(1, "ann", "Lovely", "APPROVED")
     github.review(1, "stranger", "Fine by me", "APPROVED")
     await webhook(site)
-    await until(lambda: "Approved by" in card.text)
-    assert "1 passed" in card.text and "stranger" not in card.text
+    await until(lambda: "Approved by" in card.text and "1 passed" in card.text)
+    assert "stranger" not in card.text
 
     async def press(user):
         before = len(platform.posted)
@@ -203,6 +207,15 @@ async def test_a_persons_pull_request_keeps_its_words(site, github):
     for _ in range(2):
         await site.chat("publish")
     assert [(each.title, each.body) for each in github.pulls] == [("Ann's cart", "Her reasons")]
+
+
+async def test_a_pull_request_stays_ours_if_a_crash_lost_it_and_the_title_changes(site, github):
+    await site.configure(**team(github)).start()
+    await site.chat("publish Draft")
+    await site.execute("DELETE FROM pull_requests")  # as if the forge's answer was never stored
+    for title in ("Better", "Best"):
+        await site.chat(f"publish {title}")
+        assert [each.title for each in github.pulls] == [title]
 
 
 async def test_an_answer_whose_receipt_was_lost_is_not_posted_again(site, github):

@@ -10,8 +10,12 @@ from orchestration.workflows.boards import Stage
 from orchestration.workflows.library import find_workflow, read_library
 from orchestration.workflows.state import Run, RunInput
 from orchestration.workflows.triggers import TEAM_ROOM
+from store import pull_requests, tasks
+from store.pull_requests import PullRequest
 from store.tasks import Origin
-from tests.support.workflows import TEAM, run_flow, write_flow
+from tests.simulators.github_pulls import FakeGitHubForge
+from tests.support.wire import until
+from tests.support.workflows import TEAM, answer, last_run, rested, run_flow, write_flow
 
 CONFIG = {"repos": {"shop": {"url": "shop.git"}}, "runners": {"deploy": {}}}
 FAULTS = [
@@ -57,3 +61,33 @@ async def test_with_nothing_to_merge_the_run_fails_before_it_deploys(site):
     write_flow(site, [{"id": "merge", "pull_request": "merged"}, {"id": "deploy", "run": "true"}])
     run = await run_flow(await site.start())
     assert (run["state"], run["result"]) == ("failed", "merge: no pull request was opened")
+
+
+async def test_with_no_forge_a_merge_is_seen_in_the_base_also_after_a_restart(site, tmp_path):
+    async with FakeGitHubForge(tmp_path / "forge") as remote:
+        remote.push("feature/cart", {"cart.py": "total = 1\n"})
+        shop = {"url": str(remote.remote), "poll_every": 0.05}
+        site.configure(TEAM, repos={"shop": shop})
+        write_flow(
+            site, [{"id": "go", "approve": "Go?"}, {"id": "merge", "pull_request": "merged"}]
+        )
+        run = await run_flow(await site.start())
+        pushed = PullRequest(
+            repo="shop",
+            base="main",
+            branch="feature/cart",
+            commit=remote.head("feature/cart"),
+            state="pushed",
+            origin=(await site.gateway.store.read(tasks.get, run["questions"][0]["id"])).origin,
+            **dict.fromkeys(("agent", "conversation", "request", "allowance"), ""),
+        )
+        await site.gateway.store.run(pull_requests.save, pushed)
+        run = await answer(site, run, choice="APPROVED")
+        assert "Merge with git" in run["questions"][0]["text"]
+        await site.stop()
+        await site.start()
+        assert (await rested(site, run))["questions"] == run["questions"]
+        remote.push("main", {"cart.py": "total = 1\n"})  # a squash
+        await last_run(site, "done")
+        assert site.rows(f"SELECT 1 FROM tasks WHERE result = '{remote.head('main')}'")
+        await until(lambda: not site.rows("SELECT 1 FROM kv WHERE scope = 'asked to merge'"))
