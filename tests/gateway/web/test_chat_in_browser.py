@@ -80,18 +80,26 @@ async def test_the_chat_loses_nothing_and_hides_nothing(site, model, page, quick
 
 async def reload_and_stop_a_long_reply(page, model, words):
     async def stalls():
-        yield HALF[:8]
+        heading, first_step, rest = HALF.partition("\n\n- step 0")
+        yield heading
         await goes_on.wait()
-        yield HALF[8:]
+        yield first_step
+        while not is_seen.is_set():  # one piece might join a fetch of the page that is due
+            await asyncio.sleep(0.2)
+            yield "."
+        yield rest
         await asyncio.Event().wait()
 
-    model.answer, goes_on = lambda _: {"content": stalls()}, asyncio.Event()
+    goes_on, is_seen = asyncio.Event(), asyncio.Event()
+    model.answer = lambda _: {"content": stalls()}
     await send(page, "plan it")
     await expect(page.locator(".draft strong")).to_have_text("Plan")
     await page.route(is_page := re.compile(r"/\?agent="), lambda route: route.abort())
     goes_on.set()  # and shows without the whole page being fetched
-    await expect(page.locator(".draft li")).to_have_count(50)
+    await expect(page.locator(".draft li")).to_have_count(1)
     await page.unroute(is_page)
+    is_seen.set()
+    await expect(page.locator(".draft li")).to_have_count(50)
     await page.locator("#text").fill("还没发 <b>")
     await page.reload()
     await expect(page.locator(".draft strong")).to_have_text("Plan")
