@@ -217,22 +217,25 @@ async def test_several_nodes_refresh_a_token_once(office, cluster, feishu):
 async def test_an_admin_who_joins_a_turn_reads_with_their_own_rights(office, site, model, feishu):
     plan, diary = feishu.add("THE PLAN"), feishu.add("ANN'S DIARY")
     await office.start()
-    reads = [call("feishu_read", url=plan), call("feishu_read", url=diary)]
+    read_diary = call("feishu_read", url=diary)
+    handed_on = call("delegate", agent="pm", task=Puppet.order(read_diary))
+    steps = [read_diary, handed_on, call("feishu_read", url=plan)]
 
     async def work(asked):
         if len(model.asked) == 1:
             await feishu.say(f"also read {diary}", user=EVE, chat=GROUP)
             return call("schedule", action="list")
-        if "Eve" in asked.last and "first came during" in asked.last:
-            return reads[1]
-        return reads[1] if len(model.asked) == 2 else reads[0] if len(model.asked) == 3 else "done"
+        if asked.agent == "pm":
+            return office.puppet.answer(asked)
+        if "first came during" in asked.last:
+            return read_diary
+        return steps.pop(0) if steps else "done"
 
     model.answer = work
     await office.say(f"read {plan}", chat=GROUP)
-    await until(
-        lambda: len(model.asked) > 2 or any("your consent" in p.text for p in feishu.posted)
-    )
-    assert "Eve's message gets a turn of its own" in model.asked[-1].everything
+    await until(lambda: not steps)
+    for asked in (model.asked[2], model.asked_of("pm")[-1]):
+        assert "Eve's message gets a turn of its own" in asked.results[-1]
     feishu.answer_card(await office.card("your consent"), "access_denied")  # for her own link
     await office.card("your consent", EVE)
     assert "DIARY" not in office.prompts
