@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
+from channels.forges.answers import CommentJson, PullJson, User
 from channels.forges.client import PAGE, Dialect
 from channels.forges.protocol import Check, Comment, ForgeError, Pull
-from channels.forges.rest import CommentJson, PullJson, RestForge, User
+from channels.forges.rest import RestForge
 from crewgate.phrases import Phrase
 
 _PAUSES = (1, 2, 2)

@@ -2,9 +2,10 @@
 
 from pydantic import BaseModel
 
+from channels.forges.answers import CommentJson, Job, PullJson
 from channels.forges.client import Dialect
 from channels.forges.protocol import Check, Comment, ForgeError
-from channels.forges.rest import CommentJson, Job, PullJson, RestForge
+from channels.forges.rest import RestForge
 
 
 class _App(BaseModel):

@@ -1,131 +1,25 @@
-"""The calls that GitHub and Gitea have in common, and the fields of their answers that we read."""
+"""The calls that GitHub and Gitea have in common."""
 
 from abc import ABC, abstractmethod
-from datetime import datetime
 from typing import ClassVar, Self
 from urllib.parse import quote
 
-from pydantic import AliasChoices, BaseModel, Field, SecretStr
+from pydantic import SecretStr
 
+from channels.forges.answers import (
+    OUTCOMES,
+    CommentJson,
+    FileJson,
+    Job,
+    PermissionJson,
+    PullJson,
+    RepositoryJson,
+    RunJson,
+    StatusJson,
+)
 from channels.forges.client import Client, Dialect
-from channels.forges.protocol import Check, Comment, ForgeError, Outcome, Pull, Repository, Verdict
+from channels.forges.protocol import Check, Comment, ForgeError, Pull, Repository
 from channels.github.logs import LogCutter
-
-_VERDICTS: dict[str, Verdict] = {
-    "APPROVED": "approved",
-    "CHANGES_REQUESTED": "changes requested",
-    "REQUEST_CHANGES": "changes requested",
-    "DISMISSED": "dismissed",
-}
-_OUTCOMES: dict[str | None, Outcome] = {
-    **dict.fromkeys(("success", "neutral", "skipped", "warning"), "passed"),
-    **dict.fromkeys(("failure", "error", "timed_out", "startup_failure"), "failed"),
-}  # a run that was cancelled has yet to give its result
-
-
-class User(BaseModel):
-    login: str
-
-
-class _Permissions(BaseModel):
-    push: bool = False
-
-
-class _Repository(BaseModel):
-    id: int
-    default_branch: str = ""
-    permissions: _Permissions = _Permissions()
-
-
-class _Ref(BaseModel):
-    ref: str
-    label: str | None = None
-    sha: str
-    repo: _Repository | None = None
-
-
-class PullJson(BaseModel):
-    number: int
-    html_url: str
-    title: str
-    state: str
-    head: _Ref
-    base: _Ref
-    merged: bool = False
-    mergeable: bool | None = None
-    merge_commit_sha: str | None = None
-    merged_by: User | None = None
-    merged_at: datetime | None = None
-    changed_files: int | None = None
-    additions: int | None = None
-    deletions: int | None = None
-
-    def as_pull(self) -> Pull:
-        return Pull(
-            self.number,
-            self.html_url,
-            self.title,
-            "merged" if self.merged else "open" if self.state == "open" else "closed",
-            self.head.sha,
-            self.base.ref,
-            not self.mergeable,
-            self.changed_files or 0,
-            self.additions or 0,
-            self.deletions or 0,
-            (self.merge_commit_sha or self.head.sha) if self.merged else "",
-            self.merged_by.login if self.merged_by else "",
-            self.merged_at.timestamp() if self.merged_at else 0,
-        )
-
-
-class CommentJson(BaseModel):
-    """Also a review."""
-
-    id: int
-    user: User | None = None  # none for a deleted account
-    body: str | None = None
-    state: str = ""
-    dismissed: bool = False
-    comments_count: int = 0
-    pull_request_review_id: int | None = None
-    path: str = ""
-    line: int | None = None
-    original_line: int | None = None
-    position: int | None = None
-    original_position: int | None = None
-
-    def as_comment(self, kind: str, line: int | None = None) -> Comment:
-        verdict = "dismissed" if self.dismissed else _VERDICTS.get(self.state, "")
-        author = self.user.login if self.user else ""
-        return Comment(f"{kind} {self.id}", author, self.body or "", verdict, self.path, line or 0)
-
-
-class Job(BaseModel):
-    id: int
-    name: str
-    conclusion: str | None = None
-
-    @property
-    def outcome(self) -> Outcome:
-        return _OUTCOMES.get(self.conclusion, "pending")
-
-
-class _Run(BaseModel):
-    id: int
-
-
-class _Status(BaseModel):
-    context: str
-    state: str = Field(validation_alias=AliasChoices("state", "status"))
-    description: str | None = None
-
-
-class _File(BaseModel):
-    filename: str
-
-
-class _Permission(BaseModel):
-    permission: str
 
 
 class RestForge(ABC):
@@ -165,7 +59,7 @@ class RestForge(ABC):
         await self._client.close()
 
     async def repository(self) -> Repository:
-        found = await self._client.get(_Repository, "")
+        found = await self._client.get(RepositoryJson, "")
         return Repository(found.default_branch, found.permissions.push)
 
     async def open_or_update(
@@ -196,7 +90,9 @@ class RestForge(ABC):
         return (await self._client.get(PullJson, f"/pulls/{number}")).as_pull()
 
     async def files(self, number: int) -> list[str]:
-        return [f.filename for f in await self._client.get(list[_File], f"/pulls/{number}/files")]
+        return [
+            f.filename for f in await self._client.get(list[FileJson], f"/pulls/{number}/files")
+        ]
 
     async def comments(self, number: int) -> list[Comment]:
         reviews = await self._client.get_all(CommentJson, f"/pulls/{number}/reviews")
@@ -211,9 +107,9 @@ class RestForge(ABC):
         await self._client.send(object, "POST", f"/issues/{number}/comments", body=text)
 
     async def checks(self, commit: str) -> list[Check]:
-        statuses = await self._client.get_all(_Status, f"/commits/{commit}/status", "statuses")
+        statuses = await self._client.get_all(StatusJson, f"/commits/{commit}/status", "statuses")
         return [
-            Check(each.context, _OUTCOMES.get(each.state, "pending"), each.description or "")
+            Check(each.context, OUTCOMES.get(each.state, "pending"), each.description or "")
             for each in statuses
         ]
 
@@ -227,7 +123,7 @@ class RestForge(ABC):
     async def may_write(self, login: str) -> bool:
         path = f"/collaborators/{quote(login, safe='')}/permission"
         try:
-            found = await self._client.get(_Permission, path)
+            found = await self._client.get(PermissionJson, path)
         except ForgeError as error:
             if error.status == 404:  # not a user, such as an app
                 return False
@@ -246,6 +142,6 @@ class RestForge(ABC):
         get_all = self._client.get_all
         return [
             job
-            for run in await get_all(_Run, "/actions/runs", "workflow_runs", head_sha=commit)
+            for run in await get_all(RunJson, "/actions/runs", "workflow_runs", head_sha=commit)
             for job in await get_all(Job, f"/actions/runs/{run.id}/jobs", "jobs")
         ]

@@ -1,10 +1,4 @@
-"""Writes a team folder from a template.
-
-A template holds both languages: `«English¦中文»` stands for one or the other. A line
-`#include NAME` stands for that file of templates/parts/. In a team that works on a repository, `‹name›`
-stands for a fact about it, and the lines between `#if sample`, `#else` and `#end` depend on whether
-it is the template's own sample. `#if runtime` asks whether its developers are coding agents.
-"""
+"""Writes a team folder from a template."""
 
 import json
 import os
@@ -28,15 +22,11 @@ from crewgate.errors import CrewgateError, InputError
 from crewgate.phrases import Language
 from crewgate.schema import nearest
 from gateway.team.folder import CONFIG_NAME, Folder
+from gateway.team.template_text import render_template
 
 TEMPLATES = Path(__file__).parents[1] / "templates"
 REHEARSAL = f"{SCRIPT}/rehearsal"
 
-_PARTS = TEMPLATES / "parts"
-_BOTH = re.compile(r"«(?P<en>[^«¦»]*?)(?:\n¦\n|¦)(?P<zh>[^«¦»]*)»")
-_INCLUDE = re.compile(r"^#include (\S+)\n", re.MULTILINE)
-_IF = re.compile(r"^#if (\w+)\n(.*?)(?:^#else\n(.*?))?^#end\n", re.MULTILINE | re.DOTALL)
-_FACT = re.compile(r"‹(\w+)›")
 _BUDGET = re.compile(r"^( *)(budget: .*\bdaily: ([\d.]+).*)$", re.MULTILINE)
 _TEMPERATURE = re.compile(r"^( *)(?=temperature:)", re.MULTILINE)
 _SEED = "repository"  # a template's folder that becomes the first commit of origin.git
@@ -193,16 +183,7 @@ def _render(
     facts |= {"runtime": runtime.name, "runtime_model": runtime.model} if runtime else {}
     holds = {"sample": repository is _SAMPLE, "runtime": bool(runtime)}
 
-    def text_of(path: Path) -> str:
-        text = _INCLUDE.sub(lambda m: text_of(_PARTS / m[1]), path.read_text(encoding="utf-8"))
-        text = _IF.sub(lambda block: block[2 if holds[block[1]] else 3] or "", text)
-        return _BOTH.sub(lambda both: both[language], text)
-
-    return {
-        path.relative_to(source): _FACT.sub(lambda fact: facts[fact[1]], text_of(path))
-        for path in source.rglob("*")
-        if path.is_file() and "__pycache__" not in path.relative_to(source).parts
-    }
+    return render_template(source, language, facts, holds)
 
 
 def _write(folder: Path, files: Mapping[Path, str]) -> None:
