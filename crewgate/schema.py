@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Annotated, Any, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -26,6 +27,15 @@ class Invalid(ErrorWithReason, ValueError):
     def __init__(self, message: Reason, *at: str | int) -> None:
         super().__init__(message)
         self.at: KeyPath = at
+
+
+@contextmanager
+def under_key(*at: str | int) -> Iterator[None]:
+    """An `Invalid` that is raised inside points below this key."""
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(error.reason, *at, *error.at) from None
 
 
 def nearest(word: str, known: Iterable[str]) -> Reason:

@@ -18,8 +18,6 @@ from store.tasks import Task
 
 lanes = Lanes(outbox)
 
-PREVIEWS = "previews"  # signalled when a preview is first shown
-
 
 @dataclass(frozen=True, slots=True)
 class Post:

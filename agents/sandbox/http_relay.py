@@ -9,15 +9,15 @@ import h11
 from yarl import URL
 
 from agents.sandbox.network import Streams
+from agents.sandbox.streams import CHUNK, copy_stream, send
 from crewgate.network.proxies import Proxy
 
-_CHUNK = 1 << 16
 _FOR_ONE_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
 
 
 async def next_event(connection: h11.Connection, reader: asyncio.StreamReader) -> object:
     while (event := connection.next_event()) is h11.NEED_DATA:
-        connection.receive_data(await reader.read(_CHUNK))
+        connection.receive_data(await reader.read(CHUNK))
     return event
 
 
@@ -29,28 +29,12 @@ def send_error(writer: asyncio.StreamWriter, status: int, text: str) -> None:
 
 async def splice(near: Streams, far: Streams) -> None:
     """Copies both ways until the far end is done. The near end may finish sending first."""
-    sending = asyncio.create_task(_copy(near[0], far[1]))
+    sending = asyncio.create_task(copy_stream(near[0], far[1], half_close=True))
     try:
-        await _copy(far[0], near[1])
+        await copy_stream(far[0], near[1], half_close=True)
     finally:
         sending.cancel()
         far[1].close()
-
-
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-    with suppress(OSError):
-        while chunk := await source.read(_CHUNK):
-            await _send(sink, chunk)
-        if sink.can_write_eof() and not sink.is_closing():
-            return sink.write_eof()
-    return sink.close()
-
-
-async def _send(sink: asyncio.StreamWriter, data: bytes | None) -> None:
-    if sink.is_closing():
-        raise ConnectionResetError
-    sink.write(data or b"")
-    await sink.drain()
 
 
 async def relay_request(
@@ -72,13 +56,13 @@ async def relay_request(
         headers.append((b"Proxy-Authorization", login.encode()))
     server = h11.Connection(h11.CLIENT)
     head = h11.Request(method=request.method, target=target, headers=headers)
-    await _send(far[1], server.send(head))
+    await send(far[1], server.send(head))
 
     async def send_body() -> None:
         with suppress(OSError, h11.ProtocolError):
             while isinstance(part := await next_event(client, near[0]), h11.Data):
-                await _send(far[1], server.send(part))
-            await _send(far[1], server.send(h11.EndOfMessage()))
+                await send(far[1], server.send(part))
+            await send(far[1], server.send(h11.EndOfMessage()))
 
     sending = asyncio.create_task(send_body())
     try:
@@ -91,7 +75,7 @@ async def relay_request(
                 )
             if not isinstance(event, h11.Event):
                 return
-            await _send(near[1], client.send(event))
+            await send(near[1], client.send(event))
             if isinstance(event, h11.EndOfMessage | h11.ConnectionClosed):
                 return
     finally:

@@ -6,10 +6,10 @@ covers them, and the connection goes to the very address that was checked.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from ipaddress import ip_address
 
 from agents.sandbox.network import Streams
+from agents.sandbox.streams import copy_stream
 from agents.tools.tool import ToolError
 
 Dial = Callable[[str, int], Awaitable[Streams]]
@@ -42,7 +42,7 @@ class SocksProxy:
             ends.append(far_writer)
             self._open.add(far_writer)
             writer.write(_GRANTED)
-            await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
+            await asyncio.gather(copy_stream(reader, far_writer), copy_stream(far_reader, writer))
         except ToolError as error:
             self._on_refusal(str(error))
             if not writer.is_closing():
@@ -67,11 +67,3 @@ async def _destination(
     else:
         host = str(ip_address(await reader.readexactly(4 if form == _IPV4 else 16)))
     return host, int.from_bytes(await reader.readexactly(2))
-
-
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-    with suppress(OSError):
-        while (chunk := await source.read(1 << 16)) and not sink.is_closing():
-            sink.write(chunk)
-            await sink.drain()
-    sink.close()

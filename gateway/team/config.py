@@ -10,7 +10,7 @@ from channels import account_class, channel_names, traits_of
 from channels.protocol import Account, ChatAccount, EventAccount
 from crewgate.message import INTERNAL, LOCAL, Address, ChannelTraits
 from crewgate.phrases import Reason
-from crewgate.schema import Destination, Duration, Invalid, is_switched_off, nearest
+from crewgate.schema import Destination, Duration, Invalid, is_switched_off, nearest, under_key
 from gateway.team.rates import Rates
 from orchestration.config import CrewConfig
 from routing.config import PERSON_KEYS
@@ -88,10 +88,12 @@ class TeamConfig(CrewConfig):
     def _places_exist(self) -> Self:
         for channel, name, account in self.accounts():
             if isinstance(account, EventAccount) and account.deliver_to:
-                self._require_place(account.deliver_to, "channels", channel, name, "deliver_to")
+                with under_key("channels", channel, name, "deliver_to"):
+                    self.address_of(account.deliver_to)
         for index, agent in enumerate(self.agents):
             if agent.heartbeat and agent.heartbeat.deliver_to:
-                self._require_place(agent.heartbeat.deliver_to, "agents", index, "heartbeat")
+                with under_key("agents", index, "heartbeat"):
+                    self.address_of(agent.heartbeat.deliver_to)
         return self
 
     @model_validator(mode="after")
@@ -114,12 +116,6 @@ class TeamConfig(CrewConfig):
                 if key != "gitea":  # a forge, but no channel
                     require(key, "key", PERSON_KEYS, "people", index, key)
         return self
-
-    def _require_place(self, destination: Destination, *at: str | int) -> None:
-        try:
-            self.address_of(destination)
-        except Invalid as error:
-            raise Invalid(error.reason, *at, *error.at) from None
 
     def traits(self, channel: str) -> ChannelTraits:
         return traits_of(channel)

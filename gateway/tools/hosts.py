@@ -86,13 +86,13 @@ def _ask(tx: Tx, team: Team, task: Task) -> None:
 
 
 async def _allow_for_good(folder: Folder, crew: Crew, task: Task, store: Store) -> None:
-    from gateway.team.editing import edit_config
+    from gateway.team.editing import edit_values
 
     host = HostPayload.of(task).host
     values = {"host": inline_code(host), "who": escaped(crew.config.label_of(task.agent))}
     try:
         async with _editing:
-            await asyncio.to_thread(edit_config, folder, partial(_add_host, task.agent, host))
+            await asyncio.to_thread(edit_values, folder, partial(_add_host, task.agent, host))
         notice = crew.say(_SAVED, **values)
     except (InputError, OSError) as error:
         why = error.reason if isinstance(error, InputError) else Reason.quoted(str(error))
@@ -116,19 +116,9 @@ def _add_host(agent_id: str, host: str, config: Any) -> None:
         raise InputError(
             Reason(f"it no longer lists hosts for {agent_id}", f"其中已没有 {agent_id} 的主机列表")
         )
-    hosts = hosts.copy() if isinstance(hosts, list) else [hosts]
+    hosts = hosts if isinstance(hosts, list) else [hosts]
     if host not in hosts:
-        hosts.append(host)
-        agent["sandbox"] = _unshared(own)
-        agent["sandbox"]["network"] = _unshared(hosts)
-
-
-def _unshared(node: Any) -> Any:
-    """A copy that keeps its comments, and leaves its anchor with the original."""
-    copy = node.copy()
-    if getattr(copy, "anchor", None) and copy.anchor.value:
-        return dict(copy) if isinstance(copy, dict) else list(copy)
-    return copy
+        agent["sandbox"] = own | {"network": [*hosts, host]}
 
 
 def _settle(tx: Tx, crew: Crew, task: Task, *, allowed: bool) -> None:

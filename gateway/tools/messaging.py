@@ -6,7 +6,7 @@ from agents.models.providers import SCRIPT, endpoint
 from agents.tools.tool import Toolset
 from agents.tools.toolbox import allows
 from crewgate.phrases import Reason
-from crewgate.schema import Invalid
+from crewgate.schema import Invalid, under_key
 from gateway.core.capability import Capability
 from gateway.team.loading import Team
 from orchestration.crew import Crew
@@ -18,10 +18,8 @@ from orchestration.sessions import SessionTools
 def _check_places(team: Team) -> None:
     for index, agent in enumerate(team.config.agents):
         for name, place in agent.posts_to.items():
-            try:
+            with under_key("agents", index, "posts_to", name):
                 team.config.address_of(place)
-            except Invalid as error:
-                raise Invalid(error.reason, "agents", index, "posts_to", name, *error.at) from None
 
 
 def _check_image_model(team: Team, model: str) -> None:

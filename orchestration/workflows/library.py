@@ -10,7 +10,7 @@ from pathlib import Path
 from crewgate.errors import CrewgateError, InputError, NotFoundError
 from crewgate.files import YamlFile
 from crewgate.phrases import Phrase, Reason
-from crewgate.schema import Destination, Invalid, nearest
+from crewgate.schema import Destination, Invalid, nearest, under_key
 from orchestration.crew import Crew
 from orchestration.verdicts import APPROVED
 from orchestration.workflows.definition import Step, Trigger, Workflow
@@ -96,18 +96,14 @@ def checked(crew: Crew, workflow: Workflow) -> Graph:
         require_place(crew, workflow.deliver_to, "deliver_to")
     _require_people(crew, workflow.approvers, "approvers")
     for index, step in enumerate(workflow.steps):
-        try:
+        with under_key("steps", index):
             _check_step(crew, graph, step)
-        except Invalid as error:
-            raise Invalid(error.reason, "steps", index, *error.at) from None
     return graph
 
 
 def require_place(crew: Crew, destination: Destination, *at: str) -> None:
-    try:
+    with under_key(*at):
         crew.address_of(destination)
-    except Invalid as error:
-        raise Invalid(error.reason, *at, *error.at) from None
 
 
 def _require_people(crew: Crew, names: tuple[str, ...], key: str) -> None:
