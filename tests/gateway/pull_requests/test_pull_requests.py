@@ -108,7 +108,7 @@ async def test_one_card_keeps_current_and_merges_only_what_it_showed(
     github.writers.add("bob")
     second = github.push(BRANCH, {"unseen.py": ""})
     assert f"its latest commit is {second[:7]}" in (await press(platform.BOB)).replace("`", "")
-    await until(lambda: "unseen.py" in card.text)
+    await until(lambda: "unseen.py" in card.text and second[:7] in card.text)
     assert "not run on this commit" in card.text and "no result yet" in card.text
     github.protection = "At least 2 approving reviews are required."
     assert github.protection in await press(platform.ANN)
