@@ -56,7 +56,8 @@ class Journal:
         return max(self.entries[0].id, self.entries[-1].id) if self.entries else 0
 
     def this_turn(self) -> list[Entry]:
-        return [e for e in self.entries if (e.task, e.turn) == (self.task.id, self.task.turn)]
+        task, turn = self.task.id, self.task.turn
+        return [e for e in self.entries if e.task == task and e.turn == turn]
 
     async def reload(self) -> None:
         """Commit the pending writes, and load the history again from its latest summary."""

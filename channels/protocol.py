@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from io import BytesIO
-from typing import IO, Any, ClassVar, Protocol, runtime_checkable
+from typing import IO, Any, ClassVar, Protocol, TypeGuard, runtime_checkable
 
 from crewgate.errors import CrewgateError
 from crewgate.message import Address, Attachment, ChannelTraits, ChatKind, InboundEvent, Outbound
@@ -116,6 +116,15 @@ class PreviewMessage(Protocol):
 class Drafter(Protocol):
     def draft(self, post: Outbound, message_id: str) -> PreviewMessage:
         """A preview of `post`, which has no text yet. `message_id` comes from an earlier attempt."""
+
+
+# Every message asks these. `issubclass` remembers its answer, where `isinstance` inspects anew.
+def is_speaker(channel: object) -> TypeGuard[Speaker]:
+    return issubclass(type(channel), Speaker)
+
+
+def is_drafter(channel: object) -> TypeGuard[Drafter]:
+    return issubclass(type(channel), Drafter)
 
 
 @dataclass(frozen=True, slots=True)

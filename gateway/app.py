@@ -15,7 +15,7 @@ from gateway.chat.capability import Conversation
 from gateway.ci.capability import Ci
 from gateway.coding.capability import CodingAgents
 from gateway.core.admins import tell_admins
-from gateway.core.capability import Capability
+from gateway.core.capability import Capability, with_hook
 from gateway.core.chat_commands import Command
 from gateway.core.clock import Clock
 from gateway.core.runtime import Gateway
@@ -141,8 +141,9 @@ async def open_team(
 ) -> AsyncIterator[Gateway]:
     """Like `open_gateway`, for a team that is not just as its folder says."""
     capabilities: list[Capability] = []
+    previewers: list[Capability] = []
     hooks = CrewHooks(
-        lambda task: next(filter(None, (each.preview(task) for each in capabilities)), None),
+        lambda task: next(filter(None, (each.preview(task) for each in previewers)), None),
         lambda tx, text: tell_admins(tx, current.team, text, about="runs", every=0),
     )
     current: CurrentTeam = CurrentTeam(partial(load, hooks))
@@ -150,6 +151,7 @@ async def open_team(
         gateway = Gateway(current, settings, role, capabilities, all_commands())
         try:
             capabilities += [*(build(gateway) for build in CAPABILITIES.values()), *extra]
+            previewers += with_hook(capabilities, Capability.preview)
             await gateway.prepare(patience)
             yield gateway
         finally:

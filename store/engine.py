@@ -23,6 +23,7 @@ _Batch = list[tuple[Work, asyncio.Future[Any]]]
 
 _BATCH_SIZE = 64  # bounds how long one commit keeps the event loop busy
 _FEW, _QUICK_SYNC = 3, 0.002  # transitions, seconds: such a commit is not worth a thread
+_STALL, _WARY_SECONDS = 0.05, 60.0  # after a sync so slow, none runs on the loop for so long
 _RETRY_SECONDS = 0.5
 _LOCK_WAITS, _LOCK_PAUSE = 100, 0.05  # for another process that writes to a SQLite file
 _LOST_A_RACE = ("40P01", "55P03")  # a deadlock, a lock timeout
@@ -223,6 +224,7 @@ class SqliteStore(Store):
         self._writer: asyncio.Task[None] | None = None
         self._committer = ThreadPoolExecutor(1, thread_name_prefix="commit")
         self._last_sync = _QUICK_SYNC  # how long it took
+        self._wary_until = 0.0
 
     async def close(self) -> None:
         if self._writer:
@@ -252,6 +254,11 @@ class SqliteStore(Store):
         began = time.perf_counter()
         self._connection.commit()
         self._last_sync = time.perf_counter() - began
+        if self._last_sync > _STALL:
+            self._wary_until = time.perf_counter() + _WARY_SECONDS
+
+    def _is_disk_quick(self) -> bool:
+        return self._last_sync < _QUICK_SYNC and time.perf_counter() >= self._wary_until
 
     async def _commit(
         self, batch: _Batch, waits: int = _LOCK_WAITS, *, may_grow: bool = False
@@ -268,7 +275,7 @@ class SqliteStore(Store):
                 results += [work(tx) for work, _ in following]
             if connection.total_changes == changes:
                 connection.commit()
-            elif len(batch) <= _FEW and self._last_sync < _QUICK_SYNC:
+            elif len(batch) <= _FEW and self._is_disk_quick():
                 self._sync()
             else:
                 await asyncio.get_running_loop().run_in_executor(self._committer, self._sync)

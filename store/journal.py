@@ -22,7 +22,7 @@ from store.tables import journal
 NO_TURN = -1  # the `turn` of a side request's entry, such as a probe's
 _MAX_LOADED = 1000  # far above the point at which a history is summarised
 _SHORT = 4000  # characters
-_parse_remembering = lru_cache(1024)(parse_entry)
+_parse_remembering = lru_cache(4096)(parse_entry)
 
 
 _c = journal.c

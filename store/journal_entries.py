@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
+from store.sql import as_json
+
 
 @dataclass(slots=True, kw_only=True)
 class Entry:
@@ -163,11 +165,14 @@ def body_json(entry: Entry) -> str:
         if entry.images_refused:
             body["blind"] = True
     else:
-        values = ((each, getattr(entry, each.name)) for each in _BODY_FIELDS[entry.kind])
-        body = {each.name: value for each, value in values if value != each.default}
+        body = {
+            each.name: value
+            for each in _BODY_FIELDS[entry.kind]
+            if (value := getattr(entry, each.name)) != each.default
+        }
         if isinstance(entry, SummaryEntry):
             body["from"] = body.pop("first_kept", 0)
-    return json.dumps(body, ensure_ascii=False)
+    return as_json(body)
 
 
 def parse_entry(task: int, turn: int, kind: str, text: str, id: int) -> Entry:

@@ -1,7 +1,7 @@
 """Small values that need no table of their own. Each use declares a `Namespace` with its type."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
@@ -42,7 +42,7 @@ class Namespace(Generic[T]):
 
     def within(self, *parts: str) -> Self:
         """The part of the namespace that belongs to one room, account or the like."""
-        return replace(self, scope=":".join((self.scope, *parts)))
+        return type(self)(":".join((self.scope, *parts)), self.kind, self.expires)
 
     def get(self, tx: Tx, name: str | int) -> T | None:
         entry = entries.get(tx, self.scope, str(name))

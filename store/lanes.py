@@ -8,7 +8,7 @@ takes the row back, and the next claim's higher number shuts the first worker ou
 """
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from sqlalchemy import (
     ARRAY,
@@ -27,7 +27,7 @@ from sqlalchemy import (
 
 from store import leases
 from store.signals import Topic
-from store.sql import Query, Row, Sql, Tx, bound
+from store.sql import Insert, Query, Row, Sql, Tx, bound
 
 Only = tuple[Literal["room", "request"], str]
 
@@ -101,6 +101,7 @@ class Lanes:
         self._advance = Sql(advance)
         self._advance_naming = Query(Ready, advance.returning(*named))
         self._busy = Sql(select(busy))
+        self._in_use = Sql(select(busy | exists().where(in_lane, other.c.state == "queued")))
         self._ready = Query(Ready, ready.limit(bindparam("most")))
         self._ready_of = {
             name: Query(Ready, ready.where(c[name] == bindparam("key")).limit(bindparam("most")))
@@ -128,6 +129,15 @@ class Lanes:
         self._reap = take_back(
             unlocked(c.lease_until.is_(None) | leases.has_run_out(c.lease_until))
         )
+
+    def add(self, tx: Tx, insert: Insert, row: dict[str, Any]) -> int:
+        """Returns the row's id. One that is `queued` becomes ready if it is its lane's head."""
+        if tx.shared or row["state"] != "queued" or tx.value(self._in_use, of_lane=row["lane"]):
+            added = tx.insert(insert, due=tx.steady, **row)
+            self.advance(tx, row["lane"])
+            return added
+        tx.signal(self.topic)  # born ready, which spares its indexes a rewrite
+        return tx.insert(insert, due=tx.steady, **row | {"state": "ready"})
 
     def advance(self, tx: Tx, lane: str) -> None:
         """Make the lane's first queued row ready, unless another holds the lane."""
@@ -181,7 +191,7 @@ class Lanes:
             self._claim, row=row, now=tx.steady, owner=owner, seconds=leases.LEASE_SECONDS
         )
 
-    def hold(self, tx: Tx, claim: Claim, change: Sql | None = None, **params: object) -> None:
+    def hold(self, tx: Tx, /, claim: Claim, change: Sql | None = None, **params: object) -> None:
         """Begin a worker's transition: lock the room and make sure that the claim still stands.
 
         Pass a `change` whose condition is `is_held` to check and change in one statement.

@@ -5,14 +5,14 @@ import secrets
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
-from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy import bindparam, delete, select, update
 
 from crewgate.message import Address, Bounce, Button, Mention
 from crewgate.phrases import Language, Reason
 from store import transcript
 from store.lanes import CHAT, Lanes
 from store.signals import POST_SENT, POST_UNDELIVERED
-from store.sql import Sql, Tx, bound, upsert
+from store.sql import Insert, Sql, Tx, as_json, bound, upsert
 from store.tables import outbox, sent
 from store.tasks import Task
 
@@ -58,7 +58,7 @@ _POST = TypeAdapter(Post)
 _c = outbox.c
 _this = _c.id == bindparam("row")
 _NEW = ("room", "lane", "key", "message", "request", "post", "due", "created_at", "state", "error")
-_ADD = Sql(insert(outbox).values(bound(*_NEW, "source")))
+_ADD = Insert(outbox, *_NEW, "source")
 _PROGRESS = Sql(update(outbox).where(lanes.is_held).values(**bound("parts_sent"), attempts=0))
 _SENT = upsert(sent, "room", "platform_id", "account", "message", replace=("message",))
 _REMOVE = Sql(delete(outbox).where(lanes.is_held))
@@ -124,7 +124,6 @@ def add(
     )
     if post.address.on_platform:
         _insert(tx, post.address, message, request, stored)
-        lanes.advance(tx, room)
     return message
 
 
@@ -136,20 +135,19 @@ def _insert(
     post: object,
     error: str | None = None,
 ) -> None:
-    tx.run(
-        _ADD,
-        room=address.room,
-        lane=address.room,
-        source=f"{CHAT}{address.channel}:{address.account}",  # a bot that hangs holds up no other
-        key=secrets.token_hex(8),
-        message=message,
-        request=request,
-        post=json.dumps(post, ensure_ascii=False),  # so that `tx` mends half an emoji
-        due=tx.steady,
-        created_at=tx.now,
-        state="failed" if error else "queued",
-        error=error,
-    )
+    row = {
+        "room": address.room,
+        "lane": address.room,
+        "source": f"{CHAT}{address.channel}:{address.account}",  # a bot that hangs holds up no other
+        "key": secrets.token_hex(8),
+        "message": message,
+        "request": request,
+        "post": as_json(post),
+        "created_at": tx.now,
+        "state": "failed" if error else "queued",
+        "error": error,
+    }
+    lanes.add(tx, _ADD, row)
 
 
 def mark_bounced(tx: Tx, bounce: Bounce, language: Language) -> None:

@@ -4,6 +4,7 @@ import json
 from collections import namedtuple
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from importlib import import_module
 from inspect import signature
 from operator import itemgetter
@@ -31,6 +32,9 @@ Row = Any  # a named tuple of an `Sql`'s columns. What leaves the store comes fr
 
 LAST_ID = 2**62  # above every row's id, and within both engines' integers
 
+# With half of a surrogate pair left as it is, for `Tx` to mend.
+as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
 
 @dataclass(slots=True)
 class _Compiled:
@@ -38,8 +42,9 @@ class _Compiled:
     make_row: Callable[[Any], Any] | None = None
 
 
-def _text_of(clause: ClauseElement, dialect: Dialect) -> str:
-    """With its constants written in.
+@lru_cache(maxsize=4)
+def _inlining(dialect: Dialect) -> Any:
+    """A compiler that writes a statement's constants in.
 
     Bound, they hide partial indexes from a prepared plan, and SQLite plans again at every run.
     """
@@ -48,7 +53,7 @@ def _text_of(clause: ClauseElement, dialect: Dialect) -> str:
         def visit_bindparam(self, bind: BindParameter[Any], **options: Any) -> Any:
             return super().visit_bindparam(bind, **options | {"literal_binds": not bind.required})
 
-    return str(Inlining(dialect, clause))
+    return Inlining
 
 
 class Sql:
@@ -61,7 +66,8 @@ class Sql:
     def compiled(self, dialect: Dialect) -> _Compiled:
         if (found := self._compiled.get(dialect.name)) is None:
             clause = self._clause(dialect) if callable(self._clause) else self._clause
-            found = self._compiled[dialect.name] = _Compiled(_text_of(clause, dialect))
+            text = str(_inlining(dialect)(dialect, clause))
+            found = self._compiled[dialect.name] = _Compiled(text)
         return found
 
     def row_maker(self, columns: list[str]) -> Callable[[Any], Any]:
@@ -95,7 +101,11 @@ class Query(Sql, Generic[R]):
                 values[place] = parse(values[place])
             return row(*values)
 
-        return make
+        if parsers:
+            return make
+        if issubclass(row, tuple) and columns == list(fields):
+            return partial(tuple.__new__, row)  # a named tuple, made with no Python code
+        return lambda stored: row(*pick(stored))
 
 
 class Insert(Sql):
@@ -148,7 +158,7 @@ def one_of(dialect: Dialect, column: Any, name: str) -> Any:
 
 
 def listed(values: Iterable[str | int]) -> str:
-    return json.dumps([*map(_storable, values)], ensure_ascii=False)
+    return as_json([*map(_storable, values)])
 
 
 _LOCK = Sql(select(func.pg_advisory_xact_lock(func.hashtextextended(bindparam("key"), 0))))
@@ -159,6 +169,13 @@ def _storable(value: Any) -> Any:
     if type(value) is str and (not value.isascii() or "\0" in value):
         return value.encode(errors="replace").replace(b"\0", b"").decode()
     return value
+
+
+def _made_storable(params: dict[str, Any]) -> dict[str, Any]:
+    for name, value in params.items():
+        if type(value) is str and (not value.isascii() or "\0" in value):  # spares a call
+            params[name] = _storable(value)
+    return params
 
 
 class Tx:
@@ -183,7 +200,7 @@ class Tx:
         return int(self._cursor.fetchone()[0] if self.shared else self._cursor.lastrowid)
 
     def run_many(self, sql: Sql, rows: Iterable[dict[str, Any]]) -> None:
-        stored = [{name: _storable(value) for name, value in row.items()} for row in rows]
+        stored = [_made_storable(row.copy()) for row in rows]
         self._cursor.executemany(sql.compiled(self._dialect).text, stored)
 
     @overload
@@ -227,8 +244,5 @@ class Tx:
 
     def _execute(self, sql: Sql, params: dict[str, Any]) -> _Compiled:
         compiled = sql.compiled(self._dialect)
-        for name, value in params.items():
-            if type(value) is str and (not value.isascii() or "\0" in value):  # spares a call
-                params[name] = _storable(value)
-        self._cursor.execute(compiled.text, params)
+        self._cursor.execute(compiled.text, _made_storable(params))
         return compiled

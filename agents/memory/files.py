@@ -42,12 +42,14 @@ def shared_file(folder: Path, name: str) -> Path:
 
 def files_of(folder: Path, agent: Agent) -> dict[str, Path]:
     """The files that this agent may recall, by reference."""
-    own = workspace_of(folder, agent).resolve() / "memory"
     found = {SHARED + name: shared_file(folder, name) for name in agent.shared_memory}
+    workspace = workspace_of(folder, agent)
+    has_notes = (workspace / "memory").is_dir()
     # Where the workspace is the team folder, that is the folder of everyone's shared memories.
-    for path in sorted(own.rglob("*")) if own != folder / "memory" else ():
-        if path.suffix.lower() in (".md", ".txt"):
-            found[WORKSPACE + path.relative_to(own).as_posix()] = path
+    if has_notes and (own := workspace.resolve() / "memory") != folder / "memory":
+        for path in sorted(own.rglob("*")):
+            if path.suffix.lower() in (".md", ".txt"):
+                found[WORKSPACE + path.relative_to(own).as_posix()] = path
     return {reference: path for reference, path in found.items() if path.is_file()}
 
 

@@ -25,11 +25,11 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import ToolDefinition
 
 from agents.models.clients import build_model
 from agents.models.faults import BrokenAnswer, StreamTimeout, fault_of
 from agents.models.model_call import ModelCall
+from agents.models.preparation import prepare_once
 from agents.models.providers import Endpoint
 from agents.models.reasoning import (
     may_start_thinking,
@@ -38,7 +38,6 @@ from agents.models.reasoning import (
     visible_so_far,
 )
 from agents.models.temperatures import settings_for, takes_temperature
-from agents.tools.tool import Tool
 from crewgate.phrases import Phrase
 
 _STALLED = Phrase("its answer stalled for {seconds:g} s", "回答中途停顿了 {seconds:g} 秒")
@@ -56,9 +55,10 @@ class RemoteModel:
             build_model(endpoint, client, name.partition("/")[2], profile)
             for profile in (ModelProfile(), ModelProfile(json_schema_transformer=None))
         )
+        prepare_once(self._model)
         self._name, self._endpoint = name, endpoint
         self.dropped_temperatures: set[float] = set()
-        self._adapted: dict[str, ToolDefinition] = {}
+        self._parameters: dict[tuple[str, ...], ModelRequestParameters] = {}  # by tools
         self._starts_thinking = may_start_thinking(name)  # with no opening tag
         self._caught_thinking = False
 
@@ -104,7 +104,7 @@ class RemoteModel:
         stream: bool,
         start_timeout: float | None,
     ) -> ModelResponse:
-        tools = ModelRequestParameters(function_tools=list(map(self._adapt, prompt.tools)))
+        tools = self._parameters_of(prompt)
         options: dict[str, Any] = {"model_settings": settings, "model_request_parameters": tools}
         messages = [ModelRequest([SystemPromptPart(prompt.instructions)]), *history]
         if stream:
@@ -125,12 +125,13 @@ class RemoteModel:
             return replace(response, parts=[])  # it never got past its reasoning
         return response
 
-    def _adapt(self, tool: Tool) -> ToolDefinition:
-        if tool.as_json not in self._adapted:
-            parameters = ModelRequestParameters(function_tools=[tool.definition])
-            adapted = self._schema_adapter.customize_request_parameters(parameters)
-            self._adapted[tool.as_json] = adapted.function_tools[0]
-        return self._adapted[tool.as_json]
+    def _parameters_of(self, prompt: ModelCall) -> ModelRequestParameters:
+        if (found := self._parameters.get(prompt.tools_as_json)) is None:
+            given = ModelRequestParameters(function_tools=[t.definition for t in prompt.tools])
+            adapted = self._schema_adapter.customize_request_parameters(given).function_tools
+            found = ModelRequestParameters(function_tools=adapted)
+            self._parameters[prompt.tools_as_json] = found
+        return found
 
     async def _stream(
         self,

@@ -67,13 +67,18 @@ def _listed(name: str, group: str, patterns: tuple[str, ...]) -> bool:
 
 def allows(agent: Agent, name: str, group: str = "") -> bool:
     """Naming a server under `mcp` allows its tools."""
-    allow, group = agent.tools.allow, group or _GROUP_OF.get(name, "")
+    return _allows(agent.tools.allow, agent.tools.deny, name, group)
+
+
+@lru_cache(maxsize=8192)
+def _allows(allow: tuple[str, ...] | None, deny: tuple[str, ...], name: str, group: str) -> bool:
+    group = group or _GROUP_OF.get(name, "")
     listed = group.startswith("mcp:") or _listed(
         name, group, DEFAULT_TOOLS if allow is None else allow
     )
-    if name == "search" and is_denied(agent, "read"):  # it shows the same text
+    if name == "search" and _listed("read", _GROUP_OF["read"], deny):  # it shows the same text
         return False
-    return listed and not _listed(name, group, agent.tools.deny)
+    return listed and not _listed(name, group, deny)
 
 
 def is_denied(agent: Agent, name: str) -> bool:
@@ -113,15 +118,16 @@ class Toolbox:
 
     def remarks(self, agent: Agent, text: str) -> str:
         """To be appended to the text."""
-        lines = (toolset.remark(agent, text) for toolset in self.toolsets)
+        lines = [toolset.remark(agent, text) for toolset in self.toolsets]
         return "".join(f"\n\n{line}" for line in lines if line)
 
     async def offer(self, context: ToolContext) -> OfferedTools:
+        allow, deny = context.agent.tools.allow, context.agent.tools.deny
         tools = {
             tool.name: tool
             for toolset in self.toolsets
             for tool in await toolset.tools(context)
-            if allows(context.agent, tool.name, tool.group)
+            if _allows(allow, deny, tool.name, tool.group)
         }
         briefs = [await toolset.brief(context, tools) for toolset in self.toolsets]
         return OfferedTools(tools, "\n\n".join(filter(None, briefs)), self.toolsets)

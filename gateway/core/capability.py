@@ -1,6 +1,6 @@
 """The hooks through which a capability plugs into the gateway. `gateway/app.py` lists them all."""
 
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -85,3 +85,8 @@ class Capability:
 
     async def close(self) -> None:
         """Release what the capability holds."""
+
+
+def with_hook(capabilities: Iterable[Capability], hook: Callable[..., object]) -> list[Capability]:
+    """Those that override this method of `Capability`. For a hook that every message calls."""
+    return [each for each in capabilities if getattr(type(each), hook.__name__) is not hook]

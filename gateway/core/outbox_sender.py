@@ -8,7 +8,7 @@ from functools import partial
 
 import structlog
 
-from channels.protocol import ChatAccount, Editor, Speaker
+from channels.protocol import ChatAccount, Editor, Speaker, is_speaker
 from crewgate.backoff import backoff
 from crewgate.errors import DeliveryError
 from crewgate.folders import stored_path
@@ -159,7 +159,7 @@ class OutboxSender:
         """`checked` is when the claim was last known to stand."""
         address, store = planned.outbound.address, self._store
         channel = self._accounts.channel(address.channel, address.account)
-        if not isinstance(channel, Speaker):
+        if not is_speaker(channel):
             reason = Reason(
                 f"the account {address.channel}.{address.account} is not running",
                 f"账号 {address.channel}.{address.account} 没有在运行",

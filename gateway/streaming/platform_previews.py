@@ -12,7 +12,7 @@ from typing import Any
 
 import structlog
 
-from channels.protocol import ChatAccount, Drafter, PreviewMessage
+from channels.protocol import ChatAccount, Drafter, PreviewMessage, is_drafter
 from crewgate.message import Address, Outbound
 from crewgate.phrases import Phrase
 from gateway.core.accounts import Accounts
@@ -93,7 +93,7 @@ class PlatformPreview:
         self._slot, planned = await self._store.run(self._plan)
         address, self._handle = planned.outbound.address, planned.replaces
         channel = previews.accounts.channel(address.channel, address.account)
-        if self._ending.is_set() or not isinstance(channel, Drafter):
+        if self._ending.is_set() or not is_drafter(channel):
             return
         draft = channel.draft(planned.outbound, self._handle)
         if task.parent is None and task.turn == 1:
@@ -158,7 +158,7 @@ class Previews(Capability):
         )  # not a heartbeat or an event
         if awaited and isinstance(account, ChatAccount) and account.streaming:
             channel = self.accounts.channel(address.channel, address.account)
-            return PlatformPreview(self, task, channel) if isinstance(channel, Drafter) else None
+            return PlatformPreview(self, task, channel) if is_drafter(channel) else None
         return None
 
     def start(

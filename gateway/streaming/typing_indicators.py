@@ -6,7 +6,7 @@ One that does not fade is listed in the store while it is up, so that a crash ca
 import asyncio
 from contextlib import suppress
 
-from channels.protocol import Drafter, PreviewMessage
+from channels.protocol import PreviewMessage, is_drafter
 from crewgate.errors import DeliveryError
 from crewgate.message import Outbound
 from gateway.core.accounts import Accounts
@@ -69,7 +69,7 @@ class TypingIndicators:
     async def _take_away(self, reply: Outbound, sign: str) -> None:
         """If its id never came, giving the sign again may bring it."""
         channel = self._accounts.channel(reply.address.channel, reply.address.account)
-        if isinstance(channel, Drafter):
+        if is_drafter(channel):
             draft = channel.draft(reply, "")
             with suppress(DeliveryError):
                 await draft.close(sign or await draft.seen())

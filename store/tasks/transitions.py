@@ -175,8 +175,7 @@ def _add(
         "created_at": tx.now,
     }
     stored = {"origin": origin_text(origin), "attempt": attempt.encode()}
-    task_id = tx.insert(_INSERT, due=tx.steady, source=source_of(origin), **values, **stored)
-    lanes.advance(tx, values["lane"])
+    task_id = lanes.add(tx, _INSERT, {"source": source_of(origin), **values, **stored})
     tx.signal(REQUEST_CHANGED, request)
     values |= dict.fromkeys(("turn", "mid_turn", "fence", "attempts", "crashes"), 0)
     return Task(task_id, origin=origin, attempt=attempt, result=None, reply=None, **values)

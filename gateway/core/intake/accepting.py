@@ -3,11 +3,12 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import structlog
 
 from crewgate.message import Bounce, Departure, Event, Inbound, InboundEvent, Recall
-from gateway.core.capability import Capability
+from gateway.core.capability import Capability, with_hook
 from gateway.core.chat_commands import Command
 from gateway.core.intake import events, groups, messages, recalls
 from gateway.core.intake.arrivals import Arrival
@@ -33,6 +34,10 @@ class Intake:
         self._store, self._current = store, current
         self._capabilities, self.commands = capabilities, commands
         self._accepting, self._crowded_until = 0, 0.0
+
+    @cached_property
+    def _takers(self) -> list[Capability]:
+        return with_hook(self._capabilities, Capability.take_message)
 
     def is_crowded(self) -> bool:
         """Whether many senders are waiting for their acknowledgements."""
@@ -84,9 +89,7 @@ class Intake:
     ) -> Arrival | None:
         """None for a redelivery. The rest is for API clients; see `messages.RoutingOverride`."""
         wish = messages.RoutingOverride(choice, only, preface, steers)
-        return messages.accept(
-            tx, self._current.team, self._capabilities, self.commands, message, wish
-        )
+        return messages.accept(tx, self._current.team, self._takers, self.commands, message, wish)
 
     def accept_all(self, tx: Tx, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
         team = self._current.team

@@ -1,13 +1,16 @@
 """On SQLite, a row is claimed in the commit that makes it ready."""
 
 import asyncio
+import threading
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from crewgate.message import Address
 from gateway.core.cancelling import cancel_all
 from gateway.core.dispatcher import Dispatcher
-from store import tasks
+from store import engine, kv, tasks
 from store.tasks import Origin
 from tests.support.wire import until
 
@@ -46,3 +49,28 @@ async def test_a_claim_shares_the_commit_and_cannot_undo_it(store, claim_breaks)
     assert transactions[0] is transactions[1]
     assert len(transactions) == (4 if claim_breaks else 2)
     assert stored_when_begun == ["running"]
+
+
+async def test_a_disk_that_has_stalled_is_waited_for_off_the_event_loop(store, monkeypatch):
+    clock, threads, values = SimpleNamespace(now=0.0, step=0.0), set(), count()
+
+    def perf_counter():
+        threads.add(threading.current_thread())
+        clock.now += clock.step
+        return clock.now
+
+    async def syncs_on_the_loop():
+        threads.clear()
+        await store.run(kv.Namespace("test", int).put, "n", next(values))
+        return threads == {threading.main_thread()}
+
+    monkeypatch.setattr(engine, "time", SimpleNamespace(perf_counter=perf_counter))
+    clock.now = 1e9
+    await syncs_on_the_loop()
+    assert await syncs_on_the_loop()
+    clock.step = 1.0
+    await syncs_on_the_loop()
+    clock.step = 0.0
+    assert not any([await syncs_on_the_loop() for _ in range(3)])  # though it is quick again
+    clock.now += 61
+    assert await syncs_on_the_loop()
