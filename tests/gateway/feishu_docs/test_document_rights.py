@@ -149,8 +149,8 @@ async def test_consent_survives_a_restart_stays_secret_and_can_be_withdrawn(
     await feishu.say("/status")
     assert (await feishu.wait_for("lead: waiting for its asker")).text.count("waiting") == 1
     [waiting] = (await site.api.get("/requests"))["items"]
-    assert "has a card about a document" in (await site.http.get(f"/requests/{waiting['id']}")).text
     await until(lambda: not site.rows("SELECT 1 FROM tasks WHERE state = 'running'"))
+    assert "has a card about a document" in (await site.http.get(f"/requests/{waiting['id']}")).text
     await site.stop()
     feishu.answer_card(card, ANN)
     await office.start()
