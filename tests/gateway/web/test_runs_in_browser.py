@@ -146,16 +146,11 @@ async def test_runs_and_boards_tell_all_that_happened(site, page):
     await page.set_viewport_size(PHONE)
     await page.goto(sign_in_link(site.url, TOKEN))
     await page.get_by_role("button", name="Sign in").click()
-    for name, label in (("feature", "FIX_FRONTEND"), ("tangle", "BACK_TO_THE_START")):
-        await visit(page, runs[name])
-        await expect(page.locator("#graph")).to_contain_text(label)
-        seen = await page.locator("#graph svg").evaluate(LOOK_AT_GRAPH)
-        assert not seen["faults"] and seen["scale"] > 0.85, name
-
     for words in ({each: each for each in CHINESE}, CHINESE):
         if words is CHINESE:
             await page.get_by_role("button", name="中文").click()
             await expect(page.locator("html")).to_have_attribute("lang", "zh-CN")
+        await look_at_graphs(page, runs)
         await start_read_and_choose(site, page, words)
         await see_what_went_wrong(site, page, runs, words)
 
@@ -165,6 +160,14 @@ async def test_runs_and_boards_tell_all_that_happened(site, page):
     await until(lambda: site.api.get("/project-faults"))
     await visit(page, f"{site.url}/projects/plan")
     await expect(page.locator("#fault-plan")).to_contain_text("projects/plan/STATUS.yaml")
+
+
+async def look_at_graphs(page, runs):
+    for name, label in (("feature", "FIX_FRONTEND"), ("tangle", "BACK_TO_THE_START")):
+        await visit(page, runs[name])
+        await expect(page.locator("#graph")).to_contain_text(label)
+        seen = await page.locator("#graph svg").evaluate(LOOK_AT_GRAPH)
+        assert not seen["faults"] and seen["scale"] > 0.85, name
 
 
 async def start_read_and_choose(site, page, words):

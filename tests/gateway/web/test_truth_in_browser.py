@@ -130,7 +130,8 @@ async def test_pages_tell_what_happened(site, telegram, model, page):
         await reader.open(f"/requests/{asked[f'paused {language}']}")
         await reader.press("Continue", "继续", page)
         await reader.sees(".tree", "Fine.")  # what Dev answers
-    await lose_the_server(reader, model)
+        await lose_the_server(reader, model)
+    await stop_the_server(reader)
 
 
 async def change_the_currency(site):
@@ -200,15 +201,20 @@ async def lose_the_server(reader, model):
     model.answer = slowly
     request = (await reader.site.api.post("/chat", text="Think", agent="dev"))["request"]
     await reader.open(f"/requests/{request}")
-    await reader.sees(".figures .state", "进行中")
+    await reader.sees(".figures .state", "Working", "进行中")
     await page.route("**/requests/*", lambda route: route.fulfill(status=502))  # as a proxy does
     answered.set()
-    await reader.sees(".figures .state", "状态未知")
+    await reader.sees(".figures .state", "Unknown", "状态未知")
+    await expect(page.locator("#lost")).to_be_visible()
+    await reader.sees("#lost", "The gateway does not answer", "网关没有响应")
     await page.unroute("**/requests/*")
     await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-    await reader.sees(".figures .state", "完成")
+    await reader.sees(".figures .state", "Done", "完成")
     await expect(page.locator("#lost")).to_be_hidden()
 
+
+async def stop_the_server(reader):
+    page = reader.page
     await reader.speak("en")
     await reader.open("/requests")
     await page.wait_for_selector("body[data-listening]")
