@@ -1,17 +1,19 @@
 """Search, every page and every list call, with a million stored messages, on both databases.
 
-`python -m benchmarks.console [N]`. A real scene is played once, and its finished requests are then
-copied over 90 days and 500 rooms, each copy with words of its own.
+`python -m benchmarks.console [N] [--keep FOLDER]`. A real scene is played once, and its finished
+requests are then copied over 90 days and 500 rooms, each copy with words of its own. Filling takes
+most of the time: with `--keep`, the next run measures the same databases.
 """
 
+import argparse
 import asyncio
 import json
 import logging
 import sqlite3
-import sys
 import time
 from contextlib import closing
 from datetime import date, timedelta
+from pathlib import Path
 
 import psycopg
 
@@ -36,6 +38,7 @@ LISTS = [
 ]
 LONG_AGO = date.today() - timedelta(80)
 GROUP = f"telegram::{FakeTelegram.GROUP}"
+CAT, DAN = "70001", "70002"
 SEARCHES = [
     *("q=version", "q=order7", "q=nowhere", "q=topic7+version", "q=lunch+exports", "q=登录"),
     *("q=登录系统", "q=系统登录", "q=丁万", "sender=Ann", "sender=Bob", "sender=nobody"),
@@ -52,7 +55,6 @@ OF_MEMBERS = [
     *(f"/search?{query}" for query in ("", "q=version", "q=order7", "q=登录", "sender=Eve")),
     *("/requests", "/requests?show=open", "/requests?show=failed", "/requests?agent=qa"),
     *("/waiting", "/runs", "/projects", "/costs", "/costs?days=90", "/access"),
-    f"/messages?chat={GROUP}",
 ]
 # One word that only this copy has, one of a thousand, and one of 250,000 in Chinese.
 OWN_WORDS = (
@@ -124,6 +126,26 @@ def pile_up(site, messages):
     copy_rows(site, "outbox", messages // 1000, "state = 'failed'", key="t.key || n")
 
 
+def add_hard_cases(site):
+    """An outage with 10,000 posts waiting. Cat writes in one quiet chat, and Dan in 400."""
+    latest = "SELECT request FROM messages WHERE id < (SELECT max(id) FROM messages) - 3 * n"
+    copy_rows(
+        site,
+        "outbox",
+        10_000,
+        key="t.key || ' stuck ' || n",
+        lane="t.lane || (n % 100)",
+        request=f"({latest} ORDER BY id DESC LIMIT 1)",
+        state="CASE WHEN n <= 100 THEN 'ready' ELSE 'queued' END",
+        error="CASE WHEN n <= 100 THEN t.error END",
+        due=f"t.due + {SPAN}",
+    )
+    said = f"SELECT min(id) FROM messages WHERE room = '{GROUP}' AND role = 'person'"
+    for author, chats, ending in ((CAT, 1, "'000'"), (DAN, 400, "(n + (n - 1) / 4)")):
+        changed = {"author": f"'{author}'", "room": f"t.room || {ending}", "request": "NULL"}
+        copy_rows(site, "messages", chats, f"id = ({said})", key="NULL", **changed)
+
+
 async def index_afresh(path):
     """As the migration does."""
     with closing(sqlite3.connect(path)) as database, database:
@@ -158,6 +180,7 @@ async def add_members(site, telegram):
     """Ann writes in 21 groups, one of them busy. Bob wrote there once, before all the copies."""
     config = json.loads((site.path / "crewgate.yaml").read_text())
     people = [{"name": "Ann", "telegram": telegram.ANN}, {"name": "Bob", "telegram": telegram.BOB}]
+    people += [{"name": "Cat", "telegram": CAT}, {"name": "Dan", "telegram": DAN}]
     await site.stop()
     site.write("crewgate.yaml", json.dumps(config | {"people": people}))
     await site.start()
@@ -180,53 +203,87 @@ async def measure_all(site, database, paths):
     await site.spawn()
     await asyncio.sleep(10)  # it sums the costs of past days as it starts
     await measure(site, database, paths)
-    for name in ("Ann", "Bob"):  # each signs in only now
+    for name in ("Ann", "Bob", "Cat", "Dan"):  # each signs in only now
+        chat = GROUP + {"Cat": "000", "Dan": "7"}.get(name, "")
         token = (await site.api.post("/tokens", name=name))["token"]
         await asyncio.sleep(5)  # to open the link, and reach Costs
-        await measure(site, f"{database}, {name}", OF_MEMBERS, token)
+        await measure(site, f"{database}, {name}", [*OF_MEMBERS, f"/messages?chat={chat}"], token)
         await site.api.post(f"/tokens/{name}/revoke")
     await site.stop()
 
 
+async def fill(site, telegram, messages):
+    """Returns the paths to measure."""
+    pages = await scene.play(site, telegram)
+    await site.chat("/approve " + str((await site.api.get("/questions"))["items"][0]["id"]))
+    below_run = await finish_the_run(site, pages["run"])
+    await site.api.post("/settings/notes", space="agent:lead", text="We ship on Friday.")
+    for number in range(30):  # most traffic is a message and its answer
+        await site.chat(f"Question {number}", agent="lead")
+    telegram.removed.clear()
+    await add_members(site, telegram)
+    paths = [
+        *pages.values(),
+        *below_run,
+        *(f"/settings{path}" for path in SETTINGS),
+        "/setup",
+        "/drafts?room=local::team",
+        "/costs?days=90",
+        *(f"/search?{query}" for query in SEARCHES),
+        f"/messages?chat={GROUP}&at=2000",
+        *(f"/api/v1{path}" for path in LISTS),
+        "/metrics",
+    ]
+    await site.stop()
+    await site.spawn()
+    await measure(site, "new", ["/", "/requests", "/costs"])
+    await site.stop()
+    started, file = time.monotonic(), site.path / ".crewgate" / "crewgate.db"
+    print(f"stored {multiply(file, messages)} in {time.monotonic() - started:.0f} s")
+    pile_up(site, messages)
+    add_hard_cases(site)
+    await index_afresh(file)
+    return paths
+
+
+async def fill_once(site, telegram, messages):
+    """A kept team is used again, with the addresses that the fakes have now."""
+    note, fakes = site.path.parent / "filled.json", [site.model.url, telegram.url]
+    if note.exists():
+        paths, earlier = json.loads(note.read_text())
+        config = (site.path / "crewgate.yaml").read_text()
+        for old, new in zip(earlier, fakes, strict=True):
+            config = config.replace(old, new)
+        site.write("crewgate.yaml", config)
+    else:
+        paths = await fill(site, telegram, messages)
+    note.write_text(json.dumps([paths, fakes]))
+    return paths
+
+
+async def move_to(server, site):
+    note = site.path.parent / "copied.txt"
+    url = server.url_of(note.read_text()) if note.exists() else server.new_database()
+    site.env["CREWGATE_DATABASE_URL"] = url
+    if not note.exists():
+        copy = await site.cli("copy-data")
+        assert copy.code == 0, copy.err
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("VACUUM ANALYZE")  # as the server would, in time
+        note.write_text(url.rpartition("/")[2])
+
+
 async def main():
     set_up_logging(logging.ERROR)
-    messages = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
-    async with scratch_site() as site, FakeTelegram() as telegram:
-        pages = await scene.play(site, telegram)
-        await site.chat("/approve " + str((await site.api.get("/questions"))["items"][0]["id"]))
-        below_run = await finish_the_run(site, pages["run"])
-        await site.api.post("/settings/notes", space="agent:lead", text="We ship on Friday.")
-        for number in range(30):  # most traffic is a message and its answer
-            await site.chat(f"Question {number}", agent="lead")
-        telegram.removed.clear()
-        await add_members(site, telegram)
-        paths = [
-            *pages.values(),
-            *below_run,
-            *(f"/settings{path}" for path in SETTINGS),
-            "/setup",
-            "/drafts?room=local::team",
-            "/costs?days=90",
-            *(f"/search?{query}" for query in SEARCHES),
-            f"/messages?chat={GROUP}&at=2000",
-            *(f"/api/v1{path}" for path in LISTS),
-            "/metrics",
-        ]
-        await site.stop()
-        await site.spawn()
-        await measure(site, "new", ["/", "/requests", "/costs"])
-        await site.stop()
-        started, file = time.monotonic(), site.path / ".crewgate" / "crewgate.db"
-        print(f"stored {multiply(file, messages)} in {time.monotonic() - started:.0f} s")
-        pile_up(site, messages)
-        await index_afresh(file)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("messages", nargs="?", type=int, default=1_000_000)
+    parser.add_argument("--keep", type=lambda text: Path(text).resolve(), metavar="FOLDER")
+    given = parser.parse_args()
+    async with scratch_site(given.keep) as site, FakeTelegram() as telegram:
+        paths = await fill_once(site, telegram, given.messages)
         await measure_all(site, "SQLite", paths)
-        with Postgres() as server:
-            site.env["CREWGATE_DATABASE_URL"] = url = server.new_database()
-            copy = await site.cli("copy-data")
-            assert copy.code == 0, copy.err
-            with psycopg.connect(url, autocommit=True) as connection:
-                connection.execute("VACUUM ANALYZE")  # as the server would, in time
+        with Postgres(kept_in=given.keep and given.keep / "postgres") as server:
+            await move_to(server, site)
             await measure_all(site, "PostgreSQL", paths)
 
 

@@ -22,11 +22,11 @@ _missed = []
 
 
 @asynccontextmanager
-async def scratch_site():
-    """A `Site` with a fake model, in a folder that is removed afterwards."""
+async def scratch_site(kept_in=None):
+    """A `Site` with a fake model, in a folder that is removed afterwards, unless one is given."""
     with tempfile.TemporaryDirectory() as folder:
         async with FakeModel() as model:
-            site = Site(Path(folder) / "team", model)
+            site = Site(Path(kept_in or folder) / "team", model)
             try:
                 yield site
             finally:
