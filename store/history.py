@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 
-from sqlalchemy import Index, bindparam, case, func, select
+from sqlalchemy import Dialect, Index, bindparam, case, func, select
 
 from crewgate.message import chat_of
 from store.calls import CallRow, calls
@@ -15,7 +15,7 @@ from store.tables import journal, messages, outbox, partial_index, receipts, tas
 from store.tasks import OPEN
 from store.tasks.records import Origin, parse_origin
 from store.transcript import Message
-from store.visibility import Visible, is_visible
+from store.visibility import NewestOfMember, Visible, is_visible
 
 Filter = Literal["open", "failed"]
 
@@ -94,14 +94,16 @@ task_outlines = select(*(_t[name] for name in TaskOutline._fields))
 _unanswered = (_r.agents == "") & (_r.tier != "command")
 
 Index("tasks_by_agent", _t.agent, _t.id)
-partial_index("tasks_failed", _t.state, _t.id, where=_t.state == "failed")
+_failed = _t.state == "failed"
+partial_index("tasks_failed", _t.state, _t.id, where=_failed)
+partial_index("tasks_failed_by_room", _t.state, _t.room, _t.id, where=_failed)
 partial_index("tasks_by_end", _t.ended_at, where=_t.ended_at.is_not(None))
 partial_index("receipts_unanswered", _r.id, where=_unanswered)
 partial_index("receipts_of_events", _r.request, where=_r.message.is_(None))
 
 
 @cache
-def _requests(state: Filter | None, by_agent: bool) -> Query[TaskOutline]:
+def _requests(state: Filter | None, by_agent: bool, in_room: bool = False) -> Query[TaskOutline]:
     """Each request once, at its first task that fits."""
 
     def fits(c: Any) -> Any:
@@ -112,17 +114,16 @@ def _requests(state: Filter | None, by_agent: bool) -> Query[TaskOutline]:
     other = tasks.alias("other").c
     first = select(func.min(case((fits(other), other.id)))).where(other.request == _t.request)
     position = _t.id + 0 if state == "open" else _t.id  # keeps the planner off the primary key
-    return Query(
-        TaskOutline,
-        lambda dialect: (
-            task_outlines.where(fits(_t), position < _before, is_visible(dialect, _t.room))
-            .where(_t.id == first.scalar_subquery())
-            .order_by(position.desc())
-            .limit(_most)
-        ),
-    )
+    page = task_outlines.where(fits(_t), position < _before).order_by(position.desc()).limit(_most)
+
+    def build(dialect: Dialect) -> Any:
+        shown = _t.room == bindparam("room") if in_room else is_visible(dialect, _t.room)
+        return page.where(shown, _t.id == first.scalar_subquery())
+
+    return Query(TaskOutline, build)
 
 
+_FAILED_OF_MEMBER = NewestOfMember(tasks, _failed, _requests("failed", False, in_room=True))
 _receipts = select(receipts).where(_r.id < _before).order_by(_r.id.desc()).limit(_most)
 _RECEIPTS = Query(Receipt, _receipts)
 _UNANSWERED = Query(Receipt, _receipts.where(_unanswered, _r.tier != "answer"))
@@ -215,6 +216,8 @@ _RUN_OF = Sql(select(runs.c.key).where(runs.c.task == bindparam("task")))
 def requests(
     tx: Tx, sees: Visible, before: int, most: int, state: Filter | None, agent: str
 ) -> list[TaskOutline]:
+    if state == "failed" and not sees.everything:
+        return _FAILED_OF_MEMBER.read(tx, sees, most, before=before)
     return tx.all(
         _requests(state, bool(agent)), before=before, most=most, agent=agent, **sees.params
     )

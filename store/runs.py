@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Column, Index, Table, bindparam, insert, sele
 from store.signals import BOARD_CHANGED
 from store.sql import LAST_ID, Query, Sql, Tx, bound
 from store.tables import count, metadata, moment, serial, tasks, text
-from store.visibility import EVERYTHING, Visible, is_visible
+from store.visibility import EVERYTHING, NewestOfMember, Visible
 
 WORKFLOW, PROJECT = "workflow", "project"
 
@@ -29,6 +29,7 @@ runs = Table(
     Index("runs_by_key", "key", unique=True),
     Index("runs_by_kind", "kind", "id"),
     Index("runs_by_name", "kind", "name", "id"),
+    Index("runs_by_room", "kind", "room", "id"),
     Index("runs_by_task", "task"),
     Index("runs_stale", "stale"),
 )
@@ -64,8 +65,13 @@ _ADD = Sql(insert(runs).values(bound(*(c.name for c in runs.c if c.name not in (
 _GET = Query(RunRow, select(runs).where(_this))
 _ROOM = Sql(select(_c.room).where(_this))
 _NEWEST = Sql(select(_c.key).where(_of_kind, _named).order_by(_c.id.desc()).limit(1))
-_PAGE = Query(RunRow, lambda dialect: _page.where(is_visible(dialect, _c.room)))
-_PAGE_OF_NAME = Query(RunRow, lambda dialect: _page.where(_named, is_visible(dialect, _c.room)))
+_PAGE = Query(RunRow, _page)
+_PAGE_OF_NAME = Query(RunRow, _page.where(_named))
+_in_room = _page.where(_c.room == bindparam("room"))
+_OF_MEMBER = NewestOfMember(runs, _of_kind, Query(RunRow, _in_room))
+_OF_MEMBER_AND_NAME = NewestOfMember(  # "concat" keeps it on the index of rooms
+    runs, _of_kind, Query(RunRow, _in_room.where(_c.name.concat("") == bindparam("name")))
+)
 _OPEN = Sql(select(_c.key, _c.kind).where(_c.task.in_(_open_tasks)))
 _RESULT = Sql(select(tasks.c.result).where(tasks.c.id == bindparam("task")))
 _ENDED_AT = Sql(select(tasks.c.ended_at).where(tasks.c.id == bindparam("task")))
@@ -108,8 +114,10 @@ def page(
     tx: Tx, kind: str, name: str | None, before: int | None, most: int, sees: Visible = EVERYTHING
 ) -> list[RunRow]:
     """Newest first."""
-    query = _PAGE if name is None else _PAGE_OF_NAME
-    return tx.all(query, kind=kind, name=name, before=before or LAST_ID, most=most, **sees.params)
+    where = {"kind": kind, "name": name, "before": before or LAST_ID}
+    if sees.everything:
+        return tx.all(_PAGE if name is None else _PAGE_OF_NAME, most=most, **where)
+    return (_OF_MEMBER if name is None else _OF_MEMBER_AND_NAME).read(tx, sees, most, **where)
 
 
 def is_seen(tx: Tx, key: str | None, sees: Visible) -> bool:

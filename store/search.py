@@ -113,7 +113,10 @@ def _candidates(
                 found[block] &= ~_below(low - block * index.BLOCK) | going_on[block].get(term, 0)
         # A member's many chats are looked up only in the blocks where the rest is found.
         _narrow(tx, found, [each for each in clauses if len(each) <= _FEW_TERMS])
-        _narrow(tx, found, [each for each in clauses if len(each) > _FEW_TERMS])
+        for many in (each for each in clauses if len(each) > _FEW_TERMS):
+            if left := [block for block, bits in found.items() if bits]:
+                union = index.any_of(tx, left, many)
+                found = {block: bits & union[block] for block, bits in found.items()}
         for block in some:
             bits = found[block] | recent[block] & _below(before - block * index.BLOCK)
             yield from (block * index.BLOCK + place for place in index.places_of(bits))

@@ -5,6 +5,7 @@ plain table, so it is the same on both databases and moves with backups. It is f
 behind the messages: `store.search` reads the newest directly.
 """
 
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -191,6 +192,23 @@ def bitmaps(tx: Tx, blocks: Iterable[int], terms: Iterable[str]) -> dict[int, di
     found: dict[int, dict[str, int]] = defaultdict(dict)
     for block, term, bits in tx.all(_BITS, blocks=listed(blocks), terms=listed(terms)):
         found[block][term] = _decode(bits)
+    return found
+
+
+def any_of(tx: Tx, blocks: Iterable[int], terms: Iterable[str]) -> dict[int, int]:
+    """By block, the union of many terms. Short lists are decoded together, which is quicker."""
+    found: dict[int, int] = defaultdict(int)
+    lists: dict[int, bytearray] = defaultdict(bytearray)
+    for block, _, bits in tx.all(_BITS, blocks=listed(blocks), terms=listed(sorted(terms))):
+        if len(bits) == _BYTES:
+            found[block] |= _decode(bits)
+        else:
+            lists[block] += bits
+    for block, places in lists.items():
+        bitmap = bytearray(_BYTES)
+        for (place,) in struct.iter_unpack(">H", places):
+            bitmap[place >> 3] |= 1 << (place & 7)
+        found[block] |= int.from_bytes(bitmap, "little")
     return found
 
 

@@ -48,6 +48,7 @@ STOP_REQUEST = Topic("stop request", str)
 STOP_SENDER = Topic("stop person", SenderInRoom)
 STOP_ROOM = Topic("stop room", str)
 SIGNED_IN = Topic("signed in", str)  # by console session, API token or sign-in link
+COSTS_UNSUMMED = Topic("costs unsummed", str)  # by the credential of a member who read them
 SIGNED_OUT = Topic("signed out", str)  # by console session
 
 TEAM_RELOADED = Topic("team", type(None))

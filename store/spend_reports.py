@@ -1,18 +1,19 @@
 """Sums of the model calls in a period, for reports. Those of a day that is over are stored."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
+from operator import add
 from typing import Any, NamedTuple
 
 from sqlalchemy import Dialect, bindparam, func, select
 
-from crewgate.message import TOPIC
 from store import clock, kv
 from store.calls import UNSETTLED, calls
 from store.spend import IN_FLIGHT
 from store.sql import Sql, Tx, listed, one_of
-from store.visibility import Visible, rooms_with
+from store.visibility import Visible, rooms_with, with_topics
 
 Span = tuple[float, float]  # since, and until
 
@@ -44,10 +45,13 @@ class Rooms(NamedTuple):
 
     key: str  # stays the same when one of its chats gains a topic
     rooms: list[str]
+    # Until its own days are stored: the key of fewer chats whose days are, and the other rooms.
+    earlier: tuple[str, list[str]] | None = None
 
 
 _CLOSED = kv.Namespace("closed periods", Period)
 _CLOSED_OF_ROOMS = kv.Namespace("closed periods of rooms", Period, expires=True)
+_SUMMED = kv.Namespace("summed chats", Visible)  # by the key under which their days are stored
 _c = calls.c
 _cost = func.coalesce(func.sum(_c.cost), 0.0).label("cost")
 _sums = select(
@@ -87,7 +91,15 @@ def _closed(rooms: Rooms | None) -> kv.Namespace[Period]:
 def of(tx: Tx, span: Span, rooms: Rooms | None = None) -> Period:
     if stored := _closed(rooms).get(tx, str(span)):
         return stored
-    where = {"since": span[0], "until": span[1], "rooms": listed(rooms.rooms if rooms else ())}
+    if rooms and rooms.earlier:
+        key, others = rooms.earlier
+        if stored := _CLOSED_OF_ROOMS.within(key).get(tx, str(span)):
+            return Period(*map(add, stored, _summed(tx, span, others)))
+    return _summed(tx, span, rooms.rooms if rooms else None)
+
+
+def _summed(tx: Tx, span: Span, rooms: list[str] | None) -> Period:
+    where = {"since": span[0], "until": span[1], "rooms": listed(rooms or ())}
     sums = (
         [Sum(*row) for row in tx.all(query, **where)]
         for query in (_OF_TEAM if rooms is None else _OF_ROOMS)
@@ -105,11 +117,26 @@ def settled_until(tx: Tx) -> float:
 def to_close(tx: Tx, spans: list[Span], rooms: Rooms | None) -> dict[Span, Period]:
     """Slow. The periods that had calls and are not stored yet."""
     due = (span for span in spans if not _closed(rooms).get(tx, str(span)))
-    return {span: period for span in due if (period := of(tx, span, rooms)).kinds}
+    names = rooms.rooms if rooms else None
+    return {span: period for span in due if (period := _summed(tx, span, names)).kinds}
 
 
 def close(tx: Tx, span: Span, period: Period, rooms: Rooms | None) -> None:
     _closed(rooms).put(tx, str(span), period)
+
+
+def note_summed(tx: Tx, sees: Visible) -> None:
+    _SUMMED.put(tx, _key_of(sees), sees)
+
+
+def forget_summed(tx: Tx, but: Collection[Visible]) -> None:
+    for key, sees in _SUMMED.all(tx).items():
+        if sees not in but:
+            _SUMMED.drop(tx, key)
+
+
+def is_summed(tx: Tx, sees: Visible) -> bool:
+    return sees.everything or _SUMMED.get(tx, _key_of(sees)) is not None
 
 
 def convert(tx: Tx, factor: float) -> None:
@@ -125,6 +152,14 @@ def rooms_of(tx: Tx, sees: Visible) -> Rooms | None:
     """With each topic in which a model was called. None stands for the whole team."""
     if sees.everything:
         return None
-    key = hashlib.sha256(ascii([sorted(sees.chats), sorted(sees.rooms)]).encode()).hexdigest()
-    topics = (row.room for chat in sees.chats for row in tx.all(_WITH_CALLS, prefix=chat + TOPIC))
-    return Rooms(key, [*sees.chats, *sees.rooms, *topics])
+    rooms = Rooms(_key_of(sees), with_topics(tx, sees, _WITH_CALLS))
+    summed = () if is_summed(tx, sees) else _SUMMED.all(tx).values()
+    parts = [each for each in summed if each.chats <= sees.chats and each.rooms <= sees.rooms]
+    if most := max(parts, key=lambda each: len(each.chats) + len(each.rooms), default=None):
+        others = [room for room in rooms.rooms if room not in most]
+        return rooms._replace(earlier=(_key_of(most), others))
+    return rooms
+
+
+def _key_of(sees: Visible) -> str:
+    return hashlib.sha256(ascii([sorted(sees.chats), sorted(sees.rooms)]).encode()).hexdigest()

@@ -1,13 +1,14 @@
 """Which chats a reader may see. Queries that serve people take a `Visible`, and filter by it."""
 
 from dataclasses import dataclass
-from typing import Any
+from heapq import nlargest
+from typing import Any, Generic, Protocol, TypeVar
 
-from sqlalchemy import Dialect, Text, bindparam, func, select
+from sqlalchemy import JSON, Dialect, Table, Text, bindparam, cast, func, select
 
 from crewgate.message import TOPIC, Address, RoomKey, Sender, chat_of
 from store import kv
-from store.sql import Sql, Tx, listed, one_of
+from store.sql import Query, Sql, Tx, listed, one_of
 from store.tables import messages, partial_index
 
 
@@ -43,18 +44,69 @@ def is_visible(dialect: Dialect, room: Any) -> Any:
     return (bindparam("all") == 1) | one_of(dialect, chat, "chats") | in_rooms
 
 
+def _each(dialect: Dialect, name: str) -> Any:
+    """A column with a row for each text in the list that is passed as `name=listed(texts)`."""
+    if dialect.name == "sqlite":
+        return func.json_each(bindparam(name)).table_valued("value").c.value
+    return func.json_array_elements_text(cast(bindparam(name), JSON)).table_valued("value").c.value
+
+
 def rooms_with(room: Any, *where: Any) -> Sql:
-    """Those that start with `prefix`. It steps through an index, and reads one row for each."""
-    prefix: Any = bindparam("prefix")
-    least = select(func.min(room).label("room")).where(*where)
-    found = least.where(room >= prefix).cte("found", recursive=True)
+    """Those that start with one of `prefixes`. It steps through an index, a row for each."""
+    least = select(func.min(room)).where(*where)
 
     def fits(rows: Any) -> Any:
-        return func.substr(rows.c.room, 1, func.length(prefix)) == prefix
+        return func.substr(rows.c.room, 1, func.length(rows.c.prefix)) == rows.c.prefix
 
-    following = select(least.where(room > found.c.room).scalar_subquery()).where(fits(found))
-    every = found.union_all(following)
-    return Sql(select(every.c.room).where(fits(every)))
+    def build(dialect: Dialect) -> Any:
+        prefix = _each(dialect, "prefixes")
+        first = least.where(room >= prefix).correlate(prefix.table).scalar_subquery()
+        found = select(prefix.label("prefix"), first.label("room")).cte("found", recursive=True)
+        following = least.where(room > found.c.room).scalar_subquery()
+        every = found.union_all(select(found.c.prefix, following).where(fits(found)))
+        return select(every.c.room).where(fits(every))
+
+    return Sql(build)
+
+
+def with_topics(tx: Tx, sees: Visible, topics: Sql, **params: Any) -> list[str]:
+    """A member's rooms, with each topic of their chats that `topics`, a `rooms_with`, finds."""
+    found = tx.all(topics, prefixes=listed(chat + TOPIC for chat in sees.chats), **params)
+    return [*sees.chats, *sees.rooms, *(row.room for row in found)]
+
+
+class _Numbered(Protocol):
+    @property
+    def id(self) -> int: ...
+
+
+R = TypeVar("R", bound=_Numbered)
+
+
+class NewestOfMember(Generic[R]):
+    """A page of a member's rows that reads none of anyone else's, however many those are.
+
+    `where` must fit an index that ends in the room and the id. `page` gives one `room`'s rows.
+    """
+
+    def __init__(self, table: Table, where: Any, page: Query[R]) -> None:
+        def latest(dialect: Dialect) -> Any:
+            room, c = _each(dialect, "rooms"), table.c
+            last = select(func.max(c.id)).where(where, c.room == room, c.id < bindparam("before"))
+            return select(last.correlate(room.table).scalar_subquery().label("id"), room)
+
+        self._topics, self._latest, self._page = rooms_with(table.c.room, where), Sql(latest), page
+
+    def read(self, tx: Tx, sees: Visible, most: int, **params: Any) -> list[R]:
+        rooms = listed(set(with_topics(tx, sees, self._topics, **params)))
+        latest = (row for row in tx.all(self._latest, rooms=rooms, **params) if row.id)
+        found: list[R] = []
+        for last, room in sorted(latest, reverse=True):
+            if len(found) == most and last < found[-1].id:
+                break
+            found += tx.all(self._page, room=room, most=most, **params)
+            found = nlargest(most, found, key=lambda row: row.id)
+        return found
 
 
 _written = messages.c.role.in_(["person", "command", "recalled"])
@@ -87,5 +139,5 @@ def rooms_of(tx: Tx, channel: str, author: str, since: float = 0) -> list[str]:
             return True
         return bool(tx.all(_WROTE_SINCE, author=author, room=room, after=after or 0, since=since))
 
-    rooms = (row.room for row in tx.all(_WRITTEN_IN, prefix="", author=author))
+    rooms = (row.room for row in tx.all(_WRITTEN_IN, prefixes=listed([""]), author=author))
     return [room for room in rooms if room.startswith(f"{channel}:") and is_still_in(room)]

@@ -20,7 +20,7 @@ from gateway.team.loading import CurrentTeam, Team
 from orchestration.crew import Kind
 from store import currency, spend, spend_reports
 from store.engine import Store
-from store.signals import SIGNED_IN
+from store.signals import COSTS_UNSUMMED, SIGNED_IN
 from store.visibility import EVERYTHING, Visible
 
 _DAYS_LOOKED_AT = 90
@@ -54,10 +54,15 @@ async def close_days(store: Store, team: Team, only: Sequence[Visible] = ()) -> 
     """Sum each day once it is over, so that no report has to. Returns where the sums end."""
     settled = await store.retry_idempotent(spend_reports.settled_until)
     still_open, *days = latest_days(team.config, settled, _DAYS_LOOKED_AT)
-    for sees in only or (EVERYTHING, *await store.read(seen_by_members, team)):
+    readers = only or (EVERYTHING, *await store.read(seen_by_members, team))
+    for sees in readers:
         rooms = await store.read(spend_reports.rooms_of, sees)
         for day, period in (await store.read(spend_reports.to_close, days, rooms)).items():
             await store.retry_idempotent(spend_reports.close, day, period, rooms)
+        if rooms:
+            await store.retry_idempotent(spend_reports.note_summed, sees)
+    if not only:
+        await store.retry_idempotent(spend_reports.forget_summed, readers)
     return still_open[0]
 
 
@@ -126,17 +131,17 @@ class Budget(Capability):
 
     async def run(self) -> None:
         store, closed_at = self._store, 0.0
-        with self._changes.watch(SIGNED_IN) as signed_in:
+        with self._changes.watch(SIGNED_IN, also=[(COSTS_UNSUMMED, None)]) as members:
             while True:
                 await store.retry_idempotent(spend.write_off)
                 if store.clock.now() > closed_at + CLOSE_SECONDS:
                     await close_days(store, self._current.team)
                     closed_at = store.clock.now()
-                for _, credential in await signed_in.take_within(_WRITE_OFF_SECONDS):
-                    await self._close_for_newcomer(credential or "")
+                for _, credential in await members.take_within(_WRITE_OFF_SECONDS):
+                    await self._close_for_member(credential or "")
 
-    async def _close_for_newcomer(self, credential: str) -> None:
-        """A member's past days are summed before they first open Costs."""
+    async def _close_for_member(self, credential: str) -> None:
+        """Their past days are summed as they sign in, and again when their chats have changed."""
         team = self._current.team
         if (who := await self._store.read(principal, team, credential)) and not who.admin:
             await close_days(self._store, team, [who.sees])

@@ -6,6 +6,8 @@ from fastapi import APIRouter, Query
 
 from agents.budget.caps import MAX_DAYS, Costs, report
 from gateway.web.dependencies import TheMember, TheStore, TheTeam
+from store import spend_reports
+from store.signals import COSTS_UNSUMMED
 
 router = APIRouter(prefix="/api/v1/costs", tags=["costs"])
 
@@ -21,4 +23,7 @@ async def spent(
 
     A member gets the costs of their chats, and no caps.
     """
-    return await store.read(report, team.config, days, who.sees)
+    costs = await store.read(report, team.config, days, who.sees)
+    if not (who.admin or await store.read(spend_reports.is_summed, who.sees)):
+        store.announce(COSTS_UNSUMMED, who.credential)
+    return costs

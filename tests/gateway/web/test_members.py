@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 from urllib.parse import quote, unquote
 
+import pytest
 from fastapi.routing import iter_route_contexts
 
 from gateway.app import build_app
@@ -238,3 +239,10 @@ async def test_a_member_may_do_what_they_could_do_in_the_chat(site, telegram):
         await site.execute("DELETE FROM calls")
         assert await read("/costs") == summed_now
         assert (await site.api.get("/costs"))["total"] > summed_now["total"] > 0
+
+        # In a new chat, only that chat's calls are read. Then all his days are stored anew.
+        await say(site, telegram, BOB, "hello there", OTHER_GROUP)
+        await site.execute("UPDATE calls SET at = at - 3 * 86400")
+        [(added,)] = site.rows("SELECT sum(cost) FROM calls")
+        assert (await read("/costs"))["total"] == pytest.approx(summed_now["total"] + added)
+        await until(lambda: site.rows("SELECT 1 FROM kv WHERE scope = 'summed chats'")[1:])
