@@ -1,6 +1,7 @@
 """Small values that need no table of their own. Each use declares a `Namespace` with its type."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, Self, TypeVar
@@ -9,7 +10,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import bindparam, select
 
 from store.keyed_table import KeyedTable
-from store.sql import Sql, Tx
+from store.sql import Sql, Tx, listed, one_of
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -32,6 +33,11 @@ _VALUES = (
     for n in (1, 2)
 )
 _BOTH = Sql(select(*(each.scalar_subquery() for each in _VALUES)))
+_SOME = Sql(
+    lambda dialect: select(_c.name, _c.value).where(
+        _c.scope == bindparam("scope"), one_of(dialect, _c.name, "names")
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,11 @@ class Namespace(Generic[T]):
 
     def all(self, tx: Tx) -> dict[str, T]:
         return {entry.name: self.parse(entry.value) for entry in entries.all(tx, self.scope)}
+
+    def some(self, tx: Tx, names: Iterable[str]) -> dict[str, T]:
+        """Those of the names that have a value, in one statement."""
+        rows = tx.all(_SOME, scope=self.scope, names=listed(names))
+        return {name: self.parse(value) for name, value in rows}
 
     def put(self, tx: Tx, name: str | int, value: T) -> None:
         entries.put(tx, self._entry(tx, name, value))

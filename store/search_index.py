@@ -10,22 +10,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
-from typing import NamedTuple
+from itertools import groupby, islice
+from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Integer, LargeBinary, Table, bindparam, delete, func, select
+from sqlalchemy import Column, Dialect, Integer, LargeBinary, Table, bindparam, delete, func, select
 
 from crewgate.message import RoomKey, chat_of
 from crewgate.terms import strict_terms_of, words_of
 from store import kv
-from store.sql import Query, Sql, Tx, listed, one_of, upsert
+from store.sql import Query, Row, Sql, Tx, listed, one_of, upsert
 from store.tables import messages, metadata, tasks, text
+from store.visibility import each_of
 
 BLOCK = 8192  # ids in one bitmap
 ANY, WORKED = ":any", ":worked"  # every exchange; those that set something to work
 PROMPT_SECONDS = 60  # a message that follows its exchange's first by more than this is late
 _DAY, _MOST_DAYS = 86400, 400
 _BYTES, _FEW = BLOCK // 8, 32  # fewer ids than this are stored as a list
+_MOST_LOOKED_UP = 100  # terms of one kind, in each block
 _ROWS_AT_ONCE = 300  # in one transition, which on SQLite holds the event loop
 
 search_terms = Table(
@@ -90,6 +92,17 @@ _AGENTS = Sql(lambda d: select(_t.request, _t.agent).where(one_of(d, _t.request,
 _BITS = Sql(
     lambda d: select(search_terms).where(one_of(d, _c.block, "blocks"), one_of(d, _c.term, "terms"))
 )
+
+
+def _from_first_to_last(dialect: Dialect) -> Any:
+    """The database finds both ends, since its order of texts may not be Python's."""
+    ends = (
+        select(end(each_of(dialect, "terms"))).scalar_subquery() for end in (func.min, func.max)
+    )
+    return select(search_terms).where(one_of(dialect, _c.block, "blocks"), _c.term.between(*ends))
+
+
+_RANGE = Sql(_from_first_to_last)
 _OF_BLOCK = Sql(select(_c.term, _c.bits).where(_c.block == bindparam("block")))
 _PUT = upsert(search_terms, "block", "term", "bits", replace=("bits",))
 _DROP = Sql(
@@ -195,11 +208,20 @@ def bitmaps(tx: Tx, blocks: Iterable[int], terms: Iterable[str]) -> dict[int, di
     return found
 
 
-def any_of(tx: Tx, blocks: Iterable[int], terms: Iterable[str]) -> dict[int, int]:
+def _rows_of(tx: Tx, blocks: list[int], terms: Iterable[str]) -> Iterator[Row]:
+    """Many labels of one kind lie close together, so reading through them beats looking each up."""
+    for _, group in groupby(sorted(terms), lambda term: term.partition(":")[0]):
+        wanted = set(group)
+        query = _RANGE if len(wanted) > _MOST_LOOKED_UP else _BITS
+        rows = tx.all(query, blocks=listed(blocks), terms=listed(wanted))
+        yield from (row for row in rows if row.term in wanted)
+
+
+def any_of(tx: Tx, blocks: list[int], terms: Iterable[str]) -> dict[int, int]:
     """By block, the union of many terms. Short lists are decoded together, which is quicker."""
     found: dict[int, int] = defaultdict(int)
     lists: dict[int, bytearray] = defaultdict(bytearray)
-    for block, _, bits in tx.all(_BITS, blocks=listed(blocks), terms=listed(sorted(terms))):
+    for block, _, bits in _rows_of(tx, blocks, terms):
         if len(bits) == _BYTES:
             found[block] |= _decode(bits)
         else:

@@ -88,14 +88,19 @@ def _closed(rooms: Rooms | None) -> kv.Namespace[Period]:
     return _CLOSED_OF_ROOMS.within(rooms.key) if rooms else _CLOSED
 
 
-def of(tx: Tx, span: Span, rooms: Rooms | None = None) -> Period:
-    if stored := _closed(rooms).get(tx, str(span)):
-        return stored
-    if rooms and rooms.earlier:
-        key, others = rooms.earlier
-        if stored := _CLOSED_OF_ROOMS.within(key).get(tx, str(span)):
-            return Period(*map(add, stored, _summed(tx, span, others)))
-    return _summed(tx, span, rooms.rooms if rooms else None)
+def of(tx: Tx, spans: list[Span], rooms: Rooms | None = None) -> dict[Span, Period]:
+    stored = _closed(rooms).some(tx, map(str, spans))
+    key, others = rooms.earlier if rooms and rooms.earlier else ("", [])
+    earlier = _CLOSED_OF_ROOMS.within(key).some(tx, map(str, spans)) if key else {}
+
+    def period(span: Span) -> Period:
+        if found := stored.get(str(span)):
+            return found
+        if found := earlier.get(str(span)):
+            return Period(*map(add, found, _summed(tx, span, others)))
+        return _summed(tx, span, rooms.rooms if rooms else None)
+
+    return {span: period(span) for span in spans}
 
 
 def _summed(tx: Tx, span: Span, rooms: list[str] | None) -> Period:

@@ -44,10 +44,10 @@ def is_visible(dialect: Dialect, room: Any) -> Any:
     return (bindparam("all") == 1) | one_of(dialect, chat, "chats") | in_rooms
 
 
-def _each(dialect: Dialect, name: str) -> Any:
+def each_of(dialect: Dialect, name: str) -> Any:
     """A column with a row for each text in the list that is passed as `name=listed(texts)`."""
     if dialect.name == "sqlite":
-        return func.json_each(bindparam(name)).table_valued("value").c.value
+        return func.jsoneach_of(bindparam(name)).table_valued("value").c.value
     return func.json_array_elements_text(cast(bindparam(name), JSON)).table_valued("value").c.value
 
 
@@ -59,7 +59,7 @@ def rooms_with(room: Any, *where: Any) -> Sql:
         return func.substr(rows.c.room, 1, func.length(rows.c.prefix)) == rows.c.prefix
 
     def build(dialect: Dialect) -> Any:
-        prefix = _each(dialect, "prefixes")
+        prefix = each_of(dialect, "prefixes")
         first = least.where(room >= prefix).correlate(prefix.table).scalar_subquery()
         found = select(prefix.label("prefix"), first.label("room")).cte("found", recursive=True)
         following = least.where(room > found.c.room).scalar_subquery()
@@ -91,7 +91,7 @@ class NewestOfMember(Generic[R]):
 
     def __init__(self, table: Table, where: Any, page: Query[R]) -> None:
         def latest(dialect: Dialect) -> Any:
-            room, c = _each(dialect, "rooms"), table.c
+            room, c = each_of(dialect, "rooms"), table.c
             last = select(func.max(c.id)).where(where, c.room == room, c.id < bindparam("before"))
             return select(last.correlate(room.table).scalar_subquery().label("id"), room)
 

@@ -127,8 +127,8 @@ def report(tx: Tx, config: AgentsConfig, days: int, sees: Visible = EVERYTHING) 
     """The costs of the last `days` days. Slow. A report of some rooms has no caps."""
     zone, by_date = ZoneInfo(config.timezone), {}
     rooms = spend_reports.rooms_of(tx, sees)
-    for day in latest_days(config, tx.now, days):
-        if (period := spend_reports.of(tx, day, rooms)).kinds:
+    for day, period in spend_reports.of(tx, latest_days(config, tx.now, days), rooms).items():
+        if period.kinds:
             by_date[f"{datetime.fromtimestamp(day[0], zone):%Y-%m-%d}"] = period
     rows = [row for period in by_date.values() for row in period.kinds]
     by_day = [_line(day, period.kinds) for day, period in by_date.items()]

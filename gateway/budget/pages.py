@@ -1,7 +1,6 @@
 """The page of costs, and its chart."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Annotated, Literal
@@ -10,7 +9,6 @@ from zoneinfo import ZoneInfo
 from fastapi import APIRouter, Query, Request, Response
 
 from agents.budget.config import show_tokens
-from crewgate.errors import NotFoundError
 from gateway.budget import routes as costs
 from gateway.observability import traces
 from gateway.web.dependencies import TheMember, TheStore, TheTeam
@@ -70,11 +68,8 @@ async def costs_page(
     cap = cap if cap and cap <= 3 * highest else None  # one far above would flatten the bars
 
     def dearest(tx: Tx) -> list[traces.Summary]:
-        found = []
-        for line in spent.by_request[:_DEAREST]:
-            with suppress(NotFoundError):  # retention may have removed it
-                found.append(traces.summary(tx, line.name, who.sees))
-        return found
+        requests = [line.name for line in spent.by_request[:_DEAREST]]
+        return traces.summaries_of_those_left(tx, requests, who.sees)
 
     return await page(
         request,

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -155,6 +156,15 @@ def posts(tx: Tx, request: str, sees: Visible, after: int = 0) -> list[transcrip
 def summaries(tx: Tx, requests: Sequence[str], sees: Visible) -> dict[str, Summary]:
     stuck = unsent.of_requests(tx, requests)
     return {request: _summary(tx, request, sees, stuck) for request in requests}
+
+
+def summaries_of_those_left(tx: Tx, requests: Sequence[str], sees: Visible) -> list[Summary]:
+    """Retention may have removed some."""
+    stuck, found = unsent.of_requests(tx, requests), []
+    for request in requests:
+        with suppress(NotFoundError):
+            found.append(_summary(tx, request, sees, stuck))
+    return found
 
 
 def summary(tx: Tx, request: str, sees: Visible) -> Summary:

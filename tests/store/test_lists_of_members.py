@@ -46,6 +46,8 @@ async def test_a_search_of_many_chats_finds_the_busy_and_the_quiet_ones(store):
     rooms = ["t::busy"] * 40 + [f"t::{n % 12}" for n in range(240)]
     await store.run(lambda tx: [tx.run(say, room=r, request=str(n)) for n, r in enumerate(rooms)])
     await store.run(search_index.fill, LAST_ID)
-    sees = Visible(frozenset({"t::busy", "t::1", "t::2", "t::11"}))
-    found = await store.read(search.find, search.Search(words="hello"), sees, LAST_ID, 200)
-    assert [each.message.room for each in found] == [r for r in rooms[::-1] if r in sees]
+    for silent in (0, 200):  # so many are read another way
+        chats = {"t::busy", "t::1", "t::2", "t::11", *(f"t::5-{n}" for n in range(silent))}
+        sees = Visible(frozenset(chats))
+        found = await store.read(search.find, search.Search(words="hello"), sees, LAST_ID, 200)
+        assert [each.message.room for each in found] == [r for r in rooms[::-1] if r in sees]
