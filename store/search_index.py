@@ -18,9 +18,8 @@ from sqlalchemy import Column, Dialect, Integer, LargeBinary, Table, bindparam, 
 from crewgate.message import RoomKey, chat_of
 from crewgate.terms import strict_terms_of, words_of
 from store import kv
-from store.sql import Query, Row, Sql, Tx, listed, one_of, upsert
+from store.sql import Query, Row, Sql, Tx, each_of, listed, one_of, upsert
 from store.tables import messages, metadata, tasks, text
-from store.visibility import each_of
 
 BLOCK = 8192  # ids in one bitmap
 ANY, WORKED = ":any", ":worked"  # every exchange; those that set something to work
@@ -96,10 +95,10 @@ _BITS = Sql(
 
 def _from_first_to_last(dialect: Dialect) -> Any:
     """The database finds both ends, since its order of texts may not be Python's."""
-    ends = (
-        select(end(each_of(dialect, "terms"))).scalar_subquery() for end in (func.min, func.max)
-    )
-    return select(search_terms).where(one_of(dialect, _c.block, "blocks"), _c.term.between(*ends))
+    first = select(func.min(each_of(dialect, "terms"))).scalar_subquery()
+    last = select(func.max(each_of(dialect, "terms"))).scalar_subquery()
+    in_blocks = one_of(dialect, _c.block, "blocks")
+    return select(search_terms).where(in_blocks, _c.term.between(first, last))
 
 
 _RANGE = Sql(_from_first_to_last)

@@ -157,6 +157,13 @@ def one_of(dialect: Dialect, column: Any, name: str) -> Any:
     return column == any_(func.array(select(cast(value, column.type)).scalar_subquery()))
 
 
+def each_of(dialect: Dialect, name: str) -> Any:
+    """A column with a row for each text in the list that is passed as `name=listed(texts)`."""
+    if dialect.name == "sqlite":
+        return func.json_each(bindparam(name)).table_valued("value").c.value
+    return func.json_array_elements_text(cast(bindparam(name), JSON)).table_valued("value").c.value
+
+
 def listed(values: Iterable[str | int]) -> str:
     return as_json([*map(_storable, values)])
 

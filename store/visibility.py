@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from heapq import nlargest
 from typing import Any, Generic, Protocol, TypeVar
 
-from sqlalchemy import JSON, Dialect, Table, Text, bindparam, cast, func, select
+from sqlalchemy import Dialect, Table, Text, bindparam, func, select
 
 from crewgate.message import TOPIC, Address, RoomKey, Sender, chat_of
 from store import kv
-from store.sql import Query, Sql, Tx, listed, one_of
+from store.sql import Query, Sql, Tx, each_of, listed, one_of
 from store.tables import messages, partial_index
 
 
@@ -42,13 +42,6 @@ def is_visible(dialect: Dialect, room: Any) -> Any:
         chat = func.split_part(room, TOPIC, 1, type_=Text)
     in_rooms = one_of(dialect, room.concat(""), "rooms")  # "concat" keeps it off indexes of rooms
     return (bindparam("all") == 1) | one_of(dialect, chat, "chats") | in_rooms
-
-
-def each_of(dialect: Dialect, name: str) -> Any:
-    """A column with a row for each text in the list that is passed as `name=listed(texts)`."""
-    if dialect.name == "sqlite":
-        return func.jsoneach_of(bindparam(name)).table_valued("value").c.value
-    return func.json_array_elements_text(cast(bindparam(name), JSON)).table_valued("value").c.value
 
 
 def rooms_with(room: Any, *where: Any) -> Sql:
