@@ -32,9 +32,17 @@ def parse_url(url: str) -> URL:
 
 def postgres_engine(url: URL) -> Engine:
     try:
-        return create_engine(url, pool_size=POOL_SIZE + 1, pool_pre_ping=True)
+        engine = create_engine(url, pool_size=POOL_SIZE + 1, pool_pre_ping=True)
     except ImportError:
         raise CrewgateError("PostgreSQL needs crewgate's `cluster` extra. Install it.") from None
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        # On large tables, the server would spend longer compiling a query than running it.
+        connection.execute("SET jit = off")
+        connection.commit()
+
+    return engine
 
 
 def sqlite_engine(url: URL) -> Engine:
