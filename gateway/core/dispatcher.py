@@ -12,7 +12,7 @@ import structlog
 from gateway.core.cancelling import cancel_all
 from gateway.core.fair_share import FairShare
 from store.engine import Store
-from store.lanes import Lanes, Only, Ready, Superseded
+from store.lanes import CHAT, Lanes, Only, Ready, Superseded
 from store.signals import Signal
 from store.sql import Tx
 
@@ -23,6 +23,7 @@ Worker = Callable[[int, str], Coroutine[Any, Any, None]]
 
 # Work starts in slices, thin ones during a burst, so that acknowledgements do not queue behind it.
 _SLICE, _THIN_SLICE = 16, 2
+_CHAT_SLICE = 48  # on SQLite, where a slice shares its commits. It must stay under `_PAGE`
 LOOK_SECONDS = 1.0  # how often a shared store is searched for work that no signal announced
 _PAGE = 64  # rows read at once; some of them may have a worker that has yet to claim them
 _CLAIM_SECONDS = 0.05
@@ -139,11 +140,14 @@ class Dispatcher:
         before, places = len(self.busy), max(self._places(), 0)
         for row in islice(self._shares.in_turn(r for r in rows if r.id not in self.busy), places):
             self._start(row)
+            if len(self.busy) - before >= _SLICE and not row.source.startswith(CHAT):
+                break  # a person would wait behind a wide slice of a flood
         return len(self.busy) - before
 
     def _places(self) -> int:
         """How many rows may start now."""
-        return min(self._capacity() - len(self.busy), _THIN_SLICE if self.is_crowded() else _SLICE)
+        usual = _SLICE if self._store.shared else _CHAT_SLICE
+        return min(self._capacity() - len(self.busy), _THIN_SLICE if self.is_crowded() else usual)
 
     def _start(self, row: Ready) -> None:
         def done(worker: asyncio.Task[None]) -> None:
