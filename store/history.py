@@ -15,7 +15,7 @@ from store.tables import journal, messages, outbox, partial_index, receipts, tas
 from store.tasks import OPEN
 from store.tasks.records import Origin, parse_origin
 from store.transcript import Message
-from store.visibility import NewestOfMember, Visible, is_visible
+from store.visibility import NewestOfMember, Visible, is_visible, rooms_with
 
 Filter = Literal["open", "failed"]
 
@@ -123,7 +123,9 @@ def _requests(state: Filter | None, by_agent: bool, in_room: bool = False) -> Qu
     return Query(TaskOutline, build)
 
 
-_FAILED_OF_MEMBER = NewestOfMember(tasks, _failed, _requests("failed", False, in_room=True))
+# Asked for rooms with failures, PostgreSQL would read through the tasks of those that have none.
+_WITH_TASKS = rooms_with(_t.room)
+_FAILED_OF_MEMBER = NewestOfMember(tasks, _failed, _requests("failed", False, True), _WITH_TASKS)
 _receipts = select(receipts).where(_r.id < _before).order_by(_r.id.desc()).limit(_most)
 _RECEIPTS = Query(Receipt, _receipts)
 _UNANSWERED = Query(Receipt, _receipts.where(_unanswered, _r.tier != "answer"))

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Column, Index, Table, bindparam, insert, sele
 from store.signals import BOARD_CHANGED
 from store.sql import LAST_ID, Query, Sql, Tx, bound
 from store.tables import count, metadata, moment, serial, tasks, text
-from store.visibility import EVERYTHING, NewestOfMember, Visible
+from store.visibility import EVERYTHING, NewestOfMember, Visible, rooms_with
 
 WORKFLOW, PROJECT = "workflow", "project"
 
@@ -68,9 +68,13 @@ _NEWEST = Sql(select(_c.key).where(_of_kind, _named).order_by(_c.id.desc()).limi
 _PAGE = Query(RunRow, _page)
 _PAGE_OF_NAME = Query(RunRow, _page.where(_named))
 _in_room = _page.where(_c.room == bindparam("room"))
-_OF_MEMBER = NewestOfMember(runs, _of_kind, Query(RunRow, _in_room))
+_WITH_RUNS = rooms_with(_c.room, _of_kind)
+_OF_MEMBER = NewestOfMember(runs, _of_kind, Query(RunRow, _in_room), _WITH_RUNS)
 _OF_MEMBER_AND_NAME = NewestOfMember(  # "concat" keeps it on the index of rooms
-    runs, _of_kind, Query(RunRow, _in_room.where(_c.name.concat("") == bindparam("name")))
+    runs,
+    _of_kind,
+    Query(RunRow, _in_room.where(_c.name.concat("") == bindparam("name"))),
+    _WITH_RUNS,
 )
 _OPEN = Sql(select(_c.key, _c.kind).where(_c.task.in_(_open_tasks)))
 _RESULT = Sql(select(tasks.c.result).where(tasks.c.id == bindparam("task")))

@@ -80,15 +80,16 @@ class NewestOfMember(Generic[R]):
     """A page of a member's rows that reads none of anyone else's, however many those are.
 
     `where` must fit an index that ends in the room and the id. `page` gives one `room`'s rows.
+    `topics` is a `rooms_with` that finds at least the rooms with such rows.
     """
 
-    def __init__(self, table: Table, where: Any, page: Query[R]) -> None:
+    def __init__(self, table: Table, where: Any, page: Query[R], topics: Sql) -> None:
         def latest(dialect: Dialect) -> Any:
             room, c = each_of(dialect, "rooms"), table.c
             last = select(func.max(c.id)).where(where, c.room == room, c.id < bindparam("before"))
             return select(last.correlate(room.table).scalar_subquery().label("id"), room)
 
-        self._topics, self._latest, self._page = rooms_with(table.c.room, where), Sql(latest), page
+        self._topics, self._latest, self._page = topics, Sql(latest), page
 
     def read(self, tx: Tx, sees: Visible, most: int, **params: Any) -> list[R]:
         rooms = listed(set(with_topics(tx, sees, self._topics, **params)))
