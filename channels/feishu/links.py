@@ -10,6 +10,7 @@ _LINK = re.compile(
 _ON_FEISHU = re.compile(
     r"\.(?:feishu\.cn|larksuite\.com|larkoffice\.com)/(?:docx|wiki|sheets|base)/[A-Za-z0-9]"
 )
+_UNREADABLE = re.compile(r"/(docs?|file|slides|mindnotes?|minutes|drive/folder)/[A-Za-z0-9]")
 _TYPES = {"sheets": "sheet", "base": "bitable"}
 
 
@@ -29,6 +30,11 @@ class Link:
 
 def holds_link(text: str) -> bool:
     return bool(_ON_FEISHU.search(text))
+
+
+def unreadable_kind(url: str) -> str:
+    """Such as slides, an uploaded file, or a document of the old format."""
+    return match[1] if (match := _UNREADABLE.search(url)) else ""
 
 
 def parse_link(url: str) -> Link | None:

@@ -189,4 +189,6 @@ async def check_scopes(client: Client, settings: Settings) -> list[Finding]:
             essential, scope = need.essential or wanted, need.scopes[0]
             remedy = _APPROVE.reason(purpose=need.purpose, scope=scope, page=page)
             findings.append(Finding.of(not essential, remedy if essential else _OPTIONAL + remedy))
-    return findings or [Finding(True, "every scope is granted", _ALL_GRANTED.zh)]
+    return findings or [
+        Finding(True, "every scope for chat is granted", "聊天所需的权限已全部开通")
+    ]

@@ -14,6 +14,7 @@ _TASKS = {
     "merge": "合并",
     "merge now": "合并",
     "document": "文档授权",
+    "revocation": "撤销授权",
 }
 
 

@@ -1,6 +1,7 @@
 """Gives agents `feishu_read` and `feishu_write`, on a team that has a Feishu account."""
 
 from collections.abc import Awaitable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agents.config import AgentsConfig
@@ -10,7 +11,7 @@ from channels.protocol import Finding
 from gateway.core.accounts import Accounts
 from gateway.core.capability import Capability
 from gateway.feishu_docs.commands import FEISHU_COMMAND
-from gateway.feishu_docs.records import CHANNEL, WAITING_READ, apps_of
+from gateway.feishu_docs.records import CHANNEL, REVOKING, WAITING_READ, apps_of
 from gateway.team.loading import CurrentTeam, Team
 from orchestration.crew import Crew, Kind, Work
 from store.sql import Tx
@@ -40,7 +41,7 @@ class FeishuDocuments(Capability):
             yield from (_try_scopes(*each, tools) for each in apps_of(team.config).items())
 
     def kinds(self) -> Mapping[str, Kind]:
-        return {WAITING_READ: self._go_on_reading}
+        return {WAITING_READ: self._go_on_reading, REVOKING: self._revoke}
 
     def toolsets(self, crew: Crew) -> Iterable[Toolset]:
         if not apps_of(self._team.config):
@@ -53,6 +54,11 @@ class FeishuDocuments(Capability):
         from gateway.feishu_docs.waiting import go_on
 
         return go_on(tx, self._team, self._accounts, task)
+
+    def _revoke(self, tx: Tx, crew: Crew, task: Task) -> Work:
+        from gateway.feishu_docs.revoking import revoke
+
+        return partial(revoke, self._team, self._accounts, task)
 
 
 async def _try_scopes(name: str, app: "Settings", tools: Collection[str]) -> Finding:

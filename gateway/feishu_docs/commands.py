@@ -10,7 +10,10 @@ from gateway.feishu_docs.records import (
     CHANNEL,
     DECISIONS,
     GRANTS,
+    REVOKING,
     WAITING_READ,
+    WITHDRAWN,
+    Grant,
     WaitingRead,
     listed_ids,
     stored_keys,
@@ -29,9 +32,8 @@ _NOT_GIVEN = Phrase(
     "团队没有你的授权。需要时会给你发送卡片。",
 )
 _FORGOTTEN = Phrase(
-    "Your consent is withdrawn, and your tokens are deleted. What was read already stays in its "
-    "conversation.",
-    "已撤回授权，并删除了你的令牌。已经读取的内容仍留在原对话中。",
+    "Your consent is withdrawn. What was read already stays in its conversation.",
+    "已撤回授权。已经读取的内容仍留在原对话中。",
 )
 _NOT_YOURS = Phrase("No such read is waiting for you.", "没有这个等待你确认的读取。")
 _YES = Phrase("It may be read there, for this request.", "已允许在这次请求中读取。")
@@ -46,22 +48,35 @@ def _feishu(tx: Tx, arrival: Arrival, rest: str) -> str:
         return arrival.team.crew.say(_decide(tx, own, number.strip(), word == "yes"))
     if not (keys := stored_keys(tx, {*own, *listed_ids(config, arrival.address, sender)})):
         return arrival.team.crew.say(_NOT_GIVEN)
-    if word != "forget":
-        return arrival.team.crew.say(_GIVEN if _is_given(tx, arrival.team, keys) else _NOT_GIVEN)
+    if word == "forget":
+        return arrival.team.crew.say(_forget(tx, arrival, keys))
+    return arrival.team.crew.say(_GIVEN if _grants(tx, arrival.team, keys) else _NOT_GIVEN)
+
+
+def _forget(tx: Tx, arrival: Arrival, keys: list[str]) -> Phrase:
     for key in keys:
         tx.lock(key)
+    grants = _grants(tx, arrival.team, keys)
+    for key in keys:
         GRANTS.drop(tx, key)
         if card := CARDS.get(tx, key):
             failure = "they have withdrawn their consent"
             CARDS.put(tx, key, replace(card, code="", failure=failure, failed_at=tx.steady))
-    return arrival.team.crew.say(_FORGOTTEN)
+    if not grants:
+        return _NOT_GIVEN
+    origin, request, lane = arrival.origin, arrival.request, f"/{REVOKING}|{arrival.address.room}"
+    task = tasks.start(
+        tx, origin, turns=0, request=request, kind=REVOKING, input=arrival.text, lane=lane
+    )
+    WITHDRAWN.put(tx, task.id, grants)
+    return _FORGOTTEN
 
 
-def _is_given(tx: Tx, team: Team, keys: list[str]) -> bool:
+def _grants(tx: Tx, team: Team, keys: list[str]) -> dict[str, Grant]:
     from gateway.feishu_docs.seal import Seal  # late, because cryptography is slow to import
 
     seal = Seal(team.folder)
-    return any(seal.usable_grant(tx, key) for key in keys)
+    return {key: grant for key in keys if (grant := seal.usable_grant(tx, key))}
 
 
 def _decide(tx: Tx, ids: tuple[str, ...], number: str, agrees: bool) -> Phrase:

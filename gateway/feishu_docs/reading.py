@@ -11,7 +11,7 @@ from channels.feishu.errors import (
     STALE_USER_TOKEN,
     FeishuError,
 )
-from channels.feishu.links import Link, parse_link
+from channels.feishu.links import Link, parse_link, unreadable_kind
 from channels.feishu.reading import Page, read_page
 from channels.feishu.sharing import Sharing
 from crewgate.errors import DeliveryError, InputError
@@ -23,16 +23,22 @@ from gateway.team.loading import Team
 from store.engine import Store
 
 HOW_TO_SHARE = (
-    "Its owner can share it: in the document, Share, then add this group, or the person who asks "
-    "and this app, as collaborators."
+    "Its owner can share it, under Share in the document: with the person who asks and this app, "
+    "or with the group in which they ask."
 )
 _UNLISTED = (
     "no person known on Feishu asked for this work, so it may read only the links under "
-    "`documents` of the Feishu account in crewgate.yaml. The operator can list it there."
+    "`documents` of the Feishu account in crewgate.yaml. The operator can list it there. In the "
+    "console, a person who has signed in with /console reads with their own rights."
 )
 _UNKNOWN = "whoever asked is not known on Feishu. The operator can add their id to `people`."
 _DENIED = f"the person who asked may not read this document. {HOW_TO_SHARE}"
-_KEPT_OUT = f"the person who asked has not agreed to its being read here. {HOW_TO_SHARE}"
+_KEPT_OUT = (
+    "the person who asked has not agreed to its being read here, where others could learn what it "
+    "says. Do not try again: say so, and do not guess what it holds."
+)
+_NO_LINK = "give the whole link and nothing else: https://HOST/docx/TOKEN, or wiki, sheets or base."
+_OTHER_KIND = "that kind of link, `{}`, cannot be read. Say so, and ask for its text or a file."
 
 
 class NeedsConsent:
@@ -67,7 +73,8 @@ class Reading:
     async def attempt(self) -> str | NeedsConsent | NeedsDecision:
         """Each page is checked afresh. Raises `ToolError`."""
         if not (link := parse_link(self.url)):
-            raise ToolError("give a whole link, with /docx/, /wiki/, /sheets/ or /base/ in it.")
+            kind = unreadable_kind(self.url)
+            raise ToolError(_OTHER_KIND.format(kind) if kind else _NO_LINK)
         if self.page < 1:
             raise ToolError("pages start at 1.")
         try:

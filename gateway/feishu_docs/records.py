@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 CHANNEL = "feishu"
 WAITING_READ = "document"  # the kind of task in which a read waits for its asker
+REVOKING = "revocation"  # the kind that has Feishu revoke a withdrawn consent's tokens
 
 
 def apps_of(config: TeamConfig) -> dict[str, "Settings"]:
@@ -71,12 +72,18 @@ class WaitingRead(Payload):
 # Both are by app and person.
 GRANTS = kv.Namespace("feishu grants", Grant)
 CARDS = kv.Namespace("feishu consent cards", Card, expires=True)
+# By the task that revokes them, then as in `GRANTS`.
+WITHDRAWN = kv.Namespace("feishu withdrawn grants", dict[str, Grant], expires=True)
 # Whether a request may bring a document to where others can learn it.
 DECISIONS = kv.Namespace("feishu decisions", bool, expires=True)
 
 
 def consent_key(app: "Settings", person: str) -> str:
     return f"feishu consent:{app.app_id}:{person}"
+
+
+def app_id_in(key: str) -> str:
+    return key.split(":")[1]
 
 
 def stored_keys(tx: Tx, ids: Collection[str]) -> list[str]:

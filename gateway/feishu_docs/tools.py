@@ -56,7 +56,7 @@ class DocumentTools(Toolset):
 
     async def feishu_write(self, context: ToolContext, title: str, markdown: str) -> str:
         """Make a new Feishu document, which whoever asked may edit and this chat may read.
-        Give its link in your answer."""
+        You cannot change it afterwards. Give its link in your answer."""
         from gateway.feishu_docs.asker import asker_of
         from gateway.feishu_docs.writing import Writing
 

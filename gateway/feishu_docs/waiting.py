@@ -25,6 +25,10 @@ from store.tasks import Ending, Task
 LOOK_SECONDS = 2.0
 DECISION_SECONDS = 900.0
 
+_NO_ANSWER = (
+    "the person who asked did not answer the card in their direct chat with the Feishu bot, which "
+    "asks whether it may be read here. They can ask again, and press Allow."
+)
 _SEE_DIRECT_CHAT = Phrase(
     "To read that document, {agent} needs a word from {who}, in their direct chat with the "
     "Feishu bot.",
@@ -56,7 +60,7 @@ def go_on(tx: Tx, team: Team, accounts: Accounts, task: Task) -> Work | None:
     if read.decision and DECISIONS.get(tx, read.decision) is None:
         if tx.steady < read.since + DECISION_SECONDS:
             return tasks.put_back(tx, task, LOOK_SECONDS, "consent")
-        return _end(tx, task, "failed", f"the person who asked did not answer. {HOW_TO_SHARE}")
+        return _end(tx, task, "failed", _NO_ANSWER)
     return partial(_try_again, team, accounts, task)
 
 

@@ -17,6 +17,7 @@ from store.tasks import Payload
 
 SETTLE_SECONDS = 3.0  # for a call whose answer was lost to take effect
 _TRIES = 3
+_LONGEST_LAG = 3600  # a draft that Feishu's list lacks after this long was never made
 _LONGEST_TITLE, _LONGEST_TEXT = 255, 1_000_000
 
 
@@ -28,6 +29,8 @@ class _Draft:
 
 
 _DRAFTS = kv.Namespace("feishu drafts", _Draft, expires=True)
+# Within an account, by name: when a draft was given up that may exist, but was not listed yet.
+_STRAYS = kv.Namespace("feishu stray drafts", float, expires=True)
 
 
 class Writing:
@@ -38,6 +41,7 @@ class Writing:
             asker,
             asker.bot,
         )
+        self._strays = _STRAYS.within(asker.account)
         self._title, self._markdown = " ".join(title.split()), markdown
         first_attempt = (*Payload.of(context.task).earlier_attempts, context.task.id)[0]
         self.key = hashlib.sha256(
@@ -78,8 +82,10 @@ class Writing:
         if draft:
             await asyncio.sleep(SETTLE_SECONDS)
             draft = replace(draft, document=draft.document or await writing.find(bot, draft.name))
-        else:
-            await self._save(draft := _Draft(f"crewgate draft {self.key[:16]}"))
+        if not (draft and draft.document):
+            strays = {} if draft else await self._store.read(self._strays.all)
+            listed = {name: await writing.find(bot, name) for name in strays}
+            draft = await self._store.run_retrying(self._begin, draft, listed)
         document = draft.document or await writing.create(bot, draft.name)
         await self._save(draft := replace(draft, document=document))
         await writing.close_link(bot, document)
@@ -98,6 +104,20 @@ class Writing:
         result = "\n".join(lines)
         await self._save(replace(draft, result=result if is_shared else ""), parse_link(url))
         return result
+
+    def _begin(self, tx: Tx, lost: _Draft | None, listed: dict[str, str]) -> _Draft:
+        """Feishu has no key against making two, so an empty one that turns up is the next to be used."""
+        tasks.lanes.hold(tx, self._task)
+        if lost:
+            self._strays.put(tx, lost.name, tx.steady)
+        draft = _Draft(f"crewgate draft {tasks.new_id()}")
+        for name, document in listed.items():
+            if document and not draft.document and self._strays.drop(tx, name):
+                draft = _Draft(name, document)
+            elif not document and tx.steady - (self._strays.get(tx, name) or 0) > _LONGEST_LAG:
+                self._strays.drop(tx, name)
+        _DRAFTS.put(tx, self.key, draft)
+        return draft
 
     async def _save(self, draft: _Draft, made: Link | None = None) -> None:
         def save(tx: Tx) -> None:

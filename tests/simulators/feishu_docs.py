@@ -182,11 +182,13 @@ class FakeWorkspace(FakeFeishu):
         self.documents, self.user_scopes = {}, set(USER_SCOPES)
         self.devices = {}  # by code: who approved it, or an OAuth error
         self.user_tokens, self.refresh_tokens, self.issued = {}, {}, []
-        self.refreshes, self.refresh_errors = 0, []
+        self.refreshes, self.refresh_errors, self.revoke_errors = 0, [], []
+        self.list_lags = False  # the list of files shows none
         self.after = defaultdict(list)  # by handler: awaited between its effect and its answer
         self.misfits = []
         self.app.router.add_post("/oauth/v1/device_authorization", self._begin_consent)
         self.app.router.add_post("/open-apis/authen/v2/oauth/token", self._user_token)
+        self.app.router.add_post("/oauth/v1/revoke", self._revoke)
         for name, (method, path, *rest) in CALLS.items():
             self.app.router.add_route(method, f"/open-apis{path}", self._checked(name, *rest))
 
@@ -237,6 +239,16 @@ class FakeWorkspace(FakeFeishu):
         self.issued += access, refresh
         lives = {"expires_in": 7200, "refresh_token_expires_in": 604800}
         return web.json_response({"access_token": access, "refresh_token": refresh} | lives)
+
+    async def _revoke(self, request):
+        """As Feishu's CLI calls it. Neither the SDK nor the reference has it."""
+        given = await request.post()
+        assert self._signed_in(given["client_id"], given["client_secret"])
+        if self.revoke_errors:
+            return web.json_response({"error": "refused"}, status=self.revoke_errors.pop(0))
+        kinds = {"access_token": self.user_tokens, "refresh_token": self.refresh_tokens}
+        kinds[given["token_type_hint"]].pop(given["token"], None)
+        return web.Response()
 
     def _checked(self, name, scope, model):
         async def handle(request):
@@ -341,7 +353,8 @@ class FakeWorkspace(FakeFeishu):
 
     def _do_files(self, request, who, body):
         own = ((token, each) for token, each in self.documents.items() if each.owner == who)
-        return {"files": [{"token": token, "name": each.title} for token, each in own]}
+        files = [{"token": token, "name": each.title} for token, each in own]
+        return {"files": [] if self.list_lags else files}
 
     def _do_create(self, request, who, body):
         link = self.add(title=body["title"], owner=who, members={}, reach="tenant_readable")

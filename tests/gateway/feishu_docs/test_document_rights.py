@@ -16,6 +16,7 @@ from tests.support.wire import until
 
 ANN, BOB, EVE, GROUP = (getattr(FakeWorkspace, name) for name in ("ANN", "BOB", "EVE", "GROUP"))
 DENIED = "may not read this document"
+PLANNER = {"id": "planner", "tools": {"allow": "group:projects"}, "talks_to": "*"}
 
 
 async def test_what_only_the_bot_can_see_reaches_no_prompt(office, site, model, feishu):
@@ -239,3 +240,52 @@ async def test_an_admin_who_joins_a_turn_reads_with_their_own_rights(office, sit
     feishu.answer_card(await office.card("your consent"), "access_denied")  # for her own link
     await office.card("your consent", EVE)
     assert "DIARY" not in office.prompts
+
+
+async def test_an_admins_link_in_a_later_stage_opens_nothing_by_itself(office, site, model, feishu):
+    eves, anns = feishu.add("EVE'S DIARY", owner=EVE), feishu.add("ANN'S DIARY", owner=ANN)
+    stages = [
+        {"id": "plan", "owner": "pm"},
+        {"id": "build", "owner": "dev", "blocked_by": ["plan"]},
+    ]
+    await office.start({"id": "dev", "tools": {"allow": "group:feishu"}}, PLANNER)
+    assert DENIED in await office.consent(anns, user=EVE)
+
+    async def work(asked):
+        if asked.agent == "pm" and len(model.asked_of("pm")) == 1:
+            await feishu.say(f"@pm use {eves} and {anns}", user=EVE, chat=GROUP)
+        if asked.agent == "dev" and not asked.results:
+            assert eves in asked.last
+            return [call("feishu_read", url=url) for url in (eves, anns)]
+        return office.puppet.answer(asked)
+
+    model.answer = work
+    create = call("project_create", name="shop", goal="a shop", stages=stages)
+    await office.order(create, to="planner", chat=GROUP)
+    feishu.answer_card(await office.card("your consent"), ANN)
+    await feishu.press(await office.card("Allow it?"), "Refuse")
+    results = await until(lambda: model.asked_of("dev")[-1].results)
+    assert DENIED in results[0] and "has not agreed" in results[1]
+    await site.settled()
+    assert "DIARY" not in office.prompts + "".join(feishu.texts())
+
+
+async def test_withdrawing_revokes_the_tokens_at_feishu_or_says_that_it_could_not(office, feishu):
+    await office.start()
+    plan = feishu.add("the plan", members={}, unlisted=(ANN,))
+    await office.consent(plan, "access_denied")
+    await office.say("/feishu forget")
+    await office.card("holds no consent")
+
+    await office.consent(plan)
+    feishu.revoke_errors.append(503)
+    await office.say("/feishu forget")
+    await office.card("Feishu has revoked")
+    assert not feishu.user_tokens and not feishu.refresh_tokens
+
+    await office.consent(plan)
+    feishu.revoke_errors.append(400)
+    await office.say("/feishu forget")
+    await office.card("Feishu did not revoke")
+    await office.site.settled()
+    assert not office.site.rows("SELECT 1 FROM kv WHERE value LIKE '%gAAAA%'")  # nothing sealed

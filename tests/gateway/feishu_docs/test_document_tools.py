@@ -49,6 +49,7 @@ async def test_each_kind_is_read_in_pages_where_sharing_proves_the_right(
     for result, why in zip(found[2:], ("last page is 2", "no sheet", "whole link"), strict=True):
         assert why in result
     assert not feishu.devices
+    assert "`slides`, cannot be read" in await office.read("https://acme.feishu.cn/slides/Abc1")
 
     feishu.apps["main"].scopes.remove("docs:document.content:read")
     assert "lacks a scope; `crewgate check --online`" in await office.read(long)
@@ -108,6 +109,21 @@ async def test_a_document_is_made_once_in_order_and_shared(office, site, feishu)
     assert "NOT shared with the person who asked" in (await office.use(short))[0]
     assert "nobody could open it" in (await office.puppet.all(short, agent="pm"))[0]
     assert len(feishu.documents) == 2
+
+
+async def test_a_draft_that_the_list_showed_too_late_becomes_the_next_document(office, feishu):
+    async def time_out():
+        raise Refusal(0, "gateway timeout", 504)
+
+    await office.start()
+    feishu.list_lags = True
+    feishu.after["create"].append(time_out)
+    for title in ("One", "Two", "Three", "Four"):
+        await office.use(call("feishu_write", title=title, markdown=f"text of {title}"))
+        feishu.list_lags = title == "One"
+    made = [(each.title, *each.outline(), each.reach) for each in feishu.documents.values()]
+    assert made == [(t, f"text of {t}", "closed") for t in ("Three", "One", "Two", "Four")]
+    assert feishu.calls.count("files") == 3
 
 
 async def test_scopes_are_asked_for_and_checked_only_for_tools_in_use(office, site, feishu):
