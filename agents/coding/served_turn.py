@@ -29,8 +29,8 @@ class ServedTurn(Protocol):
     async def before_model_call(self) -> bool:
         """Whether to serve the call. If not, the turn is being interrupted: answer 400."""
 
-    def model_progress(self) -> None:
-        """A model call has ended well, or sent more of its answer."""
+    def model_progress(self, *, has_answered: bool) -> None:
+        """A step of the work has sent more. It `has_answered` once it ends with no tool call."""
 
-    def model_failed(self, error: RetryLater | TaskFailed) -> None:
+    def model_failed(self, error: RetryLater | TaskFailed, *, is_aside: bool = False) -> None:
         """A call failed for good, as at a cap or in an outage. The turn ends with this error."""

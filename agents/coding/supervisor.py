@@ -58,7 +58,7 @@ class Supervisor:
         self._failure: BaseException | None = None
         self._refusal: RequestRefused | None = None
         self._steps = self._our_calls = 0
-        self._is_prompted = self._is_heard = self._has_news = False
+        self._is_prompted = self._is_heard = self._has_news = self._has_answered = False
         self._last_sign = time.monotonic()
 
     async def watch(self, work: Coroutine[Any, Any, T]) -> T | None:
@@ -89,7 +89,7 @@ class Supervisor:
         self._count_step()
         self._steps -= 1  # its first model call is the same step
         steps, self.text, self._is_heard = self._steps, "", False
-        self._refusal = None
+        self._refusal, self._has_answered = None, False
         self._interrupted.clear()
         self._stopped.clear()
         self._is_prompted = True
@@ -176,17 +176,17 @@ class Supervisor:
             return False
         return True
 
-    def model_progress(self) -> None:
-        self._last_sign, self._refusal = time.monotonic(), None
+    def model_progress(self, *, has_answered: bool) -> None:
+        self._last_sign, self._refusal, self._has_answered = time.monotonic(), None, has_answered
         if self._is_prompted and not self._is_heard:
             self._is_heard = self._has_news = True
 
-    def model_failed(self, error: RetryLater | TaskFailed) -> None:
+    def model_failed(self, error: RetryLater | TaskFailed, *, is_aside: bool = False) -> None:
         self._last_sign = time.monotonic()
-        if isinstance(error, RequestRefused):
-            self._refusal = error  # the program may get past it, as by shortening its history
-        else:
+        if not isinstance(error, RequestRefused):
             self._fail(error)
+        elif not (is_aside and self._has_answered):
+            self._refusal = error  # the program may get past it, as by shortening its history
 
     def _updated(self, update: Update) -> ProgramCall:
         if not (call := self._calls.get(update.tool_call_id)):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.real.coding_kinds import ClaudeCode, Codex, OpenCode, QwenCode
 from tests.simulators.anthropic import tool_use
-from tests.simulators.model import call
+from tests.simulators.model import call, failure
 from tests.support.coding_agents import questions, texts
 from tests.support.wire import until
 
@@ -103,6 +103,19 @@ async def test_codex_is_offered_no_sub_agents(site, coder, name):
     offered = json.dumps([asked.body for asked in coder.server.asked])
     assert "exec_command" in offered
     assert not any(words in offered for words in ("spawn_agent", "Multi-agent"))
+
+
+@only(Codex, QwenCode)
+async def test_a_refused_summary_of_its_history_is_no_answer(site, coder):
+    await coder.configure().start()
+    scripted, coder.server.usage = coder.server.answer, lambda asked: (990_000, 5)
+    coder.server.answer = lambda asked: (
+        scripted(asked) if coder.is_step(asked) else failure(400, "no such flag")
+    )
+    coder.script(coder.run("true"), "Done.")
+
+    (notice,) = texts(await site.chat("work", "coder"))
+    assert "could not finish" in notice and "no such flag" in notice
 
 
 @only(QwenCode)

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from agents.budget.prices import TokenUsage
 
 _ENDINGS = ("message_delta", "message_stop", "response.completed", "response.incomplete")
+_HOLDERS = ("choices", "delta", "message", "content", "content_block", "response", "output", "item")
 _NO_CREDIT = ("insufficient_quota", "exceeded_current_quota", "billing_error", "credit balance")
 _STATUS_IN_STREAM = {
     "invalid_request_error": 400,
@@ -48,7 +49,7 @@ class AnswerReader:
     """The three APIs name their fields apart, so one reader serves them all."""
 
     def __init__(self) -> None:
-        self.has_begun = self.has_ended = False
+        self.has_begun = self.has_ended = self.calls_tools = False
         self.written = 0  # about how many bytes the model wrote
         self._usage: dict[str, Any] = {}
 
@@ -84,6 +85,7 @@ class AnswerReader:
         self.written = _text_size([fields.get(each) for each in ("choices", "content", "output")])
 
     def _read(self, fields: dict[str, Any]) -> None:
+        self.calls_tools = self.calls_tools or _has_a_call(fields)
         for each in (fields, fields.get("message"), fields.get("response")):
             if not isinstance(each, dict):
                 continue
@@ -120,6 +122,13 @@ class AnswerReader:
         for name in path:
             value = value.get(name) if isinstance(value, dict) else None
         return max(value, 0) if isinstance(value, int) else 0
+
+
+def _has_a_call(value: object) -> bool:
+    if not isinstance(value, dict):
+        return isinstance(value, list) and any(map(_has_a_call, value))
+    is_one = value.get("tool_calls") or str(value.get("type")).endswith(("tool_use", "_call"))
+    return bool(is_one) or any(_has_a_call(value[each]) for each in _HOLDERS if each in value)
 
 
 def _text_size(value: object) -> int:

@@ -10,6 +10,7 @@ from aiohttp import web
 from agents.budget import billed_failures, prices
 from agents.budget.meter import FREE, Charge, worst_charge
 from agents.budget.prices import TokenUsage
+from agents.coding.proxy.files import FileTexts
 from agents.coding.proxy.relay import ProgramLeft, Relay, error_response
 from agents.coding.proxy.requests import MESSAGES, Api, BadRequest, OtherModel, ProgramRequest
 from agents.coding.served_turn import ServedTurn
@@ -39,7 +40,8 @@ class ModelProxy:
         self._was_parked = bool(outages.parked(turn.journal.task))
         self._counted: tuple[ProgramRequest | None, int] = None, 0  # the latest, and its tokens
         self._failure: RetryLater | TaskFailed | None = None  # after which nothing is served
-        self._has_seen_tools = self._is_watched = False
+        self._has_seen_tools = self._is_watched = self._is_refused = False
+        self._file_texts = FileTexts()
 
     async def serve(self, api: Api, http: web.Request) -> web.StreamResponse:
         endpoint = self._state.endpoint
@@ -49,8 +51,10 @@ class ModelProxy:
             request = ProgramRequest(api, await http.read(), self._model, endpoint)
         except (BadRequest, web.HTTPRequestEntityTooLarge) as error:
             words = str(error)
-            if not (isinstance(error, OtherModel) and self._has_seen_tools):
-                self._turn.model_failed(RequestRefused(_UNSENT.reason(words=Reason.quoted(words))))
+            is_aside = isinstance(error, OtherModel) and self._has_seen_tools
+            if not (is_aside and self._is_refused):  # the provider's reason says more
+                refusal = RequestRefused(_UNSENT.reason(words=Reason.quoted(words)))
+                self._turn.model_failed(refusal, is_aside=is_aside)
             return error_response(400, f"crewgate: {words}")
         self._has_seen_tools |= request.has_tools
         if self._failure or not await self._turn.before_model_call():
@@ -68,18 +72,19 @@ class ModelProxy:
             self._failure = failure
             self._turn.model_failed(failure)
             return await relay.fail(400, str(failure))
-        if not self._is_aside(request):
-            self._turn.model_failed(failure)
+        self._is_refused = True
+        self._turn.model_failed(failure, is_aside=self._is_aside(request))
         code = "context_length_exceeded" if fault.kind == "overflow" else ""
         return await relay.fail(400, relay.refusal or fault.reason.en, code)
 
     def _is_aside(self, request: ProgramRequest) -> bool:
-        """Programs ask for titles and the like beside their work, which neither fails nor mends it."""
+        """Programs ask for titles, and for summaries of their history, beside their work."""
         return self._has_seen_tools and not request.has_tools
 
-    def _on_progress(self, request: ProgramRequest) -> None:
-        if not self._is_aside(request):
-            self._turn.model_progress()
+    def _on_progress(self, relay: Relay) -> None:
+        if not self._is_aside(relay.request):
+            reader, self._is_refused = relay.reader, False
+            self._turn.model_progress(has_answered=reader.has_ended and not reader.calls_tools)
 
     def _lengths(self, asked: int | None) -> list[int]:
         """The program's own limit stands, unless `max_tokens` is set or a cap cannot pay for it."""
@@ -128,13 +133,12 @@ class ModelProxy:
         turn, model, request = self._turn, self._model, relay.request
         journal, meter, client = turn.journal, turn.models.meter, turn.models.client(model)
         call = Call(PURPOSE, model, prefix=request.prefix(), at=time.time())
-        likely = TokenUsage(request.text_size // BYTES_PER_TOKEN)
-        await self._admit(call, request, lengths, likely)
+        likely = await self._admit(call, request, lengths)
         limit, fault = call.output_tokens if call.reserved else lengths[0], None
         call.error = CUT_OFF  # kept, with the reservation, if the turn or the program ends it
         try:
             async with meter.record_if_slow(journal, call, partial(self._cost, call, likely)):
-                await relay.run(client, limit, partial(self._on_progress, request))
+                await relay.run(client, limit, partial(self._on_progress, relay))
         except ProgramLeft:
             raise
         except Exception as error:
@@ -159,17 +163,19 @@ class ModelProxy:
             return billed_failures.count(journal, model, fault)
         return fault
 
-    async def _admit(
-        self, call: Call, request: ProgramRequest, lengths: list[int], likely: TokenUsage
-    ) -> None:
+    async def _admit(self, call: Call, request: ProgramRequest, lengths: list[int]) -> TokenUsage:
+        """Returns the likely input."""
         journal, meter, pricing = self._turn.journal, self._turn.models.meter, self._state.pricing
         cases, per_minute = [], self._agent.budget.requests_per_minute
         if meter.caps_for(journal.task, call, prices.is_paid(pricing)):
+            await request.bound_tokens(self._file_texts)
             most = request.most_tokens(*self._counted)
             cases = [worst_charge(pricing, TokenUsage(most, each), call.at) for each in lengths]
+        likely = TokenUsage(request.text_size // BYTES_PER_TOKEN)
         if cases or per_minute:
             call.cost = None if cases else self._cost(call, likely)
             await meter.admit(journal, call, cases, per_minute)
+        return likely
 
     def _cost(self, call: Call, used: TokenUsage) -> float | None:
         return self._state.pricing.cost(used, call.at) if self._state.pricing else None
@@ -181,7 +187,8 @@ class ModelProxy:
         if call.error or not used.input:
             used = replace(used, input=used.input or likely.input, output=max(used.output, written))
         elif not self._is_aside(relay.request):
-            self._counted = relay.request, used.input
+            # With the output, since the next request may bring its reasoning back by a short id.
+            self._counted = relay.request, used.input + used.output
         Charge(used, self._cost(call, used)).put_on(call)
         if reader.dollars is not None and self._model not in config.prices:
             call.cost = reader.dollars * config.currency.per_usd

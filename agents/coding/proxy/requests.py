@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from agents.coding.proxy.files import KINDS, FileTexts, InlineFile, inline_file
 from agents.models.providers import Endpoint
 from agents.models.sizes import IMAGE_TOKENS, TOOL_PREAMBLE
 from store.calls import Prefix
@@ -29,14 +30,13 @@ _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # These choose another model or a dearer rate, or have the provider run tools or go on unwatched.
 _DROPPED = (
     "models route fallbacks service_tier speed inference_geo background prediction n_predict "
-    "plugins web_search_options enable_search search_parameters mcp_servers container"
+    "plugins web_search_options enable_search search_parameters mcp_servers container "
+    "context_management modalities audio vl_high_resolution_images"
 )
 # These bring in text of unknown length, which the provider has stored.
 _STORED = ("previous_response_id", "conversation", "prompt")
 # Any other kind runs at the provider: outside the sandbox, and at a price of its own.
 _OWN_TOOLS = (None, "function", "custom", "namespace", "local_shell", "apply_patch", "tool_search")
-_IMAGES = ("image", "image_url", "input_image")
-_FILES = ("document", "file", "input_file", "video_url", "item_reference")
 _LEAST_THINKING = 1024
 
 
@@ -69,8 +69,10 @@ class ProgramRequest:
         if not all(type(each) is int and 0 < each < 1 << 31 for each in limits):
             raise BadRequest(f"`{api.limit}` must be a positive whole number")
         self.limit: int | None = min(limits, default=None)
-        is_openai_chat = api is CHAT and endpoint.dialect == "openai"
-        self._limit_field = "max_completion_tokens" if is_openai_chat else api.limit
+        self._is_openai = endpoint.dialect == "openai"
+        self._limit_field = (
+            "max_completion_tokens" if api is CHAT and self._is_openai else api.limit
+        )
 
         for field in _DROPPED.split():
             body.pop(field, None)
@@ -99,7 +101,23 @@ class ProgramRequest:
         self._messages: list[Any] = messages if isinstance(messages, list) else [messages]
         self._head = {field: each for field, each in body.items() if field != api.messages}
         self.has_tools = any(each.get("tools") for each in (body, *_objects(messages)))
-        self._pictures = list(_pictures(self._messages))
+        self._pictures = _picture_sizes(self._messages)
+
+    async def bound_tokens(self, texts: FileTexts) -> None:
+        """Make `most_tokens` hold: files become text, and the provider scales pictures down."""
+        for file in list(_files(self._messages)):
+            part = file.part
+            if file.is_picture:
+                holder = inner if isinstance(inner := part.get("image_url"), dict) else part
+                detail = holder.get("detail")
+                if detail == "original" or (self._is_openai and detail != "low"):
+                    holder["detail"] = "high"
+                continue
+            text = await texts.of(file)
+            self.size += len(text.encode()) - len(file.data)
+            for field in part.keys() - {"cache_control"}:
+                del part[field]
+            part |= {"type": "input_text" if self.api is RESPONSES else "text", "text": text}
 
     def encoded(self, limit: int) -> bytes:
         body: Json = {**self.body, self._limit_field: limit}
@@ -121,7 +139,7 @@ class ProgramRequest:
             old = earlier._messages
             new = [each for at, each in enumerate(self._messages) if old[at : at + 1] != [each]]
             head = [each for field, each in self._head.items() if earlier._head.get(field) != each]
-            pictures = sum(IMAGE_TOKENS - size for size in _pictures(new))
+            pictures = sum(IMAGE_TOKENS - size for size in _picture_sizes(new))
             most = min(most, counted + len(to_json([head, new])) + pictures)
         return most + TOOL_PREAMBLE * ("tools" in self.body)
 
@@ -163,23 +181,19 @@ def _text(content: object) -> str:
     return "\n\n".join(str(part.get("text", "")) for part in _objects(content))
 
 
-def _pictures(parts: list[Any]) -> Iterator[int]:
-    """The bytes of each picture. Refuses what the provider would have to fetch."""
+def _files(parts: list[Any]) -> Iterator[InlineFile]:
+    """Pictures too. Refuses what the provider would have to fetch."""
     for part in _objects(parts):
-        if (kind := part.get("type")) in _IMAGES:
-            yield len(_inline_data(part))
-        elif kind in _FILES:
-            _inline_data(part)
+        kind, source = part.get("type"), part.get("source")
+        if kind == "document" and isinstance(source, dict) and source.get("type") == "text":
+            continue
+        if kind in KINDS and (file := inline_file(part)):
+            yield file
+        elif kind in (*KINDS, "item_reference") or (not kind and part.keys() <= {"id", "type"}):
+            raise BadRequest("send a picture, a file or a message itself, not its address or id")
         elif isinstance(inner := part.get("content") or part.get("output"), list):
-            yield from _pictures(inner)
+            yield from _files(inner)
 
 
-def _inline_data(part: Json) -> str:
-    match part:
-        case {"source": {"type": "base64" | "text", "data": str(data)}}:
-            return data
-        case {"file_data": str(data)} | {"file": {"file_data": str(data)}}:
-            return data
-        case {"image_url": str(data) | {"url": str(data)}} if data.startswith("data:"):
-            return data
-    raise BadRequest("send a picture or a file itself, not its address or id")
+def _picture_sizes(parts: list[Any]) -> list[int]:
+    return [len(each.data) for each in _files(parts) if each.is_picture]

@@ -1,6 +1,7 @@
 """What a program can and cannot get from its loopback, through the providers' own SDKs."""
 
 import asyncio
+import base64
 import json
 import shutil
 
@@ -10,16 +11,18 @@ import openai
 import pytest
 from aiohttp import web
 
-from tests.simulators.anthropic import FakeAnthropic
-from tests.simulators.model import failure
+from tests.simulators.anthropic import FakeAnthropic, tool_use
+from tests.simulators.model import call, failure
 from tests.simulators.responses import FakeResponses
 from tests.support.coding_agents import answer_to
+from tests.support.documents import pdf, scan
 from tests.support.model_proxy import STAND_IN, open_turn
 from tests.support.wire import need, until
 
 KEY = "made-up-provider-key-0123456789"
 HELLO = [{"role": "user", "content": "hello"}]
 PRICE = {"input": 1, "output": 100, "cache_read": 0.1, "cache_write": 2}
+PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
 CALLS = (
     "SELECT input_tokens, output_tokens, cached_tokens, round(cost, 7), error FROM calls "
     "WHERE request = ? AND fence IS NULL ORDER BY id"
@@ -125,6 +128,8 @@ async def test_bad_requests_go_nowhere_and_no_answer_holds_the_key(site, model, 
         ):
             status, text = await post(turn, body)
             assert status == 400 and words in text
+        stored = {"input": [{"id": "msg_1"}]}  # a reference needs no `type`
+        assert "not its address or id" in (await post(turn, stored, PATHS["responses"]))[1]
         assert (await post(turn, ask, token="another"))[0] == 401
         assert (await post(turn, ask, "/v1/files"))[0] == 404
         assert model.asked == []
@@ -169,6 +174,81 @@ async def test_a_refusal_of_the_work_fails_the_turn_whatever_becomes_of_a_title(
                 await post(turn, body)
         state, result = await answer_to(site, turn.request)
         assert state == ("done" if words == "ok" else "failed") and words in result
+
+
+@pytest.mark.parametrize("api", PATHS)
+async def test_a_refused_summary_fails_the_turn_unless_the_work_gets_past_it(site, model, api):
+    """A program asks for the summary of a long history as it does for a title: with no tools."""
+
+    def answer(asked):
+        if "bad" in str(asked.body):
+            return failure(400, "no such flag")
+        return (
+            (tool_use if api == "anthropic" else call)("look") if "step" in str(asked.body) else "."
+        )
+
+    def ask(text, **more):
+        field = "input" if api == "responses" else "messages"
+        return {field: [{"role": "user", "content": text}], **more}
+
+    tools = [{"type": "function", "name": "look", "function": {"name": "look"}}]
+    step, last, title = ask("step", tools=tools), ask("last", tools=tools), ask("", model="small")
+    async with FakeAnthropic() as claude, FakeResponses() as gpt:
+        server = {"chat": model, "responses": gpt, "anthropic": claude}[api]
+        server.answer = answer
+        await start(site, {api: server})
+        for requests, words in (
+            ([step | {"stream": True}, title, ask("bad"), title], "no such flag"),
+            ([step, ask("bad"), last, ask("bad")], "ok"),
+            ([step, title], "only the model `m`"),
+        ):
+            async with open_turn(site, api) as turn:
+                for body in requests:
+                    await post(turn, body, PATHS[api])
+            state, result = await answer_to(site, turn.request)
+            assert state == ("done" if words == "ok" else "failed") and words in result
+
+
+@pytest.mark.parametrize("budget", [{"per_task": 1}, {}], ids=["capped", "free"])
+async def test_under_a_cap_a_file_goes_as_text_since_its_bytes_bound_nothing(site, model, budget):
+    """A provider charges some thousand tokens for each page, and a page may take 150 bytes."""
+    pytest.importorskip("pypdfium2")
+    data, scanned = (base64.b64encode(each).decode() for each in (pdf([["Tea: 3"]] * 400), scan(1)))
+    url, source = f"data:application/pdf;base64,{data}", {"type": "base64", "data": data}
+    document = {"type": "document", "source": source | {"media_type": "application/pdf"}}
+    picture = {"url": "data:image/png;base64,AAAA", "detail": "original"}
+    parts = {
+        "chat": [
+            {"type": "file", "file": {"file_data": url}},
+            {"type": "image_url", "image_url": {"url": url}},
+            {"type": "input_audio", "input_audio": {"data": scanned, "format": "mp3"}},
+            {"type": "image_url", "image_url": picture},
+        ],
+        "responses": [{"type": "input_file", "file_data": each} for each in (url, scanned, "é")],
+        "anthropic": [document | {"cache_control": {"type": "ephemeral"}}],
+    }
+    async with FakeAnthropic() as claude, FakeResponses() as gpt:
+        servers = {"chat": model, "responses": gpt, "anthropic": claude}
+        await start(site, servers, budget=budget)
+        model.usage = lambda asked: (400 * 3000 if data in asked.everything else 2000, 10)
+        sent = {}
+        for api, server in servers.items():
+            field = "input" if api == "responses" else "messages"
+            async with open_turn(site, api) as turn:
+                body = {field: [{"role": "user", "content": parts[api]}]}
+                assert (await post(turn, body, PATHS[api]))[0] == 200
+            sent[api] = server.asked[0].body[field][0]["content"]
+    if not budget:
+        assert sent == parts
+        return
+    assert site.rows("SELECT max(cost) FROM calls")[0][0] <= 1
+    for part in (*sent["chat"][:2], sent["responses"][0], *sent["anthropic"]):
+        assert part["text"].count("Tea: 3") == 400
+    for part in (sent["chat"][2], *sent["responses"][1:]):
+        assert "was left out" in part["text"]
+    assert sent["chat"][3]["image_url"] == picture | {"detail": "high"}
+    assert [each[0]["type"] for each in sent.values()] == ["text", "input_text", "text"]
+    assert "cache_control" in sent["anthropic"][0]
 
 
 async def test_calls_at_once_and_in_a_loop_spend_no_more_than_the_cap(site, model):
