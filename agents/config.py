@@ -83,7 +83,8 @@ class Agent(AgentDefaults):
 
     @property
     def models(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((self.model or "", *self.fallbacks)))
+        """A program's requests are made for one model, so no other can take them."""
+        return tuple(dict.fromkeys((self.model or "", *(() if self.runtime else self.fallbacks))))
 
     @property
     def turn_timeout(self) -> float:

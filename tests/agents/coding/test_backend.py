@@ -67,6 +67,25 @@ async def test_it_waits_for_a_provider_and_for_people_with_no_process(site, code
     assert "Read-only file system" in coder.heard[4]
 
 
+async def test_in_an_outage_its_fallbacks_count_for_nothing(site, model, coder, set_constant):
+    set_constant("orchestration.parking.NOTICE_SECONDS", 0.1)
+    set_constant("orchestration.parking.LONGEST_PROBE_PAUSE", 0.1)
+    twin = {"id": "twin", "model": coder.model, "runtime": coder.runtime, "fallbacks": "own/other"}
+    others = twin | {"fallback_agent": "spare"}, {"id": "spare"}
+    await coder.configure(*others, fallback_agent="twin").start()
+    scripted, coder.server.answer = coder.server.answer, lambda asked: failure(503)
+    coder.script("Done.")
+
+    request = await begin(site, "work")  # its stand-in is no better off, so it waits
+    query = "SELECT text FROM messages WHERE text LIKE '%own/m%'"
+    ((notice,),) = await until(lambda: site.rows(query))
+    assert "Coder is waiting for its model" in notice
+    assert texts(await site.chat("help", "twin", "other"))[-1].startswith("echo")
+    coder.server.answer = scripted
+    assert await answer_to(site, request) == ("done", "Done.")
+    assert {asked.agent for asked in coder.server.asked} == {"m"}
+
+
 async def test_a_tool_of_no_stated_kind_needs_the_approval_that_a_command_would(site, coder):
     await coder.configure(confirm=["exec"]).start()
     coder.script(call("crash"))

@@ -65,7 +65,7 @@ async def test_check_says_what_is_missing_and_online_starts_the_rest(site, model
         {"id": "good", "runtime": Coder.runtime, "env": {"COPY": KEY}, "confirm": ["read"]},
         {"id": "broken", "runtime": {"acp": ["sh", "-c", "echo no licence >&2; exit 3"]}},
         {"id": "absent", "runtime": {"acp": ["no-such-program"]}},
-        {"id": "unfit", "runtime": "claude"},
+        {"id": "unfit", "runtime": "claude", "fallbacks": ["own/other"]},
     ]
     provider = {"base_url": f"{model.url}/v1", "api_key": KEY}
     site.configure([each | {"model": "own/m"} for each in agents], providers={"own": provider})
@@ -75,6 +75,7 @@ async def test_check_says_what_is_missing_and_online_starts_the_rest(site, model
     assert any(each.startswith("good: ") and "opens a session" in each for each in said["passed"])
     assert any("good: `env.COPY`" in each for each in said["warnings"])
     assert any("good: its program reads files without" in each for each in said["warnings"])
+    assert any("unfit: its program uses only `model`" in each for each in said["warnings"])
     errors = "\n".join(said["errors"])
     assert "broken: its program, sh, ended (exit code 3): no licence" in errors
     assert "absent: `no-such-program` is not installed" in errors
