@@ -15,7 +15,7 @@ from crewgate.errors import InputError
 from crewgate.faults import plain_fault
 from crewgate.phrases import Reason
 from crewgate.schema import Invalid, KeyPath, is_switched_off
-from crewgate.text import Unquoted, read_text
+from crewgate.text import Joined, Unquoted, read_text
 from crewgate.variables import VARIABLE
 from crewgate.yaml_reader import YamlMistake, YamlReader
 
@@ -205,6 +205,8 @@ def _expand(value: Any, variables: Mapping[str, str], at: KeyPath = ()) -> Any:
 
     if isinstance(value, str) and "${" in value:
         filled = VARIABLE.sub(fill, value)
+        if isinstance(value, Joined):
+            return Joined(filled)
         # `allow_from: ${IDS}` is one item, whatever commas the variable holds.
         may_be_a_list = at and isinstance(at[-1], str) and VARIABLE.fullmatch(value)
         return Unquoted(filled) if "," in filled and may_be_a_list else filled

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 
 from crewgate.errors import ErrorWithReason
 from crewgate.phrases import Reason
-from crewgate.text import Unquoted
+from crewgate.text import Joined, Unquoted
 
 T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
@@ -97,6 +97,14 @@ def is_switched_off(data: Any) -> bool:
 
 def _as_list(value: Any) -> Any:
     items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, Joined) for item in items):
+        raise Invalid(
+            Reason(
+                "these lines would be read as one item; put each on its own `- ` line, "
+                "with the same indent",
+                "这几行会被读成一项；请每项单独一行，以 `- ` 开头，并保持缩进一致",
+            )
+        )
     if any(isinstance(item, Unquoted) for item in items):
         raise Invalid(
             Reason(

@@ -18,6 +18,10 @@ class Unquoted(str):
     """Text that was not in quotes, so that its commas may have been meant to make a list."""
 
 
+class Joined(Unquoted):
+    """Unquoted lines that YAML made one, though each may have been meant as an item of a list."""
+
+
 def read_text(path: Path) -> str:
     with explaining_read_errors(path):
         return path.read_text(encoding="utf-8-sig")

@@ -13,7 +13,7 @@ import yaml
 from crewgate.errors import ErrorWithReason
 from crewgate.phrases import Reason
 from crewgate.schema import KeyPath
-from crewgate.text import BLANKS, Unquoted, in_curly_quotes
+from crewgate.text import BLANKS, Joined, Unquoted, in_curly_quotes
 
 _DEEPEST = 100
 _MAX_VALUES = 2_000_000  # with each alias counted as what it stands for
@@ -27,8 +27,10 @@ _FRACTION = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?
 _LIKE_A_LIST = re.compile("[,，、；]|^[【［]")
 # Lists whose items may hold commas, as in `- cut -d, -f1`. In the others, `- a, b` means two.
 _OF_FREE_TEXT = {"commands", "command", "for_each"}
-# Shell commands, as (section, key). YAML joins unquoted lines, which would make two commands one.
-_SCRIPTS = {("repos", "setup"), ("repos", "check"), ("steps", "run"), ("stages", "run")}
+# Shell commands, and their sections. YAML joins lines, which would make two commands one.
+_SCRIPT_KEYS, _WITH_SCRIPTS = {"setup", "check", "run"}, {"repos", "steps", "stages"}
+_JOINED_LINES = re.compile(r"\S *\r?\n *\S")
+_NEXT_ITEM = re.compile(r"\n *- ")
 _LINE_OPENING = re.compile(
     r"^(?P<block>( *)(- +)?\w+: +[|>][-+]? *\n(\2 .*\n?|\n)*)"
     r"|^[ \xa0]*(-[ \xa0]+)*([\w./-]+:[ \xa0]+)?",
@@ -40,6 +42,8 @@ _PROSE |= {"global_context", "task", "input", "message", "approve", "say"}
 # Where a `#` is more likely text than a comment: `peer: #general`, `task: Fix issue #12`.
 _HASH_AS_VALUE = re.compile(r" #[A-Za-z0-9][\w-]* *(\n|\Z)", re.ASCII)
 _HASH_IN_PROSE = re.compile(r" #[0-9]")
+_HASH_IN_MESSAGE = re.compile(r" #[A-Za-z0-9]")
+_MESSAGE_KEYS, _OF_MESSAGES = {"task", "message"}, {"cases", "replies"}
 
 
 class TypedFloat(float):
@@ -118,6 +122,8 @@ class YamlReader:
                 Reason("put a value that starts with ! in quotes", "以 ! 开头的值请加引号"), event
             )
         if kind is yaml.ScalarEvent:
+            if event.end_mark.line > event.start_mark.line:
+                self._refuse_joined_commands(event, at)
             value = event.value if event.style or event.tag else self._plain(event, at)
         elif len(at) >= _DEEPEST:
             raise YamlMistake(
@@ -165,17 +171,7 @@ class YamlReader:
             raise YamlMistake(
                 Reason("put a value that starts with & in quotes", "以 & 开头的值请加引号"), event
             )
-        if event.end_mark.line > event.start_mark.line and at[:1] + at[2:] in _SCRIPTS:
-            message = Reason(
-                "these lines would run as one command. Put `|` after the key to keep them apart, "
-                "or `>` to join them.",
-                "这几行会被连成一条命令。要逐行运行，请在键名后加 `|`；要连成一行，请加 `>`。",
-            )
-            raise YamlMistake(message, event)
-        hash_sign = _HASH_IN_PROSE if text else _HASH_AS_VALUE
-        if hash_sign.match(self._text, event.end_mark.index) and (
-            not text or (at and at[-1] in _PROSE) or (" " in text and text[-1].isalpha())
-        ):
+        if self._is_cut_at_hash(event, at):
             message = Reason(
                 "`#` starts a comment here. Put the value in quotes, or a space after the `#`.",
                 "这里的 `#` 会开始一段注释。请给值加引号，或在 `#` 后加空格。",
@@ -188,7 +184,39 @@ class YamlReader:
                 Reason('use plain quotes here, as in "text"', '这里请用半角引号，例如 "文本"'),
                 event,
             )
+        # An item may be wrapped, as programs do. The lines of a key's whole value may be items.
+        is_wrapped = at and event.end_mark.line > event.start_mark.line
+        if is_wrapped and (isinstance(at[-1], str) or _NEXT_ITEM.search(self._typed(event))):
+            return Joined(self._plain_value(text))
         return self._plain_value(text)
+
+    def _typed(self, event: Any) -> str:
+        return self._text[event.start_mark.index : event.end_mark.index]
+
+    def _refuse_joined_commands(self, event: Any, at: KeyPath) -> None:
+        is_script = 1 < len(at) < 4 and at[0] in _WITH_SCRIPTS and at[-1] in _SCRIPT_KEYS
+        if not is_script or event.style in ("|", ">"):
+            return
+        typed = self._typed(event)
+        if _JOINED_LINES.search(re.sub(r"\\\r?\n", "", typed) if event.style == '"' else typed):
+            message = Reason(
+                "these lines would run as one command. Put `|` after the key to keep them apart, "
+                "or `>` to join them, and use no quotes around them.",
+                "这几行会被连成一条命令。要逐行运行，请在键名后加 `|`；要连成一行，请加 `>`。"
+                "两端不要加引号。",
+            )
+            raise YamlMistake(message, event)
+
+    def _is_cut_at_hash(self, event: Any, at: KeyPath) -> bool:
+        text, end = event.value, event.end_mark.index
+        if not self._text.startswith(" #", end):
+            return False
+        if not text:
+            return bool(_HASH_AS_VALUE.match(self._text, end))
+        if at and (at[0] in _OF_MESSAGES or at[-1] in _MESSAGE_KEYS):
+            return bool(_HASH_IN_MESSAGE.match(self._text, end))
+        is_prose = (at and at[-1] in _PROSE) or (" " in text and text[-1].isalpha())
+        return bool(is_prose and _HASH_IN_PROSE.match(self._text, end))
 
     def _mapping(self, at: KeyPath, *, in_braces: bool) -> dict[str, Any]:
         own: dict[str, Any] = {}

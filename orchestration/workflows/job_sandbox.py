@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TypeVar
 
+from agents.repos.config import as_script
 from agents.sandbox import shell
 from agents.tools.tool import ToolContext, ToolError
 from crewgate.phrases import Reason
@@ -69,7 +70,9 @@ async def job_sandbox(
 
         await require_clones(context)
     yield lambda command: shell.run_command(
-        context, shell.script_for(agent, command) if job.own else command, seconds=job.timeout
+        context,
+        as_script(shell.script_for(agent, command)) if job.own else command,
+        seconds=job.timeout,
     )
 
 

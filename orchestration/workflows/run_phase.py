@@ -1,5 +1,6 @@
 """The last phase of a step: its `run` command, which a crash never repeats unasked."""
 
+from agents.repos.config import as_script
 from crewgate.errors import TaskFailed
 from crewgate.phrases import Phrase, Reason
 from orchestration.payloads import JobPayload, QuestionPayload
@@ -36,7 +37,7 @@ class RunPhase:
         if last and jobs.was_cut_off(last):
             text = self._tasks.crew.say(_CUT_OFF, step=step.id)
             return self._tasks.ask("rerun", text, [APPROVED, _SKIP, REJECTED])
-        command = references.fill_command(step.run, self._tasks.outputs.lookup)
+        command = references.fill_command(as_script(step.run), self._tasks.outputs.lookup)
         task = self._tasks.start_job(COMMAND, command, runner=step.runner)
         progress.command = task.id
         return self._tasks.wait("run", task)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from agents.repos.config import as_script
 from crewgate.errors import TaskFailed
 from crewgate.literal_markdown import inline_code
 from crewgate.phrases import Phrase, Reason
@@ -171,8 +172,10 @@ class StepRunner:
         if not step.is_checked:
             progress.failed_checks = 0
             return self._ask_for_approval()
-        command = references.fill_command(step.check, self._outputs.lookup)
-        if author := self._run.given.checkers.get(step.id):  # its check has only its own rights
+        author = self._run.given.checkers.get(step.id)
+        script = step.check if author else as_script(step.check)  # `commands` would refuse `set`
+        command = references.fill_command(script, self._outputs.lookup)
+        if author:  # its check has only its own rights
             check = self._tasks.spawn(CHECK, CHECK, JobPayload(own=True), author, command)
         else:
             developer = self._pulls.last_author() if step.repo and not step.agent else ""

@@ -53,6 +53,7 @@ def test_text_is_what_was_typed(typed):
         ('prompt: “重要"的 C# 事', {"prompt": '“重要"的 C# 事'}),
         ("prompt: |\n  \xa0a\n  b:\xa0c\ntext:\xa0d", {"prompt": "\xa0a\nb:\xa0c\n", "text": "d"}),
         ("commands:\n  - cut -d, -f1", {"commands": ("cut -d, -f1",)}),
+        ("commands: [git\n  status]\ntext: a\n  b", {"commands": ("git status",), "text": "a b"}),
         ("text: 0 8 * * * #8点", {"text": "0 8 * * *"}),
         ("text:\tabc\t\nids: [1,\xa02\u200b]\u0020", {"text": "abc", "ids": ("1", "2")}),
         ("text: abc\u3000", {"text": "abc"}),
@@ -78,6 +79,9 @@ def test_habits_read_like_a_clean_file(text, meant):
         ("ids:\n  - +8613800138000, +8613800138001", "[a, b]"),
         ("ids: ${IDS}", "[a, b]"),
         ("ids: [“a, b”]", "plain quotes"),
+        ("ids:\n  501\n  502", "each on its own `- ` line"),
+        ("ids:\n  ${WAIT}\n  ${WAIT}", "each on its own `- ` line"),
+        ("ids:\n  -a\n  -b", "each on its own `- ` line"),
         ("text: #general", "starts a comment"),
         ("text: 修复 issue #12 first", "starts a comment"),
         ("prompt: 修复 #12", "starts a comment"),
@@ -169,3 +173,43 @@ def test_what_the_importer_writes_is_read_back_and_nothing_crashes(tmp_path_fact
         load(f"text: {text}")
     except InputError as error:
         assert str(error).startswith("f:")
+
+
+def test_an_item_that_is_indented_too_far_is_not_joined_to_the_one_above():
+    with pytest.raises(InputError, match="each on its own `- ` line"):
+        load("commands:\n  - git status\n   - npm test")
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "steps:\n  - check:",
+        "steps:\n  check:",
+        "steps:\n  - run:",
+        "stages:\n  a:\n    check:",
+        "repos:\n  a:\n    setup:",
+    ],
+)
+def test_two_commands_are_never_joined_into_one(opening):
+    def read(value):
+        return str(YamlFile(Path("f"), opening + value.replace("\n", "\n      ")).data())
+
+    for joined in ("\nlint\ntest", " lint\ntest", ' "lint\ntest"', " 'lint \\\ntest'"):
+        with pytest.raises(InputError, match="would run as one command"):
+            read(joined)
+    assert "lint\\ntest" in read(" |\nlint\ntest") and "lint\\ntest" in read(" 'lint\n\ntest'")
+    assert "lint -q" in read(" >\nlint\n-q") and "lint -q" in read(' "lint \\\n-q"')
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "steps:\n  - task: Post it in #general",
+        "cases:\n  - message: Make it #fff please",
+        "cases:\n  - words:\n      - issue #12",
+        "replies:\n  - when: issue #12",
+    ],
+)
+def test_a_message_is_not_cut_at_a_hash(text):
+    with pytest.raises(InputError, match="starts a comment"):
+        YamlFile(Path("f"), text).data()

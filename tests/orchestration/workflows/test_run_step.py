@@ -98,3 +98,14 @@ def test_no_template_acts_through_a_check():
     checks = [each for path in files for each in re.findall(r"\bcheck: (.*)", path.read_text())]
     commands = [each.strip() for check in checks for each in re.split("&&|[;|>]", check)]
     assert commands and [each for each in commands if not each.startswith(harmless)] == []
+
+
+@pytest.mark.parametrize("key", ["check", "run"])
+async def test_a_command_of_several_lines_fails_with_any_of_them(site, model, log, key):
+    script(model)
+    step = {"agent": "ops", "max_loop": 1}
+    one_line = step | {"id": "a", key: "false; test -n ${input}"}
+    write_flow(site, [one_line, step | {"id": "b", key: f"false\necho x >> {log}\n"}])
+    await site.configure(TEAM).start()
+    run = await run_flow(site, input="two\nlines")
+    assert (statuses(run), log.read_text()) == ({"a": "completed", "b": "failed"}, "")
