@@ -30,5 +30,9 @@ class Script(Section):
         return ScriptedReply(say=_NO_REPLY(language))
 
 
+def script_file(folder: Path, name: str) -> YamlFile:
+    return YamlFile(folder / f"{name}.yaml")
+
+
 def load_script(folder: Path, name: str) -> Script:
-    return YamlFile(folder / f"{name}.yaml").load(Script)
+    return script_file(folder, name).load(Script)

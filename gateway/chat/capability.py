@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from agents.models.providers import SCRIPT, endpoint
-from agents.models.script import load_script
+from agents.models.script import load_script, script_file
 from agents.tools.tool import Toolset
+from crewgate.schema import Invalid
 from gateway.chat.commands import COMMANDS
 from gateway.chat.model_command import MODEL, SWITCH_MODEL, begin_switch
 from gateway.core.capability import Capability, Routers
@@ -19,6 +20,16 @@ _LONGEST_PERSONA = 2000
 def _models(team: Team) -> list[tuple[str, str]]:
     names = {name for agent in team.config.agents for name in agent.models}
     return [(name.partition("/")[0], name.partition("/")[2]) for name in sorted(names)]
+
+
+def _lines_for_nobody(team: Team, script: str) -> Iterator[str]:
+    for index, line in enumerate(load_script(team.crew.folder, script).replies):
+        for name in line.agent:
+            try:
+                team.config.require_agent(name)
+            except Invalid as error:
+                file = script_file(team.crew.folder, script)
+                yield file.point_at(("replies", index, "agent"), error.reason.en)
 
 
 class Conversation(Capability):
@@ -36,6 +47,8 @@ class Conversation(Capability):
             where = endpoint(provider, team.config.providers.get(provider), team.crew.variables)
             if where.missing_variable:
                 yield f"{provider}/{model} has no key. Add {where.missing_variable}=... to .env."
+            if provider == SCRIPT:
+                yield from _lines_for_nobody(team, model)
         for agent, persona in team.crew.personas.items():
             if len(persona) > _LONGEST_PERSONA:
                 yield (
