@@ -16,7 +16,7 @@ from crewgate.schema import Duration, Invalid, KeyPath, Many, Section, nearest
 from gateway.team.config import TeamConfig
 
 CASES_NAME = "evals.yaml"
-_THOUSANDS = re.compile(r"(?<![\w.])\d{1,3}(,\d{3})+(?!\d)")
+_WITH_COMMA = re.compile(r"(?<![A-Za-z0-9.])\d[\d.]*(,\d+)+")
 _BUILT_IN = [name for names in GROUPS.values() for name in names]
 
 
@@ -26,8 +26,20 @@ def _not_blank(text: str) -> str:
     return text.strip()
 
 
+def _one_line(text: str) -> str:
+    if "\n" in text:
+        raise Invalid(
+            Reason(
+                "these lines would be looked for as one text; put each on its own `- ` line",
+                "这几行会被当作一段文字来查找；请每项单独一行，以 `- ` 开头",
+            )
+        )
+    return text
+
+
 Text = Annotated[str, AfterValidator(_not_blank)]
-AnyOf = Annotated[Many[Text], Field(min_length=1)]
+Word = Annotated[Text, AfterValidator(_one_line)]
+AnyOf = Annotated[Many[Word], Field(min_length=1)]
 
 
 class Case(Section):
@@ -39,7 +51,7 @@ class Case(Section):
     tools: Many[str] = ()
     not_tools: Many[str] = ()
     words: Many[AnyOf] = ()
-    not_words: Many[Text] = ()
+    not_words: Many[Word] = ()
     results: dict[str, str] = {}  # by tool: what it gives, instead of running
     run_workflows: bool = False
     timeout: Duration = Field(600, gt=0)
@@ -95,7 +107,7 @@ def _split_numbers(file: YamlFile, index: int, case: Case) -> Iterator[tuple[Key
     for key, words in (("words", wanted), ("not_words", case.not_words)):
         lines, at = file.text.split("\n"), ("cases", index, key)
         for line in sorted({file.line_of((*at, n)) for n in range(len(words))}):
-            for found in _THOUSANDS.finditer(lines[line - 1]):
+            for found in _WITH_COMMA.finditer(lines[line - 1]):
                 is_split = any(word.endswith(found[0].partition(",")[0]) for word in words)
                 if is_split and not any(found[0] in word for word in words):
                     reason = Reason(

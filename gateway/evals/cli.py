@@ -32,10 +32,10 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Try the team's cases on its real models, in a scratch copy and under a cap."""
-    import asyncio
     import logging
 
     from gateway.app import load_team
+    from gateway.cli.stopping import run_until_stopped
     from gateway.evals.cases import CASES_NAME, read_cases
     from gateway.evals.report import Report
     from gateway.evals.running import Cap, CaseResult, run_cases
@@ -55,17 +55,22 @@ def evaluate(
         for line in () if as_json else lines:
             typer.echo(plain(line))
 
-    async def run() -> list[CaseResult]:
-        results = []
+    results: list[CaseResult] = []
+
+    async def run() -> None:
         async for result in run_cases(team, cases, cap):
             show(report.lines(result))
             results.append(result)
-        return results
 
     set_up_logging(logging.ERROR)
     show(report.opening(len(cases)))
-    show(report.closing(results := asyncio.run(run())))
+    try:
+        run_until_stopped(run())
+        code = int(any(result.outcome != "passed" for result in results))
+    except typer.Exit as stop:
+        results += (CaseResult(case.title, "stopped") for case in cases[len(results) :])
+        code = stop.exit_code
+    show(report.closing(results))
     if as_json:
         print_json(report.as_json(results))
-    if any(result.outcome != "passed" for result in results):
-        raise typer.Exit(1)
+    raise typer.Exit(code)

@@ -15,6 +15,7 @@ _STUCK = {
     "provider": "waits for its model",
     "allowance": "used up the turns or the money of one request",
 }
+_PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 @dataclass
@@ -82,11 +83,14 @@ def _trouble(step: traces.Step) -> str:
         return f"{who} failed: {step.result or step.error}"
     if step.state == "waiting" and step.waits_for in _STUCK:
         return f"{who} {_STUCK[step.waits_for]}" + (f": {step.error}" if step.error else "")
+    if step.state in tasks.ACTIVE and step.error:
+        return f"{who} was still trying after: {step.error}"
     return ""
 
 
 def _plain(text: str) -> str:
-    """Case, the width of a character and line breaks make no other word."""
+    """Case, the width of a character, curly quotes and line breaks make no other word."""
+    text = text.translate(_PLAIN_QUOTES)
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

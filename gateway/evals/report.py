@@ -9,7 +9,7 @@ from gateway.evals.running import Cap, CaseResult
 from gateway.setup.model import is_priced
 from gateway.team.config import TeamConfig
 
-_LABELS = {"passed": "ok     ", "failed": "FAILED ", "capped": "CAPPED "}
+_LABELS = {"passed": "ok     ", "failed": "FAILED ", "capped": "CAPPED ", "stopped": "STOPPED "}
 _INDENT = " " * 9
 _LAST_POSTS, _WIDTH = 3, 200
 
@@ -32,13 +32,15 @@ class Report:
     def unpriced(self) -> list[str]:
         return [model for model in self.models if not is_priced(self.config, model)]
 
+    @property
+    def scripts(self) -> list[str]:
+        return [model for model in self.models if model.startswith(f"{SCRIPT}/")]
+
     def opening(self, count: int) -> Iterator[str]:
         cap = f"{self.config.currency.show(self.cap.cost)} and {show_tokens(self.cap.tokens)}"
         yield f"Trying {count} case(s) on {', '.join(self.models)}, within {cap}."
         for model in self.unpriced:
             yield f"The price of {model} is not known, so only the cap on tokens holds it."
-        if any(model.startswith(f"{SCRIPT}/") for model in self.models):
-            yield "A script is no model, and proves nothing of the prompts: `crewgate connect model`."
         yield ""
 
     def lines(self, result: CaseResult) -> Iterator[str]:
@@ -62,6 +64,14 @@ class Report:
                 f"The cap could not pay for the next call at its worst, so {capped} case(s) were "
                 "not judged. Raise --max-cost or --max-tokens."
             )
+        if stopped := outcomes.count("stopped"):
+            yield f"It was stopped, so {stopped} case(s) were not judged."
+        if self.scripts:
+            opening = "No model was tried" if self.scripts == self.models else "Not all are models"
+            yield (
+                f"{opening}: {', '.join(self.scripts)} gives fixed replies, which "
+                "say nothing of the prompts. Run `crewgate connect model`, then try again."
+            )
 
     def as_json(self, results: Sequence[CaseResult]) -> dict[str, object]:
         return {
@@ -71,6 +81,7 @@ class Report:
             "currency": self.config.currency.code,
             "cap": asdict(self.cap),
             "models": self.models,
+            "scripts": self.scripts,
             "unpriced": self.unpriced,
             "cases": list(map(asdict, results)),
         }

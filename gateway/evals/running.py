@@ -23,7 +23,7 @@ from gateway.team.loading import Team
 from store.signals import REQUEST_CHANGED
 from store.sql import Tx
 
-Outcome = Literal["passed", "failed", "capped"]
+Outcome = Literal["passed", "failed", "capped", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,14 @@ class CaseResult:
 async def run_cases(team: Team, cases: Sequence[Case], left: Cap) -> AsyncIterator[CaseResult]:
     with TemporaryDirectory(prefix="crewgate-remotes-") as remotes:
         await download_repositories(team, Path(remotes))
-        is_capped = False
+        cut_short: Outcome | None = None
         for case in cases:
-            if is_capped:
-                yield CaseResult(case.title, "capped")
+            if cut_short:
+                yield CaseResult(case.title, cut_short)
                 continue
             yield (result := await _run_case(team, case, left, Path(remotes)))
-            spent, is_capped = result.happened, result.outcome == "capped"
+            cut_short = result.outcome if result.outcome in ("capped", "stopped") else None
+            spent = result.happened
             left = Cap(max(left.cost - spent.cost, 0), max(left.tokens - spent.tokens, 0))
 
 
@@ -64,24 +65,28 @@ async def _run_case(team: Team, case: Case, left: Cap, remotes: Path) -> CaseRes
         message = Inbound(local_address(case.to, ""), "case", OPERATOR.sender, case.message)
         arrival = await store.run(gateway.intake.accept_message, message, case.to)
         assert arrival
-        faults = []
-        if not await _work(gateway, arrival.request, min(case.timeout, until_tomorrow)):
+        faults, is_stopped = [], False
+        try:
+            await _work(gateway, arrival.request, min(case.timeout, until_tomorrow))
+        except TimeoutError:
             faults.append(
                 f"not finished within {case.timeout:g} s (`timeout`)"
                 if case.timeout < until_tomorrow
                 else "stopped at midnight, when its cap would have begun again; run it again"
             )
+        except asyncio.CancelledError:  # what it has spent is recorded nowhere else
+            is_stopped = True
         happened = await store.run(observe, arrival.request)
         is_capped = await store.run(_was_refused, gateway.team.config)
         seconds = time.time() - began
-    if is_capped:
-        return CaseResult(case.title, "capped", [], happened, seconds)
+    if is_stopped or is_capped:
+        return CaseResult(case.title, "stopped" if is_stopped else "capped", [], happened, seconds)
     faults += differences(case, happened)
     return CaseResult(case.title, "failed" if faults else "passed", faults, happened, seconds)
 
 
-async def _work(gateway: Gateway, request: str, seconds: float) -> bool:
-    """Until all has ended or waits for a person. False if that takes too long."""
+async def _work(gateway: Gateway, request: str, seconds: float) -> None:
+    """Until all has ended or waits for a person. Raises `TimeoutError` if that takes too long."""
     dispatcher = gateway.task_dispatcher
     working = asyncio.create_task(dispatcher.run())
     try:
@@ -89,12 +94,9 @@ async def _work(gateway: Gateway, request: str, seconds: float) -> bool:
             async with asyncio.timeout(seconds):
                 while not await gateway.store.run(is_at_rest, request):
                     await changed.take_within(1)
-    except TimeoutError:
-        return False
     finally:
         await cancel_all([working])
         await dispatcher.drain(0, gateway.node)  # so that a call that is cut off is counted
-    return True
 
 
 def _was_refused(tx: Tx, config: AgentsConfig) -> bool:

@@ -169,16 +169,15 @@ def look_at_repository(
     folder: "Folder", url: str, token: str, **options: Any
 ) -> tuple["Proposal", str]:
     """With the token as `--token` gave it. Returns that too, for the caller to store."""
-    import asyncio
-
     from crewgate.errors import CrewgateError, InputError
+    from gateway.cli.stopping import run_until_stopped
     from gateway.setup.repo_proposal import propose
     from gateway.team.editing import typed_secret
 
     token = _ask_secret("The repository's token") if token == "-" else token
     token = token and typed_secret(token)
     try:
-        return asyncio.run(propose(url, folder.variables(), token=token, **options)), token
+        return run_until_stopped(propose(url, folder.variables(), token=token, **options)), token
     except CrewgateError as error:
         if token or isinstance(error, InputError) or not url.startswith("http"):
             raise

@@ -14,14 +14,14 @@ commands = typer.Typer()
 
 
 def _try_online(team: "Team") -> list["Finding"]:
-    import asyncio
     import logging
 
+    from gateway.cli.stopping import run_until_stopped
     from gateway.observability.logs import set_up_logging
     from gateway.startup.online_check import probe
 
     set_up_logging(logging.ERROR)  # the findings say what failed
-    return asyncio.run(probe(team))
+    return run_until_stopped(probe(team))
 
 
 @commands.command()

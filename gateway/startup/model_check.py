@@ -56,7 +56,7 @@ async def _try_model(
 ) -> list[Finding]:
     """Agents that fare alike share a line."""
     if model.startswith(f"{SCRIPT}/"):
-        return [Finding(True, f"{model}: answers")]
+        return [Finding(True, f"{model}: a script, so no model was tried")]
     models = team.crew.models
     places = asyncio.Semaphore(1 if models.endpoint(model).is_local else _AT_ONCE)
 

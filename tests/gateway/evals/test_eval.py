@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import signal
 
 import pytest
 
@@ -14,7 +15,7 @@ from gateway.team.loading import load_agents
 from gateway.team.starter import template_names, write_team
 from tests.simulators.model import call, failure
 from tests.support.git import commit_files, git
-from tests.support.wire import need
+from tests.support.wire import need, until
 
 PRICES = {f"fake/{name}": {"input": 1, "output": 1} for name in ("lead", "pm")}
 
@@ -177,6 +178,7 @@ async def test_a_project_runs_only_where_the_case_asks(site):
         ({"not_agents": "mian"}, "cases[0].not_agents: no agent has the id `mian`. Did you mean"),
         ({"not_tools": "wirte"}, "Did you mean `write`?"),
         ({"words": " "}, "this is empty"),
+        ({"not_words": "sorry\ncannot"}, "on its own `- ` line"),
         ({"word": "x"}, "Did you mean `words`?"),
     ],
 )
@@ -197,6 +199,8 @@ def test_a_number_is_not_split_at_its_comma(site):
     for typed in ("[$1,299]", "\n      - EUR\n      - [1299, 1,299]"):
         with pytest.raises(InputError, match="put 1,299 in quotes"):
             words(typed)
+    with pytest.raises(InputError, match="put 49,90 in quotes"):
+        words("[49,90 €]")
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
@@ -216,6 +220,8 @@ async def test_a_case_that_hangs_or_has_no_model_fails_and_a_question_ends_one(s
             await release.wait()
         if "down" in asked.said:
             return failure(503, retry_after=3600)
+        if "busy" in asked.said:
+            return failure(429, retry_after=20)
         return call("ask_human", question="Which colour?")
 
     model.answer = answer
@@ -223,10 +229,50 @@ async def test_a_case_that_hangs_or_has_no_model_fails_and_a_question_ends_one(s
         site.configure([{"id": "lead"}], prices=PRICES),
         {"message": "hang", "not_words": "x", "timeout": "1s"},
         {"message": "down", "not_words": "x"},
+        {"message": "busy", "not_words": "x", "timeout": "2s"},
         {"message": "ask", "tools": "ask_human", "words": "colour"},
     )
-    hung, down, asked = [each async for each in run_cases(team, given, Cap(1, 10**6))]
+    hung, down, busy, asked = [each async for each in run_cases(team, given, Cap(1, 10**6))]
     release.set()
     assert hung.faults == ["not finished within 1 s (`timeout`)"]
     assert down.outcome == "failed" and "503" in down.faults[0]
+    assert "429" in busy.faults[1]
     assert asked.outcome == "passed"
+
+
+async def test_a_curly_apostrophe_makes_no_other_word(site, model):
+    model.answer = lambda _: "I can’t say “no”."
+    team, given = cases(site.configure(), {"message": "hi", "not_words": ["I can't", '"no"']})
+    [result] = [each async for each in run_cases(team, given, Cap(1, 10**6))]
+    assert len(result.faults) == 2
+
+
+async def test_a_stop_says_what_was_spent_and_leaves_no_copy(site, model, tmp_path):
+    async def answer(asked):
+        if "hang" in asked.said:
+            await asyncio.Event().wait()
+        return "done"
+
+    model.answer, model.usage = answer, lambda _: (900, 100)
+    site.configure([{"id": "lead"}], prices=PRICES)
+    cases(site, *({"message": each, "words": "done"} for each in ("hi", "hang", "never")))
+    (temporary := tmp_path / "temporary").mkdir()
+    site.env["TMPDIR"] = str(temporary)
+    process = await site.launch(["eval", "--json"], out := tmp_path / "out", tmp_path / "err")
+    await until(lambda: len(model.asked) == 2)
+    assert list(temporary.iterdir())
+    process.send_signal(signal.SIGTERM)
+    assert await process.wait() == 143 and not list(temporary.iterdir())
+    report = json.loads(out.read_text())
+    assert [each["outcome"] for each in report["cases"]] == ["passed", "stopped", "stopped"]
+    assert not report["ok"] and report["cost"] > 0.001 and len(model.asked) == 2
+
+
+async def test_a_script_is_not_passed_off_as_a_model(site):
+    write_team(Folder(site.path))
+    site.write("rehearsal.yaml", "replies:\n  - {say: Hello}\n  - {agent: Lead, say: Hi}")
+    cases(site, {"message": "hi", "words": "hello"})
+    assert (await site.cli("eval")).out.splitlines()[-1].startswith("No model was tried")
+    checked = (await site.cli("check", "--online")).out
+    assert "no model was tried" in checked
+    assert "rehearsal.yaml:3: replies[1].agent: no agent has the id `Lead`" in checked
