@@ -46,7 +46,7 @@ def postgres_engine(url: URL) -> Engine:
 
 
 def sqlite_engine(url: URL) -> Engine:
-    engine = create_engine(url, paramstyle="named", pool_size=POOL_SIZE + 1)
+    engine = create_engine(url, pool_size=POOL_SIZE + 1)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:

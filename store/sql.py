@@ -2,7 +2,7 @@
 
 import json
 from collections import namedtuple
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from importlib import import_module
@@ -39,6 +39,7 @@ as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 @dataclass(slots=True)
 class _Compiled:
     text: str
+    arguments: Callable[[dict[str, Any]], Any]  # the parameters, as the driver takes them
     make_row: Callable[[Any], Any] | None = None
 
 
@@ -56,6 +57,11 @@ def _inlining(dialect: Dialect) -> Any:
     return Inlining
 
 
+def _in_order(names: Sequence[str]) -> Callable[[dict[str, Any]], Sequence[Any]]:
+    """SQLite binds by position in two thirds of the time that it needs by name."""
+    return itemgetter(*names) if len(names) > 1 else lambda params: [params[n] for n in names]
+
+
 class Sql:
     """A statement whose parameters are `bindparam`s. A function of the dialect may build it."""
 
@@ -66,8 +72,9 @@ class Sql:
     def compiled(self, dialect: Dialect) -> _Compiled:
         if (found := self._compiled.get(dialect.name)) is None:
             clause = self._clause(dialect) if callable(self._clause) else self._clause
-            text = str(_inlining(dialect)(dialect, clause))
-            found = self._compiled[dialect.name] = _Compiled(text)
+            made = _inlining(dialect)(dialect, clause)
+            arguments = _in_order(made.positiontup) if dialect.positional else dict
+            found = self._compiled[dialect.name] = _Compiled(str(made), arguments)
         return found
 
     def row_maker(self, columns: list[str]) -> Callable[[Any], Any]:
@@ -207,8 +214,9 @@ class Tx:
         return int(self._cursor.fetchone()[0] if self.shared else self._cursor.lastrowid)
 
     def run_many(self, sql: Sql, rows: Iterable[dict[str, Any]]) -> None:
-        stored = [_made_storable(row.copy()) for row in rows]
-        self._cursor.executemany(sql.compiled(self._dialect).text, stored)
+        compiled = sql.compiled(self._dialect)
+        stored = [compiled.arguments(_made_storable(row.copy())) for row in rows]
+        self._cursor.executemany(compiled.text, stored)
 
     @overload
     def all(self, sql: Query[R], /, **params: Any) -> list[R]: ...
@@ -251,5 +259,5 @@ class Tx:
 
     def _execute(self, sql: Sql, params: dict[str, Any]) -> _Compiled:
         compiled = sql.compiled(self._dialect)
-        self._cursor.execute(compiled.text, _made_storable(params))
+        self._cursor.execute(compiled.text, compiled.arguments(_made_storable(params)))
         return compiled
