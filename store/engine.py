@@ -70,8 +70,9 @@ class Store:
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.clock = engine, SteadyClock()
-        self.listeners: list[Listener] = []  # hear the signals of every node
+        self.listeners: list[Listener] = []  # hear all the signals of every node
         self.own_listeners: list[Listener] = []  # hear only this process's
+        self._topic_listeners: dict[Topic[Any], list[Listener]] = {}
         # On SQLite these see each batch before it commits. If one starts a task and returns True,
         # the transition that the task submits at once shares the commit.
         self.followers: list[Callable[[Tx], bool]] = []
@@ -149,9 +150,14 @@ class Store:
         """Signal every node without a transaction."""
         self._announce([(topic, key)])
 
+    def listen(self, listener: Listener, *topics: Topic[Any]) -> None:
+        """Give it every node's signals of these topics."""
+        for topic in topics:
+            self._topic_listeners.setdefault(topic, []).append(listener)
+
     def hear(self, signal: Signal) -> None:
-        """Give this process's listeners a signal from another node."""
-        for listener in self.listeners:
+        """Give this process's listeners a signal, which may be another node's."""
+        for listener in (*self.listeners, *self._topic_listeners.get(signal[0], ())):
             listener(signal)
 
     async def close(self) -> None:
@@ -200,9 +206,9 @@ class Store:
             return result
 
     def _announce(self, signals: Iterable[Signal]) -> None:
-        listeners = self.listeners + self.own_listeners
         for signal in signals:
-            for listener in listeners:
+            self.hear(signal)
+            for listener in self.own_listeners:
                 listener(signal)
 
 
@@ -219,7 +225,9 @@ class SqliteStore(Store):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._connection = engine.raw_connection()
-        self._connection.cursor().execute("PRAGMA busy_timeout=0")  # it would block the event loop
+        cursor = self._connection.cursor()
+        cursor.execute("PRAGMA busy_timeout=0")  # it would block the event loop
+        cursor.execute("PRAGMA temp_store=MEMORY")  # each RETURNING makes a table
         self._waiting: _Batch = []
         self._writer: asyncio.Task[None] | None = None
         self._committer = ThreadPoolExecutor(1, thread_name_prefix="commit")

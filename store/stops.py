@@ -11,6 +11,8 @@ from store.sql import Query, Sql, Tx, json_text
 from store.tasks import OPEN, Task
 from store.tasks.records import from_row
 
+STOPS = STOP_TASK, STOP_REQUEST, STOP_SENDER, STOP_ROOM
+
 _c, _other = tables.tasks.c, tables.tasks.alias("other").c
 _in_room = _c.room == bindparam("room")
 _open = _in_room, _c.state.in_(OPEN)

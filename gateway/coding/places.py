@@ -24,7 +24,7 @@ from store.engine import Store, StoreUnavailable
 from store.lanes import Ready
 from store.signals import STOP_TASK, Signal
 from store.sql import Tx
-from store.stops import is_stopped_by
+from store.stops import STOPS, is_stopped_by
 from store.tasks import Payload, Task
 from store.tasks.records import source_of
 
@@ -55,7 +55,7 @@ class Places:
         self._offers: dict[int, asyncio.TimerHandle] = {}
         self._jobs: set[asyncio.Task[None]] = set()
         self._has_lease = False
-        store.listeners.append(self._on_signal)
+        store.listen(self._on_signal, *STOPS)
 
     def adopt(self, limit: int) -> None:
         """Idle programs end, since their sandboxes were made from the old settings."""

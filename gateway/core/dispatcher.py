@@ -49,7 +49,7 @@ class Dispatcher:
         self._has_backlog = False  # rows may be due that have no worker
         self._last_source = ""  # where the last search by source ended
         self._takes_all = False  # it is running, and not for one room or request
-        store.listeners.append(self._on_signal)
+        store.listen(self._on_signal, lanes.topic)
         store.followers.append(self._start_before_commit)
 
     async def run(self, only: Only | None = None) -> None:
@@ -176,5 +176,4 @@ class Dispatcher:
             self._wake.set()
 
     def _on_signal(self, signal: Signal) -> None:
-        if signal[0] == self.lanes.topic:
-            self._wake.set()
+        self._wake.set()

@@ -76,7 +76,7 @@ class Gateway:
         self._background: list[asyncio.Task[None]] = []
         self._sending: list[asyncio.Task[None]] = []
         self._upkeep: list[asyncio.Task[None]] = []
-        self.store.listeners.append(self._on_signal)
+        self.store.listen(self._on_signal, STOP_TASK)
 
     @property
     def team(self) -> Team:

@@ -93,7 +93,7 @@ class LivePreviews(Capability):
         self._written: dict[str, dict[int, LivePreview]] = {}
         self._watchers: Counter[str] = Counter()  # by room
         self._elsewhere: dict[str, float] = {}  # until when a room counts as watched
-        self._store.listeners.append(self._on_signal)
+        self._store.listen(self._on_signal, _WATCHING, _WRITTEN)
 
     def preview(self, task: Task) -> LivePreviewWriter | None:
         if task.origin.address.channel == LOCAL and TurnPayload.of(task).speaks:

@@ -19,8 +19,8 @@ from gateway.core.capability import Capability
 from gateway.team.loading import Team
 from orchestration.crew import Crew
 from store.engine import Store
-from store.signals import STOP_REQUEST, STOP_ROOM, STOP_SENDER, STOP_TASK, Signal
-from store.stops import is_stopped_by
+from store.signals import Signal
+from store.stops import STOPS, is_stopped_by
 
 _MANY_SKILLS = 8
 _WRITERS = ("edit", "apply_patch")
@@ -51,7 +51,7 @@ def _wrong(team: Team, index: int, key: tuple[str, ...], message: Reason) -> Inv
 class FileAndShellTools(Capability):
     def __init__(self, store: Store, board_writer: Callable[[Crew], BoardWriter]) -> None:
         self._store, self._board_writer = store, board_writer
-        self._store.listeners.append(self._on_signal)
+        self._store.listen(self._on_signal, *STOPS)
 
     @classmethod
     def load(cls, team: Team) -> None:
@@ -102,8 +102,7 @@ class FileAndShellTools(Capability):
         def is_stopped(context: ToolContext) -> bool:
             return context.store is self._store and is_stopped_by(signal, context.task)
 
-        if signal[0] in (STOP_TASK, STOP_REQUEST, STOP_SENDER, STOP_ROOM):
-            shell.end_processes(is_stopped, STOPPED)
+        shell.end_processes(is_stopped, STOPPED)
 
 
 def _lint_tools(team: Team, agent: Agent) -> Iterator[str]:
