@@ -19,6 +19,7 @@ from orchestration import questions
 from orchestration.crew import Crew, Kind, Work
 from orchestration.payloads import QuestionPayload
 from orchestration.verdicts import REJECTED
+from orchestration.workflows.runners import runner_id
 from store import outbox, tasks, turn_notes
 from store.engine import Store
 from store.outbox import Post
@@ -77,12 +78,11 @@ def _ask(tx: Tx, team: Team, task: Task) -> None:
     admins = [address for _, address in ways_to_admins(tx, team)]
     is_out_of_sight = origin.address.kind == "direct" and not origin.admin
     audience = Audience(address=admins[0]) if admins and is_out_of_sight else Audience()
-    # A made-up agent, such as a step's runner, has no entry under `agents` to write to.
-    choices = [_ONCE, _FOR_GOOD] if task.agent in crew.config.by_id else [_ONCE]
+    choices = [crew.say(_ONCE), crew.say(_FOR_GOOD), REJECTED]
     text = crew.say(_CARD, who=escaped(crew.config.label_of(task.agent)), host=inline_code(host))
     # With no asker, only an admin may answer.
     unowned = replace(task, origin=replace(origin, sender=None))
-    questions.ask(tx, crew, unowned, text, [*map(crew.say, choices), REJECTED], audience=audience)
+    questions.ask(tx, crew, unowned, text, choices, audience=audience)
 
 
 async def _allow_for_good(folder: Folder, crew: Crew, task: Task, store: Store) -> None:
@@ -107,10 +107,13 @@ async def _allow_for_good(folder: Folder, crew: Crew, task: Task, store: Store) 
 
 
 def _add_host(agent_id: str, host: str, config: Any) -> None:
-    """To this agent alone: a list that it shares through `defaults` or an anchor is copied."""
+    """To this agent or runner alone: a list that it shares by `defaults` or an anchor is copied."""
     agents = config["agents"] if isinstance(config["agents"], list) else [config["agents"]]
-    agent: Any = next((each for each in agents if str(each.get("id")) == agent_id), {})
-    own, default = (each.get("sandbox") or {} for each in (agent, config.get("defaults") or {}))
+    entries = {str(each.get("id")): each for each in agents}
+    entries |= {runner_id(name): each for name, each in (config.get("runners") or {}).items()}
+    agent, defaults = entries.get(agent_id) or {}, config.get("defaults") or {}
+    own = agent.get("sandbox") or {}
+    default = {} if agent_id.startswith(runner_id("")) else defaults.get("sandbox") or {}
     hosts = own.get("network", default.get("network", False))
     if not agent or isinstance(hosts, bool):
         raise InputError(

@@ -9,6 +9,10 @@ from crewgate.schema import Section
 _SHORTEST_SECRET = 8  # a shorter value, such as `true`, would be found all over a log
 
 
+def runner_id(name: str) -> str:
+    return f"runner.{name}"
+
+
 class Runner(Section):
     paths: Paths = {}
     sandbox: Sandbox = Field(default_factory=Sandbox)
@@ -17,7 +21,7 @@ class Runner(Section):
     def as_agent(self, name: str) -> Agent:
         """What the sandbox takes. No agent can have its id, and it inherits no `defaults`."""
         keys = {"paths": self.paths, "sandbox": self.sandbox, "env": self.env}
-        return Agent(id="runner", name=name).model_copy(update=keys | {"id": f"runner.{name}"})
+        return Agent(id="runner", name=name).model_copy(update=keys | {"id": runner_id(name)})
 
     def masked(self, output: str) -> str:
         """Agents and the chat read what its commands print."""

@@ -170,14 +170,19 @@ async def test_a_steps_check_waits_for_the_admin_and_its_command_is_never_repeat
     steps = [{"id": "build", "agent": "dev", "task": "Go", "check": check}]
     write_flow(site, [*steps, {"id": "deploy", "runner": "deploy", "run": run}])
     offline = {"sandbox": {"network": []}}
-    await site.configure([{"id": "dev"} | offline], runners={"deploy": offline}).start()
+    runners = {"deploy": offline, "other": offline}
+    await site.configure([{"id": "dev"} | offline], runners=runners).start()
     await site.api.post("/workflows/flow/runs")
     await site.chat(f"/answer {(await card(site))[0]} #0")
     failed = await last_run(site, "failed")
     assert f"refused 127.0.0.1:{servers[1]}" in failed["result"] and len(model.asked) == 1
 
-    await site.chat(f"/answer {(await card(site))[0]} #0")
+    await site.chat(f"/answer {(await card(site))[0]} #1")
+    await until(lambda: site.gateway.team.config.runners["deploy"].sandbox.hosts)
     await site.settled()
+    config = site.gateway.team.config
+    assert config.runners["deploy"].sandbox.hosts == (f"127.0.0.1:{servers[1]}",)
+    assert config.runners["other"].sandbox.hosts == config.by_id["dev"].sandbox.hosts == ()
     assert [port for port, _ in servers[2]] == [servers[0]]
     await site.chat(f"/workflow retry {failed['id']}")
     await last_run(site, "done")
