@@ -68,8 +68,6 @@ class PullRequest:
 
     check: str = ""  # the command that passed
     checked_commit: str = ""
-    replaced_commit: str = ""  # the head before our last push
-    pushed_at: float = 0  # on the steady clock
 
     files: list[str] = field(default_factory=list)  # the first few
     file_count: int = 0
@@ -77,6 +75,7 @@ class PullRequest:
     deletions: int = 0
     ci: list[tuple[str, str]] = field(default_factory=list)  # each check's name and outcome
     verdicts: dict[str, str] = field(default_factory=dict)  # by reviewer
+    reviewed: dict[str, str] = field(default_factory=dict)  # likewise, the commit of that verdict
     conflicts: list[str] = field(default_factory=list)  # files
     trouble: str = ""  # why the forge could not be read
 

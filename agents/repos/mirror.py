@@ -87,6 +87,11 @@ class Mirror:
     async def contains(self, commit: str, ancestor: str) -> bool:
         return not (await run_git(self.path, "merge-base", "--is-ancestor", ancestor, commit)).code
 
+    async def has_work_of(self, commit: str, other: str) -> bool:
+        """Whether it holds each commit of `other`, if only in rebased form."""
+        options = ("--cherry-pick", "--right-only", "--max-count=1")
+        return not await self.git("rev-list", *options, f"{commit}...{other}")
+
     async def merge(self, one: str, other: str) -> tuple[str, list[str]]:
         return await merge_in(self.path, one, other)
 

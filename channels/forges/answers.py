@@ -81,6 +81,7 @@ class CommentJson(BaseModel):
     body: str | None = None
     state: str = ""
     dismissed: bool = False
+    commit_id: str | None = None
     comments_count: int = 0
     pull_request_review_id: int | None = None
     path: str = ""
@@ -92,7 +93,8 @@ class CommentJson(BaseModel):
     def as_comment(self, kind: str, line: int | None = None) -> Comment:
         verdict = "dismissed" if self.dismissed else _VERDICTS.get(self.state, "")
         author = self.user.login if self.user else ""
-        return Comment(f"{kind} {self.id}", author, self.body or "", verdict, self.path, line or 0)
+        place = (self.path, line or 0, self.commit_id or "")
+        return Comment(f"{kind} {self.id}", author, self.body or "", verdict, *place)
 
 
 class Job(BaseModel):

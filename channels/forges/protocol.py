@@ -51,6 +51,7 @@ class Comment:
     verdict: Verdict = ""
     path: str = ""
     line: int = 0
+    commit: str = ""  # that a review was given on
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,8 @@ class Forge(Protocol):
         number is returned unchanged.
         """
 
-    async def find_merged(self, branch: str, base: str, commit: str) -> Pull | None:
-        """The pull request in which this commit was lately merged, as the branch's head."""
+    async def last_merged(self, branch: str, base: str) -> Pull | None:
+        """The branch's latest pull request that was merged into that base."""
 
     async def pull(self, number: int) -> Pull: ...
 

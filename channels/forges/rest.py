@@ -78,13 +78,10 @@ class RestForge(ABC):
         changes = {"title": title} | ({"body": body} if body else {})
         return (await send(PullJson, "PATCH", f"/pulls/{number}", **changes)).as_pull()
 
-    async def find_merged(self, branch: str, base: str, commit: str) -> Pull | None:
-        for each in await self._closed_pulls(branch):
-            if each.merged_at and (each.head.sha, each.base.ref) == (commit, base):
-                pull = await self.pull(each.number)
-                if pull.commit == commit:
-                    return pull
-        return None
+    async def last_merged(self, branch: str, base: str) -> Pull | None:
+        closed = await self._closed_pulls(branch)
+        numbers = [each.number for each in closed if each.merged_at and each.base.ref == base]
+        return await self.pull(max(numbers)) if numbers else None
 
     async def pull(self, number: int) -> Pull:
         return (await self._client.get(PullJson, f"/pulls/{number}")).as_pull()

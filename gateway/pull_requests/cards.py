@@ -29,10 +29,7 @@ _FILES = Phrase(
     "- 改动文件：{count} 个（+{added} −{deleted}）{names}",
 )
 _CHECK_PASSED = Phrase("- Check: ✅ {command} passed", "- 检查：✅ {command} 已通过")
-_CHECK_OUTDATED = Phrase(
-    "- Check: not run on this commit, which somebody else pushed",
-    "- 检查：这个提交由他人推送，未经检查",
-)
+_CHECK_OUTDATED = Phrase("- Check: no result for this commit", "- 检查：这个提交没有检查结果")
 _NO_CHECK = Phrase("- Check: none is set", "- 检查：未设置")
 _NO_CI = Phrase("- CI: no result yet", "- CI：暂无结果")
 _CI_PASSED = Phrase("- CI: ✅ {count} passed", "- CI：✅ {count} 项通过")
@@ -44,6 +41,9 @@ _NO_REVIEWS = Phrase("- Reviews: no verdict yet", "- 评审：暂无结论")
 _VERDICTS = {
     "changes requested": Phrase("- ✋ Changes requested by {names}", "- ✋ 要求修改：{names}"),
     "approved": Phrase("- 👍 Approved by {names}", "- 👍 已批准：{names}"),
+    "outdated": Phrase(
+        "- An earlier commit was approved by {names}", "- 批准过较早的提交：{names}"
+    ),
 }
 _IGNORED = Phrase(
     "- Comments not passed on, since their authors may not write to the repository: {count}",
@@ -109,10 +109,15 @@ def _judgements(language: Language, pull: PullRequest) -> Iterator[str]:
             break
     else:
         yield _CI_PASSED(language, count=len(pull.ci)) if pull.ci else _NO_CI(language)
+    earlier = {who for who, commit in pull.reviewed.items() if commit not in ("", pull.commit)}
+    verdicts = {
+        who: "outdated" if theirs == "approved" and who in earlier else theirs
+        for who, theirs in pull.verdicts.items()
+    }
     reviews = [
         phrase(language, names=_listed(names))
         for verdict, phrase in _VERDICTS.items()
-        if (names := [who for who, theirs in pull.verdicts.items() if theirs == verdict])
+        if (names := [who for who, theirs in verdicts.items() if theirs == verdict])
     ]
     yield from reviews or [_NO_REVIEWS(language)]
     if pull.ignored:

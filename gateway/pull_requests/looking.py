@@ -12,7 +12,6 @@ from store import pull_requests
 from store.pull_requests import PullRequest
 from store.sql import Tx
 
-_LAG_SECONDS = 60.0  # for so long after our push, the forge may still name the commit before it
 _MAX_LOGS = 3
 
 
@@ -28,9 +27,19 @@ class Look:
     trouble: Reason | None = None  # why a part is missing
 
 
-async def read(forge: Forge, pull: PullRequest, mirror: Mirror) -> Look:
-    """A part that the token may not read keeps neither the other parts nor a merge from us."""
+async def read(forge: Forge, pull: PullRequest, mirror: Mirror) -> Look | None:
+    """None while the forge has yet to notice a push.
+
+    A part that the token may not read keeps neither the other parts nor a merge from us.
+    """
     remote = await forge.pull(pull.number)
+    if remote.state == "open" and remote.commit != pull.commit:
+        try:
+            await mirror.refresh()
+            if await mirror.commit_of(pull.branch) not in ("", remote.commit):
+                return None
+        except ToolError as error:
+            raise ForgeError(error.reason) from None
     look = Look(remote, await forge.files(pull.number))
     for part in (_read_checks, _read_comments):
         try:
@@ -81,14 +90,11 @@ async def _read_comments(forge: Forge, pull: PullRequest, look: Look) -> None:
 def store_look(tx: Tx, crew: Crew, before: PullRequest, look: Look) -> None:
     if (pull := _unchanged(tx, before)) is None:
         return pull_requests.look_in(tx, before.id)
-    remote = look.remote
-    lags = remote.commit == pull.replaced_commit and tx.steady - pull.pushed_at < _LAG_SECONDS
-    if lags and remote.state == "open":
-        return None
-    updates.copy_from_forge(pull, remote)
+    updates.copy_from_forge(pull, look.remote)
     pull.files, pull.conflicts = look.files[: cards.MAX_LISTED], look.conflicts
     pull.ci = [(each.name, each.outcome) for each in look.checks]
     pull.verdicts = {each.author: each.verdict for each in look.comments if each.verdict}
+    pull.reviewed = {each.author: each.commit for each in look.comments if each.verdict}
     pull.ignored += look.ignored
     pull.trouble = crew.say(look.trouble) if look.trouble else ""
     if pull.state == "open":

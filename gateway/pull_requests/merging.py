@@ -41,6 +41,10 @@ _MOVED = Phrase(
     "its latest commit is `{now}`, not `{shown}`. Look at the change again.",
     "它的最新提交是 `{now}`，而不是 `{shown}`。请重新查看改动。",
 )
+_DIFFERS = Phrase(
+    "the forge has `{now}` as its latest commit, not `{shown}`. Look at the change again in a moment.",
+    "代码托管平台上它的最新提交是 `{now}`，而不是 `{shown}`。请稍后重新查看改动。",
+)
 _OTHER_BASE = Reason(
     "it now goes into another branch. Look at the change again.",
     "它的目标分支已变，请重新查看改动。",
@@ -126,7 +130,7 @@ async def _require_mergeable(forge: Forge, task: Task, remote: Pull) -> None:
     if remote.state == "closed":
         raise ForgeError(_CLOSED)
     if remote.commit != asked.commit:
-        raise ForgeError(_MOVED.reason(now=remote.commit[:7], shown=asked.commit[:7]))
+        raise ForgeError(_DIFFERS.reason(now=remote.commit[:7], shown=asked.commit[:7]))
     if remote.base != asked.base:
         raise ForgeError(_OTHER_BASE)
 

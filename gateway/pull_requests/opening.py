@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from agents.repos.mirror import Mirror
 from agents.tools.tool import ToolContext, ToolError
 from channels.forges.protocol import Forge, ForgeError, Pull
 from crewgate.phrases import Language, Phrase
@@ -50,7 +51,7 @@ class Pushed:
         return " ".join(self.title.split())[:_LONGEST_TITLE] or self.branch
 
 
-_Finder = Callable[[Forge, Pushed, PullRequest | None], Awaitable[Pull | None]]
+_Finder = Callable[[Forge, Mirror, Pushed, PullRequest | None], Awaitable[Pull | None]]
 
 
 async def open_or_update(context: ToolContext, pushed: Pushed) -> str:
@@ -71,11 +72,12 @@ async def note_if_merged(context: ToolContext, pushed: Pushed) -> str:
 async def _follow(context: ToolContext, pushed: Pushed, find: _Finder) -> str:
     repo, store = context.config.repos[pushed.repo], context.store
     known = await store.run(pull_requests.of_branch, pushed.repo, pushed.branch)
+    mirror = Mirror(context.folder, pushed.repo, repo)
     files: list[str] = []
     try:
         async with forge_of(repo) as forge:
             known = known if known and known.remote == remote_of(repo) else None
-            if not (remote := await find(forge, pushed, known)):
+            if not (remote := await find(forge, mirror, pushed, known)):
                 return ""
             with suppress(ForgeError):  # the next look at the forge fills them in
                 files = await forge.files(remote.number)
@@ -89,13 +91,25 @@ async def _follow(context: ToolContext, pushed: Pushed, find: _Finder) -> str:
     return _OPEN.format(number=remote.number, commit=pushed.commit[:7], url=remote.url)
 
 
-async def _find_merged(forge: Forge, pushed: Pushed, known: PullRequest | None) -> Pull | None:
-    if known:
-        earlier = await forge.pull(known.number)
-        if (earlier.state, earlier.commit) == ("merged", pushed.commit):
-            return earlier
+async def _find_merged(
+    forge: Forge, mirror: Mirror, pushed: Pushed, known: PullRequest | None
+) -> Pull | None:
+    if known and await _has_merged(mirror, earlier := await forge.pull(known.number), pushed):
+        return earlier
     # A crash may have kept us from noting a pull request, which a person has merged since.
-    return await forge.find_merged(pushed.branch, pushed.base, pushed.commit)
+    last = await forge.last_merged(pushed.branch, pushed.base)
+    is_unknown = last and not (known and known.number == last.number)
+    return last if last and is_unknown and await _has_merged(mirror, last, pushed) else None
+
+
+async def _has_merged(mirror: Mirror, pull: Pull, pushed: Pushed) -> bool:
+    """A person may have added to the branch before the merge, or rebased it."""
+    if pull.state != "merged" or pull.commit == pushed.commit:
+        return pull.state == "merged"
+    with suppress(ToolError):  # a commit that is gone must not bar the branch's name for ever
+        await mirror.fetch_commit(pull.commit)
+        return await mirror.has_work_of(pull.commit, pushed.commit)
+    return False
 
 
 def _note_title(tx: Tx, pushed: Pushed) -> list[str]:
@@ -106,8 +120,10 @@ def _note_title(tx: Tx, pushed: Pushed) -> list[str]:
     return titles
 
 
-async def _open(titles: list[str], forge: Forge, pushed: Pushed, known: PullRequest | None) -> Pull:
-    if merged := await _find_merged(forge, pushed, known):
+async def _open(
+    titles: list[str], forge: Forge, mirror: Mirror, pushed: Pushed, known: PullRequest | None
+) -> Pull:
+    if merged := await _find_merged(forge, mirror, pushed, known):
         return merged
     body = pushed.body.strip()[:_LONGEST_BODY]
     if pushed.mention and (body or not known):
@@ -151,16 +167,18 @@ def _record(
         pull = fresh
     elif pull.state == "merged":  # while the forge's answer was on its way
         return
-    if pull.commit != pushed.commit:
-        pull.replaced_commit, pull.pushed_at = pull.commit, tx.steady
-    if remote:  # the forge may not have noticed the push yet
-        updates.copy_from_forge(pull, replace(remote, commit=pushed.commit))
+    if remote and remote.state == "open" and remote.commit != pushed.commit:
+        # The forge has yet to notice the push, so its list of files is another commit's.
+        remote, files = replace(remote, commit=pushed.commit, file_count=0), []
+    if remote:
+        updates.copy_from_forge(pull, remote)
     # A later request in a chat takes the pull request over, but not out of its project.
     origin = replace(task.origin, project=task.origin.project or pull.project)
     pull.agent, pull.conversation, pull.origin = task.agent, task.conversation, origin
     pull.request, pull.allowance = task.request, task.allowance
     pull.title = remote.title if remote else pushed.short_title
     pull.files = files[: cards.MAX_LISTED]
-    pull.commit, pull.checked_commit, pull.check = pushed.commit, pushed.commit, pushed.check
+    pull.commit = remote.commit if remote else pushed.commit
+    pull.checked_commit, pull.check = pushed.commit, pushed.check
     updates.save(tx, language, pull)
     pull_requests.look_in(tx, pull.id)

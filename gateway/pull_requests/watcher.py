@@ -64,7 +64,8 @@ class Watcher:
             except ForgeError as error:
                 await store.run(looking.store_trouble, crew, pull, error.reason, error.wait)
             else:
-                await store.run(looking.store_look, crew, pull, look)
+                if look:
+                    await store.run(looking.store_look, crew, pull, look)
                 if self._looking[pull.id]:
                     await store.run(pull_requests.look_in, pull.id, 0)
         except StoreUnavailable:

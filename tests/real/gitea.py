@@ -74,12 +74,12 @@ class Gitea:
         path = f"pulls/{number}/reviews"
         return await self.api("POST", path, user, body=body, event=event, comments=comments)
 
-    async def merge(self, number):
+    async def merge(self, number, how="merge"):
         """A person merges, once Gitea has worked out that they can. Returns the new commit."""
 
         async def merged():
             path, boss = f"/repos/{REPOSITORY}/pulls/{number}/merge", ("boss", self.tokens["boss"])
-            return (await self._http.post(path, json={"Do": "merge"}, auth=boss)).is_success
+            return (await self._http.post(path, json={"Do": how}, auth=boss)).is_success
 
         await until(merged)
         return (await self.api("GET", f"pulls/{number}"))["merge_commit_sha"]

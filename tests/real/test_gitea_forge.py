@@ -59,17 +59,18 @@ async def test_a_pull_request_is_opened_once_reviewed_and_merged_at_one_commit(g
         with pytest.raises(ForgeError, match="approvals"):
             await forge.merge(1, second, "merge")
         await gitea.review(1, "Good", "APPROVED")
+        assert [c.commit for c in await forge.comments(1) if c.verdict] == [first, second]
         await until(is_ready)
         await forge.merge(1, second, "squash")
         pull = await forge.pull(1)
         assert (pull.state, pull.merged_commit) == ("merged", gitea.head("main"))
 
         # Work that goes on in the branch was not merged, though Gitea names it as the head.
-        third = gitea.commit("feature/cart", {"more.py": ""})
+        gitea.commit("feature/cart", {"more.py": ""})
         assert (await forge.pull(1)).commit == second
-        assert await forge.find_merged("feature/cart", "main", third) is None
+        assert (await forge.last_merged("feature/cart", "main")).commit == second
         await gitea.api("DELETE", "branches/feature/cart")
-        assert await forge.find_merged("feature/cart", "main", second) == pull
+        assert (await forge.last_merged("feature/cart", "main")).commit == second
 
     # Gitea lists a team that only reads among those who can be assigned.
     await gitea.api("POST", "/orgs", username="acme")

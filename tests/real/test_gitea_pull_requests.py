@@ -9,6 +9,10 @@ from tests.support.repos import in_clone, pull_request, start_team
 from tests.support.wire import until
 
 
+async def has_noticed(forge, commit):
+    return (await forge.api("GET", "git/refs/pull/1/head"))[0]["object"]["sha"] == commit
+
+
 async def test_a_red_build_the_button_and_more_work_on_the_merged_branch(gitea, site, model):  # noqa: F811
     def answer(asked):
         if not asked.results:
@@ -36,10 +40,7 @@ async def test_a_red_build_the_button_and_more_work_on_the_merged_branch(gitea, 
     second = gitea.head("feature/cart")
     assert f"latest commit is `{second[:7]}`" in (await site.chat(stale["command"]))[0]["text"]
 
-    async def forge_has_it():
-        return (await gitea.api("GET", "git/refs/pull/1/head"))[0]["object"]["sha"] == second
-
-    await until(forge_has_it)
+    await until(lambda: has_noticed(gitea, second))
     [button] = (await card_with(second[:7]))["buttons"]
     assert "Merged #1 into `main`." in [each["text"] for each in await site.chat(button["command"])]
 
@@ -56,7 +57,9 @@ async def test_a_merge_is_found_after_a_crash_that_lost_its_pull_request(gitea, 
     await site.stop()
     with closing(sqlite3.connect(site.path / ".crewgate/crewgate.db")) as database, database:
         database.execute("DELETE FROM pull_requests")
-    merged = await gitea.merge(1)
+    theirs = gitea.commit("feature/购物车", {"a": "A person's"})
+    await until(lambda: has_noticed(gitea, theirs))
+    merged = await gitea.merge(1, "squash")
     await gitea.api("DELETE", "branches/feature/购物车")
     await site.start()
     assert "#1 has already been merged" in await pull_request(site)

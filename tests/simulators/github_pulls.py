@@ -21,7 +21,7 @@ class FakePull:
     title: str
     body: str
     state: str = "open"
-    last_head: str = ""  # once it is no longer open
+    last_head: str = ""  # once it is no longer open, or while the forge has yet to notice a push
     merged_commit: str | None = None
     merged_by: str | None = None
     reviews: list = field(default_factory=list)
@@ -99,9 +99,8 @@ class FakeGitHubForge(FakeGitHub):
     def review(self, number, login, body, state="CHANGES_REQUESTED", lines=()):
         """`lines` holds a path, a line number and a text for each line comment."""
         pull, review, user = self.pulls[number - 1], next(self._ids), {"login": login}
-        pull.reviews.append(
-            reply("PullRequestReview", id=review, user=user, body=body, state=state)
-        )
+        about = {"id": review, "user": user, "commit_id": self.head(pull.branch)}
+        pull.reviews.append(reply("PullRequestReview", body=body, state=state, **about))
         for path, line, text in lines:
             about = {"id": next(self._ids), "pull_request_review_id": review, "user": user}
             comment = reply("PullRequestReviewComment", path=path, line=line, body=text, **about)
@@ -119,10 +118,10 @@ class FakeGitHubForge(FakeGitHub):
         run = reply("CheckRun", id=next(self._ids), name=name, conclusion=conclusion, **about)
         self.check_runs.setdefault(commit, {})[name] = run
 
-    def merge(self, number, login="ann"):
+    def merge(self, number, login="ann", squash=False):
         """Returns the new commit."""
         pull = self.pulls[number - 1]
-        parents = ("-p", self.head(pull.base), "-p", self.head(pull.branch))
+        parents = ("-p", self.head(pull.base), "-p", self.head(pull.branch))[: 2 if squash else 4]
         commit = git(self.remote, "commit-tree", self._compare(pull)[0], *parents, "-m", "Merge")
         self.close(number)
         git(self.remote, "update-ref", f"refs/heads/{pull.base}", commit)

@@ -107,9 +107,10 @@ async def test_one_card_keeps_current_and_merges_only_what_it_showed(
     assert "only an admin may merge" in await press(platform.BOB)
     github.writers.add("bob")
     second = github.push(BRANCH, {"unseen.py": ""})
-    assert f"its latest commit is {second[:7]}" in (await press(platform.BOB)).replace("`", "")
+    assert f"has {second[:7]} as its latest" in (await press(platform.BOB)).replace("`", "")
     await until(lambda: "unseen.py" in card.text and second[:7] in card.text)
-    assert "not run on this commit" in card.text and "no result yet" in card.text
+    assert "Check: no result for this commit" in card.text and "CI: no result yet" in card.text
+    assert "Approved by" not in card.text and "An earlier commit was approved by" in card.text
     github.protection = "At least 2 approving reviews are required."
     assert github.protection in await press(platform.ANN)
     assert github.pulls[0].state == "open"
@@ -121,6 +122,32 @@ async def test_one_card_keeps_current_and_merges_only_what_it_showed(
     assert not card.buttons
     assert [post for post in platform.posted if "cart.py" in post.text] == [card]
     assert len(site.model.asked) == 2  # nothing here was for the agent
+
+
+async def test_a_forge_that_is_behind_cannot_turn_the_card_back(site, github, telegram):
+    card = await start(site, github, telegram)
+    github.pulls[0].last_head = github.head(BRANCH)
+    for name in ("second.py", "third.py"):
+        latest = github.push(BRANCH, {name: "one\n"})
+        await telegram.say("publish", chat=telegram.GROUP, at=["main"])
+        await site.settled()
+
+    async def looked_again():
+        github.answered.clear()
+        await webhook(site)
+        await until(lambda: any(path.endswith("/pulls/1") for _, path, _ in github.answered))
+
+    for _ in range(3):  # a look begins only once the one before it is stored
+        await looked_again()
+    await site.settled()
+    assert list(card.buttons) == [f"Merge {latest[:7]}"] and "passed" in card.text
+    assert "Files changed" not in card.text  # the forge has only those of the first commit
+    await telegram.press(card, f"Merge {latest[:7]}", user=telegram.ANN)
+    await telegram.wait_for("#1 was not merged")
+
+    github.pulls[0].last_head = ""
+    await webhook(site)
+    await until(lambda: "third.py" in card.text and "+3" in card.text)
 
 
 async def test_feedback_reaches_the_author_once_and_within_its_allowance(
@@ -293,4 +320,28 @@ async def test_the_real_tool_keeps_the_description_and_finds_a_merge_that_it_mis
         assert github.pulls[1].body == "Why"
         await in_clone(site, "touch bad && git add bad && git commit -qm C")
         assert "nothing was pushed" in await pull_request(site)  # though its last line passes
+        await site.stop()
+
+
+@pytest.mark.parametrize("how", ["added", "rebased", "squashed, recorded"])
+async def test_a_missed_merge_is_found_though_a_person_pushed_too(site, tmp_path, how):
+    async with FakeGitHubForge(tmp_path / "forge") as github:
+        await start_team(site, github.repo_config(poll_every=0.05, check="true"))
+        await in_clone(site, "git switch -qc feature/a; echo 1 >a; git add a; git commit -qm A")
+        github.loses_next_answer = "recorded" not in how
+        await pull_request(site)
+        await site.stop()
+        if how == "rebased":
+            git(github.remote, "branch", "-D", "feature/a")
+            github.push("feature/a", {"a": "1\n"}, "A, again")
+        theirs = github.push("feature/a", {"a": "2\n"})
+        commit = github.merge(1, squash="squashed" in how)
+        git(github.remote, "branch", "-D", "feature/a")
+        await site.start()
+
+        assert "#1 has already been merged" in await pull_request(site)
+        await until(lambda: site.rows("SELECT 1 FROM pull_requests WHERE state = 'merged'"))
+        pull = await site.gateway.store.run(pull_requests.of_branch, "shop", "feature/a")
+        assert (pull.commit, pull.merged_commit) == (theirs, commit)
+        assert pull.checked_commit != theirs and len(github.pulls) == 1
         await site.stop()
