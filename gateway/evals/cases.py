@@ -86,10 +86,11 @@ class Cases(Section):
 def read_cases(path: Path, config: TeamConfig) -> tuple[Case, ...]:
     """Every mistake is found here, before anything is paid for."""
     if not os.path.lexists(path):
-        raise InputError(
-            f"{path} does not exist. Write it like this:\n\n"
-            f"cases:\n  - message: Hello\n    agents: [{config.default_agent.id}]"
+        example = f"\n\ncases:\n  - message: Hello\n    agents: [{config.default_agent.id}]"
+        missing = Reason(
+            f"{path} does not exist. Write it like this:", f"{path} 不存在。请这样写："
         )
+        raise InputError(missing + Reason.verbatim(example))
     cases = (file := YamlFile(path)).load(Cases).cases
     faults = [
         file.locate(("cases", index, *at), reason)

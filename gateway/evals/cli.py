@@ -8,11 +8,19 @@ from typing import Annotated
 import typer
 
 from crewgate.errors import InputError
+from crewgate.phrases import Phrase
 from gateway.cli.common import Dir, Json, plain, print_json
 
 commands = typer.Typer()
 
 _USD, _TOKENS = 2.0, 1_000_000
+_NO_SUCH_CASE = Phrase("No case has `{text}` in its name.", "没有名称含 `{text}` 的用例。")
+_NO_MODEL = Phrase(
+    "This team has no model to try: it still answers from a script. Run `crewgate connect model` "
+    "first. To try cases on the script itself, name their file.",
+    "团队还没有可试的模型，仍在用脚本回复。请先运行 `crewgate connect model`。"
+    "如果就是要在脚本上试运行，请写明用例文件。",
+)
 
 
 @commands.command("eval")
@@ -45,11 +53,17 @@ def evaluate(
     if max_cost is not None and not math.isfinite(max_cost):
         raise InputError("--max-cost: write an amount, such as 0.5")
     team = load_team(Folder.find(directory))
-    every = read_cases(file or team.folder.path / CASES_NAME, team.config)
+    language = team.config.language
+    try:
+        every = read_cases(file or team.folder.path / CASES_NAME, team.config)
+    except InputError as error:
+        raise InputError(error.reason(language)) from None
     if not (cases := [case for case in every if only.casefold() in case.title.casefold()]):
-        raise InputError(f"No case has `{only}` in its name.")
+        raise InputError(_NO_SUCH_CASE(language, text=only))
     cap = Cap(_USD * team.config.currency.per_usd if max_cost is None else max_cost, max_tokens)
     report = Report(team.config, cap)
+    if not file and report.scripts == report.models:  # a template's cases are written for a model
+        raise InputError(_NO_MODEL(language))
 
     def show(lines: Iterable[str]) -> None:
         for line in () if as_json else lines:

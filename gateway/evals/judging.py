@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from crewgate.phrases import Language, Phrase
 from gateway.evals.cases import Case
 from gateway.evals.isolation import HELD
 from gateway.observability import traces
@@ -12,9 +13,21 @@ from store.sql import LAST_ID, Tx
 from store.visibility import EVERYTHING
 
 _STUCK = {
-    "provider": "waits for its model",
-    "allowance": "used up the turns or the money of one request",
+    "provider": Phrase("{who} waits for its model", "{who} 在等待模型恢复"),
+    "allowance": Phrase(
+        "{who} used up the turns or the money of one request", "{who} 用完了单次请求的轮数或金额"
+    ),
 }
+_FAILED = Phrase("{who} failed: {why}", "{who} 失败：{why}")
+_STILL_TRYING = Phrase("{who} was still trying after: {why}", "{who} 仍在重试，上次的错误：{why}")
+_ABSENT = Phrase("{who} did not take part", "{who} 没有参与")
+_PRESENT = Phrase("{who} took part", "{who} 不应参与，却参与了")
+_NOT_CALLED = Phrase("`{tool}` was not called", "没有调用 `{tool}`")
+_CALLED = Phrase("`{tool}` was called", "不应调用 `{tool}`，却调用了")
+_CALLS_FAILED = Phrase("every call of `{tool}` failed: {why}", "`{tool}` 的每次调用都失败了：{why}")
+_NOT_SAID = Phrase("nobody said {words}", "没有人说 {words}")
+_OR = Phrase(" or ", " 或 ")
+_SAID = Phrase('"{word}" was said', '不应出现 "{word}"，却出现了')
 _PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
@@ -54,7 +67,7 @@ def is_at_rest(tx: Tx, request: str) -> bool:
     return not any(row.state in tasks.ACTIVE for row in rows)
 
 
-def observe(tx: Tx, first: str) -> Happened:
+def observe(tx: Tx, first: str, language: Language) -> Happened:
     found = Happened()
     for request in _requests(tx, first):
         steps = traces.steps(tx, request)
@@ -71,20 +84,20 @@ def observe(tx: Tx, first: str) -> Happened:
             # The gateway's notices about a turn are no part of its answer.
             if post.role == "agent" or (post.role == "notice" and post.task not in turns)
         )
-        found.troubles += filter(None, map(_trouble, steps))
+        found.troubles += filter(None, (_trouble(step, language) for step in steps))
         found.tokens += sum(step.input_tokens + step.output_tokens for step in steps)
         found.cost += sum(step.cost or 0 for step in steps)
     return found
 
 
-def _trouble(step: traces.Step) -> str:
+def _trouble(step: traces.Step, language: Language) -> str:
     who = step.agent or step.kind
     if step.state == "failed" and (step.kind == tasks.TURN or step.parent is None):
-        return f"{who} failed: {step.result or step.error}"
+        return _FAILED(language, who=who, why=step.result or step.error)
     if step.state == "waiting" and step.waits_for in _STUCK:
-        return f"{who} {_STUCK[step.waits_for]}" + (f": {step.error}" if step.error else "")
+        return _STUCK[step.waits_for](language, who=who) + (f": {step.error}" if step.error else "")
     if step.state in tasks.ACTIVE and step.error:
-        return f"{who} was still trying after: {step.error}"
+        return _STILL_TRYING(language, who=who, why=step.error)
     return ""
 
 
@@ -94,17 +107,17 @@ def _plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def differences(case: Case, happened: Happened) -> Iterator[str]:
+def differences(case: Case, happened: Happened, language: Language) -> Iterator[str]:
     yield from dict.fromkeys(happened.troubles)
-    yield from (f"{each} did not take part" for each in case.agents if each not in happened.agents)
-    yield from (f"{each} took part" for each in case.not_agents if each in happened.agents)
+    yield from (_ABSENT(language, who=who) for who in case.agents if who not in happened.agents)
+    yield from (_PRESENT(language, who=who) for who in case.not_agents if who in happened.agents)
     for name in case.tools:
         if not (uses := [use for use in happened.tools if use.name == name]):
-            yield f"`{name}` was not called"
+            yield _NOT_CALLED(language, tool=name)
         elif all(use.failed for use in uses):
-            yield f"every call of `{name}` failed: {uses[-1].result}"
+            yield _CALLS_FAILED(language, tool=name, why=uses[-1].result)
     called = {use.name for use in happened.tools}
-    yield from (f"`{name}` was called" for name in case.not_tools if name in called)
+    yield from (_CALLED(language, tool=name) for name in case.not_tools if name in called)
 
     texts = [_plain(each.text) for each in happened.said]
 
@@ -113,5 +126,5 @@ def differences(case: Case, happened: Happened) -> Iterator[str]:
 
     for choices in case.words:
         if not any(map(was_said, choices)):
-            yield "nobody said " + " or ".join(f'"{word}"' for word in choices)
-    yield from (f'"{word}" was said' for word in case.not_words if was_said(word))
+            yield _NOT_SAID(language, words=_OR(language).join(f'"{word}"' for word in choices))
+    yield from (_SAID(language, word=word) for word in case.not_words if was_said(word))

@@ -1,15 +1,54 @@
 """What `crewgate eval` prints."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from agents.budget.config import show_tokens
 from agents.models.providers import SCRIPT
-from gateway.evals.running import Cap, CaseResult
+from crewgate.phrases import Phrase
+from gateway.evals.running import Cap, CaseResult, Outcome
 from gateway.setup.model import is_priced
 from gateway.team.config import TeamConfig
 
-_LABELS = {"passed": "ok     ", "failed": "FAILED ", "capped": "CAPPED ", "stopped": "STOPPED "}
+_LABELS = {
+    "passed": Phrase("ok    ", "通过"),
+    "failed": Phrase("FAILED", "失败"),
+    "capped": Phrase("CAPPED", "超出上限"),
+    "stopped": Phrase("STOPPED", "已停止"),
+}
+_OPENING = Phrase(
+    "Trying {count} case(s) on {models}, within {cost} and {tokens}.",
+    "在 {models} 上试运行 {count} 个用例，上限为 {cost} 和 {tokens}。",
+)
+_UNPRICED = Phrase(
+    "The price of {model} is not known, so only the cap on tokens holds it.",
+    "{model} 的价格未知，因此只受 token 上限约束。",
+)
+_TOOK = Phrase("{spent}, {seconds:.1f} s", "{spent}, {seconds:.1f} 秒")
+_NOT_RUN = Phrase("not run", "未运行")
+_WORKED = Phrase("agents: {agents}; tools: {tools}", "成员：{agents}；工具：{tools}")
+_NONE = Phrase("none", "无")
+_AT_LEAST = Phrase("at least {cost}", "至少 {cost}")
+_TOTAL = Phrase(
+    "{passed} of {count} passed, for {spent}.", "{count} 个用例中通过 {passed} 个，共用 {spent}。"
+)
+_NOT_JUDGED: dict[Outcome, Phrase] = {
+    "capped": Phrase(
+        "The cap could not pay for the next call at its worst, so {count} case(s) were not "
+        "judged. Raise --max-cost or --max-tokens.",
+        "剩余额度不够下一次调用的最高用量，因此有 {count} 个用例未判定。"
+        "请调高 --max-cost 或 --max-tokens。",
+    ),
+    "stopped": Phrase(
+        "It was stopped, so {count} case(s) were not judged.",
+        "运行已停止，因此有 {count} 个用例未判定。",
+    ),
+}
+_SCRIPTED = Phrase(
+    "{scripts} is no model: its fixed replies say nothing of the prompts.",
+    "{scripts} 不是模型：它的回复是固定的，无法检验提示词。",
+)
 _INDENT = " " * 9
 _LAST_POSTS, _WIDTH = 3, 200
 
@@ -37,41 +76,37 @@ class Report:
         return [model for model in self.models if model.startswith(f"{SCRIPT}/")]
 
     def opening(self, count: int) -> Iterator[str]:
-        cap = f"{self.config.currency.show(self.cap.cost)} and {show_tokens(self.cap.tokens)}"
-        yield f"Trying {count} case(s) on {', '.join(self.models)}, within {cap}."
-        for model in self.unpriced:
-            yield f"The price of {model} is not known, so only the cap on tokens holds it."
+        cost, tokens = self.config.currency.show(self.cap.cost), show_tokens(self.cap.tokens)
+        yield self._say(
+            _OPENING, count=count, models=self._list(self.models), cost=cost, tokens=tokens
+        )
+        yield from (self._say(_UNPRICED, model=model) for model in self.unpriced)
         yield ""
 
     def lines(self, result: CaseResult) -> Iterator[str]:
-        happened = result.happened
-        spent = f"{self._spent([result])}, {result.seconds:.1f} s" if result.seconds else "not run"
-        yield f"{_LABELS[result.outcome]}{_cut(result.name)} ({spent})"
+        happened, took = result.happened, _TOOK if result.seconds else _NOT_RUN
+        spent = self._say(took, spent=self._spent([result]), seconds=result.seconds)
+        yield f"{self._say(_LABELS[result.outcome])} {_cut(result.name)} ({spent})"
         if result.outcome == "failed":
             tools = dict.fromkeys(use.name for use in happened.tools)
             details = [
                 *result.faults,
-                f"agents: {', '.join(happened.agents) or 'none'}; tools: {', '.join(tools) or 'none'}",
+                self._say(_WORKED, agents=self._list(happened.agents), tools=self._list(tools)),
                 *(f"{said.name}: {_cut(said.text)}" for said in happened.said[-_LAST_POSTS:]),
             ]
             yield from (_INDENT + " ".join(line.split()) for line in details)
 
     def closing(self, results: Sequence[CaseResult]) -> Iterator[str]:
-        outcomes = [result.outcome for result in results]
-        yield f"\n{outcomes.count('passed')} of {len(results)} passed, for {self._spent(results)}."
-        if capped := outcomes.count("capped"):
-            yield (
-                f"The cap could not pay for the next call at its worst, so {capped} case(s) were "
-                "not judged. Raise --max-cost or --max-tokens."
-            )
-        if stopped := outcomes.count("stopped"):
-            yield f"It was stopped, so {stopped} case(s) were not judged."
+        counts = Counter(result.outcome for result in results)
+        yield ""
+        yield self._say(
+            _TOTAL, passed=counts["passed"], count=len(results), spent=self._spent(results)
+        )
+        for outcome, phrase in _NOT_JUDGED.items():
+            if counts[outcome]:
+                yield self._say(phrase, count=counts[outcome])
         if self.scripts:
-            opening = "No model was tried" if self.scripts == self.models else "Not all are models"
-            yield (
-                f"{opening}: {', '.join(self.scripts)} gives fixed replies, which "
-                "say nothing of the prompts. Run `crewgate connect model`, then try again."
-            )
+            yield self._say(_SCRIPTED, scripts=self._list(self.scripts))
 
     def as_json(self, results: Sequence[CaseResult]) -> dict[str, object]:
         return {
@@ -91,4 +126,10 @@ class Report:
         cost = self.config.currency.show(sum(result.happened.cost for result in results))
         if self.unpriced == self.models:
             return tokens
-        return f"{'at least ' if self.unpriced else ''}{cost}, {tokens}"
+        return f"{self._say(_AT_LEAST, cost=cost) if self.unpriced else cost}, {tokens}"
+
+    def _say(self, phrase: Phrase, **values: object) -> str:
+        return phrase(self.config.language, **values)
+
+    def _list(self, names: Iterable[str]) -> str:
+        return ", ".join(names) or self._say(_NONE)

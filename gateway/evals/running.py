@@ -11,6 +11,7 @@ from typing import Literal
 from agents.budget.caps import daily_caps, day_start
 from agents.config import AgentsConfig
 from crewgate.message import Inbound
+from crewgate.phrases import Phrase
 from gateway.chat.routes import local_address
 from gateway.core.cancelling import cancel_all
 from gateway.core.principals import OPERATOR
@@ -24,6 +25,14 @@ from store.signals import REQUEST_CHANGED
 from store.sql import Tx
 
 Outcome = Literal["passed", "failed", "capped", "stopped"]
+
+_TIMED_OUT = Phrase(
+    "not finished within {seconds:g} s (`timeout`)", "未在 {seconds:g} 秒内完成（`timeout`）"
+)
+_MIDNIGHT = Phrase(
+    "stopped at midnight, when its cap would have begun again; run it again",
+    "午夜时上限会重新计算，因此已停止；请再运行一次",
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,7 @@ async def _run_case(team: Team, case: Case, left: Cap, remotes: Path) -> CaseRes
     budget = team.config.budget.model_copy(update={"daily": left.cost, "daily_tokens": left.tokens})
     isolation = Isolation(case.results, case.runs_workflows)
     async with scratch_gateway(team, isolation, budget, remotes) as gateway:
-        began, store = time.time(), gateway.store
+        began, store, language = time.time(), gateway.store, team.config.language
         until_tomorrow = day_start(team.config, began, -1) - began
         message = Inbound(local_address(case.to, ""), "case", OPERATOR.sender, case.message)
         arrival = await store.run(gateway.intake.accept_message, message, case.to)
@@ -69,19 +78,16 @@ async def _run_case(team: Team, case: Case, left: Cap, remotes: Path) -> CaseRes
         try:
             await _work(gateway, arrival.request, min(case.timeout, until_tomorrow))
         except TimeoutError:
-            faults.append(
-                f"not finished within {case.timeout:g} s (`timeout`)"
-                if case.timeout < until_tomorrow
-                else "stopped at midnight, when its cap would have begun again; run it again"
-            )
+            why = _TIMED_OUT if case.timeout < until_tomorrow else _MIDNIGHT
+            faults.append(why(language, seconds=case.timeout))
         except asyncio.CancelledError:  # what it has spent is recorded nowhere else
             is_stopped = True
-        happened = await store.run(observe, arrival.request)
+        happened = await store.run(observe, arrival.request, language)
         is_capped = await store.run(_was_refused, gateway.team.config)
         seconds = time.time() - began
     if is_stopped or is_capped:
         return CaseResult(case.title, "stopped" if is_stopped else "capped", [], happened, seconds)
-    faults += differences(case, happened)
+    faults += differences(case, happened, language)
     return CaseResult(case.title, "failed" if faults else "passed", faults, happened, seconds)
 
 

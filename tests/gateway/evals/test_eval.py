@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import signal
 
@@ -272,7 +273,21 @@ async def test_a_script_is_not_passed_off_as_a_model(site):
     write_team(Folder(site.path))
     site.write("rehearsal.yaml", "replies:\n  - {say: Hello}\n  - {agent: Lead, say: Hi}")
     cases(site, {"message": "hi", "words": "hello"})
-    assert (await site.cli("eval")).out.splitlines()[-1].startswith("No model was tried")
+    refused = await site.cli("eval")
+    assert (refused.code, refused.out) == (2, "") and "crewgate connect model" in refused.err
+    named = await site.cli("eval", str(site.path / CASES_NAME))
+    assert named.code == 0 and "is no model" in named.out.splitlines()[-1]
     checked = (await site.cli("check", "--online")).out
     assert "no model was tried" in checked
     assert "rehearsal.yaml:3: replies[1].agent: no agent has the id `Lead`" in checked
+
+
+async def test_a_chinese_team_gets_its_report_in_chinese(site, model):
+    model.answer = lambda _: "好的"
+    site.configure([{"id": "lead"}], prices=PRICES, language="zh")
+    cases(site, {"message": "你好", "not_agents": "lead", "tools": "read", "words": [["甲", "乙"]]})
+    report = (await site.cli("eval")).out
+    assert '没有人说 "甲" 或 "乙"' in report and "1 个用例中通过 0 个" in report
+    assert set(re.findall("[A-Za-z]+", report)) == {"fake", "lead", "read", "USD", "tokens"}
+    site.write(CASES_NAME, "cases: [{message: 你好}]")
+    assert "请写明预期" in (await site.cli("eval")).err
