@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pydantic_ai.messages import ModelResponse
+from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from agents.models import sizes
 from agents.models.call_markup import has_call_markup
@@ -95,15 +95,23 @@ class _Turn:
             raise _Failed(_AS_TEXT if has_call_markup(visible_text(response)) else _NO_CALL)
         results = []
         for index, call in enumerate(response.tool_calls):
-            try:
-                call.args_as_dict(raise_if_invalid=True)
-            except (ValueError, AssertionError):
-                raise _Failed("the arguments of its tool call are not a JSON object") from None
+            self._require_usable(call)
             results.append(
                 ResultEntry(f"The code is {_CODE}.", call=f"{len(self._counts)}.{index}")
             )
         answer = await self._step(results, "it calls a tool, but the step after that failed: ")
         self._ignored_result = _CODE not in visible_text(answer)
+
+    def _require_usable(self, call: ToolCallPart) -> None:
+        """A server that garbles a call's name or drops its arguments does so for every tool."""
+        try:
+            arguments = call.args_as_dict(raise_if_invalid=True)
+        except (ValueError, AssertionError):
+            raise _Failed("the arguments of its tool call are not a JSON object") from None
+        if call.tool_name not in (tool.name for tool in self._calls.prompt.tools):
+            raise _Failed(f"it called `{call.tool_name}`, a tool that it was not offered")
+        if call.tool_name == test_code.__name__ and "name" not in arguments:
+            raise _Failed("its tool call lacks the one argument that the tool needs")
 
     async def _step(self, added: Sequence[Entry], context: str = "") -> ModelResponse:
         calls, entries = self._calls, self._entries

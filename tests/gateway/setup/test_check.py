@@ -7,7 +7,7 @@ from aiohttp import web
 from gateway.app import load_team
 from gateway.startup.online_check import probe
 from gateway.team.folder import Folder
-from tests.simulators.model import echo, failure
+from tests.simulators.model import call, echo, failure
 from tests.support.wire import MCP_SERVER, LocalServer
 
 
@@ -49,16 +49,21 @@ async def test_ok_means_that_a_tool_call_and_the_step_after_it_work(site, model)
             return "I cannot."
         if asked.agent == "markup":
             return "<tool_call>test_code(crewgate)</tool_call>"
+        if asked.agent in garbled:
+            return garbled[asked.agent]
         if asked.agent == "second" and asked.results:
             return failure(400, "reasoning_content is missing")
         if asked.agent == "schema" and "memory_save" in asked.tools:
             return failure(400, "bad schema")
         return echo(asked)
 
+    garbled = {"unknown": call("nonesuch", name="crewgate"), "bare": call("test_code")}
     counts = {"silent": (0, 0), "cut": (512, 5), "padded": (90_000, 5)}
     model.answer = answer
     model.usage = lambda asked: counts.get(asked.agent, (asked.size // 4, 10))
-    agents = [{"id": name} for name in ("no-tools", "markup", "second", "schema", *counts)]
+    agents = [
+        {"id": name} for name in ("no-tools", "markup", "second", "schema", *garbled, *counts)
+    ]
     agents += [
         {"id": "good", "prompt": "Be kind."},
         {"id": "plain", "tools": {"allow": []}},
@@ -75,6 +80,8 @@ async def test_ok_means_that_a_tool_call_and_the_step_after_it_work(site, model)
         ("no-tools", False, "called no tool"),
         ("markup", False, "tool call as text"),
         ("second", False, "the step after that failed: HTTP 400, reasoning_content"),
+        ("unknown", False, "`nonesuch`, a tool that it was not offered"),
+        ("bare", False, "lacks the one argument"),
         ("schema", False, "bad schema"),
         ("poor", False, "the cap of 1,000 tokens would refuse every message"),
     ):
