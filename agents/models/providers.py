@@ -23,6 +23,7 @@ class Provider(Section):
     headers: dict[str, SecretStr] = {}
     timeout: Duration = 300  # of silence from the server, during one call
     fallback_after: Duration | None = None  # of silence before an answer begins
+    preview_first_answer: bool | None = None  # see `Endpoint`
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +124,8 @@ class Endpoint:
     fallback_after: float
     missing_variable: str  # the key variable that is needed and not set
     other_regions: tuple[str, ...] = ()
+    # A self-hosted model may send reasoning as plain text, which only a finished answer reveals.
+    preview_first_answer: bool = True
 
     @property
     def is_local(self) -> bool:
@@ -166,6 +169,7 @@ def endpoint(name: str, entry: Provider | None, variables: Mapping[str, str]) ->
     entry, preset = entry or Provider(), PRESETS.get(name, Preset("", (), ""))
     from_variables = next(filter(None, map(variables.get, preset.key_variables)), "")
     key = (entry.api_key.get_secret_value() if entry.api_key else from_variables).strip()
+    is_hosted = bool(preset.key_variables) and not entry.base_url
     return Endpoint(
         name,
         entry.api or preset.api,
@@ -177,6 +181,7 @@ def endpoint(name: str, entry: Provider | None, variables: Mapping[str, str]) ->
         preset.fallback_after if entry.fallback_after is None else entry.fallback_after,
         "" if key or entry.base_url else "".join(preset.key_variables[:1]),
         () if entry.base_url else preset.other_regions,
+        is_hosted if entry.preview_first_answer is None else entry.preview_first_answer,
     )
 
 

@@ -61,6 +61,7 @@ class RemoteModel:
         self._parameters: dict[tuple[str, ...], ModelRequestParameters] = {}  # by tools
         self._starts_thinking = may_start_thinking(name)  # with no opening tag
         self._caught_thinking = False
+        self._is_untried = not endpoint.preview_first_answer  # it may, whatever its name
 
     async def request(
         self,
@@ -116,11 +117,11 @@ class RemoteModel:
     def _note_reasoning_style(self, response: ModelResponse) -> ModelResponse:
         separated = separated_text(response)
         if separated.unopened:
-            self._starts_thinking = True
+            self._starts_thinking, self._is_untried = True, False
             # Within a line, the tag may have been prose.
             self._caught_thinking |= "think>\n" in raw_text(response)
         elif response.finish_reason == "stop" or separated.opened or response.thinking:
-            self._starts_thinking = self._caught_thinking
+            self._starts_thinking, self._is_untried = self._caught_thinking, False
         elif response.finish_reason == "length" and self._starts_thinking:
             return replace(response, parts=[])  # it never got past its reasoning
         return response
@@ -140,7 +141,8 @@ class RemoteModel:
         on_text: Callable[[str], None] | None,
         start_timeout: float | None,
     ) -> ModelResponse:
-        text, shown, starts_thinking, has_thinking_part = "", "", self._starts_thinking, False
+        text, shown, has_thinking_part = "", "", False
+        starts_thinking = self._starts_thinking or self._is_untried
         pause, now = 0.0, asyncio.get_running_loop().time
         stream = None
         try:

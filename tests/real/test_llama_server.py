@@ -53,9 +53,10 @@ def start(site, feishu, llama, api):
         lead |= {"max_tokens": 100, "tools": {"allow": list(tools)}, "paths": {"shared": "read"}}
         account = feishu.account(groups=feishu.GROUP, allow_from=feishu.ANN, streaming=streaming)
         site.write("agents/lead/SOUL.md", "You are Lead, a helpful assistant.")
+        provider = {"api": api, "base_url": url, "api_key": "made-up", "preview_first_answer": True}
         site.configure(
             [lead],
-            providers={"llama": {"api": api, "base_url": url, "api_key": "made-up"}},
+            providers={"llama": provider},
             channels={"feishu": {"main": account}},
         )
         await site.spawn()

@@ -64,6 +64,7 @@ class Site:
         """Each agent's model is `fake/<its id>`, so that the fake model knows who is asking."""
         if self.model:
             fake = {"api": "openai", "base_url": f"{self.model.url}/v1", "api_key": "fake"}
+            fake["preview_first_answer"] = True  # most tests have only one
             config["providers"] = {"fake": fake} | config.get("providers", {})
             agents = [{"model": f"fake/{agent['id']}"} | agent for agent in agents]
         text = json.dumps({"agents": agents} | config, ensure_ascii=False, indent=1)

@@ -150,6 +150,7 @@ async def test_reasoning_content_is_replayed_and_present_even_when_there_was_non
         ("minimax/MiniMax-M2.7", "<mm:think>secret @Dev</mm:think>\nThe answer"),
         ("fake/main", "The <mm:think>secret @Dev</mm:think>answer"),
         ("fake/qwen3-32b", "secret @Dev</think>\n\nThe answer"),
+        ("own/any-name", "secret @Dev</think>\n\nThe answer"),
     ],
 )
 async def test_inline_reasoning_reaches_no_chat_preview_or_teammate(site, model, name, text):
@@ -161,7 +162,7 @@ async def test_inline_reasoning_reaches_no_chat_preview_or_teammate(site, model,
     model.answer = lambda asked: {"content": letters() if asked.body.get("stream") else text}
     await site.configure(
         [{"id": "main", "model": name, "talks_to": "dev"}, {"id": "dev"}],
-        providers={"minimax": {"base_url": f"{model.url}/v1"}},
+        providers={each: {"base_url": f"{model.url}/v1"} for each in ("minimax", "own")},
     ).start()
     screen = Screen(site)
     assert await said(site, "streamed") == ["The answer"]
@@ -170,6 +171,16 @@ async def test_inline_reasoning_reaches_no_chat_preview_or_teammate(site, model,
     screen.streams = False
     assert await said(site, "plain") == ["The answer"]
     assert not model.asked_of("dev")
+
+
+async def test_a_self_hosted_model_is_previewed_once_it_has_answered_plainly(site, model):
+    model.answer = lambda _: "The answer"
+    own = {"own": {"base_url": f"{model.url}/v1"}}
+    await site.configure([{"id": "main", "model": "own/any-name"}], providers=own).start()
+    screen = Screen(site)
+    assert await said(site, "one") == ["The answer"] and not screen.shown
+    assert await said(site, "two") == screen.shown[-1:] == ["The answer"]
+    assert endpoint("deepseek", None, {}).preview_first_answer
 
 
 @streamed_or_not
