@@ -107,6 +107,16 @@ def save(path: Path, data: bytes) -> None:
         file.truncate(len(data))
 
 
+def is_half_saved(found: bytes, old: bytes, new: bytes) -> bool:
+    """Whether `save` could have left this, if killed on its way from `old` to `new`."""
+    grown = old + new[len(old) :]
+    if found in (old, new) or not len(old) <= len(found) <= len(grown):
+        return False
+    pairs = zip(found, new, strict=False)
+    written = next((at for at, (a, b) in enumerate(pairs) if a != b), len(new))
+    return grown.startswith(found) or found[written:] == grown[written:]
+
+
 def copy_to(path: Path, source: IO[bytes]) -> None:
     """All of the source, a piece at a time. If it fails, a new file is gone again."""
     source.seek(0)

@@ -102,7 +102,7 @@ def _apply(files: Files, planned: Mapping[Path, tuple[str, _Text | None]]) -> st
             if text is not None:
                 old = files.read(path) if real.is_file() and not real.is_symlink() else None
                 files.write(path, text.encoded(path))
-                undo.callback(_restore, path, real, old)
+                undo.callback(_restore, files, path, real, old)
                 done.append(f"Wrote {path}")
         undo.pop_all()
     for real, (path, text) in planned.items():
@@ -113,9 +113,9 @@ def _apply(files: Files, planned: Mapping[Path, tuple[str, _Text | None]]) -> st
     return "\n".join(done)
 
 
-def _restore(path: str, real: Path, old: bytes | None) -> None:
+def _restore(files: Files, path: str, real: Path, old: bytes | None) -> None:
     with as_tool_errors(f"the patch failed, and {path} keeps its part of it"):
-        disk.remove(real) if old is None else disk.save(real, old)
+        disk.remove(real) if old is None else files.put(real, old)
 
 
 class FileTools(Toolset):

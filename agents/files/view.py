@@ -77,8 +77,12 @@ class Files:
                 _unlink_workspace(folder)
                 disk.make_folder(folder)  # so that a command that starts in it finds the copy
             _unlink_workspace(path)
-            (disk.save if self.policy.may_be_mounted(path) else disk.replace)(path, data)
+            self.put(path, data)
         return path
+
+    def put(self, path: Path, data: bytes) -> None:
+        """For a path that `writable` gave."""
+        (disk.save if self.policy.may_be_mounted(path) else disk.replace)(path, data)
 
     def keep(self, name: str, data: bytes) -> str:
         """Saves a copy that this agent can read and none can change, so it is safe to open later."""

@@ -81,14 +81,15 @@ def _copy_files(fresh: Folder, folder: Folder, kept: Path) -> None:
             continue
         if top.name in _KEPT_IF_PRESENT:
             if not (folder.path / top.name).exists():
-                shutil.copytree(top, folder.path / top.name)
+                with TemporaryDirectory(prefix=".", dir=folder.path) as draft:  # half would be kept
+                    shutil.copytree(top, Path(draft, top.name)).rename(folder.path / top.name)
             continue
         for source in filter(Path.is_file, (top, *top.rglob("*"))):
             target = folder.path / source.relative_to(fresh.path)
             if target.exists():
                 _set_aside(folder, target, kept)
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, target)
+            write_whole(target, source.read_bytes(), source.stat().st_mode)
 
 
 def _set_aside(folder: Folder, path: Path, kept: Path) -> None:

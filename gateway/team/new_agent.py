@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.persona import soul_file
+from crewgate.atomic import write_whole
 from crewgate.phrases import Phrase
 from gateway.team.config import TeamConfig
 from gateway.team.editing import edit_config
@@ -46,5 +47,5 @@ def add_agent(folder: Folder, config: TeamConfig, agent: str, given: Mapping[str
     soul = soul_file(folder.path, edit_config(folder, append).agents[-1])
     if not soul.exists():
         soul.parent.mkdir(parents=True, exist_ok=True)
-        soul.write_text(_PERSONA(config.language), encoding="utf-8")
+        write_whole(soul, _PERSONA(config.language).encode())
     return soul

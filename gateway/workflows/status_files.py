@@ -40,6 +40,7 @@ REVISIONS_KEPT = 50
 _TEXTS = kv.Namespace("board file", str)  # within a project: its file's recent texts, by revision
 _LAST = kv.Namespace("board file last", int)  # by project: the latest revision
 _WRITTEN = kv.Namespace("board file written", int)  # the latest that reached the disk
+_REPLACED = kv.Namespace("board file replaced", str)  # what is on the disk, until it is written
 _REPORTED = kv.Namespace("board file reported", str)  # a digest of the fault that people know of
 _FAULTS = kv.Namespace("board file faults", str)  # by project, for the console
 _BROKEN = Phrase(
@@ -95,6 +96,9 @@ class StatusFileSync:
         path = status_file.path_of(team.crew.folder, name)
         stamp = _stamp(path)
         try:
+            if stamp[0] and (texts := await store.retry_idempotent(_unfinished_write, name)):
+                status_file.finish_writing(path, *texts)
+                stamp = _stamp(path)
             text = status_file.read(path) if stamp[0] else ""
             if (ours := await store.retry_idempotent(_last_written, name)) != text:
                 if not _is_settled(path, stamp, has_shrunk=text.count("\n") < ours.count("\n")):
@@ -104,7 +108,7 @@ class StatusFileSync:
             if (fresh := await store.retry_idempotent(_next_text, team, name, text)) != text:
                 if _stamp(path) != stamp:
                     return False
-                disk.save(path, fresh.encode())
+                disk.save(path, fresh.encode())  # a new file would be writable in running sandboxes
                 stamp = _stamp(path)
             await store.retry_idempotent(_mark_written, name)
             self._broken.discard(name)
@@ -156,6 +160,13 @@ def _is_settled(path: Path, stamp: tuple[int, int], has_shrunk: bool) -> bool:
 
 def _last_written(tx: Tx, name: str) -> str:
     return _TEXTS.within(name).get(tx, _WRITTEN.get(tx, name) or 0) or ""
+
+
+def _unfinished_write(tx: Tx, name: str) -> tuple[str, str] | None:
+    """The file's text before and after."""
+    if (old := _REPLACED.get(tx, name)) is None:
+        return None
+    return old, _TEXTS.within(name).get(tx, _LAST.get(tx, name) or 0) or ""
 
 
 def _revision_of(tx: Tx, name: str, stated: int | None) -> int:
@@ -227,6 +238,7 @@ def _next_text(tx: Tx, team: Team, name: str, text: str) -> str:
     if text:  # a first writing is still owed if we are killed before it
         runs.mark_mirrored(tx, key)
     if status_file.render(tx, run, last, text) != text:
+        _REPLACED.put(tx, name, text)
         text = status_file.render(tx, run, last := last + 1, text)
         _LAST.put(tx, name, last)
         texts.put(tx, last, text)
@@ -236,6 +248,7 @@ def _next_text(tx: Tx, team: Team, name: str, text: str) -> str:
 
 
 def _mark_written(tx: Tx, name: str) -> None:
+    _REPLACED.drop(tx, name)
     if _REPORTED.drop(tx, name):
         _FAULTS.drop(tx, name)
     if last := _LAST.get(tx, name):

@@ -53,6 +53,15 @@ def read(path: Path) -> str:
         return data.decode("utf-8-sig", "replace" if len(data) > LARGEST else "strict")
 
 
+def finish_writing(path: Path, old: str, new: str) -> None:
+    """Mends a file that a kill tore. Any other text is a person's edit, and is left alone."""
+    with explaining_read_errors(path), disk.reading(path) as file:
+        found = file.read(LARGEST + 1)
+    encodings = ("utf-8", "utf-8-sig")
+    if any(disk.is_half_saved(found, old.encode(each), new.encode()) for each in encodings):
+        disk.save(path, new.encode())
+
+
 def parse(path: Path, text: str) -> StatusFile:
     if len(text.encode(errors="replace")) > LARGEST:
         raise InputError(

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 
 import pytest
 
+from agents.files import disk
 from crewgate.schema import Invalid
 from gateway.app import open_gateway
 from gateway.team.folder import Folder
@@ -336,6 +337,45 @@ async def test_a_save_that_stalls_halfway_removes_no_stage(site, model, set_cons
     set_constant("gateway.workflows.status_files.SETTLED", 0.02)
     await site.start()  # left so, it is an edit: with the stage that failed gone, all is done
     assert (await board(site, "done"))["total"] == 2
+
+
+@pytest.mark.parametrize(
+    ("theirs", "leaves"),
+    [
+        ("", lambda old, new: old + new[len(old) :]),
+        ("\ufeff", lambda old, new: new[:80] + old[80:] + new[len(old) :]),
+        ("\n" * 150, lambda old, new: new + old[len(new) :]),
+    ],
+    ids=["grown", "half overwritten", "not yet cut"],
+)
+async def test_a_file_torn_by_a_kill_is_mended_and_not_taken_for_an_edit(
+    site, model, monkeypatch, theirs, leaves
+):
+    class Killed(BaseException):
+        pass
+
+    def tear(path, new):
+        path.write_bytes(leaves(path.read_bytes(), new))
+        raise Killed
+
+    script(model)
+    os.utime(site.write(FILE, theirs + CHAIN), (1, 1))
+    async with open_gateway(Folder(site.configure(TEAM).path)) as gateway:
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(disk, "save", tear)
+            await StatusFileSync(gateway.store, gateway.current, gateway.changes).run()
+    await site.start()
+    await board(site, "done")
+    await until(lambda: (site.path / FILE).read_text().count("completed") == 3)
+    assert set(on_file(site)) == {"a", "b", "c"} and order(model) == ["writer", "artist"]
+    assert (site.path / FILE).read_text().count("# mine\n") == 1
+
+
+def test_an_edit_is_not_taken_for_a_torn_file():
+    old, new = b"revision: 1\na: pending\n", b"revision: 2\na: completed\n"
+    for edited in (old, new, old + b"#\n", new[:12], new.replace(b"a:", b"b:"), b""):
+        assert not disk.is_half_saved(edited, old, new)
+        assert not disk.is_half_saved(edited, new, old)
 
 
 def beats(site):
