@@ -161,7 +161,7 @@ def _compiles(pattern: str) -> str:
         raise Invalid(
             Reason(f"not a regular expression: {error}", f"不是合法的正则表达式：“{error}”")
         ) from None
-    return pattern
+    return pattern.rstrip("\n")  # YAML's `|` and `>` end in one, which no message does
 
 
 def _known_zone(name: str) -> str:

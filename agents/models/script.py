@@ -9,6 +9,7 @@ from crewgate.phrases import Language, Phrase
 from crewgate.schema import Many, Regex, Section
 
 _NO_REPLY = Phrase("The script has no reply for this.", "演示脚本中没有对应的回复。")
+_AS_MEANT = str.maketrans("｜\xa0", "| ")  # from an input method, and from a web page
 
 
 class ScriptedReply(Section):
@@ -25,7 +26,8 @@ class Script(Section):
     def line_for(self, agent: str, after: str, heard: str, language: Language) -> ScriptedReply:
         for line in self.replies:
             speaks = not line.agent or agent in line.agent
-            if speaks and line.after == after and re.search(line.when, heard, re.IGNORECASE):
+            pattern, text = line.when.translate(_AS_MEANT), heard.translate(_AS_MEANT)
+            if speaks and line.after == after and re.search(pattern, text, re.IGNORECASE):
                 return line
         return ScriptedReply(say=_NO_REPLY(language))
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agents.models.script import Script
 from crewgate.errors import InputError
 from crewgate.files import YamlFile
 from crewgate.schema import Duration, Many, Regex, Section
@@ -31,6 +32,13 @@ class Sample(Section):
 
 def load(text):
     return YamlFile(Path("f"), text).load(Sample, {"IDS": "501,502", "WAIT": "90"})
+
+
+@pytest.mark.parametrize("when", ["|\n    log in", ">\n    log in", "登录｜log in", "log\xa0in"])
+def test_a_rehearsals_pattern_is_read_as_it_was_meant(when):
+    script = YamlFile(Path("f"), f"replies:\n- say: Yes\n  when: {when}\n").load(Script)
+    assert script.line_for("lead", "message", "Can I log in?", "en").say == "Yes"
+    assert script.line_for("lead", "message", "Hello", "en").say != "Yes"
 
 
 AS_TYPED = "007 +8613800138000 0x1F 0o17 1_000 3.10 1e5 12e34567 08:30 2026-01-02 no on = .inf"
