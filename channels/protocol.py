@@ -8,7 +8,15 @@ from io import BytesIO
 from typing import IO, Any, ClassVar, Protocol, TypeGuard, runtime_checkable
 
 from crewgate.errors import CrewgateError
-from crewgate.message import Address, Attachment, ChannelTraits, ChatKind, InboundEvent, Outbound
+from crewgate.message import (
+    Address,
+    Attachment,
+    ChannelTraits,
+    ChatKind,
+    InboundEvent,
+    Outbound,
+    Sender,
+)
 from crewgate.phrases import Language, Phrase, Reason
 from crewgate.schema import Destination, Many, Section
 
@@ -147,6 +155,12 @@ class Fetched:
 class Fetcher(Protocol):
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
         """Raises `DeliveryError`. If its outcome is `rejected`, the person is shown its text."""
+
+
+@runtime_checkable
+class Doorkeeper(Protocol):
+    async def may_read(self, chat: str, thread: str, person: Sender) -> bool:
+        """For a platform with `hides_departures`. False also if the platform does not say."""
 
 
 @dataclass(frozen=True, slots=True)

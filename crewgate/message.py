@@ -23,6 +23,7 @@ class ChannelTraits:
     hides_replies: bool = False  # to one bot, a reply to another can look like a plain message
     private_topics: bool = False  # someone in a group may be shut out of its topics
     hides_departures: bool = False  # a bot is not told when someone leaves a group
+    hides_history: bool = False  # a newcomer to a group may not see what was said before
     ids_are_logins: bool = False  # they ignore case, and a workflow may name a person by one
 
 
@@ -41,6 +42,10 @@ class RoomKey(NamedTuple):
 def chat_of(room: str) -> str:
     """The `Address.chat_key` of a room, which may be one of that chat's topics."""
     return room.partition(TOPIC)[0]
+
+
+def topic_of(room: str) -> str:
+    return room.partition(TOPIC)[2]
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +134,7 @@ class Inbound:
     quoted_album: str = ""  # that of the message replied to
     # More may follow at once: after a long text that was cut mid-line, or between whole lines.
     piece: Literal["", "cut", "lines"] = ""
+    chat_title: str = ""  # the group's name, if it is known
 
     @property
     def addresses(self) -> tuple[Address, ...]:
@@ -160,12 +166,13 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class ChatChange:
-    """This bot joined or left a group, or the group now has the id `moved_to`."""
+    """This bot joined or left a group, or the group now has the id `moved_to` or that `title`."""
 
     address: Address
-    what: Literal["joined", "left", "moved"]
+    what: Literal["joined", "left", "moved", "renamed"]
     by: Sender | None = None
     moved_to: str = ""
+    title: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -229,6 +229,17 @@ def outline(tx: Tx, request: str) -> list[TaskOutline]:
     return tx.all(_OUTLINE, request=request)
 
 
+def shows_work(sees: Visible, tree: list[TaskOutline]) -> bool:
+    """Whether it was asked for where and when the reader could see that."""
+    return bool(tree) and sees.shows(tree[0].room, tree[0].message, tree[0].created_at)
+
+
+def began_too_early(tx: Tx, sees: Visible, request: str) -> bool:
+    """Before the reader came to its chat."""
+    tree = outline(tx, request) if sees.starts else []
+    return bool(tree) and tree[0].room in sees and not shows_work(sees, tree)
+
+
 def opening(tx: Tx, task: int) -> Excerpt:
     """Who asked for the task, and the start of what they said."""
     return tx.first(_OPENING, task=task) or Excerpt("", "")
@@ -274,17 +285,19 @@ def room_messages(
 
 
 def messages_in(tx: Tx, sees: Visible, room: str, before: int, most: int) -> list[Message]:
-    return tx.all(_ROOM, room=room, before=before, most=most) if room in sees else []
+    rows = tx.all(_ROOM, room=room, before=before, most=most) if room in sees else []
+    return [row for row in rows if sees.shows(room, row.id)]
 
 
 def ids_after(tx: Tx, sees: Visible, room: str, after: int, most: int) -> list[int]:
+    after = max(after, sees.start_in(room).message - 1)
     rows = tx.all(_IDS_AFTER, room=room, after=after, most=most) if room in sees else []
     return [row.id for row in rows]
 
 
 def files_of(tx: Tx, sees: Visible, message: int) -> tuple[str, ...]:
     row = tx.first(_MESSAGE, message=message)
-    return row.extras.files if row and row.room in sees else ()
+    return row.extras.files if row and sees.shows(row.room, row.id) else ()
 
 
 def latest_chats(tx: Tx) -> list[str]:
@@ -309,7 +322,8 @@ def outbox_load(tx: Tx) -> dict[str, int]:
 
 def paused(tx: Tx, sees: Visible, most: int) -> list[PausedRequest]:
     """The oldest requests that wait for a refill, a provider, or an agent to be started."""
-    return tx.all(_PAUSED, most=most, **sees.params)
+    rows = tx.all(_PAUSED, most=most, **sees.params)
+    return [row for row in rows if not began_too_early(tx, sees, row.request)]
 
 
 def count_held(tx: Tx) -> int:

@@ -10,6 +10,7 @@ from operator import or_
 from typing import NamedTuple
 
 from crewgate.terms import folded, needles_of, strict_terms_of, words_of
+from store import chat_titles
 from store import search_index as index
 from store.search_index import ANY, PROMPT_SECONDS, WORKED, Said
 from store.sql import LAST_ID, Tx
@@ -17,7 +18,6 @@ from store.visibility import Visible
 
 _BLOCKS_AT_ONCE = 16
 _CHECKED_AT_ONCE = 64
-_FEW_TERMS = 3
 _MAX_TERMS = 24  # looked up in the index; the check of the messages uses all
 _EXCERPT, _LEAD = 200, 24
 _PART_OF_A_WORD = re.compile(r"[!-~]*$")  # an excerpt starts with a whole one
@@ -27,7 +27,7 @@ _PART_OF_A_WORD = re.compile(r"[!-~]*$")  # an excerpt starts with a whole one
 class Search:
     words: str = ""
     sender: str = ""  # an id, or words of a name
-    chat: str = ""  # a room, a chat with its topics, or a chat's bare id
+    chat: str = ""  # a room, a chat with its topics, or a chat's bare id or title
     agent: str = ""
     since: float | None = None
     until: float | None = None
@@ -47,15 +47,16 @@ Clauses = list[list[str]]  # one term of each is needed
 
 
 def find(tx: Tx, search: Search, sees: Visible, before: int, most: int) -> list[Match]:
-    labels, needles = _labels(search, sees), needles_of(search.words)
+    labels, needles = _labels(tx, search, sees), needles_of(search.words)
     terms, indexed = strict_terms_of(search.words), index.indexed_until(tx)
     pairs = "".join(term for term in terms if len(term) == 2 and not term.isascii())
     looked_up = [term for term in terms if terms[term] == 1 or term not in pairs][:_MAX_TERMS]
-    ids = _candidates(tx, search, [*labels, *([term] for term in looked_up)], indexed, before)
+    clauses = [*labels, *([term] for term in looked_up)]
+    ids = _candidates(tx, search, sees, clauses, indexed, before)
 
     def fits(rows: list[Said], work: set[str]) -> bool:
         first, has = rows[0], work.union(*map(index.labels_of, rows))
-        if not (first.room in sees and all(has.intersection(each) for each in labels)):
+        if not (sees.shows(first.room, first.id) and all(map(has.intersection, labels))):
             return False
         if not any(map(search.covers, rows)):
             return False
@@ -80,22 +81,21 @@ def find(tx: Tx, search: Search, sees: Visible, before: int, most: int) -> list[
     return found
 
 
-def _labels(search: Search, sees: Visible) -> Clauses:
+def _labels(tx: Tx, search: Search, sees: Visible) -> Clauses:
     clauses = [[WORKED if search.worked else ANY]]
     if sender := search.sender.strip():
         by_id = f"sender:{sender}"
         clauses += [[by_id, f"name:{word}"] for word in words_of(sender)] or [[by_id]]
     if chat := search.chat.strip():
-        clauses.append([f"room:{chat}", f"chat:{chat}", f"id:{chat}"])
+        titled = (f"chat:{each}" for each in chat_titles.chats_called(tx, sees, chat))
+        clauses.append([f"room:{chat}", f"chat:{chat}", f"id:{chat}", *titled])
     if search.agent:
         clauses.append([f"agent:{search.agent}"])
-    if not sees.everything:
-        clauses.append([*(f"chat:{c}" for c in sees.chats), *(f"room:{r}" for r in sees.rooms)])
     return clauses
 
 
 def _candidates(
-    tx: Tx, search: Search, clauses: Clauses, indexed: int, before: int
+    tx: Tx, search: Search, sees: Visible, clauses: Clauses, indexed: int, before: int
 ) -> Iterator[int]:
     """Those that the index gives, and all that have a message which it does not hold yet."""
     last = index.last_message(tx)
@@ -104,6 +104,8 @@ def _candidates(
     recent: dict[int, int] = defaultdict(int)
     for each in index.firsts_of(tx, index.between(tx, indexed, last, LAST_ID)).values():
         recent[each.id // index.BLOCK] |= 1 << each.id % index.BLOCK
+    firsts = {f"chat:{each}": sees.start_in(each).message for each in sees.chats}
+    firsts |= {f"room:{each}": sees.start_in(each).message for each in sees.rooms}
     blocks = iter(range(min(before, last) // index.BLOCK, -1, -1))
     while some := list(islice(blocks, _BLOCKS_AT_ONCE)):
         found = {block: _below(high - block * index.BLOCK) for block in some}
@@ -111,12 +113,9 @@ def _candidates(
             going_on = index.bitmaps(tx, some, [term := index.going_on(search.since)])
             for block in some:
                 found[block] &= ~_below(low - block * index.BLOCK) | going_on[block].get(term, 0)
-        # A member's many chats are looked up only in the blocks where the rest is found.
-        _narrow(tx, found, [each for each in clauses if len(each) <= _FEW_TERMS])
-        for many in (each for each in clauses if len(each) > _FEW_TERMS):
-            if left := [block for block, bits in found.items() if bits]:
-                union = index.any_of(tx, left, many)
-                found = {block: bits & union[block] for block, bits in found.items()}
+        _narrow(tx, found, clauses)
+        if not sees.everything:  # a member's many chats are looked up only where the rest is found
+            _narrow_to_chats(tx, found, firsts)
         for block in some:
             bits = found[block] | recent[block] & _below(before - block * index.BLOCK)
             yield from (block * index.BLOCK + place for place in index.places_of(bits))
@@ -127,6 +126,20 @@ def _narrow(tx: Tx, found: dict[int, int], clauses: Clauses) -> None:
         stored = index.bitmaps(tx, blocks, {term for each in clauses for term in each})
         for block, clause in product(blocks, clauses):
             found[block] &= reduce(or_, (stored[block].get(term, 0) for term in clause), 0)
+
+
+def _narrow_to_chats(tx: Tx, found: dict[int, int], firsts: dict[str, int]) -> None:
+    """`firsts` gives, by each chat's term, the first message that counts."""
+    if not (blocks := [block for block, bits in found.items() if bits]):
+        return
+    low, high = min(blocks) * index.BLOCK, (max(blocks) + 1) * index.BLOCK
+    union = index.any_of(tx, blocks, (term for term, first in firsts.items() if first <= low))
+    if partly := [term for term, first in firsts.items() if low < first < high]:
+        for block, stored in index.bitmaps(tx, blocks, partly).items():
+            for term, bits in stored.items():
+                union[block] |= bits & ~_below(firsts[term] - block * index.BLOCK)
+    for block in blocks:
+        found[block] &= union[block]
 
 
 def _below(place: int) -> int:

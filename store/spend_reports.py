@@ -131,7 +131,7 @@ def close(tx: Tx, span: Span, period: Period, rooms: Rooms | None) -> None:
 
 
 def note_summed(tx: Tx, sees: Visible) -> None:
-    _SUMMED.put(tx, _key_of(sees), sees)
+    _SUMMED.put(tx, _key_of(sees), Visible(sees.chats, sees.rooms))
 
 
 def forget_summed(tx: Tx, but: Collection[Visible]) -> None:

@@ -1,15 +1,27 @@
 """Which chats a reader may see. Queries that serve people take a `Visible`, and filter by it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from heapq import nlargest
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from sqlalchemy import Dialect, Table, Text, bindparam, func, select
 
 from crewgate.message import TOPIC, Address, RoomKey, Sender, chat_of
 from store import kv
-from store.sql import Query, Sql, Tx, each_of, listed, one_of
+from store.sql import LAST_ID, Query, Sql, Tx, each_of, listed, one_of
 from store.tables import messages, partial_index
+
+
+class Start(NamedTuple):
+    """A member's first message in a group since they last came to it."""
+
+    message: int
+    at: float
+
+
+NOT_FOUND_YET = Start(LAST_ID, float("inf"))  # it shows nothing
+_FROM_THE_FIRST = Start(0, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,9 +29,20 @@ class Visible:
     chats: frozenset[str] = frozenset()  # each an `Address.chat_key`, which includes its topics
     rooms: frozenset[str] = frozenset()  # each alone, where topics can be private
     everything: bool = False
+    # By chat, where a newcomer may not read what came before. It limits texts: anyone in a chat
+    # can ask for its costs and the states of its runs.
+    starts: Mapping[str, Start] = field(default_factory=dict, compare=False)
 
     def __contains__(self, room: str) -> bool:
         return self.everything or room in self.rooms or chat_of(room) in self.chats
+
+    def start_in(self, room: str) -> Start:
+        return self.starts.get(chat_of(room), _FROM_THE_FIRST)
+
+    def shows(self, room: str, message: int | None, at: float = 0) -> bool:
+        """Whether they may read that message; without one, what began in the room at that time."""
+        start = self.start_in(room)
+        return room in self and (message >= start.message if message else at >= start.at)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -115,6 +138,20 @@ _WROTE_SINCE = Sql(
     .limit(1)
 )
 _LEFT_AFTER = kv.Namespace("left after", int)  # within a person, by chat: the last message's id
+_STARTS = kv.Namespace("first wrote", Start)  # within a person, by chat
+_any_id = messages.c.id + 0  # keeps the planner on the index of writers
+_first_id = (
+    select(func.min(_any_id))
+    .where(_written, messages.c.author == bindparam("author"), messages.c.room == bindparam("room"))
+    .where(_any_id > bindparam("after"), messages.c.role != bindparam("but"))
+    .correlate(None)
+)
+_FIRST_WRITTEN = Query(
+    Start,
+    select(messages.c.id.label("message"), messages.c.at).where(
+        messages.c.id == _first_id.scalar_subquery()
+    ),
+)
 
 
 def note_departure(tx: Tx, group: Address, person: Sender) -> None:
@@ -135,3 +172,34 @@ def rooms_of(tx: Tx, channel: str, author: str, since: float = 0) -> list[str]:
 
     rooms = (row.room for row in tx.all(_WRITTEN_IN, prefixes=listed([""]), author=author))
     return [room for room in rooms if room.startswith(f"{channel}:") and is_still_in(room)]
+
+
+def starts_of(tx: Tx, channel: str, person: Sender, rooms: Iterable[str]) -> dict[str, Start]:
+    """For each group among the rooms. One that they have come back to since is to be found anew."""
+    stored = _STARTS.within(channel, person.id).all(tx)
+    for author in set(person.ids):
+        left_after = _LEFT_AFTER.within(channel, author).all(tx)
+        stored = {chat: at for chat, at in stored.items() if at.message > left_after.get(chat, 0)}
+    groups = {chat_of(room) for room in rooms if room.startswith(f"{channel}::")}
+    return {chat: stored.get(chat, NOT_FOUND_YET) for chat in groups}
+
+
+def find_starts(tx: Tx, accounts: Mapping[str, Sender], chats: Iterable[str]) -> dict[str, Start]:
+    """It reads all their messages in those chats, so store the result with `note_starts`."""
+    wanted, found = set(chats), dict[str, Start]()
+    for channel, person in accounts.items():
+        for author in set(person.ids):
+            left_after = _LEFT_AFTER.within(channel, author).all(tx)
+            for room in rooms_of(tx, channel, author):
+                if (chat := chat_of(room)) in wanted:
+                    after = left_after.get(chat, 0)
+                    but = "command" if after else ""
+                    first = tx.all(_FIRST_WRITTEN, author=author, room=room, after=after, but=but)
+                    found[chat] = min([*first, found.get(chat, NOT_FOUND_YET)])
+    return {chat: start for chat, start in found.items() if start != NOT_FOUND_YET}
+
+
+def note_starts(tx: Tx, accounts: Mapping[str, Sender], starts: Mapping[str, Start]) -> None:
+    for chat, start in sorted(starts.items()):
+        channel = RoomKey.parse(chat).channel
+        _STARTS.within(channel, accounts[channel].id).put(tx, chat, start)

@@ -16,6 +16,7 @@ from channels.discord import Settings, render
 from channels.discord.client import UNKNOWN_WEBHOOK, Client, DiscordError
 from channels.discord.history import DiscordHistory
 from channels.discord.parse import DiscordParser
+from channels.discord.readers import Readers
 from channels.discord.socket import NEEDS_INTENT, DiscordSocket
 from channels.http import NOT_A_FILE, Upload
 from channels.incoming import Json, skipping_unreadable
@@ -23,7 +24,7 @@ from channels.parts import Part
 from channels.previews import EditedMessage
 from channels.protocol import MEGABYTE, Bot, Fetched, Finding, Port, PreviewMessage
 from crewgate.errors import DeliveryError
-from crewgate.message import Address, Attachment, InboundEvent, Outbound
+from crewgate.message import Address, Attachment, InboundEvent, Outbound, Sender
 from crewgate.phrases import Reason
 
 _LARGEST_UPLOAD, _LARGEST_DOWNLOAD = 10 * MEGABYTE, 50 * MEGABYTE
@@ -36,7 +37,7 @@ class Discord:
     def __init__(self, settings: Settings, port: Port) -> None:
         self._port, self._client = port, Client(settings)
         self._socket = DiscordSocket(self._client, settings.token.get_secret_value(), port)
-        self._me = Bot("", "")
+        self._me, self._readers = Bot("", ""), Readers(self._client)
         self._webhooks: dict[str, tuple[str, float]] = {}  # by channel: its path, and until when
         self._finding_webhook: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -88,6 +89,9 @@ class Discord:
     async def fetch(self, address: Address, attachment: Attachment) -> Fetched:
         session, language = self._client.session, self._port.language
         return await http.fetch(session, attachment.ref, attachment, _LARGEST_DOWNLOAD, language)
+
+    async def may_read(self, chat: str, thread: str, person: Sender) -> bool:
+        return await self._readers.may_read(chat, thread, person.id)
 
     async def check(self) -> Sequence[Finding]:
         try:

@@ -19,6 +19,7 @@ class DiscordParser:
     def __init__(self, client: Client, account: str, me: Bot) -> None:
         self._client, self.account, self._me = client, account, me
         self._parents: dict[str, str] = {}  # by channel; empty unless it is a thread
+        self._titles: dict[str, str] = {}  # by channel
         self._own_roles: dict[str, set[str]] = {}  # by server
 
     async def read(self, event: str, data: Json) -> Sequence[Inbound | Recall]:
@@ -35,9 +36,9 @@ class DiscordParser:
                 return [Recall(address, each) for each in data.get("ids") or [data["id"]]]
             case "GUILD_CREATE":
                 for channel in (*data.get("channels", ()), *data.get("threads", ())):
-                    self._remember_parent(channel)
-            case "THREAD_CREATE" | "CHANNEL_CREATE":
-                self._remember_parent(data)
+                    self._remember(channel)
+            case "THREAD_CREATE" | "CHANNEL_CREATE" | "CHANNEL_UPDATE":
+                self._remember(data)
         return []
 
     async def _message(self, data: Json) -> Inbound:
@@ -64,7 +65,7 @@ class DiscordParser:
         attachments += _attachments(data.get("referenced_message") or {})
         is_reply = data.get("type") == MessageType.reply.value
         return Inbound(
-            await self._address(data),
+            address := await self._address(data),
             data["id"],
             _sender(data["author"], member, "webhook_id" in data),
             text.strip(),
@@ -75,6 +76,7 @@ class DiscordParser:
             guild=guild,
             roles=tuple(member.get("roles", ())),
             attachments=attachments,
+            chat_title=self._titles.get(address.chat, ""),
         )
 
     async def _button_press(self, data: Json) -> Inbound:
@@ -97,13 +99,15 @@ class DiscordParser:
             return Address("discord", self.account, channel)
         if channel not in self._parents:
             found = await self._client.look_up(f"/channels/{channel}", {})
-            self._remember_parent({"id": channel} | found)
+            self._remember({"id": channel} | found)
         parent = self._parents[channel]
         return Address("discord", self.account, parent or channel, "group", parent and channel)
 
-    def _remember_parent(self, channel: Json) -> None:
+    def _remember(self, channel: Json) -> None:
         is_thread = channel.get("type") in _THREADS
         self._parents[channel["id"]] = channel["parent_id"] if is_thread else ""
+        if not is_thread and (name := channel.get("name")):
+            self._titles[channel["id"]] = f"#{name}"
 
     async def _roles_of_bot(self, guild: str) -> set[str]:
         if guild not in self._own_roles:

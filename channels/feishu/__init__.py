@@ -27,7 +27,8 @@ class Settings(ChatAccount):
     monthly_calls: int | None = 10_000
     documents: Many[str] = ()  # links that work may read when no person asked for it
 
-    traits = ChannelTraits(group_is_guild=True)
+    # A group's owner can hide its history from newcomers, and no call tells whether they have.
+    traits = ChannelTraits(group_is_guild=True, hides_history=True)
 
     @field_validator("documents")
     @classmethod

@@ -63,12 +63,15 @@ class FeishuParser:
         since = time.monotonic()  # those look-ups run beside this one, and share its time
         named = await self._names.add_names([inbound for inbound, _ in parsed])
         await self._topic_groups.wait_for((n.address.chat for n, topic in parsed if topic), since)
-        await self._port.accept(*map(self._with_topic, named, (topic for _, topic in parsed)))
+        await self._port.accept(*map(self._with_group, named, (topic for _, topic in parsed)))
 
-    def _with_topic(self, inbound: InboundEvent, topic: str) -> InboundEvent:
-        if topic and isinstance(inbound, Inbound) and inbound.address.chat in self._topic_groups:
-            return replace(inbound, address=replace(inbound.address, thread=topic))
-        return inbound
+    def _with_group(self, inbound: InboundEvent, topic: str) -> InboundEvent:
+        if not isinstance(inbound, Inbound) or (address := inbound.address).kind == "direct":
+            return inbound
+        if topic and address.chat in self._topic_groups:
+            address = replace(address, thread=topic)
+        title = self._topic_groups.title_of(address.chat)
+        return replace(inbound, address=address, chat_title=title)
 
     def read(self, envelope: Any) -> ParsedEvent:
         """An event that we do not know or cannot read is dropped: it would only come again."""

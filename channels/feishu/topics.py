@@ -1,4 +1,4 @@
-"""Which groups are made of topics. Their events do not always say so."""
+"""Which groups are made of topics, and their titles. Their events do not always say so."""
 
 import asyncio
 import json
@@ -27,6 +27,7 @@ _EVERY_CHAT = ""
 class _GroupMode:
     has_topics: bool
     asked_at: float
+    title: str = ""
 
 
 class TopicGroups:
@@ -40,6 +41,9 @@ class TopicGroups:
 
     def __contains__(self, chat: str) -> bool:
         return chat in self._modes and self._modes[chat].has_topics
+
+    def title_of(self, chat: str) -> str:
+        return self._modes[chat].title if chat in self._modes else ""
 
     def refresh_if_due(self, chat: str, *, opens_topic: bool = False) -> None:
         """Start a look-up, if one is due. `opens_topic`: the event looks like a topic group's."""
@@ -76,7 +80,8 @@ class TopicGroups:
             group = await self._client.call("GET", f"/im/v1/chats/{quote(chat, safe='')}")
             made_as, set_to = group.get("chat_mode"), group.get("group_message_type")
             has_topics = made_as == "topic" or set_to == "thread"
-            self._modes[chat] = mode = _GroupMode(has_topics, self._port.now())
+            title = str(group.get("name") or "")
+            self._modes[chat] = mode = _GroupMode(has_topics, self._port.now(), title)
             await self._port.remember(name, json.dumps(astuple(mode)))
         except CrewgateError as error:
             refused = isinstance(error, DeliveryError) and error.outcome == "rejected"

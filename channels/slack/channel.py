@@ -56,7 +56,12 @@ class Slack:
     async def listen(self) -> None:
         me = await self._identify()
         reader = SlackParser(
-            self._port.account, me, self._bot_id, self._client.name_of, self._port.commands
+            self._port.account,
+            me,
+            self._bot_id,
+            self._client.name_of,
+            self._client.title_of,
+            self._port.commands,
         )
         backlog = Backlog(self._port, SlackHistory(self._client, reader, self._team))
         async with backlog.catching_up():

@@ -1,7 +1,7 @@
 """Calls Slack's Web API through its SDK, and says what each failure means."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from slack_sdk.errors import SlackApiError, SlackClientError
@@ -48,20 +48,35 @@ class Client:
 
     async def name_of(self, user: str) -> str:
         """Empty if Slack does not say, as without the scope users:read."""
-        if user not in self._names:
+        return await asyncio.shield(self._once(user, self._user_name))
+
+    def title_of(self, channel: str) -> str:
+        """Empty until Slack has said, so that no message waits for it."""
+        asked = self._once(channel, self._channel_name)
+        return asked.result() if asked.done() else ""
+
+    def _once(self, key: str, ask: Callable[[str], Awaitable[str]]) -> asyncio.Task[str]:
+        if key not in self._names:
             if len(self._names) >= _MAX_NAMES:
                 self._names.clear()
-            self._names[user] = asyncio.create_task(self._look_up_name(user))
-        return await asyncio.shield(self._names[user])
+            self._names[key] = asyncio.create_task(self._look_up(key, ask))
+        return self._names[key]
 
-    async def _look_up_name(self, user: str) -> str:
+    async def _look_up(self, key: str, ask: Callable[[str], Awaitable[str]]) -> str:
         try:
             async with asyncio.timeout(_NAME_SECONDS):
-                found = (await self.answer(self.web.users_info(user=user))).get("user") or {}
+                return await ask(key)
         except (DeliveryError, TimeoutError) as error:
             if getattr(error, "outcome", None) != "rejected":
-                self._names.pop(user, None)  # ask again next time
+                self._names.pop(key, None)  # ask again next time
             return ""
+
+    async def _channel_name(self, channel: str) -> str:
+        answer = await self.answer(self.web.conversations_info(channel=channel))
+        return f"#{name}" if (name := (answer.get("channel") or {}).get("name")) else ""
+
+    async def _user_name(self, user: str) -> str:
+        found = (await self.answer(self.web.users_info(user=user))).get("user") or {}
         shown = (found.get("profile") or {}).get("display_name")
         return str(shown or found.get("real_name") or found.get("name", ""))
 

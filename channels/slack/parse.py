@@ -30,6 +30,7 @@ class SlackParser:
     me: Bot
     bot_id: str
     name_of: Callable[[str], Awaitable[str]]
+    title_of: Callable[[str], str]
     commands: Collection[str]
 
     async def read(self, envelope: Json) -> InboundEvent | None:
@@ -94,6 +95,7 @@ class SlackParser:
             reply_to=address.thread,  # a thread is Slack's only kind of reply
             team=team,
             attachments=attachments,
+            chat_title=self.title_of(address.chat) if address.kind == "group" else "",
         )
 
     async def _button_press(self, payload: Json) -> Inbound:

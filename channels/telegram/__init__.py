@@ -23,7 +23,9 @@ class Settings(ChatAccount):
     proxy: ProxyUrl | None = None
 
     # Telegram sends no id with a message in General, which is topic 1.
-    traits = ChannelTraits(group_is_guild=True, default_topic="1", hides_replies=True)
+    traits = ChannelTraits(
+        group_is_guild=True, default_topic="1", hides_replies=True, hides_history=True
+    )
 
     @model_validator(mode="after")
     def _webhook_has_its_secret(self) -> Self:

@@ -60,6 +60,8 @@ def _read_one(update: Json, account: str, me: Bot) -> InboundEvent | None:
         if moved_from := message.get("migrate_from_chat_id"):  # the two come in either order
             old_address = replace(address, chat=str(moved_from))
             return ChatChange(old_address, "moved", moved_to=address.chat)
+        if title := message.get("new_chat_title"):
+            return ChatChange(address, "renamed", title=str(title))
         if left := message.get("left_chat_member"):
             return Departure(address, (_person(left),))
         return _message(message, address, me)
@@ -130,6 +132,7 @@ def _message(message: Json, address: Address, me: Bot) -> Inbound | None:
         album=str(message.get("media_group_id", "")),
         quoted_album=quoted_album,
         piece=_piece(message),
+        chat_title=str(message["chat"].get("title", "")),
     )
 
 

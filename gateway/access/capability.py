@@ -4,9 +4,10 @@ from gateway.access.commands import COMMANDS
 from gateway.core.capability import Capability, Routers
 from gateway.core.changes import Changes
 from gateway.core.credentials import end_those_of_removed
+from gateway.core.membership import with_starts
 from gateway.team.loading import CurrentTeam
 from store.engine import Store
-from store.signals import TEAM_RELOADED
+from store.signals import SIGNED_IN, TEAM_RELOADED
 
 
 class Access(Capability):
@@ -16,10 +17,15 @@ class Access(Capability):
         self._store, self._current, self._changes = store, current, changes
 
     async def run(self) -> None:
-        with self._changes.watch(TEAM_RELOADED) as reloaded:
+        store = self._store
+        with self._changes.watch(TEAM_RELOADED, also=[(SIGNED_IN, None)]) as changed:
+            await store.retry_idempotent(end_those_of_removed, self._current.team)
             while True:
-                await self._store.retry_idempotent(end_those_of_removed, self._current.team)
-                await reloaded.take()
+                for topic, credential in await changed.take():
+                    if topic is SIGNED_IN and credential:  # so their first page does not wait
+                        await with_starts(store, self._current.team, credential)
+                    else:
+                        await store.retry_idempotent(end_those_of_removed, self._current.team)
 
     def routes(self) -> Routers:
         from gateway.access import credential_routes, routes

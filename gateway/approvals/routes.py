@@ -10,7 +10,7 @@ from gateway.core.principals import Principal
 from gateway.web.api import Body, Limit
 from gateway.web.dependencies import TheAttend, TheMember, TheStore, TheTeam
 from gateway.web.idempotency import Once
-from gateway.web.members import open_questions
+from gateway.web.members import open_questions, shows_question
 from gateway.workflows.routes import attend_run
 from orchestration import questions
 from orchestration.crew import Crew
@@ -91,7 +91,7 @@ def _as(tx: Tx, crew: Crew, who: Principal, number: int) -> Answerer:
     if who.admin:
         return Answerer(crew.say(who.signature))
     task = tasks.get(tx, number) if 0 < number < LAST_ID else None
-    where = questions.address_of(task) if task and task.kind == questions.QUESTION else None
-    if not (where and where.room in who.sees):
+    if not (task and task.kind == questions.QUESTION and shows_question(who.sees, task)):
         return Answerer(who.name, (_NOWHERE,))
+    where = questions.address_of(task)
     return Answerer(who.name, (where,), who.accounts[where.channel], who.person)

@@ -16,7 +16,8 @@ from store.visibility import Visible
 
 TOKEN_PREFIX = "cg_"
 LINK_SECONDS = 600
-PRESENT_SECONDS = 86400  # after writing in a group whose platform does not say who leaves
+# Where the platform must be asked who may read a group, only recent groups are worth a call.
+PRESENT_SECONDS = 86400
 
 
 def digest(secret: str) -> str:
@@ -34,7 +35,7 @@ def issue(tx: Tx, kind: Kind, holder: Holder, label: str = "", made_by: str = ""
 
 
 def principal(tx: Tx, team: Team, credential: str, kind: Kind | None = None) -> Principal | None:
-    """None if it has ended, or its person has been removed."""
+    """As far as the store knows. `membership.principal` completes a member's chats."""
     found = console_sessions.find(tx, credential)
     who = identify(tx, team, found.holder) if found and kind in (None, found.kind) else None
     if who is None:
@@ -77,6 +78,7 @@ def identify(tx: Tx, team: Team, holder: Holder) -> Principal | None:
 
 def _chats_of(tx: Tx, team: Team, who: Principal) -> Visible:
     chats, rooms = set[str](), set[str]()
+    starts: dict[str, visibility.Start] = {}
     for channel, sender in who.accounts.items():
         traits = team.config.traits(channel)
         since = tx.now - PRESENT_SECONDS if traits.hides_departures else 0
@@ -86,7 +88,9 @@ def _chats_of(tx: Tx, team: Team, who: Principal) -> Visible:
                 rooms.update(found)
             else:
                 chats.update(map(chat_of, found))
-    return Visible(frozenset(chats), frozenset(rooms))
+        if traits.hides_history:
+            starts |= visibility.starts_of(tx, channel, sender, chats | rooms)
+    return Visible(frozenset(chats), frozenset(rooms), starts=starts)
 
 
 def seen_by_members(tx: Tx, team: Team) -> set[Visible]:

@@ -144,13 +144,14 @@ def state_in(tx: Tx, tree: Sequence[history.TaskOutline]) -> State:
 
 
 def outline(tx: Tx, request: str, sees: Visible) -> list[history.TaskOutline]:
-    """Of work that was asked for in another chat, a member sees only what it posted in theirs."""
+    """Of work asked for in another chat or before they came, a member sees only its posts."""
     tree = history.outline(tx, request)
-    return [task for task in tree if task.room in sees] if tree and tree[0].room in sees else []
+    return [task for task in tree if task.room in sees] if history.shows_work(sees, tree) else []
 
 
 def posts(tx: Tx, request: str, sees: Visible, after: int = 0) -> list[transcript.Message]:
-    return [row for row in transcript.of_request(tx, request, after) if row.room in sees]
+    rows = transcript.of_request(tx, request, after)
+    return [row for row in rows if sees.shows(row.room, row.id)]
 
 
 def summaries(tx: Tx, requests: Sequence[str], sees: Visible) -> dict[str, Summary]:

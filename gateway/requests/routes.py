@@ -86,8 +86,10 @@ async def list_requests(
 
     def read(tx: Tx) -> Page[Found]:
         rows = history.requests(tx, who.sees, before or LAST_ID, limit + 1, state, asked.agent)
-        found = traces.summaries(tx, [row.request for row in rows[:limit]], who.sees)
-        return Page[Found].of(rows, limit, lambda row: Found(**dict(found[row.request])))
+        listed = (row.request for row in rows[:limit])
+        shown = [each for each in listed if not history.began_too_early(tx, who.sees, each)]
+        found = [Found(**dict(each)) for each in traces.summaries(tx, shown, who.sees).values()]
+        return Page[Found](items=found, next=rows[limit - 1].id if rows[limit:] else None)
 
     return await store.read(read)
 
@@ -239,7 +241,7 @@ def progress(tx: Tx, request: str, after: int, sees: Visible) -> Progress:
     result = task.result if task else None
     if task and not sees.everything:  # only as it was posted
         reply = transcript.asking(tx, request, task.reply) if task.reply else None
-        result = reply.text if reply and reply.room in sees else None
+        result = reply.text if reply and sees.shows(reply.room, reply.id) else None
     return Progress(
         state=traces.state_in(tx, tree),
         ending=cast(tasks.Ending, first.state) if first else None,

@@ -16,7 +16,7 @@ from gateway.team.loading import Team
 from store.search import Search
 
 _WORDS = "Every word must be in the message or in its replies."
-_CHAT = "A `room`, a chat with all its topics, or a chat's id on its platform."
+_CHAT = "A `room`, a chat with all its topics, or a chat's id or title on its platform."
 _TIME = "Seconds since the epoch, or an ISO time or date in the team's zone. A date counts whole."
 _NO_WORD = Reason("Search for a word or a number.", "请输入文字或数字。")
 _NO_TIME = Phrase(

@@ -12,13 +12,12 @@ from fastapi.responses import StreamingResponse
 from pydantic import StringConstraints
 
 from crewgate.errors import ForbiddenError
-from gateway.core import credentials
+from gateway.core import membership
 from gateway.core.changes import Changes
-from gateway.core.principals import Principal
 from gateway.streaming.live_previews import DRAFT, LivePreviews
-from gateway.team.loading import Team
 from gateway.web.dependencies import (
     ADMINS_ONLY,
+    TheAccounts,
     TheChanges,
     TheCurrentTeam,
     TheMember,
@@ -28,6 +27,7 @@ from gateway.web.dependencies import (
 from store import history
 from store.signals import REQUEST_CHANGED, ROOM_CHANGED, TOPICS, Signal
 from store.sql import Tx
+from store.visibility import Visible
 
 router = APIRouter(prefix="/api/v1", tags=["events"])
 
@@ -51,6 +51,7 @@ class EventStream(StreamingResponse):
 async def events(
     who: TheMember,
     store: TheStore,
+    accounts: TheAccounts,
     current: TheCurrentTeam,
     changes: TheChanges,
     previews: ThePreviews,
@@ -68,14 +69,14 @@ async def events(
     async def shown(signals: list[Signal]) -> list[Signal]:
         if who.admin or not signals:
             return signals
-        return await store.read(_of_member, current.team, who, signals)
+        # Their chats may be others than when the stream began.
+        now = await membership.principal(store, accounts, current.team, who.credential)
+        return await store.read(_in_sight, (now or who).sees, signals)
 
     return EventStream(_stream(changes, previews, interests, shown))
 
 
-def _of_member(tx: Tx, team: Team, who: Principal, signals: list[Signal]) -> list[Signal]:
-    """The changes in their chats, which may be more than when the stream began."""
-    sees = (credentials.principal(tx, team, who.credential) or who).sees
+def _in_sight(tx: Tx, sees: Visible, signals: list[Signal]) -> list[Signal]:
     return [
         (topic, key)
         for topic, key in signals

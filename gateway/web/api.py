@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from starlette.types import Receive, Scope, Send
 
 from crewgate.json_reader import well_formed
+from gateway.core.accounts import Accounts
 from gateway.core.capability import Capability
 from gateway.core.changes import Changes
 from gateway.team.loading import CurrentTeam
@@ -116,6 +117,12 @@ def build_api(capabilities: Sequence[Capability], parts: Mapping[type, Any], tok
     open_routes = (route for router in open_routers for route in router.routes)
     open_paths = [route.path_regex for route in open_routes if isinstance(route, APIRoute)]
     app.add_middleware(
-        Guard, parts[Store], parts[CurrentTeam], parts[Changes], token=token, open_paths=open_paths
+        Guard,
+        parts[Store],
+        parts[Accounts],
+        parts[CurrentTeam],
+        parts[Changes],
+        token=token,
+        open_paths=open_paths,
     )
     return app

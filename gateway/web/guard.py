@@ -11,7 +11,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from channels.webhooks import same
-from gateway.core import credentials
+from gateway.core import credentials, membership
+from gateway.core.accounts import Accounts
 from gateway.core.cancelling import cancel_all
 from gateway.core.changes import Changes, Watch
 from gateway.core.principals import OPERATOR, Principal
@@ -45,13 +46,14 @@ class Guard:
         self,
         app: ASGIApp,
         store: Store,
+        accounts: Accounts,
         current: CurrentTeam,
         changes: Changes,
         token: str,
         open_paths: Sequence[re.Pattern[str]],
     ):
         self._app, self._store, self._token, self._open_paths = app, store, token, open_paths
-        self._current, self._changes = current, changes
+        self._accounts, self._current, self._changes = accounts, current, changes
         self._sign_in = SignIn(store, current, token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -110,7 +112,8 @@ class Guard:
         return credentials.digest(cookie) if request.state.by_cookie else "", "session"
 
     async def _principal(self, credential: str, kind: Kind | None = None) -> Principal | None:
-        return await self._store.read(credentials.principal, self._current.team, credential, kind)
+        team = self._current.team
+        return await membership.principal(self._store, self._accounts, team, credential, kind)
 
     async def _rights_change(self, who: Principal, changed: Watch) -> None:
         """Returns once they have, or once nobody can tell."""

@@ -39,11 +39,15 @@ def require_control(crew: Crew, who: Principal, work: Origin) -> None:
         raise ForbiddenError(Reason.verbatim(refusal(crew, *askers)))
 
 
+def shows_question(sees: Visible, question: Task) -> bool:
+    return sees.shows(questions.address_of(question).room, None, question.created_at)
+
+
 def open_questions(tx: Tx, sees: Visible, after: int, most: int) -> list[Task]:
     """Oldest first, of those that were asked in these chats."""
     found: list[Task] = []
     while len(found) < most and (some := tasks.waiting_for_people(tx, after, most)):
         asked = (each for each in some if each.kind == questions.QUESTION)
-        found += (each for each in asked if questions.address_of(each).room in sees)
+        found += (each for each in asked if shows_question(sees, each))
         after = some[-1].id
     return found[:most]

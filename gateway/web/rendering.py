@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import zlib
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from crewgate.message import LOCAL, Mention, RoomKey
+from crewgate.message import LOCAL, Mention, RoomKey, Sender, chat_of, topic_of
 from crewgate.phrases import Language, Phrase
 from gateway.core.accounts import Accounts
 from gateway.core.intake import admission
@@ -25,7 +26,8 @@ from gateway.web.dependencies import part
 from gateway.web.guard import POLICY
 from gateway.web.members import open_questions
 from routing.mentions import NameIndex
-from store import history, unsent
+from routing.words import visible
+from store import chat_titles, history, unsent
 from store.engine import Store
 from store.sql import Tx
 
@@ -34,6 +36,7 @@ STATIC = Path(__file__).parent / "static"
 ASSETS = f"/static/{zlib.crc32(b''.join(map(Path.read_bytes, sorted(STATIC.iterdir())))):x}"
 
 _TEAM_ROOM = Phrase("Team room", "团队群聊")
+_TOPIC = Phrase("topic {id}", "话题 {id}")
 _DIRECT = Phrase("Chat with {name}", "与 {name} 单聊")
 
 
@@ -66,7 +69,8 @@ def _mentioned(names: NameIndex, said: str) -> list[Mention]:
 class View:
     """The team, as a page names and colours it."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, titles: Mapping[str, str] | None = None) -> None:
+        self.titles = titles or {}  # of the groups that the reader may see
         team = part(request, CurrentTeam).team
         self.config, self._request = team.config, request
         self.who: Principal | None = request.state.who
@@ -103,15 +107,26 @@ class View:
         found = _mentioned(self._names, said) if len(said) <= text.LONGEST_MARKDOWN else ()
         return tuple((mention.label, self.hue(mention.id)) for mention in found)
 
-    def place(self, room: str) -> str:
-        """The console's own chats by their names; any other as `telegram · -100777`."""
+    def place(self, room: str, with_id: bool = False) -> str:
+        """The console's own chats by their names; any other as `telegram · Release crew`."""
         channel, agent, chat = RoomKey.parse(room)
         if channel != LOCAL:
-            return " · ".join(filter(None, (channel, agent, chat)))
+            topic = topic_of(room) and _TOPIC(self.language, id=topic_of(room))
+            title, key = self._title(chat_of(room)), RoomKey.parse(chat_of(room))[2]
+            name = f"{title} ({key})" if title and with_id else title or key
+            return " · ".join(filter(None, (channel, agent, name, topic)))
         if not agent:
             return _TEAM_ROOM(self.language) if chat == "team" else chat
         direct = _DIRECT(self.language, name=self.name(agent))
         return direct if chat == "team" else f"{direct} · {chat}"
+
+    def _title(self, chat: str) -> str:
+        """A group's title, or a direct chat's person, if it is known."""
+        channel, account, key = RoomKey.parse(chat)
+        if account and self.who and chat in self.who.sees:
+            person = self.config.person(channel, Sender(key))
+            return person.name if person else ""
+        return visible(self.titles.get(chat, ""))
 
     def chat_link(self, room: str) -> str:
         """The console's page for a room, if it is one of its own."""
@@ -131,8 +146,15 @@ class View:
         return f"?{url.query}"
 
 
-def render(request: Request, name: str, *, status: int = 200, **values: Any) -> HTMLResponse:
-    view = View(request)
+def render(
+    request: Request,
+    name: str,
+    *,
+    status: int = 200,
+    titles: Mapping[str, str] | None = None,
+    **values: Any,
+) -> HTMLResponse:
+    view = View(request, titles)
     theme = request.cookies.get("crewgate-theme", "")
     shared = {"view": view, "status": status, "held": 0, "faults": 0, "query": request.query_params}
     html = (
@@ -153,14 +175,16 @@ async def page(request: Request, name: str, **values: Any) -> HTMLResponse:
     who: Principal = request.state.who
     team = part(request, CurrentTeam).team
 
-    def count(tx: Tx) -> tuple[int, int]:
-        return _count_waiting(tx, team, who), unsent.count_needing_attention(tx) if who.admin else 0
+    def read(tx: Tx) -> tuple[int, int, dict[str, str]]:
+        undelivered = unsent.count_needing_attention(tx) if who.admin else 0
+        return _count_waiting(tx, team, who), undelivered, chat_titles.seen_by(tx, who.sees)
 
-    held, undelivered = await part(request, Store).read(count)
+    held, undelivered, titles = await part(request, Store).read(read)
     accounts = part(request, Accounts)
     down = sum(bool(line.error and not line.up) for line in accounts.lines.values())
     faults = down + undelivered + bool(part(request, CurrentTeam).reload_error)
-    return await asyncio.to_thread(render, request, name, held=held, faults=faults, **values)
+    values |= {"held": held, "faults": faults, "titles": titles}
+    return await asyncio.to_thread(render, request, name, **values)
 
 
 def sign_in_page(
@@ -174,8 +198,8 @@ def sign_in_page(
 ) -> HTMLResponse:
     """It carries its own styles, since even those need the token."""
     nonce = secrets.token_urlsafe(12)
-    values = {"then": then, "tried": tried, "link": link, "away": away, "nonce": nonce}
-    response = render(request, "sign_in", status=status, person=person, **values)
+    values: dict[str, Any] = {"then": then, "tried": tried, "link": link, "away": away}
+    response = render(request, "sign_in", status=status, person=person, nonce=nonce, **values)
     if (language := request.query_params.get("language")) in ("en", "zh"):
         response.set_cookie("crewgate-language", language, max_age=365 * 86400)
     policy = POLICY.replace("style-src 'self'", f"style-src 'nonce-{nonce}'")

@@ -268,7 +268,7 @@ def _view(tx: Tx, who: Principal, key: str) -> RunView:
             withheld(step, *shape, sent_back=step.sent_back and replace(step.sent_back, reasons=""))
             for step in whole.steps
         ],
-        questions=[each for each in whole.questions if each.room in who.sees],
+        questions=[q for q in whole.questions if who.sees.shows(q.room, None, q.created_at)],
     )
 
 

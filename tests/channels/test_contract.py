@@ -292,31 +292,45 @@ async def test_a_cut_connection_heals_and_misses_nothing(platform, line):
 
 
 @in_groups
-async def test_the_console_hides_a_group_from_someone_who_has_left_it(site, platform):
+async def test_the_console_shows_a_group_as_the_platform_would(site, platform, set_constant):
     bob, group, channel = platform.BOB, platform.GROUP, platform.channel
+    set_constant("channels.discord.readers.FRESH_SECONDS", 0)
     channels = {channel: {"main": platform.account(groups=[group])}}
     await site.configure(channels=channels, people=[{"name": "Bob", channel: bob}]).start()
     await until(lambda: site.gateway.accounts.lines[channel, "main"].up)
     token = (await site.api.post("/tokens", name="Bob", person="Bob"))["token"]
+    as_bob, hides_history = {"authorization": f"Bearer {token}"}, channel in ("feishu", "telegram")
 
-    async def reads_the_group():
-        asked = {"params": {"chat": f"{platform.channel}::{group}"}}
-        asked["headers"] = {"authorization": f"Bearer {token}"}
-        return (await site.http.get("/api/v1/messages", **asked)).is_success
+    async def reads_the_group(topic=""):
+        chat = {"chat": f"{channel}::{group}{topic}"}
+        answer = await site.http.get("/messages", params=chat, headers=as_bob)
+        assert (platform.TITLE in answer.text) == answer.is_success
+        return answer.is_success and answer.text
 
+    await platform.say("before he came", chat=group)
+    assert not await reads_the_group()
     await platform.say("hello", user=bob, chat=group)
+    assert ("before he came" in await reads_the_group()) != hides_history
+    await platform.leave(platform.EVE, group)
     assert await reads_the_group()
-    if platform.channel == "discord":  # which tells bots of no departure
-        await site.execute("UPDATE messages SET at = at - 86401")
-    else:
-        await platform.leave(platform.EVE, group)
-        assert await reads_the_group()
-        await platform.leave(bob, group)
+    await platform.leave(bob, group)
+    if channel != "discord":
         await platform.say("/status", user=bob, chat=group)  # as an old card's button does
     await platform.say("now that he has gone", chat=group)
     assert not await reads_the_group()
     await platform.say("I am back", user=bob, chat=group)
-    assert await reads_the_group()
+    assert ("he has gone" in await reads_the_group()) != hides_history
+    if channel == "discord":
+        await platform.say("in here", user=bob, chat=group, thread=platform.THREAD, roles=["72"])
+        for inside in ({bob}, set()):
+            platform.in_private_thread = inside
+            assert bool(await reads_the_group(f":topic:{platform.THREAD}")) == bool(inside)
+        for who, what in ((platform.GUILD, "deny"), ("72", "allow"), (bob, "deny")):
+            platform.overwrites.append({"id": who, "allow": "0", "deny": "0", what: str(1 << 16)})
+            assert bool(await reads_the_group()) == (what == "allow")
+        platform.overwrites.clear()
+        platform.revoked = True  # so nobody can tell
+        assert not await reads_the_group()
     if platform.channel == "telegram":  # in a large group
         left = {"status": "left", "user": {"id": int(bob), "first_name": "Bob"}}
         chat = {"id": int(group), "type": "supergroup"}

@@ -10,6 +10,7 @@ from tests.simulators.platform import Platform, Posted
 from tests.support.wire import until
 
 MESSAGE_CONTENT = 1 << 15
+VIEW_CHANNEL, READ_HISTORY = 1 << 10, 1 << 16
 EPOCH_MS = 1420070400000
 
 
@@ -33,6 +34,7 @@ class FakeDiscord(Platform):
         self.sessions = self.handled = 0
         self._events, self._nonces, self._answered, self._files = [], {}, set(), {}
         self._said, self.threads_are = [], "active"
+        self.left, self.overwrites, self.in_private_thread = set(), [], None
         self._last_id = self._last_awaited = self.pages = 0
         self.app.router.add_route("*", "/api/v10/{path:.*}", self._handle)
         self.app.router.add_get("/attachments/{name}", self._download)
@@ -58,6 +60,7 @@ class FakeDiscord(Platform):
         **more,
     ):
         user = user or self.ANN
+        self.left.discard(user)
         message = {"id": self._snowflake(), "type": 0, "author": self._user(user)}
         message |= {"content": f"<@{self.ME}> " * len(at) + text}
         message |= {"channel_id": thread or chat or self.direct_chat(user)}
@@ -68,6 +71,9 @@ class FakeDiscord(Platform):
         if not self.drops_events:
             await self.redeliver()
         return message["id"]
+
+    async def leave(self, user, chat):
+        self.left.add(user)  # only a bot with a privileged intent is told
 
     def document(self, name, data, media_type="text/plain"):
         self._files[name] = data
@@ -216,6 +222,13 @@ class FakeDiscord(Platform):
                 inside = [m["id"] for m in self._said if m["channel_id"] == self.THREAD]
                 thread = {"id": self.THREAD, "type": 11, "parent_id": self.GROUP}
                 return {"threads": [thread | {"last_message_id": last} for last in inside[-1:]]}
+            case ["GET", "guilds", guild]:
+                everyone = {"id": guild, "permissions": str(VIEW_CHANNEL | READ_HISTORY)}
+                return {"owner_id": "1", "roles": [everyone, {"id": "72", "permissions": "0"}]}
+            case ["GET", "guilds", _, "members", user] if user in self.left:
+                raise Refusal(404, 10007, "Unknown Member")
+            case ["GET", "channels", _, "thread-members", user] if user in self.in_private_thread:
+                return {"user_id": user}
             case ["GET", "guilds", _, "members", user]:
                 by_them = (m for m in reversed(self._said) if m["author"]["id"] == user)
                 return next(m["member"] for m in by_them if "member" in m)
@@ -227,9 +240,12 @@ class FakeDiscord(Platform):
                 ]
                 return later[: int(query["limit"])][::-1]
             case ["GET", "channels", self.THREAD]:
-                return {"id": self.THREAD, "type": 11, "parent_id": self.GROUP}
+                kind = 11 if self.in_private_thread is None else 12
+                return {"id": self.THREAD, "type": kind, "parent_id": self.GROUP}
             case ["GET", "channels", channel]:
-                return {"id": channel, "type": 0, "parent_id": "5"}  # a category
+                found = {"id": channel, "type": 0, "parent_id": "5"}  # a category
+                found |= {"guild_id": self.GUILD, "permission_overwrites": self.overwrites}
+                return found | {"name": self.TITLE}
             case [_, "channels", _, "webhooks"] if not self.may_manage_webhooks:
                 raise Refusal(403, 50013, "Missing Permissions")
             case ["GET", "channels", channel, "webhooks"]:

@@ -163,7 +163,7 @@ class FeishuApi(Platform):
         if self.chat_gate:
             await self.chat_gate.wait()
         ordinary = {"chat_mode": "group", "group_message_type": "chat", "external": False}
-        return ordinary | self.modes.get(request.match_info["id"], {})
+        return ordinary | {"name": self.TITLE} | self.modes.get(request.match_info["id"], {})
 
     async def _send(self, request, app):
         fault, given = self.next_fault(), await request.json()

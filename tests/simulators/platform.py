@@ -30,6 +30,7 @@ class Platform(LocalServer):
     EVE: str
     OTHER_BOT: str  # somebody else's bot, as a `user` of `say`
     THREAD = ""  # a thread of GROUP that `say` takes and `Posted.thread` gives back
+    TITLE = "Product"  # of each group
     SENDS_ONCE = False  # whether a key keeps a repeated send from showing twice
 
     def __init__(self):

@@ -181,6 +181,8 @@ class FakeSlack(Platform):
                 return {
                     "user": {"real_name": self.NAMES.get(given["user"], "Someone"), "profile": {}}
                 }
+            case "conversations.info":
+                return {"channel": {"id": given["channel"], "name": self.TITLE}}
             case "chat.postMessage":
                 name = given.get("username") if "chat:write.customize" in self.scopes else None
                 chat = re.sub("^U", "DU", given["channel"])

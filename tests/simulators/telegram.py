@@ -90,6 +90,7 @@ class FakeTelegram(Platform):
         self.flood = None  # (messages, seconds) for one bot in one chat; a group's is (20, 60)
         self._sent_at = {}
         self.refuses_entities = False
+        self.titles = {}  # by group
         self.moved = {}  # old chat id -> new
         self._files, self._messages, self._answered = {}, {}, set()
         self._ids, self.update_ids = itertools.count(100), itertools.count(1)
@@ -204,7 +205,8 @@ class FakeTelegram(Platform):
 
     def _chat(self, chat):
         kind = "supergroup" if chat.startswith("-100") else "group" if int(chat) < 0 else "private"
-        return {"id": int(chat), "type": kind}
+        title = {} if kind == "private" else {"title": self.titles.get(chat, self.TITLE)}
+        return {"id": int(chat), "type": kind} | title
 
     def _file(self, data, **more):
         self._files[file_id := f"file{next(self._ids)}"] = data

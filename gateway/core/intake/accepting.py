@@ -1,7 +1,7 @@
 """Accepts what adapters bring: the receipt, the decision and the tasks, in one commit."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from gateway.core.chat_commands import Command
 from gateway.core.intake import events, groups, messages, recalls
 from gateway.core.intake.arrivals import Arrival
 from gateway.team.loading import CurrentTeam
-from store import outbox
+from store import chat_titles, outbox
 from store.engine import Store, StoreUnavailable
 from store.sql import Tx
 
@@ -21,6 +21,8 @@ log = structlog.get_logger()
 
 _CROWD = 4
 _LULL_SECONDS = 0.05
+
+_BotInChat = tuple[str, str]
 
 
 class Intake:
@@ -34,6 +36,7 @@ class Intake:
         self._store, self._current = store, current
         self._capabilities, self.commands = capabilities, commands
         self._accepting, self._crowded_until = 0, 0.0
+        self._titles: dict[_BotInChat, str] = {}  # as last stored
 
     @cached_property
     def _takers(self) -> list[Capability]:
@@ -61,9 +64,10 @@ class Intake:
 
     async def _accept(self, channel: str, account: str, news: Sequence[InboundEvent]) -> None:
         """A message that breaks us is set aside, so that it cannot block those behind it."""
-        store = self._store
+        store, retitled = self._store, self._with_new_titles(news)
         try:
-            await store.run(self.accept_all, channel, account, news)
+            await store.run(self._accept_with_titles, channel, account, news, retitled.values())
+            self._titles |= {key: each.chat_title for key, each in retitled.items()}
         except StoreUnavailable:
             raise
         except Exception as error:
@@ -76,6 +80,26 @@ class Intake:
                 log.exception("could not accept a message", account=f"{channel}.{account}")
                 if isinstance(news[0], Inbound):
                     await store.run(messages.set_aside, self._current.team, news[0], error)
+
+    def _with_new_titles(self, news: Sequence[InboundEvent]) -> dict[_BotInChat, Inbound]:
+        """Every message may bring its group's title. Only a new one costs a statement."""
+        titled = (each for each in news if isinstance(each, Inbound) and each.chat_title)
+        latest = {(each.address.account, each.address.chat_key): each for each in titled}
+        return {
+            key: each for key, each in latest.items() if self._titles.get(key) != each.chat_title
+        }
+
+    def _accept_with_titles(
+        self,
+        tx: Tx,
+        channel: str,
+        account: str,
+        news: Sequence[InboundEvent],
+        retitled: Iterable[Inbound],
+    ) -> None:
+        self.accept_all(tx, channel, account, news)
+        for message in retitled:
+            chat_titles.note(tx, message.address, message.chat_title)
 
     def accept_message(
         self,

@@ -11,7 +11,7 @@ from gateway.core.intake.arrivals import Arrival
 from gateway.core.intake.gathering import GATHER
 from gateway.team.loading import Team
 from routing.bindings import RoutingDecision
-from store import moved_groups, outbox, receipts, tasks, transcript, visibility
+from store import chat_titles, moved_groups, outbox, receipts, tasks, transcript, visibility
 from store.outbox import Post
 from store.sql import Tx
 from store.tasks import ROUTE, Task
@@ -119,6 +119,9 @@ def release_guesses(tx: Tx, arrival: Arrival, bots: BotsInChat) -> None:
 def accept_change(tx: Tx, team: Team, change: ChatChange) -> None:
     address = moved_groups.original_address(tx, change.address)
     tx.lock(address.room)
+    if change.what == "renamed":
+        chat_titles.note(tx, change.address, change.title)
+        return
     if change.what == "moved":
         if moved_groups.note_move(tx, address, change.moved_to):
             transcript.forget_platform_ids(tx, address.room)  # the new chat numbers afresh

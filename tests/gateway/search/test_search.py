@@ -92,6 +92,42 @@ async def test_search_by_word_sender_chat_agent_and_date(
     assert not await store.read(search_index.bitmaps, range(9), ["friday", "lunch"])
 
 
+async def test_a_member_finds_only_what_was_said_since_they_came(
+    site, telegram, database_url, set_constant
+):
+    set_constant("store.search_index.BLOCK", 4)
+    if database_url.startswith("postgresql"):
+        site.write(".env", f"CREWGATE_DATABASE_URL={database_url}\n")
+    await people.configure(site, telegram).start()
+    store = site.gateway.store
+
+    async def write(*said):
+        for user, number in said:
+            await telegram.say(f"note {number}", user=user, chat=GROUP)
+
+    async def check(*numbers):
+        expected = [f"note {each}" for each in numbers]
+        for _ in ("not yet indexed", "indexed"):
+            for path in ("requests", "messages"):
+                query = {"q": "note", "chat": f"telegram::{GROUP}"}
+                found = (await bob.get(f"/api/v1/{path}", params=query)).json().get("items", ())
+                assert [each["text"] for each in found] == expected, path
+            await capability(site, SearchIndexing).index(
+                await store.read(search_index.last_message)
+            )
+        found = (await bob.get("/api/v1/requests", params={"q": "note", "chat": "product"})).json()
+        assert [each["text"] for each in found["items"]] == expected
+
+    await write(*((EVE, number) for number in range(5)), (BOB, 5), (EVE, 6), (EVE, 7), (BOB, 8))
+    async with signed_in(site, telegram, BOB) as bob:
+        await check(8, 7, 6, 5)
+        await telegram.leave(BOB, GROUP)
+        await write((EVE, 9))
+        await check()
+        await write((EVE, 10), (BOB, 11), (EVE, 12))
+        await check(12, 11)
+
+
 async def test_the_index_follows_by_itself_and_forgets_a_recalled_message(
     site, feishu, set_constant
 ):

@@ -80,7 +80,10 @@ def everything_stored(site):
 async def others_work(site, telegram):
     """Some of everything, in chats that are not Bob's. Returns the names and numbers of it all."""
     site.write("projects/plan/STATUS.yaml", f"stages: {{{SECRET}: {{approve: {SECRET}}}}}")
+    telegram.titles[OTHER_GROUP] = f"The {SECRET} club"
     await people.configure(site, telegram).start()
+    for text in ("break", "hello", "ask me about"):  # before Bob comes to that group
+        await say(site, telegram, EVE, f"{text} {SECRET}", GROUP)
     await say(site, telegram, EVE, f"break {SECRET}")
     await say(site, telegram, EVE, f"ask me about {SECRET}")
     await say(site, telegram, EVE, f"save {SECRET}", OTHER_GROUP)
@@ -88,7 +91,7 @@ async def others_work(site, telegram):
     await telegram.say(f"I am {SECRET}", user="909")
     upload = await site.http.post("/api/v1/uploads", params={"name": "a.txt"}, content=SECRET)
     with_file = await site.api.post("/chat", text=SECRET, files=[upload.json()["id"]])
-    await until(lambda: site.rows("SELECT 1 FROM tasks WHERE kind = 'question'")[3:])
+    await until(lambda: site.rows("SELECT 1 FROM tasks WHERE kind = 'question'")[4:])
     await site.settled()
     await site.api.post("/tokens", name=SECRET, person="Eve")
     await site.http.post(
@@ -118,7 +121,10 @@ async def test_no_route_shows_or_changes_what_is_not_the_callers(site, telegram)
     )[-1]
     await site.api.post("/agents/dev/stop")
     await site.chat(SECRET, agent="dev")  # so it is paused
-    hidden = [SECRET, *(name for name in names if name != "plan")]
+    # /cost in his group lists the ids of its earlier requests too.
+    known = site.rows("SELECT request FROM messages WHERE room = ?", f"telegram::{GROUP}")
+    known = {"plan", f"telegram::{GROUP}", *(request for (request,) in known)}
+    hidden = [SECRET, *(name for name in names if name not in known)]
     async with signed_in(site, telegram, BOB) as bob, people.visitor(site) as nobody:
         await site.settled()
         before, routes = everything_stored(site), list(every_route(site))
@@ -188,8 +194,6 @@ async def reaches(site, route, tries, hidden):
 
 async def test_a_member_may_do_what_they_could_do_in_the_chat(site, telegram):
     await people.configure(site, telegram).start()
-    await say(site, telegram, EVE, "said before Bob came", GROUP)
-    eves = await say(site, telegram, EVE, "ask me later", GROUP)
     async with signed_in(site, telegram, BOB) as bob:
 
         async def post(path, **body):
@@ -198,11 +202,12 @@ async def test_a_member_may_do_what_they_could_do_in_the_chat(site, telegram):
         async def read(path):
             return (await bob.get(f"/api/v1{path}")).raise_for_status().json()
 
+        eves = await say(site, telegram, EVE, "hello", GROUP)
         assert (await bob.get(f"/api/v1/requests/{eves}")).status_code == 404
         assert (await read("/costs"))["by_agent"] == []
         await telegram.say("Good morning", user=BOB, chat=GROUP)
         assert (await read("/me"))["chats"] == [f"telegram::{GROUP}", f"telegram:main:{BOB}"]
-        assert "before Bob came" in (await bob.get(f"/messages?chat=telegram::{GROUP}")).text
+        earlier, eves = eves, await say(site, telegram, EVE, "ask me later", GROUP)
         assert await post(f"/requests/{eves}/stop") == 403
         assert (await read(f"/requests/{eves}"))["state"] == "waiting"
 
@@ -228,8 +233,8 @@ async def test_a_member_may_do_what_they_could_do_in_the_chat(site, telegram):
         assert (await read(f"/requests/{saving}"))["state"] == "stopped"
 
         listed = {each["id"] for each in (await read("/requests"))["items"]}
-        assert len(listed) == 5 and listed >= {eves, asked, theirs, saving}
-        assert {line["name"] for line in (await read("/costs"))["by_request"]} == listed
+        assert listed == {eves, asked, theirs, saving}
+        assert {line["name"] for line in (await read("/costs"))["by_request"]} == {earlier, *listed}
 
         await site.execute("UPDATE calls SET at = at - 3 * 86400")
         summed_now = await read("/costs")
@@ -246,3 +251,27 @@ async def test_a_member_may_do_what_they_could_do_in_the_chat(site, telegram):
         [(added,)] = site.rows("SELECT sum(cost) FROM calls")
         assert (await read("/costs"))["total"] == pytest.approx(summed_now["total"] + added)
         await until(lambda: site.rows("SELECT 1 FROM kv WHERE scope = 'summed chats'")[1:])
+
+
+async def test_a_group_is_shown_and_found_by_its_latest_title(site, telegram):
+    telegram.titles = {GROUP: "Release <b>crew</b>", OTHER_GROUP: "Budget"}
+    await people.configure(site, telegram).start()
+    for chat in (GROUP, OTHER_GROUP, None):
+        await say(site, telegram, BOB, "hello", chat)
+
+    async def found_in(chat):
+        return [each["room"] for each in (await site.api.get("/requests", chat=chat))["items"]]
+
+    listed = (await site.http.get("/requests")).text
+    assert "telegram · Release &lt;b&gt;crew&lt;/b&gt;" in listed and "main · Bob" in listed
+    assert f"Budget ({OTHER_GROUP})" in (await site.http.get("/requests?show=messages")).text
+    assert await found_in(" budget") == [f"telegram::{OTHER_GROUP}"]
+    await site.execute("DELETE FROM kv WHERE scope = 'chat titles'")
+    await say(site, telegram, BOB, "hello", GROUP)
+    assert not site.rows("SELECT 1 FROM kv WHERE scope = 'chat titles'")  # it was not looked up
+
+    await telegram.say("", chat=GROUP, new_chat_title="Launch")
+    assert await found_in("Launch") == [f"telegram::{GROUP}"] * 2
+    telegram.titles[new := await telegram.upgrade(GROUP)] = "Launched"
+    await telegram.say("hello", chat=new)
+    assert await found_in("Launched") == [f"telegram::{GROUP}"] * 3
