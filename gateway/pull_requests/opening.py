@@ -11,10 +11,10 @@ from channels.forges.protocol import Forge, ForgeError, Pull
 from crewgate.phrases import Language, Phrase
 from gateway.pull_requests import cards, updates
 from gateway.pull_requests.forges import forge_of, remote_of
-from store import kv, pull_requests
+from store import kv, pull_requests, tasks
 from store.pull_requests import PullRequest
 from store.sql import Tx
-from store.tasks import Task
+from store.tasks import RUN, Task
 
 _LONGEST_TITLE, _LONGEST_BODY = 250, 60_000  # within what the forges take
 _NOT_OPENED = Phrase(
@@ -182,3 +182,6 @@ def _record(
     pull.checked_commit, pull.check = pushed.commit, pushed.check
     updates.save(tx, language, pull)
     pull_requests.look_in(tx, pull.id)
+    for run in tasks.waiting_for(tx, "any child") if pull.project else ():
+        if (run.kind, run.origin.project) == (RUN, pull.project):
+            tasks.resume(tx, run)  # it may have to test and review the new commit

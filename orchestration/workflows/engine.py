@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from crewgate.errors import CrewgateError, NotFoundError, TaskFailed
+from crewgate.literal_markdown import inline_code
 from crewgate.phrases import Phrase, Reason
 from crewgate.schema import nearest
 from orchestration.crew import Crew
@@ -13,6 +14,7 @@ from orchestration.workflows import changes
 from orchestration.workflows.definition import COMPLETE, Step
 from orchestration.workflows.graph import Graph, reach
 from orchestration.workflows.jobs import CHECK, COMMAND
+from orchestration.workflows.judging_again import first_outdated
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.outputs import Outputs
 from orchestration.workflows.references import as_text
@@ -35,6 +37,13 @@ Move = Callable[[StepRunner], str | None]
 
 _LONGEST_REASON = 2000
 _ENDED = Phrase("{title} has ended: `{step}` was refused.", "{title} 已结束：`{step}` 被拒绝。")
+_CHANGED = Phrase(
+    "{branch} has changed since `{step}` began", "{branch} 在 `{step}` 开始之后有了改动"
+)
+_AGAIN = Phrase(
+    "{title}: {why}, so that step and those after it are done again. Wait with any merge.",
+    "{title}：{why}，因此该步骤及其后的步骤将重做。请先不要合并。",
+)
 
 
 def add_run(
@@ -125,6 +134,8 @@ class Engine:
         if run.is_open:
             for child in tasks.collect(tx, run.task):
                 self._on_child_ended(child)
+            while not self._ending and (outdated := first_outdated(tx, run)):
+                self._judge_again(*outdated)
             while not self._ending and (ready := [run.graph.steps[n] for n in run.ready()]):
                 self._notices.started([each for each in ready if not run.steps[each.id].waived])
                 for step in ready:
@@ -246,7 +257,7 @@ class Engine:
     def _complete_as_waived(self, step: Step) -> None:
         progress = self.run.steps[step.id]
         progress.error, progress.waived, progress.command = "", None, None
-        progress.nothing_to_do, progress.failed_job = False, None
+        progress.nothing_to_do, progress.failed_job, progress.judged = False, None, []
         self._complete(step, self.run.graph.passing_verdict(step))
 
     def _branches_into(self, step: Step) -> list[str]:
@@ -321,6 +332,13 @@ class Engine:
         back.called_by, back.note = reviewer.id, f"[Sent back by {reviewer.id}]\n{reasons}"
         names = self._crew.router.names
         back.only = [each.id for text in replies for each in names.mentioned_in(first_line(text))]
+
+    def _judge_again(self, name: str, branch: str) -> None:
+        """What is merged must be what was tested and reviewed."""
+        why, say = _CHANGED.reason(branch=inline_code(branch), step=name), self._crew.say
+        self._rewind(name, str(why), "Judge the branch as it is now.", SendBack("", name, say(why)))
+        self.run.steps[name].called_by = ""
+        self._notices.alert(say(_AGAIN, title=self.run.title, why=why))
 
     def _rewind(self, name: str, because: str, reasons: str, sent_back: SendBack) -> None:
         """Reset the step and all that follow it, since their work is out of date."""

@@ -99,6 +99,7 @@ class StepProgress:
     command: int | None = None  # the task of its `run`, until it is known how that went
     merged: dict[str, list[str]] = field(default_factory=dict)  # commits, by repository
     branches: list[Branch] = field(default_factory=list)  # unmerged, that its commands stand on
+    judged: list[str] = field(default_factory=list)  # the branches' commits when it began to judge
     verdict: str = ""
     nothing_to_do: bool = False  # as its agents said
     has_worked: bool = False  # in a round that was completed

@@ -14,6 +14,7 @@ from orchestration.verdicts import APPROVED, REJECTED, REVISE, read_verdict
 from orchestration.workflows import references
 from orchestration.workflows.definition import Step
 from orchestration.workflows.jobs import CHECK, JOBS
+from orchestration.workflows.judging_again import pushed_commits
 from orchestration.workflows.library import find_person
 from orchestration.workflows.notices import Notices
 from orchestration.workflows.outputs import Outputs, verdict_request, why_nothing_to_do
@@ -69,6 +70,8 @@ class StepRunner:
         step, progress = self._step, self._progress
         progress.phase, progress.verdict, progress.unclear = "work", "", 0
         progress.nothing_to_do = False
+        is_judge = step.repo or (step.agent and self._outputs.choices(step))
+        progress.judged = pushed_commits(self._tx, self._run) if is_judge else []
         if step.for_each is not None:
             parts = list(map(str, range(len(self._outputs.items(step)))))
         else:

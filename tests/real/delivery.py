@@ -127,7 +127,8 @@ async def deliver(
             "Begun.",
         ],
         backend=[line for work in ROUNDS for line in lines(work)],
-        architect=[CUE, call("read_branch", repo="shop", branch=BRANCH), "APPROVED\nIt is tested."],
+        architect=[CUE, call("read_branch", repo="shop", branch=BRANCH), "APPROVED\nIt is tested."]
+        * len(ROUNDS),
     )
     await install(
         site, "dev-team", change=change, repository=repository, channels=bot(feishu)
@@ -149,14 +150,17 @@ async def deliver(
             await step_done()
         return gitea.head(BRANCH)
 
+    async def review(round):
+        await cast.reaches_cue("architect")
+        await step_done()
+        cast.cue("architect")
+        await reached(site, PROJECT, "merge", "waiting", round)
+
     await feishu.say("@Lead give a discount", chat=feishu.GROUP, at=["main"])
     await feishu.wait_for("Begun.")
     first = await work_a_round(ROUNDS[0].answer)
     await feishu.wait_for("Pull request #1")
-    await cast.reaches_cue("architect")
-    await step_done()
-    cast.cue("architect")
-    await reached(site, PROJECT, "merge", "waiting")
+    await review(1)
     assert '+RULES = "EUR", 20' in cast.heard("architect") and packages.downloads
     await site.settled()
     await step_done()
@@ -170,6 +174,7 @@ async def deliver(
         return [each for each in comments if ROUNDS[1].answer in each["body"]]
 
     await until(answers)
+    await review(2)
     await site.settled()
     await step_done()
 
@@ -177,6 +182,8 @@ async def deliver(
     third = await work_a_round(ROUNDS[2].answer)
     assert "conflicts with it in:\n- 'prices.py'" in cast.heard("backend")
     await feishu.wait_for(ROUNDS[2].answer)
+    await review(3)
+    assert '+RULES = "CHF", 10' in cast.heard("architect")
     await site.settled()
     production = site.path / "production"
     assert not (production / "current").exists()
@@ -203,5 +210,6 @@ async def deliver(
     (card,) = [post for post in feishu.posts(feishu.GROUP) if "#1 Discount" in post.text]
     assert "Merged #1" in card.text
     told = "\n".join(post.text for post in feishu.posts(feishu.GROUP))
-    assert told.count("waits for a person to merge") == told.count("deploy has run") == 1
+    assert told.count("waits for a person to merge") == 3 and told.count("deploy has run") == 1
+    assert told.count("are done again") == 2
     assert gitea.tokens["bot"] not in "".join(asked.everything for asked in model.asked)

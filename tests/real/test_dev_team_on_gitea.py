@@ -61,7 +61,7 @@ async def test_init_makes_a_team_whose_feature_has_two_pull_requests(
             *commit("git fetch && git merge origin/feature/backend", prices("GBP")),
             "冲突已解决",
         ],
-        qa=[write("shared/test-results/discount.md"), "APPROVED"],
+        qa=[write("shared/test-results/discount.md"), "APPROVED", "APPROVED"],
         ops=[write("shared/deployments/discount.md"), "已记录"],
     )
     await use_simulator(site, change, channels=bot(feishu)).spawn()
@@ -76,6 +76,7 @@ async def test_init_makes_a_team_whose_feature_has_two_pull_requests(
     assert "Ran 1 test" in cast.heard("backend")
 
     await feishu.wait_for("已交给 Frontend 解决")
+    await feishu.wait_for("在 qa 开始之后有了改动")
     await feishu.wait_for("等待有人合并 shop #1, shop #2")
     beats, beat = set(), "SELECT * FROM schedules WHERE kind = 'heartbeat'"
     await until(lambda: beats.update(site.rows(beat)) or len(beats) > 3)

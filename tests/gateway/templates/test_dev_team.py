@@ -101,8 +101,8 @@ def authors(site):
     )
 
 
-async def decide(site, step, choice="APPROVED"):
-    [question] = (await reached(site, PROJECT, step, "waiting"))["questions"]
+async def decide(site, step, choice="APPROVED", round=1):
+    [question] = (await reached(site, PROJECT, step, "waiting", round))["questions"]
     await site.api.post(f"/questions/{question['id']}/answer", choice=choice)
     return question["text"]
 
@@ -224,14 +224,15 @@ async def test_a_conflict_goes_to_the_developer_and_only_an_approval_moves_main(
             sh("git fetch && git merge origin/main"),
             *(*push("public/index.html", f"Hello {PAGE}"), "Resolved."),
         ],
-        architect=["REVISE\nNo button.", CUE, "APPROVED"],
+        architect=["REVISE\nNo button.", CUE, "APPROVED", "APPROVED\nBoth changes hold."],
     )
     await install(site, "dev-team").start()
     await site.api.post("/chat", text="Build a counter")
     await cast.reaches_cue("architect")
     commit_files(site.path / "origin.git", "main", {"public/index.html": "Hello"})
     cast.cue("architect")
-    await decide(site, "approval", "REJECTED")
+    await reached(site, PROJECT, "review", round=3)
+    assert "Both changes hold." in await decide(site, "approval", "REJECTED", round=2)
     await site.settled()
     cast.assert_played_once()
     heard = cast.heard("backend")

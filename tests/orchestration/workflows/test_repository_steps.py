@@ -13,7 +13,10 @@ from orchestration.workflows.triggers import TEAM_ROOM
 from store import pull_requests, tasks
 from store.pull_requests import PullRequest
 from store.tasks import Origin
+from tests.gateway.templates.stage import CUE, Cast
 from tests.simulators.github_pulls import FakeGitHubForge
+from tests.simulators.model import call
+from tests.support.repos import start_team
 from tests.support.wire import until
 from tests.support.workflows import TEAM, answer, last_run, rested, run_flow, write_flow
 
@@ -91,3 +94,59 @@ async def test_with_no_forge_a_merge_is_seen_in_the_base_also_after_a_restart(si
         await last_run(site, "done")
         assert site.rows(f"SELECT 1 FROM tasks WHERE result = '{remote.head('main')}'")
         await until(lambda: not site.rows("SELECT 1 FROM kv WHERE scope = 'asked to merge'"))
+
+
+def commits(text, first="git fetch -q"):
+    command = f"{first}; echo {text} >a && git add a && git commit -qm {text}"
+    return [
+        call("exec", command=command, cwd="repos/shop"),
+        call("pull_request", repo="shop", title="A change"),
+        "Pushed.",
+    ]
+
+
+async def test_a_late_commit_is_judged_again_before_anything_is_deployed(site, model, tmp_path):
+    cast = Cast(
+        model,
+        planner=["APPROVED"],
+        dev=[
+            *commits("first", "git switch -qc feature/a"),
+            *commits("commented"),
+            *commits("resolved", "git fetch -q && git merge origin/main"),
+        ],
+        qa=[CUE, "APPROVED", "APPROVED", CUE, "APPROVED"],
+    )
+    steps = [
+        {"id": "plan", "agent": "planner", "next": {"APPROVED": "develop"}},
+        {"id": "develop", "agent": "dev", "pull_request": "open"},
+        {"id": "test", "agent": "qa", "next": {"REVISE": "develop"}},
+        {"id": "merge", "pull_request": "merged"},
+        {"id": "deploy", "repo": "shop", "run": "cat a"},
+    ]
+    write_flow(site, steps)
+
+    def told(words):
+        return len(site.rows(f"SELECT 1 FROM messages WHERE instr(text, '{words}')"))
+
+    async with FakeGitHubForge(tmp_path / "forge") as github:
+        others = {"id": "planner"}, {"id": "qa", "repos": {"shop": "read"}}
+        await start_team(site, github.repo_config(poll_every=0.05), *others)
+        await site.api.post("/workflows/flow/runs")
+        await cast.reaches_cue("qa")
+        github.review(1, "ann", "Say more.")  # while QA is still at work on the first commit
+        await until(lambda: len(cast.left["dev"]) == 3)
+        cast.cue("qa")
+        await until(lambda: told("waits for a person to merge"))
+        assert f"at {github.head('feature/a')[:7]}" in model.asked_of("qa")[-1].last
+
+        github.push("main", {"a": "theirs\n"})
+        await cast.reaches_cue("qa")
+        assert f"at {github.head('feature/a')[:7]}" in model.asked_of("qa")[-1].last
+        github.merge(1)  # too early
+        await until(lambda: site.rows("SELECT 1 FROM pull_requests WHERE state = 'merged'"))
+        assert not site.rows("SELECT 1 FROM tasks WHERE kind = 'command'")
+        cast.cue("qa")
+        assert (await last_run(site, "done"))["result"].strip() == "resolved"
+        cast.assert_played_once()
+        assert (told("has changed since `test` began"), told("waits for a person")) == (2, 1)
+        await site.stop()
