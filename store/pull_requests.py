@@ -68,6 +68,7 @@ class PullRequest:
 
     check: str = ""  # the command that passed
     checked_commit: str = ""
+    is_incomplete: bool = False  # the clone lacked submodules or Git LFS files
 
     files: list[str] = field(default_factory=list)  # the first few
     file_count: int = 0

@@ -15,6 +15,7 @@ from shutil import copyfileobj
 from agents.files import disk
 from agents.repos.clone import Clone, remove_tree
 from agents.repos.git import git, run_git
+from agents.repos.unfetched import LIST_STRAYS
 from agents.scopes import agent_folder
 from agents.tools.tool import ToolError
 from crewgate.folders import state_folder
@@ -31,7 +32,7 @@ _BUNDLE = f"""branch=$(git symbolic-ref -q HEAD) || exit {_DETACHED}
 [ -e .git/MERGE_HEAD ] && exit {_MERGING}
 git merge-base --is-ancestor HEAD {{base}} && exit {_NOTHING}
 git bundle create --quiet --version=2 ~/{{file}} "$branch" ^{{base}} || exit
-git status --short | head -n 20"""
+(git status --short; {{list_strays}}) | head -n 20"""
 _HEAD = re.compile(rb"([0-9a-f]{40}) refs/heads/(.+)\n")
 
 
@@ -50,7 +51,8 @@ async def receive(clone: Clone, base_commit: str) -> AsyncIterator[Received]:
     home = agent_folder(context.folder, context.task.origin.scope, context.agent.id) / "home"
     folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=state_folder(context.folder)))
     try:
-        ran = await clone.run(_BUNDLE.format(base=quote(base_commit), file=file))
+        script = _BUNDLE.format(base=quote(base_commit), file=file, list_strays=LIST_STRAYS)
+        ran = await clone.run(script)
         if ran.code:
             raise ToolError(_REFUSALS[ran.code]) if ran.code in _REFUSALS else clone.error(ran)
         await git(folder, "init", "--bare", "--template=")

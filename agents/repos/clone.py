@@ -33,6 +33,9 @@ _SETTINGS = """\
 \tauto = 0
 [maintenance]
 \tauto = false
+[filter "lfs"]
+\tprocess =
+\trequired = false
 """
 _WITHOUT_HOOKS = 'git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor= "$@"; }'
 _FAILED = Phrase("git failed in repos/{repo}: {why}", "git 在 repos/{repo} 中出错：{why}")
@@ -57,6 +60,7 @@ class CloneState:
     task: int = 0  # the last one for which it was brought up to date
     fetched: str = ""  # a digest of the branches that it has
     base_at: str = ""  # the commit at which the gateway last put its base branch
+    is_incomplete: bool = False  # the base has submodules or Git LFS files
     installed: bool = False
     setup_failed_in: int | None = None  # a task, whose other commands then do not wait for it
     moved: bool = False  # by the gateway, to a commit that may need other packages

@@ -7,6 +7,7 @@ from agents.repos.fresh import SetupFailed
 from agents.repos.git import run_git
 from agents.repos.places import digest
 from agents.repos.setups import needs_setup, set_up
+from agents.repos.unfetched import what_clones_lack
 from agents.sandbox import host_requests
 from agents.tools.tool import ToolContext, ToolError
 from crewgate.phrases import Phrase, Reason
@@ -19,6 +20,11 @@ _NOT_REACHED = Phrase(
 _RUN_IT_YOURSELF = Phrase(
     "{why}\nIt is not tried again in this turn. Once the cause is gone, run it in repos/{repo}.",
     "{why}\n本轮不会再试。排除原因后，请在 repos/{repo} 中运行它。",
+)
+_INCOMPLETE = Phrase(  # it names no file, since `paths` may hide some
+    "repos/{repo} is incomplete: any submodule is an empty folder, and any Git LFS file only a "
+    "pointer. You cannot push a change to one. If your work needs one, say so.",
+    "repos/{repo} 不完整：子模块是空文件夹，Git LFS 文件只是指针，对它们的改动无法推送。如果工作需要它们，请说明。",
 )
 _FETCH = "git fetch --quiet --prune origin"
 _MOVED = 10
@@ -61,6 +67,8 @@ async def prepare(clone: Clone, *, commands: bool, fetch: bool = False) -> list[
                     raise
                 faults.append(_NOT_REACHED.reason(repo=clone.name, why=error.reason))
             await _update(clone, state, follow_base=state.task != task)
+            if state.is_incomplete and state.task != task and clone.context.task.kind == TURN:
+                faults.append(_INCOMPLETE.reason(repo=clone.name))
             state.task = task
         if commands and needs_setup(clone, state) and state.setup_failed_in != task:
             try:
@@ -121,4 +129,6 @@ async def _update(clone: Clone, state: CloneState, *, follow_base: bool) -> None
             raise clone.error(ran)
         if ran.code == _MOVED:
             state.moved, state.base_at = state.moved or state.installed, branches[base]
-    state.fetched = seen
+    if state.fetched != seen:
+        lacks = await what_clones_lack(clone.mirror.path, branches[base], clone.name)
+        state.fetched, state.is_incomplete = seen, bool(lacks)

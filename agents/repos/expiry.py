@@ -9,6 +9,7 @@ from agents.config import Agent, AgentsConfig
 from agents.repos.clone import STATE, Clone, remove_tree
 from agents.repos.git import locked
 from agents.repos.places import SETUPS, UNCONFINED
+from agents.repos.unfetched import LIST_STRAYS
 from agents.sandbox.shell import live_processes
 from agents.scopes import CONVERSATIONS
 from agents.tools.config import Sandbox
@@ -18,7 +19,7 @@ from crewgate.message import INTERNAL, Address
 from store.engine import Store
 from store.tasks import Origin, Task
 
-_ALL_PUSHED = """changes=$(git status --porcelain -unormal) && [ -z "$changes" ] &&
+_ALL_PUSHED = """changes=$(git status --porcelain -unormal) && [ -z "$changes$({list_strays})" ] &&
 ! git rev-parse -q --verify refs/stash &&
 own=$(git rev-list -1 --ignore-missing HEAD --branches --tags --not --alternate-refs {pushed}) &&
 [ -z "$own" ]"""
@@ -42,7 +43,7 @@ async def _expire_clone(clone: Clone, cutoff: float) -> None:
     if not clone.path.exists() or live_processes(lambda each: each.task.origin.scope == scope):
         return
     async with clone.changing() as state:  # which also puts off the next look by a period
-        script = _ALL_PUSHED.format(pushed=" ".join(state.pushed.values()))
+        script = _ALL_PUSHED.format(pushed=" ".join(state.pushed.values()), list_strays=LIST_STRAYS)
         if clone.state_file.stat().st_mtime < cutoff and not (await clone.run(script)).code:
             await remove_tree(old := clone.path.with_name(f".{clone.name}.old"))
             await remove_tree(clone.path.rename(old))

@@ -21,7 +21,7 @@ _SECONDS = 600.0
 _OLDEST = (2, 38)  # for `merge-tree --write-tree`
 _LOCK_POLL_SECONDS = 0.03
 _OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.quotePath=false")
-_WITHOUT_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+WITHOUT_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 # These say how to reach a remote. Git's other variables could point it at another repository.
 _KEPT = ("GIT_SSH", "GIT_SSL", "GIT_PROXY", "GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL")
 _FAILED = Phrase("git failed: {why}", "git 出错：{why}")
@@ -58,7 +58,7 @@ def why_git_is_unfit() -> str:
 async def run_git(
     folder: Path,
     *arguments: str,
-    env: Mapping[str, str] = _WITHOUT_SETTINGS,
+    env: Mapping[str, str] = WITHOUT_SETTINGS,
     stdin: IO[bytes] | int = DEVNULL,
     seconds: float = _SECONDS,
 ) -> GitResult:

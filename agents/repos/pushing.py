@@ -14,6 +14,7 @@ from agents.repos.fresh import fresh_clone
 from agents.repos.git import git, run_git, split_names
 from agents.repos.mirror import merge_in
 from agents.repos.places import digest
+from agents.repos.unfetched import broken_pointers
 from agents.sandbox.shell import may_run
 from agents.tools.tool import ToolError
 from crewgate.phrases import Reason
@@ -89,6 +90,7 @@ class _Push:
             raise ToolError(f"the branch shares no history with origin/{self._base}.")
         await self._require_no_commit_lost()
         await self._require_own_paths()
+        await self._require_no_broken_pointer()
         await self._require_no_conflict()
         await self._check()
         if self._theirs != self._commit:
@@ -136,6 +138,14 @@ class _Push:
         if closed := [each for each in changed if access_to(agent, name, each) < PathAccess.WRITE]:
             raise ToolError(
                 f"nothing was pushed: `paths` does not let you change {_listed(closed)}."
+            )
+
+    async def _require_no_broken_pointer(self) -> None:
+        if files := await broken_pointers(self._folder, self._commit):
+            raise ToolError(
+                "nothing was pushed: the content of a submodule, a nested repository or a Git LFS "
+                f"file cannot be sent, and your commits add or change {_listed(files)}. Take that "
+                "out of them, and say in your answer what a person must change there."
             )
 
     async def _require_no_conflict(self) -> None:

@@ -31,6 +31,10 @@ _FILES = Phrase(
 _CHECK_PASSED = Phrase("- Check: ✅ {command} passed", "- 检查：✅ {command} 已通过")
 _CHECK_OUTDATED = Phrase("- Check: no result for this commit", "- 检查：这个提交没有检查结果")
 _NO_CHECK = Phrase("- Check: none is set", "- 检查：未设置")
+_INCOMPLETE = Phrase(
+    "- ⚠️ Made without the repository's submodules or Git LFS files",
+    "- ⚠️ 编写时没有仓库的子模块或 Git LFS 文件",
+)
 _NO_CI = Phrase("- CI: no result yet", "- CI：暂无结果")
 _CI_PASSED = Phrase("- CI: ✅ {count} passed", "- CI：✅ {count} 项通过")
 _CI = {
@@ -89,6 +93,8 @@ def _lines(language: Language, pull: PullRequest) -> Iterator[str]:
             if pull.check
             else _NO_CHECK(language)
         )
+    if pull.is_incomplete:
+        yield _INCOMPLETE(language)
     if pull.state == "pushed":
         return
     yield from _judgements(language, pull)

@@ -44,6 +44,7 @@ class Pushed:
     title: str
     body: str
     check: str = ""  # the command that passed
+    is_incomplete: bool = False  # the clone lacked submodules or Git LFS files
     mention: str = ""  # a login on the forge
 
     @property
@@ -180,6 +181,7 @@ def _record(
     pull.files = files[: cards.MAX_LISTED]
     pull.commit = remote.commit if remote else pushed.commit
     pull.checked_commit, pull.check = pushed.commit, pushed.check
+    pull.is_incomplete = pushed.is_incomplete
     updates.save(tx, language, pull)
     pull_requests.look_in(tx, pull.id)
     for run in tasks.waiting_for(tx, "any child") if pull.project else ():

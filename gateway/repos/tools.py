@@ -54,6 +54,7 @@ async def pull_request(context: ToolContext, repo: str, title: str, body: str = 
             title=title,
             body=body,
             check=clone.repo.check,
+            is_incomplete=clone.state().is_incomplete,
             mention=clone.state().start_of(done.branch).mention,
         )
 

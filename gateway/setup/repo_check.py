@@ -7,6 +7,7 @@ from agents.repos.config import Repository, as_script
 from agents.repos.fresh import fresh_clone
 from agents.repos.mirror import Mirror
 from agents.repos.remote import Remote
+from agents.repos.unfetched import what_clones_lack
 from agents.tools.tool import ToolError
 from channels.forges import ForgeError, open_forge
 from channels.protocol import Finding
@@ -50,7 +51,8 @@ async def try_repository(team: Team, name: str) -> list[Finding]:
     try:
         await mirror.refresh()
         commit = await mirror.commit_of(base := await mirror.base())
-        findings.append(Finding(True, f"{base} is at {commit[:7]}"))
+        lacks = await what_clones_lack(mirror.path, commit, name)
+        findings.append(Finding(True, f"{base} is at {commit[:7]}" + f". {lacks}" * bool(lacks)))
         if writers:
             problem = await why_it_cannot_push(repo, mirror.remote, mirror.path, commit)
             findings.append(Finding(not problem, str(problem or "branches can be pushed")))

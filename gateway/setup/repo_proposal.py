@@ -17,6 +17,7 @@ from agents.repos.config import Repository
 from agents.repos.git import git, run_git, split_names
 from agents.repos.places import digest
 from agents.repos.remote import Remote
+from agents.repos.unfetched import what_clones_lack
 from agents.sandbox.launch import SYSTEM_PATH
 from agents.tools.tool import ToolError
 from agents.tools.toolbox import DEFAULT_TOOLS, allows
@@ -110,11 +111,12 @@ async def propose(
         except ToolError as error:
             raise CrewgateError(error.reason) from None
         problem = await why_it_cannot_push(repo, remote, folder, "FETCH_HEAD")
+        lacks = await what_clones_lack(folder, "FETCH_HEAD", name)
     chains = repo_languages.toolchains(contents, _is_installed)
     check = " && ".join(filter(None, (each.check for each in chains)))
     missing = [each.programs[0] for each in chains if not _is_installed(each.programs[0])]
     warnings = (
-        *([problem] if problem else []),
+        *filter(None, (problem, lacks)),
         *[_NO_TESTS] * (not check),
         *(_NOT_INSTALLED.reason(program=each) for each in missing),
     )

@@ -10,6 +10,10 @@ if [ "$live" != "$commit" ] && git merge-base --is-ancestor "$commit" "$live" 2>
   echo "«Not deployed: production has a later commit,¦未部署：线上已是更新的提交» $live"
   exit
 fi
+if git ls-files -s | grep -q ^160000 || git ls-files ':(attr:filter=lfs)' | grep -q .; then
+  echo "«Not deployed: this clone lacks the submodules or Git LFS files. Fetch them in scripts/deploy.sh, in place of this test.¦未部署：此克隆缺少子模块或 Git LFS 文件。请把 scripts/deploy.sh 中的这项检查换成下载它们的命令。»"
+  exit 1
+fi
 
 rm -rf "$production/next" "$production/previous"
 #if sample
