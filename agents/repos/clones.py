@@ -24,7 +24,8 @@ _RUN_IT_YOURSELF = Phrase(
 _INCOMPLETE = Phrase(  # it names no file, since `paths` may hide some
     "repos/{repo} is incomplete: any submodule is an empty folder, and any Git LFS file only a "
     "pointer. You cannot push a change to one. If your work needs one, say so.",
-    "repos/{repo} 不完整：子模块是空文件夹，Git LFS 文件只是指针，对它们的改动无法推送。如果工作需要它们，请说明。",
+    "repos/{repo} 不完整：子模块是空文件夹，Git LFS 文件只是指针，对它们的改动无法推送。"
+    "如果工作需要它们，请说明。",
 )
 _FETCH = "git fetch --quiet --prune origin"
 _MOVED = 10
