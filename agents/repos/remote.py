@@ -31,6 +31,15 @@ _NEEDS_TOKEN = Reason(
     "the remote wants a login. An admin must give it a `token`.",
     "远程仓库要求登录，需要管理员为它设置 `token`。",
 )
+_UNKNOWN_HOST = Reason(
+    "its SSH host key is unknown or has changed. An admin must check it, and put it in the "
+    "`known_hosts` of the user who runs the gateway.",
+    "它的 SSH 主机密钥未知或已变更。需要管理员核对后，写入运行网关的用户的 `known_hosts`。",
+)
+_WRONG_KEY = Reason(
+    "the remote accepts no SSH key of the user who runs the gateway. An admin must add one there.",
+    "远程仓库不接受运行网关的用户的 SSH 密钥，需要管理员在远端添加。",
+)
 _NOT_FOUND = Reason(
     "there is no such repository, or its `token` may not see it. An admin must check its `url`.",
     "仓库不存在，或它的 `token` 无权查看。需要管理员检查 `url`。",
@@ -90,6 +99,10 @@ class Remote:
             why = _RATE_LIMIT
         elif _NO_LOGIN in ran.err:
             why = _WRONG_TOKEN if self._token else _NEEDS_TOKEN
+        elif "Host key verification failed" in ran.err:
+            why = _UNKNOWN_HOST
+        elif "Permission denied (publickey" in ran.err:
+            why = _WRONG_KEY
         elif _NO_REPOSITORY.search(ran.err):
             why = _NOT_FOUND
         said = Reason.quoted(" ".join(ran.err.replace(_NO_LOGIN, "").split())[-800:])
