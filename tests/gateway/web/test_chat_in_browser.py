@@ -39,7 +39,7 @@ async def send(page, text):
 
 async def test_the_chat_loses_nothing_and_hides_nothing(site, model, page, quick_reload, caplog):
     write_team(Folder(site.path))
-    fake = f"{{api: openai, base_url: '{model.url}/v1', api_key: fake}}"
+    fake = f"{{api: openai, base_url: '{model.url}/v1', api_key: fake, preview_first_answer: true}}"
     starter = (site.path / "crewgate.yaml").read_text()
     await site.start()
     await page.set_viewport_size({"width": 360, "height": 700})
