@@ -10,7 +10,9 @@ _LINK = re.compile(
 _ON_FEISHU = re.compile(
     r"\.(?:feishu\.cn|larksuite\.com|larkoffice\.com)/(?:docx|wiki|sheets|base)/[A-Za-z0-9]"
 )
-_UNREADABLE = re.compile(r"/(docs?|file|slides|mindnotes?|minutes|drive/folder)/[A-Za-z0-9]")
+_UNREADABLE = re.compile(
+    r"/(docs?|file|slides|mindnotes?|minutes|drive/folder|wiki/space|share/base)/[A-Za-z0-9]"
+)
 _TYPES = {"sheets": "sheet", "base": "bitable"}
 
 

@@ -19,6 +19,7 @@ from gateway.feishu_docs.records import (
     stored_keys,
 )
 from gateway.team.loading import Team
+from routing.words import fold
 from store import tasks
 from store.sql import Tx
 
@@ -35,6 +36,11 @@ _FORGOTTEN = Phrase(
     "Your consent is withdrawn. What was read already stays in its conversation.",
     "已撤回授权。已经读取的内容仍留在原对话中。",
 )
+_FORGET = ("forget", "撤回")
+_UNKNOWN = Phrase(
+    "Nothing has changed. `/feishu` shows your consent, and `/feishu forget` withdraws it.",
+    "没有做任何更改。发送 `/feishu` 查看授权，发送 `/feishu forget` 撤回授权。",
+)
 _NOT_YOURS = Phrase("No such read is waiting for you.", "没有这个等待你确认的读取。")
 _YES = Phrase("It may be read there, for this request.", "已允许在这次请求中读取。")
 _NO = Phrase("It will not be read there.", "不会在那里读取。")
@@ -43,12 +49,14 @@ _NO = Phrase("It will not be read there.", "不会在那里读取。")
 def _feishu(tx: Tx, arrival: Arrival, rest: str) -> str:
     config, sender, channel = arrival.team.config, arrival.inbound.sender, arrival.address.channel
     own = sender.ids if channel == CHANNEL else ()
-    word, _, number = rest.strip().lower().partition(" ")
+    word, _, number = fold(rest).strip().rstrip(".!。").partition(" ")
     if word in ("yes", "no"):
         return arrival.team.crew.say(_decide(tx, own, number.strip(), word == "yes"))
+    if word and word not in _FORGET:  # they may take any other answer for a withdrawal
+        return arrival.team.crew.say(_UNKNOWN)
     if not (keys := stored_keys(tx, {*own, *listed_ids(config, arrival.address, sender)})):
         return arrival.team.crew.say(_NOT_GIVEN)
-    if word == "forget":
+    if word in _FORGET:
         return arrival.team.crew.say(_forget(tx, arrival, keys))
     return arrival.team.crew.say(_GIVEN if _grants(tx, arrival.team, keys) else _NOT_GIVEN)
 

@@ -270,6 +270,37 @@ async def test_an_admins_link_in_a_later_stage_opens_nothing_by_itself(office, s
     assert "DIARY" not in office.prompts + "".join(feishu.texts())
 
 
+async def test_an_admins_link_in_a_later_step_opens_nothing_by_itself(office, site, model, feishu):
+    eves, anns = feishu.add("EVE'S DIARY", owner=EVE), feishu.add("ANN'S DIARY", owner=ANN)
+    site.write(
+        "workflows/story.yaml",
+        """steps:
+        - {id: plan, agent: pm, task: Plan, output: plan}
+        - {id: build, agent: dev, task: "Build ${plan.plan}"}""",
+    )
+    await office.start({"id": "dev", "tools": {"allow": "group:feishu"}})
+    assert DENIED in await office.consent(anns, user=EVE)
+
+    async def work(asked):
+        if asked.agent == "pm" and len(model.asked_of("pm")) == 1:
+            await feishu.say(f"@pm use {eves} and {anns}", user=EVE, chat=GROUP)
+            return "a first plan"
+        if asked.agent == "pm":
+            assert "while you work" in asked.last and eves in asked.last
+            return f"see {eves} and {anns}"
+        return "done" if asked.results else [call("feishu_read", url=url) for url in (eves, anns)]
+
+    model.answer = work
+    await office.say("/workflow run story", chat=GROUP)
+    feishu.answer_card(await office.card("your consent"), ANN)
+    await feishu.press(await office.card("Allow it?"), "Refuse")
+    results = await until(lambda: model.asked_of("dev")[-1].results)
+    assert anns in model.asked_of("dev")[0].last
+    assert DENIED in results[0] and "has not agreed" in results[1]
+    await site.settled()
+    assert "DIARY" not in office.prompts + "".join(feishu.texts())
+
+
 async def test_withdrawing_revokes_the_tokens_at_feishu_or_says_that_it_could_not(office, feishu):
     await office.start()
     plan = feishu.add("the plan", members={}, unlisted=(ANN,))
@@ -279,7 +310,9 @@ async def test_withdrawing_revokes_the_tokens_at_feishu_or_says_that_it_could_no
 
     await office.consent(plan)
     feishu.revoke_errors.append(503)
-    await office.say("/feishu forget")
+    await office.say("/feishu forgot")
+    await office.card("Nothing has changed")
+    await office.say("/feishu forget。")
     await office.card("Feishu has revoked")
     assert not feishu.user_tokens and not feishu.refresh_tokens
 

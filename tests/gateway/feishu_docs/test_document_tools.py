@@ -49,7 +49,8 @@ async def test_each_kind_is_read_in_pages_where_sharing_proves_the_right(
     for result, why in zip(found[2:], ("last page is 2", "no sheet", "whole link"), strict=True):
         assert why in result
     assert not feishu.devices
-    assert "`slides`, cannot be read" in await office.read("https://acme.feishu.cn/slides/Abc1")
+    for kind in ("slides", "wiki/space", "share/base"):
+        assert f"`{kind}`, cannot be" in await office.read(f"https://acme.feishu.cn/{kind}/Abc1")
 
     feishu.apps["main"].scopes.remove("docs:document.content:read")
     assert "lacks a scope; `crewgate check --online`" in await office.read(long)
