@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from crewgate.errors import CrewgateError
+from crewgate.phrases import Reason
 from orchestration.crew import Crew
 from store import allowances, tasks
 from store.signals import STOP_REQUEST
@@ -32,7 +33,12 @@ def retry(tx: Tx, crew: Crew, request: str) -> str:
     roots = [task for task in _locked_tasks(tx, request) if task.parent is None]
     unfinished = [t for t in roots if t.state in ("failed", "stopped") and t.agent]
     if not unfinished:
-        raise CrewgateError("Only a message or event that failed or was stopped can be retried.")
+        raise CrewgateError(
+            Reason(
+                "Only a message or event that failed or was stopped can be retried.",
+                "只有失败或已停止的消息或事件才能重试。",
+            )
+        )
     again = tasks.new_id()
     leaders = {each.id: each for each in (_asked_with(tx, task) for task in unfinished)}
     for task in (t for each in leaders.values() for t in (each, *tasks.joined_to(tx, each))):
@@ -67,7 +73,9 @@ def _asked_with(tx: Tx, task: Task) -> Task:
 def continue_request(tx: Tx, crew: Crew, request: str) -> None:
     paused = [task for task in _locked_tasks(tx, request) if task.waits_for == "allowance"]
     if not paused:
-        raise CrewgateError(f"Request {request} is not paused.")
+        raise CrewgateError(
+            Reason(f"Request {request} is not paused.", f"请求 {request} 没有暂停。")
+        )
     continue_tasks(tx, crew, paused)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from sqlalchemy import Engine, event, exc, text
 
 from crewgate.errors import CrewgateError
+from crewgate.phrases import Reason
 from store.databases import POOL_SIZE, parse_url, postgres_engine, sqlite_engine
 from store.signals import K, Signal, Topic
 from store.sql import Sql, Tx
@@ -41,7 +42,9 @@ class StoreUnavailable(CrewgateError):
 
     def __init__(self, cause: BaseException, *, in_doubt: bool = False) -> None:
         reason = str(getattr(cause, "orig", None) or cause).partition("\n")[0]
-        super().__init__(f"The database is unavailable: {reason}")
+        super().__init__(
+            Reason("The database is unavailable: ", "数据库不可用：") + Reason.quoted(reason)
+        )
         self.in_doubt = in_doubt  # it went away during the commit, which may have happened
 
 

@@ -86,17 +86,28 @@ def raises_english_that_admins_are_told(where, call):
     return is_told and any(english_in(text) for each in call.args for text in literals(each))
 
 
+def refuses_a_page_in_english(where, call):
+    """The console shows the errors of routes, and of what they call, in its reader's language."""
+    is_shown = re.match(
+        r"orchestration/|gateway/(editing/|web/|(?!openai).*(routes|pages)\.py)", where
+    )
+    is_refusal = re.fullmatch(r"(Crewgate|Input|NotFound|Forbidden)Error", name_of(call))
+    return is_shown and is_refusal and any(english_in(t) for e in call.args for t in literals(e))
+
+
 RULES = {
     has_no_chinese_twin: "Reason('it broke', 'it broke')",
     fills_in_other_values: "Phrase('{who} left', '{name} 已离开')",
     says_english: "crew.say(_FAILED, reason=why or f'its check failed {n} times')",
     says_an_errors_english: "crew.say(_FAILED, reason=str(error))",
     raises_english_that_admins_are_told: "CrewgateError('the line is down')",
+    refuses_a_page_in_english: "NotFoundError(f'There is no step {name}.')",
 }
 
 
 @pytest.mark.parametrize("rule", RULES)
 def test_no_call(rule):
-    assert rule("channels/example.py:1", ast.parse(RULES[rule], mode="eval").body)
+    example = ast.parse(RULES[rule], mode="eval").body
+    assert any(rule(where, example) for where in ("channels/a.py:1", "orchestration/a.py:1"))
     found = [where for where, call in calls() if rule(where, call)]
     assert not found, " ".join(found)

@@ -103,7 +103,12 @@ def _holder(tx: Tx, team: Team, who: Principal, new: NewToken) -> Holder:
     if not who.admin and own and own.kind == "token":  # revoking it must be enough
         raise ForbiddenError(_FROM_A_TOKEN)
     if new.admin and new.person:
-        raise InputError("Give `person` or `admin`, not both: a person's token has their rights.")
+        raise InputError(
+            Reason(
+                "Give `person` or `admin`, not both: a person's token has their rights.",
+                "`person` 和 `admin` 只能给一个：个人的令牌拥有其本人的权限。",
+            )
+        )
     # Or an admin who is removed would keep, in another's name, all that they could do.
     maker = own and (own.holder.maker or own.holder)
     if new.admin:
@@ -113,8 +118,12 @@ def _holder(tx: Tx, team: Team, who: Principal, new: NewToken) -> Holder:
     if (person := new.person or new.name) in people:
         return Holder(person=person, maker=maker)
     raise NotFoundError(
-        f"Nobody in `people` is called `{person}`. {nearest(person, people)} "
-        "A script's token needs `admin` (--admin), and may then do everything."
+        Reason(
+            f"Nobody in `people` is called `{person}`. {nearest(person, people)} "
+            "A script's token needs `admin` (--admin), and may then do everything.",
+            f"`people` 中没有 `{person}`。{nearest(person, people).zh}"
+            "脚本的令牌需要 `admin`（--admin），并拥有全部权限。",
+        )
     )
 
 
@@ -146,7 +155,12 @@ def _revoke(tx: Tx, team: Team, who: Principal, kind: Kind, key: str) -> None:
             Reason(f"There is no {kind} `{key}`.", f"没有 `{key}` 这个会话或令牌。")
         )
     if len(found) > 1:
-        raise InputError(f"Several are called `{key}`. Give the id of one.")
+        raise InputError(
+            Reason(
+                f"Several are called `{key}`. Give the id of one.",
+                f"有多个名为 `{key}` 的条目，请给出其中一个的 ID。",
+            )
+        )
     console_sessions.end(tx, found[0])
     ended = listed[found[0]]
     audit.record(tx, who.name, "access.revoke", ended.label, ended.holder)

@@ -33,15 +33,22 @@ async def upload(
 ) -> dict[str, str]:
     """Store a file of up to 20 MB, sent as the body. Its `id` goes in a message's `files`."""
     if request.headers.get("content-type", "").startswith("multipart/"):
-        raise InputError("Send the file itself as the body, as `curl --data-binary @FILE` does.")
+        raise InputError(
+            Reason(
+                "Send the file itself as the body, as `curl --data-binary @FILE` does.",
+                "请把文件本身作为请求体发送，如 `curl --data-binary @FILE`。",
+            )
+        )
     try:
         with uploads.new_upload(team.folder, name) as (upload_id, file):
             async for chunk in body_chunks(request, uploads.LARGEST):
                 await asyncio.to_thread(file.write, chunk)
     except ClientDisconnect:
-        raise InputError("The upload was called off.") from None
+        raise InputError(Reason("The upload was called off.", "上传已取消。")) from None
     except HTTPException:
-        raise HTTPException(413, f"{name} is larger than {uploads.LARGEST >> 20} MB.") from None
+        most = uploads.LARGEST >> 20
+        why = Reason(f"{name} is larger than {most} MB.", f"{name} 超过了 {most} MB。")
+        raise HTTPException(413, why) from None
     return {"id": upload_id}
 
 

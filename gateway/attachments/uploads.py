@@ -52,7 +52,12 @@ def save(folder: Folder, name: str, data: bytes) -> str:
 def attachment(folder: Folder, upload: str) -> Attachment:
     path = next(_home(folder, upload).glob("*"), None) if _ID.fullmatch(upload) else None
     if path is None:
-        raise NotFoundError("There is no such upload. Send the file to /api/v1/uploads first.")
+        raise NotFoundError(
+            Reason(
+                "There is no such upload. Send the file to /api/v1/uploads first.",
+                "找不到这个文件，请重新上传到 `/api/v1/uploads`。",
+            )
+        )
     media_type = mimetypes.guess_type(path)[0] or ""
     kind = _KINDS.get(media_type.partition("/")[0]) if "svg" not in media_type else None
     stored = path.relative_to(folder.path).as_posix()

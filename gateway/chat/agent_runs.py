@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue
 from agents.memory.values import as_text
 from crewgate.errors import InputError
 from crewgate.message import LOCAL, Address
+from crewgate.phrases import Reason
 from gateway.chat.routes import LONGEST_TEXT, find_agent
 from gateway.web.api import Body
 from gateway.web.dependencies import TheAdmin, TheAttend, TheTeam
@@ -35,11 +36,16 @@ async def start_run(
     """Give an agent a task outside any chat. Follow the `request` at its `progress`."""
     agent, text = find_agent(team, agent), given.task
     if not text.strip():
-        raise InputError("task: say what the agent should do")
+        raise InputError(Reason("task: say what the agent should do", "`task`：请说明要成员做什么"))
     if given.context is not None:
         text += f"\n\n[Context]\n{as_text(given.context)}"
     if len(text) > LONGEST_TEXT:
-        raise InputError(f"A task and its context hold at most {LONGEST_TEXT:,} characters.")
+        raise InputError(
+            Reason(
+                f"A task and its context hold at most {LONGEST_TEXT:,} characters.",
+                f"任务及其上下文最多 {LONGEST_TEXT:,} 个字符。",
+            )
+        )
     address = Address(LOCAL, agent, f"run:{given.conversation or given.request}")
 
     def start(tx: Tx) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from agents.memory.notes import LONGEST_NOTE
 from agents.memory.search import search
 from agents.memory.values import shared_values
 from crewgate.errors import InputError
+from crewgate.phrases import Reason
 from gateway.web.api import Body
 from gateway.web.dependencies import TheStore, TheTeam
 
@@ -72,7 +73,11 @@ async def read_notes(memory: Name, team: TheTeam) -> str:
 async def add_note(memory: Name, note: Note, team: TheTeam) -> None:
     """Add a note to the memory's file."""
     if memory == CONTEXT:
-        raise InputError("The team context holds values, not notes.")
+        raise InputError(
+            Reason(
+                "The team context holds values, not notes.", "团队上下文保存的是键值，不是笔记。"
+            )
+        )
     await asyncio.to_thread(files.append, team.folder.path, memory, note.text)
 
 

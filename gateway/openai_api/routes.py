@@ -155,7 +155,7 @@ async def complete(
     try:
         text = await _whole(completion, request)
     except TaskFailed as error:
-        (failure := problem(request, 502, str(error))).headers.update(headers)
+        (failure := problem(request, 502, error.reason)).headers.update(headers)
         return failure
     message = {"role": "assistant", "content": text, "refusal": None}
     choice = {"index": 0, "message": message, "finish_reason": "stop", "logprobs": None}

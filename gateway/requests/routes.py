@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from crewgate.errors import InputError
+from crewgate.phrases import Reason
 from gateway.chat.routes import Message
 from gateway.core.principals import Principal
 from gateway.observability import traces
@@ -78,7 +79,12 @@ async def list_requests(
     """
     asked = filters.search(team, agent)
     if state and asked != Search():
-        raise InputError("Give `state` alone, without `agent` or a search.")
+        raise InputError(
+            Reason(
+                "Give `state` alone, without `agent` or a search.",
+                "`state` 只能单独使用，不能与 `agent` 或搜索条件同用。",
+            )
+        )
     if replace(asked, agent="") != Search():
         return await find_requests(who, store, asked, before, limit)
     if not (state or who.admin):  # no index of tasks gives the newest of several chats

@@ -38,7 +38,10 @@ def plan_bots(
     bots = []
     for wanted in dict.fromkeys(agents or [""]):
         if wanted and wanted not in config.by_id:
-            raise InputError(f"There is no agent `{wanted}`. {nearest(wanted, config.by_id)}")
+            raise InputError(
+                Reason(f"There is no agent `{wanted}`. ", f"没有成员 `{wanted}`。")
+                + nearest(wanted, config.by_id)
+            )
         agent, name = config.by_id.get(wanted, config.default_agent), account or wanted or "main"
         if (present := config.account(channel, name)) and present.enabled and not replace:
             raise InputError(

@@ -19,7 +19,7 @@ from agents.models.providers import PRESETS, SCRIPT, endpoint, first_model_with_
 from agents.runtimes import PresetName
 from crewgate.atomic import write_whole
 from crewgate.errors import CrewgateError, InputError
-from crewgate.phrases import Language
+from crewgate.phrases import Language, Reason
 from crewgate.schema import nearest
 from gateway.team.folder import CONFIG_NAME, Folder
 from gateway.team.template_text import render_template
@@ -91,14 +91,18 @@ def template_names() -> list[str]:
 def require_writable(folder: Folder, template: str, *, with_repository: bool = False) -> None:
     if template not in template_names():
         raise InputError(
-            f"There is no template `{template}`. {nearest(template, template_names())}"
+            Reason(f"There is no template `{template}`. ", f"没有模板 `{template}`。")
+            + nearest(template, template_names())
         )
     if folder.config_file.exists():
         raise InputError(f"{folder.config_file} already exists. Choose another folder with --dir.")
     if with_repository and not (TEMPLATES / template / _SEED).is_dir():
         raise InputError(
-            f"The {template} team works on no repository. Use `--team dev-team`, or add one "
-            "afterwards with `crewgate connect repo URL`."
+            Reason(
+                f"The {template} team works on no repository. Use `--team dev-team`, or add one "
+                "afterwards with `crewgate connect repo URL`.",
+                f"{template} 团队不使用仓库。请选择 `dev-team`，或之后用 `crewgate connect repo URL` 添加。",
+            )
         )
 
 
@@ -142,7 +146,12 @@ def write_team(
         ignore_in_git(folder.path, ignored)
         _write(folder.path, files)
     except OSError as error:
-        raise InputError(f"Cannot write {error.filename}: {error.strerror}") from None
+        raise InputError(
+            Reason(
+                f"Cannot write {error.filename}: {error.strerror}",
+                f"无法写入 {error.filename}：“{error.strerror}”",
+            )
+        ) from None
     return written
 
 
@@ -205,7 +214,12 @@ def ignore_in_git(folder: Path, patterns: Iterable[str]) -> None:
 def _make_repository(folder: Path, seed: Mapping[Path, str]) -> None:
     """origin.git, with one commit."""
     if not shutil.which("git"):
-        raise CrewgateError("This team keeps its code in git. Install git, and run this again.")
+        raise CrewgateError(
+            Reason(
+                "This team keeps its code in git. Install git, and run this again.",
+                "这个团队用 git 保存代码。请安装 git 后重试。",
+            )
+        )
     origin = folder / "origin.git"
     folder.mkdir(parents=True, exist_ok=True)
     if not origin.exists():
@@ -227,4 +241,9 @@ def _git(where: Path, *arguments: str) -> None:
         ["git", *author, *arguments], cwd=where, env=env, capture_output=True, text=True
     )
     if ran.returncode:
-        raise CrewgateError(f"`git {arguments[0]}` failed in {where}: {ran.stderr.strip()}")
+        raise CrewgateError(
+            Reason(
+                f"`git {arguments[0]}` failed in {where}: {ran.stderr.strip()}",
+                f"`git {arguments[0]}` 在 {where} 中失败：“{ran.stderr.strip()}”",
+            )
+        )

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -17,7 +17,9 @@ from store.engine import StoreUnavailable
 
 EXPLAINED = (CrewgateError, HTTPException, RequestValidationError)
 LARGEST_BODY = 32 << 20
-TOO_LARGE = f"The body is larger than {LARGEST_BODY >> 20} MB."
+TOO_LARGE = Reason(
+    f"The body is larger than {LARGEST_BODY >> 20} MB.", f"内容超过了 {LARGEST_BODY >> 20} MB。"
+)
 DESCRIBED: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "`detail` names the cause; under /v1, `error.message` does."}
 }
@@ -53,8 +55,9 @@ def openai_error(status: int, detail: str) -> dict[str, Any]:
     return {"error": {"message": detail, "type": kind, "param": None, "code": None}}
 
 
-def problem(request: Request, status: int, detail: str) -> JSONResponse:
+def problem(request: Request, status: int, reason: Reason) -> JSONResponse:
     """An error, in the shape that the path's clients expect."""
+    detail = reason.zh if request.headers.get(_PAGE_LANGUAGE) == "zh" else reason.en
     if not is_openai(request):
         return _AsciiJson({"detail": detail}, status)
     # The gateway has retried already, and another request would run the tools again.
@@ -63,9 +66,7 @@ def problem(request: Request, status: int, detail: str) -> JSONResponse:
 
 
 async def answer(request: Request, error: Exception) -> JSONResponse:
-    status, reason = explain(request, error)
-    in_chinese = request.headers.get(_PAGE_LANGUAGE) == "zh"
-    response = problem(request, status, reason.zh if in_chinese else reason.en)
+    response = problem(request, *explain(request, error))
     response.headers.update(getattr(error, "headers", None) or {})
     return response
 
@@ -95,6 +96,8 @@ def _faults(error: RequestValidationError) -> Iterator[Reason]:
 def _in_full(request: Request, error: HTTPException) -> Reason:
     """The framework's own refusals say no more than their status does."""
     path = request.scope["path"]
+    if isinstance(reason := cast(object, error.detail), Reason):
+        return reason
     match error.detail:
         case "Not Found" if is_openai(request):
             return Reason.verbatim(
@@ -105,5 +108,5 @@ def _in_full(request: Request, error: HTTPException) -> Reason:
         case "Method Not Allowed":
             return Reason.verbatim(f"`{path}` does not take {request.method}; see /docs.")
         case "Content Too Large":
-            return Reason(TOO_LARGE, f"内容超过了 {LARGEST_BODY >> 20} MB。")
+            return TOO_LARGE
     return Reason.verbatim(_UNREADABLE.get(type(error.__cause__), error.detail))

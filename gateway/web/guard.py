@@ -11,6 +11,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from channels.webhooks import same
+from crewgate.phrases import Reason
 from gateway.core import credentials, membership
 from gateway.core.accounts import Accounts
 from gateway.core.cancelling import cancel_all
@@ -35,6 +36,7 @@ _HEADERS = {
     b"cross-origin-resource-policy": b"same-origin",
     b"cache-control": b"no-store",
 }
+_FOREIGN = Reason("This request came from another site.", "这个请求来自其他网站。")
 _RECHECK_SECONDS = 60.0  # a session also ends by expiring, which sends no signal
 _READS = ("GET", "HEAD", "OPTIONS")
 
@@ -77,7 +79,7 @@ class Guard:
                     request.state.who = await self._principal(credential, kind)
                 answer = await self._intercept(request)
             except StoreUnavailable as outage:  # so nobody can tell whether the session has ended
-                answer = problem(request, 503, str(outage))
+                answer = problem(request, 503, outage.reason)
                 if wants_page(request):
                     answer = await sign_in_page(request, 503, away=True)
             # A write is never cut short, but a stream or a wait ends with its caller's rights.
@@ -132,7 +134,7 @@ class Guard:
         if request.method not in _READS and not (by_header and is_openai(request)):
             must_say = known and not by_header  # a browser adds the cookie to anyone's request
             if (known or signing_in) and _is_foreign(request, must_say):
-                return problem(request, 403, "This request came from another site.")
+                return problem(request, 403, _FOREIGN)
         if signing_in:
             return await self._sign_in.submit(request)
         if path == SIGN_IN and "link" in query:

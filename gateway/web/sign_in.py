@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from channels.webhooks import same
+from crewgate.phrases import Reason
 from gateway.core import credentials
 from gateway.core.credentials import digest
 from gateway.core.principals import Principal
@@ -23,9 +24,15 @@ from store.sql import Tx
 
 SIGN_IN = "/sign-in"
 _LONGEST_FORM = 8192
-_HOW = (
+_HOW = Reason(
     "Send `Authorization: Bearer <token>`, with an API token, CREWGATE_TOKEN "
-    "or what is in .crewgate/token."
+    "or what is in .crewgate/token.",
+    "你尚未登录，或登录已失效。请刷新页面，重新登录。",  # only a page asks for Chinese
+)
+_BAD_TOKEN = Reason("That is not the token, or it was revoked. ", "令牌不正确，或已被撤销。") + _HOW
+_OLD_LINK = Reason(
+    "That link has been used or has expired. Send /console.",
+    "该链接已使用或已过期。请发送 /console。",
 )
 
 
@@ -110,9 +117,9 @@ async def refusal(request: Request, then: str, tried: bool) -> Response:
     if wants_page(request):
         response = await sign_in_page(request, 401, then=then, tried=tried)
     elif "link" in request.query_params:
-        response = problem(request, 401, "That link has been used or has expired. Send /console.")
+        response = problem(request, 401, _OLD_LINK)
     elif "authorization" in request.headers:
-        response = problem(request, 401, f"That is not the token, or it was revoked. {_HOW}")
+        response = problem(request, 401, _BAD_TOKEN)
     else:
         response = problem(request, 401, _HOW)
     response.headers["www-authenticate"] = "Bearer"

@@ -74,12 +74,22 @@ class Start(Body):
         if not self.trigger_json.strip():
             return self.trigger
         if self.trigger is not None:
-            raise InputError("Give `trigger` or `trigger_json`, not both.")
+            raise InputError(
+                Reason(
+                    "Give `trigger` or `trigger_json`, not both.",
+                    "`trigger` 和 `trigger_json` 只能给一个。",
+                )
+            )
         try:
             parsed: JsonValue = read_json(self.trigger_json)
             json.dumps(parsed, allow_nan=False)  # Python reads NaN, which JSON cannot hold
         except ValueError as error:
-            raise InputError(f"`trigger_json` is not valid JSON: {error}") from None
+            raise InputError(
+                Reason(
+                    f"`trigger_json` is not valid JSON: {error}",
+                    f"`trigger_json` 不是有效的 JSON：“{error}”",
+                )
+            ) from None
         return parsed
 
 

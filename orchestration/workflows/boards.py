@@ -69,7 +69,9 @@ def key_of(tx: Tx, name: str) -> str:
     if key := runs.newest(tx, runs.PROJECT, name):
         return key
     known = (row.name for row in runs.page(tx, runs.PROJECT, None, None, 30))
-    raise NotFoundError(f"There is no project `{name}`. {nearest(name, known)}")
+    raise NotFoundError(
+        Reason(f"There is no project `{name}`. ", f"没有项目 `{name}`。") + nearest(name, known)
+    )
 
 
 def create(

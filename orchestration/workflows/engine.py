@@ -85,7 +85,10 @@ def retry(tx: Tx, crew: Crew, key: str, step: str | None = None, cause: Cause | 
     """Go on with what failed, was stopped or is paused; or do the named step again."""
     engine = Engine(tx, crew, run := Run.held(tx, key))
     if step is not None and step not in run.graph.steps:
-        raise NotFoundError(f"There is no step `{step}`. {nearest(step, run.graph.steps)}")
+        raise NotFoundError(
+            Reason(f"There is no step `{step}`. ", f"没有步骤 `{step}`。")
+            + nearest(step, run.graph.steps)
+        )
     paused = [each for each in open_below(tx, run.task) if each.waits_for == "allowance"]
     failed = [name for name in run.graph.steps if run.steps[name].status == "failed"]
     if not (step or paused or failed or run.task.state in ("failed", "stopped")):

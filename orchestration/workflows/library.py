@@ -76,9 +76,12 @@ def fault_of_workflow(crew: Crew, name: str, *, fenced: bool = False) -> str:
 def find_workflow(crew: Crew, name: str) -> Graph:
     found = crew.part(read_library)
     if name in found.faults:
-        raise CrewgateError(fault_of_workflow(crew, name))
+        raise CrewgateError(_OUT.reason(name=name) + Reason.verbatim(f"\n{found.faults[name]}"))
     if name not in found.graphs:
-        raise NotFoundError(f"There is no workflow `{name}`. {nearest(name, found.graphs)}")
+        raise NotFoundError(
+            Reason(f"There is no workflow `{name}`. ", f"没有工作流 `{name}`。")
+            + nearest(name, found.graphs)
+        )
     return found.graphs[name]
 
 

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from crewgate.errors import NotFoundError
 from crewgate.message import Address
+from crewgate.phrases import Reason
 from orchestration.payloads import Branch
 from orchestration.workflows.graph import Graph, graph_of, reach
 from store import runs, tasks
@@ -145,7 +146,7 @@ class Run:
     @classmethod
     def _found(cls, tx: Tx, row: runs.RunRow | None, key: str) -> "Run":
         if row is None:
-            raise NotFoundError(f"There is no run `{key}`.")
+            raise NotFoundError(Reason(f"There is no run `{key}`.", f"没有运行记录 `{key}`。"))
         return cls(tx, row)
 
     @cached_property

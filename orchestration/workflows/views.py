@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, JsonValue
 
 from crewgate.errors import NotFoundError
+from crewgate.phrases import Reason
 from orchestration import questions
 from orchestration.questions import Question
 from orchestration.workflows.outputs import Outputs
@@ -136,5 +137,5 @@ def view(tx: Tx, run: Run) -> RunView:
 
 def whole_step(tx: Tx, run: Run, name: str, skip: int) -> StepView:
     if name not in run.graph.steps:
-        raise NotFoundError(f"There is no step `{name}`.")
+        raise NotFoundError(Reason(f"There is no step `{name}`.", f"没有步骤 `{name}`。"))
     return StepViewer(tx, run, Outputs(tx, run), name, statuses(tx, run)[name]).in_full(skip)

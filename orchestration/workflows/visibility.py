@@ -5,6 +5,7 @@ from itertools import islice
 
 from crewgate.errors import NotFoundError
 from crewgate.message import INTERNAL, LOCAL
+from crewgate.phrases import Reason
 from crewgate.schema import nearest
 from orchestration.crew import Crew
 from orchestration.ownership import may_control
@@ -46,4 +47,10 @@ def find(tx: Tx, crew: Crew, viewer: Origin, name: str) -> Run:
     if key and may_see(crew, viewer, run := Run.read(tx, key)):
         return run
     hint = nearest(name, [each.name for each in newest_visible(tx, crew, viewer)])
-    raise NotFoundError(f"There is no project `{name}` that this chat may see. {hint}")
+    raise NotFoundError(
+        Reason(
+            f"There is no project `{name}` that this chat may see. ",
+            f"没有本会话可以查看的项目 `{name}`。",
+        )
+        + hint
+    )

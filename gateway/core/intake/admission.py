@@ -6,7 +6,7 @@ from dataclasses import replace
 from channels.protocol import ChatAccount
 from crewgate.errors import NotFoundError
 from crewgate.message import Address, Inbound, Sender
-from crewgate.phrases import Language, Phrase
+from crewgate.phrases import Language, Phrase, Reason
 from gateway.team.loading import Team
 from routing.access import SenderAccess, check_access
 from routing.config import Person
@@ -76,7 +76,12 @@ def revoke(tx: Tx, who: str) -> list[str]:
     keys = [key for key in admitted(tx) if who in (key, key.partition(":")[2])]
     keys += [f"{p.channel}:{p.sender}" for p in pending(tx) if p.code == who.upper()]
     if not keys:
-        raise NotFoundError(f"Nobody is admitted as `{who}`. See `crewgate pair list`.")
+        raise NotFoundError(
+            Reason(
+                f"Nobody is admitted as `{who}`. See `crewgate pair list`.",
+                f"`{who}` 不在已准入的名单中。见 `crewgate pair list`。",
+            )
+        )
     for key in keys:
         for table in (people, groups, pairings):
             table.drop(tx, *key.split(":", 1))
@@ -133,7 +138,12 @@ def offer_code(tx: Tx, message: Inbound, language: Language) -> None:
 def approve(tx: Tx, code: str, admin: bool, language: Language) -> Pairing:
     pairing = next((each for each in pending(tx) if each.code == code.strip().upper()), None)
     if pairing is None or not pairings.drop(tx, pairing.channel, pairing.sender):
-        raise NotFoundError(f"No pairing code `{code}` is waiting. See `crewgate pair list`.")
+        raise NotFoundError(
+            Reason(
+                f"No pairing code `{code}` is waiting. See `crewgate pair list`.",
+                f"没有等待中的配对码 `{code}`。见 `crewgate pair list`。",
+            )
+        )
     role = "admin" if admin else "member"
     people.put(tx, AdmittedPerson(pairing.channel, pairing.sender, role, pairing.name))
     outbox.add(

@@ -321,3 +321,22 @@ async def test_a_long_poll_is_answered_when_the_gateway_stops(site, model):
     await until(lambda: model.asked)
     site.gateway.changes.close()
     assert (await asyncio.wait_for(polling, 30))["state"] == "working"
+
+
+async def test_a_page_gets_its_errors_in_its_own_language(site, set_constant):
+    set_constant("gateway.attachments.uploads.LARGEST", 1 << 20)
+    await site.configure(TEAM).start()
+    request = (await site.api.post("/chat", text="hello"))["request"]
+    for path, given, status in [
+        (f"/requests/{request}/continue", {}, 409),
+        ("/workflows/none/runs", {"json": {}}, 404),
+        ("/uploads?name=1", {"content": bytes(2 << 20)}, 413),
+        ("/chat", {"headers": {"origin": "https://other.example"}}, 403),
+        ("/chat", {"headers": {"authorization": "Bearer old"}}, 401),
+    ]:
+        headers = given.pop("headers", {})
+        for language in ("en", "zh"):
+            headers["crewgate-language"] = language
+            answer = await site.http.post(f"/api/v1{path}", headers=headers, **given)
+            assert answer.status_code == status, answer.text
+            assert answer.json()["detail"].isascii() == (language == "en"), answer.text

@@ -214,10 +214,19 @@ async def lose_the_server(reader, model):
 
 
 async def stop_the_server(reader):
-    page = reader.page
-    await reader.speak("en")
-    await reader.open("/requests")
-    await page.wait_for_selector("body[data-listening]")
-    await reader.site.stop()
-    await expect(page.get_by_text("The gateway does not answer")).to_be_visible()
-    await expect(page.locator("main .state:is(.busy, .held)")).to_have_count(0)
+    """With a page open in each language. The language is a cookie, so each has its own context."""
+    site, context = reader.site, reader.page.context
+    other = await context.browser.new_page(
+        storage_state=await context.storage_state(), viewport=PHONE
+    )
+    readers = {"en": reader, "zh": Reader(site, other)}
+    for language, each in readers.items():
+        await each.speak(language)
+        await each.open("/requests")
+        await each.page.wait_for_selector("body[data-listening]")
+        await expect(each.page.locator("main .state:is(.busy, .held)").first).to_be_attached()
+    await site.stop()
+    for each in readers.values():
+        await expect(each.page.locator("#lost")).to_be_visible()
+        await each.sees("#lost", "The gateway does not answer", "网关没有响应")
+        await expect(each.page.locator("main .state:is(.busy, .held)")).to_have_count(0)
