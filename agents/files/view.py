@@ -107,7 +107,7 @@ class Files:
             elif exists(in_workspace):
                 path = in_workspace
         if not self.policy.access(path) and not (self.policy.shows(path) and path.is_dir()):
-            raise ToolError(f"{name} is closed to you (`paths`).")
+            raise self._refusal(name, path)
         return path
 
     def writable(self, name: str) -> Path:
@@ -120,10 +120,8 @@ class Files:
                 return in_workspace
             if _is_plain_file(copy) or self._needs_own_copy(in_workspace, path):
                 return copy
-        if (access := self.policy.access(path)) < PathAccess.WRITE:
-            raise ToolError(
-                f"{name} is {'read-only for' if access else 'closed to'} you (`paths`)."
-            )
+        if self.policy.access(path) < PathAccess.WRITE:
+            raise self._refusal(name, path)
         return path
 
     def is_conversations_own(self, real: Path) -> bool:
@@ -161,6 +159,14 @@ class Files:
         top = policy.workspace.joinpath(*path.relative_to(policy.home).parts[:1])
         named = (rule for rule in policy.entries if len(rule.segments) >= len(top.parts))
         return top.exists() or any(rule.covers(in_workspace.parts) for rule in named)
+
+    def _refusal(self, name: str, path: Path) -> ToolError:
+        policy = self.policy
+        for repo in policy.agent.repos:
+            if path.is_relative_to(clone := policy.clones / repo) and not exists(clone):
+                return ToolError(f"repos/{repo} has not been cloned.")
+        how = "read-only for" if policy.access(path) else "closed to"
+        return ToolError(f"{name} is {how} you (`paths`).")
 
     def _locate(self, name: str) -> tuple[Path, Path | None]:
         """The real path and, if it is in the conversation's folder, its twin in the workspace."""

@@ -65,6 +65,15 @@ async def test_the_token_reaches_only_the_remote(site, server, capfd):
     assert not [each for each in files if token.encode() in each.read_bytes()]
 
 
+async def test_a_failed_first_clone_is_not_blamed_on_paths(site, server):
+    await start_team(site, {"url": f"{server.url}/shop.git", "token": "wrong"})
+    read = await one(site, "read", path="repos/shop/a.txt")
+    written = await one(site, "write", path="repos/shop/b.txt", content="")
+    for result in (read, written):
+        assert "has not been cloned" in result and "the remote refused its `token`" in result
+        assert "`paths`" not in result
+
+
 async def test_each_refusal_is_named_and_a_slow_download_goes_on(site, server, set_constant):
     site.path.mkdir(exist_ok=True)
     remote, released, logins = site.path.with_name("shop.git"), asyncio.Event(), []
