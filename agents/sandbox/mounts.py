@@ -71,7 +71,7 @@ class Mounts:
         words = (*in_memory, str(_TMP), *self._arguments, *special, *remounts)
         return list(map(policy.in_sandbox, words))
 
-    def _visit(self, path: Path, rules: list[Rule], wrap_argv: PathAccess | None) -> None:
+    def _visit(self, path: Path, rules: list[Rule], inherited: PathAccess | None) -> None:
         """`inherited` is the access that the parent mount gives here; None if that is empty."""
         depth = len(path.parts)
         rules = [rule for rule in rules if rule.leads_to(path.parts)]
@@ -82,13 +82,13 @@ class Mounts:
             if len(rule.segments) > depth
             and (rule.access < access or (rule.access > access and not rule.ceiling))
         ]
-        mode = self._mode(path, rules, access, deeper, wrap_argv)
+        mode = self._mode(path, rules, access, deeper, inherited)
         if not mode or stat.S_ISLNK(mode):
-            if mode and wrap_argv is None and access:
+            if mode and inherited is None and access:
                 self._symlink(path)
             return
         if not stat.S_ISDIR(mode):
-            if (own := decide(rules, path.parts)) != (wrap_argv or PathAccess.NONE):
+            if (own := decide(rules, path.parts)) != (inherited or PathAccess.NONE):
                 self._bind(path, own)
             return
 
@@ -98,10 +98,10 @@ class Mounts:
         )
         names = _names(path, rules if rebuilt else deeper, every=rebuilt)
         if rebuilt or not access:
-            if wrap_argv is not None or path == self._policy.team or (names and self._in_tmp(path)):
+            if inherited is not None or path == self._policy.team or (names and self._in_tmp(path)):
                 self._arguments += ["--tmpfs", str(path)]
                 self._remount_read_only.append(path)
-        elif access != wrap_argv or (deeper and access is PathAccess.WRITE):
+        elif access != inherited or (deeper and access is PathAccess.WRITE):
             self._bind(path, access)  # also pins it: a mount point cannot be renamed
         for name in names:
             self._visit(path / name, rules, None if rebuilt or not access else access)
@@ -116,20 +116,20 @@ class Mounts:
         rules: list[Rule],
         access: PathAccess,
         deeper: list[Rule],
-        wrap_argv: PathAccess | None,
+        inherited: PathAccess | None,
     ) -> int:
         """The path's `st_mode`, or 0. A missing path is created if it needs a mount."""
         try:
             return path.lstat().st_mode
         except OSError as error:
-            if wrap_argv is not None and error.errno != errno.ENOENT:
+            if inherited is not None and error.errno != errno.ENOENT:
                 raise _cannot_guard(path, error) from None
         ahead = [rule.access for rule in deeper if not rule.ceiling]
         opens = PathAccess.WRITE in (access, *ahead) and any(
             rule.access is PathAccess.WRITE and len(rule.segments) >= len(path.parts)
             for rule in rules
         )
-        if not opens and (wrap_argv is None or (access >= wrap_argv and not deeper)):
+        if not opens and (inherited is None or (access >= inherited and not deeper)):
             return 0
         folders = (text for text in self._policy.agent.paths if text.endswith(("/", "/**")))
         is_folder = deeper or any(Path(text.rstrip("*")).name == path.name for text in folders)
@@ -142,7 +142,7 @@ class Mounts:
             disk.make_folder(path)
             return stat.S_IFDIR
         except OSError as error:
-            if wrap_argv is PathAccess.WRITE and error.errno != errno.EROFS:
+            if inherited is PathAccess.WRITE and error.errno != errno.EROFS:
                 raise _cannot_guard(path, error) from None
             return 0
 
