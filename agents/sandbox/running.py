@@ -49,11 +49,12 @@ class RunningCommand:
             pass_fds=descriptors,
             start_new_session=True,
         )
-        lower_priority(self._child.pid)
         assert self._child.stdin and self._child.stdout
         self.pid, self._input, self._output = self._child.pid, self._child.stdin, self._child.stdout
         for pipe in (self._input, self._output):
             os.set_blocking(pipe.fileno(), False)
+        lower_priority(self.pid)
+        self.send("\n")  # it may begin
         self._loop.add_reader(self._output.fileno(), self._read)
         self._timer = self._loop.call_later(
             seconds,

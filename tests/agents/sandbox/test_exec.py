@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import secrets
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -237,7 +238,19 @@ async def test_a_commands_processes_are_limited_together(site, sleep, mode):
     assert "used over 48 MB of memory" in await sh(site, f"{holder * 3} wait")
     assert "over 16 processes" in await sh(site, f"{sleep} & " * 20 + "wait")
     await until(lambda: not sleepers(sleep))
-    assert passed(await sh(site, f"until [ $(nice) -gt {os.nice(0)} ]; do :; done"))
+
+
+@MODES
+async def test_a_command_has_low_priority_from_its_start(site, monkeypatch, mode):
+    set_priority = os.setpriority
+
+    def late(*arguments):
+        time.sleep(0.2)  # as on a busy machine
+        set_priority(*arguments)
+
+    await start(site, sandbox={"mode": mode})
+    monkeypatch.setattr("os.setpriority", late)
+    assert await sh(site, "nice") == f"{min(19, os.nice(0) + 10)}\n[exit code 0]"
 
 
 async def test_a_command_cannot_fill_the_disk(site, monkeypatch, sleep):
