@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic_ai.messages import ModelResponse
 
 from agents.config import Agent
-from agents.models.faults import fault_of
+from agents.models.faults import dropped, fault_of
 from agents.models.messages import as_messages
 from agents.models.model_call import ModelCall
 from agents.models.pool import Models
@@ -32,8 +32,11 @@ class TrialCalls:
         self.lengths = self.prompt.agent.answer_lengths()
 
     async def ask(self, entries: Sequence[Entry]) -> ModelResponse | Reason:
-        """Like a turn, it tries again without streaming, or with a lower default `max_tokens`."""
-        messages = as_messages(entries, self.name, ())
+        """Like a turn, it tries again without streaming, or with a lower default `max_tokens`.
+
+        It also forgives one dropped connection: llama-server closes a kept one after each stream.
+        """
+        messages, was_dropped = as_messages(entries, self.name, ()), False
         while True:
             try:
                 return await self.models.remote(self.name).request(
@@ -45,6 +48,8 @@ class TrialCalls:
                     self.streams = False
                 elif self.lengths[1:] and fault.blames_length(self.lengths[0]):
                     del self.lengths[0]
+                elif dropped(error) and not was_dropped:
+                    was_dropped = True
                 else:
                     return fault.reason
 

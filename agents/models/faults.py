@@ -221,9 +221,13 @@ def _reason_of(error: Exception, body: _ErrorBody, endpoint: Endpoint) -> Reason
         if isinstance(cause, ProxyFailure):
             reason += Reason(": ", "：") + cause.reason
         return Reason(line(reason.en), line(reason.zh))
-    if type(error) is errors.ModelConnectionError:
+    if dropped(error):
         return Reason("the provider dropped the connection", "模型服务商断开了连接")
     return Reason.quoted(line(str(error) or type(error).__name__))
+
+
+def dropped(error: Exception) -> bool:
+    return type(error) is errors.ModelConnectionError and not unsent(error)
 
 
 def unsent(error: Exception) -> bool:

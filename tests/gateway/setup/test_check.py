@@ -2,12 +2,13 @@
 
 import json
 
+import pytest
 from aiohttp import web
 
 from gateway.app import load_team
 from gateway.startup.online_check import probe
 from gateway.team.folder import Folder
-from tests.simulators.model import call, echo, failure
+from tests.simulators.model import FakeModel, call, echo, failure
 from tests.support.wire import MCP_SERVER, LocalServer
 
 
@@ -41,6 +42,26 @@ async def test_check_online_tries_services_and_mcp_servers(site):
     assert passed == {"fake/main", "mcp.calc", "services.search", "services.image"}
     assert failed == {"mcp.gone", "services.browser", "services.transcription"}
     assert ran.code == 1 and "sk-secret" not in ran.out + ran.err
+
+
+@pytest.mark.parametrize(("drops", "ok"), [(1, True), (2, False)])
+async def test_one_dropped_connection_does_not_fail_a_model(site, drops, ok):
+    @web.middleware
+    async def hang_up(request, handler):
+        if left and b'"tool_call_id"' in await request.read():
+            left.pop()
+            request.transport.close()
+            return web.Response()
+        return await handler(request)
+
+    left, server = list(range(drops)), FakeModel()
+    server.app.middlewares.append(hang_up)
+    async with server:
+        providers = {"lab": {"base_url": f"{server.url}/v1", "api_key": "k"}}
+        site.configure([{"id": "main", "model": "lab/main"}], providers=providers)
+        [finding] = await probe(load_team(Folder(site.path)))
+    assert not left and finding.ok == ok
+    assert ("dropped the connection" in finding.text) != ok
 
 
 async def test_ok_means_that_a_tool_call_and_the_step_after_it_work(site, model):
