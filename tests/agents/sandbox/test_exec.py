@@ -232,10 +232,15 @@ async def test_a_command_cannot_take_more_memory_than_its_limit(site):
 
 
 @MODES
-async def test_a_commands_processes_are_limited_together(site, sleep, mode):
-    await start(site, sandbox={"mode": mode, "memory_mb": 48, "processes": 16})
+async def test_a_commands_processes_share_its_memory_limit(site, mode):
+    await start(site, sandbox={"mode": mode, "memory_mb": 48})
     holder = "python3 -c 'import time; held = b\"x\" * (20 << 20); time.sleep(600)' & "
     assert "used over 48 MB of memory" in await sh(site, f"{holder * 3} wait")
+
+
+@MODES
+async def test_a_command_cannot_start_more_processes_than_its_limit(site, sleep, mode):
+    await start(site, sandbox={"mode": mode, "processes": 16})
     assert "over 16 processes" in await sh(site, f"{sleep} & " * 20 + "wait")
     await until(lambda: not sleepers(sleep))
 
