@@ -163,7 +163,7 @@ async def test_feedback_reaches_the_author_once_and_within_its_allowance(
 
     usual, model.answer = model.answer, answer_as_a_check_passes
     await webhook(site)
-    await until(lambda: "1 passed" in card.text)  # so the look that follows the answer is over
+    await until(lambda: "1 passed" in card.text)
     await site.settled()
     model.answer = usual
     asked = model.asked[-1]
@@ -172,9 +172,11 @@ async def test_feedback_reaches_the_author_once_and_within_its_allowance(
     assert github.pulls[0].comments[-1]["body"].endswith("@ann\n\nDone")
     assert "Changes requested by" in card.text and "not passed on" in card.text
 
+    await site.stop()  # a look under way could see one of these changes without the other
     github.finish_check(github.head(BRANCH), "tests", "failure")
     github.push("main", {"cart.py": "total = 2\n"})
     github.is_checking = True  # as it is when the push's webhook arrives
+    await site.start()
     await webhook(site)
     await until(lambda: len(model.asked) == 4)
     await site.settled()
