@@ -15,7 +15,7 @@ from gateway.main import build_cli, own_gateway
 from gateway.reload import Reload
 from gateway.team.folder import Folder
 from tests.support.chinese import english_in
-from tests.support.wire import free_port
+from tests.support.wire import free_port, until
 
 SECRET = "sk-very-secret-123"
 HEAD = "defaults: {model: ollama/small}\nagents:\n  - id: lead\n"
@@ -160,7 +160,7 @@ def test_check_fails_for_want_of_an_extra(site, monkeypatch, module, extra):
 async def test_a_first_run_without_a_key_rehearses(site):
     site.shortcuts = False
     await site.spawn()
-    assert "crewgate chat" in site.log_file.read_text()
+    await until(lambda: "crewgate chat" in site.log_file.read_text())  # once it is serving
     ran = await site.cli("chat", "@Lead build a login system")
     said = [line.partition(":")[0] for line in ran.out.splitlines() if line]
     assert sorted(said) == ["*Rehearsal", *["*Rehearsal*"] * 3, "Dev", "Lead", "Lead", "PM"]
