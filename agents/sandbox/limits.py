@@ -16,8 +16,8 @@ _MARGIN = 1 << 20  # what the gateway itself may write while a command cleans up
 _BLOCK = 512
 _NICENESS = 10
 # A limit fails to be set only if a lower one is in force. The score has the kernel, when memory
-# runs out, end the command and not the gateway. It then waits for a line, which follows
-# `lower_priority`: a process that is being forked meanwhile would keep the old priority.
+# runs out, end the command and not the gateway. `read` holds the command until `lower_priority`
+# is done: a process that is forked meanwhile would keep the old priority.
 _LIMITED = (
     "{ ulimit -d $0; ulimit -f $1; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; "
     'read _; shift; exec "$@"'
